@@ -1,0 +1,1 @@
+"""The files of a lab folder, apart from its journal."""

@@ -1,0 +1,47 @@
+"""Where a lab keeps its files. Standard library only: the relay imports it."""
+
+import os
+from pathlib import Path
+
+
+class ConfigError(Exception):
+    """A lab that cannot be served as it stands. The message names the file, key and cause."""
+
+
+class LabFolder:
+    """A lab: `lab.toml`, its own drivers, and `.benchgate/` for state."""
+
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.root = Path(root).resolve()
+        self.lab_file = self.root / "lab.toml"
+        self.state = self.root / ".benchgate"
+        self.server_file = self.state / "server.json"
+        self.server_lock = self.state / "server.lock"
+        self.journal = self.state / "journal.sqlite"
+        self.log = self.state / "server.log"
+        self.manifests = self.state / "manifests.json"
+        self.latches = self.state / "latches"
+        self.locks = self.state / "locks"
+
+    def require_lab_file(self) -> None:
+        if not self.lab_file.is_file():
+            raise ConfigError(
+                f"There is no lab.toml in {self.root}. Name a lab with --lab DIR, or make one "
+                "with `benchgate init DIR --demo`."
+            )
+
+    def make_state(self) -> None:
+        """Create the state folders, for their owner alone."""
+        self.require_lab_file()
+        for folder in (self.state, self.latches, self.locks):
+            folder.mkdir(mode=0o700, exist_ok=True)
+
+    def device_lock(self, device_id: str) -> Path:
+        return self.locks / file_name(device_id)
+
+
+def file_name(device_id: str) -> str:
+    """A name that is legal and distinct on every file system, even for a device called COM1."""
+    from hashlib import sha256
+
+    return sha256(device_id.encode()).hexdigest()[:32]

@@ -1,0 +1,167 @@
+"""`lab.toml`: reading it, and naming the key and cause of each mistake in it."""
+
+import math
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from ipaddress import ip_address
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Meta, field, to_builtins
+
+from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.model.data import JsonObject, JsonPath, Name, Record, dotted
+from benchgate.model.limits import Budget, Range, SiteRules
+from benchgate.model.manifest import Mode
+from benchgate.model.schema import Field
+from benchgate.model.shapes import Misshapen, shaped
+
+T = TypeVar("T")
+
+_DEVICE_ID = re.compile(r"\w[\w.-]{0,127}")
+
+
+class ServerConfig(Record, frozen=True):
+    host: Name = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 0
+    public_names: tuple[Name, ...] = ()
+    tls_certificate: Name | None = None
+    tls_key: Name | None = None
+    behind_tls_proxy: bool = False
+    idle_exit_s: Annotated[float, Meta(gt=0)] = 600
+    approval_expiry_s: Annotated[float, Meta(gt=0, le=86400)] = 900
+
+
+class DeviceConfig(Record, frozen=True):
+    device_id: str
+    driver: str
+    mode: Mode
+    settings: JsonObject = field(default_factory=dict)
+    rules: Mapping[str, SiteRules] = field(default_factory=dict)
+
+    @property
+    def hardware(self) -> bool:
+        return self.mode == "hardware"
+
+    @property
+    def names_model_file(self) -> bool:
+        return self.driver.lower().endswith(".json")
+
+
+class LabConfig(Record, frozen=True):
+    devices: Mapping[str, DeviceConfig]
+    server: ServerConfig = ServerConfig()
+
+
+class _DeviceTable(Record, frozen=True):
+    driver: Name
+    mode: Mode
+    settings: JsonObject = field(default_factory=dict)
+    limits: dict[str, JsonObject] = field(default_factory=dict)
+    budgets: dict[str, JsonObject] = field(default_factory=dict)
+    approval: tuple[Name, ...] = ()
+
+
+class _Document(Record, frozen=True):
+    devices: JsonObject = field(default_factory=dict)
+    server: ServerConfig = ServerConfig()
+
+
+def mistake(key: JsonPath, cause: str) -> ConfigError:
+    """The error for a key of `lab.toml`."""
+    quoted = tuple(f'"{part}"' if "." in str(part) else part for part in key)
+    return ConfigError(f"lab.toml: {dotted(quoted) + ': ' if key else ''}{cause}.")
+
+
+def read_lab(folder: LabFolder) -> LabConfig:
+    """Raises `ConfigError`."""
+    folder.require_lab_file()
+    try:
+        content = tomllib.loads(folder.lab_file.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise mistake((), "the file is not UTF-8. Save it again with that encoding") from None
+    except (tomllib.TOMLDecodeError, OSError, RecursionError) as error:
+        raise mistake((), str(error)) from None
+    return parse_lab(content)
+
+
+def parse_lab(content: JsonObject) -> LabConfig:
+    """Raises `ConfigError`."""
+    _refuse_non_finite(content, ())
+    document = _shaped(to_builtins(content), _Document, ())
+    _check_server(document.server)
+    devices = {name: _device(name, table) for name, table in document.devices.items()}
+    return LabConfig(devices, document.server)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _check_server(server: ServerConfig) -> None:
+    if server.tls_key and not server.tls_certificate:
+        raise mistake(("server", "tls_key"), "it needs `tls_certificate` beside it")
+    if not (is_loopback(server.host) or server.tls_certificate or server.behind_tls_proxy):
+        raise mistake(
+            ("server", "host"),
+            f"serving on {server.host} would send tokens over the network in the clear. Set "
+            "`tls_certificate` and `tls_key`, or `behind_tls_proxy = true` if a proxy provides TLS",
+        )
+
+
+def _device(device_id: str, content: Any) -> DeviceConfig:
+    key = ("devices", device_id)
+    if not _DEVICE_ID.fullmatch(device_id):
+        raise mistake(key, "a device id is up to 128 letters, digits, dots, dashes or underscores")
+    if isinstance(content, dict):
+        for name, inner in content.items():
+            if name != "settings" and isinstance(inner, dict) and "driver" in inner:
+                raise mistake(key, f'an id with a dot needs quotes: [devices."{device_id}.{name}"]')
+    table = _shaped(content, _DeviceTable, key)
+    rules = {
+        action: SiteRules(
+            limits=dict(_rules(table.limits.get(action), Range, (*key, "limits", action))),
+            budgets=dict(_rules(table.budgets.get(action), Budget, (*key, "budgets", action))),
+            approval=action in table.approval,
+        )
+        for action in (*table.limits, *table.budgets, *table.approval)
+    }
+    device = DeviceConfig(device_id, table.driver, table.mode, table.settings, rules)
+    if device.names_model_file and device.mode != "schema_validation":
+        raise mistake((*key, "mode"), 'a model file has no code, so it needs "schema_validation"')
+    return device
+
+
+def _rules(
+    table: JsonObject | None, shape: type[T], key: JsonPath, name: Field = ()
+) -> Iterator[tuple[Field, T]]:
+    """The rules under an action. A table of tables names nested fields; any other is a rule."""
+    if table is None:
+        return
+    if not table:
+        raise mistake(key, "this table sets nothing")
+    if all(isinstance(inner, dict) for inner in table.values()):
+        for part, inner in table.items():
+            yield from _rules(inner, shape, (*key, part), (*name, *part.split(".")))
+    elif name:
+        yield name, _shaped(table, shape, key)
+    else:
+        raise mistake(key, "name the input and give it a table, as in `.volume = { max = 500 }`")
+
+
+def _shaped(value: object, shape: type[T], key: JsonPath) -> T:
+    try:
+        return shaped(value, shape)
+    except Misshapen as error:
+        raise mistake((*key, *error.violation.path), error.violation.message) from None
+
+
+def _refuse_non_finite(value: object, key: JsonPath) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise mistake(key, f"{value} is not a finite number")
+    if isinstance(value, dict | list):
+        for part, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_non_finite(inner, (*key, part))

@@ -1,0 +1,57 @@
+"""The records of who did what: events, tokens, reviews and approvals."""
+
+from typing import Literal
+
+from benchgate.model.data import JsonObject, Record
+from benchgate.model.manifest import Risk
+from benchgate.model.roles import Role
+
+
+class Event(Record, frozen=True):
+    """One change in the lab. Ids rise by one, in the order of commit."""
+
+    id: int
+    at: str
+    kind: str
+    actor: str
+    device_id: str | None
+    run_id: str | None
+    data: JsonObject
+
+
+class Token(Record, frozen=True):
+    """What is known of a token. Its secret is shown once and stored only as a hash."""
+
+    name: str
+    role: Role
+    created_by: str
+    created_at: str
+    revoked_at: str | None = None
+
+
+class Review(Record, frozen=True):
+    """An operator's enabling of one version of a driver's code and settings."""
+
+    review_hash: str
+    reviewed_by: str
+    reviewed_at: str
+    note: str | None
+
+
+class Approval(Record, frozen=True, kw_only=True):
+    """A request that waits for an operator, exactly as it would run."""
+
+    approval_id: str
+    status: Literal["pending", "approved", "denied"] = "pending"
+    requested_by: str
+    requested_at: str
+    device_id: str
+    capability_id: str
+    arguments: JsonObject
+    effective_arguments: JsonObject
+    descriptor_revision: str
+    risk: Risk
+    physical_execution: bool
+    expires_in_s: float
+    decided_by: str | None = None
+    note: str | None = None

@@ -1,0 +1,36 @@
+"""JSON values, and the base of the typed records that cross the layers."""
+
+import hashlib
+import json
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+JsonObject = dict[str, Any]
+JsonPath = tuple[str | int, ...]
+Name = Annotated[str, Meta(min_length=1, max_length=256)]
+
+
+class Record(Struct, frozen=True, forbid_unknown_fields=True):
+    """An immutable, closed object."""
+
+
+def canonical(value: object) -> str:
+    """JSON text that ignores key order and nothing else, so 37 differs from 37.0."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def digest(value: object) -> str:
+    """A content identifier for a JSON value."""
+    return "sha256:" + hashlib.sha256(canonical(value).encode()).hexdigest()
+
+
+def dotted(path: JsonPath) -> str:
+    """A path as people write it: `moves[2].volume`."""
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+    return "".join(parts).removeprefix(".")
+
+
+def brief(text: str, most: int = 200) -> str:
+    """The text, cut short if a reply that quotes it would otherwise grow with the request."""
+    return text if len(text) <= most else text[: most - 3] + "..."

@@ -1,0 +1,56 @@
+"""SCP's views of a device. These objects are closed: nothing may be added to them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from benchgate.model.data import JsonObject, Name, Record
+from benchgate.model.manifest import Capability, Mode
+
+ObservationKind = Literal["measured", "device_reported", "simulated", "declared"]
+Occupancy = Literal["idle", "busy", "unavailable", "needs_attention"]
+
+
+class Observation(Record, frozen=True):
+    values: JsonObject
+    observed_at: str
+    source: Annotated[str, Meta(min_length=1)]
+    kind: ObservationKind
+
+
+class DeviceState(Record, frozen=True, kw_only=True):
+    available: bool = True
+    availability_message: str | None = None
+    observation: Observation | None = None
+    schema_version: Literal["scp-lab.device-state.v0.1"] = "scp-lab.device-state.v0.1"
+    device_id: str
+    state: Occupancy
+    active_run_id: str | None = None
+    reported_at: str
+    source: Literal["local_execution_runtime"] = "local_execution_runtime"
+    scope: Literal["this_server_process"] = "this_server_process"
+
+
+class DeviceIdentity(Record, frozen=True, kw_only=True):
+    device_id: Name
+    model_id: str
+    device_class: str
+    display_name: str
+    backend_id: str
+    execution_mode: Mode
+    physical_execution: bool = False
+    cancellation_supported: bool = False
+    provider: str | None = None
+    configuration_version: str | None = None
+    descriptor_revision: str
+
+
+class DeviceDescriptor(DeviceIdentity, frozen=True, kw_only=True):
+    state_schema: JsonObject | None = None
+    schema_version: Literal["scp-lab.device-descriptor.v0.1"] = "scp-lab.device-descriptor.v0.1"
+    capabilities: tuple[Capability, ...]
+
+
+class DeviceSummary(DeviceIdentity, frozen=True, kw_only=True):
+    state: DeviceState
+    capability_count: int

@@ -1,0 +1,83 @@
+"""The one capability model: what a driver declares. Every protocol's view derives from it."""
+
+from typing import Literal
+
+from msgspec import field
+
+from benchgate.model.data import JsonObject, Name, Record
+
+Mode = Literal["schema_validation", "official_simulation", "mock", "hardware"]
+Risk = Literal["R0", "R1", "R2", "R3"]
+"""R0 data only; R1 low energy, reversible; R2 irreversible or high energy; R3 dangerous.
+
+The names sort by danger, so they compare as text.
+"""
+Kind = Literal["read", "write", "invoke"]
+AccessLevel = Literal["L1", "L2", "L3", "L4", "L5"]
+DefaultsPolicy = Literal["not_applied", "backend_resolved"]
+
+
+class Capability(Record, frozen=True, kw_only=True):
+    """What a device can be asked to do, as SCP publishes it."""
+
+    capability_id: Name
+    version: str = "0.1.0"
+    description: str
+    input_schema: JsonObject
+    result_schema: JsonObject = field(default_factory=lambda: {"type": "object"})
+    completion_criteria: str = "The run succeeds, with a result and evidence of completion."
+    access_level: AccessLevel | None = None
+    defaults_policy: DefaultsPolicy = "not_applied"
+    limitations: tuple[str, ...] = ()
+
+
+class Action(Record, frozen=True, kw_only=True):
+    """A capability, with the rules for running it."""
+
+    name: Name
+    capability: Capability
+    kind: Kind = "invoke"
+    risk: Risk = "R0"
+    deadline_s: float | None = None
+    prepares: bool = False
+    """Whether admission must ask the driver, for its own argument checks or for steps."""
+    needs_link: bool = True
+
+    @property
+    def occupies(self) -> bool:
+        return self.kind != "read"
+
+
+class Interlock(Record, frozen=True):
+    """A condition, read from the device, that must hold for it to act."""
+
+    name: str
+    description: str
+
+
+class Manifest(Record, frozen=True, kw_only=True):
+    """All that the server knows of a driver, which it never imports."""
+
+    model_id: Name
+    device_class: Name
+    display_name: Name
+    description: str = ""
+    backend_id: Name
+    provider: str | None = None
+    configuration_version: str | None = None
+    actions: tuple[Action, ...] = ()
+    risk: Risk = "R0"
+    cancellable: bool = False
+    has_stop: bool = False
+    physical_stop: str | None = None
+    opening_motion: str | None = None
+    open_deadline_s: float = 60
+    interlocks: tuple[Interlock, ...] = ()
+    interlock_stale_s: float = 2
+    state_schema: JsonObject | None = None
+    state_stale_s: float | None = None
+    code_hash: str = ""
+
+    @property
+    def opening_may_move(self) -> bool:
+        return self.risk >= "R2"

@@ -1,0 +1,139 @@
+"""What a device offers in this lab: its manifest under the site's rules, ready for admission."""
+
+from collections.abc import Mapping
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from benchgate.model.data import JsonObject, digest, dotted
+from benchgate.model.device import DeviceDescriptor
+from benchgate.model.limits import BadRule, SiteRules, in_force, unset_limits
+from benchgate.model.manifest import Action, Manifest, Mode
+from benchgate.model.refusal import Refusal, Violation, suggestion, violated
+from benchgate.model.schema import UNIT, numbers, values_at
+from benchgate.model.validation import Schema
+
+CONDITIONS = "x-benchgate"
+"""The annotation on an input schema that says what else is checked before a run."""
+
+_SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600}
+
+
+class Offer:
+    """One capability as it is published, and the checks on its arguments."""
+
+    def __init__(self, action: Action, manifest: Manifest, mode: Mode, site: SiteRules) -> None:
+        self.action = action
+        self.budgets = site.budgets
+        self.needs_approval = site.approval or action.risk == "R3"
+        self.interlocks = manifest.interlocks if action.occupies else ()
+        bounded = mode == "hardware" and action.risk >= "R1"
+        schema = in_force(action.capability.input_schema, action.name, site, bounded=bounded)
+        schema[CONDITIONS] = {
+            "kind": action.kind,
+            "risk": action.risk,
+            "approval": self.needs_approval,
+        }
+        if self.interlocks:
+            schema[CONDITIONS]["interlocks"] = {i.name: i.description for i in self.interlocks}
+        self.capability = replace(action.capability, input_schema=schema)
+        self.result_schema = Schema(action.capability.result_schema)
+        self.unset_limits = unset_limits(schema)
+        self._input_schema = Schema(schema)
+        self._resolves = action.capability.defaults_policy == "backend_resolved"
+        # A driver's method applies its defaults whatever the policy, so they too must be in limits.
+        self._checks_defaults = self._resolves or mode != "schema_validation"
+        self._durations = {
+            field: _SECONDS[node[UNIT]]
+            for field, node in numbers(schema)
+            if node.get(UNIT) in _SECONDS
+        }
+
+    def effective(self, device_id: str, arguments: JsonObject) -> tuple[JsonObject, JsonObject]:
+        """The arguments that the driver is given, and those that it acts on. Raises `Refusal`."""
+        if violations := self._input_schema.violations(arguments):
+            raise violated("invalid_arguments", violations)
+        filled = self._input_schema.filled(arguments) if self._checks_defaults else arguments
+        if filled is not arguments and (violations := self._input_schema.violations(filled)):
+            if Schema(self.action.capability.input_schema).accepts(filled):
+                raise violated(
+                    "invalid_arguments", violations, "That is the default: give a value."
+                )
+            advice = "The driver's default breaks its own schema: give a value."
+            raise violated("invalid_backend_defaults", violations, advice)
+        if self.unset_limits:
+            raise self._limits_unset(device_id)
+        return filled if self._resolves else arguments, filled
+
+    def requested_s(self, arguments: JsonObject) -> float:
+        """The sum of the durations among the arguments."""
+        return sum(
+            min(abs(value), 1e9) * seconds
+            for field, seconds in self._durations.items()
+            for value in values_at(arguments, field)
+        )
+
+    def _limits_unset(self, device_id: str) -> Refusal:
+        unset = [Violation(f, f"no limit is set ({why})") for f, why in self.unset_limits.items()]
+        key = dotted(("limits", self.action.name, *unset[0].path))
+        advice = (
+            f"An operator must add `{key} = {{ min = ..., max = ... }}` to the table of "
+            f"{device_id} in lab.toml, and run `benchgate reload`."
+        )
+        return violated("limits_unset", unset, advice)
+
+
+class Catalogue:
+    """A device's descriptor and offers. Raises `BadRule` if the site's rules do not fit."""
+
+    def __init__(
+        self,
+        device_id: str,
+        manifest: Manifest,
+        mode: Mode,
+        rules: Mapping[str, SiteRules],
+        settings: JsonObject,
+    ) -> None:
+        self.manifest = manifest
+        _refuse_unknown_actions(rules, [action.name for action in manifest.actions])
+        self.offers = {
+            action.capability.capability_id: Offer(
+                action, manifest, mode, rules.get(action.name, SiteRules())
+            )
+            for action in manifest.actions
+        }
+        self.state_schema = None if manifest.state_schema is None else Schema(manifest.state_schema)
+        # Settings are never published, yet they change behaviour: their hash moves the revision.
+        versions = (
+            manifest.configuration_version,
+            settings and f"settings:{digest(settings)[7:23]}",
+        )
+        draft = DeviceDescriptor(
+            device_id=device_id,
+            model_id=manifest.model_id,
+            device_class=manifest.device_class,
+            display_name=manifest.display_name,
+            backend_id=manifest.backend_id,
+            execution_mode=mode,
+            physical_execution=mode == "hardware",
+            cancellation_supported=manifest.cancellable,
+            provider=manifest.provider,
+            configuration_version="+".join(str(part) for part in versions if part) or None,
+            state_schema=manifest.state_schema,
+            capabilities=tuple(offer.capability for offer in self.offers.values()),
+            descriptor_revision="",
+        )
+        content = to_builtins(draft)
+        del content["descriptor_revision"]
+        self.descriptor = replace(draft, descriptor_revision=digest(content))
+
+
+def _refuse_unknown_actions(rules: Mapping[str, SiteRules], actions: list[str]) -> None:
+    for name, rule in rules.items():
+        if name not in actions:
+            table = "limits" if rule.limits else "budgets" if rule.budgets else "approval"
+            raise BadRule(
+                (table, name),
+                f"the driver has no such action.{suggestion(name, actions)} "
+                f"Its actions are: {', '.join(actions)}",
+            )

@@ -1,0 +1,51 @@
+"""The steps of a run, and the deadline that follows from them."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from benchgate.model.data import Record
+
+StepStatus = Literal["started", "completed", "not_performed", "unknown"]
+
+DEFAULT_DEADLINE_S = 60.0
+SLOWEST_HEALTHY = 2
+"""How many times its expected duration a run may take before it counts as lost."""
+
+
+class Step(Record, frozen=True, omit_defaults=True):
+    """One planned piece of a run.
+
+    `duration_s` is how long it takes at the real instrument's speed. `data` is any JSON that the
+    driver wants back when it performs the step. With `cancellable` false, a cancellation lets the
+    step start all the same; the e-stop never does.
+    """
+
+    name: str
+    duration_s: float = 0
+    data: Any = None
+    cancellable: bool = True
+
+
+class StepRecord(Record, frozen=True):
+    """A step that was begun. Numbers start at 1."""
+
+    number: int
+    name: str
+    status: StepStatus
+    started_at: str
+    finished_at: str | None = None
+
+
+def timing(
+    declared_s: float | None, steps: Sequence[Step], requested_s: float
+) -> tuple[float, float]:
+    """A run's expected duration and its deadline, in seconds.
+
+    Planned durations extend the deadline. Without them the durations among the arguments do,
+    unless the driver has declared a deadline that covers those.
+    """
+    planned_s = sum(step.duration_s for step in steps)
+    if declared_s is not None:
+        return planned_s or requested_s, declared_s + SLOWEST_HEALTHY * planned_s
+    expected_s = planned_s or requested_s
+    return expected_s, DEFAULT_DEADLINE_S + SLOWEST_HEALTHY * expected_s

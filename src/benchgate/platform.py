@@ -1,0 +1,182 @@
+"""What differs between operating systems. Standard library only: the relay imports it."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from subprocess import Popen
+
+if sys.platform == "win32":
+    import msvcrt
+
+    # Windows forbids reading a locked byte, so the lock lies beyond the owner's process id.
+    _LOCKED_BYTE = 64
+
+    def _try_lock(descriptor: int) -> None:
+        os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        os.lseek(descriptor, 0, os.SEEK_SET)
+
+else:
+    import fcntl
+
+    def _try_lock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+class ProcessLock:
+    """An exclusive lock on a file, which dies with its process and names it while it lives."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+
+    def acquire(self, patience_s: float = 0.5) -> bool:
+        """Take the lock. The patience outlasts another process's look at `held`."""
+        give_up = time.monotonic() + patience_s
+        while (descriptor := self._attempt()) is None:
+            if time.monotonic() >= give_up:
+                return False
+            time.sleep(0.01)
+        self._descriptor = descriptor
+        try:
+            os.write(descriptor, b"%-20d" % os.getpid())
+        except OSError:  # A full disk must neither keep the lock from us nor name a dead owner.
+            os.ftruncate(descriptor, 0)
+        return True
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def held(self) -> bool:
+        """Whether any process holds the lock now."""
+        if not self._path.exists():
+            return False
+        descriptor = self._attempt()
+        if descriptor is not None:
+            os.close(descriptor)
+        return descriptor is None
+
+    def owner(self) -> int | None:
+        """The id of the process that holds the lock, if one does and could write it down."""
+        with suppress(OSError, ValueError):
+            if self.held():
+                return int(self._path.read_bytes())
+        return None
+
+    def _attempt(self) -> int | None:
+        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            _try_lock(descriptor)
+        except OSError:
+            os.close(descriptor)
+            return None
+        return descriptor
+
+
+def now() -> str:
+    """The time of day, for records. Durations come from the monotonic clock, never from this."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the folder's list of names durable. NTFS journals its own and offers no such call."""
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def kill(pid: int) -> None:
+    """End a process at once, if it still exists."""
+    with suppress(OSError):
+        os.kill(pid, 9)  # SIGKILL; on Windows any such number terminates the process.
+
+
+def start_detached(command: list[str], folder: Path, env: dict[str, str], timeout_s: float) -> str:
+    """Start a program that outlives this one, and return what it says before `announce_ready`."""
+    import subprocess
+
+    def start(flags: int) -> "Popen[bytes]":
+        return subprocess.Popen(
+            command,
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            creationflags=flags,
+        )
+
+    if sys.platform == "win32":
+        apart = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        try:
+            child = start(apart | subprocess.CREATE_BREAKAWAY_FROM_JOB)
+        except PermissionError:
+            print(
+                "benchgate: this host does not let the server outlive it. Run `benchgate serve` "
+                "in a terminal of its own, or runs will end when the host does.",
+                file=sys.stderr,
+            )
+            child = start(apart)
+    else:
+        child = start(0)
+    return _first_words(child, timeout_s)
+
+
+def _first_words(child: "Popen[bytes]", timeout_s: float) -> str:
+    import threading
+    from queue import Empty, SimpleQueue
+
+    words: SimpleQueue[bytes] = SimpleQueue()
+
+    def listen() -> None:
+        with child:  # Leaving the block reaps the child, however late it ends.
+            words.put(child.stderr.read() if child.stderr else b"")
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        return words.get(timeout=timeout_s).decode(errors="replace").strip()
+    except Empty:
+        return f"it was not ready after {timeout_s:g} s"
+
+
+def leave_parent() -> None:
+    """Stop being a descendant of the starter, since some hosts kill their whole process tree."""
+    if sys.platform != "win32" and os.fork():
+        os._exit(0)
+
+
+def announce_ready() -> None:
+    """End the wait of `start_detached`, by letting go of the pipe that it reads."""
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+
+
+def ignore_terminal_interrupts() -> None:
+    """Keep Ctrl-C, which reaches a terminal's every process, for the server alone to handle."""
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def new_event_loop() -> "AbstractEventLoop":
+    """The fastest event loop that this system has."""
+    if sys.platform == "win32":
+        import asyncio
+
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
