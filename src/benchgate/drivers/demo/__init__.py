@@ -1,0 +1,1 @@
+"""The mock devices that SCP clients expect to find."""

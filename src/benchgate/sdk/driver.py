@@ -1,0 +1,72 @@
+"""The base class of drivers."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from pydantic import BaseModel
+
+from benchgate.model.device import ObservationKind
+from benchgate.model.manifest import Mode, Risk
+
+
+class Driver:
+    """One instrument. Each method below may be written with `def` or with `async def`.
+
+    Constructing a driver must touch nothing: it happens before an operator has enabled the
+    device. Connect in `open`. All the async methods of one device share one event loop.
+    """
+
+    model_id: ClassVar[str]
+    device_class: ClassVar[str]
+    risk: ClassVar[Risk]
+    display_name: ClassVar[str | None] = None
+    backend_id: ClassVar[str | None] = None
+    provider: ClassVar[str | None] = None
+    configuration_version: ClassVar[str | None] = None
+
+    modes: ClassVar[Sequence[Mode]] = ("mock", "official_simulation", "hardware")
+    """The modes that this code can honestly be served in, besides `schema_validation`."""
+    cancellable: ClassVar[bool] = False
+    physical_stop: ClassVar[str | None] = None
+    """Where a person finds the physical stop. Hardware at R2 and above must say."""
+    opening_motion: ClassVar[str | None] = None
+    """What moves during `open`. The operator is told on enabling the device."""
+    open_deadline_s: ClassVar[float] = 60
+
+    interlock_period_s: ClassVar[float] = 0.1
+    interlock_stale_s: ClassVar[float] = 2
+    state: ClassVar[type[BaseModel] | None] = None
+    """The model of what `observe` publishes."""
+    poll_period_s: ClassVar[float] = 1
+
+    def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
+        self.device_id = device_id
+        self.mode = mode
+        self.settings = settings
+        self._publish: Callable[[BaseModel, ObservationKind], None] = lambda state, kind: None
+
+    def open(self) -> Awaitable[None] | None:
+        """Connect to the instrument. Raise if that cannot be done."""
+        return None
+
+    def close(self) -> Awaitable[None] | None:
+        """Disconnect. This is never used as a stop."""
+        return None
+
+    def stop(self) -> Awaitable[bool | None] | bool | None:
+        """Send the instrument's native stop, and return whether it now reads back as stopped.
+
+        Return `None` if it offers no read-back. This is called while a capability runs, and again
+        until it confirms: it must be safe to repeat, and must not wait for a lock that a
+        capability holds. Written with `def` it has a thread of its own, which even a blocked
+        event loop cannot delay. Leave it out if the instrument has no native stop.
+        """
+        return None
+
+    def poll(self) -> Awaitable[None] | None:
+        """Read the instrument and call `observe`. It is called every `poll_period_s`."""
+        return None
+
+    def observe(self, state: BaseModel, kind: ObservationKind = "device_reported") -> None:
+        """Publish the device's state as of now. Outside hardware it is labelled `simulated`."""
+        self._publish(state, kind)

@@ -1,0 +1,79 @@
+"""A driver's handle on the run that it is performing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Any, Protocol
+
+from benchgate.model.steps import Step
+
+
+class StepBlock(Protocol):
+    """The body of one step. Enter it with `with`, or with `async with` in async code."""
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None: ...
+
+    async def __aenter__(self) -> None: ...
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None: ...
+
+
+class Run(ABC):
+    """The first argument of every capability. Its intent is on disk before the call begins."""
+
+    run_id: str
+    steps: Sequence[Step]
+    """What the capability's `prepare` planned, if it has one."""
+
+    @property
+    @abstractmethod
+    def cancel_requested(self) -> bool:
+        """Whether a cancellation, an e-stop or the deadline asks the run to end."""
+
+    @abstractmethod
+    def step(self, step: Step | str) -> StepBlock:
+        """Wrap one action of the instrument, given by name or as the next of `steps`.
+
+        The block is entered only once the step's intent is on disk. After an e-stop, the
+        deadline or a cancellation it is not entered: `Interrupted` is raised instead.
+        """
+
+    @abstractmethod
+    def sleep(self, seconds: float) -> None:
+        """Wait, but raise `Interrupted` as soon as the run is asked to end."""
+
+    @abstractmethod
+    async def asleep(self, seconds: float) -> None:
+        """`sleep`, for async code."""
+
+    @abstractmethod
+    def progress(self, fraction: float | None = None, **report: Any) -> None:
+        """Replace the run's progress. A `fraction` from 0 to 1 drives progress bars."""
+
+    @abstractmethod
+    def evidence(self, kind: str, *, verified: bool = False, **details: Any) -> None:
+        """Say what shows that the work was done. A run cannot succeed without it.
+
+        `verified` claims that the instrument's own feedback confirmed physical completion.
+        Only hardware may claim that.
+        """
+
+    @abstractmethod
+    def release(self) -> None:
+        """Confirm that the instrument can take more work. Hardware stays held without this."""
+
+    @abstractmethod
+    def hold(self) -> None:
+        """Keep the device held after this run, until an operator has looked at it."""

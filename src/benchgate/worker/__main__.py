@@ -1,0 +1,55 @@
+"""A worker process: `python -m benchgate.worker LAB`, with its server on standard I/O."""
+
+import io
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+from benchgate import platform
+from benchgate.config.folder import LabFolder
+from benchgate.worker.host import Host
+
+
+class _LogPipe(io.FileIO):
+    """The way to the server's log. Once that has gone, a `print` must not break a driver's stop."""
+
+    def write(self, data: Any, /) -> int:
+        with suppress(OSError):
+            return super().write(data)
+        return len(data)
+
+
+def main() -> None:
+    platform.ignore_terminal_interrupts()
+    # The link moves to descriptors that nothing else knows, so a driver can neither print into
+    # it nor read from it, not even from C.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr = io.TextIOWrapper(
+        io.BufferedWriter(_LogPipe(2, "w", closefd=False)),
+        encoding="utf-8",
+        errors="backslashreplace",
+        line_buffering=True,
+    )
+    folder = LabFolder(sys.argv[1])
+    sys.path.append(str(folder.root))  # Last, so that a lab's `random.py` cannot shadow Python's.
+    sys.dont_write_bytecode = True  # Stale bytecode could differ from the source that was hashed.
+    sys.setswitchinterval(0.001)  # A busy driver yields to its stop this soon.
+
+    def write(line: bytes) -> None:
+        with suppress(OSError):
+            outgoing.write(line)
+            outgoing.flush()
+
+    host = Host(folder, write)
+    try:
+        for line in incoming:
+            host.receive(line)
+    finally:
+        host.abandon()
+        os._exit(0)  # A driver's own threads must not keep an orphan alive.
+
+
+main()

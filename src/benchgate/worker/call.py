@@ -1,0 +1,214 @@
+"""One call of a driver: its fence, its steps, and the report of how it ended."""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from benchgate.model.data import JsonObject
+from benchgate.model.ending import End, Report
+from benchgate.model.refusal import Error, Refusal
+from benchgate.model.run import Evidence
+from benchgate.model.steps import Step, StepStatus
+from benchgate.sdk import Cancelled, Failed, Interrupted, Run, Unknown
+from benchgate.worker import messages
+from benchgate.worker.lanes import Lanes
+from benchgate.worker.method import Method, plain
+
+PROGRESS_PERIOD_S = 0.02
+"""Reports that come faster than this replace each other before they are sent."""
+
+
+class Call(Run):
+    def __init__(
+        self,
+        order: messages.Execute,
+        method: Method,
+        lanes: Lanes,
+        send: Callable[[messages.ToServer], None],
+    ) -> None:
+        self.run_id = order.run_id
+        self.steps = order.steps
+        self.acts = method.action.occupies
+        self.needs_link = self.acts or method.action.needs_link
+        self._order = order
+        self._method = method
+        self._lanes = lanes
+        self._send = send
+        self._changed = threading.Condition()
+        self._fenced = self._cancelled = self._may_proceed = self._in_step = False
+        self._steps_done = 0
+        self._cut_short: Report | None = None
+        self._evidence = method.default_evidence
+        self._released: bool | None = None
+        self._unsent_progress: JsonObject | None = None
+        self._progress_due = 0.0
+
+    def fence(self) -> None:
+        with self._changed:
+            self._fenced = True
+            self._changed.notify_all()
+
+    def cancel(self) -> None:
+        with self._changed:
+            self._cancelled = True
+            self._changed.notify_all()
+
+    def proceed(self) -> None:
+        with self._changed:
+            self._may_proceed = True
+            self._changed.notify_all()
+
+    def perform(self) -> Report:
+        """Call the driver, unless the run has already been asked to end. It never raises."""
+        try:
+            arguments = self._method.typed(self._order.arguments)
+        except Refusal as refusal:
+            return Report("not_started", error=refusal.error)
+        if self.cancel_requested:
+            return Report("not_started")
+        try:
+            report = Report("returned", self._method.result(self.enter_driver(arguments)))
+            if self._cut_short is None and self._steps_done < len(self.steps):
+                raise Unknown(f"The driver left out its planned step {self._steps_done + 1}.")
+        except BaseException as error:
+            report = _report_of(error)
+        self._flush_progress()
+        # A driver may catch what cut a step short, but it cannot turn that into something better.
+        if self._cut_short and (report.end == "returned" or self._cut_short.end != "interrupted"):
+            report = report if report.end == "unknown" else self._cut_short
+        released = None if report.end in ("raised", "interrupted") else self._released
+        return replace(report, evidence=self._evidence, released=released)
+
+    def enter_driver(self, arguments: dict[str, Any]) -> Any:
+        return self._lanes.call(self._method.function, self, **arguments)
+
+    @property
+    def cancel_requested(self) -> bool:
+        return self._cancelled or self._fenced
+
+    def step(self, step: Step | str) -> "_StepBlock":
+        return _StepBlock(self, step)
+
+    def begin_step(self, step: Step | str) -> None:
+        planned = None if isinstance(step, str) else self._steps_done
+        if self._in_step:
+            raise RuntimeError("steps cannot be nested or run side by side")
+        if planned is not None and list(self.steps[planned : planned + 1]) != [step]:
+            raise RuntimeError("a Step must be the next of run.steps; give any other by its name")
+        step = Step(step) if isinstance(step, str) else step
+
+        def barred() -> bool:
+            return self._fenced or (self._cancelled and (step.cancellable or not self.acts))
+
+        if self._cut_short and self._cut_short.end != "interrupted":
+            raise Interrupted("an earlier step of this run is in doubt")
+        if not barred():
+            self._in_step, self._may_proceed = True, False
+            self._tell(messages.StepIntended, step.name, planned)
+            with self._changed:
+                self._changed.wait_for(lambda: self._may_proceed or barred())
+                if not barred():
+                    return
+            self._in_step = False
+            self._tell(messages.StepEnded, "not_performed")
+        self._cut_short = Report("interrupted")
+        raise Interrupted(f"the run was asked to end before step {step.name!r}")
+
+    def end_step(self, step: Step | str, error: BaseException | None) -> None:
+        status: StepStatus = "unknown"
+        if error is None:
+            status = "completed"
+            self._steps_done += isinstance(step, Step)
+        elif isinstance(error, Failed | Cancelled):
+            status = "not_performed"
+        else:
+            self._cut_short = _report_of(error)
+        self._in_step = False
+        self._tell(messages.StepEnded, status)
+
+    def sleep(self, seconds: float) -> None:
+        with self._changed:
+            if self._changed.wait_for(lambda: self.cancel_requested, seconds):
+                raise Interrupted("the run was asked to end")
+
+    async def asleep(self, seconds: float) -> None:
+        await _in_thread(self.sleep, seconds)
+
+    def progress(self, fraction: float | None = None, **report: Any) -> None:
+        latest = plain(report if fraction is None else {"fraction": fraction, **report})
+        with self._changed:
+            waiting, self._unsent_progress = self._unsent_progress is not None, latest
+        if (delay_s := self._progress_due - time.monotonic()) <= 0:
+            self._flush_progress()
+        elif not waiting:
+            threading.Timer(delay_s, self._flush_progress).start()
+
+    def evidence(self, kind: str, *, verified: bool = False, **details: Any) -> None:
+        self._evidence = Evidence(str(kind), verified is True, plain(details) if details else {})
+
+    def release(self) -> None:
+        self._released = True
+
+    def hold(self) -> None:
+        self._released = False
+
+    def _flush_progress(self) -> None:
+        with self._changed:
+            report, self._unsent_progress = self._unsent_progress, None
+            self._progress_due = time.monotonic() + PROGRESS_PERIOD_S
+        if report is not None:
+            self._tell(messages.Progress, report)
+
+    def _tell(self, message: Callable[..., messages.ToServer], *content: Any) -> None:
+        self._send(message(self._order.device_id, self.run_id, *content))
+
+
+class _StepBlock:
+    def __init__(self, call: Call, step: Step | str) -> None:
+        self._call = call
+        self._step = step
+
+    def __enter__(self) -> None:
+        self._call.begin_step(self._step)
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._call.end_step(self._step, error)
+
+    async def __aenter__(self) -> None:
+        await _in_thread(self._call.begin_step, self._step)
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._call.end_step(self._step, error)
+
+
+async def _in_thread(wait: Callable[..., None], *arguments: Any) -> None:
+    import asyncio
+
+    await asyncio.to_thread(wait, *arguments)
+
+
+def _report_of(error: BaseException) -> Report:
+    if isinstance(error, Interrupted):
+        return Report("interrupted")
+    if isinstance(error, Cancelled):
+        return Report("cancelled")
+    if isinstance(error, Failed | Unknown):
+        end: End = "failed" if isinstance(error, Failed) else "unknown"
+        try:
+            return Report(end, error=Error(**plain(asdict(error.error))))
+        except ValueError as unfit:
+            error = unfit
+    traceback.print_exception(error)
+    name = type(error).__name__
+    # The exception's own text stays in the log: it may hold a secret or a path.
+    message = f"The driver raised {name}. An operator finds the details in the server's log."
+    return Report("raised", error=Error("backend_error", message, {"exception_type": name}))

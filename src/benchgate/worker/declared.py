@@ -1,0 +1,123 @@
+"""Reading a driver's declarations into a manifest, and refusing what cannot be served."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from msgspec import to_builtins
+
+from benchgate.model.data import digest
+from benchgate.model.manifest import Interlock, Manifest, Mode, Risk
+from benchgate.model.refusal import Refusal
+from benchgate.model.shapes import Misshapen, shaped
+from benchgate.sdk import Driver
+from benchgate.sdk.declarations import DECLARATION, CapabilityDeclaration, InterlockDeclaration
+from benchgate.worker.method import Method, schema_of
+
+STALE_AFTER_POLLS = 3
+
+
+class Declared:
+    """What a driver class declares. Raises `Refusal`, with every problem that it can see.
+
+    The class is judged before it is constructed, and `bind` completes the manifest afterwards.
+    """
+
+    def __init__(self, kind: type[Driver], mode: Mode, sources: dict[str, str]) -> None:
+        self._kind = kind
+        self._code_hash = digest(sorted((Path(p).name, content) for p, content in sources.items()))
+        self._members = dict(_decorated(kind))
+        _refuse(list(self._class_problems(mode)))
+
+    def bind(self, driver: Driver) -> None:
+        self.actions: dict[str, Method] = {}
+        self.interlocks: dict[str, Callable[[], Any]] = {}
+        problems = []
+        for name, declaration in self._members.items():
+            if isinstance(declaration, InterlockDeclaration):
+                self.interlocks[name] = getattr(driver, name)
+                continue
+            try:
+                self.actions[name] = Method(driver, name, getattr(driver, name), declaration)
+            except (TypeError, ValueError, NameError) as error:
+                problems.append(f"{name}: {str(error).splitlines()[0]}")
+        _refuse(problems)
+        try:
+            self.manifest = shaped(to_builtins(self._manifest(driver)), Manifest)
+        except Misshapen as error:
+            _refuse([f"{error.violation.path[-1]}: {error}"])
+
+    def _class_problems(self, mode: Mode) -> Iterator[str]:
+        kind = self._kind
+        for attribute in ("model_id", "device_class"):
+            if not getattr(kind, attribute, None):
+                yield f"the class must set `{attribute}`"
+        if mode != "schema_validation" and mode not in kind.modes:
+            yield f"it cannot be served in mode {mode!r}, only in: {', '.join(kind.modes)}"
+        capabilities = [d for d in self._members.values() if isinstance(d, CapabilityDeclaration)]
+        if not capabilities:
+            yield "it has no method marked @capability"
+        if hidden := sorted(self._members.keys() & vars(Driver).keys()):
+            yield f"`{hidden[0]}` has its own meaning on a Driver; give the method another name"
+        risks = {getattr(kind, "risk", None), *(d.risk for d in capabilities if d.risk)}
+        if not risks <= set(get_args(Risk)):
+            yield "`risk` must be set, to R0, R1, R2 or R3"
+        elif mode == "hardware" and (risk := max(map(str, risks))) >= "R2":
+            if not _overrides(kind, "stop"):
+                yield f"hardware at {risk} needs a native stop: write `stop()`"
+            if not kind.physical_stop:
+                yield f"hardware at {risk} must say where its physical stop is: set `physical_stop`"
+
+    def _manifest(self, driver: Driver) -> Manifest:
+        kind = self._kind
+        actions = tuple(method.action for method in self.actions.values())
+        state_schema = schema_of(driver.state, "serialization") if driver.state else None
+        stale_s = STALE_AFTER_POLLS * driver.poll_period_s if self.polls else None
+        if state_schema and stale_s:
+            state_schema |= {"x-period-s": driver.poll_period_s, "x-stale-after-s": stale_s}
+        return Manifest(
+            model_id=driver.model_id,
+            device_class=driver.device_class,
+            display_name=driver.display_name or kind.__name__,
+            description=inspect.cleandoc(kind.__doc__ or ""),
+            backend_id=driver.backend_id or f"{kind.__module__}:{kind.__name__}",
+            provider=driver.provider,
+            configuration_version=driver.configuration_version,
+            actions=actions,
+            risk=max(driver.risk, *(action.risk for action in actions)),
+            cancellable=driver.cancellable,
+            has_stop=_overrides(kind, "stop"),
+            physical_stop=driver.physical_stop,
+            opening_motion=driver.opening_motion,
+            open_deadline_s=driver.open_deadline_s,
+            interlocks=tuple(
+                Interlock(name, inspect.getdoc(read) or name)
+                for name, read in self.interlocks.items()
+            ),
+            interlock_stale_s=driver.interlock_stale_s,
+            state_schema=state_schema,
+            state_stale_s=stale_s,
+            code_hash=self._code_hash,
+        )
+
+    @property
+    def polls(self) -> bool:
+        return _overrides(self._kind, "poll")
+
+
+def _decorated(kind: type[Driver]) -> Iterator[tuple[str, Any]]:
+    """Each declaration by name, in the order written. An override keeps its parent's."""
+    for owner in reversed(kind.__mro__):
+        for name, member in vars(owner).items():
+            if inspect.isfunction(member) and hasattr(member, DECLARATION):
+                yield name, getattr(member, DECLARATION)
+
+
+def _overrides(kind: type[Driver], method: str) -> bool:
+    return getattr(kind, method) is not getattr(Driver, method)
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        raise Refusal("backend_unavailable", "; ".join(problems))

@@ -1,0 +1,126 @@
+"""What a server and its worker say to each other, as lines of JSON.
+
+Lines arrive in the order sent, and safety leans on that: a `Stop` fences every call whose
+`Execute` came before it, and the server sends no `Execute` that acts while it wants a stop.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from benchgate.model.data import JsonObject, Record
+from benchgate.model.device import Observation
+from benchgate.model.ending import Report
+from benchgate.model.manifest import Manifest, Mode
+from benchgate.model.refusal import Error
+from benchgate.model.steps import Step, StepStatus
+
+
+class Message(Struct, frozen=True, tag=True):
+    device_id: str
+
+
+class Request(Message, frozen=True):
+    """A message that gets one `Reply`."""
+
+    id: int
+
+
+class Load(Request, frozen=True):
+    """Import and construct a driver, which touches nothing. The reply is a `Loaded`."""
+
+    driver: str
+    mode: Mode
+    settings: JsonObject
+
+
+class Loaded(Record, frozen=True):
+    manifest: Manifest
+    sources: dict[str, str]
+    """The hash of each file that the manifest depends on, by path."""
+
+
+class Open(Request, frozen=True):
+    pass
+
+
+class Close(Request, frozen=True):
+    """Disconnect, and forget the driver."""
+
+
+class Prepare(Request, frozen=True):
+    """The reply is the steps."""
+
+    action: str
+    arguments: JsonObject
+
+
+class ReadInterlocks(Request, frozen=True):
+    """The readings are pushed just before the reply."""
+
+
+class Stop(Request, frozen=True):
+    """Fence the device's calls and send its native stop. The reply is a `StopReading`."""
+
+
+StopReading = Literal["stopped", "moving", "work_in_flight", "no_read_back", "no_native_stop"]
+
+
+class Reply(Message, frozen=True):
+    id: int
+    value: Any = None
+    error: Error | None = None
+
+
+class RunMessage(Message, frozen=True):
+    run_id: str
+
+
+class Execute(RunMessage, frozen=True):
+    """Call the driver. The run's intent is on disk. One `Ended` follows."""
+
+    action: str
+    arguments: JsonObject
+    steps: tuple[Step, ...]
+
+
+class Cancel(RunMessage, frozen=True):
+    pass
+
+
+class StepIntended(RunMessage, frozen=True):
+    """The call waits for `Proceed`, or for a fence. `StepEnded` follows either way."""
+
+    name: str
+    planned: int | None
+    """The step's index among those that were prepared."""
+
+
+class Proceed(RunMessage, frozen=True):
+    pass
+
+
+class StepEnded(RunMessage, frozen=True):
+    status: StepStatus
+
+
+class Progress(RunMessage, frozen=True):
+    report: JsonObject
+
+
+class Ended(RunMessage, frozen=True):
+    report: Report
+
+
+class Observed(Message, frozen=True):
+    observation: Observation | None
+    """None if the driver published something that is not JSON."""
+
+
+class Interlocks(Message, frozen=True):
+    open: dict[str, str]
+    """Why each interlock that is not closed counts as open."""
+
+
+ToWorker = Load | Open | Close | Prepare | ReadInterlocks | Stop | Execute | Cancel | Proceed
+ToServer = Reply | StepIntended | StepEnded | Progress | Ended | Observed | Interlocks

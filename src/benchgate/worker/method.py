@@ -1,0 +1,170 @@
+"""One capability of a driver: its schemas from its signature, and JSON to and from its types."""
+
+import inspect
+import json
+from collections.abc import Callable
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
+from pydantic_core import core_schema, to_jsonable_python
+
+from benchgate.model.data import JsonObject
+from benchgate.model.manifest import Action, Capability, Mode
+from benchgate.model.refusal import Violation, violated
+from benchgate.model.run import Evidence
+from benchgate.model.schema import descendants, inlined, rewritten
+from benchgate.model.steps import Step
+from benchgate.sdk import Driver, Invalid
+from benchgate.sdk.declarations import CapabilityDeclaration
+from benchgate.worker.lanes import Lanes
+
+_READ_EVIDENCE = {"hardware": "device_observation", "official_simulation": "simulator_state"}
+
+
+class Method:
+    """Raises `TypeError` or `ValueError` for a declaration that cannot be published."""
+
+    def __init__(
+        self,
+        driver: Driver,
+        name: str,
+        function: Callable[..., Any],
+        declaration: CapabilityDeclaration,
+    ) -> None:
+        self.function = function
+        self._driver = driver
+        self._prepare = declaration.prepare
+        hints = get_type_hints(function, include_extras=True)
+        self._arguments, self._names = _arguments_model(name, function, hints)
+        input_schema = rewritten(schema_of(self._arguments, "validation"), _closed)
+        result_schema = _result_schema(hints.get("return", dict))
+        description = inspect.getdoc(function)
+        if not description:
+            raise ValueError("it needs a docstring, which is what an agent reads to choose it")
+
+        reads = declaration.kind == "read"
+        self.default_evidence = Evidence(_read_evidence(driver.mode)) if reads else Evidence()
+        criteria = {"completion_criteria": declaration.completion} if declaration.completion else {}
+        self.action = Action(
+            name=name,
+            kind=declaration.kind,
+            risk=declaration.risk or ("R0" if reads else driver.risk),
+            deadline_s=declaration.deadline_s,
+            needs_link=declaration.needs_link,
+            prepares=bool(self._prepare) or _checks_more_than(input_schema, self._arguments),
+            capability=Capability(
+                capability_id=f"{driver.model_id}.{name}",
+                version=declaration.version,
+                description=description,
+                input_schema=input_schema,
+                result_schema=result_schema,
+                access_level=declaration.access_level,
+                defaults_policy=declaration.defaults,
+                limitations=tuple(declaration.limitations),
+                **criteria,
+            ),
+        )
+
+    def typed(self, arguments: JsonObject) -> dict[str, Any]:
+        """The method's keyword arguments. Raises `Refusal`."""
+        try:
+            model = self._arguments.model_validate(arguments)
+        except ValidationError as error:
+            found = [Violation(item["loc"], item["msg"]) for item in error.errors()]
+            raise violated("invalid_arguments", found) from None
+        except Exception as error:
+            cause = f"the driver's own check raised {type(error).__name__}"
+            raise violated("invalid_arguments", [Violation((), cause)]) from error
+        return {name: getattr(model, field) for field, name in self._names.items()}
+
+    def prepare(self, arguments: JsonObject, lanes: Lanes) -> list[Step]:
+        """Run the driver's own checks, and return the steps that it plans. Raises `Refusal`."""
+        typed = self.typed(arguments)
+        if self._prepare is None:
+            return []
+        try:
+            steps = list(lanes.call(self._prepare, self._driver, **typed) or ())
+        except* Invalid as group:
+            found = [error.violation for error in group.exceptions if isinstance(error, Invalid)]
+        else:
+            if not all(isinstance(step, Step) for step in steps):
+                raise TypeError("prepare must return Steps, or nothing")
+            return steps
+        raise violated("invalid_arguments", found)
+
+    def result(self, returned: Any) -> JsonObject:
+        result = {} if returned is None else plain(returned)
+        if not isinstance(result, dict):
+            raise TypeError("a capability must return a model, a dict or nothing")
+        return result
+
+
+def plain(value: Any) -> Any:
+    """A driver's value as plain JSON. Raises `ValueError` if it has none, as NaN does not."""
+    converted = to_jsonable_python(value)
+    json.dumps(converted, allow_nan=False, ensure_ascii=False).encode()
+    return converted
+
+
+class _WithEveryDefault(GenerateJsonSchema):
+    """Publishes the defaults that factories make too, since limits apply to those as well."""
+
+    def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:
+        if factory := schema.get("default_factory"):
+            return factory()  # type: ignore[call-arg]
+        return super().get_default_value(schema)
+
+
+def schema_of(annotation: Any, mode: JsonSchemaMode) -> JsonObject:
+    schema = TypeAdapter(annotation).json_schema(mode=mode, schema_generator=_WithEveryDefault)
+    return inlined(schema)
+
+
+def _arguments_model(
+    action: str, function: Callable[..., Any], hints: dict[str, Any]
+) -> tuple[type[BaseModel], dict[str, str]]:
+    parameters = list(inspect.signature(function).parameters.values())
+    if not parameters or parameters[0].name not in ("run", "_run"):
+        raise TypeError("its first parameter after `self` must be `run`")
+    fields: dict[str, Any] = {}
+    names = {}
+    # The fields are aliased, so that a parameter may be called `json`, `copy` or `model_name`.
+    for index, parameter in enumerate(parameters[1:]):
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            raise TypeError(f"*{parameter.name} has no schema; name each parameter")
+        if parameter.name not in hints:
+            raise TypeError(f"the parameter {parameter.name!r} needs a type annotation")
+        default = ... if parameter.default is parameter.empty else parameter.default
+        annotation: Any = Annotated[hints[parameter.name], Field(alias=parameter.name)]
+        fields[f"field_{index}"] = (annotation, default)
+        names[f"field_{index}"] = parameter.name
+    return create_model(action, __config__=ConfigDict(extra="forbid"), **fields), names
+
+
+def _closed(node: JsonObject) -> JsonObject:
+    """An input object refuses keys that it does not name, since ignoring a typo is not safe."""
+    return {**node, "additionalProperties": False} if _open_by_omission(node) else node
+
+
+def _open_by_omission(node: JsonObject) -> bool:
+    return "properties" in node and "additionalProperties" not in node
+
+
+def _result_schema(annotation: Any) -> JsonObject:
+    if annotation in (type(None), dict):
+        return {"type": "object"}
+    schema = schema_of(annotation, "serialization")
+    if schema.get("type") != "object":
+        raise TypeError("it must return a model, a dict or nothing")
+    return schema
+
+
+def _checks_more_than(schema: JsonObject, arguments: type[BaseModel]) -> bool:
+    """Whether pydantic could refuse what the schema accepts, so that admission must ask it."""
+    has_validators = "'type': 'function-" in repr(arguments.__pydantic_core_schema__)
+    return has_validators or any("format" in node for _, node in descendants(schema))
+
+
+def _read_evidence(mode: Mode) -> str:
+    return _READ_EVIDENCE.get(mode, "mock_trace")

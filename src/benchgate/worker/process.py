@@ -1,0 +1,149 @@
+"""The server's end of a worker."""
+
+import asyncio
+import itertools
+import logging
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol, cast
+
+import msgspec
+
+from benchgate.config.folder import LabFolder
+from benchgate.model.refusal import Refusal
+from benchgate.worker.messages import Reply, ToServer, ToWorker
+
+log = logging.getLogger(__name__)
+
+_decoder: msgspec.json.Decoder[ToServer] = msgspec.json.Decoder(ToServer)
+
+
+class WorkerLost(Exception):
+    """The worker ended before it answered."""
+
+
+class Listener(Protocol):
+    def receive(self, message: ToServer) -> None: ...
+
+    def worker_lost(self, cause: str) -> None: ...
+
+
+class Worker:
+    """Requests, replies and pushed messages. A subclass supplies the way to the worker."""
+
+    def __init__(self) -> None:
+        self.listeners: dict[str, Listener] = {}
+        self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._replies: dict[int, asyncio.Future[Any]] = {}
+        self._ids = itertools.count()
+
+    def write(self, line: bytes) -> None:
+        raise NotImplementedError
+
+    def kill(self) -> None:
+        """End the worker now. `lost` completes once it can no longer act."""
+        raise NotImplementedError
+
+    def send(self, message: ToWorker) -> None:
+        if not self.lost.done():
+            self.write(msgspec.json.encode(message) + b"\n")
+
+    def ask(
+        self, request: Callable[..., ToWorker], device_id: str, *content: Any
+    ) -> asyncio.Future[Any]:
+        """Send a request now. Its future gives the value, or raises `Refusal` or `WorkerLost`."""
+        number = next(self._ids)
+        self.send(request(device_id, number, *content))
+        reply = asyncio.get_running_loop().create_future()
+        if self.lost.done():
+            reply.set_exception(WorkerLost(self.lost.result()))
+        else:
+            self._replies[number] = reply
+        return reply
+
+    def line_received(self, line: bytes) -> None:
+        try:
+            message = _decoder.decode(line)
+        except (msgspec.DecodeError, RecursionError):
+            log.exception("A worker sent a message that cannot be read, and is ended")
+            self.kill()
+            return
+        if not isinstance(message, Reply):
+            if listener := self.listeners.get(message.device_id):
+                listener.receive(message)
+        elif (reply := self._replies.pop(message.id, None)) and not reply.done():
+            if message.error:
+                reply.set_exception(Refusal.of(message.error))
+            else:
+                reply.set_result(message.value)
+
+    def gone(self, cause: str) -> None:
+        if self.lost.done():
+            return
+        self.lost.set_result(cause)
+        for reply in self._replies.values():
+            if not reply.done():
+                reply.set_exception(WorkerLost(cause))
+        self._replies.clear()
+        for listener in list(self.listeners.values()):
+            listener.worker_lost(cause)
+
+
+class WorkerProcess(Worker, asyncio.SubprocessProtocol):
+    """A worker in a child process. It can be written to at once, and starts in the background."""
+
+    def __init__(self, folder: LabFolder, name: str) -> None:
+        super().__init__()
+        self._log = logging.getLogger("benchgate.driver").getChild(name)
+        self._process: asyncio.SubprocessTransport | None = None
+        self._unsent: list[bytes] = []
+        self._partial = bytearray()
+        self._killed = False
+        self._starting = asyncio.create_task(self._start(folder))
+
+    async def _start(self, folder: LabFolder) -> None:
+        command = (sys.executable, "-P", "-m", "benchgate.worker", str(folder.root))
+        try:
+            loop = asyncio.get_running_loop()
+            self._process, _ = await loop.subprocess_exec(lambda: self, *command, cwd=folder.root)
+        except OSError as error:
+            self.gone(f"its worker could not be started ({error.strerror})")
+            return
+        self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+        if self._killed or self._process.get_returncode() is not None:
+            self.kill()
+            self._after_exit()
+        else:
+            self.write(b"".join(self._unsent))
+
+    def write(self, line: bytes) -> None:
+        if self._process is None:
+            self._unsent.append(line)
+        elif not self._input.is_closing():
+            self._input.write(line)
+
+    def kill(self) -> None:
+        self._killed = True
+        if self._process is not None:
+            with suppress(ProcessLookupError):
+                self._process.kill()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self._log.info("%s", data.decode(errors="replace").rstrip())
+            return
+        self._partial += data
+        if b"\n" in data:
+            *lines, self._partial = self._partial.split(b"\n")
+            for line in lines:
+                self.line_received(bytes(line))
+
+    def process_exited(self) -> None:
+        # A moment's grace, since the exit can overtake the worker's last words in the pipes.
+        asyncio.get_running_loop().call_later(0.02, self._after_exit)
+
+    def _after_exit(self) -> None:
+        if self._process is not None and (code := self._process.get_returncode()) is not None:
+            self._process.close()
+            self.gone(f"its worker process ended (exit code {code})")
