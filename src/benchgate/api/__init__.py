@@ -1,0 +1,1 @@
+"""The operations of a lab, declared once. Tools, methods and the reference derive from them."""

@@ -1,0 +1,281 @@
+"""The table of operations. A description is what a model reads to choose its next call."""
+
+from typing import Any, Literal, NamedTuple
+
+from benchgate.api import params, results
+from benchgate.model.audit import Approval, Token
+from benchgate.model.data import Record
+from benchgate.model.device import DeviceDescriptor, DeviceState, DeviceSummary
+from benchgate.model.roles import Role
+from benchgate.model.run import ExecutionRecord
+
+
+class Operation(NamedTuple):
+    name: str
+    params: type[Record]
+    result: Any
+    role: Role
+    """The least role that may call it."""
+    effect: Literal["reads", "repeatable", "acts"]
+    """Whether it changes anything and, if so, whether it is safe to send again."""
+    description: str
+    tool: bool = True
+    """Whether MCP offers it. It never offers an operator's."""
+    simulated: bool = False
+    """Whether `simulate_operator` may do it."""
+
+    @property
+    def is_tool(self) -> bool:
+        return self.tool and self.role != "operator"
+
+
+_DISCOVERY = (
+    Operation(
+        "list_devices",
+        params.ListDevices,
+        list[DeviceSummary],
+        "viewer",
+        "reads",
+        "List the lab's devices with their state. Start here. Only a device whose "
+        "physical_execution is true touches the real world.",
+    ),
+    Operation(
+        "describe_device",
+        params.OneDevice,
+        DeviceDescriptor,
+        "viewer",
+        "reads",
+        "Get a device's capabilities. Read a capability's input_schema before you submit it: it "
+        "holds the units (x-scp-unit) and the limits that are enforced.",
+    ),
+    Operation(
+        "get_device_state",
+        params.OneDevice,
+        DeviceState,
+        "viewer",
+        "reads",
+        "Get whether a device is idle, busy, unavailable or needs_attention, and its latest "
+        "observation. It never touches the instrument.",
+    ),
+    Operation(
+        "inspect_device",
+        params.OneDevice,
+        results.DeviceAccount,
+        "viewer",
+        "reads",
+        "Find out why a device cannot be used: its e-stop latch, interlocks and remaining budgets, "
+        "and what a human operator must do next.",
+    ),
+)
+
+_RUNS = (
+    Operation(
+        "check_execution",
+        params.CheckExecution,
+        results.Prediction,
+        "viewer",
+        "reads",
+        "Dry-run a request. Gives the refusal that submit_execution would, or else the effective "
+        "arguments, steps and duration, with blockers (busy, not enabled, e-stop, approval) listed "
+        "apart. Nothing moves and nothing is spent.",
+    ),
+    Operation(
+        "submit_execution",
+        params.SubmitExecution,
+        ExecutionRecord,
+        "agent",
+        "acts",
+        "Start a run of one capability. Always give a new idempotency_key, and if the reply is "
+        "lost send the same request again: you get the same run, never a second one. Set wait_s "
+        "to get the outcome (or wait for an approval) in this call. ok:true only means accepted: "
+        "read data.status. A refusal means that nothing was sent.",
+    ),
+    Operation(
+        "get_execution",
+        params.GetExecution,
+        ExecutionRecord,
+        "viewer",
+        "reads",
+        "Get a run's status, progress and result; use wait_s instead of polling. Final statuses: "
+        "succeeded, failed, cancelled, unknown. After unknown the work may or may not have "
+        "happened: do not submit it again, and ask the operator to resolve it.",
+    ),
+    Operation(
+        "cancel_execution",
+        params.OneRun,
+        ExecutionRecord,
+        "agent",
+        "repeatable",
+        "Ask a run to end in an orderly way. It has stopped only once its status is cancelled, "
+        "and it may still succeed. If there is danger, use emergency_stop.",
+    ),
+    Operation(
+        "list_executions",
+        params.ListExecutions,
+        results.RunPage,
+        "viewer",
+        "reads",
+        "List runs, newest first, including those of earlier conversations. Pass next_cursor as "
+        "cursor for older ones.",
+    ),
+    Operation(
+        "inspect_execution",
+        params.OneRun,
+        results.RunAccount,
+        "viewer",
+        "reads",
+        "Get a run with the status of each of its steps, its deadline, and who submitted and "
+        "approved it.",
+    ),
+    Operation(
+        "list_events",
+        params.ListEvents,
+        results.EventPage,
+        "viewer",
+        "reads",
+        "List the events that follow the id `after`, oldest first, waiting up to wait_s for one. "
+        "Without `after`, list the latest.",
+        tool=False,
+    ),
+)
+
+_SAFETY = (
+    Operation(
+        "emergency_stop",
+        params.EmergencyStop,
+        results.Stopped,
+        "viewer",
+        "repeatable",
+        "Stop one device now, or all if device_id is left out. Use it whenever something seems "
+        "unsafe. The stop latches, and only an operator can reset it. Where confirmed is false "
+        "the device may still be moving: tell the user at once.",
+    ),
+    Operation(
+        "simulate_operator",
+        params.SimulateOperator,
+        results.Simulated,
+        "agent",
+        "acts",
+        "This lab has no hardware, so you may stand in for the human operator. It is recorded as "
+        "simulated.",
+    ),
+    Operation(
+        "reset_device",
+        params.NotedDevice,
+        results.DeviceAccount,
+        "operator",
+        "acts",
+        "Lift a device's e-stop latch. It resumes nothing. Where software cannot confirm the "
+        "stop, the note attests that you have checked.",
+        simulated=True,
+    ),
+    Operation(
+        "resolve_execution",
+        params.ResolveExecution,
+        ExecutionRecord,
+        "operator",
+        "acts",
+        "Record what happened in a finished run that holds its device, and release the device. "
+        "Where software cannot confirm that hardware has stopped, the note attests it.",
+        simulated=True,
+    ),
+    Operation(
+        "enable_device",
+        params.NotedDevice,
+        results.DeviceAccount,
+        "operator",
+        "acts",
+        "Record your review of a hardware device's driver code and settings, and open it, which "
+        "may move it. A latched or held device needs a note that attests that this is safe.",
+    ),
+    Operation(
+        "disable_device",
+        params.NotedDevice,
+        results.DeviceAccount,
+        "operator",
+        "repeatable",
+        "Close a hardware device, and keep it closed until it is enabled again.",
+    ),
+    Operation(
+        "restart_worker",
+        params.NotedDevice,
+        results.DeviceAccount,
+        "operator",
+        "acts",
+        "Kill a device's worker, and any left by an earlier server, and load its driver afresh. "
+        "A run in flight is sent the native stop first, and ends unknown if it does not finish.",
+    ),
+    Operation(
+        "list_approvals",
+        params.Nothing,
+        results.Approvals,
+        "viewer",
+        "reads",
+        "List the requests for approval that have been neither used nor outlived, oldest first.",
+        tool=False,
+    ),
+    Operation(
+        "approve",
+        params.Decision,
+        Approval,
+        "operator",
+        "acts",
+        "Let the caller who asked submit that exact request, once.",
+    ),
+    Operation(
+        "deny",
+        params.Decision,
+        Approval,
+        "operator",
+        "acts",
+        "Refuse a request for approval, or withdraw an approval that has not been used.",
+    ),
+)
+
+_ADMINISTRATION = (
+    Operation(
+        "create_token",
+        params.CreateToken,
+        results.NewToken,
+        "operator",
+        "acts",
+        "Make a token. Its secret is shown this once.",
+    ),
+    Operation(
+        "list_tokens",
+        params.Nothing,
+        results.Tokens,
+        "operator",
+        "reads",
+        "List the tokens in use.",
+    ),
+    Operation(
+        "revoke_token",
+        params.OneToken,
+        Token,
+        "operator",
+        "acts",
+        "Revoke a token, for open connections too.",
+    ),
+    Operation(
+        "reload",
+        params.Nothing,
+        results.Reloaded,
+        "operator",
+        "repeatable",
+        "Read lab.toml again, and reopen the devices that changed and are idle. A bad file "
+        "changes nothing.",
+    ),
+    Operation(
+        "shutdown",
+        params.Shutdown,
+        results.ShuttingDown,
+        "operator",
+        "acts",
+        "Refuse new work, and end the server once active runs finish. With `now`, stop them first.",
+    ),
+)
+
+OPERATIONS = {
+    operation.name: operation for operation in (*_DISCOVERY, *_RUNS, *_SAFETY, *_ADMINISTRATION)
+}

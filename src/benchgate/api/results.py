@@ -1,0 +1,123 @@
+"""What the operations beyond SCP's six give back."""
+
+from typing import Any
+
+from benchgate.config.latches import Latch
+from benchgate.model.audit import Approval, Event, Review, Token
+from benchgate.model.data import JsonObject, Record
+from benchgate.model.device import DeviceState
+from benchgate.model.manifest import Mode, Risk
+from benchgate.model.refusal import Error
+from benchgate.model.roles import Role
+from benchgate.model.run import ExecutionRecord
+from benchgate.model.steps import StepRecord
+
+
+class PlannedStep(Record, frozen=True):
+    name: str
+    duration_s: float
+
+
+class Prediction(Record, frozen=True, kw_only=True):
+    ready: bool
+    blockers: list[Error]
+    unchecked: list[str]
+    existing_run_id: str | None = None
+    effective_arguments: JsonObject
+    descriptor_revision: str
+    physical_execution: bool
+    steps: list[PlannedStep]
+    expected_duration_s: float
+    deadline_s: float
+
+
+class RunPage(Record, frozen=True):
+    runs: list[ExecutionRecord]
+    next_cursor: str | None
+
+
+class RunAccount(Record, frozen=True, kw_only=True):
+    record: ExecutionRecord
+    submitted_by: str
+    approval_id: str | None
+    approved_by: str | None
+    deadline_s: float
+    steps: list[StepRecord]
+
+
+class EventPage(Record, frozen=True):
+    events: list[Event]
+    last_id: int
+
+
+class DeviceStop(Record, frozen=True):
+    device_id: str
+    latched: bool
+    confirmed: bool
+    reason: str
+
+
+class Stopped(Record, frozen=True):
+    devices: list[DeviceStop]
+
+
+class InterlockReading(Record, frozen=True):
+    name: str
+    description: str
+    closed: bool
+    cause: str | None
+
+
+class BudgetBalance(Record, frozen=True):
+    capability_id: str
+    field: str
+    max: float
+    window_s: float
+    remaining: float
+
+
+class DeviceAccount(Record, frozen=True, kw_only=True):
+    state: DeviceState
+    execution_mode: Mode
+    risk: Risk
+    enabled: bool
+    review: Review | None
+    opening_motion: str | None
+    physical_stop: str | None
+    latch: Latch | None
+    stop: DeviceStop | None
+    interlocks: list[InterlockReading]
+    budgets: list[BudgetBalance]
+    observation_stale: bool
+    operator_must: list[str]
+
+
+class Approvals(Record, frozen=True):
+    approvals: list[Approval]
+
+
+class Simulated(Record, frozen=True):
+    simulated: bool
+    result: Any
+
+
+class NewToken(Record, frozen=True):
+    name: str
+    role: Role
+    token: str
+
+
+class Tokens(Record, frozen=True):
+    tokens: list[Token]
+
+
+class Reloaded(Record, frozen=True):
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+    not_applied: dict[str, str]
+    unavailable: dict[str, str]
+
+
+class ShuttingDown(Record, frozen=True):
+    active_run_ids: list[str]

@@ -1,0 +1,93 @@
+"""The journal's tables, and opening a journal of any released format."""
+
+import sqlite3
+from pathlib import Path
+
+from benchgate.config.folder import ConfigError
+
+MIGRATIONS = (
+    """
+    CREATE TABLE runs (
+        number INTEGER PRIMARY KEY,
+        run_id TEXT NOT NULL UNIQUE,
+        device_id TEXT NOT NULL,
+        idempotency_key TEXT,
+        status TEXT NOT NULL,
+        unreleased INTEGER NOT NULL,
+        terms TEXT NOT NULL,
+        record TEXT NOT NULL
+    );
+    CREATE UNIQUE INDEX runs_by_key ON runs (device_id, idempotency_key)
+        WHERE idempotency_key IS NOT NULL;
+    CREATE INDEX runs_by_device ON runs (device_id, number);
+    -- Nearly every run succeeds and is released, so these two stay small.
+    CREATE INDEX runs_by_status ON runs (status, number) WHERE status != 'succeeded';
+    CREATE INDEX runs_unreleased ON runs (number) WHERE unreleased;
+
+    CREATE TABLE steps (
+        run INTEGER NOT NULL,
+        number INTEGER NOT NULL,
+        step TEXT NOT NULL,
+        PRIMARY KEY (run, number)
+    ) WITHOUT ROWID;
+
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY,
+        at TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        actor TEXT NOT NULL,
+        device_id TEXT,
+        run_id TEXT,
+        data TEXT NOT NULL
+    );
+
+    CREATE TABLE tokens (hash TEXT PRIMARY KEY, token TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE reviews (device_id TEXT PRIMARY KEY, review TEXT NOT NULL) WITHOUT ROWID;
+
+    CREATE TABLE spending (
+        account TEXT NOT NULL,
+        served_s REAL NOT NULL,
+        amount TEXT NOT NULL
+    );
+    CREATE INDEX spending_by_account ON spending (account, served_s);
+    CREATE TABLE served (id INTEGER PRIMARY KEY CHECK (id = 1), seconds REAL NOT NULL);
+    INSERT INTO served VALUES (1, 0);
+    """,
+)
+"""Migration N takes format N to N + 1. One that has been released is never edited."""
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """A connection on which a commit returns only once it has reached the disk."""
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=2)
+    try:
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")  # Without it macOS stops at the drive's cache.
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def migrate(path: Path) -> None:
+    """Create the journal, or bring it to the current format. Raises `ConfigError`."""
+    try:
+        connection = connect(path)
+        try:
+            _migrate(connection, path)
+        finally:
+            connection.close()
+    except sqlite3.Error as error:
+        raise ConfigError(f"The journal {path} cannot be opened: {error}.") from None
+
+
+def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > len(MIGRATIONS):
+        raise ConfigError(
+            f"The journal {path} has format {version}, and this benchgate reads up to "
+            f"{len(MIGRATIONS)}. Upgrade benchgate. Nothing was changed."
+        )
+    connection.execute("PRAGMA journal_mode = WAL")
+    for number, script in enumerate(MIGRATIONS[version:], version + 1):
+        connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")

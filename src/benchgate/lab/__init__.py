@@ -1,0 +1,1 @@
+"""The running lab: admission, runs and safety. Everything here lives on one event loop."""

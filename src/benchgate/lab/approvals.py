@@ -1,0 +1,161 @@
+"""Requests that wait for an operator's yes or no.
+
+They live in memory, on the monotonic clock: a restart voids them all, and no change of the time
+of day extends one. The journal has each request, decision and use.
+"""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Literal
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from benchgate.journal import changes
+from benchgate.journal.journal import Journal
+from benchgate.lab.background import happens
+from benchgate.model.audit import Approval
+from benchgate.model.data import JsonObject, brief, digest
+from benchgate.model.device import DeviceDescriptor
+from benchgate.model.manifest import Risk
+from benchgate.model.refusal import Refusal
+from benchgate.model.roles import Caller
+from benchgate.model.run import ExecutionRequest
+from benchgate.platform import now
+
+MOST_PENDING = 100
+"""For one caller. A list longer than an operator can read would hide the request that matters."""
+
+
+@dataclass
+class Petition:
+    binding: str
+    approval: Approval
+    expires_s: float
+    decided: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Approvals:
+    def __init__(self, journal: Journal, expiry_s: float) -> None:
+        self.expiry_s = expiry_s
+        self._journal = journal
+        self._loop = asyncio.get_running_loop()
+        self._petitions: dict[str, Petition] = {}
+
+    def find(
+        self, caller: Caller, request: ExecutionRequest, descriptor: DeviceDescriptor
+    ) -> Petition | None:
+        return self._current().get(_binding(caller, request, descriptor))
+
+    def petition(
+        self,
+        caller: Caller,
+        request: ExecutionRequest,
+        descriptor: DeviceDescriptor,
+        effective_arguments: JsonObject,
+        risk: Risk,
+    ) -> Petition:
+        """Put a request before the operator."""
+        approvals = [petition.approval for petition in self._current().values()]
+        pending = [a for a in approvals if a.requested_by == caller.name and a.status == "pending"]
+        if len(pending) >= MOST_PENDING:
+            message = f"You already have {MOST_PENDING} requests waiting for an operator."
+            raise Refusal("limit_exceeded", message, limit="pending_approvals")
+        approval = Approval(
+            approval_id=uuid4().hex[:12],
+            requested_by=caller.name,
+            requested_at=now(),
+            device_id=request.device_id,
+            capability_id=request.capability_id,
+            arguments=request.arguments,
+            effective_arguments=effective_arguments,
+            descriptor_revision=descriptor.descriptor_revision,
+            risk=risk,
+            physical_execution=descriptor.physical_execution,
+            expires_in_s=self.expiry_s,
+        )
+        binding = _binding(caller, request, descriptor)
+        self._petitions[binding] = Petition(binding, approval, self._loop.time() + self.expiry_s)
+        self._journal.keep(
+            changes.event("approval.requested", caller.name, request.device_id, approval=approval)
+        )
+        return self._petitions[binding]
+
+    def spend(self, petition: Petition) -> None:
+        del self._petitions[petition.binding]
+
+    def refund(self, petition: Petition) -> None:
+        """Undo `spend`, for a run whose intent could not be written."""
+        self._petitions[petition.binding] = petition
+
+    def listed(self) -> list[Approval]:
+        return [self._shown(petition) for petition in self._current().values()]
+
+    async def is_decided(self, approval_id: str, within_s: float) -> bool:
+        petition = self._with_id(approval_id)
+        within_s = min(within_s, petition.expires_s - self._loop.time())
+        return await happens(petition.decided, within_s)
+
+    async def decide(
+        self, approval_id: str, status: Literal["approved", "denied"], by: Caller, note: str | None
+    ) -> Approval:
+        """Raises `Refusal` or `StorageFailed`."""
+        petition = self._with_id(approval_id)
+        before = petition.approval
+        event = changes.event(
+            f"approval.{status}", by.name, before.device_id, approval_id=approval_id, note=note
+        )
+        if status == "denied":  # A no takes effect at once, and on a full disk too.
+            self._journal.keep(event)
+        else:
+            await self._journal.commit(event)
+            if petition.approval.status == "denied" and petition.approval is not before:
+                raise refusal_for(petition)
+        petition.approval = replace(before, status=status, decided_by=by.name, note=note)
+        petition.expires_s = self._loop.time() + self.expiry_s
+        petition.decided.set()
+        return self._shown(petition)
+
+    def _shown(self, petition: Petition) -> Approval:
+        return replace(
+            petition.approval, expires_in_s=round(petition.expires_s - self._loop.time(), 1)
+        )
+
+    def _with_id(self, approval_id: str) -> Petition:
+        for petition in self._current().values():
+            if petition.approval.approval_id == approval_id:
+                return petition
+        raise Refusal(
+            "unknown_approval",
+            f"No request {brief(approval_id)!r} is waiting: it may have expired or been used, or "
+            "the server has restarted. `benchgate approve` lists those that are.",
+            approval_id=brief(approval_id),
+        )
+
+    def _current(self) -> dict[str, Petition]:
+        at_s = self._loop.time()
+        self._petitions = {key: p for key, p in self._petitions.items() if p.expires_s > at_s}
+        return self._petitions
+
+
+def refusal_for(petition: Petition | None) -> Refusal:
+    """The answer to a request that is not approved. A dry run has made no petition."""
+    if petition is None:
+        return Refusal("approval_required", "Submitting this will ask for an operator's approval.")
+    approval = petition.approval
+    details = {"approval_id": approval.approval_id, "status": approval.status}
+    if approval.status == "denied":
+        why = f": {approval.note}" if approval.note else ""
+        message = f"{approval.decided_by} denied this request{why}. Do not send it again."
+        return Refusal("forbidden", message, **details)
+    return Refusal(
+        "approval_required",
+        f"An operator must approve this request, with `benchgate approve {approval.approval_id}`. "
+        "Then submit exactly the same request again; with wait_s, that waits for the decision.",
+        **details,
+    )
+
+
+def _binding(caller: Caller, request: ExecutionRequest, descriptor: DeviceDescriptor) -> str:
+    revision = descriptor.descriptor_revision
+    return digest([caller.name, revision, request.capability_id, request.arguments])

@@ -1,0 +1,100 @@
+"""`benchgate check`: judging every declaration of a lab, with no server and no motion."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal
+
+from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.config.labfile import DeviceConfig, read_lab
+from benchgate.lab.background import Background
+from benchgate.lab.manifests import Described, Manifests
+from benchgate.lab.roster import catalogue_for
+from benchgate.lab.workers import Workers
+from benchgate.model.data import Record, dotted
+from benchgate.model.offer import Offer
+from benchgate.model.schema import LIMIT_SOURCES, UNIT, descendants, numbers
+from benchgate.model.validation import Schema
+from benchgate.worker.process import WorkerProcess
+
+Verdict = Literal["passed", "failed"]
+
+
+class Remark(Record, frozen=True):
+    capability_id: str
+    message: str
+
+
+class DevicePassed(Record, frozen=True):
+    device_id: str
+    status: Verdict
+    capabilities_checked: int
+    warnings: list[Remark]
+
+
+class DeviceFailed(Record, frozen=True):
+    device_id: str
+    status: Verdict
+    error: str
+
+
+class CheckReport(Record, frozen=True, kw_only=True):
+    status: Verdict
+    scope: str = "descriptor_and_state_schemas"
+    execution_performed: bool = False
+    limitations: tuple[str, ...] = (
+        "Drivers were imported and constructed, but not opened: no instrument was contacted.",
+        "Whether a driver does what it declares was not tested.",
+    )
+    devices: list[DevicePassed | DeviceFailed]
+
+
+async def check_lab(folder: LabFolder) -> CheckReport:
+    """Raises `ConfigError` if `lab.toml` cannot be read at all."""
+    configs = read_lab(folder).devices
+    background, workers = Background(), Workers(partial(WorkerProcess, folder))
+    try:
+        pending = Manifests(folder, workers, background).describe(configs.values(), afresh=True)
+        devices = [_judge(config, await pending[name]) for name, config in configs.items()]
+    finally:
+        await workers.close()
+        await background.close()
+    failed = any(device.status == "failed" for device in devices)
+    return CheckReport(status="failed" if failed else "passed", devices=devices)
+
+
+def _judge(config: DeviceConfig, described: Described) -> DevicePassed | DeviceFailed:
+    if isinstance(described, str):
+        return DeviceFailed(config.device_id, "failed", described)
+    try:
+        offers = catalogue_for(config, described).offers
+    except ConfigError as error:
+        return DeviceFailed(config.device_id, "failed", str(error))
+    if errors := [error for offer in offers.values() for error in _errors(offer)]:
+        return DeviceFailed(config.device_id, "failed", "; ".join(errors))
+    warnings = [
+        Remark(capability_id, message)
+        for capability_id, offer in offers.items()
+        for message in _warnings(offer, config)
+    ]
+    return DevicePassed(config.device_id, "passed", len(offers), warnings)
+
+
+def _errors(offer: Offer) -> Iterator[str]:
+    if offer.capability.defaults_policy == "backend_resolved":
+        for field, node in descendants(offer.action.capability.input_schema):
+            if "default" in node and (fault := Schema(node).first_violation(node["default"])):
+                yield f"{offer.action.name}: the default of {dotted(field)} is invalid: {fault}"
+
+
+def _warnings(offer: Offer, config: DeviceConfig) -> Iterator[str]:
+    for field, why in offer.unset_limits.items():
+        key = dotted(("limits", offer.action.name, *field))
+        yield f"Calls are refused until lab.toml sets {key}: {why}."
+    for field, node in numbers(offer.capability.input_schema):
+        if UNIT not in node and node["type"] == "number":
+            yield f"{dotted(field)} declares no unit."
+        if config.hardware and "maximum" in node:
+            if "maximum" not in node.get(LIMIT_SOURCES, {}):
+                yield f"The maximum of {dotted(field)} has no source."
+            if "minimum" not in node and "exclusiveMinimum" not in node:
+                yield f"{dotted(field)} has no minimum, so it may be negative."

@@ -1,0 +1,176 @@
+"""Taking one admitted run from its synced intent to its final status."""
+
+import asyncio
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from benchgate.lab.device import Device
+from benchgate.lab.run import STORAGE_FAILED, Run
+from benchgate.model.ending import Circumstances, Ending, Report, conclude, not_started, unknown
+from benchgate.model.offer import Offer
+from benchgate.model.refusal import Error
+from benchgate.model.steps import Step
+from benchgate.model.validation_mode import validated
+from benchgate.worker import messages
+
+CONFIRM_S = 2.0
+"""How long an interrupted run waits for its device to read back as stopped."""
+
+
+class Execution:
+    def __init__(self, run: Run, device: Device, offer: Offer, steps: tuple[Step, ...]) -> None:
+        self.run = run
+        self.needs_link = offer.action.occupies or offer.action.needs_link
+        self._device = device
+        self._session = device.session
+        self._offer = offer
+        self._steps = steps
+        self._loop = asyncio.get_running_loop()
+        self._outcome: asyncio.Future[Report | Ending] = self._loop.create_future()
+        self._returned: asyncio.Future[Report | None] | None = None
+        """The driver's call: its report, or None if its worker was lost."""
+        self._interruption: Error | None = None
+
+    async def conduct(self, retire: Callable[[], None]) -> None:
+        """See the run through. `retire` is called once it is final and its driver has returned."""
+
+        def settle() -> None:
+            if self.run.record.device_released:
+                self._device.release(self.run)
+            elif self.run.record.status == "unknown" and self._device.halt.verdict is None:
+                self._device.halt.demand()
+            if not self._in_driver:
+                retire()
+
+        await self.run.finish(await self._perform(), settle)
+        if self._returned and not isinstance(self._outcome.result(), Report):
+            if late := await self._returned:
+                self.run.add_evidence("run.late_result", late_result=late)
+            retire()
+            self._device.halt.renew()
+
+    def cancel(self, actor: str) -> None:
+        """Ask the driver to end the run. The caller has checked that it can."""
+        if self._request_end(actor) and self._in_driver:
+            self._tell(messages.Cancel)
+
+    def interrupt(self, actor: str, why: Error) -> None:
+        """Send no further step. The caller sends the native stop, which fences the call."""
+        if self._interruption is None and not self.run.ending:
+            self._interruption = why
+            self._request_end(actor, cause=why.code)
+
+    def abandon(self, why: Error) -> None:
+        """Stop waiting for a call that was interrupted and has not come back."""
+        if self._in_driver:
+            self._give_up(Ending(status="unknown", error=why))
+
+    def _give_up(self, ending: Ending) -> None:
+        """End the run without its driver's word."""
+        if self._outcome.done():
+            return
+        self._outcome.set_result(ending)
+        if self.run.terms.occupies:
+            self._device.halt.demand()
+        elif self._in_driver:
+            self._tell(messages.Cancel)
+
+    def receive(self, message: messages.RunMessage) -> None:
+        if isinstance(message, messages.Ended) and self._returned:
+            self._returned.set_result(message.report)
+            if not self._outcome.done():
+                self._outcome.set_result(message.report)
+        elif self._outcome.done():
+            return  # What comes after the end is not believed; the final report becomes evidence.
+        elif isinstance(message, messages.Progress):
+            self.run.report_progress(message.report)
+        elif isinstance(message, messages.StepIntended):
+            number = len(self.run.steps) + 1
+            synced = self.run.begin_step(message.name)
+            synced.add_done_callback(lambda _: self._step_synced(synced, number))
+        elif isinstance(message, messages.StepEnded):
+            self.run.end_step(message.status)
+
+    def worker_lost(self, cause: str) -> None:
+        if self._returned:
+            self._returned.set_result(None)
+        self._give_up(unknown("execution_interrupted", f"The run was in flight when {cause}."))
+
+    @property
+    def _in_driver(self) -> bool:
+        return self._returned is not None and not self._returned.done()
+
+    async def _perform(self) -> Ending:
+        run, record, session = self.run, self.run.record, self._session
+        if record.status == "cancel_requested":
+            self._outcome.set_result(Report("not_started"))
+        elif record.execution_mode == "schema_validation":
+            model_id = self._device.catalogue.manifest.model_id
+            self._outcome.set_result(
+                validated(model_id, self._offer.capability, record.effective_arguments)
+            )
+        elif session and session.is_open:
+            self._returned = self._loop.create_future()
+            session.calls[run.run_id] = self
+            action = self._offer.action.name
+            self._tell(messages.Execute, action, record.effective_arguments, self._steps)
+        else:
+            closed = Error("backend_unavailable", "The device closed just before the run began.")
+            self._outcome.set_result(not_started(closed))
+        if record.status == "accepted":
+            run.advance("running")
+
+        due_s = self._loop.time() + run.terms.deadline_s
+        deadline = self._loop.call_at(due_s, self._overdue)
+        outcome = await self._outcome
+        deadline.cancel()
+        return outcome if isinstance(outcome, Ending) else await self._judge(outcome, due_s)
+
+    async def _judge(self, report: Report, due_s: float) -> Ending:
+        halt, requested = self._device.halt, self.run.record.status == "cancel_requested"
+        stopped = report.end == "cancelled" and self._interruption is None
+        if not self.run.terms.occupies:
+            stopped = True
+        elif requested and not stopped and report.end in ("cancelled", "interrupted"):
+            if halt.verdict is None:
+                halt.demand()
+            else:
+                halt.renew()
+            stopped = await halt.confirms(min(CONFIRM_S, due_s - self._loop.time()))
+        else:
+            halt.renew()
+        schema = self._offer.result_schema
+        known = Circumstances(
+            hardware=self.run.record.physical_execution,
+            stop_requested=requested,
+            stopped_for_certain=stopped,
+            result_fault=schema.first_violation(report.result)
+            if report.end == "returned"
+            else None,
+        )
+        ending = conclude(report, known)
+        return replace(ending, error=self._interruption) if ending.status == "cancelled" else ending
+
+    def _request_end(self, actor: str, **data: str) -> bool:
+        if self.run.ending or self.run.record.status == "cancel_requested":
+            return False
+        self.run.advance("cancel_requested", actor, **data)
+        return True
+
+    def _step_synced(self, synced: asyncio.Future[None], number: int) -> None:
+        if synced.exception():
+            if self.run.in_step and len(self.run.steps) == number:
+                self.run.end_step("not_performed")
+            self._give_up(STORAGE_FAILED)
+        elif len(self.run.steps) == number and not (self._interruption or self._outcome.done()):
+            self._tell(messages.Proceed)
+
+    def _overdue(self) -> None:
+        seconds = self.run.terms.deadline_s
+        message = f"The driver had not finished by the deadline of {seconds:g} s."
+        self._give_up(unknown("deadline_exceeded", message))
+
+    def _tell(self, message: Callable[..., messages.ToWorker], *content: object) -> None:
+        if self._session:
+            self._session.worker.send(message(self.run.device_id, self.run.run_id, *content))

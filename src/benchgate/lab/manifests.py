@@ -1,0 +1,148 @@
+"""Getting each device's manifest from a worker, or from the cache while nothing has changed."""
+
+import asyncio
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from benchgate.config.folder import LabFolder
+from benchgate.config.labfile import DeviceConfig
+from benchgate.lab.background import Background
+from benchgate.lab.workers import Workers
+from benchgate.model.data import digest, dotted
+from benchgate.model.manifest import Manifest
+from benchgate.model.refusal import Refusal
+from benchgate.model.shapes import Misshapen, shaped
+from benchgate.model.validation import Schema
+from benchgate.model.validation_mode import ModelFile, validating
+from benchgate.worker.messages import Load, Loaded
+from benchgate.worker.process import Worker, WorkerLost
+from benchgate.worker.sources import fingerprints
+
+LOAD_DEADLINE_S = 60
+
+Described = Manifest | str
+"""A manifest, or why the driver could not be loaded."""
+
+
+class Manifests:
+    def __init__(self, folder: LabFolder, workers: Workers, background: Background) -> None:
+        self._folder = folder
+        self._workers = workers
+        self._background = background
+        self._cache: dict[str, Loaded] = {}
+        with suppress(OSError, msgspec.DecodeError):
+            stored = msgspec.json.decode(folder.manifests.read_bytes(), type=_CacheFile)
+            if stored.made_by == _runtime():
+                self._cache = stored.loaded
+
+    def describe(
+        self, configs: Iterable[DeviceConfig], *, afresh: bool = False
+    ) -> dict[str, asyncio.Future[Described]]:
+        """Each device's manifest, by id. Each driver loads in a process of its own."""
+        loop = asyncio.get_running_loop()
+        by_key: dict[str, asyncio.Future[Described]] = {}
+        by_device = {}
+        missing: defaultdict[str, dict[str, DeviceConfig]] = defaultdict(dict)
+        for config in configs:
+            key = digest([config.driver, config.mode, config.settings])
+            if key not in by_key:
+                by_key[key] = loop.create_future()
+                cached = None if afresh else self._cache.get(key)
+                if config.names_model_file:
+                    by_key[key].set_result(self._read_model_file(config))
+                elif cached and fingerprints(cached.sources) == cached.sources:
+                    by_key[key].set_result(_as_served(cached.manifest, config))
+                else:
+                    missing[config.driver][key] = config
+            by_device[config.device_id] = by_key[key]
+        for driver, wanted in missing.items():
+            self._background.start(self._load_all(driver, wanted, by_key))
+        return by_device
+
+    def forget(self, config: DeviceConfig) -> None:
+        """Distrust the cache for a device whose driver turned out to declare something else."""
+        self._cache.pop(digest([config.driver, config.mode, config.settings]), None)
+
+    async def _load_all(
+        self,
+        driver: str,
+        wanted: dict[str, DeviceConfig],
+        answers: dict[str, asyncio.Future[Described]],
+    ) -> None:
+        worker = self._workers.start(driver)
+        for key, config in wanted.items():
+            try:
+                loaded = await load(worker, config)
+            except Refusal as refusal:
+                answers[key].set_result(refusal.message)
+                continue
+            if not (fault := _fault(loaded.manifest)):
+                self._cache[key] = loaded
+            answers[key].set_result(fault or _as_served(loaded.manifest, config))
+        if self._folder.state.is_dir():
+            with suppress(OSError):  # It is only a cache, and a torn one is ignored.
+                content = msgspec.json.encode(_CacheFile(_runtime(), self._cache))
+                self._folder.manifests.write_bytes(content)
+        await self._workers.end(worker)
+
+    def _read_model_file(self, config: DeviceConfig) -> Described:
+        name = Path(config.driver).name
+        try:
+            text = (self._folder.root / config.driver).read_text(encoding="utf-8-sig")
+            manifest = shaped(msgspec.json.decode(text), ModelFile).manifest()
+        except OSError as error:
+            return f"{name}: {error.strerror}"
+        except Misshapen as error:
+            return f"{name}: {dotted(error.violation.path) or 'at the top'}: {error}"
+        except UnicodeDecodeError:
+            return f"{name} is not UTF-8; save it again with that encoding"
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            return f"{name}: {error}"
+        return _fault(manifest) or validating(manifest)
+
+
+async def load(worker: Worker, config: DeviceConfig) -> Loaded:
+    """Have a worker import and construct a driver. Raises `Refusal`, with the cause."""
+    try:
+        async with asyncio.timeout(LOAD_DEADLINE_S):
+            reply = worker.ask(Load, config.device_id, config.driver, config.mode, config.settings)
+            return msgspec.convert(await reply, Loaded)
+    except WorkerLost as lost:
+        raise Refusal("backend_unavailable", f"{lost} while loading the driver") from None
+    except TimeoutError:
+        cause = f"it was still loading after {LOAD_DEADLINE_S} s"
+        raise Refusal("backend_unavailable", cause) from None
+
+
+class _CacheFile(msgspec.Struct):
+    made_by: str
+    loaded: dict[str, Loaded]
+
+
+def _runtime() -> str:
+    """What turns a driver into a manifest: this interpreter, and our own code."""
+    package = Path(__file__).parents[1]
+    files = sorted(f for part in ("model", "sdk", "worker") for f in (package / part).glob("*.py"))
+    return digest([sys.prefix, *(file.stat().st_mtime_ns for file in files)])
+
+
+def _as_served(manifest: Manifest, config: DeviceConfig) -> Manifest:
+    return validating(manifest) if config.mode == "schema_validation" else manifest
+
+
+def _fault(manifest: Manifest) -> str | None:
+    """SCP's check of a declaration."""
+    ids = [action.capability.capability_id for action in manifest.actions]
+    if len(set(ids)) < len(ids):
+        return f"the capability id {max(ids, key=ids.count)!r} is used twice"
+    schemas = {"state_schema": manifest.state_schema or {}}
+    for action in manifest.actions:
+        schemas[f"{action.name}: input_schema"] = action.capability.input_schema
+        schemas[f"{action.name}: result_schema"] = action.capability.result_schema
+    faults = ((name, Schema(schema).fault()) for name, schema in schemas.items())
+    return "; ".join(f"{name}: {fault}" for name, fault in faults if fault) or None

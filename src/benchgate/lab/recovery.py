@@ -1,0 +1,239 @@
+"""What only an operator may do to a device: enable, disable, reset, resolve and restart."""
+
+import asyncio
+import os
+from typing import Literal
+
+from benchgate import platform
+from benchgate.journal import changes
+from benchgate.lab import standing
+from benchgate.lab.device import Device
+from benchgate.lab.estop import EmergencyStop
+from benchgate.lab.roster import Roster
+from benchgate.lab.runs import Runs
+from benchgate.lab.services import Services
+from benchgate.model.audit import Review
+from benchgate.model.refusal import Error, Refusal
+from benchgate.model.run import ExecutionRecord, Resolution, Resolved
+
+REOPEN_PATIENCE_S = 5
+"""How long to wait for a worker that is on its way back, and might confirm the stop itself."""
+
+
+class Recovery:
+    """Each action is synced before it takes effect, and may raise `StorageFailed`."""
+
+    def __init__(
+        self, services: Services, roster: Roster, runs: Runs, estop: EmergencyStop
+    ) -> None:
+        self._services = services
+        self._journal = services.journal
+        self._roster = roster
+        self._runs = runs
+        self._estop = estop
+
+    async def enable(self, device: Device, actor: str, note: str | None) -> None:
+        name, stops = device.device_id, device.stops
+        _require_hardware(device)
+        async with device.operator_turn:
+            if device.is_open:
+                return
+            if not device.opening:
+                await self._roster.refresh(device)
+            if refusal := standing.broken(device):
+                raise refusal
+            if (device.latch or device.holder) and not note:
+                motion = standing.opening_motion(device) or "The instrument will be connected."
+                raise Refusal(
+                    "attestation_required",
+                    f"{name} is {'latched' if device.latch else 'held'}. {motion} Check that this "
+                    "is "
+                    "safe, and say so in a note.",
+                    device_id=name,
+                )
+            review = Review(device.review_hash, actor, platform.now(), note)
+            event = changes.event(
+                "device.enabled", actor, name, review_hash=review.review_hash, note=note
+            )
+            await self._journal.commit(changes.review_changed(name, review), event)
+            device.review = review
+            if device.stops != stops and (refusal := standing.latched(device)):
+                raise refusal
+            if device.orphaned and device.catalogue.manifest.opening_may_move:
+                raise standing.not_open_yet(device)  # It must not move later, with nobody watching.
+            device.enabled = True
+            manifest = device.catalogue.manifest
+            patience_s = REOPEN_PATIENCE_S if device.orphaned else manifest.open_deadline_s + 60
+            await asyncio.wait([device.open()], timeout=patience_s)
+            if not device.is_open:
+                raise (
+                    standing.broken(device)
+                    or standing.disabled(device)
+                    or standing.not_open_yet(device)
+                )
+
+    async def disable(self, device: Device, actor: str, note: str | None) -> None:
+        _require_hardware(device)
+        async with device.operator_turn:
+            _refuse_while_in_flight(device, "device_busy")
+            device.enabled, device.review, device.fault = False, None, None
+            closing = device.close()
+            self._journal.keep(
+                changes.review_changed(device.device_id, None),
+                changes.event("device.disabled", actor, device.device_id, note=note),
+            )
+            if closing:
+                await asyncio.wait([closing])
+            if device.halt.verdict and not device.halt.verdict.confirmed:
+                device.halt.renew()
+            await self._journal.commit()
+
+    async def reset(self, device: Device, actor: str, note: str | None) -> None:
+        stops = device.stops
+
+        def refuse_if_stopped_again() -> None:
+            if device.stops != stops:
+                message = "The e-stop was engaged again meanwhile."
+                raise Refusal("reset_refused", message, reason="stopped_again")
+
+        async with device.operator_turn:
+            if device.latch is None:
+                return
+            stop = await self._assured_stop(device, note, "reset_refused")
+            await self._refuse_open_interlocks(device)
+            refuse_if_stopped_again()
+            await self._journal.commit(
+                changes.event("estop.reset", actor, device.device_id, stop=stop, note=note)
+            )
+            refuse_if_stopped_again()
+            await self._estop.erase(device)
+            refuse_if_stopped_again()
+            device.latch = None
+            device.stand_down_if_clear()
+
+    async def resolve(
+        self, run_id: str, outcome: Resolved, note: str, actor: str
+    ) -> ExecutionRecord:
+        run = self._runs.find(run_id)
+        device = self._roster.devices.get(run.device_id)
+        async with device.operator_turn if device else asyncio.Lock():
+            if not run.record.final:
+                message = (
+                    f"Run {run_id} is still {run.record.status}. Wait for it, or stop it first."
+                )
+                raise Refusal("resolve_refused", message, reason="not_final")
+            if run.record.device_released:
+                message = f"Run {run_id} does not hold its device, so there is nothing to resolve."
+                raise Refusal("resolve_refused", message, reason="not_held")
+            stop: Literal["confirmed", "attested", "not_needed"] = "not_needed"
+            if run.record.physical_execution:
+                stop = "attested"
+                if device and device.config.hardware:
+                    stop = await self._assured_stop(device, note, "resolve_refused")
+            if device:
+                _refuse_while_in_flight(device, "resolve_refused", reads_too=False)
+            await run.resolve(Resolution(outcome, note, actor, platform.now(), stop))
+            if device:
+                device.release(run)
+            self._runs.forget(run)
+            return run.record
+
+    async def restart(self, device: Device, actor: str, note: str | None) -> None:
+        """Takes no turn: it must be able to end a hung `enable`."""
+        name = device.device_id
+        self._refuse_if_others_work(device)
+        self._journal.keep(changes.event("device.restarted", actor, name, note=note))
+        if device.working:
+            device.interrupt(
+                actor, Error("execution_interrupted", f"{actor} restarted the worker.")
+            )
+            await device.halt.answer()
+            self._refuse_if_others_work(device)
+        session, activities = device.session, list(device.activities.values())
+        if session:
+            await self._services.workers.end(session.worker)
+        if closing := device.close():
+            await asyncio.wait([closing])
+        if device.orphaned and (pid := device.lock.owner()) and pid != os.getpid():
+            platform.kill(pid)
+        for activity in activities:
+            await activity.run.ended.wait()
+        await self._roster.refresh(device)
+        if device.enabled:
+            await asyncio.wait([device.open()], timeout=REOPEN_PATIENCE_S)
+
+    def _refuse_if_others_work(self, device: Device) -> None:
+        for other in device.session.worker.listeners if device.session else ():
+            sibling = self._roster.devices.get(other)
+            if (
+                sibling
+                and sibling is not device
+                and sibling.holder
+                and not sibling.holder.record.final
+            ):
+                raise Refusal(
+                    "device_busy",
+                    f"{device.device_id} shares its worker with {other}, which is busy. Wait for "
+                    "that, "
+                    f"or stop it.",
+                    active_run_id=sibling.holder.run_id,
+                )
+
+    async def _assured_stop(
+        self, device: Device, note: str | None, code: str
+    ) -> Literal["confirmed", "attested"]:
+        """How we know that the device has stopped. Raises `Refusal` if we do not."""
+        _refuse_while_in_flight(device, code, reads_too=False)
+        if device.opening:
+            await asyncio.wait([device.open()], timeout=REOPEN_PATIENCE_S)
+        if device.orphaned or device.opening:
+            raise Refusal(code, standing.not_open_yet(device).message, reason="work_in_flight")
+        if not (device.halt.verdict and device.halt.verdict.confirmed):
+            device.halt.demand()
+        verdict = await device.halt.answer()
+        if verdict.confirmed:
+            return "confirmed"
+        if verdict.attestable and note:
+            return "attested"
+        if verdict.attestable:
+            advice = "Check that it has stopped, and say so in a note."
+        else:
+            advice = (
+                "Make it safe and try again. If its driver is at fault: `benchgate restart "
+                f"{device.device_id}`."
+            )
+        message = f"The stop of {device.device_id} is not confirmed. {verdict.reason} {advice}"
+        raise Refusal(code, message, reason="stop_unconfirmed", attestable=verdict.attestable)
+
+    async def _refuse_open_interlocks(self, device: Device) -> None:
+        """A closed instrument's interlocks cannot be read; admission reads them before it acts."""
+        if not device.catalogue.manifest.interlocks:
+            return
+        if not device.config.hardware and not standing.broken(device):
+            await asyncio.wait([device.open()], timeout=REOPEN_PATIENCE_S)
+            await device.halt.answer()
+        if device.session and device.is_open:
+            await device.session.read_interlocks()
+            if refusal := standing.interlock_open(device):
+                raise Refusal(
+                    "reset_refused", refusal.message, reason="interlock_open", **refusal.details
+                )
+
+
+def _require_hardware(device: Device) -> None:
+    if not device.config.hardware:
+        message = f"{device.device_id} is not hardware, so it is always enabled."
+        raise Refusal("invalid_arguments", message, path=["device_id"])
+
+
+def _refuse_while_in_flight(device: Device, code: str, *, reads_too: bool = True) -> None:
+    for activity in device.activities.values():
+        if reads_too or activity.run.terms.occupies:
+            raise Refusal(
+                code,
+                f"The driver's call for run {activity.run.run_id} is still running. Wait for it, "
+                "or "
+                f"end it with `benchgate restart {device.device_id}`.",
+                reason="work_in_flight",
+                active_run_id=activity.run.run_id,
+            )

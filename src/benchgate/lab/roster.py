@@ -1,0 +1,175 @@
+"""The lab's devices, and bringing them into line with `lab.toml`."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from benchgate.api.results import Reloaded
+from benchgate.config.folder import ConfigError
+from benchgate.config.labfile import DeviceConfig, mistake
+from benchgate.journal import changes
+from benchgate.lab.device import Device
+from benchgate.lab.manifests import Described
+from benchgate.lab.services import Services
+from benchgate.model.limits import BadRule
+from benchgate.model.manifest import Manifest
+from benchgate.model.offer import Catalogue
+from benchgate.model.refusal import not_found
+from benchgate.model.roles import SERVER
+
+_STILL_LOADING = "it is still loading"
+
+
+def catalogue_for(config: DeviceConfig, described: Described) -> Catalogue:
+    """What a device publishes; next to nothing, if its driver failed. Raises `ConfigError`."""
+    name = config.device_id
+    if isinstance(described, str):
+        blank = Manifest(
+            model_id="unknown", device_class="unknown", display_name=name, backend_id="none"
+        )
+        return Catalogue(name, blank, config.mode, {}, {})
+    try:
+        return Catalogue(name, described, config.mode, config.rules, config.settings)
+    except BadRule as error:
+        raise mistake(("devices", name, *error.key), error.cause) from None
+
+
+class Roster:
+    """`on_added` gives a new device what the lab remembers of it, before it can be opened."""
+
+    def __init__(
+        self,
+        services: Services,
+        on_added: Callable[[list[Device]], None],
+        on_interlock_open: Callable[[Device], None],
+    ) -> None:
+        self.devices: dict[str, Device] = {}
+        self.has_hardware = False
+        self._services = services
+        self._on_added = on_added
+        self._on_interlock_open = on_interlock_open
+        self._turn = asyncio.Lock()
+
+    def get(self, device_id: str) -> Device:
+        try:
+            return self.devices[device_id]
+        except KeyError:
+            raise not_found("unknown_device", "device_id", device_id, self.devices) from None
+
+    async def apply(self, configs: Mapping[str, DeviceConfig], patience_s: float) -> Reloaded:
+        """Add, change and remove devices. On `ConfigError`, nothing has changed.
+
+        A driver that outlasts the patience is unavailable until it has loaded.
+        """
+        async with self._turn:
+            pending = self._services.manifests.describe(configs.values())
+            if pending:
+                await asyncio.wait(set(pending.values()), timeout=patience_s)
+            described = {n: f.result() if f.done() else _STILL_LOADING for n, f in pending.items()}
+            catalogues = {n: catalogue_for(config, described[n]) for n, config in configs.items()}
+            outcome = self._rearrange(configs, described, catalogues)
+        for name, future in pending.items():
+            if not future.done() and self.devices[name].load_fault == _STILL_LOADING:
+                self._services.background.start(self._adopt_late(self.devices[name], future))
+        return outcome
+
+    async def refresh(self, device: Device) -> None:
+        """Read a closed device's driver again, as it is on disk now."""
+        config = device.config
+        await self._adopt_late(
+            device, self._services.manifests.describe([config], afresh=True)[device.device_id]
+        )
+
+    async def _adopt_late(self, device: Device, future: asyncio.Future[Described]) -> None:
+        config = device.config
+        described = await asyncio.shield(future)
+        if device.config is config and not device.activities:
+            try:
+                catalogue = catalogue_for(config, described)
+            except ConfigError as error:
+                described = str(error)
+                catalogue = catalogue_for(config, described)
+            self._install(device, config, described, catalogue)
+
+    def _rearrange(
+        self,
+        configs: Mapping[str, DeviceConfig],
+        described: Mapping[str, Described],
+        catalogues: Mapping[str, Catalogue],
+    ) -> Reloaded:
+        outcome = Reloaded([], [], [], {}, {})
+        added = [
+            Device(config, catalogues[name], self._services, self._on_interlock_open)
+            for name, config in configs.items()
+            if name not in self.devices
+        ]
+        self._on_added(added)
+        before = self.devices
+        devices = before | {device.device_id: device for device in added}
+        self.devices = {name: devices[name] for name in configs}
+
+        for name, device in devices.items():
+            config = configs.get(name)
+            if config is None and (why := _in_use(device, held_too=True)):
+                self.devices[name], outcome.not_applied[name] = device, why
+            elif config is None:
+                device.halt.stand_down()
+                device.close()
+                outcome.removed.append(name)
+            elif name not in before:
+                self._install(device, config, described[name], catalogues[name])
+                outcome.added.append(name)
+            elif _same_driver(device, config, described[name]):
+                if config != device.config:  # Only the site's rules differ: they apply at once.
+                    device.config, device.catalogue = config, catalogues[name]
+                    outcome.changed.append(name)
+            elif why := _in_use(device, held_too=config.mode != device.config.mode):
+                outcome.not_applied[name] = why
+            else:
+                self._install(device, config, described[name], catalogues[name])
+                outcome.changed.append(name)
+            if config and device.load_fault:
+                outcome.unavailable[name] = device.load_fault
+        self.has_hardware = any(device.config.hardware for device in self.devices.values())
+        return outcome
+
+    def _install(
+        self, device: Device, config: DeviceConfig, described: Described, catalogue: Catalogue
+    ) -> None:
+        device.close()
+        device.config, device.catalogue, device.fault = config, catalogue, None
+        device.load_fault = described if isinstance(described, str) else None
+        if (
+            device.review
+            and not device.load_fault
+            and device.review.review_hash != device.review_hash
+        ):
+            device.review = None
+            self._services.journal.keep(
+                changes.review_changed(device.device_id, None),
+                changes.event(
+                    "device.disabled",
+                    SERVER,
+                    device.device_id,
+                    note="Its code or settings changed.",
+                ),
+            )
+        reviewed = device.review is not None and not device.load_fault
+        device.enabled = reviewed and not catalogue.manifest.opening_may_move
+        if device.enabled:
+            device.open()
+
+
+def _same_driver(device: Device, config: DeviceConfig, described: Described) -> bool:
+    if replace(config, rules={}) != replace(device.config, rules={}) or device.fault:
+        return False
+    return described == (device.load_fault or device.catalogue.manifest)
+
+
+def _in_use(device: Device, *, held_too: bool) -> str | None:
+    if device.activities or device.operator_turn.locked():
+        return "it is busy; reload again once it is idle"
+    if held_too and device.holder:
+        return f"run {device.holder.run_id} holds it; resolve that, and reload again"
+    return None

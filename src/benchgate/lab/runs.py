@@ -1,0 +1,212 @@
+"""All of the lab's runs: the live ones in memory, and the rest in the journal."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import uuid4
+
+from benchgate.api.results import RunAccount, RunPage
+from benchgate.journal import changes
+from benchgate.journal.journal import StoredRun
+from benchgate.journal.writer import Change, StorageFailed
+from benchgate.lab.background import happens
+from benchgate.lab.device import Device
+from benchgate.lab.execution import Execution
+from benchgate.lab.run import Run
+from benchgate.lab.services import Services
+from benchgate.model.data import JsonObject, brief
+from benchgate.model.ending import unknown
+from benchgate.model.offer import Offer
+from benchgate.model.refusal import Refusal
+from benchgate.model.run import ExecutionRecord, ExecutionRequest, Status, Terms
+from benchgate.model.steps import Step
+from benchgate.platform import now
+
+_SERVER_ENDED = unknown(
+    "execution_interrupted",
+    "The server ended while the run was in flight. The work may or may not have been done.",
+)
+
+
+class Admitted(NamedTuple):
+    """A request that has passed every check."""
+
+    request: ExecutionRequest
+    device: Device
+    offer: Offer
+    arguments: JsonObject
+    steps: tuple[Step, ...]
+    terms: Terms
+
+
+class Runs:
+    def __init__(self, services: Services) -> None:
+        self.executions: dict[str, Execution] = {}
+        self._journal = services.journal
+        self._background = services.background
+        self._last_number = self._journal.last_run_number()
+        self._in_memory: dict[str, Run] = {}
+        self._unsynced: dict[tuple[str, str | None], asyncio.Future[None]] = {}
+
+    async def recover(self) -> None:
+        """End what the last server left in flight, and remember the runs that hold a device."""
+        finishing = []
+        for stored in self._journal.unreleased_runs():
+            run = Run(stored, self._journal, self._journal.steps(stored.number))
+            if run.terms.occupies:
+                self._in_memory[run.run_id] = run
+            if run.record.status == "accepted":
+                run.advance(
+                    "running"
+                )  # It may have been: the driver is called right after the sync.
+            if run.record.final:
+                run.ending = True
+                run.ended.set()
+            else:
+                finishing.append(run.finish(_SERVER_ENDED, lambda: None))
+        await asyncio.gather(*finishing)
+
+    def holders(self) -> dict[str, Run]:
+        """The run that holds each device, whether or not that is still in `lab.toml`."""
+        runs = self._in_memory.values()
+        return {r.device_id: r for r in runs if r.terms.occupies and not r.record.device_released}
+
+    def hardware_in_doubt(self) -> bool:
+        """Whether a run holds real hardware, even one that has left `lab.toml`."""
+        return any(run.record.physical_execution for run in self.holders().values())
+
+    def start(
+        self, admitted: Admitted, spending: Sequence[Change]
+    ) -> tuple[Run, asyncio.Future[None]]:
+        """Reserve the device and write the intent. The driver is called once that is synced.
+
+        The future raises `StorageFailed`, and then the run never was.
+        """
+        request, device, offer, arguments, steps, terms = admitted
+        descriptor, at = device.catalogue.descriptor, now()
+        record = ExecutionRecord(
+            run_id=str(uuid4()),
+            request=request,
+            descriptor_revision=descriptor.descriptor_revision,
+            capability_version=offer.capability.version,
+            effective_arguments=arguments,
+            backend_id=descriptor.backend_id,
+            execution_mode=descriptor.execution_mode,
+            physical_execution=descriptor.physical_execution,
+            submitted_at=at,
+            updated_at=at,
+        )
+        self._last_number += 1
+        run = Run(StoredRun(self._last_number, record, terms), self._journal, [])
+        where = (device.device_id, run.run_id)
+        synced = self._journal.commit(
+            changes.run_added(run.number, record, terms),
+            changes.event(
+                "run.accepted", terms.submitted_by, *where, capability_id=request.capability_id
+            ),
+            *spending,
+        )
+        execution = Execution(run, device, offer, steps)
+        self._in_memory[run.run_id] = run
+        self.executions[run.run_id] = device.activities[run.run_id] = execution
+        if terms.occupies:
+            device.holder = run
+        if request.idempotency_key:
+            self._unsynced[device.device_id, request.idempotency_key] = synced
+        self._background.start(self._conduct(execution, device, synced))
+        return run, synced
+
+    async def _conduct(
+        self, execution: Execution, device: Device, synced: asyncio.Future[None]
+    ) -> None:
+        run = execution.run
+
+        def retire() -> None:
+            self.executions.pop(run.run_id, None)
+            device.activities.pop(run.run_id, None)
+            if device.holder is not run:
+                self.forget(run)
+
+        try:
+            await synced
+        except StorageFailed:
+            device.release(run)
+            run.ended.set()
+            retire()
+            return
+        finally:
+            self._unsynced.pop((run.device_id, run.record.request.idempotency_key), None)
+        await execution.conduct(retire)
+
+    def forget(self, run: Run) -> None:
+        """Drop a run from memory, once the journal's copy is as good."""
+        if self._journal.writer.failing and run.record.final:
+            asyncio.get_running_loop().call_later(1, self.forget, run)
+        else:
+            self._in_memory.pop(run.run_id, None)
+
+    def being_written(self, request: ExecutionRequest) -> asyncio.Future[None] | None:
+        """The commit of a run with the request's key, if that is under way."""
+        return self._unsynced.get((request.device_id, request.idempotency_key))
+
+    def with_key(self, request: ExecutionRequest) -> ExecutionRecord | None:
+        """The run that has the request's key. Raises `Refusal` if it was for something else."""
+        key = request.idempotency_key
+        stored = self._journal.run_with_key(request.device_id, key) if key else None
+        if stored and stored.record.request.content() != request.content():
+            raise Refusal(
+                "idempotency_conflict",
+                f"The key {key!r} belongs to run {stored.record.run_id}, whose request differs. "
+                "To retry that run, send its request unchanged. For new work, use a new key.",
+                run_id=stored.record.run_id,
+            )
+        return self._latest(stored) if stored else None
+
+    def find(self, run_id: str) -> Run:
+        """Raises `Refusal`."""
+        if run := self._in_memory.get(run_id):
+            return run
+        if stored := self._journal.run(run_id):
+            return Run(stored, self._journal, [])
+        message = f"There is no run {brief(run_id)!r}. list_executions shows the runs that exist."
+        raise Refusal("unknown_run", message, run_id=brief(run_id))
+
+    async def record(self, run_id: str, wait_s: float) -> ExecutionRecord:
+        run = self.find(run_id)
+        if not run.record.final:
+            await happens(run.ended, wait_s)
+        return run.record
+
+    def account(self, run_id: str) -> RunAccount:
+        run = self.find(run_id)
+        return RunAccount(
+            record=run.record,
+            submitted_by=run.terms.submitted_by,
+            approval_id=run.terms.approval_id,
+            approved_by=run.terms.approved_by,
+            deadline_s=run.terms.deadline_s,
+            steps=list(run.steps) or self._journal.steps(run.number),
+        )
+
+    def page(
+        self, device_id: str | None, status: Status | None, limit: int, cursor: str | None
+    ) -> RunPage:
+        before = int(cursor) if cursor else self._last_number + 1
+        # A run in memory may be ahead of its row, so it is judged by what memory says.
+        most = limit + 1 + len(self._in_memory)
+        found = {
+            stored.number: stored.record
+            for stored in self._journal.runs_before(before, device_id, status, most)
+            if stored.record.run_id not in self._in_memory
+        }
+        for run in self._in_memory.values():
+            wanted = device_id in (None, run.device_id) and status in (None, run.record.status)
+            if wanted and run.number < before:
+                found[run.number] = run.record
+        numbers = sorted(found, reverse=True)
+        next_cursor = str(numbers[limit - 1]) if len(numbers) > limit else None
+        return RunPage([found[number] for number in numbers[:limit]], next_cursor)
+
+    def _latest(self, stored: StoredRun) -> ExecutionRecord:
+        run = self._in_memory.get(stored.record.run_id)
+        return run.record if run else stored.record
