@@ -1,0 +1,110 @@
+"""`devices`, `describe` and `state`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from benchgate.cli.output import compact, label, moment, show, table
+from benchgate.cli.terminal import Terminal
+from benchgate.model.data import JsonObject, dotted
+from benchgate.model.schema import BUDGET, LIMIT_REQUIRED, UNIT, descendants
+
+_BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
+
+
+def devices(given: Namespace) -> int:
+    with Terminal(given) as lab:
+        show(given, lab.list_devices(given.device_class), _device_lines)
+    return 0
+
+
+def _device_lines(summaries: list[JsonObject]) -> Iterator[str]:
+    rows = (
+        (d["device_id"], d["state"]["state"], label(d["execution_mode"]), d["device_class"])
+        for d in summaries
+    )
+    yield from table(rows, "DEVICE", "STATE", "MODE", "CLASS")
+    for device in summaries:
+        if message := device["state"]["availability_message"]:
+            yield ""
+            yield message
+
+
+def describe(given: Namespace) -> int:
+    with Terminal(given) as lab:
+        show(given, lab.describe_device(given.device), _descriptor_lines)
+    return 0
+
+
+def _descriptor_lines(device: JsonObject) -> Iterator[str]:
+    yield f"{device['device_id']}: {device['display_name']}, {label(device['execution_mode'])}"
+    if not device["capabilities"]:
+        yield f"It has no capabilities; `benchgate state {device['device_id']}` says why."
+    for capability in device["capabilities"]:
+        schema = capability["input_schema"]
+        terms = schema["x-benchgate"]
+        approval = ", needs approval" if terms["approval"] else ""
+        yield ""
+        yield f"{capability['capability_id']} ({terms['kind']}, risk {terms['risk']}{approval})"
+        yield from (f"  {line}" for line in capability["description"].splitlines())
+        rows = [(dotted(field), *_input(node)) for field, node in descendants(schema) if field]
+        yield from (f"    {line}" for line in table(row for row in rows if any(row[1:])))
+        yield from (f"  Limitation: {line}" for line in capability["limitations"])
+
+
+def _input(node: JsonObject) -> tuple[str, str]:
+    facts = [f"{sign} {node[rule]}" for rule, sign in _BOUNDS.items() if rule in node]
+    if "enum" in node:
+        facts.append(f"one of {compact(node['enum'])}")
+    if "default" in node:
+        facts.append(f"default {compact(node['default'])}")
+    if LIMIT_REQUIRED in node:
+        facts.append("NO LIMIT SET")
+    if BUDGET in node:
+        facts.append(f"budget {node[BUDGET]['max']} per {node[BUDGET]['window_s']:g} s")
+    return f"{node.get('type', '')} {node.get(UNIT, '')}".strip(), ", ".join(facts)
+
+
+def state(given: Namespace) -> int:
+    with Terminal(given) as lab:
+        account = lab.inspect_device(given.device)
+    show(
+        given,
+        account["state"] | {k: v for k, v in account.items() if k != "state"},
+        lambda _: account_lines(account),
+    )
+    return 0
+
+
+def account_lines(account: JsonObject) -> Iterator[str]:
+    now = account["state"]
+    yield (
+        f"{now['device_id']} is {now['state']}: {label(account['execution_mode'])}, risk "
+        f"{account['risk']}"
+    )
+    yield from (f"  {line}" for line in table(_facts(account)))
+    if account["operator_must"]:
+        yield "The operator must:"
+        yield from (f"  {n}. {task}" for n, task in enumerate(account["operator_must"], 1))
+
+
+def _facts(account: JsonObject) -> Iterator[tuple[str, str]]:
+    if run_id := account["state"]["active_run_id"]:
+        yield "run", run_id
+    if review := account["review"]:
+        yield "reviewed", f"by {review['reviewed_by']} at {moment(review['reviewed_at'])}"
+    if latch := account["latch"]:
+        why = f": {latch['reason']}" if latch["reason"] else ""
+        yield "e-stop", f"LATCHED by {latch['engaged_by']}{why}"
+    if stop := account["stop"]:
+        yield "stop", f"{'confirmed' if stop['confirmed'] else 'NOT CONFIRMED'}. {stop['reason']}"
+    for interlock in account["interlocks"]:
+        yield "interlock", f"{interlock['name']}: {interlock['cause'] or 'closed'}"
+    for budget in account["budgets"]:
+        left = f"{budget['remaining']:g} of {budget['max']:g} left per {budget['window_s']:g} s"
+        yield "budget", f"{budget['capability_id']} {budget['field']}: {left}"
+    if seen := account["state"]["observation"]:
+        stale = ", STALE" if account["observation_stale"] else ""
+        yield (
+            "observed",
+            f"{compact(seen['values'])} ({seen['kind']}, {moment(seen['observed_at'])}{stale})",
+        )

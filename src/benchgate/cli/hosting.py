@@ -1,0 +1,33 @@
+"""`serve` and `mcp`."""
+
+import sys
+from argparse import Namespace
+
+from benchgate import platform
+from benchgate.client.relay import relay
+from benchgate.config.folder import LabFolder
+
+
+def mcp(given: Namespace) -> int:
+    return relay(LabFolder(given.lab))
+
+
+def serve(given: Namespace) -> int:
+    from benchgate.serve.main import AlreadyServed, run_server
+
+    folder = LabFolder(given.lab)
+
+    def on_ready(url: str) -> None:
+        if given.detached:
+            platform.announce_ready()
+        else:
+            print(f"Serving {folder.root} at {url}. Ctrl-C ends it.", file=sys.stderr, flush=True)
+
+    if given.detached:
+        platform.leave_parent()
+    try:
+        run_server(folder, given.port, detached=given.detached, on_ready=on_ready)
+    except AlreadyServed:
+        if not given.detached:
+            raise
+    return 0

@@ -1,0 +1,60 @@
+"""Printing results. Text from agents and drivers stays text: it cannot drive the terminal."""
+
+import json
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TextIO
+
+from msgspec import to_builtins
+
+from benchgate.model.refusal import Refusal
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: object) -> str:
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def say(line: object = "", file: TextIO | None = None) -> None:
+    file = file or sys.stdout
+    text = inert(line).encode(file.encoding, "backslashreplace").decode(file.encoding)
+    print(text, file=file, flush=True)
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def show(given: Namespace, result: Any, lines: Callable[[Any], Iterable[str]]) -> None:
+    """Print a result: as JSON if that was asked for, and otherwise as its lines."""
+    if given.json:
+        print(json.dumps(result, indent=2))
+    else:
+        for line in lines(result):
+            say(line)
+
+
+def complain(given: Namespace, refusal: Refusal) -> None:
+    if given.json:
+        print(json.dumps({"error": to_builtins(refusal.error)}, indent=2))
+    say(f"benchgate: {refusal.message}", sys.stderr)
+
+
+def table(rows: Iterable[Sequence[object]], *heads: str) -> list[str]:
+    from rich.cells import cell_len, set_cell_size
+
+    cells = [[inert(cell) for cell in row] for row in (*([heads] if heads else ()), *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells]
+
+
+def label(mode: str) -> str:
+    """A device's mode, in words that cannot be mistaken."""
+    return "HARDWARE" if mode == "hardware" else f"simulated ({mode})"
+
+
+def moment(timestamp: str) -> str:
+    return f"{timestamp[:10]} {timestamp[11:19]} UTC"

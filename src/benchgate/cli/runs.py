@@ -1,0 +1,208 @@
+"""`run`, `runs`, `cancel` and `events`."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from benchgate.cli.output import compact, inert, label, moment, say, show, table
+from benchgate.cli.terminal import Terminal
+from benchgate.client.calls import new_key
+from benchgate.model.data import JsonObject
+from benchgate.model.run import FINAL
+from benchgate.model.schema import descendants
+
+
+def run(given: Namespace) -> int:
+    with Terminal(given) as lab:
+        device = lab.describe_device(given.device)
+        schemas = {each["capability_id"]: each["input_schema"] for each in device["capabilities"]}
+        full_id = f"{device['model_id']}.{given.capability}"
+        capability_id = full_id if full_id in schemas else given.capability
+        request = {
+            "device_id": given.device,
+            "capability_id": capability_id,
+            "arguments": _arguments(given, schemas.get(capability_id, {})),
+            "idempotency_key": given.key or new_key(),
+        }
+        if given.check:
+            prediction = lab.check_execution(request)
+            show(given, prediction, _prediction_lines)
+            return int(not prediction["ready"])
+        record = lab.submit_execution(request, wait_s=0 if given.no_wait else 0.2)
+        if not given.no_wait:
+            record = _follow(lab, record)
+    show(given, record, record_lines)
+    return int(record["status"] in FINAL - {"succeeded"})
+
+
+def _arguments(given: Namespace, schema: JsonObject) -> JsonObject:
+    try:
+        arguments = json.loads(given.args or "{}")
+    except (ValueError, RecursionError) as error:
+        given.usage_error(f"--args is not JSON: {error}")
+    if not isinstance(arguments, dict):
+        given.usage_error("--args must be a JSON object")
+    texts = {field for field, node in descendants(schema) if node.get("type") == "string"}
+    lists = {field for field, node in descendants(schema) if node.get("type") == "array"}
+    for pair in given.values:
+        name, equals, text = pair.partition("=")
+        *parents, last = field = tuple(name.split("."))
+        target = arguments
+        for parent in parents:
+            target = target.setdefault(parent, {}) if isinstance(target, dict) else None
+        if not equals or not isinstance(target, dict) or last in target:
+            given.usage_error(f"{pair!r} is not NAME=VALUE, or its name is given twice")
+        # By the schema, so that a plate called 007 or 1e3 keeps its name.
+        read = str if field in texts else _json_or_text
+        is_list = field in lists and not text.startswith("[")
+        target[last] = (
+            [read(item) for item in text.split(",")]
+            if is_list
+            else (_json_or_text(text) if field in lists else read(text))
+        )
+    return dict(arguments)
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _follow(lab: Terminal, record: JsonObject) -> JsonObject:
+    """Show a progress bar until the run is final. Ctrl-C leaves the run going."""
+    if record["status"] in FINAL:
+        return record
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    console, run_id = Console(stderr=True), record["run_id"]
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    try:
+        with Progress(
+            *columns, console=console, transient=True, disable=not console.is_terminal
+        ) as bar:
+            task = bar.add_task("", total=None)
+            while record["status"] not in FINAL:
+                fraction = record["progress"].get("fraction")
+                bar.update(
+                    task, description=inert(record["progress"].get("stage", record["status"]))
+                )
+                if isinstance(fraction, int | float):
+                    bar.update(task, total=1, completed=fraction)
+                record = lab.get_execution(run_id, wait_s=0.1)
+    except KeyboardInterrupt:
+        say(
+            f"The run goes on. To end it: benchgate cancel {run_id}, or benchgate estop", sys.stderr
+        )
+        raise
+    return record
+
+
+def record_lines(record: JsonObject) -> Iterator[str]:
+    request, evidence = record["request"], record["completion_evidence"]
+    yield (
+        f"{record['status']}: {request['capability_id']} on {request['device_id']}, "
+        f"{label(record['execution_mode'])}"
+    )
+    facts = [("run", record["run_id"]), ("arguments", compact(record["effective_arguments"]))]
+    if record["result"]:
+        facts.append(("result", compact(record["result"])))
+    if error := record["error"]:
+        facts.append(("error", f"{error['code']}: {error['message']}"))
+    if evidence["kind"] != "none" or evidence["details"]:
+        details = f" {compact(evidence['details'])}" if evidence["details"] else ""
+        facts.append(("evidence", f"{evidence['kind']}{details}"))
+    if record["status"] in FINAL and not record["device_released"]:
+        facts.append(("held", f"`benchgate state {request['device_id']}` says what to do"))
+    yield from (f"  {name:<9}  {fact}" for name, fact in facts)
+
+
+def _prediction_lines(prediction: JsonObject) -> Iterator[str]:
+    yield "It would be accepted." if prediction["ready"] else "It is valid, but cannot start yet:"
+    yield from (f"  {blocker['message']}" for blocker in prediction["blockers"])
+    if prediction["existing_run_id"]:
+        yield f"Its key belongs to run {prediction['existing_run_id']}, so nothing new would start."
+    yield f"Arguments: {compact(prediction['effective_arguments'])}"
+    yield from (f"  {n}. {step['name']}" for n, step in enumerate(prediction["steps"], 1))
+    yield (
+        f"Expected to take {prediction['expected_duration_s']:g} s; deadline "
+        f"{prediction['deadline_s']:g} s."
+    )
+    yield from (f"Not checked: {what}" for what in prediction["unchecked"])
+
+
+def runs(given: Namespace) -> int:
+    with Terminal(given) as lab:
+        if given.run:
+            show(given, lab.inspect_execution(given.run), _account_lines)
+        else:
+            page = lab.list_executions(given.device, given.status, given.limit, given.cursor)
+            show(given, page, _page_lines)
+    return 0
+
+
+def _account_lines(account: JsonObject) -> Iterator[str]:
+    yield from record_lines(account["record"])
+    approved = f", approved by {account['approved_by']}" if account["approved_by"] else ""
+    yield (
+        f"  submitted  {moment(account['record']['submitted_at'])} by "
+        f"{account['submitted_by']}{approved}"
+    )
+    steps = ((f"step {step['number']}", step["status"], step["name"]) for step in account["steps"])
+    yield from (f"  {line}" for line in table(steps))
+
+
+def _page_lines(page: JsonObject) -> Iterator[str]:
+    rows = (
+        (
+            run["run_id"],
+            moment(run["submitted_at"]),
+            run["status"],
+            run["request"]["device_id"],
+            run["request"]["capability_id"],
+            "HARDWARE" if run["physical_execution"] else "simulated",
+        )
+        for run in page["runs"]
+    )
+    yield from table(rows, "RUN", "SUBMITTED", "STATUS", "DEVICE", "CAPABILITY", "MODE")
+    if page["next_cursor"]:
+        yield f"For older runs, add: --cursor {page['next_cursor']}"
+
+
+def cancel(given: Namespace) -> int:
+    with Terminal(given) as lab:
+        record = _follow(lab, lab.cancel_execution(given.run))
+    show(given, record, record_lines)
+    return int(record["status"] == "unknown")
+
+
+def events(given: Namespace) -> int:
+    with Terminal(given) as lab:
+        page = lab.list_events(given.after, given.limit)
+        while page["events"]:
+            for event in page["events"]:
+                _print_event(given, event)
+            if given.after is None:
+                break
+            page = lab.list_events(page["last_id"], 1000)
+        for event in lab.events(page["last_id"]) if given.follow else ():
+            _print_event(given, event)
+    return 0
+
+
+def _print_event(given: Namespace, event: JsonObject) -> None:
+    if given.json:
+        print(json.dumps(event), flush=True)
+        return
+    where = (event["device_id"], event["run_id"], compact(event["data"]) if event["data"] else "")
+    parts = (str(event["id"]), moment(event["at"]), event["kind"], f"by {event['actor']}", *where)
+    say("  ".join(filter(None, parts)))

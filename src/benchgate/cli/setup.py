@@ -1,0 +1,84 @@
+"""`init`, `check` and `mcp-config`: what comes before a lab is served."""
+
+import json
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import to_builtins
+
+from benchgate.cli.output import say, show
+from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.model.data import JsonObject
+
+_LABS = Path(__file__).with_name("labs")
+
+_WHERE_TO_PASTE = """\
+Add this to your MCP host's settings, and restart the host:
+  Claude Desktop  Settings > Developer > Edit Config (claude_desktop_config.json)
+  Claude Code     .mcp.json in your project
+  Cursor          ~/.cursor/mcp.json
+  VS Code         .vscode/mcp.json, with "servers" in place of "mcpServers"
+"""
+
+
+def write_lab(root: Path, template: str) -> list[str]:
+    """Copy a bundled lab into a folder, and give the files' names. It overwrites nothing."""
+    files = sorted(file for file in (_LABS / template).iterdir() if file.is_file())
+    for file in files:
+        if (root / file.name).exists():
+            raise ConfigError(f"{root / file.name} already exists, so nothing was written.")
+    root.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        shutil.copyfile(file, root / file.name)
+    return [file.name for file in files]
+
+
+def init(given: Namespace) -> int:
+    root = Path(given.dir or given.lab)
+    files = write_lab(root, "demo" if given.demo else "starter")
+    lines = [
+        f"Wrote {', '.join(files)} in {root}. Next:",
+        f"  benchgate devices --lab {root}",
+        f"  benchgate mcp-config --lab {root}",
+    ]
+    show(given, {"lab": str(root.resolve()), "files": files}, lambda _: lines)
+    return 0
+
+
+def check(given: Namespace) -> int:
+    import asyncio
+
+    from benchgate.lab.check import check_lab
+
+    report = to_builtins(asyncio.run(check_lab(LabFolder(given.lab))))
+    show(given, report, _check_lines)
+    return int(report["status"] != "passed")
+
+
+def _check_lines(report: JsonObject) -> Iterator[str]:
+    for device in report["devices"]:
+        if device["status"] == "failed":
+            yield f"FAILED  {device['device_id']}: {device['error']}"
+            continue
+        yield f"passed  {device['device_id']} (capabilities: {device['capabilities_checked']})"
+        for warning in device["warnings"]:
+            yield f"        warning, {warning['capability_id']}: {warning['message']}"
+    yield f"The check {report['status']}. Nothing was opened or run."
+
+
+def mcp_config(given: Namespace) -> int:
+    folder = LabFolder(given.lab)
+    folder.require_lab_file()
+    arguments = ["-P", "-m", "benchgate", "mcp", "--lab", str(folder.root)]
+    if not given.json:
+        for line in _WHERE_TO_PASTE.split("\n"):
+            say(line, sys.stderr)
+    print(
+        json.dumps(
+            {"mcpServers": {"benchgate": {"command": sys.executable, "args": arguments}}}, indent=2
+        )
+    )
+    return 0

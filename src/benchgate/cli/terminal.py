@@ -1,0 +1,30 @@
+"""The client as the command line uses it."""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+from benchgate.client.blocking import Client
+from benchgate.model.refusal import Refusal
+
+
+class Terminal(Client):
+    """The operator in a lab without hardware. With hardware, it asks for a token when it must."""
+
+    local_token = "cli_token"
+
+    def __init__(self, given: Namespace, **options: Any) -> None:
+        super().__init__(given.lab, **options)
+
+    def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
+        try:
+            return super().call(operation, *arguments, **params)
+        except Refusal as refusal:
+            can_ask = not self.token and sys.stdin.isatty()
+            if not (can_ask and refusal.details.get("operator_token_exists")):
+                raise
+        from getpass import getpass
+
+        self.close()
+        self.token = getpass("Operator token: ").strip()
+        return super().call(operation, *arguments, **params)

@@ -1,0 +1,191 @@
+"""Every command's name, arguments and help."""
+
+import os
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Callable
+
+from benchgate import __version__
+
+Option = Callable[[ArgumentParser], object]
+
+
+def _arg(*names: str, **options: object) -> Option:
+    return lambda parser: parser.add_argument(*names, **options)  # type: ignore[arg-type]
+
+
+def _flag(name: str, text: str) -> Option:
+    return _arg(name, action="store_true", help=text)
+
+
+def port(text: str) -> int:
+    if not 0 <= int(text) <= 65535:
+        raise ValueError(text)
+    return int(text)
+
+
+_JSON = _flag("--json", "print the result as JSON")
+_DEVICE = _arg("device", metavar="DEVICE")
+_RUN = _arg("run", metavar="RUN", help="the run's id")
+_NOTE = _arg("--note", help="what you checked, or why; it goes on the record")
+_NAME = _arg("name", metavar="NAME")
+
+COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
+    "demo": ("demo:demo", "run an example experiment in a scratch lab, through MCP", [_JSON]),
+    "init": (
+        "setup:init",
+        "write a starter lab",
+        [_arg("dir", metavar="DIR", nargs="?"), _flag("--demo", "write the demo lab"), _JSON],
+    ),
+    "check": (
+        "setup:check",
+        "check lab.toml and every driver's declarations; runs nothing",
+        [_JSON],
+    ),
+    "mcp-config": ("setup:mcp_config", "print the settings that connect an MCP host", [_JSON]),
+    "mcp": ("hosting:mcp", "speak MCP on standard I/O, starting the server if need be", []),
+    "serve": (
+        "hosting:serve",
+        "run the lab's server in the foreground",
+        [_arg("--port", type=port, help="0 for any free one"), _flag("--detached", SUPPRESS)],
+    ),
+    "reload": ("administration:reload", "read lab.toml again", [_JSON]),
+    "shutdown": (
+        "administration:shutdown",
+        "end the server once active runs finish",
+        [_flag("--now", "stop active runs first"), _JSON],
+    ),
+    "devices": (
+        "devices:devices",
+        "list the devices",
+        [_arg("--class", dest="device_class", metavar="CLASS"), _JSON],
+    ),
+    "describe": ("devices:describe", "show a device's capabilities", [_DEVICE, _JSON]),
+    "state": (
+        "devices:state",
+        "show a device's state, and what the operator must do next",
+        [_DEVICE, _JSON],
+    ),
+    "run": (
+        "runs:run",
+        "run a capability, and wait for it",
+        [
+            _DEVICE,
+            _arg("capability", metavar="ACTION", help="an action, or a capability's full id"),
+            _arg("values", metavar="NAME=VALUE", nargs="*", help="nested names take dots"),
+            _arg("--args", metavar="JSON", help="the arguments as one JSON object"),
+            _arg("--key", help="an idempotency key: the same key never starts a second run"),
+            _flag("--check", "rehearse it, and move nothing"),
+            _flag("--no-wait", "print the accepted run, and leave it going"),
+            _JSON,
+        ],
+    ),
+    "runs": (
+        "runs:runs",
+        "list runs, newest first, or show one",
+        [
+            _arg("run", metavar="RUN", nargs="?"),
+            _arg("--device"),
+            _arg("--status"),
+            _arg("--limit", type=int, default=20),
+            _arg("--cursor"),
+            _JSON,
+        ],
+    ),
+    "cancel": ("runs:cancel", "ask a run to end, and wait until it has", [_RUN, _JSON]),
+    "events": (
+        "runs:events",
+        "show the latest events",
+        [
+            _arg("--after", type=int, metavar="ID", help="show all that follow this one"),
+            _arg("--limit", type=int, default=20),
+            _flag("--follow", "keep showing new ones"),
+            _JSON,
+        ],
+    ),
+    "estop": (
+        "safety:estop",
+        "stop one device, or all, and latch",
+        [_arg("device", metavar="DEVICE", nargs="?"), _arg("--reason"), _JSON],
+    ),
+    "reset": ("safety:reset", "lift a device's e-stop latch", [_DEVICE, _NOTE, _JSON]),
+    "resolve": (
+        "safety:resolve",
+        "record what a run that holds its device did, and release the device",
+        [
+            _RUN,
+            _arg(
+                "--outcome",
+                required=True,
+                choices=["completed", "not_performed", "partial", "undetermined"],
+            ),
+            _arg("--note", required=True, help="what you found; it goes on the record"),
+            _JSON,
+        ],
+    ),
+    "enable": (
+        "safety:enable",
+        "record your review of a hardware device, and open it",
+        [_DEVICE, _NOTE, _flag("--yes", "do not ask before an opening that moves"), _JSON],
+    ),
+    "disable": ("safety:disable", "close a hardware device", [_DEVICE, _NOTE, _JSON]),
+    "restart": (
+        "safety:restart",
+        "kill a device's worker, and load it afresh",
+        [_DEVICE, _NOTE, _JSON],
+    ),
+    "approve": (
+        "safety:approve",
+        "approve a request, or list those that wait",
+        [_arg("id", metavar="ID", nargs="?"), _flag("--deny", "deny it instead"), _NOTE, _JSON],
+    ),
+    "token create": (
+        "administration:create_token",
+        "make a token",
+        [_NAME, _arg("--role", required=True, choices=["viewer", "agent", "operator"]), _JSON],
+    ),
+    "token list": ("administration:list_tokens", "list the tokens in use", [_JSON]),
+    "token revoke": ("administration:revoke_token", "revoke a token", [_NAME, _JSON]),
+    "token recover": (
+        "administration:recover_token",
+        "with the server stopped, replace all operator tokens with a new one",
+        [_NAME, _JSON],
+    ),
+}
+"""By name: the handler as `module:function`, the help, and the arguments."""
+
+_GROUPS = {"token": "make, list and revoke tokens"}
+
+
+def parse(argv: list[str]) -> Namespace:
+    for words in (1, 2):  # Building every command's parser would be much of the relay's start-up.
+        if (name := " ".join(argv[:words])) in COMMANDS:
+            parser = ArgumentParser(prog=f"benchgate {name}", description=COMMANDS[name][1])
+            return _declare(parser, name).parse_intermixed_args(argv[words:])
+    return _overview().parse_args(argv or ["--help"])
+
+
+def _overview() -> ArgumentParser:
+    parser = ArgumentParser(prog="benchgate", description="Run laboratory instruments.")
+    parser.add_argument("--version", action="version", version=f"benchgate {__version__}")
+    groups = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
+    for name, (_, text, _) in COMMANDS.items():
+        group, _, word = name.rpartition(" ")
+        if group not in groups:
+            parent = groups[""].add_parser(group, help=_GROUPS[group])
+            groups[group] = parent.add_subparsers(metavar="COMMAND", required=True)
+        _declare(groups[group].add_parser(word, help=text), name)
+    return parser
+
+
+def _declare(parser: ArgumentParser, name: str) -> ArgumentParser:
+    handler, _, options = COMMANDS[name]
+    for option in options:
+        option(parser)
+    parser.add_argument(
+        "--lab",
+        metavar="DIR",
+        default=os.environ.get("BENCHGATE_LAB") or ".",
+        help="the lab's folder, or its URL (default: BENCHGATE_LAB, else the current folder)",
+    )
+    parser.set_defaults(handler=handler, json=False, usage_error=parser.error)
+    return parser

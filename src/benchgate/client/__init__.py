@@ -1,0 +1,1 @@
+"""Reaching a lab through its server: the Python client, and the MCP relay."""

@@ -1,0 +1,142 @@
+"""The Python client, for asyncio."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from benchgate.api.params import MOST_WAIT_S
+from benchgate.client.calls import Call, Calls, result_of, submission
+from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal
+from benchgate.model.run import FINAL
+
+if TYPE_CHECKING:
+    from benchgate.client.remote import AsyncRemote
+
+
+class _Connection(asyncio.Protocol):
+    """Carries any number of calls at once, and matches the replies to them by id."""
+
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self._replies: dict[int, asyncio.Future[JsonObject]] = {}
+        self._partial = bytearray()
+
+    async def exchange(self, call: Call, timeout_s: float) -> JsonObject:
+        reply: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
+        self._replies[call.id] = reply
+        try:
+            self.transport.write(call.line)
+            async with asyncio.timeout(timeout_s):
+                return await reply
+        finally:
+            self._replies.pop(call.id, None)
+
+    def data_received(self, data: bytes) -> None:
+        self._partial += data
+        if b"\n" in data:
+            *lines, self._partial = self._partial.split(b"\n")
+            for reply in map(msgspec.json.decode, lines):
+                if (waiting := self._replies.get(reply["id"])) and not waiting.done():
+                    waiting.set_result(reply)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        for waiting in self._replies.values():
+            if not waiting.done():
+                waiting.set_exception(ConnectionError("the server closed the connection"))
+
+
+class AsyncClient(Calls[Coroutine[Any, Any, Any]]):
+    """`Client`, with every method a coroutine. Tasks may share one."""
+
+    _connection: _Connection | None = None
+
+    async def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
+        """Carry out one operation. If the reply is lost, one that is safe to repeat is, once."""
+        call = self._prepare(operation, arguments, params)
+        try:
+            return result_of(await self._exchange(call))
+        except OSError as error:
+            if not call.repeatable or isinstance(error, TimeoutError):
+                raise call.lost() from error
+        try:
+            reply = await self._exchange(call)
+        except (OSError, Refusal) as error:
+            raise call.lost() from error
+        return result_of(reply)
+
+    async def run(
+        self,
+        device_id: str,
+        capability_id: str,
+        arguments: JsonObject | None = None,
+        *,
+        idempotency_key: str | None = None,
+    ) -> JsonObject:
+        """Submit a run, and give its record once it is final, whichever way it ended."""
+        asked = submission(device_id, capability_id, arguments, idempotency_key)
+        record: JsonObject = await self.call("submit_execution", **asked)
+        return record if record["status"] in FINAL else await self.wait(record["run_id"])
+
+    async def wait(self, run_id: str) -> JsonObject:
+        """A run's record, once it is final."""
+        while True:
+            record: JsonObject = await self.call("get_execution", run_id, MOST_WAIT_S)
+            if record["status"] in FINAL:
+                return record
+
+    async def events(self, after: int = 0) -> AsyncIterator[JsonObject]:
+        """Every event that follows the id `after`, for as long as you keep reading."""
+        while True:
+            page = await self.call("list_events", after=after, wait_s=MOST_WAIT_S)
+            for event in page["events"]:
+                yield event
+            after = page["last_id"]
+
+    async def close(self) -> None:
+        """Disconnect. Runs go on."""
+        if self._connection:
+            self._connection.transport.close()
+            await asyncio.sleep(0)
+        if remote := self.__dict__.pop("_remote", None):
+            await remote.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _exchange(self, call: Call) -> JsonObject:
+        if self.url:
+            return await self._remote.exchange(call.line)
+        connection = self._open_connection() or await self._connect()
+        return await connection.exchange(call, self.timeout_s)
+
+    def _open_connection(self) -> _Connection | None:
+        connection = self._connection
+        return connection if connection and not connection.transport.is_closing() else None
+
+    async def _connect(self) -> _Connection:
+        async with self._connecting:
+            if connection := self._open_connection():
+                return connection
+            link = await asyncio.to_thread(self._attach)
+            loop = asyncio.get_running_loop()
+            transport, connection = await loop.create_connection(_Connection, sock=link)
+            connection.transport, self._connection = transport, connection
+            return connection
+
+    @cached_property
+    def _connecting(self) -> asyncio.Lock:
+        return asyncio.Lock()
+
+    @cached_property
+    def _remote(self) -> "AsyncRemote":
+        from benchgate.client.remote import AsyncRemote
+
+        return AsyncRemote(str(self.url), self.token, self.timeout_s)

@@ -1,0 +1,97 @@
+"""Connecting to a lab's link, and starting its server if none runs. Standard library only."""
+
+import json
+import os
+import socket
+import sys
+import time
+
+from benchgate import platform
+from benchgate.config.folder import LabFolder
+
+TOKEN_VARIABLE = "BENCHGATE_TOKEN"
+START_DEADLINE_S = 60
+MOST_STARTS = 5
+
+
+class NotAttached(Exception):
+    """No connection was made, so nothing was sent."""
+
+    def __init__(self, message: str, code: str = "server_unavailable") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def attach(
+    folder: LabFolder,
+    protocol: str,
+    token: str | None,
+    *,
+    local_token: str = "token",
+    start: bool = True,
+    patience_s: float = START_DEADLINE_S,
+) -> socket.socket:
+    """A blocking socket, greeted for `mcp` or `rpc`. Raises `NotAttached` or `ConfigError`.
+
+    Without a token, the one under the key `local_token` of the lab's `server.json` is used.
+    """
+    lock = platform.ProcessLock(folder.server_lock)
+    give_up, starts = time.monotonic() + patience_s, 0
+    while (left_s := give_up - time.monotonic()) > 0 and starts <= MOST_STARTS:
+        try:
+            if lock.held():
+                server = json.loads(folder.server_file.read_bytes())
+                return _greet(server["link"], token or server[local_token], protocol, left_s)
+        except PermissionError:
+            raise NotAttached(
+                "This lab's server belongs to another account. Reach it by its URL, with a token."
+            ) from None
+        except (OSError, ValueError):  # The server is still starting, or already ending.
+            time.sleep(0.01)
+            continue
+        folder.require_lab_file()
+        if not start:
+            raise NotAttached("The lab's server is not running.", "not_running")
+        starts += 1
+        _start_server(folder, left_s)
+    raise NotAttached(f"The lab's server does not answer. Its log is {folder.log}.")
+
+
+def _greet(link: str, token: str, protocol: str, patience_s: float) -> socket.socket:
+    host, _, port = link.rpartition(":")
+    connection = socket.socket()
+    try:
+        connection.settimeout(patience_s)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.connect((host, int(port)))
+        connection.sendall(json.dumps({"token": token, "protocol": protocol}).encode() + b"\n")
+        with connection.makefile("rb") as lines:  # The server says no more until it is asked.
+            answer = json.loads(lines.readline())
+        if not answer["ok"]:
+            raise NotAttached(answer["error"]["message"], answer["error"]["code"])
+        connection.settimeout(None)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _start_server(folder: LabFolder, patience_s: float) -> None:
+    """Several may do this at once. The servers that do not get the lab's lock exit in silence."""
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "benchgate",
+        "serve",
+        "--detached",
+        "--lab",
+        str(folder.root),
+    ]
+    # The server outlives its starter, and its drivers have no business with the starter's token.
+    environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
+    complaint = platform.start_detached(command, folder.root, environment, patience_s)
+    if complaint and not folder.server_file.exists():
+        raise NotAttached(
+            f"The lab's server did not start. {complaint.removeprefix('benchgate: ')}"
+        )

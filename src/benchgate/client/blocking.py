@@ -1,0 +1,130 @@
+"""The Python client."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from benchgate.api.params import MOST_WAIT_S
+from benchgate.client.calls import Call, Calls, result_of, submission
+from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal
+from benchgate.model.run import FINAL
+
+if TYPE_CHECKING:
+    from benchgate.client.remote import Remote
+
+
+class _Connection:
+    def __init__(self, link: socket.socket, timeout_s: float) -> None:
+        link.settimeout(timeout_s)
+        self._link = link
+        self._lines = link.makefile("rb")
+
+    def exchange(self, line: bytes) -> JsonObject:
+        self._link.sendall(line)
+        reply = self._lines.readline()
+        if not reply.endswith(b"\n"):
+            raise ConnectionError("the server closed the connection")
+        decoded: JsonObject = msgspec.json.decode(reply)
+        return decoded
+
+    def close(self) -> None:
+        self._lines.close()
+        self._link.close()
+
+
+class Client(Calls[Any]):
+    """A lab, by its folder or its URL. Threads may share one: a stop never queues behind a wait."""
+
+    def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
+        """Carry out one operation. If the reply is lost, one that is safe to repeat is, once."""
+        call = self._prepare(operation, arguments, params)
+        try:
+            return result_of(self.exchange(call))
+        except OSError as error:
+            if not call.repeatable or isinstance(error, TimeoutError):
+                raise call.lost() from error
+        try:
+            reply = self.exchange(call)
+        except (OSError, Refusal) as error:
+            raise call.lost() from error
+        return result_of(reply)
+
+    def run(
+        self,
+        device_id: str,
+        capability_id: str,
+        arguments: JsonObject | None = None,
+        *,
+        idempotency_key: str | None = None,
+    ) -> JsonObject:
+        """Submit a run, and give its record once it is final, whichever way it ended."""
+        asked = submission(device_id, capability_id, arguments, idempotency_key)
+        record: JsonObject = self.call("submit_execution", **asked)
+        return record if record["status"] in FINAL else self.wait(record["run_id"])
+
+    def wait(self, run_id: str) -> JsonObject:
+        """A run's record, once it is final."""
+        while True:
+            record: JsonObject = self.call("get_execution", run_id, MOST_WAIT_S)
+            if record["status"] in FINAL:
+                return record
+
+    def events(self, after: int = 0) -> Iterator[JsonObject]:
+        """Every event that follows the id `after`, for as long as you keep reading."""
+        while True:
+            page = self.call("list_events", after=after, wait_s=MOST_WAIT_S)
+            yield from page["events"]
+            after = page["last_id"]
+
+    def exchange(self, call: Call) -> JsonObject:
+        if self.url:
+            return self._remote.exchange(call.line)
+        try:
+            # An idle connection may lead to a server that has since ended, which would leave the
+            # outcome of a call that cannot be repeated in needless doubt.
+            connection = self._idle.pop() if call.repeatable else None
+        except IndexError:
+            connection = None
+        connection = connection or _Connection(self._attach(), self.timeout_s)
+        try:
+            reply = connection.exchange(call.line)
+        except BaseException:
+            connection.close()
+            self._close_idle()
+            raise
+        if not call.repeatable:
+            self._close_idle()
+        self._idle.append(connection)
+        return reply
+
+    def close(self) -> None:
+        """Disconnect. Runs go on."""
+        self._close_idle()
+        if remote := self.__dict__.pop("_remote", None):
+            remote.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def _idle(self) -> list[_Connection]:
+        return []
+
+    @cached_property
+    def _remote(self) -> "Remote":
+        from benchgate.client.remote import Remote
+
+        return Remote(str(self.url), self.token, self.timeout_s)
+
+    def _close_idle(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()

@@ -1,0 +1,72 @@
+"""The limits on a request, and reading one without trusting it."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal
+
+MOST_BYTES = 8 * 1024 * 1024
+MOST_DEPTH = 64
+EDGE_BYTES = 256
+"""How much of each end of an unreadable request is searched for its id."""
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+
+RequestId = str | int | None
+
+_ID = rb'"id"\s*:\s*(-?\d{1,18}|"[ !#-\[\]-~]{0,128}")'
+_ID_FIRST = re.compile(rb"\s*\{[^{\[]*?" + _ID + rb"\s*,")
+_ID_LAST = re.compile(_ID + rb"[^{}\[\]]*\}\s*\Z")
+
+
+class Unreadable(Exception):
+    """A request that cannot be taken in. `reply` is its JSON-RPC error, with its id if findable."""
+
+    def __init__(self, number: int, refusal: Refusal, edges: bytes) -> None:
+        super().__init__(refusal.message)
+        found = _ID_FIRST.match(edges[:EDGE_BYTES]) or _ID_LAST.search(edges[-EDGE_BYTES:])
+        self.reply = error_reply(msgspec.json.decode(found[1]) if found else None, number, refusal)
+
+
+def error_reply(request_id: RequestId, number: int, refusal: Refusal) -> JsonObject:
+    error = {"code": number, "message": refusal.message, "data": refusal.error}
+    return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+def too_large(edges: bytes) -> Unreadable:
+    message = f"The request is larger than the limit of {MOST_BYTES // 2**20} MiB."
+    refusal = Refusal("limit_exceeded", message, limit="request_bytes", bound=MOST_BYTES)
+    return Unreadable(INVALID_REQUEST, refusal, edges)
+
+
+def decode(raw: bytes) -> Any:
+    """Strict JSON within the limits. Raises `Unreadable`."""
+    try:
+        value = msgspec.json.decode(raw)
+        if raw.count(b"{") + raw.count(b"[") <= MOST_DEPTH or not _too_deep(value):
+            return value
+    except ValueError as error:
+        hint = " JSON has no NaN or Infinity." if b"NaN" in raw or b"Infinity" in raw else ""
+        refusal = Refusal("invalid_request", f"The request is not valid JSON: {error}.{hint}")
+        raise Unreadable(PARSE_ERROR, refusal, raw) from None
+    except RecursionError:
+        pass
+    message = f"The request is nested deeper than the limit of {MOST_DEPTH} levels."
+    refusal = Refusal("limit_exceeded", message, limit="nesting", bound=MOST_DEPTH)
+    raise Unreadable(INVALID_REQUEST, refusal, raw)
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MOST_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+    return bool(level)

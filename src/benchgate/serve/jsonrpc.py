@@ -1,0 +1,61 @@
+"""JSON-RPC 2.0: one method for each operation, over HTTP and over the link."""
+
+import asyncio
+from typing import Any
+
+import msgspec
+
+from benchgate.api.operations import OPERATIONS
+from benchgate.lab.handlers import Handlers
+from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal, not_found
+from benchgate.serve.intake import INVALID_REQUEST, Unreadable, decode, error_reply
+
+METHOD_NOT_FOUND = -32601
+REFUSED = -32000
+MOST_IN_BATCH = 100
+
+_NUMBERS = {"invalid_arguments": -32602, "internal_error": -32603}
+_FORM = 'A request is {"jsonrpc": "2.0", "id": ..., "method": NAME, "params": {...}}.'
+
+
+class JsonRpc:
+    def __init__(self, handlers: Handlers) -> None:
+        self._handlers = handlers
+
+    async def answer(self, secret: str, raw: bytes) -> bytes | None:
+        """The reply to a request or a batch, or None if it held only notifications."""
+        reply: object
+        try:
+            message = decode(raw)
+        except Unreadable as unreadable:
+            return msgspec.json.encode(unreadable.reply)
+        if not isinstance(message, list):
+            reply = await self._answer_one(secret, message)
+        elif 0 < len(message) <= MOST_IN_BATCH:
+            replies = await asyncio.gather(*(self._answer_one(secret, each) for each in message))
+            reply = [each for each in replies if each]
+        else:
+            refusal = Refusal("invalid_request", f"A batch holds 1 to {MOST_IN_BATCH} requests.")
+            reply = error_reply(None, INVALID_REQUEST, refusal)
+        return msgspec.json.encode(reply) if reply else None
+
+    async def _answer_one(self, secret: str, message: Any) -> JsonObject | None:
+        request = message if isinstance(message, dict) else {}
+        request_id, method = request.get("id"), request.get("method")
+        if type(request_id) not in (str, int, float, type(None)):
+            return error_reply(None, INVALID_REQUEST, Refusal("invalid_request", _FORM))
+        if request.get("jsonrpc") != "2.0" or not isinstance(method, str):
+            return error_reply(request_id, INVALID_REQUEST, Refusal("invalid_request", _FORM))
+        params = {} if request.get("params") in (None, []) else request["params"]
+
+        if operation := OPERATIONS.get(method):
+            try:
+                result = await self._handlers.call(secret, operation, params)
+                reply = {"jsonrpc": "2.0", "id": request_id, "result": result}
+            except Refusal as refusal:
+                reply = error_reply(request_id, _NUMBERS.get(refusal.code, REFUSED), refusal)
+        else:
+            unknown = not_found("unknown_method", "method", method, OPERATIONS)
+            reply = error_reply(request_id, METHOD_NOT_FOUND, unknown)
+        return reply if "id" in request else None

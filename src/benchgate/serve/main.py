@@ -1,0 +1,68 @@
+"""Becoming a lab's server: its lock, its log and its event loop."""
+
+import gc
+import sys
+from collections.abc import Callable
+
+from benchgate import platform
+from benchgate.config.folder import ConfigError, LabFolder
+
+LOG_BYTES = 5 * 1024 * 1024
+
+
+class AlreadyServed(ConfigError):
+    """Another process holds the lab's lock."""
+
+
+def own(folder: LabFolder, patience_s: float = 0.5) -> platform.ProcessLock:
+    """Take the lab's lock. Raises `AlreadyServed`, naming the owner."""
+    folder.make_state()
+    lock = platform.ProcessLock(folder.server_lock)
+    if not lock.acquire(patience_s):
+        raise AlreadyServed(
+            f"This lab already has a server, process {lock.owner() or 'unknown'}. Use that one, or "
+            "end it with `benchgate shutdown`."
+        )
+    folder.server_file.unlink(missing_ok=True)  # A dead server's port may be anyone's by now.
+    return lock
+
+
+def run_server(
+    folder: LabFolder, port: int | None, *, detached: bool, on_ready: Callable[[str], None]
+) -> None:
+    """Serve until shut down. Raises `ConfigError`."""
+    # The lock comes before the imports, so that of several that start at once only one pays.
+    lock = own(folder, 0.05 if detached else 0.5)
+    gc.disable()  # Until start-up ends: it makes much that lives, and next to no garbage.
+    import asyncio
+
+    from msgspec.structs import replace
+
+    from benchgate.config.labfile import read_lab
+    from benchgate.serve.server import serve
+
+    try:
+        config = read_lab(folder)
+        if port is not None:
+            config = replace(config, server=replace(config.server, port=port))
+        _start_logging(folder, to_terminal=not detached)
+        sys.setswitchinterval(0.0005)  # The journal's thread waits this long for a busy loop.
+        with asyncio.Runner(loop_factory=platform.new_event_loop) as runner:
+            runner.run(serve(folder, config, exit_when_idle=detached, on_ready=on_ready))
+    finally:
+        lock.release()
+
+
+def _start_logging(folder: LabFolder, *, to_terminal: bool) -> None:
+    import logging
+    from logging.handlers import RotatingFileHandler
+
+    handlers: list[logging.Handler] = [
+        RotatingFileHandler(folder.log, maxBytes=LOG_BYTES, backupCount=3, encoding="utf-8")
+    ]
+    if to_terminal:
+        handlers.append(logging.StreamHandler())
+        handlers[-1].setLevel(logging.WARNING)
+    logging.basicConfig(handlers=handlers, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("benchgate").setLevel(logging.INFO)
+    logging.raiseExceptions = False  # A full disk loses log lines, and must do no more than that.

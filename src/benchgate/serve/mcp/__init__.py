@@ -1,0 +1,1 @@
+"""The MCP face, on the official SDK."""

@@ -1,0 +1,94 @@
+"""The tools, resources and instructions that an MCP host is shown."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import msgspec
+
+from benchgate.api.operations import OPERATIONS, Operation
+from benchgate.api.schemas import schema_of
+from benchgate.model.data import JsonObject
+from benchgate.model.device import DeviceDescriptor, DeviceState
+from benchgate.model.refusal import Error
+from benchgate.model.run import ExecutionRecord, ExecutionRequest
+
+INSTRUCTIONS = """\
+This server runs laboratory instruments. Some actions are physical and cannot be undone.
+
+1. list_devices, then describe_device for a capability's input_schema, units and limits.
+2. check_execution rehearses a request and moves nothing.
+3. submit_execution, with a new idempotency_key and wait_s. If the run is not final yet, call \
+get_execution with wait_s. Runs go on after this conversation ends; list_executions finds them.
+
+ok:true means that the call worked, not that the run did: read data.status. A refusal (ok:false) \
+means that nothing was sent, and says who can put it right. If a reply is lost, send the same \
+request with the same key. Never repeat a run whose status is unknown: tell the user, since an \
+operator must look at the device. If anything seems unsafe, call emergency_stop first. Results \
+whose physical_execution is false are simulated, and must be reported as such.
+"""
+
+RESOURCES = {
+    "scp-lab://schemas/device-descriptor": ("device_descriptor_schema", DeviceDescriptor),
+    "scp-lab://schemas/device-state": ("device_state_schema", DeviceState),
+    "scp-lab://schemas/execution-request": ("execution_request_schema", ExecutionRequest),
+    "scp-lab://schemas/execution-record": ("execution_record_schema", ExecutionRecord),
+}
+
+
+def offered(has_hardware: bool) -> Iterator[Operation]:
+    for operation in OPERATIONS.values():
+        if operation.is_tool and not (has_hardware and operation.name == "simulate_operator"):
+            yield operation
+
+
+@cache
+def tool(name: str) -> JsonObject:
+    operation = OPERATIONS[name]
+    description, input_schema = operation.description, schema_of(operation.params)
+    if name == "simulate_operator":
+        simulated = [other for other in OPERATIONS.values() if other.simulated]
+        input_schema["properties"]["action"] = {
+            "type": "string",
+            "enum": [o.name for o in simulated],
+        }
+        description += f" Actions and their arguments: {'; '.join(map(_signature, simulated))}."
+    return {
+        "name": name,
+        "description": description,
+        "inputSchema": input_schema,
+        # SCP's own is a union of its two envelopes, which some hosts reject at the root.
+        "outputSchema": {
+            "type": "object",
+            "properties": {
+                "ok": {"type": "boolean"},
+                "data": schema_of(operation.result),
+                "error": schema_of(Error),
+            },
+            "required": ["ok"],
+            "additionalProperties": False,
+        },
+        "annotations": {
+            "title": name.replace("_", " ").capitalize(),
+            "readOnlyHint": operation.effect == "reads",
+            # A stop is not marked destructive: a host would put a dialog in front of it.
+            "destructiveHint": operation.effect == "acts",
+            "idempotentHint": operation.effect != "acts",
+            "openWorldHint": False,
+        },
+    }
+
+
+def resource_text(uri: str) -> str:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return msgspec.json.encode(dialect | schema_of(RESOURCES[uri][1])).decode()
+
+
+def _signature(operation: Operation) -> str:
+    schema = schema_of(operation.params)
+    fields = (
+        name
+        + ("" if name in schema.get("required", ()) else "?")
+        + (f": {'|'.join(field['enum'])}" if "enum" in field else "")
+        for name, field in schema["properties"].items()
+    )
+    return f"{operation.name} {{{', '.join(fields)}}}"

@@ -1,0 +1,153 @@
+"""The server: one lab, behind all of its faces, until it is told to end."""
+
+import asyncio
+import gc
+import json
+import logging
+import os
+import signal
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from benchgate import __version__
+from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.config.labfile import LabConfig, ServerConfig, mistake
+from benchgate.lab.handlers import Handlers
+from benchgate.lab.lab import Lab
+from benchgate.model.roles import SERVER
+from benchgate.serve.jsonrpc import JsonRpc
+from benchgate.serve.link import Link
+
+if TYPE_CHECKING:
+    from benchgate.serve.http import Http
+
+log = logging.getLogger(__name__)
+
+
+async def serve(
+    folder: LabFolder, config: LabConfig, *, exit_when_idle: bool, on_ready: Callable[[str], None]
+) -> None:
+    """Serve a lab whose lock the caller holds. Raises `ConfigError` if it cannot start."""
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(_listen(config.server))
+        tls = _tls(folder, config.server)
+        lab = Lab(folder, config)
+        stack.push_async_callback(lab.close)
+        stack.callback(folder.server_file.unlink, missing_ok=True)
+        # The MCP SDK takes most of a second to import. Workers load their drivers meanwhile.
+        importing = asyncio.create_task(
+            asyncio.to_thread(import_module, "benchgate.serve.mcp.face")
+        )
+        try:
+            await lab.start()
+        finally:
+            await importing
+        from benchgate.serve.http import Http
+        from benchgate.serve.mcp.face import McpFace
+        from benchgate.serve.web_server import serving
+
+        handlers = Handlers(lab)
+        rpc, mcp = JsonRpc(handlers), McpFace(handlers)
+        http, link = (
+            Http(handlers, rpc, mcp.http.handle_request, config.server),
+            Link(handlers, rpc, mcp.serve),
+        )
+        await stack.enter_async_context(mcp.http.run())
+        await stack.enter_async_context(serving(http, listener, tls))
+        address = await link.listen()
+        stack.push_async_callback(link.close)
+        stack.enter_context(_signals_shut_down(lab))
+        gc.freeze()  # Start-up's objects are for life; scanning them again would pause the loop.
+        gc.enable()
+
+        url = _url(config.server, listener.getsockname()[1])
+        _publish(folder, lab, url, address)
+        # After publishing, so that a stop which found no server has already left its latch.
+        lab.take_up_latches()
+        on_ready(url)
+        if exit_when_idle:
+            lab.services.background.start(_exit_when_idle(lab, link, http))
+        await lab.drained.wait()
+        folder.server_file.unlink(missing_ok=True)
+
+
+def _listen(config: ServerConfig) -> socket.socket:
+    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+    try:
+        return socket.create_server((config.host, config.port), family=family, backlog=1024)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise ConfigError(f"Cannot listen on {config.host} port {config.port}: {cause}.") from None
+
+
+def _tls(folder: LabFolder, config: ServerConfig) -> ssl.SSLContext | None:
+    if not config.tls_certificate:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    key = config.tls_key and folder.root / config.tls_key
+    try:
+        context.load_cert_chain(folder.root / config.tls_certificate, key)
+    except OSError as error:
+        cause = f"the certificate and its key cannot be loaded: {error.strerror}"
+        raise mistake(("server", "tls_certificate"), cause) from None
+    return context
+
+
+def _url(config: ServerConfig, port: int) -> str:
+    host = config.host
+    if host in ("0.0.0.0", "::"):
+        named = config.tls_certificate and config.public_names
+        host = config.public_names[0] if named else "::1" if ":" in host else "127.0.0.1"
+    scheme = "https" if config.tls_certificate else "http"
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _publish(folder: LabFolder, lab: Lab, url: str, link: str) -> None:
+    content = {
+        "pid": os.getpid(),
+        "version": __version__,
+        "url": url,
+        "link": link,
+        "token": lab.access.agent_secret,
+        "cli_token": lab.access.cli_secret,
+    }
+    draft = folder.server_file.with_suffix(".draft")
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+            json.dump(content, file)
+        draft.replace(folder.server_file)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {folder.server_file}: {error.strerror}.") from None
+
+
+@contextmanager
+def _signals_shut_down(lab: Lab) -> Iterator[None]:
+    """The first signal lets active runs finish, and a second stops them."""
+    loop = asyncio.get_running_loop()
+
+    def shut_down() -> None:
+        if not lab.admission.closing and (active := lab.active_run_ids()):
+            log.warning("Waiting for %d active runs. Interrupt again to stop them.", len(active))
+        lab.shut_down(SERVER, now=lab.admission.closing)
+
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(n, lambda *_: loop.call_soon_threadsafe(shut_down)) for n in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+async def _exit_when_idle(lab: Lab, link: Link, http: "Http") -> None:
+    loop, limit_s = asyncio.get_running_loop(), lab.config.server.idle_exit_s
+    needed_s = loop.time()
+    while loop.time() - max(needed_s, http.last_use_s, link.last_use_s) < limit_s:
+        await asyncio.sleep(min(limit_s / 4, 5))
+        if lab.roster.has_hardware or lab.runs.executions or link.connections or http.in_use:
+            needed_s = loop.time()
+    lab.shut_down(SERVER, now=False)

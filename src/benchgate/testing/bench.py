@@ -1,0 +1,166 @@
+"""A lab of one device, for tests."""
+
+import asyncio
+import tempfile
+import threading
+from collections.abc import Coroutine
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from benchgate.client.blocking import Client
+from benchgate.client.calls import Call
+from benchgate.config.folder import LabFolder
+from benchgate.config.labfile import parse_lab
+from benchgate.lab import standing
+from benchgate.lab.handlers import Handlers
+from benchgate.lab.lab import Lab
+from benchgate.model.data import JsonObject
+from benchgate.model.manifest import Mode
+from benchgate.sdk import Driver
+from benchgate.serve.jsonrpc import JsonRpc
+from benchgate.testing.in_process import InProcessWorker
+from benchgate.testing.tap import Hold, Tap
+
+T = TypeVar("T")
+
+
+class Bench:
+    """Serves a driver, given as a class or by its installed name, until the `with` block ends.
+
+    Other keywords are keys of the device's table in `lab.toml`, such as `settings` and `limits`.
+    Hardware is enabled at once, so give it the settings of a stand-in, not of an instrument.
+    """
+
+    def __init__(
+        self,
+        driver: type[Driver] | str,
+        *,
+        mode: Mode = "mock",
+        device_id: str = "device",
+        **table: Any,
+    ) -> None:
+        self.device_id = device_id
+        self._classes = {} if isinstance(driver, str) else {f"test:{driver.__name__}": driver}
+        table |= {"driver": next(iter(self._classes), driver), "mode": mode}
+        self._config = parse_lab({"devices": {device_id: table}})
+        self._tap = Tap()
+        self.trace = self._tap.trace
+        """Each point that the driver has come to, and `stop` for each stop that it was sent."""
+
+    def __enter__(self) -> Self:
+        self._scratch = tempfile.TemporaryDirectory(prefix="benchgate-", ignore_cleanup_errors=True)
+        self._folder = LabFolder(self._scratch.name)
+        self._folder.lab_file.touch()
+        self._folder.make_state()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        try:
+            self._on_loop(self._start())
+            made = self._on_loop(self._lab.access.create("operator", "operator", "test"))
+            self.operator: Client = _DirectClient(self, made.token)
+            """A client with the operator's role."""
+            self.agent: Client = _DirectClient(self, None)
+            """A client with an agent's role."""
+            self._on_loop(self._open())
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for hold in self._tap.holds:
+            hold.released.set()
+        self._on_loop(self._lab.close())
+        self._on_loop(self._loop.shutdown_default_executor())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+        self._scratch.cleanup()
+
+    @property
+    def driver(self) -> Any:
+        """The driver's current instance."""
+        return self._worker().host.devices[self.device_id].driver
+
+    def request(self, action: str, /, **arguments: Any) -> JsonObject:
+        """An execution request for one of the device's actions."""
+        model_id = self._lab.roster.get(self.device_id).catalogue.manifest.model_id
+        capability_id = f"{model_id}.{action}"
+        return {"device_id": self.device_id, "capability_id": capability_id, "arguments": arguments}
+
+    def run(self, action: str, /, **arguments: Any) -> JsonObject:
+        """Run an action as an agent, and give its final record. Raises `Refusal`."""
+        return self.agent.run(**self.request(action, **arguments))
+
+    def submit(self, action: str, /, **arguments: Any) -> str:
+        """Start an action as an agent, and give its run's id. Raises `Refusal`."""
+        return str(self.agent.submit_execution(self.request(action, **arguments))["run_id"])
+
+    def wait(self, run_id: str) -> JsonObject:
+        """A run's final record."""
+        return self.agent.wait(run_id)
+
+    def hold(self, point: str = "call", *, skip: int = 0) -> Hold:
+        """Hold the driver when it comes to a point, after letting it pass `skip` times."""
+        self._tap.holds.append(hold := Hold(point, skip))
+        return hold
+
+    def can_hold(self, point: str) -> bool:
+        """Whether a hold at a point that has been passed would leave the driver's loop free."""
+        return point not in self._tap.blocking
+
+    def crash_worker(self) -> None:
+        """Lose the worker, as a crash of its process would."""
+        self._on_loop(self._lab.services.workers.end(self._worker()))
+
+    def restart_server(self) -> None:
+        """Lose the server with no warning, and start another on the same journal."""
+
+        async def restart() -> None:
+            await self._lab.services.background.close()  # First, so that no run gets to end.
+            await self._lab.close()
+            await self._start()
+
+        self._on_loop(restart())
+
+    def exchange(self, token: str | None, line: bytes) -> JsonObject:
+        reply = self._on_loop(self._rpc.answer(token or self._lab.access.agent_secret, line))
+        return dict(msgspec.json.decode(reply or b"{}"))
+
+    async def _start(self) -> None:
+        def spawn(_: str) -> InProcessWorker:
+            return InProcessWorker(self._folder, self._classes, self._tap)
+
+        self._lab = Lab(self._folder, self._config, spawn)
+        self._rpc = JsonRpc(Handlers(self._lab))
+        await self._lab.start()
+
+    async def _open(self) -> None:
+        device = self._lab.roster.get(self.device_id)
+        if device.config.hardware:
+            await self._lab.recovery.enable(device, "operator", None)
+        elif not device.load_fault and device.config.mode != "schema_validation":
+            await asyncio.wait([device.open()])
+        if refusal := standing.broken(device):
+            raise refusal
+
+    def _worker(self) -> InProcessWorker:
+        session = self._lab.roster.get(self.device_id).session
+        if session is None or not isinstance(session.worker, InProcessWorker):
+            raise RuntimeError("the device is closed")
+        return session.worker
+
+    def _on_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+
+class _DirectClient(Client):
+    def __init__(self, bench: Bench, token: str | None) -> None:
+        super().__init__(".")
+        self._bench = bench
+        self.token = token
+
+    def exchange(self, call: Call) -> JsonObject:
+        return self._bench.exchange(self.token, call.line)

@@ -1,0 +1,143 @@
+"""The behaviour that every driver owes the safety model, tried on its simulated instance."""
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+from benchgate.lab.halt import UNANSWERED
+from benchgate.model.data import JsonObject, dotted
+from benchgate.model.refusal import Refusal
+from benchgate.model.schema import Field, numbers
+from benchgate.sdk import Driver
+from benchgate.testing.bench import Bench
+
+_BEYOND = {"minimum": -1, "exclusiveMinimum": 0, "maximum": 1, "exclusiveMaximum": 0}
+
+
+class InjectedFault(OSError):
+    """What the check raises inside a driver, in place of a broken instrument."""
+
+
+def check_conformance(
+    driver: type[Driver] | str,
+    examples: Mapping[str, JsonObject],
+    *,
+    sabotage: Callable[[Any], object] | None = None,
+    expected: str = "succeeded",
+    **table: Any,
+) -> None:
+    """Raise `AssertionError`, listing every way in which a driver fails the check.
+
+    `examples` has valid arguments for each action; each is tried on a fresh instance, and must end
+    with the status `expected`. `sabotage` breaks the simulated instrument of the driver that it is
+    given, after which no action that acts may succeed. Other keywords go to `Bench`.
+    """
+    fresh = partial(Bench, driver, **table)
+    with fresh() as bench:
+        descriptor = bench.agent.describe_device(bench.device_id)
+        problems = list(_repeated_stop(bench))
+    for capability in descriptor["capabilities"]:
+        action = capability["capability_id"].removeprefix(f"{descriptor['model_id']}.")
+        if action not in examples:
+            problems.append(f"{action}: there is no example for it")
+            continue
+        trial = _Trial(fresh, action, examples[action], capability["input_schema"])
+        problems += [f"{action}: {problem}" for problem in trial.problems(expected, sabotage)]
+    if problems:
+        raise AssertionError("\n".join(["The driver does not conform:", *problems]))
+
+
+def _repeated_stop(bench: Bench) -> Iterator[str]:
+    for attempt in ("a stop", "a repeated stop"):
+        (stop,) = bench.agent.emergency_stop()["devices"]
+        if not stop["confirmed"] and not any(
+            lack in stop["reason"] for lack in ("no native stop", "no read-back")
+        ):
+            yield f"{attempt} of the idle device was not confirmed: {stop['reason']}"
+
+
+class _Trial:
+    def __init__(
+        self, fresh: Callable[[], Bench], action: str, example: JsonObject, schema: JsonObject
+    ) -> None:
+        self._fresh = fresh
+        self._action = action
+        self._example = example
+        self._schema = schema
+
+    def problems(self, expected: str, sabotage: Callable[[Any], object] | None) -> Iterator[str]:
+        with self._fresh() as bench:
+            yield from self._bounds(bench)
+            record = bench.run(self._action, **self._example)
+            if record["status"] != expected:
+                yield f"the example ended {record['status']}: {record['error']}"
+                return
+            if not record["device_released"]:
+                yield "the example left the device held: call run.release()"
+            steps = [
+                step["name"] for step in bench.agent.inspect_execution(record["run_id"])["steps"]
+            ]
+            points = [p for p in dict.fromkeys(bench.trace) if bench.can_hold(p)]
+        if self._schema["x-benchgate"]["kind"] == "read":
+            return
+        for point in points:
+            yield from self._stop_at(point)
+            if point in steps or point == "sleep":
+                yield from self._fault_at(point)
+        if sabotage:
+            with self._fresh() as bench:
+                sabotage(bench.driver)
+                if bench.run(self._action, **self._example)["status"] == "succeeded":
+                    yield "it succeeded on a broken instrument"
+
+    def _bounds(self, bench: Bench) -> Iterator[str]:
+        for field, node in numbers(self._schema):
+            for rule in node.keys() & _BEYOND.keys():
+                value = node[rule] + _BEYOND[rule]
+                arguments = _with_number(deepcopy(self._example), field, value)
+                if arguments == self._example:
+                    continue
+                try:
+                    bench.run(self._action, **arguments)
+                except Refusal as refusal:
+                    if refusal.code == "invalid_arguments" and not bench.trace:
+                        continue
+                yield f"{dotted(field)} = {value} breaks its {rule}, and was not refused unsent"
+
+    def _stop_at(self, point: str) -> Iterator[str]:
+        with self._fresh() as bench:
+            with bench.hold(point) as hold:
+                run_id = bench.submit(self._action, **self._example)
+                hold.wait()
+                (stop,) = bench.agent.emergency_stop()["devices"]
+            if stop["reason"].startswith(UNANSWERED.reason):
+                yield f"the stop waits for a call that is at {point!r}; it must not need its lock"
+            elif "failed to send" in stop["reason"]:
+                yield f"the stop raises while a call is at {point!r}"
+            record = bench.wait(run_id)
+            if (record["error"] or {}).get("details", {}).get("exception_type"):
+                yield (
+                    f"after a stop at {point!r} the call raised "
+                    f"{record['error']['details']['exception_type']}"
+                )
+
+    def _fault_at(self, point: str) -> Iterator[str]:
+        with self._fresh() as bench:
+            bench.hold(point).release(InjectedFault("the instrument does not answer"))
+            bench.run(self._action, **self._example)
+            if "return" in bench.trace:
+                yield f"it hid an error at {point!r}, and returned as if all were well"
+            elif bench.trace.count(point) > 1:
+                yield f"it tried {point!r} again after an error"
+
+
+def _with_number(value: Any, field: Field, number: float) -> Any:
+    """The value with a number put at a field, as far as the value has that field."""
+    if isinstance(value, list):
+        return [_with_number(item, field, number) for item in value]
+    if not field:
+        return number
+    if isinstance(value, dict) and (field[0] in value or (len(field) == 1 and field[0] != "*")):
+        value[field[0]] = _with_number(value.get(field[0]), field[1:], number)
+    return value
