@@ -19,6 +19,23 @@ class Event(Record, frozen=True):
     data: JsonObject
 
 
+class HistoryEntry(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """One thing that happened to a container. Addresses are as they were at the time."""
+
+    id: int
+    at: str
+    kind: str
+    actor: str
+    run_id: str | None = None
+    source: str | None = None
+    source_address: str | None = None
+    target: str
+    target_address: str | None = None
+    samples: tuple[str, ...] = ()
+    data: JsonObject
+    note: str | None = None
+
+
 class Token(Record, frozen=True):
     """What is known of a token. Its secret is shown once and stored only as a hash."""
 

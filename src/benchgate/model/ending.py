@@ -32,6 +32,8 @@ class Ending(Record, frozen=True, kw_only=True):
     evidence: Evidence = Evidence()
     error: Error | None = None
     released: bool = False
+    undone: bool = False
+    """Whether we have the driver's word, or our own, that the work under way changed nothing."""
 
 
 class Circumstances(Record, frozen=True, kw_only=True):
@@ -54,6 +56,7 @@ def not_started(error: Error | None) -> Ending:
         evidence=Evidence(details={"sent": False}),
         error=error,
         released=True,
+        undone=True,
     )
 
 
@@ -84,6 +87,7 @@ def conclude(report: Report, known: Circumstances) -> Ending:
         evidence=report.evidence,
         error=report.error,
         released=released and status != "unknown",
+        undone=report.end in ("failed", "cancelled"),
     )
 
 

@@ -5,6 +5,9 @@ from typing import Literal
 from msgspec import field
 
 from benchgate.model.data import JsonObject, Name, Record
+from benchgate.model.ledger.declared import Container, DeclaredEffect, VolumeUnit
+from benchgate.model.ledger.labware import LabwareType, Site
+from benchgate.model.ledger.statements import LabwareName, Placement
 
 Mode = Literal["schema_validation", "official_simulation", "mock", "hardware"]
 Risk = Literal["R0", "R1", "R2", "R3"]
@@ -15,6 +18,9 @@ The names sort by danger, so they compare as text.
 Kind = Literal["read", "write", "invoke"]
 AccessLevel = Literal["L1", "L2", "L3", "L4", "L5"]
 DefaultsPolicy = Literal["not_applied", "backend_resolved"]
+
+EXPECTED_REVISION = "expected_revision"
+"""The input that every write has: the state revision on which its caller decided."""
 
 
 class Capability(Record, frozen=True, kw_only=True):
@@ -42,6 +48,16 @@ class Action(Record, frozen=True, kw_only=True):
     prepares: bool = False
     """Whether admission must ask the driver, for its own argument checks or for steps."""
     needs_link: bool = True
+    title: str | None = None
+    containers: tuple[Container, ...] = ()
+    sees_deck: bool = False
+    constraints: tuple[str, ...] = ()
+    effects: tuple[DeclaredEffect, ...] = ()
+    volume_unit: VolumeUnit = "uL"
+    fresh_for_s: float | None = None
+    read_back_tolerance: float = 0
+    omissions: tuple[str, ...] = ()
+    """What its class of request must declare, and it does not. It is served, but fails `check`."""
 
     @property
     def occupies(self) -> bool:
@@ -76,6 +92,9 @@ class Manifest(Record, frozen=True, kw_only=True):
     interlock_stale_s: float = 2
     state_schema: JsonObject | None = None
     state_stale_s: float | None = None
+    labware_types: tuple[LabwareType, ...] = ()
+    sites: tuple[Site, ...] = ()
+    labware: dict[LabwareName, Placement] = field(default_factory=dict)
     code_hash: str = ""
 
     @property

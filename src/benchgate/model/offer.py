@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping
 
-from msgspec import to_builtins
+from msgspec import json, to_builtins
 from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject, digest, dotted
 from benchgate.model.device import DeviceDescriptor
+from benchgate.model.ledger.conditions import Conditions
+from benchgate.model.ledger.views import Outcome
 from benchgate.model.limits import BadRule, SiteRules, in_force, unset_limits
 from benchgate.model.manifest import Action, Manifest, Mode
-from benchgate.model.refusal import Refusal, Violation, suggestion, violated
-from benchgate.model.schema import UNIT, numbers, values_at
+from benchgate.model.refusal import Refusal, Violation, not_found, suggestion, violated
+from benchgate.model.schema import UNIT, inlined, numbers, values_at
 from benchgate.model.validation import Schema
 
 CONDITIONS = "x-benchgate"
 """The annotation on an input schema that says what else is checked before a run."""
 
 _SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600}
+_OUTCOME = inlined(json.schema(Outcome))
 
 
 class Offer:
@@ -36,7 +39,12 @@ class Offer:
         }
         if self.interlocks:
             schema[CONDITIONS]["interlocks"] = {i.name: i.description for i in self.interlocks}
-        self.capability = replace(action.capability, input_schema=schema)
+        schema[CONDITIONS] |= _declared(action)
+        self.conditions = Conditions(action)
+        self.uses_containers = bool(action.containers or action.constraints or action.sees_deck)
+        self.capability = replace(
+            action.capability, input_schema=schema, result_schema=_result_schema(action)
+        )
         self.result_schema = Schema(action.capability.result_schema)
         self.unset_limits = unset_limits(schema)
         self._input_schema = Schema(schema)
@@ -126,6 +134,45 @@ class Catalogue:
         content = to_builtins(draft)
         del content["descriptor_revision"]
         self.descriptor = replace(draft, descriptor_revision=digest(content))
+
+    def offer(self, capability_id: str) -> Offer:
+        """Raises `Refusal`."""
+        if capability_id not in self.offers:
+            raise not_found("unknown_capability", "capability_id", capability_id, self.offers)
+        return self.offers[capability_id]
+
+
+def _declared(action: Action) -> JsonObject:
+    """The declarations that are in use, exactly as they were written."""
+    declared: JsonObject = {
+        "title": action.title,
+        "containers": action.containers,
+        "constraints": action.constraints,
+        "effects": action.effects,
+        "volume_unit": action.containers
+        and (action.constraints or action.effects)
+        and action.volume_unit,
+        "fresh_for_s": action.fresh_for_s,
+        "read_back_tolerance": action.read_back_tolerance,
+    }
+    return {key: json.decode(json.encode(value)) for key, value in declared.items() if value}
+
+
+def _result_schema(action: Action) -> JsonObject:
+    """The driver's, with what the server adds to a result."""
+    added: JsonObject = {}
+    if action.kind == "read":
+        added["observed_at"] = {"type": "string"}
+        added["fresh_for_s"] = {"type": "number", UNIT: "s"}
+    if action.kind != "invoke":
+        added["state_revision"] = {"type": "integer"}
+    if action.effects:
+        added["containers"] = {"type": "object", "additionalProperties": _OUTCOME}
+    schema = action.capability.result_schema
+    if not added:
+        return schema
+    required = list(dict.fromkeys((*schema.get("required", ()), *added)))
+    return schema | {"properties": schema.get("properties", {}) | added, "required": required}
 
 
 def _refuse_unknown_actions(rules: Mapping[str, SiteRules], actions: list[str]) -> None:

@@ -7,6 +7,7 @@ operator's resolution is added to the evidence beside them.
 """
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, Literal
 
 from msgspec import field, to_builtins
@@ -100,6 +101,11 @@ class Terms(Record, frozen=True, kw_only=True, omit_defaults=True):
     occupies: bool = True
     approval_id: str | None = None
     approved_by: str | None = None
+    labware_ids: tuple[str, ...] = ()
+    moves: dict[int, Decimal] = field(default_factory=dict)
+    """The volume that each of its moves is to deliver, if it has a list of them."""
+    state_revision: int = 0
+    """The device's, once this run was admitted. It counts the runs that could change the device."""
 
 
 Resolved = Literal["completed", "not_performed", "partial", "undetermined"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
-from benchgate.model.data import JsonObject
+from benchgate.model.data import JsonObject, JsonPath
 
 UNIT = "x-scp-unit"
 LIMIT_SOURCES = "x-limit-sources"
@@ -97,16 +97,21 @@ def numbers(schema: JsonObject) -> Iterator[tuple[Field, JsonObject]]:
             yield field, node
 
 
+def found_at(value: Any, field: Field, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Any]]:
+    """All that a value holds at a field, each with its path."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from found_at(item, field, (*path, index))
+    elif not field:
+        yield path, value
+    elif isinstance(value, dict):
+        for name in value if field[0] == "*" else value.keys() & field[:1]:
+            yield from found_at(value[name], field[1:], (*path, name))
+
+
 def values_at(value: Any, field: Field) -> Iterator[float]:
     """Every number that a value holds at a field."""
-    if isinstance(value, list):
-        for item in value:
-            yield from values_at(item, field)
-    elif field and isinstance(value, dict):
-        for child in value.values() if field[0] == "*" else [value.get(field[0])]:
-            yield from values_at(child, field[1:])
-    elif not field and isinstance(value, int | float) and not isinstance(value, bool):
-        yield value
+    return (found for _, found in found_at(value, field) if type(found) in (int, float))
 
 
 def with_defaults(value: Any, schema: Any, fits: Callable[[JsonObject, Any], bool]) -> Any:

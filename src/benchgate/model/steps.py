@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from benchgate.model.data import Record
+from benchgate.model.ledger.effects import Effect
 
 StepStatus = Literal["started", "completed", "not_performed", "unknown"]
 
@@ -17,23 +18,25 @@ class Step(Record, frozen=True, omit_defaults=True):
 
     `duration_s` is how long it takes at the real instrument's speed. `data` is any JSON that the
     driver wants back when it performs the step. With `cancellable` false, a cancellation lets the
-    step start all the same; the e-stop never does.
+    step start all the same; the e-stop never does. `effects` enter the ledger when it completes.
     """
 
     name: str
     duration_s: float = 0
     data: Any = None
     cancellable: bool = True
+    effects: Sequence[Effect] = ()
 
 
 class StepRecord(Record, frozen=True):
-    """A step that was begun. Numbers start at 1."""
+    """A step that was begun. Numbers start at 1; a call with declared effects is itself step 0."""
 
     number: int
     name: str
     status: StepStatus
     started_at: str
     finished_at: str | None = None
+    effects: tuple[Effect, ...] = ()
 
 
 def timing(

@@ -55,7 +55,7 @@ def validating(manifest: Manifest) -> Manifest:
         model_id=manifest.model_id,
         device_class=manifest.device_class,
         display_name=f"{manifest.display_name} (schema validation)",
-        description=f"{manifest.description} {_LIMITATION}".strip(),
+        description=f"{manifest.description.removesuffix('.')}. {_LIMITATION}",
         backend_id="benchgate.schema_validation",
         provider=manifest.provider,
         state_schema=manifest.state_schema,

@@ -1,0 +1,254 @@
+"""Entering a person's statements in a draft. Each function raises `Unmet` for what cannot be so."""
+
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import get_args
+
+from msgspec.structs import replace
+
+from benchgate.model.ledger.arithmetic import capacity_of, move, place_for
+from benchgate.model.ledger.books import Draft, Entry
+from benchgate.model.ledger.grid import expand, wells_of
+from benchgate.model.ledger.labware import (
+    Labware,
+    LabwareType,
+    Lid,
+    Position,
+    Share,
+    Spot,
+    Tip,
+    Well,
+    barcode_key,
+    exact,
+    spelled,
+)
+from benchgate.model.ledger.statements import Contents, Correction, Filling, Load, Move, Sample
+from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.refusal import MOST_CHOICES, nearest, suggestion
+
+
+def load(
+    draft: Draft, item: Load, types: Mapping[str, LabwareType], labware_id: str, at: str
+) -> None:
+    if (kind := types.get(item.type)) is None:
+        choices = list(types) if len(types) <= MOST_CHOICES else nearest(item.type, types, 5)
+        raise Unmet(
+            "type_exists",
+            f"there is no labware type {item.type!r}.{suggestion(item.type, types)} Choices "
+            "include: "
+            f"{', '.join(choices) or 'none'}. lab.toml can define more, in [labware_types]",
+        )
+    if item.replace:
+        for key in (("name", item.device_id, item.name), ("site", item.device_id, item.site or "")):
+            if old := draft.holder(key):
+                unload(draft, old)
+    deck = draft.decks().get(item.device_id)
+    labware = Labware(
+        labware_id=labware_id,
+        type=kind,
+        position=Position(item.name, lid=_lid(kind, item.lid or "open")),
+        physical=bool(deck and deck.physical),
+        loaded_at=at,
+        own_dead_ul=item.dead_ul,
+    )
+    labware = replace(
+        labware, position=place_for(draft, labware, item.device_id, item.site, item.name)
+    )
+    fresh = Well(tip=_new_tip(kind) if kind.kind == "tip_rack" else None)
+    untouched = _restated(Spot(labware), fresh, item)
+    labware = draft.put(_with_barcode(draft, replace(labware, untouched=untouched), item.barcode))
+    data = {
+        "address": labware.address,
+        "type": kind.type_id,
+        "volume_ul": float(untouched.volume_ul),
+    }
+    draft.entries.append(Entry("loaded", labware_id, data=data, samples=tuple(untouched.samples)))
+    _fill_ranges(draft, labware, item)
+
+
+def relocate(draft: Draft, item: Move) -> None:
+    move(draft, draft.find(item.container_id).labware, item.device_id, item.site, item.name)
+
+
+def unload(draft: Draft, reference: str) -> None:
+    if reference in draft.decks():
+        for labware in draft.deck(reference):
+            if labware.type.kind != "head":
+                unload(draft, labware.labware_id)
+        return
+    spot = draft.find(reference)
+    labware = spot.labware
+    if spot.container_id != labware.labware_id or labware.type.kind == "head":
+        raise Unmet("container_type", f"{spot.address} cannot be unloaded on its own")
+    if labware.position.device_id is None:
+        raise Unmet("at_device", f"{labware.labware_id} has already been unloaded")
+    draft.entries.append(Entry("unloaded", labware.labware_id, data={"address": labware.address}))
+    draft.put(
+        replace(labware, position=Position(labware.name, lid=labware.position.lid), doubt=None)
+    )
+
+
+def correct(draft: Draft, item: Correction) -> None:
+    """What is stated becomes certain. A move that is in doubt is settled by `relocate`."""
+    spot = draft.find(item.container_id)
+    labware, whole = spot.labware, spot.container_id == spot.labware.labware_id
+    revision = labware.revision if whole else draft.well(spot).revision
+    if item.expected_revision not in (None, revision):
+        message = f"{spot.address} has changed: its revision is {revision}"
+        raise Unmet("revision", message, value=item.expected_revision, bound=revision)
+    if not whole and (item.wells or item.lid or item.barcode):
+        raise Unmet(
+            "container_type",
+            f"`wells`, `lid` and `barcode` are for labware, and {spot.address} is a well",
+        )
+    if not (item.stated or item.wells or item.lid or item.barcode):
+        raise Unmet(
+            "stated",
+            f"nothing is said of {spot.address}: give volume_ul, samples, tip, lid or wells",
+        )
+    if item.lid:
+        position = replace(labware.position, lid=_lid(labware.type, item.lid))
+        doubt = labware.doubt
+        if doubt and replace(doubt.if_completed, lid=position.lid) == position:
+            doubt = None
+        labware = draft.put(replace(labware, position=position, doubt=doubt))
+        draft.entries.append(Entry("lid", labware.labware_id, data={"lid": position.lid}))
+    if item.barcode:
+        labware = draft.put(_with_barcode(draft, labware, item.barcode))
+        draft.entries.append(Entry("barcode", labware.labware_id, data={"barcode": item.barcode}))
+    if item.stated:
+        _fill(draft, labware, [spot.well] if spot.well else wells_of(labware.type), item)
+    _fill_ranges(draft, labware, item)
+
+
+def settle_doubts(
+    draft: Draft, labware_ids: Iterable[str], run_id: str, *, completed: bool
+) -> None:
+    """Give everything that a run left in doubt its state after the step, or its state before."""
+    data = {"outcome": "completed" if completed else "not_performed"}
+    for labware in filter(None, map(draft.labware, labware_ids)):
+        if labware.doubt and labware.doubt.run_id == run_id:
+            position = labware.doubt.if_completed if completed else labware.position
+            labware = draft.put(replace(labware, position=position, doubt=None))
+            draft.entries.append(Entry("resolved", labware.labware_id, data=data))
+        for name, well in list(draft.recorded_wells(labware.labware_id).items()):
+            if well.doubt and well.doubt.run_id == run_id:
+                draft.put_well(
+                    labware,
+                    name,
+                    well.doubt.if_completed if completed else replace(well, doubt=None),
+                )
+                draft.entries.append(Entry("resolved", Spot(labware, name).container_id, data=data))
+
+
+def _fill_ranges(draft: Draft, labware: Labware, filling: Filling) -> None:
+    for ranges, contents in filling.wells.items():
+        try:
+            names = expand(labware.type, ranges)
+        except ValueError as error:
+            raise Unmet("container_exists", f"{labware.address}: {error}") from None
+        _fill(draft, labware, names, contents)
+
+
+def _fill(draft: Draft, labware: Labware, names: Iterable[str], contents: Contents) -> None:
+    for name in names:
+        spot = Spot(labware, name)
+        before = draft.well(spot)
+        well = _restated(spot, before, contents)
+        draft.put_well(labware, name, well)
+        if labware.type.kind in ("tip_rack", "head"):
+            data: dict[str, object] = {"tip": well.tip is not None}
+        else:
+            data = {"volume_ul": float(well.volume_ul), "was_ul": float(before.volume_ul)}
+        draft.entries.append(
+            Entry("set", spot.container_id, data=data, samples=tuple(well.samples))
+        )
+
+
+def _restated(spot: Spot, well: Well, stated: Contents) -> Well:
+    kind, shares = spot.labware.type, _shares(spot, stated)
+    holds_tips = kind.kind in ("tip_rack", "head")
+    if stated.tip is not None and not holds_tips:
+        raise Unmet("container_type", f"{spot.address} does not hold tips")
+    volume = None if stated.volume_ul is None else exact(stated.volume_ul)
+    if stated.tip is False or (kind.kind == "tip_rack" and not volume):
+        volume = volume or Decimal()
+    if well.doubt:
+        after = well.doubt.if_completed
+        tip_in_doubt = (well.tip is None) != (after.tip is None)
+        if (stated.tip is None and tip_in_doubt) or (
+            volume is None and after.volume_ul != well.volume_ul
+        ):
+            raise Unmet(
+                "stated",
+                f"{spot.address} is uncertain: say its {'tip' if tip_in_doubt else 'volume_ul'}",
+            )
+        # Any liquid beyond what was there before can only be what the step was adding.
+        if (volume or 0) > well.volume_ul or (stated.tip and not well.tip):
+            well = after if after.volume_ul or after.tip else well
+    volume = well.volume_ul if volume is None else volume
+    tip = well.tip if stated.tip is None else (well.tip or _new_tip(kind)) if stated.tip else None
+    if not volume:
+        if shares:
+            raise Unmet("stated", f"{spot.address} has a sample, so it needs a volume_ul above 0")
+        return Well(tip=tip)
+    restated = Well(volume, well.samples if shares is None else shares, tip, well.drawn_from)
+    capacity = Decimal() if kind.kind == "tip_rack" else capacity_of(spot, restated)
+    if capacity is not None and volume > capacity:
+        message = f"{spot.address} takes at most {spelled(capacity)} uL, not {spelled(volume)} uL"
+        raise Unmet(
+            "room_available", message, value=float(volume), bound=float(capacity), unit="uL"
+        )
+    return restated
+
+
+def _shares(spot: Spot, stated: Contents) -> dict[str, Share] | None:
+    short = (stated.concentration, stated.unit, stated.simulated_concentration)
+    if stated.sample and stated.samples is not None:
+        raise Unmet("stated", f"{spot.address}: give `sample` or `samples`, not both")
+    if not stated.sample and short != (None, None, None):
+        raise Unmet("stated", f"{spot.address}: a concentration needs the `sample` that it is of")
+    samples = (Sample(stated.sample, *short),) if stated.sample else stated.samples
+    if samples is None:
+        return None
+    shares = {}
+    for sample in samples:
+        known, hidden = sample.concentration, sample.simulated_concentration
+        if (known is not None or hidden is not None) and not sample.unit:
+            raise Unmet(
+                "stated", f"{spot.address}: the concentration of {sample.sample_id} needs a `unit`"
+            )
+        if hidden is not None and spot.labware.physical:
+            raise Unmet(
+                "same_world", f"{spot.address} is real, so it has no simulated_concentration"
+            )
+        if sample.sample_id in shares:
+            raise Unmet("stated", f"{spot.address}: {sample.sample_id} is listed twice")
+        shares[sample.sample_id] = Share(
+            concentration=None if known is None else Decimal(str(known)),
+            unit=sample.unit,
+            hidden=None if hidden is None else Decimal(str(hidden)),
+        )
+    return shares
+
+
+def _new_tip(kind: LabwareType) -> Tip:
+    return Tip(None if kind.capacity_ul is None else exact(kind.capacity_ul))
+
+
+def _lid(kind: LabwareType, written: str) -> Lid:
+    words: dict[str, Lid] = {
+        w: lid for lid in get_args(Lid) for w in (lid, kind.label(lid).casefold())
+    }
+    if written.casefold() not in words:
+        raise Unmet("stated", f"a lid is one of {', '.join(words)}, not {written!r}")
+    return words[written.casefold()]
+
+
+def _with_barcode(draft: Draft, labware: Labware, barcode: str | None) -> Labware:
+    other = barcode and draft.holder(barcode_key(barcode, physical=labware.physical))
+    if other and other != labware.labware_id:
+        raise Unmet(
+            "barcode_free", f"{draft.find(other).address} already has the barcode {barcode!r}"
+        )
+    return replace(labware, barcode=barcode)

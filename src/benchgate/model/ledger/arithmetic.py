@@ -1,0 +1,288 @@
+"""Applying effects to a draft. An effect either happens whole, or raises `Unmet`."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from benchgate.model.ledger import effects
+from benchgate.model.ledger.books import Draft, Entry
+from benchgate.model.ledger.labware import (
+    ZERO,
+    Labware,
+    Position,
+    PositionDoubt,
+    Share,
+    Spot,
+    Tip,
+    Well,
+    WellDoubt,
+    exact,
+    spelled,
+)
+from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.refusal import MOST_CHOICES, suggestion
+
+
+def apply(draft: Draft, effect: effects.Effect) -> effects.Effect:
+    """Make the change, and give the effect with its containers named by their permanent ids."""
+    match effect:
+        case effects.Transfer():
+            source, target = draft.find(effect.source), draft.find(effect.target)
+            volume = exact(effect.volume_ul)
+            _transfer(draft, source, target, volume)
+            return effects.Transfer(source.container_id, target.container_id, volume, effect.move)
+        case effects.MoveTip():
+            source, target = draft.find(effect.source), draft.find(effect.target)
+            _move_tip(draft, source, target)
+            return effects.MoveTip(source.container_id, target.container_id)
+        case effects.DiscardTip():
+            source = draft.find(effect.source)
+            _discard_tip(draft, source)
+            return effects.DiscardTip(source.container_id)
+        case effects.SetLid():
+            labware = certain(draft.find(effect.target).labware)
+            draft.put(replace(labware, position=replace(labware.position, lid=effect.lid)))
+            draft.entries.append(Entry("lid", labware.labware_id, data={"lid": effect.lid}))
+            return effects.SetLid(labware.labware_id, effect.lid)
+        case effects.MoveLabware():
+            labware = certain(draft.find(effect.target).labware)
+            place = move(draft, labware, effect.device_id, effect.site, effect.name).position
+            return effects.MoveLabware(labware.labware_id, effect.device_id, place.site, place.name)
+
+
+def perform(draft: Draft, effect: effects.Effect) -> None:
+    """Enter an effect that `apply` gave and that has happened, whatever the decks are now."""
+    if isinstance(effect, effects.MoveLabware):
+        labware = draft.find(effect.target).labware
+        place = Position(str(effect.name), effect.device_id, effect.site, labware.position.lid)
+        _put_at(draft, labware, place)
+    else:
+        apply(draft, effect)
+
+
+def cast_doubt(
+    draft: Draft, step_effects: Iterable[effects.Effect], run_id: str, step: str
+) -> None:
+    """Mark all that a step would have changed as uncertain, with both of its possible states."""
+    completed = Draft(draft)
+    for effect in step_effects:
+        perform(completed, effect)
+    for labware_id, after in completed.changed.items():
+        before = draft.find(labware_id).labware
+        if after.position != before.position:
+            before = draft.put(replace(before, doubt=PositionDoubt(run_id, step, after.position)))
+        for name, well in completed.changed_wells.get(labware_id, {}).items():
+            doubted = replace(draft.well(Spot(before, name)), doubt=WellDoubt(run_id, step, well))
+            draft.put_well(before, name, doubted)
+    draft.entries += [replace(e, data=e.data | {"uncertain": True}) for e in completed.entries]
+
+
+def certain(labware: Labware) -> Labware:
+    if labware.doubt:
+        raise _in_doubt(labware.address, labware.doubt)
+    return labware
+
+
+def certain_well(draft: Draft, spot: Spot) -> Well:
+    certain(spot.labware)
+    if (well := draft.well(spot)).doubt:
+        raise _in_doubt(spot.address, well.doubt)
+    return well
+
+
+def capacity_of(spot: Spot, well: Well) -> Decimal | None:
+    if spot.labware.type.kind in ("head", "tip_rack"):
+        return well.tip.capacity_ul if well.tip else ZERO
+    capacity_ul = spot.labware.type.capacity_ul
+    return None if capacity_ul is None else exact(capacity_ul)
+
+
+def available_in(spot: Spot, well: Well) -> Decimal:
+    return max(well.volume_ul - spot.labware.dead_ul, ZERO)
+
+
+def _in_doubt(address: str, doubt: WellDoubt | PositionDoubt) -> Unmet:
+    return Unmet(
+        "certain",
+        f"{address} is uncertain since step {doubt.step!r} of run {doubt.run_id}. An operator must "
+        "say what is true, with resolve_execution or set_container",
+    )
+
+
+def _open_well(draft: Draft, spot: Spot) -> Well:
+    well, labware = certain_well(draft, spot), spot.labware
+    if labware.position.lid != "open":
+        state = labware.type.label(labware.position.lid)
+        raise Unmet("lid", f"the lid of {labware.address} is {state}", value=state)
+    if labware.type.kind == "tip_rack":
+        raise Unmet("container_type", f"{labware.address} holds tips, not liquid")
+    if labware.type.kind == "head" and not well.tip:
+        raise Unmet("tip_mounted", f"channel {spot.address} has no tip")
+    return well
+
+
+def _transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None:
+    giving, taking = _open_well(draft, source), _open_well(draft, target)
+    if volume <= 0:
+        raise Unmet("volume_positive", "a volume must be more than 0", value=float(volume))
+    if source.container_id == target.container_id:
+        raise Unmet("distinct_containers", f"{source.address} is both source and target")
+    if volume > (available := available_in(source, giving)):
+        dead = (
+            f" above its dead volume of {spelled(source.labware.dead_ul)} uL"
+            if source.labware.dead_ul
+            else ""
+        )
+        message = (
+            f"{source.address} has {spelled(available)} uL{dead}, and {spelled(volume)} uL is "
+            "needed"
+        )
+        raise Unmet(
+            "liquid_present", message, value=float(volume), bound=float(available), unit="uL"
+        )
+    if (capacity := capacity_of(target, taking)) is None:
+        raise Unmet("room_available", f"the capacity of {target.address} is not known")
+    if volume > (room := capacity - taking.volume_ul):
+        message = (
+            f"{target.address} has room for {spelled(room)} uL, and {spelled(volume)} uL would go "
+            "in"
+        )
+        raise Unmet("room_available", message, value=float(volume), bound=float(room), unit="uL")
+
+    # A channel remembers where it drew from, so that history runs from well to well.
+    origins = giving.drawn_from or {source.container_id: Decimal(1)}
+    total, left = taking.volume_ul + volume, giving.volume_ul - volume
+    parts = (taking.volume_ul / total, volume / total)
+    filled = replace(
+        taking, volume_ul=total, samples=_mixed(taking.samples, giving.samples, *parts)
+    )
+    if target.labware.type.kind == "head":
+        drawn = {
+            origin: taking.drawn_from.get(origin, ZERO) * parts[0]
+            + origins.get(origin, ZERO) * parts[1]
+            for origin in taking.drawn_from | origins
+        }
+        filled = replace(filled, drawn_from=drawn)
+    else:
+        _record_flow(draft, "transfer", origins, target.container_id, volume, giving)
+    emptied = replace(giving, volume_ul=left) if left else Well(tip=giving.tip)
+    draft.put_well(source.labware, str(source.well), emptied)
+    draft.put_well(target.labware, str(target.well), filled)
+
+
+def _record_flow(
+    draft: Draft, kind: str, origins: dict[str, Decimal], target: str, volume: Decimal, liquid: Well
+) -> None:
+    for origin, part in origins.items():
+        if origin != target:  # Mixing a well moves nothing.
+            data = {"volume_ul": float(exact(volume * part))}
+            draft.entries.append(Entry(kind, target, origin, data, tuple(liquid.samples)))
+
+
+def _mixed(
+    old: dict[str, Share], new: dict[str, Share], kept: Decimal, added: Decimal
+) -> dict[str, Share]:
+    """The composition after two liquids are put together, in the given parts of the whole."""
+    if not kept or old == new:
+        return new
+
+    def blend(first: Decimal | None, second: Decimal | None) -> Decimal | None:
+        return None if first is None or second is None else first * kept + second * added
+
+    mixed = {}
+    for sample_id, known in (old | new).items():
+        absent = Share(ZERO, ZERO, known.unit, ZERO)
+        first, second = old.get(sample_id, absent), new.get(sample_id, absent)
+        # Units are never converted: one sample in two units has no known concentration.
+        agree = first.unit == second.unit
+        mixed[sample_id] = Share(
+            fraction=first.fraction * kept + second.fraction * added,
+            concentration=blend(first.concentration, second.concentration) if agree else None,
+            unit=known.unit if agree else None,
+            hidden=blend(first.hidden, second.hidden) if agree else None,
+        )
+    return mixed
+
+
+def _tip_of(draft: Draft, spot: Spot) -> tuple[Well, Tip]:
+    well = certain_well(draft, spot)
+    if well.tip is None:
+        mounted = spot.labware.type.kind == "head"
+        raise Unmet("tip_mounted" if mounted else "tip_available", f"{spot.address} has no tip")
+    return well, well.tip
+
+
+def _move_tip(draft: Draft, source: Spot, target: Spot) -> None:
+    well, tip = _tip_of(draft, source)
+    if target.labware.type.kind not in ("head", "tip_rack"):
+        raise Unmet("container_type", f"{target.address} cannot hold a tip")
+    if certain_well(draft, target).tip:
+        raise Unmet("channel_free", f"{target.address} already has a tip")
+    if well.volume_ul:
+        raise Unmet("tip_empty", f"the tip on {source.address} still holds liquid")
+    origin = source.container_id if target.labware.type.kind == "head" else None
+    draft.put_well(source.labware, str(source.well), Well())
+    draft.put_well(target.labware, str(target.well), Well(tip=replace(tip, origin=origin)))
+
+
+def _discard_tip(draft: Draft, source: Spot) -> None:
+    well, _ = _tip_of(draft, source)
+    _record_flow(draft, "discarded", well.drawn_from, source.container_id, well.volume_ul, well)
+    draft.put_well(source.labware, str(source.well), Well())
+
+
+def move(
+    draft: Draft, labware: Labware, device_id: str, site: str | None, name: str | None
+) -> Labware:
+    """Put labware on a device, with no doubt left about where it is."""
+    if labware.type.kind == "head" and labware.position.device_id:
+        raise Unmet("container_type", f"{labware.address} is part of its device")
+    return _put_at(draft, labware, place_for(draft, labware, device_id, site, name or labware.name))
+
+
+def _put_at(draft: Draft, labware: Labware, position: Position) -> Labware:
+    to = f"{position.device_id}/{position.name}"
+    data = {"from": labware.address, "to": to, "site": position.site}
+    draft.entries.append(Entry("moved", labware.labware_id, data=data))
+    return draft.put(replace(labware, position=position, doubt=None))
+
+
+def place_for(
+    draft: Draft, labware: Labware, device_id: str, site: str | None, name: str
+) -> Position:
+    """Where labware would stand on a device. Raises `Unmet` if there is no place for it."""
+    if (deck := draft.decks().get(device_id)) is None:
+        raise Unmet(
+            "device_exists",
+            f"there is no device {device_id!r}.{suggestion(device_id, draft.decks())}",
+        )
+    if deck.physical != labware.physical:
+        raise Unmet("same_world", "labware cannot pass between simulated devices and hardware")
+
+    def taken(kind: str, value: str) -> bool:
+        return draft.holder((kind, device_id, value)) not in (None, labware.labware_id)
+
+    if taken("name", name):
+        raise Unmet("name_free", f"{device_id} already has labware named {name!r}")
+    if deck.sites and labware.type.kind != "head":
+        if site is None:
+            fitting = (n for n, each in deck.sites.items() if each.takes(labware.type))
+            if (site := next((n for n in fitting if not taken("site", n)), None)) is None:
+                raise Unmet(
+                    "site_free", f"{device_id} has no free site for a {labware.type.type_id}"
+                )
+        elif site not in deck.sites:
+            sites = ", ".join(list(deck.sites)[:MOST_CHOICES])
+            raise Unmet(
+                "site_exists",
+                f"{device_id} has no site {site!r}.{suggestion(site, deck.sites)} Its sites: "
+                f"{sites}",
+            )
+        elif not deck.sites[site].takes(labware.type):
+            accepts = ", ".join(deck.sites[site].accepts[:MOST_CHOICES])
+            raise Unmet("container_type", f"site {site} of {device_id} takes only: {accepts}")
+    if site and taken("site", site):
+        occupant = draft.find(str(draft.holder(("site", device_id, site)))).labware.name
+        raise Unmet("site_free", f"site {site} of {device_id} holds {occupant}")
+    return Position(name, device_id, site, labware.position.lid)

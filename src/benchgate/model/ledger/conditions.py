@@ -1,0 +1,279 @@
+"""Holding a request to what its capability declares about containers."""
+
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from benchgate.model.data import JsonObject, JsonPath, dotted
+from benchgate.model.expression import Expression, Unevaluable
+from benchgate.model.ledger import effects
+from benchgate.model.ledger.arithmetic import available_in, capacity_of, certain, certain_well
+from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.declared import Container, SetsLid, Transfers
+from benchgate.model.ledger.labware import Spot, exact, spelled
+from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.manifest import Action
+from benchgate.model.refusal import Violation, suggestion
+from benchgate.model.schema import UNIT, descendants, found_at
+
+MICROLITRES = {"nL": Decimal("0.001"), "uL": Decimal(1), "mL": Decimal(1000), "L": Decimal(10**6)}
+
+
+def _free(draft: Draft, spot: Spot) -> Decimal | None:
+    capacity = capacity_of(spot, draft.well(spot))
+    return None if capacity is None else capacity - draft.well(spot).volume_ul
+
+
+_VOLUMES: dict[str, Callable[[Draft, Spot], Decimal | float | None]] = {
+    "sample_volume": lambda draft, spot: draft.well(spot).volume_ul,
+    "available_volume": lambda draft, spot: available_in(spot, draft.well(spot)),
+    "free_volume": _free,
+    "fullest_well_volume": lambda d, spot: max(w.volume_ul for w in d.wells(spot.labware).values()),
+    "max_working_volume": lambda _, spot: spot.labware.type.capacity_ul,
+    "nominal_volume": lambda _, spot: spot.labware.type.nominal_ul,
+    "dead_volume": lambda _, spot: spot.labware.dead_ul,
+}
+_SIZES = ("rows", "columns", "height_mm", "length_mm", "width_mm", "outer_diameter_mm")
+ATTRIBUTES = (*_VOLUMES, *_SIZES, "type_id", "kind", "shape", "material", "lid")
+"""What an expression may ask of a role."""
+
+
+class Named(NamedTuple):
+    """The containers of one request."""
+
+    spots: list[Spot]
+    roles: dict[str, Spot]
+    """Those of the roles that name exactly one."""
+    violations: list[Violation]
+
+
+class Conditions:
+    """Raises `ValueError`, with every problem, for declarations that cannot be evaluated."""
+
+    def __init__(self, action: Action) -> None:
+        self._action = action
+        self._roles = {container.role: container for container in action.containers}
+        self._fields = {
+            dotted(f): node for f, node in descendants(action.capability.input_schema) if f
+        }
+        self._problems: list[str] = []
+        for container in action.containers:
+            if not container.site and (name := dotted(container.field)) not in self._fields:
+                self._problems.append(f"the container {container.role!r} has no input {name!r}")
+        self._constraints = [
+            e for text in action.constraints if (e := self._parsed(text, test=True))
+        ]
+        self._volumes = {}
+        for effect in action.effects:
+            ends = (
+                (effect.source, effect.target)
+                if isinstance(effect, Transfers)
+                else (effect.target,)
+            )
+            self._problems += [
+                f"an effect names {r!r}, which is not among `containers`"
+                for r in ends
+                if r not in self._roles
+            ]
+            if isinstance(effect, Transfers) and (
+                volume := self._parsed(effect.volume, test=False)
+            ):
+                self._volumes[effect] = volume
+        if self._problems:
+            raise ValueError("; ".join(self._problems))
+
+    def named(self, draft: Draft, arguments: JsonObject) -> Named:
+        """Find each declared container, and check its type, place and state."""
+        named = Named([], {}, [])
+        for container in self._action.containers:
+            references = list(self._references(draft, container, arguments))
+            seen: set[str | None] = set()
+            for path, reference in references:
+                if reference in seen:
+                    continue
+                seen.add(reference)
+                try:
+                    if reference is None:
+                        raise Unmet(
+                            "container_exists",
+                            f"there is nothing at site {container.site} of {draft.device_id}. An "
+                            "operator, or a gripper, must put labware there",
+                        )
+                    named.spots.append(spot := draft.find(reference))
+                    if len(references) == 1:
+                        named.roles[container.role] = spot
+                    self._check(draft, container, spot)
+                except Unmet as unmet:
+                    named.violations.append(replace(unmet.violation, path=path))
+        return named
+
+    def broken_constraints(
+        self, draft: Draft, named: Named, arguments: JsonObject
+    ) -> Iterator[Violation]:
+        for constraint in self._constraints:
+            values = self._values(constraint, draft, named, arguments)
+            try:
+                if constraint.value(values) is True:
+                    continue
+                verdict = "is false"
+            except Unevaluable:
+                verdict = "cannot be evaluated"
+            yield self._violation(constraint, verdict, values)
+
+    def effects(
+        self, draft: Draft, named: Named, arguments: JsonObject
+    ) -> Iterator[effects.Effect]:
+        """The declared effects for this request. Raises `Unmet`."""
+
+        def one(role: str) -> str:
+            if role not in named.roles:
+                raise Unmet("container_exists", f"the request must name exactly one {role}")
+            return named.roles[role].container_id
+
+        for effect in self._action.effects:
+            if isinstance(effect, SetsLid):
+                yield effects.SetLid(one(effect.target), effect.lid)
+                continue
+            values = self._values(self._volumes[effect], draft, named, arguments)
+            try:
+                volume = exact(
+                    self._volumes[effect].value(values) * MICROLITRES[self._action.volume_unit]
+                )
+            except (TypeError, ValueError, ArithmeticError):
+                raise Unmet(
+                    "constraint",
+                    self._violation(self._volumes[effect], "is not a volume", values).message,
+                ) from None
+            yield effects.Transfer(one(effect.source), one(effect.target), volume)
+
+    def _references(
+        self, draft: Draft, container: Container, arguments: JsonObject
+    ) -> Iterator[tuple[JsonPath, str | None]]:
+        if container.site:
+            yield (), draft.holder(("site", str(draft.device_id), container.site))
+        else:
+            yield from (
+                (p, v) for p, v in found_at(arguments, container.field) if isinstance(v, str)
+            )
+
+    def _check(self, draft: Draft, container: Container, spot: Spot) -> None:
+        labware, kind = spot.labware, spot.labware.type
+        check_reach(draft, spot, anywhere=container.anywhere)
+        allowed = [*(each.type_id for each in container.types), *container.kinds]
+        if allowed and kind.type_id not in allowed and kind.kind not in allowed:
+            message = (
+                f"{spot.address} is a {kind.type_id} ({kind.kind}), and must be one of: "
+                f"{', '.join(allowed)}"
+            )
+            raise Unmet("container_type", message, value=kind.type_id, bound=allowed)
+        certain_well(draft, spot) if spot.well else certain(labware)
+        states: list[tuple[str, Any, Any]] = [("lid", labware.position.lid, container.lid)]
+        if container.holding:
+            wells = [draft.well(spot)] if spot.well else draft.wells(labware).values()
+            holding = "liquid" if any(well.volume_ul for well in wells) else "empty"
+            states.append(("content", holding, container.holding))
+        for aspect, state, required in states:
+            if required and state not in required:
+                labels = [kind.label(each) for each in required]
+                message = (
+                    f"the {aspect} of {spot.address} is {kind.label(state)}, and must be "
+                    f"{' or '.join(labels)}"
+                )
+                raise Unmet(aspect, message, value=kind.label(state), bound=labels)
+
+    def _values(
+        self, expression: Expression, draft: Draft, named: Named, arguments: JsonObject
+    ) -> JsonObject:
+        values: JsonObject = {}
+        for name in expression.names:
+            role, _, attribute = name.partition(".")
+            if role in self._roles and attribute:
+                spot = named.roles.get(role)
+                values[name] = self._attribute(draft, spot, attribute) if spot else None
+            else:
+                values[name] = _picked(arguments, name.split("."))
+        return values
+
+    def _attribute(self, draft: Draft, spot: Spot, attribute: str) -> Any:
+        if attribute not in _VOLUMES:
+            return getattr(
+                spot.labware.position if attribute == "lid" else spot.labware.type, attribute
+            )
+        try:
+            volume = _VOLUMES[attribute](draft, spot)
+        except Unmet:  # A whole plate has no one volume.
+            return None
+        return None if volume is None else exact(volume) / MICROLITRES[self._action.volume_unit]
+
+    def _violation(self, expression: Expression, verdict: str, values: JsonObject) -> Violation:
+        def said(value: Any) -> str:
+            return (
+                "unknown"
+                if value is None
+                else spelled(value)
+                if isinstance(value, Decimal)
+                else f"{value!r:.60}"
+            )
+
+        given = ", ".join(f"{name} = {said(value)}" for name, value in values.items())
+        shown = {
+            name: float(v) if isinstance(v, Decimal) else v
+            for name, v in values.items()
+            if not isinstance(v, list | dict)
+        }
+        has_volumes = any(name.partition(".")[2] in _VOLUMES for name in values)
+        unit = self._action.volume_unit if has_volumes else None
+        message = f"{expression.text} {verdict}, with {given}{f' (in {unit})' if unit else ''}"
+        return Violation((), message, shown, "constraint", expression.text, unit)
+
+    def _parsed(self, text: str, *, test: bool) -> Expression | None:
+        try:
+            expression = Expression(text)
+            if test and not expression.is_test:
+                raise ValueError("a constraint must compare something")
+            self._check_names(expression)
+        except ValueError as error:
+            self._problems.append(f"{text!r}: {str(error).removesuffix('.')}")
+            return None
+        return expression
+
+    def _check_names(self, expression: Expression) -> None:
+        known = [*self._fields, *(f"{role}.{each}" for role in self._roles for each in ATTRIBUTES)]
+        for name in expression.names:
+            if name not in known:
+                raise ValueError(
+                    f"{name} is neither an input nor a property of a "
+                    f"container.{suggestion(name, known)}"
+                )
+            unit = self._fields.get(name, {}).get(UNIT)
+            if self._roles and unit in MICROLITRES and unit != self._action.volume_unit:
+                raise ValueError(
+                    f"{name} is in {unit}, so the capability needs volume_unit={unit!r}"
+                )
+
+
+def check_reach(draft: Draft, spot: Spot, *, anywhere: bool) -> None:
+    """Raises `Unmet` unless the draft's device may work on a container."""
+    labware, here = spot.labware, str(draft.device_id)
+    if labware.physical != draft.decks()[here].physical:
+        raise Unmet(
+            "same_world",
+            f"{spot.address} is {'real' if labware.physical else 'simulated'}, and {here} is not",
+        )
+    where = labware.position.device_id
+    if where != here and not (anywhere and where):
+        raise Unmet(
+            "at_device",
+            f"{spot.address} is not on {here}. An operator, or a gripper, must move it there",
+        )
+
+
+def _picked(value: Any, names: list[str]) -> Any:
+    """An argument by its dotted name. Through an array, it is the list of each item's."""
+    if isinstance(value, list) and names:
+        return [_picked(item, names) for item in value]
+    if not names:
+        return value
+    return _picked(value.get(names[0]), names[1:]) if isinstance(value, dict) else None

@@ -1,0 +1,209 @@
+"""Labware, and what its wells hold.
+
+A *container* is a piece of labware or one of its wells. Tip spots and pipetting channels are
+wells too, and a tube is labware with a single well.
+"""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from benchgate.model.data import Record
+
+LabwareKind = Literal["plate", "tube", "trough", "tip_rack", "head"]
+Lid = Literal["open", "closed", "sealed"]
+Holding = Literal["empty", "liquid"]
+
+Label = Annotated[str, Meta(min_length=1, max_length=128)]
+Amount = Annotated[float, Meta(ge=0, le=1e12)]
+
+LABWARE_ID = re.compile(r"lw-[0-9a-f]{12}")
+ZERO = Decimal()
+_ATTOLITRE = Decimal("1e-12")
+
+
+def exact(volume_ul: float | Decimal) -> Decimal:
+    """A volume as it was written, so that three times 1.1 is 3.3.
+
+    It is kept to twelve places, which makes every sum of volumes exact.
+    """
+    volume = Decimal(str(volume_ul))
+    if not volume.is_finite() or abs(volume) > 10**15:
+        raise ValueError(f"{volume_ul} is not a volume")
+    return volume.quantize(_ATTOLITRE) if -int(volume.as_tuple().exponent) > 12 else volume
+
+
+def spelled(number: Decimal) -> str:
+    """A decimal as a person writes it: 1800, not 1.8E+3 or 1800.0."""
+    return f"{number.normalize():f}"
+
+
+class LabwareType(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """A kind of labware. Volumes are for one well, and what is not known is None."""
+
+    type_id: Label
+    kind: LabwareKind
+    name: Label | None = None
+    rows: Annotated[int, Meta(ge=1, le=384)] = 1
+    columns: Annotated[int, Meta(ge=1, le=48)] = 1
+    capacity_ul: Amount | None = None
+    """The most that a well may hold while it is worked on; for a tip rack, that a tip may."""
+    nominal_ul: Amount | None = None
+    dead_ul: Amount = 0
+    """What cannot be drawn from a well."""
+    shape: Label | None = None
+    material: Label | None = None
+    height_mm: Amount | None = None
+    length_mm: Amount | None = None
+    width_mm: Amount | None = None
+    outer_diameter_mm: Amount | None = None
+    labels: dict[Lid | Holding, Label] = field(default_factory=dict)
+    """The lab's own words for the states, in any language."""
+
+    @property
+    def single(self) -> bool:
+        return self.rows * self.columns == 1
+
+    def label(self, state: Lid | Holding) -> str:
+        return self.labels.get(state, state)
+
+
+class Site(Record, frozen=True, omit_defaults=True):
+    """A place on a device for one piece of labware. It `accepts` these kinds or types, or any."""
+
+    name: Label
+    accepts: tuple[str, ...] = ()
+
+    def takes(self, labware_type: LabwareType) -> bool:
+        return not self.accepts or not {labware_type.kind, labware_type.type_id}.isdisjoint(
+            self.accepts
+        )
+
+
+class Deck(Record, frozen=True):
+    """Where a device can hold labware. With no sites, it holds any number by name alone."""
+
+    physical: bool
+    sites: dict[str, Site] = field(default_factory=dict)
+
+
+class Share(Record, frozen=True, omit_defaults=True):
+    """One sample's part in a liquid."""
+
+    fraction: Decimal = Decimal(1)
+    """Its strength relative to when it was entered in the ledger."""
+    concentration: Decimal | None = None
+    unit: str | None = None
+    hidden: Decimal | None = None
+    """A concentration that only simulated instruments are told, for a reading to reveal."""
+
+
+class Tip(Record, frozen=True, omit_defaults=True):
+    capacity_ul: Decimal | None = None
+    origin: str | None = None
+    """The spot that it was picked from."""
+
+
+class Well(Record, frozen=True, omit_defaults=True):
+    volume_ul: Decimal = ZERO
+    samples: dict[str, Share] = field(default_factory=dict)
+    tip: Tip | None = None
+    drawn_from: dict[str, Decimal] = field(default_factory=dict)
+    """For a channel: the fraction of its liquid that came from each well."""
+    revision: int = 1
+    doubt: "WellDoubt | None" = None
+    """Set if a step may have changed it. The other fields are then its state before that step."""
+
+    @property
+    def holding(self) -> Holding:
+        return "liquid" if self.volume_ul else "empty"
+
+
+class WellDoubt(Record, frozen=True):
+    run_id: str
+    step: str
+    if_completed: Well
+
+
+class Position(Record, frozen=True, omit_defaults=True):
+    """Where labware is, and how its lid stands. Once it is unloaded, it has no device."""
+
+    name: str
+    device_id: str | None = None
+    site: str | None = None
+    lid: Lid = "open"
+
+
+class PositionDoubt(Record, frozen=True):
+    run_id: str
+    step: str
+    if_completed: Position
+
+
+Key = tuple[str, str, str]
+"""Something that only one piece of labware can have: a name or a site on a device, or a barcode."""
+
+
+class Labware(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """One instance, from its loading onwards. Its revision moves when any of its wells does."""
+
+    labware_id: str
+    type: LabwareType
+    position: Position
+    physical: bool
+    loaded_at: str
+    barcode: str | None = None
+    own_dead_ul: float | None = None
+    untouched: Well = Well()
+    """What each well holds that has no record of its own."""
+    revision: int = 1
+    doubt: PositionDoubt | None = None
+
+    @property
+    def name(self) -> str:
+        return self.position.name
+
+    @property
+    def address(self) -> str:
+        device_id = self.position.device_id
+        return f"{device_id}/{self.name}" if device_id else self.labware_id
+
+    @property
+    def dead_ul(self) -> Decimal:
+        return exact(max(self.type.dead_ul, self.own_dead_ul or 0))
+
+    def occupied(self) -> set[Key]:
+        """Its keys. While a move is in doubt, that is both ends of the move."""
+        keys: set[Key] = set()
+        for place in (self.position, *([self.doubt.if_completed] if self.doubt else ())):
+            if place.device_id:
+                keys.add(("name", place.device_id, place.name))
+            if place.device_id and place.site:
+                keys.add(("site", place.device_id, place.site))
+        if self.barcode and self.position.device_id:
+            keys.add(barcode_key(self.barcode, physical=self.physical))
+        return keys
+
+
+def barcode_key(barcode: str, *, physical: bool) -> Key:
+    return "barcode", "real" if physical else "simulated", barcode
+
+
+class Spot(Record, frozen=True):
+    """A container that has been found: labware, and the name of a well if it is one."""
+
+    labware: Labware
+    well: str | None = None
+
+    @property
+    def container_id(self) -> str:
+        return self._under(self.labware.labware_id)
+
+    @property
+    def address(self) -> str:
+        return self._under(self.labware.address)
+
+    def _under(self, parent: str) -> str:
+        return parent if self.well is None or self.labware.type.single else f"{parent}/{self.well}"

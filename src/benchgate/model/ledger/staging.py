@@ -1,0 +1,91 @@
+"""Working out all that a run will do to containers, before any of it is done."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec import to_builtins
+
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.arithmetic import apply
+from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.conditions import Conditions, Named, check_reach
+from benchgate.model.ledger.effects import Effect
+from benchgate.model.ledger.labware import Key
+from benchgate.model.ledger.unmet import Unmet, precondition_unmet
+from benchgate.model.ledger.views import outcome_of
+from benchgate.model.refusal import Violation
+from benchgate.model.steps import Step
+
+Claim = str | Key
+"""What a run reserves: labware by id, a place that it will fill, or a device it reaches into."""
+
+
+class Staged(NamedTuple):
+    after: Draft
+    call_effects: tuple[Effect, ...]
+    step_effects: tuple[tuple[Effect, ...], ...]
+    labware_ids: tuple[str, ...]
+    other_devices: frozenset[str]
+    outcomes: JsonObject
+    """Each role's state after the declared effects."""
+
+    def claims(self) -> list[Claim]:
+        filled = (key for key, holder in self.after.changed_keys.items() if holder)
+        return [*self.labware_ids, *filled, *map(reach_into, self.other_devices)]
+
+
+def reach_into(device_id: str) -> Key:
+    return "device", device_id, ""
+
+
+def stage(
+    draft: Draft, conditions: Conditions, named: Named, arguments: JsonObject, steps: Sequence[Step]
+) -> Staged:
+    """Apply a run's effects to a draft. Raises `Refusal` unless every one of them can happen."""
+    if violations := named.violations or [*conditions.broken_constraints(draft, named, arguments)]:
+        raise precondition_unmet(violations)
+    try:
+        call_effects = _applied(
+            draft, list(conditions.effects(draft, named, arguments)), violations
+        )
+    except Unmet as unmet:
+        violations.append(unmet.violation)
+    if violations:
+        raise precondition_unmet(violations)
+    outcomes = {
+        role: outcome_of(draft, s.container_id) for role, s in named.roles.items() if call_effects
+    }
+
+    step_effects = []
+    for step in steps:
+        step_effects.append(_applied(draft, step.effects, violations))
+        if violations:
+            raise precondition_unmet(violations, step=step.name, completed_steps=[])
+
+    before = Draft(draft.base, draft.device_id)
+    declared = {spot.labware.labware_id: spot for spot in named.spots}
+    touched = declared | {labware_id: before.find(labware_id) for labware_id in draft.changed}
+    try:
+        for labware_id in draft.changed.keys() - declared:
+            check_reach(before, touched[labware_id], anywhere=False)
+    except Unmet as unmet:
+        raise precondition_unmet([unmet.violation]) from None
+    ends = (*(spot.labware for spot in touched.values()), *draft.changed.values())
+    others = frozenset(filter(None, (each.position.device_id for each in ends))) - {draft.device_id}
+    return Staged(
+        draft, call_effects, tuple(step_effects), tuple(touched), others, to_builtins(outcomes)
+    )
+
+
+def _applied(
+    draft: Draft, effects: Iterable[Effect], violations: list[Violation]
+) -> tuple[Effect, ...]:
+    applied = []
+    for effect in effects:
+        try:
+            applied.append(apply(draft, effect))
+        except Unmet as unmet:
+            violations.append(unmet.violation)
+        except ValueError as error:
+            violations.append(Violation((), str(error), rule="volume_positive"))
+    return tuple(applied)

@@ -1,0 +1,80 @@
+"""What a person can say about containers, in `lab.toml` or as an operator."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from benchgate.model.data import Name, Record
+from benchgate.model.ledger.labware import Amount, Label
+
+LABWARE_NAME = re.compile(r"^(?!lw-[0-9a-f]{12}\Z)\w([\w .-]{0,62}\w)?\Z")
+LabwareName = Annotated[str, Meta(pattern=LABWARE_NAME.pattern)]
+
+
+class Sample(Record, frozen=True, omit_defaults=True):
+    sample_id: Label
+    concentration: Amount | None = None
+    unit: Label | None = None
+    simulated_concentration: Amount | None = None
+    """What simulated instruments measure. It is never shown, and hardware refuses it."""
+
+
+class Contents(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """What wells hold. Whatever is left out stays as it is.
+
+    `sample` and the three keys after it are short for `samples` with one item.
+    """
+
+    volume_ul: Amount | None = None
+    samples: tuple[Sample, ...] | None = None
+    sample: Label | None = None
+    concentration: Amount | None = None
+    unit: Label | None = None
+    simulated_concentration: Amount | None = None
+    tip: bool | None = None
+
+    @property
+    def stated(self) -> bool:
+        return any(getattr(self, name) is not None for name in Contents.__struct_fields__)
+
+
+class Filling(Contents, frozen=True, kw_only=True, omit_defaults=True):
+    """Contents for every well, and then for the ranges in `wells`, such as `A1:H6`."""
+
+    wells: dict[str, Contents] = field(default_factory=dict)
+    lid: Label | None = None
+    barcode: Annotated[str, Meta(pattern=r"^[^/\s]([^/]{0,126}[^/\s])?\Z")] | None = None
+
+
+class Placement(Filling, frozen=True, kw_only=True, omit_defaults=True):
+    """Labware to put on a device. A tip rack starts full, and anything else empty."""
+
+    type: Label
+    site: Label | None = None
+    dead_ul: Amount | None = None
+    """A dead volume larger than its type's."""
+
+
+class Load(Placement, frozen=True, kw_only=True, omit_defaults=True):
+    device_id: Name
+    name: LabwareName
+    replace: bool = False
+    """Unload whatever has the name or the site."""
+
+
+class Move(Record, frozen=True, kw_only=True, omit_defaults=True):
+    container_id: Name
+    device_id: Name
+    site: Label | None = None
+    name: LabwareName | None = None
+
+
+class Unload(Record, frozen=True, kw_only=True):
+    container_id: Name
+    """Labware, or a device's id for all that is on it."""
+
+
+class Correction(Filling, frozen=True, kw_only=True, omit_defaults=True):
+    container_id: Name
+    expected_revision: int | None = None

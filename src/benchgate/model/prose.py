@@ -1,0 +1,86 @@
+"""A capability's conditions in sentences. They are made from what is enforced, never written."""
+
+from collections.abc import Iterator
+
+from benchgate.model.data import dotted
+from benchgate.model.ledger.declared import Container, Transfers
+from benchgate.model.ledger.labware import Holding, Lid
+from benchgate.model.offer import Offer
+
+
+def preconditions(offer: Offer) -> Iterator[str]:
+    """What must be true of the containers and the request, apart from its constraints."""
+    action = offer.action
+    for container in action.containers:
+        yield from _of_container(container)
+    for effect in action.effects:
+        if isinstance(effect, Transfers):
+            yield f"{effect.source} and {effect.target} are open, and are not the same container."
+            yield (
+                f"{effect.source} holds at least {effect.volume} {action.volume_unit} above its "
+                "dead volume."
+            )
+    if action.kind == "write":
+        yield "expected_revision is the device's state revision."
+    if action.prepares:
+        yield "The driver accepts the arguments, and every step that it plans is possible."
+
+
+def fences(offer: Offer) -> Iterator[str]:
+    """What keeps a run that is otherwise valid from doing harm."""
+    action = offer.action
+    if action.occupies:
+        yield "The e-stop is not latched. Once it is, no further step is sent."
+    elif action.needs_link:
+        yield "No other run is using the instrument."
+    for interlock in offer.interlocks:
+        yield (
+            f"The interlock {interlock.name} is closed, before and throughout: "
+            f"{interlock.description}"
+        )
+    for effect in action.effects:
+        if isinstance(effect, Transfers):
+            yield f"{effect.target} has room for {effect.volume} {action.volume_unit}."
+    for field, budget in offer.budgets.items():
+        yield f"The sum of {dotted(field)} stays within {budget.max:g} per {budget.window_s:g} s."
+    for field in offer.unset_limits:
+        yield f"An operator has yet to set the limit of {dotted(field)}; until then it is refused."
+    if offer.needs_approval:
+        yield "An operator has approved this exact request."
+
+
+def verification(offer: Offer) -> Iterator[str]:
+    """What success rests on."""
+    action = offer.action
+    yield offer.capability.completion_criteria
+    if action.kind == "read":
+        yield (
+            "It changes nothing. The values are as of observed_at, and fresh for "
+            f"{action.fresh_for_s or 0:g} s."
+        )
+    elif action.kind == "write":
+        within = f", within {action.read_back_tolerance:g}" if action.read_back_tolerance else ""
+        yield f"The values are read back and agree{within}; the result has the new state_revision."
+    else:
+        yield "The driver gives evidence of completion, and a result that fits the result schema."
+    if action.effects:
+        yield "The result has each container's state after the run, and its new revision."
+
+
+def labels(container: Container, states: tuple[Lid | Holding, ...]) -> list[str]:
+    """States in the words of the container's types."""
+    worded = (kind.label(state) for state in states for kind in container.types)
+    return list(dict.fromkeys(worded)) or list(states)
+
+
+def _of_container(container: Container) -> Iterator[str]:
+    role = container.role
+    named = f"at site {container.site}" if container.site else f"named by {dotted(container.field)}"
+    where = "loaded" if container.anywhere else "on this device"
+    yield f"{role}, {named}, is {where}, is not uncertain, and is not reserved by another run."
+    if allowed := [*(kind.type_id for kind in container.types), *container.kinds]:
+        yield f"{role} is a {' or '.join(allowed)}."
+    if container.lid:
+        yield f"The lid of {role} is {' or '.join(labels(container, container.lid))}."
+    if container.holding:
+        yield f"The content of {role} is {' or '.join(labels(container, container.holding))}."
