@@ -1,11 +1,13 @@
 """The table of operations. A description is what a model reads to choose its next call."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_origin
 
 from benchgate.api import params, results
 from benchgate.model.audit import Approval, Token
 from benchgate.model.data import Record
 from benchgate.model.device import DeviceDescriptor, DeviceState, DeviceSummary
+from benchgate.model.ledger.statements import Correction, Load, Move, Unload
+from benchgate.model.ledger.views import ContainerView
 from benchgate.model.roles import Role
 from benchgate.model.run import ExecutionRecord
 
@@ -23,6 +25,11 @@ class Operation(NamedTuple):
     """Whether MCP offers it. It never offers an operator's."""
     simulated: bool = False
     """Whether `simulate_operator` may do it."""
+
+    @property
+    def takes_items(self) -> bool:
+        """Whether it takes a list of `items`, or in place of that the keys of a single one."""
+        return get_origin(self.params) is not None
 
     @property
     def is_tool(self) -> bool:
@@ -47,6 +54,24 @@ _DISCOVERY = (
         "reads",
         "Get a device's capabilities. Read a capability's input_schema before you submit it: it "
         "holds the units (x-scp-unit) and the limits that are enforced.",
+    ),
+    Operation(
+        "search_capabilities",
+        params.SearchCapabilities,
+        results.CapabilityMatches,
+        "viewer",
+        "reads",
+        "Find capabilities by words, such as 'heat plate', across all devices: short summaries, "
+        "best first. In a large lab this is far cheaper than list_devices.",
+    ),
+    Operation(
+        "describe_capability",
+        params.OneCapability,
+        results.CapabilityAccount,
+        "viewer",
+        "reads",
+        "Get one capability in full: its input_schema, and the conditions that are checked before "
+        "it runs.",
     ),
     Operation(
         "get_device_state",
@@ -139,6 +164,73 @@ _RUNS = (
     ),
 )
 
+_LEDGER = (
+    Operation(
+        "list_containers",
+        params.ListContainers,
+        results.LabwarePage,
+        "viewer",
+        "reads",
+        "List labware with its contents as compact plate maps (A1:H6 is a rectangle of wells). "
+        "Volumes are the ledger's bookkeeping, not measurements.",
+    ),
+    Operation(
+        "get_container",
+        params.OneContainer,
+        ContainerView,
+        "viewer",
+        "reads",
+        "Get labware or one well, by id, barcode or address (DEVICE/LABWARE or "
+        "DEVICE/LABWARE/A1). Nothing can use one that is uncertain until an operator corrects it.",
+    ),
+    Operation(
+        "trace_sample",
+        params.TraceSample,
+        results.Trace,
+        "viewer",
+        "reads",
+        "With container_id: its history, newest first, and upstream where its contents came from. "
+        "With sample_id: where the sample went, and the locations that still have it.",
+    ),
+    Operation(
+        "load_labware",
+        params.Amendment[Load],
+        results.Amended,
+        "operator",
+        "acts",
+        "Put new labware on a device, with its contents. Each load gets a new permanent id.",
+        simulated=True,
+    ),
+    Operation(
+        "move_labware",
+        params.Amendment[Move],
+        results.Amended,
+        "operator",
+        "acts",
+        "Record that labware is now on a device. It also brings back labware that was unloaded.",
+        simulated=True,
+    ),
+    Operation(
+        "unload_labware",
+        params.Amendment[Unload],
+        results.Amended,
+        "operator",
+        "acts",
+        "Take labware off its device, or, given a device's id, all that is on it. Its history "
+        "stays.",
+        simulated=True,
+    ),
+    Operation(
+        "set_container",
+        params.NotedAmendment[Correction],
+        results.Amended,
+        "operator",
+        "acts",
+        "Say what a container really holds, or refill tips. What you state is no longer uncertain.",
+        simulated=True,
+    ),
+)
+
 _SAFETY = (
     Operation(
         "emergency_stop",
@@ -176,6 +268,8 @@ _SAFETY = (
         "operator",
         "acts",
         "Record what happened in a finished run that holds its device, and release the device. "
+        "`completed` and `not_performed` settle the containers of the step in doubt; otherwise "
+        "they stay uncertain unless `corrections` states them. "
         "Where software cannot confirm that hardware has stopped, the note attests it.",
         simulated=True,
     ),
@@ -277,5 +371,6 @@ _ADMINISTRATION = (
 )
 
 OPERATIONS = {
-    operation.name: operation for operation in (*_DISCOVERY, *_RUNS, *_SAFETY, *_ADMINISTRATION)
+    operation.name: operation
+    for operation in (*_DISCOVERY, *_RUNS, *_LEDGER, *_SAFETY, *_ADMINISTRATION)
 }

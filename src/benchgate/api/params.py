@@ -1,21 +1,25 @@
 """What each operation takes."""
 
-from typing import Annotated
+from typing import Annotated, Generic, TypeVar
 
 from msgspec import Meta, field
 
 from benchgate.model.data import JsonObject, Name, Record
+from benchgate.model.ledger.statements import Correction
 from benchgate.model.roles import Role
 from benchgate.model.run import ExecutionRequest, Resolved, Status
 
 MOST_WAIT_S = 25
 """MCP hosts give up on a call after 30 seconds."""
+MOST_ITEMS = 2000
 
 Wait = Annotated[
     float,
     Meta(ge=0, le=MOST_WAIT_S, description="Answer once the run is final, or after this long."),
 ]
 Note = Annotated[str, Meta(pattern=r"\S", max_length=2000)]
+Cursor = Annotated[str, Meta(pattern=r"^[0-9]{1,18}$")]
+Item = TypeVar("Item")
 PageSize = Annotated[int, Meta(ge=1, le=1000)]
 
 
@@ -58,7 +62,7 @@ class ListExecutions(Record, frozen=True):
     device_id: str | None = None
     status: Status | None = None
     limit: PageSize = 20
-    cursor: Annotated[str, Meta(pattern=r"^[0-9]{1,18}$")] | None = None
+    cursor: Cursor | None = None
 
 
 class ListEvents(Record, frozen=True):
@@ -76,6 +80,63 @@ class ResolveExecution(Record, frozen=True):
     run_id: str
     outcome: Resolved
     note: Note
+    corrections: tuple[Correction, ...] = ()
+
+
+class SearchCapabilities(Record, frozen=True):
+    query: Annotated[str, Meta(max_length=1000)]
+    limit: Annotated[int, Meta(ge=1, le=50)] = 8
+
+
+class OneCapability(Record, frozen=True):
+    device_id: str
+    capability_id: str
+
+
+class OneContainer(Record, frozen=True):
+    container_id: str
+
+
+class ListContainers(Record, frozen=True):
+    device_id: str | None = None
+    unloaded: bool = False
+    limit: Annotated[int, Meta(ge=1, le=200)] = 20
+    cursor: Cursor | None = None
+
+    def __post_init__(self) -> None:
+        if self.unloaded and self.device_id is not None:
+            raise ValueError("unloaded labware is on no device: leave out device_id")
+
+
+class TraceSample(Record, frozen=True):
+    container_id: str | None = None
+    sample_id: str | None = None
+    limit: PageSize = 30
+    cursor: Cursor | None = None
+
+    def __post_init__(self) -> None:
+        if (self.container_id is None) == (self.sample_id is None):
+            raise ValueError("give one of container_id and sample_id")
+
+
+class Amendment(Record, Generic[Item], frozen=True):
+    """Changes that are made all together or not at all."""
+
+    items: Annotated[tuple[Item, ...], Meta(min_length=1, max_length=MOST_ITEMS)]
+    note: Note | None = None
+
+
+class NotedAmendment(Record, Generic[Item], frozen=True):
+    items: Annotated[tuple[Item, ...], Meta(min_length=1, max_length=MOST_ITEMS)]
+    note: Note
+
+
+def with_items(arguments: object) -> object:
+    """An amendment's arguments, where a single item may stand in place of `items`."""
+    if not isinstance(arguments, dict) or "items" in arguments:
+        return arguments
+    item = {key: value for key, value in arguments.items() if key != "note"}
+    return {"items": [item]} | {key: arguments[key] for key in arguments.keys() - item.keys()}
 
 
 class Decision(Record, frozen=True):

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from msgspec import field
+
 from benchgate.config.latches import Latch
-from benchgate.model.audit import Approval, Event, Review, Token
+from benchgate.model.audit import Approval, Event, HistoryEntry, Review, Token
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.device import DeviceState
-from benchgate.model.manifest import Mode, Risk
+from benchgate.model.ledger.views import Forecast, LabwareMap
+from benchgate.model.manifest import Capability, Kind, Mode, Risk
 from benchgate.model.refusal import Error
 from benchgate.model.roles import Role
 from benchgate.model.run import ExecutionRecord
@@ -27,6 +30,7 @@ class Prediction(Record, frozen=True, kw_only=True):
     descriptor_revision: str
     physical_execution: bool
     steps: list[PlannedStep]
+    effects: list[Forecast]
     expected_duration_s: float
     deadline_s: float
 
@@ -89,7 +93,60 @@ class DeviceAccount(Record, frozen=True, kw_only=True):
     interlocks: list[InterlockReading]
     budgets: list[BudgetBalance]
     observation_stale: bool
+    state_revision: int
     operator_must: list[str]
+
+
+class CapabilityMatch(Record, frozen=True, kw_only=True):
+    capability_id: str
+    summary: str
+    kind: Kind
+    execution_mode: Mode
+    device_ids: list[str]
+    device_count: int
+
+
+class CapabilityMatches(Record, frozen=True):
+    capabilities: list[CapabilityMatch]
+    total: int
+
+
+class CapabilityAccount(Record, frozen=True, kw_only=True):
+    device_id: str
+    execution_mode: Mode
+    descriptor_revision: str
+    capability: Capability
+    conditions: list[str]
+
+
+class LabwarePage(Record, frozen=True):
+    labware: list[LabwareMap]
+    next_cursor: str | None
+
+
+class Amended(Record, frozen=True):
+    """The first of the labware that changed, and how many did."""
+
+    labware: list[LabwareMap]
+    count: int
+
+
+class SampleLocation(Record, frozen=True, kw_only=True):
+    container_id: str
+    address: str | None
+    volume_ul: float
+    fraction: float
+    concentration: float | None
+    unit: str | None
+    uncertain: bool
+
+
+class Trace(Record, frozen=True, kw_only=True):
+    history: list[HistoryEntry]
+    upstream: list[HistoryEntry] = field(default_factory=list)
+    upstream_complete: bool = True
+    locations: list[SampleLocation] = field(default_factory=list)
+    next_cursor: str | None
 
 
 class Approvals(Record, frozen=True):

@@ -11,6 +11,8 @@ from msgspec import Meta, field, to_builtins
 
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.model.data import JsonObject, JsonPath, Name, Record, dotted
+from benchgate.model.ledger.labware import LabwareType
+from benchgate.model.ledger.statements import LABWARE_NAME, Placement
 from benchgate.model.limits import Budget, Range, SiteRules
 from benchgate.model.manifest import Mode
 from benchgate.model.schema import Field
@@ -38,6 +40,7 @@ class DeviceConfig(Record, frozen=True):
     mode: Mode
     settings: JsonObject = field(default_factory=dict)
     rules: Mapping[str, SiteRules] = field(default_factory=dict)
+    labware: Mapping[str, Placement] = field(default_factory=dict)
 
     @property
     def hardware(self) -> bool:
@@ -51,6 +54,7 @@ class DeviceConfig(Record, frozen=True):
 class LabConfig(Record, frozen=True):
     devices: Mapping[str, DeviceConfig]
     server: ServerConfig = ServerConfig()
+    labware_types: Mapping[str, LabwareType] = field(default_factory=dict)
 
 
 class _DeviceTable(Record, frozen=True):
@@ -60,10 +64,12 @@ class _DeviceTable(Record, frozen=True):
     limits: dict[str, JsonObject] = field(default_factory=dict)
     budgets: dict[str, JsonObject] = field(default_factory=dict)
     approval: tuple[Name, ...] = ()
+    labware: JsonObject = field(default_factory=dict)
 
 
 class _Document(Record, frozen=True):
     devices: JsonObject = field(default_factory=dict)
+    labware_types: dict[str, JsonObject] = field(default_factory=dict)
     server: ServerConfig = ServerConfig()
 
 
@@ -91,7 +97,11 @@ def parse_lab(content: JsonObject) -> LabConfig:
     document = _shaped(to_builtins(content), _Document, ())
     _check_server(document.server)
     devices = {name: _device(name, table) for name, table in document.devices.items()}
-    return LabConfig(devices, document.server)
+    types = {
+        name: _shaped(table | {"type_id": name}, LabwareType, ("labware_types", name))
+        for name, table in document.labware_types.items()
+    }
+    return LabConfig(devices, document.server, types)
 
 
 def is_loopback(host: str) -> bool:
@@ -129,10 +139,22 @@ def _device(device_id: str, content: Any) -> DeviceConfig:
         )
         for action in (*table.limits, *table.budgets, *table.approval)
     }
-    device = DeviceConfig(device_id, table.driver, table.mode, table.settings, rules)
+    labware = {
+        name: _placement(name, inner, (*key, "labware", name))
+        for name, inner in table.labware.items()
+    }
+    device = DeviceConfig(device_id, table.driver, table.mode, table.settings, rules, labware)
     if device.names_model_file and device.mode != "schema_validation":
         raise mistake((*key, "mode"), 'a model file has no code, so it needs "schema_validation"')
     return device
+
+
+def _placement(name: str, content: Any, key: JsonPath) -> Placement:
+    if not LABWARE_NAME.fullmatch(name):
+        raise mistake(
+            key, "a name is up to 64 letters, digits, spaces, dots, dashes or underscores"
+        )
+    return _shaped(content, Placement, key)
 
 
 def _rules(

@@ -1,12 +1,16 @@
 """Everything that can be written to the journal."""
 
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from benchgate.journal.writer import Change
-from benchgate.model.audit import Review, Token
+from benchgate.model.audit import HistoryEntry, Review, Token
+from benchgate.model.ledger.books import Entry
+from benchgate.model.ledger.labware import Labware, Well
 from benchgate.model.run import ExecutionRecord, Terms
 from benchgate.model.steps import StepRecord
 from benchgate.platform import now
@@ -43,6 +47,49 @@ def run_changed(number: int, record: ExecutionRecord) -> Change:
 
 def step_changed(run_number: int, step: StepRecord) -> Change:
     return "REPLACE INTO steps VALUES (?, ?, ?)", (run_number, step.number, _json(step))
+
+
+def labware_changed(labware: Labware) -> Change:
+    placed = labware.position.device_id is not None
+    return (
+        "INSERT INTO labware VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (labware_id) DO UPDATE "
+        "SET placed = excluded.placed, barcode = excluded.barcode, labware = excluded.labware",
+        (labware.labware_id, placed, labware.barcode, _json(labware)),
+    )
+
+
+def well_changed(labware_id: str, name: str, well: Well) -> Change:
+    return "REPLACE INTO wells VALUES (?, ?, ?)", (labware_id, name, _json(well))
+
+
+def furnished(place: str) -> Change:
+    return "INSERT INTO furnished VALUES (?)", (place,)
+
+
+def history_added(
+    number: int,
+    entry: Entry,
+    addresses: Sequence[str | None],
+    actor: str,
+    run_id: str | None,
+    note: str | None,
+) -> Iterator[Change]:
+    shown = HistoryEntry(
+        id=number,
+        at=now(),
+        actor=actor,
+        run_id=run_id,
+        source_address=addresses[0],
+        target_address=addresses[1],
+        note=note,
+        **asdict(entry),
+    )
+    yield (
+        "INSERT INTO history VALUES (?, ?, ?, ?)",
+        (number, entry.source, entry.target, _json(shown)),
+    )
+    for sample_id in entry.samples:
+        yield "INSERT INTO sample_history VALUES (?, ?)", (sample_id, number)
 
 
 def token_changed(secret_hash: str, token: Token) -> Change:

@@ -41,6 +41,37 @@ MIGRATIONS = (
         data TEXT NOT NULL
     );
 
+    CREATE TABLE labware (
+        number INTEGER PRIMARY KEY,
+        labware_id TEXT NOT NULL UNIQUE,
+        placed INTEGER NOT NULL,
+        barcode TEXT,
+        labware TEXT NOT NULL
+    );
+    CREATE INDEX labware_placed ON labware (number) WHERE placed;
+    CREATE INDEX labware_by_barcode ON labware (barcode, number) WHERE barcode IS NOT NULL;
+    CREATE TABLE wells (
+        labware_id TEXT NOT NULL,
+        name TEXT NOT NULL,
+        well TEXT NOT NULL,
+        PRIMARY KEY (labware_id, name)
+    ) WITHOUT ROWID;
+    CREATE TABLE furnished (place TEXT PRIMARY KEY) WITHOUT ROWID;
+
+    CREATE TABLE history (
+        id INTEGER PRIMARY KEY,
+        source TEXT,
+        target TEXT NOT NULL,
+        entry TEXT NOT NULL
+    );
+    CREATE INDEX history_by_source ON history (source, id) WHERE source IS NOT NULL;
+    CREATE INDEX history_by_target ON history (target, id);
+    CREATE TABLE sample_history (
+        sample_id TEXT NOT NULL,
+        entry INTEGER NOT NULL,
+        PRIMARY KEY (sample_id, entry)
+    ) WITHOUT ROWID;
+
     CREATE TABLE tokens (hash TEXT PRIMARY KEY, token TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE reviews (device_id TEXT PRIMARY KEY, review TEXT NOT NULL) WITHOUT ROWID;
 

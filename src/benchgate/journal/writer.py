@@ -45,6 +45,11 @@ class Writer:
         self._thread = threading.Thread(target=self._write, name="journal", daemon=True)
         self._thread.start()
 
+    @property
+    def settled(self) -> bool:
+        """Whether all that it has been given is on disk."""
+        return not (self._busy or self._waiting)
+
     def commit(self, *changes: Change) -> asyncio.Future[None]:
         """Sync the changes, and all before them. If that fails, these are dropped.
 

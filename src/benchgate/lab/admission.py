@@ -3,13 +3,15 @@
 The stages, of which the first to fail refuses:
 
     device, idempotency, descriptor revision, e-stop latch, availability, capability, schema,
-    defaults, limits, the driver's argument checks, occupancy, interlocks, budgets, approval
+    defaults, limits, the driver's argument checks, occupancy, interlocks, containers and
+    constraints, budgets, approval
 
 Some stages must wait for a worker, and the lab moves on meanwhile. So after any wait the stages
 are passed again from the top, and the last pass and the reservation happen in one turn of the loop.
 """
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from benchgate.api.results import PlannedStep, Prediction
@@ -19,12 +21,22 @@ from benchgate.lab.approvals import Approvals, Petition, refusal_for
 from benchgate.lab.background import happens
 from benchgate.lab.budgets import Budgets, Charge
 from benchgate.lab.device import Device
+from benchgate.lab.execution import Admitted
+from benchgate.lab.handling import Handling, Prepared
+from benchgate.lab.ledger import Ledger
 from benchgate.lab.roster import Roster
-from benchgate.lab.runs import Admitted, Runs
+from benchgate.lab.runs import Runs
 from benchgate.lab.session import Session
 from benchgate.model.data import JsonObject
+from benchgate.model.ledger.books import Books
+from benchgate.model.ledger.moves import delivered
+from benchgate.model.ledger.snapshot import Snapshot
+from benchgate.model.ledger.staging import Claim, Staged, reach_into
+from benchgate.model.ledger.unmet import precondition_unmet
+from benchgate.model.ledger.views import forecast_of
+from benchgate.model.manifest import EXPECTED_REVISION
 from benchgate.model.offer import Offer
-from benchgate.model.refusal import Error, Refusal, not_found
+from benchgate.model.refusal import Error, Refusal, Violation
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRecord, ExecutionRequest, Terms
 from benchgate.model.steps import Step, timing
@@ -38,11 +50,12 @@ class _Case:
 
     request: ExecutionRequest
     caller: Caller
+    books: Books
     dry: bool
     blockers: list[Error] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     waited_for_opening: bool = False
-    prepared: tuple[Offer, tuple[Step, ...]] | None = None
+    prepared: Prepared | None = None
     interlocks_read_by: Session | None = None
     expected_s: float = 0
     charges: list[Charge] = field(default_factory=list)
@@ -57,8 +70,11 @@ class _Case:
 
 
 class Admission:
-    def __init__(self, roster: Roster, runs: Runs, budgets: Budgets, approvals: Approvals) -> None:
+    def __init__(
+        self, ledger: Ledger, roster: Roster, runs: Runs, budgets: Budgets, approvals: Approvals
+    ) -> None:
         self.closing = False
+        self._ledger = ledger
         self._roster = roster
         self._runs = runs
         self._budgets = budgets
@@ -70,7 +86,7 @@ class Admission:
         loop = asyncio.get_running_loop()
         until_s = loop.time() + wait_s
         while True:
-            case = _Case(request, caller, dry=False)
+            case = _Case(request, caller, self._ledger, dry=False)
             try:
                 admitted = await self._assess(case)
                 break
@@ -101,9 +117,10 @@ class Admission:
         return run.record if wait_s else accepted
 
     async def check(self, request: ExecutionRequest, caller: Caller) -> Prediction:
-        case = _Case(request, caller, dry=True)
+        case = _Case(request, caller, self._ledger, dry=True)
         admitted = await self._assess(case)
         steps: tuple[Step, ...]
+        staged = None if isinstance(admitted, ExecutionRecord) else admitted.staged
         if isinstance(admitted, ExecutionRecord):
             existing, arguments, steps = admitted.run_id, admitted.effective_arguments, ()
             revision, physical = admitted.descriptor_revision, admitted.physical_execution
@@ -122,6 +139,7 @@ class Admission:
             descriptor_revision=revision,
             physical_execution=physical,
             steps=[PlannedStep(step.name, step.duration_s) for step in steps],
+            effects=forecast_of(staged.after) if staged else [],
             expected_duration_s=case.expected_s,
             deadline_s=deadline_s,
         )
@@ -149,12 +167,17 @@ class Admission:
             case.waited_for_opening = True
             await asyncio.wait([device.open()], timeout=OPEN_PATIENCE_S)
             return None
-        if offer.action.prepares and (case.prepared is None or case.prepared[0] is not offer):
-            case.prepared = offer, await self._prepare(device, offer, arguments)
+        if (offer.uses_containers or offer.action.prepares) and self._ledger.turn.locked():
+            async with self._ledger.turn:
+                return None
+        handling = Handling(case.books, device.device_id, offer, filled)
+        occupied = _occupied(device, offer) or self._reached_into(device, offer)
+        if handling.needs_preparing(case.prepared, settled=not occupied):
+            case.prepared = await self._prepare(device, offer, arguments, handling.shown)
             return None
-        steps = case.prepared[1] if case.prepared and offer.action.prepares else ()
+        steps = case.prepared.steps if case.prepared and offer.action.prepares else ()
 
-        case.blocked(_occupied(device, offer))
+        case.blocked(occupied)
         session = device.session if device.is_open else None
         if offer.interlocks and session and case.interlocks_read_by is not session:
             case.interlocks_read_by = session
@@ -165,6 +188,8 @@ class Admission:
         elif offer.interlocks and (refusal := standing.interlock_open(device)):
             raise refusal
 
+        staged = self._containers(case, handling, offer, busy=occupied is not None)
+        state_revision = self._revision(case, offer)
         case.charges = self._budgets.charges(device.device_id, offer, filled)
         approval = self._approval(case, device, offer, arguments)
         declared_s = offer.action.deadline_s
@@ -175,8 +200,11 @@ class Admission:
             occupies=offer.action.occupies,
             approval_id=approval.approval.approval_id if approval else None,
             approved_by=approval.approval.decided_by if approval else None,
+            labware_ids=staged.labware_ids if staged else (),
+            moves=delivered(staged.step_effects) if staged else {},
+            state_revision=state_revision,
         )
-        return Admitted(request, device, offer, arguments, steps, terms)
+        return Admitted(request, device, offer, arguments, steps, terms, handling.shown, staged)
 
     def _screen(self, case: _Case, device: Device) -> Offer:
         """The stages from the descriptor revision to the capability."""
@@ -197,11 +225,7 @@ class Admission:
         if refusal := standing.invalid_state(device) or standing.broken(device):
             raise refusal
         case.blocked(standing.disabled(device))
-        if offer is None:
-            raise not_found(
-                "unknown_capability", "capability_id", request.capability_id, catalogue.offers
-            )
-        return offer
+        return offer or catalogue.offer(request.capability_id)
 
     def _wants_opening(self, case: _Case, device: Device, offer: Offer) -> bool:
         if device.is_open or device.config.mode == "schema_validation":
@@ -215,16 +239,78 @@ class Admission:
         return True
 
     async def _prepare(
-        self, device: Device, offer: Offer, arguments: JsonObject
-    ) -> tuple[Step, ...]:
+        self, device: Device, offer: Offer, arguments: JsonObject, shown: Snapshot | None
+    ) -> Prepared:
         try:
             session = await device.loaded()
-            return await session.prepare(offer.action.name, arguments)
+            return Prepared(
+                offer, shown, await session.prepare(offer.action.name, arguments, shown)
+            )
         except Refusal as refusal:
+            if refusal.code == "precondition_unmet":  # That is for a later stage to say.
+                return Prepared(offer, shown, (), refusal)
             if refusal.code != "backend_unavailable":
                 raise
             message = f"{device.device_id} could not check the request: {refusal.message}."
             raise standing.unavailable(device, "not_checked", message) from None
+
+    def _containers(
+        self, case: _Case, handling: Handling, offer: Offer, *, busy: bool
+    ) -> Staged | None:
+        occupies, in_use = offer.action.occupies, busy
+        if occupies and (refusal := self._reserved(handling.labware_ids)):
+            case.blocked(None if busy else refusal)
+            in_use = True
+        try:
+            staged = handling.stage(case.prepared)
+        except Refusal as refusal:
+            if not (case.dry and in_use and refusal.details.get("precondition") != "certain"):
+                raise
+            case.unchecked.append(
+                f"Another run is changing the containers. As they stand: {refusal.message}"
+            )
+            return None
+        if staged and occupies and not in_use:
+            case.blocked(self._reserved(staged.claims()))
+            for other in filter(None, map(self._roster.devices.get, sorted(staged.other_devices))):
+                case.blocked(standing.latched(other) or _occupied(other, offer))
+        return staged
+
+    def _reserved(self, claims: Iterable[Claim]) -> Refusal | None:
+        for claim in claims:
+            if run_id := self._ledger.reserved.get(claim):
+                labware = self._ledger.labware(claim) if isinstance(claim, str) else None
+                what = labware.address if labware else f"a place on {claim[1]}"
+                over = self._runs.find(run_id).record.final
+                advice = "An operator must resolve that run" if over else "Wait for it"
+                violation = Violation(
+                    (), f"{what} is reserved by run {run_id}. {advice}", rule="unreserved"
+                )
+                return precondition_unmet([violation], active_run_id=run_id)
+        return None
+
+    def _reached_into(self, device: Device, offer: Offer) -> Refusal | None:
+        if offer.action.occupies and (
+            run_id := self._ledger.reserved.get(reach_into(device.device_id))
+        ):
+            message = (
+                f"Run {run_id} of another device is reaching into {device.device_id}. Wait for it."
+            )
+            return Refusal("device_busy", message, active_run_id=run_id, state="busy")
+        return None
+
+    def _revision(self, case: _Case, offer: Offer) -> int:
+        """The device's state revision once the run has been admitted."""
+        current = self._runs.state_revision(case.request.device_id)
+        expected = case.request.arguments.get(EXPECTED_REVISION)
+        if offer.action.kind == "write" and expected != current:
+            raise Refusal(
+                "revision_conflict",
+                f"The state revision of {case.request.device_id} is {current}, not {expected}: "
+                "something has run since. Read its state again, and then decide.",
+                state_revision=current,
+            )
+        return current + offer.action.occupies
 
     def _approval(
         self, case: _Case, device: Device, offer: Offer, arguments: JsonObject

@@ -7,6 +7,7 @@ from typing import Literal
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import DeviceConfig, read_lab
 from benchgate.lab.background import Background
+from benchgate.lab.furnishing import Furnishing
 from benchgate.lab.manifests import Described, Manifests
 from benchgate.lab.roster import catalogue_for
 from benchgate.lab.workers import Workers
@@ -50,14 +51,19 @@ class CheckReport(Record, frozen=True, kw_only=True):
 
 async def check_lab(folder: LabFolder) -> CheckReport:
     """Raises `ConfigError` if `lab.toml` cannot be read at all."""
-    configs = read_lab(folder).devices
+    lab = read_lab(folder)
+    configs = lab.devices
     background, workers = Background(), Workers(partial(WorkerProcess, folder))
     try:
         pending = Manifests(folder, workers, background).describe(configs.values(), afresh=True)
-        devices = [_judge(config, await pending[name]) for name, config in configs.items()]
+        described = {name: await manifest for name, manifest in pending.items()}
     finally:
         await workers.close()
         await background.close()
+    loaded = {name: each for name, each in described.items() if not isinstance(each, str)}
+    furnishing = Furnishing(((c, loaded.get(n)) for n, c in configs.items()), lab.labware_types)
+    described |= {name: str(error) for name, error in reversed(list(furnishing.mistakes()))}
+    devices = [_judge(config, described[name]) for name, config in configs.items()]
     failed = any(device.status == "failed" for device in devices)
     return CheckReport(status="failed" if failed else "passed", devices=devices)
 
@@ -80,6 +86,7 @@ def _judge(config: DeviceConfig, described: Described) -> DevicePassed | DeviceF
 
 
 def _errors(offer: Offer) -> Iterator[str]:
+    yield from (f"{offer.action.name}: {omission}" for omission in offer.action.omissions)
     if offer.capability.defaults_policy == "backend_resolved":
         for field, node in descendants(offer.action.capability.input_schema):
             if "default" in node and (fault := Schema(node).first_violation(node["default"])):
@@ -90,8 +97,9 @@ def _warnings(offer: Offer, config: DeviceConfig) -> Iterator[str]:
     for field, why in offer.unset_limits.items():
         key = dotted(("limits", offer.action.name, *field))
         yield f"Calls are refused until lab.toml sets {key}: {why}."
+    fields = {field for field, _ in descendants(offer.capability.input_schema)}
     for field, node in numbers(offer.capability.input_schema):
-        if UNIT not in node and node["type"] == "number":
+        if UNIT not in node and node["type"] == "number" and (*field[:-1], "unit") not in fields:
             yield f"{dotted(field)} declares no unit."
         if config.hardware and "maximum" in node:
             if "maximum" not in node.get(LIMIT_SOURCES, {}):

@@ -2,14 +2,19 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from benchgate.lab.device import Device
 from benchgate.lab.run import STORAGE_FAILED, Run
+from benchgate.model.data import JsonObject
 from benchgate.model.ending import Circumstances, Ending, Report, conclude, not_started, unknown
+from benchgate.model.ledger.snapshot import Snapshot
+from benchgate.model.ledger.staging import Staged
 from benchgate.model.offer import Offer
 from benchgate.model.refusal import Error
+from benchgate.model.run import ExecutionRequest, Terms
 from benchgate.model.steps import Step
 from benchgate.model.validation_mode import validated
 from benchgate.worker import messages
@@ -18,14 +23,28 @@ CONFIRM_S = 2.0
 """How long an interrupted run waits for its device to read back as stopped."""
 
 
+class Admitted(NamedTuple):
+    """A request that has passed every check."""
+
+    request: ExecutionRequest
+    device: Device
+    offer: Offer
+    arguments: JsonObject
+    steps: tuple[Step, ...]
+    terms: Terms
+    containers: Snapshot | None
+    staged: Staged | None
+
+
 class Execution:
-    def __init__(self, run: Run, device: Device, offer: Offer, steps: tuple[Step, ...]) -> None:
+    def __init__(self, run: Run, admitted: Admitted) -> None:
         self.run = run
+        device, offer = admitted.device, admitted.offer
         self.needs_link = offer.action.occupies or offer.action.needs_link
         self._device = device
         self._session = device.session
         self._offer = offer
-        self._steps = steps
+        self._admitted = admitted
         self._loop = asyncio.get_running_loop()
         self._outcome: asyncio.Future[Report | Ending] = self._loop.create_future()
         self._returned: asyncio.Future[Report | None] | None = None
@@ -87,7 +106,9 @@ class Execution:
             self.run.report_progress(message.report)
         elif isinstance(message, messages.StepIntended):
             number = len(self.run.steps) + 1
-            synced = self.run.begin_step(message.name)
+            staged, planned = self._admitted.staged, message.planned
+            effects = staged.step_effects[planned] if staged and planned is not None else ()
+            synced = self.run.begin_step(message.name, effects)
             synced.add_done_callback(lambda _: self._step_synced(synced, number))
         elif isinstance(message, messages.StepEnded):
             self.run.end_step(message.status)
@@ -114,7 +135,13 @@ class Execution:
             self._returned = self._loop.create_future()
             session.calls[run.run_id] = self
             action = self._offer.action.name
-            self._tell(messages.Execute, action, record.effective_arguments, self._steps)
+            self._tell(
+                messages.Execute,
+                action,
+                record.effective_arguments,
+                self._admitted.steps,
+                self._admitted.containers,
+            )
         else:
             closed = Error("backend_unavailable", "The device closed just before the run began.")
             self._outcome.set_result(not_started(closed))
@@ -150,7 +177,21 @@ class Execution:
             else None,
         )
         ending = conclude(report, known)
+        if ending.status == "succeeded":
+            return self._with_server_facts(ending)
         return replace(ending, error=self._interruption) if ending.status == "cancelled" else ending
+
+    def _with_server_facts(self, ending: Ending) -> Ending:
+        """Add to a result what only the server knows."""
+        action, staged, result = self._offer.action, self._admitted.staged, ending.result
+        if action.kind == "read":
+            result = {"observed_at": self.run.record.started_at} | result
+            result["fresh_for_s"] = action.fresh_for_s or 0
+        if action.kind != "invoke":
+            result = result | {"state_revision": self.run.terms.state_revision}
+        if staged and action.effects:
+            result = result | {"containers": staged.outcomes}
+        return ending if result is ending.result else replace(ending, result=result)
 
     def _request_end(self, actor: str, **data: str) -> bool:
         if self.run.ending or self.run.record.status == "cancel_requested":

@@ -36,12 +36,15 @@ class Lab:
         self.config = config
         self.services = services = Services(folder, spawn or partial(WorkerProcess, folder))
         self.journal = services.journal
+        self.ledger = services.ledger
         self.estop = EmergencyStop(services)
         self.roster = Roster(services, self._remember, self.estop.interlock_opened)
         self.runs = Runs(services)
         self.budgets = Budgets(self.journal)
         self.approvals = Approvals(self.journal, config.server.approval_expiry_s)
-        self.admission = Admission(self.roster, self.runs, self.budgets, self.approvals)
+        self.admission = Admission(
+            self.ledger, self.roster, self.runs, self.budgets, self.approvals
+        )
         self.recovery = Recovery(services, self.roster, self.runs, self.estop)
         self.access = Access(self.journal, lambda: self.roster.has_hardware)
         self.drained = asyncio.Event()
@@ -51,7 +54,7 @@ class Lab:
         """Raises `ConfigError`."""
         until_s = asyncio.get_running_loop().time() + START_PATIENCE_S
         await self.runs.recover()
-        await self.roster.apply(self.config.devices, START_PATIENCE_S)
+        await self.roster.apply(self.config, START_PATIENCE_S)
         self.services.background.start(self.budgets.keep_time())
         self.journal.keep(changes.event("server.started", SERVER))
         if opening := [device.open() for device in self.roster.devices.values() if device.enabled]:
@@ -64,7 +67,7 @@ class Lab:
 
     async def reload(self, config: LabConfig, actor: str) -> Reloaded:
         """Raises `ConfigError`, and then nothing has changed."""
-        outcome = await self.roster.apply(config.devices, LOAD_DEADLINE_S)
+        outcome = await self.roster.apply(config, LOAD_DEADLINE_S)
         if config.server != self.config.server:
             outcome.not_applied["[server]"] = "it takes effect when the server is next started"
         self.journal.keep(changes.event("lab.reloaded", actor, outcome=outcome))
@@ -93,6 +96,7 @@ class Lab:
         if closing := [task for device in idle if (task := device.close())]:
             await asyncio.wait(closing)
         await self.services.close()
+        self.roster.close_index()
         await self.estop.close()
 
     async def _drain(self, actor: str, now: bool) -> None:

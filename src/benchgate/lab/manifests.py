@@ -1,6 +1,7 @@
 """Getting each device's manifest from a worker, or from the cache while nothing has changed."""
 
 import asyncio
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from benchgate.config.labfile import DeviceConfig
 from benchgate.lab.background import Background
 from benchgate.lab.workers import Workers
 from benchgate.model.data import digest, dotted
+from benchgate.model.ledger.conditions import Conditions
 from benchgate.model.manifest import Manifest
 from benchgate.model.refusal import Refusal
 from benchgate.model.shapes import Misshapen, shaped
@@ -24,6 +26,8 @@ from benchgate.worker.process import Worker, WorkerLost
 from benchgate.worker.sources import fingerprints
 
 LOAD_DEADLINE_S = 60
+
+_ACTION_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")  # FSP's rule for a command id.
 
 Described = Manifest | str
 """A manifest, or why the driver could not be loaded."""
@@ -127,7 +131,7 @@ class _CacheFile(msgspec.Struct):
 def _runtime() -> str:
     """What turns a driver into a manifest: this interpreter, and our own code."""
     package = Path(__file__).parents[1]
-    files = sorted(f for part in ("model", "sdk", "worker") for f in (package / part).glob("*.py"))
+    files = sorted(f for part in ("model", "sdk", "worker") for f in (package / part).rglob("*.py"))
     return digest([sys.prefix, *(file.stat().st_mtime_ns for file in files)])
 
 
@@ -145,4 +149,12 @@ def _fault(manifest: Manifest) -> str | None:
         schemas[f"{action.name}: input_schema"] = action.capability.input_schema
         schemas[f"{action.name}: result_schema"] = action.capability.result_schema
     faults = ((name, Schema(schema).fault()) for name, schema in schemas.items())
-    return "; ".join(f"{name}: {fault}" for name, fault in faults if fault) or None
+    problems = [f"{name}: {fault}" for name, fault in faults if fault]
+    for action in () if problems else manifest.actions:
+        if not _ACTION_NAME.fullmatch(action.name):
+            problems.append(f"{action.name!r} must be up to 128 ASCII letters, digits or ._-")
+        try:
+            Conditions(action)
+        except ValueError as error:
+            problems.append(f"{action.name}: {error}")
+    return "; ".join(problems) or None

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from typing import Literal
 
 from benchgate import platform
@@ -13,6 +14,7 @@ from benchgate.lab.roster import Roster
 from benchgate.lab.runs import Runs
 from benchgate.lab.services import Services
 from benchgate.model.audit import Review
+from benchgate.model.ledger.statements import Correction
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.run import ExecutionRecord, Resolution, Resolved
 
@@ -112,7 +114,12 @@ class Recovery:
             device.stand_down_if_clear()
 
     async def resolve(
-        self, run_id: str, outcome: Resolved, note: str, actor: str
+        self,
+        run_id: str,
+        outcome: Resolved,
+        note: str,
+        actor: str,
+        corrections: Sequence[Correction],
     ) -> ExecutionRecord:
         run = self._runs.find(run_id)
         device = self._roster.devices.get(run.device_id)
@@ -132,7 +139,7 @@ class Recovery:
                     stop = await self._assured_stop(device, note, "resolve_refused")
             if device:
                 _refuse_while_in_flight(device, "resolve_refused", reads_too=False)
-            await run.resolve(Resolution(outcome, note, actor, platform.now(), stop))
+            await run.resolve(Resolution(outcome, note, actor, platform.now(), stop), corrections)
             if device:
                 device.release(run)
             self._runs.forget(run)

@@ -7,11 +7,14 @@ from msgspec.structs import replace
 
 from benchgate.api.results import Reloaded
 from benchgate.config.folder import ConfigError
-from benchgate.config.labfile import DeviceConfig, mistake
+from benchgate.config.labfile import DeviceConfig, LabConfig, mistake
 from benchgate.journal import changes
 from benchgate.lab.device import Device
+from benchgate.lab.furnishing import Furnishing
 from benchgate.lab.manifests import Described
+from benchgate.lab.search import CapabilityIndex
 from benchgate.lab.services import Services
+from benchgate.model.ledger.labware import LabwareType
 from benchgate.model.limits import BadRule
 from benchgate.model.manifest import Manifest
 from benchgate.model.offer import Catalogue
@@ -50,6 +53,9 @@ class Roster:
         self._on_added = on_added
         self._on_interlock_open = on_interlock_open
         self._turn = asyncio.Lock()
+        self._labware_types: Mapping[str, LabwareType] = {}
+        self._index: CapabilityIndex | None = None
+        self.furnishing = Furnishing((), {})
 
     def get(self, device_id: str) -> Device:
         try:
@@ -57,18 +63,36 @@ class Roster:
         except KeyError:
             raise not_found("unknown_device", "device_id", device_id, self.devices) from None
 
-    async def apply(self, configs: Mapping[str, DeviceConfig], patience_s: float) -> Reloaded:
+    @property
+    def index(self) -> CapabilityIndex:
+        if self._index is None:
+            self._index = CapabilityIndex(device.catalogue for device in self.devices.values())
+        return self._index
+
+    def close_index(self) -> None:
+        if self._index:
+            self._index.close()
+        self._index = None
+
+    async def apply(self, lab: LabConfig, patience_s: float) -> Reloaded:
         """Add, change and remove devices. On `ConfigError`, nothing has changed.
 
         A driver that outlasts the patience is unavailable until it has loaded.
         """
+        configs = lab.devices
         async with self._turn:
             pending = self._services.manifests.describe(configs.values())
             if pending:
                 await asyncio.wait(set(pending.values()), timeout=patience_s)
             described = {n: f.result() if f.done() else _STILL_LOADING for n, f in pending.items()}
             catalogues = {n: catalogue_for(config, described[n]) for n, config in configs.items()}
+            loaded = {n: each for n, each in described.items() if isinstance(each, Manifest)}
+            wanted = Furnishing(((c, loaded.get(n)) for n, c in configs.items()), lab.labware_types)
+            for _, error in wanted.mistakes():
+                raise error
+            self._labware_types = lab.labware_types
             outcome = self._rearrange(configs, described, catalogues)
+            outcome.not_applied.update(await self._furnish())
         for name, future in pending.items():
             if not future.done() and self.devices[name].load_fault == _STILL_LOADING:
                 self._services.background.start(self._adopt_late(self.devices[name], future))
@@ -91,6 +115,16 @@ class Roster:
                 described = str(error)
                 catalogue = catalogue_for(config, described)
             self._install(device, config, described, catalogue)
+            await self._furnish()
+
+    async def _furnish(self) -> dict[str, str]:
+        """Bring all that derives from the devices up to date, starting in this turn of the loop."""
+        devices = self.devices.values()
+        served = ((d.config, None if d.load_fault else d.catalogue.manifest) for d in devices)
+        self.furnishing = Furnishing(served, self._labware_types)
+        self._services.ledger.set_decks(self.furnishing.decks)
+        self.close_index()
+        return await self.furnishing.furnish(self._services.ledger)
 
     def _rearrange(
         self,
@@ -162,7 +196,10 @@ class Roster:
 
 
 def _same_driver(device: Device, config: DeviceConfig, described: Described) -> bool:
-    if replace(config, rules={}) != replace(device.config, rules={}) or device.fault:
+    if (
+        replace(config, rules={}, labware={}) != replace(device.config, rules={}, labware={})
+        or device.fault
+    ):
         return False
     return described == (device.load_fault or device.catalogue.manifest)
 

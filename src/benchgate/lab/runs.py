@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import NamedTuple
 from uuid import uuid4
+
+from msgspec.structs import replace
 
 from benchgate.api.results import RunAccount, RunPage
 from benchgate.journal import changes
@@ -11,15 +12,14 @@ from benchgate.journal.journal import StoredRun
 from benchgate.journal.writer import Change, StorageFailed
 from benchgate.lab.background import happens
 from benchgate.lab.device import Device
-from benchgate.lab.execution import Execution
+from benchgate.lab.execution import Admitted, Execution
 from benchgate.lab.run import Run
 from benchgate.lab.services import Services
-from benchgate.model.data import JsonObject, brief
+from benchgate.model.data import brief
 from benchgate.model.ending import unknown
-from benchgate.model.offer import Offer
 from benchgate.model.refusal import Refusal
-from benchgate.model.run import ExecutionRecord, ExecutionRequest, Status, Terms
-from benchgate.model.steps import Step
+from benchgate.model.run import ExecutionRecord, ExecutionRequest, Status
+from benchgate.model.steps import StepRecord
 from benchgate.platform import now
 
 _SERVER_ENDED = unknown(
@@ -28,21 +28,13 @@ _SERVER_ENDED = unknown(
 )
 
 
-class Admitted(NamedTuple):
-    """A request that has passed every check."""
-
-    request: ExecutionRequest
-    device: Device
-    offer: Offer
-    arguments: JsonObject
-    steps: tuple[Step, ...]
-    terms: Terms
-
-
 class Runs:
     def __init__(self, services: Services) -> None:
         self.executions: dict[str, Execution] = {}
+        self._services = services
         self._journal = services.journal
+        self._ledger = services.ledger
+        self._revisions: dict[str, int] = {}
         self._background = services.background
         self._last_number = self._journal.last_run_number()
         self._in_memory: dict[str, Run] = {}
@@ -52,9 +44,10 @@ class Runs:
         """End what the last server left in flight, and remember the runs that hold a device."""
         finishing = []
         for stored in self._journal.unreleased_runs():
-            run = Run(stored, self._journal, self._journal.steps(stored.number))
+            run = Run(stored, self._services, self._journal.steps(stored.number))
             if run.terms.occupies:
                 self._in_memory[run.run_id] = run
+                self._ledger.reserve(run.run_id, run.terms.labware_ids, live=False)
             if run.record.status == "accepted":
                 run.advance(
                     "running"
@@ -71,6 +64,12 @@ class Runs:
         runs = self._in_memory.values()
         return {r.device_id: r for r in runs if r.terms.occupies and not r.record.device_released}
 
+    def state_revision(self, device_id: str) -> int:
+        if device_id not in self._revisions:
+            latest = self._journal.runs_before(self._last_number + 1, device_id, None, 1)
+            self._revisions[device_id] = latest[0].terms.state_revision if latest else 0
+        return self._revisions[device_id]
+
     def hardware_in_doubt(self) -> bool:
         """Whether a run holds real hardware, even one that has left `lab.toml`."""
         return any(run.record.physical_execution for run in self.holders().values())
@@ -82,7 +81,7 @@ class Runs:
 
         The future raises `StorageFailed`, and then the run never was.
         """
-        request, device, offer, arguments, steps, terms = admitted
+        request, device, offer, arguments, _, terms, _, staged = admitted
         descriptor, at = device.catalogue.descriptor, now()
         record = ExecutionRecord(
             run_id=str(uuid4()),
@@ -97,16 +96,28 @@ class Runs:
             updated_at=at,
         )
         self._last_number += 1
-        run = Run(StoredRun(self._last_number, record, terms), self._journal, [])
+        self._revisions[device.device_id] = terms.state_revision
+        call, alongside = [], list(spending)
+        if staged:
+            who, capability_id = terms.submitted_by, request.capability_id
+            alongside += self._ledger.note_use(
+                record.run_id, who, staged.labware_ids, capability_id
+            )
+            if terms.occupies:
+                self._ledger.reserve(record.run_id, staged.claims())
+            if staged.call_effects:
+                call = [StepRecord(0, offer.action.name, "started", at, None, staged.call_effects)]
+                alongside.append(changes.step_changed(self._last_number, call[0]))
+        run = Run(StoredRun(self._last_number, record, terms), self._services, call)
         where = (device.device_id, run.run_id)
         synced = self._journal.commit(
             changes.run_added(run.number, record, terms),
             changes.event(
                 "run.accepted", terms.submitted_by, *where, capability_id=request.capability_id
             ),
-            *spending,
+            *alongside,
         )
-        execution = Execution(run, device, offer, steps)
+        execution = Execution(run, admitted)
         self._in_memory[run.run_id] = run
         self.executions[run.run_id] = device.activities[run.run_id] = execution
         if terms.occupies:
@@ -131,6 +142,7 @@ class Runs:
             await synced
         except StorageFailed:
             device.release(run)
+            self._ledger.run_ended(run.run_id, released=True)
             run.ended.set()
             retire()
             return
@@ -167,7 +179,7 @@ class Runs:
         if run := self._in_memory.get(run_id):
             return run
         if stored := self._journal.run(run_id):
-            return Run(stored, self._journal, [])
+            return Run(stored, self._services, [])
         message = f"There is no run {brief(run_id)!r}. list_executions shows the runs that exist."
         raise Refusal("unknown_run", message, run_id=brief(run_id))
 
@@ -179,13 +191,16 @@ class Runs:
 
     def account(self, run_id: str) -> RunAccount:
         run = self.find(run_id)
+        steps = [*filter(None, [run.call]), *run.steps] or self._journal.steps(run.number)
         return RunAccount(
             record=run.record,
             submitted_by=run.terms.submitted_by,
             approval_id=run.terms.approval_id,
             approved_by=run.terms.approved_by,
             deadline_s=run.terms.deadline_s,
-            steps=list(run.steps) or self._journal.steps(run.number),
+            steps=[
+                step if step.status == "unknown" else replace(step, effects=()) for step in steps
+            ],
         )
 
     def page(

@@ -3,6 +3,7 @@
 from benchgate.config.folder import LabFolder
 from benchgate.journal.journal import Journal
 from benchgate.lab.background import Background
+from benchgate.lab.ledger import Ledger
 from benchgate.lab.manifests import Manifests
 from benchgate.lab.workers import Spawn, Workers
 
@@ -13,6 +14,7 @@ class Services:
     def __init__(self, folder: LabFolder, spawn: Spawn) -> None:
         self.folder = folder
         self.journal = Journal(folder.journal)
+        self.ledger = Ledger(self.journal)
         self.background = Background()
         self.workers = Workers(spawn)
         self.manifests = Manifests(folder, self.workers, self.background)

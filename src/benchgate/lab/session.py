@@ -12,6 +12,7 @@ from benchgate.lab.manifests import load
 from benchgate.lab.readings import Readings
 from benchgate.lab.services import Services
 from benchgate.model.data import JsonObject
+from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.offer import Catalogue
 from benchgate.model.refusal import Refusal
 from benchgate.model.steps import Step
@@ -80,8 +81,10 @@ class Session:
         await self._answer(self.ask(messages.Open), "opening", self._manifest.open_deadline_s)
         self.is_open = True
 
-    async def prepare(self, action: str, arguments: JsonObject) -> tuple[Step, ...]:
-        reply = self.ask(messages.Prepare, action, arguments)
+    async def prepare(
+        self, action: str, arguments: JsonObject, containers: Snapshot | None
+    ) -> tuple[Step, ...]:
+        reply = self.ask(messages.Prepare, action, arguments, containers)
         steps = await self._answer(reply, "checking the arguments", PREPARE_DEADLINE_S)
         return msgspec.convert(steps, tuple[Step, ...])
 

@@ -134,7 +134,7 @@ def interlock_open(device: Device) -> Refusal | None:
     )
 
 
-def account_of(device: Device, budgets: list[BudgetBalance]) -> DeviceAccount:
+def account_of(device: Device, budgets: list[BudgetBalance], state_revision: int) -> DeviceAccount:
     manifest, opened = device.catalogue.manifest, open_interlocks(device)
     return DeviceAccount(
         state=state_of(device),
@@ -152,6 +152,7 @@ def account_of(device: Device, budgets: list[BudgetBalance]) -> DeviceAccount:
         ],
         budgets=budgets,
         observation_stale=bool(device.session and device.session.readings.observation_stale),
+        state_revision=state_revision,
         operator_must=list(_operator_must(device)),
     )
 

@@ -1,6 +1,14 @@
 """Everything that a driver imports."""
 
+from benchgate.model.ledger.declared import Container, SetsLid, Transfers
+from benchgate.model.ledger.effects import DiscardTip, MoveLabware, MoveTip, SetLid, Transfer
+from benchgate.model.ledger.grid import well_named, wells_of
+from benchgate.model.ledger.labware import Labware, LabwareType, Site, Spot, Well, exact
+from benchgate.model.ledger.statements import Contents, Placement
+from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.manifest import Mode
 from benchgate.model.steps import Step
+from benchgate.sdk.containers import Containers
 from benchgate.sdk.declarations import capability, interlock
 from benchgate.sdk.driver import Driver
 from benchgate.sdk.markers import Limit, Unit
@@ -9,15 +17,36 @@ from benchgate.sdk.signals import Cancelled, Failed, Interrupted, Invalid, Unkno
 
 __all__ = [
     "Cancelled",
+    "Container",
+    "Containers",
+    "Contents",
+    "DiscardTip",
     "Driver",
     "Failed",
     "Interrupted",
     "Invalid",
+    "Labware",
+    "LabwareType",
     "Limit",
+    "Mode",
+    "MoveLabware",
+    "MoveTip",
+    "Placement",
     "Run",
+    "SetLid",
+    "SetsLid",
+    "Site",
+    "Spot",
     "Step",
+    "Transfer",
+    "Transfers",
     "Unit",
     "Unknown",
+    "Unmet",
+    "Well",
     "capability",
+    "exact",
     "interlock",
+    "well_named",
+    "wells_of",
 ]

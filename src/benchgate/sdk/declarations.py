@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
+from benchgate.model.ledger.declared import Container, DeclaredEffect, VolumeUnit
 from benchgate.model.manifest import AccessLevel, DefaultsPolicy, Kind, Risk
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -17,13 +18,31 @@ class CapabilityDeclaration:
     """The options of `@capability`."""
 
     kind: Kind = "invoke"
-    """`read` changes nothing and never occupies the device."""
+    """A `read` changes nothing and never occupies the device. A `write` sets values."""
+    title: str | None = None
+    containers: Sequence[Container] = ()
+    constraints: Sequence[str] = ()
+    """Expressions over the inputs and the containers' roles, all of which must be true."""
+    effects: Sequence[DeclaredEffect] = ()
+    volume_unit: VolumeUnit = "uL"
+    """The unit of the volumes in `constraints` and `effects`."""
+    sees_deck: bool = False
+    """Show the driver all of the device's labware, and not only `containers`."""
+    fresh_for_s: float | None = None
+    """For a read: how long its answer may be relied on."""
+    read_back: Callable[..., Any] | None = None
+    """For a write: a method that reads the values back, under the names of the inputs."""
+    tolerance: float = 0
+    """How far a number that is read back may be from the one that was written."""
     risk: Risk | None = None
     """The default is the driver's, or R0 for a read."""
     deadline_s: float | None = None
     """When the run counts as lost. Twice the duration of its prepared steps is added."""
     prepare: Callable[..., Any] | None = None
-    """A pure method, given the same arguments, that raises `Invalid` or returns the steps."""
+    """A pure method, given the same arguments, that returns the steps or raises `Invalid`.
+
+    If it has a parameter `containers`, it is given those too, and may raise `Unmet`.
+    """
     needs_link: bool = True
     """False lets a read go ahead while another run is using the instrument."""
     version: str = "0.1.0"
@@ -43,6 +62,15 @@ def capability(method: Method, /) -> Method: ...
 def capability(
     *,
     kind: Kind = ...,
+    title: str | None = ...,
+    containers: Sequence[Container] = ...,
+    constraints: Sequence[str] = ...,
+    effects: Sequence[DeclaredEffect] = ...,
+    volume_unit: VolumeUnit = ...,
+    sees_deck: bool = ...,
+    fresh_for_s: float | None = ...,
+    read_back: Callable[..., Any] | None = ...,
+    tolerance: float = ...,
     risk: Risk | None = ...,
     deadline_s: float | None = ...,
     prepare: Callable[..., Any] | None = ...,

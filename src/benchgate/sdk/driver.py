@@ -1,11 +1,14 @@
 """The base class of drivers."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from os import PathLike
 from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
 from benchgate.model.device import ObservationKind
+from benchgate.model.ledger.labware import LabwareType, Site
+from benchgate.model.ledger.statements import Placement
 from benchgate.model.manifest import Mode, Risk
 
 
@@ -38,6 +41,23 @@ class Driver:
     state: ClassVar[type[BaseModel] | None] = None
     """The model of what `observe` publishes."""
     poll_period_s: ClassVar[float] = 1
+
+    labware_types: ClassVar[Sequence[LabwareType]] = ()
+    """Types that can be loaded, besides those that its capabilities name."""
+    sites: ClassVar[Sequence[Site]] = ()
+    """Where labware can stand. With none, the device holds any number by name."""
+    labware: ClassVar[Mapping[str, Placement]] = {}
+    """What the device starts with, by name, such as its pipetting head."""
+    files: ClassVar[Sequence[str | PathLike[str]]] = ()
+    """Files other than its code that decide its behaviour, and so are part of a review."""
+
+    @classmethod
+    def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type["Driver"]:
+        """The class to serve. Return a subclass if the declarations depend on the settings.
+
+        Raise `Invalid` for settings that cannot be served. It must touch no instrument.
+        """
+        return cls
 
     def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
         self.device_id = device_id

@@ -6,6 +6,7 @@ from types import TracebackType
 from typing import Any, Protocol
 
 from benchgate.model.steps import Step
+from benchgate.sdk.containers import Containers
 
 
 class StepBlock(Protocol):
@@ -36,6 +37,7 @@ class Run(ABC):
     run_id: str
     steps: Sequence[Step]
     """What the capability's `prepare` planned, if it has one."""
+    containers: Containers
 
     @property
     @abstractmethod

@@ -9,6 +9,7 @@ from benchgate.api.operations import OPERATIONS
 from benchgate.lab.handlers import Handlers
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found
+from benchgate.serve.fsp.face import Diagnosed, Fsp
 from benchgate.serve.intake import INVALID_REQUEST, Unreadable, decode, error_reply
 
 METHOD_NOT_FOUND = -32601
@@ -22,6 +23,7 @@ _FORM = 'A request is {"jsonrpc": "2.0", "id": ..., "method": NAME, "params": {.
 class JsonRpc:
     def __init__(self, handlers: Handlers) -> None:
         self._handlers = handlers
+        self._fsp = Fsp(handlers)
 
     async def answer(self, secret: str, raw: bytes) -> bytes | None:
         """The reply to a request or a batch, or None if it held only notifications."""
@@ -55,7 +57,15 @@ class JsonRpc:
                 reply = {"jsonrpc": "2.0", "id": request_id, "result": result}
             except Refusal as refusal:
                 reply = error_reply(request_id, _NUMBERS.get(refusal.code, REFUSED), refusal)
+        elif method in self._fsp.methods:
+            reply = {"jsonrpc": "2.0", "id": request_id}
+            try:
+                reply["result"] = await self._fsp.call(secret, method, params)
+            except Diagnosed as diagnosed:
+                reply["error"] = diagnosed.error
         else:
-            unknown = not_found("unknown_method", "method", method, OPERATIONS)
+            unknown = not_found(
+                "unknown_method", "method", method, [*OPERATIONS, *self._fsp.methods]
+            )
             reply = error_reply(request_id, METHOD_NOT_FOUND, unknown)
         return reply if "id" in request else None

@@ -28,7 +28,7 @@ T = TypeVar("T")
 class Bench:
     """Serves a driver, given as a class or by its installed name, until the `with` block ends.
 
-    Other keywords are keys of the device's table in `lab.toml`, such as `settings` and `limits`.
+    Other keywords are keys of the device's table in `lab.toml`, such as `settings` and `labware`.
     Hardware is enabled at once, so give it the settings of a stand-in, not of an instrument.
     """
 
@@ -38,12 +38,15 @@ class Bench:
         *,
         mode: Mode = "mock",
         device_id: str = "device",
+        labware_types: JsonObject | None = None,
         **table: Any,
     ) -> None:
         self.device_id = device_id
         self._classes = {} if isinstance(driver, str) else {f"test:{driver.__name__}": driver}
         table |= {"driver": next(iter(self._classes), driver), "mode": mode}
-        self._config = parse_lab({"devices": {device_id: table}})
+        self._config = parse_lab(
+            {"devices": {device_id: table}, "labware_types": labware_types or {}}
+        )
         self._tap = Tap()
         self.trace = self._tap.trace
         """Each point that the driver has come to, and `stop` for each stop that it was sent."""

@@ -4,6 +4,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from functools import cached_property
 from types import TracebackType
 from typing import Any
 
@@ -11,10 +12,11 @@ from msgspec.structs import asdict, replace
 
 from benchgate.model.data import JsonObject
 from benchgate.model.ending import End, Report
+from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.run import Evidence
 from benchgate.model.steps import Step, StepStatus
-from benchgate.sdk import Cancelled, Failed, Interrupted, Run, Unknown
+from benchgate.sdk import Cancelled, Containers, Failed, Interrupted, Run, Unknown
 from benchgate.worker import messages
 from benchgate.worker.lanes import Lanes
 from benchgate.worker.method import Method, plain
@@ -73,6 +75,7 @@ class Call(Run):
             return Report("not_started")
         try:
             report = Report("returned", self._method.result(self.enter_driver(arguments)))
+            report = self._verified(report, arguments)
             if self._cut_short is None and self._steps_done < len(self.steps):
                 raise Unknown(f"The driver left out its planned step {self._steps_done + 1}.")
         except BaseException as error:
@@ -83,6 +86,24 @@ class Call(Run):
             report = report if report.end == "unknown" else self._cut_short
         released = None if report.end in ("raised", "interrupted") else self._released
         return replace(report, evidence=self._evidence, released=released)
+
+    def _verified(self, report: Report, written: dict[str, Any]) -> Report:
+        """A write's evidence and release are its read-back, whatever the driver says."""
+        if (read_back := self._method.read_back(written, self._lanes)) is None:
+            return report
+        values, differences = read_back
+        self.evidence(
+            "read_back", verified=self._method.physical and not differences, values=values
+        )
+        if differences:
+            self._released = None
+            raise Failed(f"{'; '.join(differences)}.", code="read_back_mismatch")
+        self._released = self._released is not False
+        return Report("returned", report.result or values)
+
+    @cached_property
+    def containers(self) -> Containers:  # type: ignore[override]
+        return Containers(self._order.containers or Snapshot(), self._order.device_id)
 
     def enter_driver(self, arguments: dict[str, Any]) -> Any:
         return self._lanes.call(self._method.function, self, **arguments)

@@ -72,6 +72,7 @@ class Declared:
     def _manifest(self, driver: Driver) -> Manifest:
         kind = self._kind
         actions = tuple(method.action for method in self.actions.values())
+        named = (t for action in actions for each in action.containers for t in each.types)
         state_schema = schema_of(driver.state, "serialization") if driver.state else None
         stale_s = STALE_AFTER_POLLS * driver.poll_period_s if self.polls else None
         if state_schema and stale_s:
@@ -98,6 +99,11 @@ class Declared:
             interlock_stale_s=driver.interlock_stale_s,
             state_schema=state_schema,
             state_stale_s=stale_s,
+            labware_types=tuple(
+                {each.type_id: each for each in (*named, *driver.labware_types)}.values()
+            ),
+            sites=tuple(driver.sites),
+            labware=dict(driver.labware),
             code_hash=self._code_hash,
         )
 

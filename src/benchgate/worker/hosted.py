@@ -7,14 +7,16 @@ from functools import partial
 from typing import Any
 
 from benchgate.config.folder import LabFolder
+from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.refusal import Error, Refusal
 from benchgate.platform import ProcessLock
-from benchgate.sdk import Driver
+from benchgate.sdk import Containers, Driver
 from benchgate.worker import messages
 from benchgate.worker.call import Call
 from benchgate.worker.declared import Declared
 from benchgate.worker.lanes import Lanes
 from benchgate.worker.loading import cause_of, driver_class, resolve_secrets
+from benchgate.worker.method import refusing
 from benchgate.worker.sensing import Sensing
 from benchgate.worker.sources import sources_of
 
@@ -94,7 +96,8 @@ class Hosted:
         settings = self._load.settings
         if self._load.mode != "schema_validation":
             settings = resolve_secrets(settings, self._secrets)
-        kind = self.driver_class(self._load.driver)
+        with refusing():
+            kind = self.driver_class(self._load.driver).configured(self._load.mode, settings)
         sources = sources_of(kind, self._folder.root)
         self.declared = Declared(kind, self._load.mode, sources)
         self.driver = kind(self._load.device_id, self._load.mode, settings)
@@ -125,7 +128,10 @@ class Hosted:
             self.let_go()
 
     def _prepare(self, message: messages.Prepare) -> Any:
-        return self.declared.actions[message.action].prepare(message.arguments, self.lanes)
+        containers = Containers(message.containers or Snapshot(), message.device_id)
+        return self.declared.actions[message.action].prepare(
+            message.arguments, containers, self.lanes
+        )
 
     def _execute(self, message: messages.Execute) -> None:
         method = self.declared.actions[message.action]

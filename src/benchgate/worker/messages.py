@@ -11,6 +11,7 @@ from msgspec import Struct
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.device import Observation
 from benchgate.model.ending import Report
+from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.manifest import Manifest, Mode
 from benchgate.model.refusal import Error
 from benchgate.model.steps import Step, StepStatus
@@ -53,6 +54,7 @@ class Prepare(Request, frozen=True):
 
     action: str
     arguments: JsonObject
+    containers: Snapshot | None
 
 
 class ReadInterlocks(Request, frozen=True):
@@ -82,6 +84,7 @@ class Execute(RunMessage, frozen=True):
     action: str
     arguments: JsonObject
     steps: tuple[Step, ...]
+    containers: Snapshot | None
 
 
 class Cancel(RunMessage, frozen=True):

@@ -2,22 +2,32 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import core_schema, to_jsonable_python
 
-from benchgate.model.data import JsonObject
-from benchgate.model.manifest import Action, Capability, Mode
+from benchgate.model.data import JsonObject, dotted
+from benchgate.model.ledger.unmet import precondition_unmet
+from benchgate.model.manifest import EXPECTED_REVISION, Action, Capability, Mode
 from benchgate.model.refusal import Violation, violated
 from benchgate.model.run import Evidence
-from benchgate.model.schema import descendants, inlined, rewritten
+from benchgate.model.schema import (
+    LIMIT_REQUIRED,
+    LIMIT_SOURCES,
+    descendants,
+    inlined,
+    numbers,
+    rewritten,
+)
 from benchgate.model.steps import Step
-from benchgate.sdk import Driver, Invalid
+from benchgate.sdk import Containers, Driver, Invalid, Unmet
 from benchgate.sdk.declarations import CapabilityDeclaration
 from benchgate.worker.lanes import Lanes
+from benchgate.worker.read_back import disagreements
 
 _READ_EVIDENCE = {"hardware": "device_observation", "official_simulation": "simulator_state"}
 
@@ -33,15 +43,25 @@ class Method:
         declaration: CapabilityDeclaration,
     ) -> None:
         self.function = function
+        self.physical = driver.mode == "hardware"
         self._driver = driver
         self._prepare = declaration.prepare
+        self._read_back = declaration.read_back
+        self._prepare_sees = bool(
+            self._prepare and "containers" in inspect.signature(self._prepare).parameters
+        )
         hints = get_type_hints(function, include_extras=True)
         self._arguments, self._names = _arguments_model(name, function, hints)
         input_schema = rewritten(schema_of(self._arguments, "validation"), _closed)
+        if declaration.kind == "write":
+            input_schema = _with_expected_revision(input_schema)
         result_schema = _result_schema(hints.get("return", dict))
         description = inspect.getdoc(function)
         if not description:
             raise ValueError("it needs a docstring, which is what an agent reads to choose it")
+
+        if problem := next(_contradictions(declaration, self._names.values()), None):
+            raise ValueError(problem)
 
         reads = declaration.kind == "read"
         self.default_evidence = Evidence(_read_evidence(driver.mode)) if reads else Evidence()
@@ -52,6 +72,15 @@ class Method:
             risk=declaration.risk or ("R0" if reads else driver.risk),
             deadline_s=declaration.deadline_s,
             needs_link=declaration.needs_link,
+            title=declaration.title,
+            containers=tuple(declaration.containers),
+            sees_deck=declaration.sees_deck,
+            constraints=tuple(declaration.constraints),
+            effects=tuple(declaration.effects),
+            volume_unit=declaration.volume_unit,
+            fresh_for_s=declaration.fresh_for_s,
+            read_back_tolerance=declaration.tolerance,
+            omissions=tuple(_omissions(declaration, input_schema, result_schema)),
             prepares=bool(self._prepare) or _checks_more_than(input_schema, self._arguments),
             capability=Capability(
                 capability_id=f"{driver.model_id}.{name}",
@@ -68,6 +97,8 @@ class Method:
 
     def typed(self, arguments: JsonObject) -> dict[str, Any]:
         """The method's keyword arguments. Raises `Refusal`."""
+        if self.action.kind == "write":
+            arguments = {k: v for k, v in arguments.items() if k != EXPECTED_REVISION}
         try:
             model = self._arguments.model_validate(arguments)
         except ValidationError as error:
@@ -78,26 +109,59 @@ class Method:
             raise violated("invalid_arguments", [Violation((), cause)]) from error
         return {name: getattr(model, field) for field, name in self._names.items()}
 
-    def prepare(self, arguments: JsonObject, lanes: Lanes) -> list[Step]:
+    def prepare(self, arguments: JsonObject, containers: Containers, lanes: Lanes) -> list[Step]:
         """Run the driver's own checks, and return the steps that it plans. Raises `Refusal`."""
         typed = self.typed(arguments)
         if self._prepare is None:
             return []
-        try:
+        if self._prepare_sees:
+            typed["containers"] = containers
+        with refusing():
             steps = list(lanes.call(self._prepare, self._driver, **typed) or ())
-        except* Invalid as group:
-            found = [error.violation for error in group.exceptions if isinstance(error, Invalid)]
-        else:
-            if not all(isinstance(step, Step) for step in steps):
-                raise TypeError("prepare must return Steps, or nothing")
-            return steps
-        raise violated("invalid_arguments", found)
+        if not all(isinstance(step, Step) for step in steps):
+            raise TypeError("prepare must return Steps, or nothing")
+        if (self.action.effects or not self.action.occupies) and any(s.effects for s in steps):
+            raise TypeError("the steps of a read, or of a capability with `effects`, can have none")
+        return steps
+
+    def read_back(
+        self, written: dict[str, Any], lanes: Lanes
+    ) -> tuple[JsonObject, list[str]] | None:
+        """For a write: the values that the instrument now has, and how they differ."""
+        if self._read_back is None:
+            return None
+        read = self.result(lanes.call(self._read_back, self._driver))
+        return read, list(disagreements(plain(written), read, self.action.read_back_tolerance))
 
     def result(self, returned: Any) -> JsonObject:
         result = {} if returned is None else plain(returned)
         if not isinstance(result, dict):
             raise TypeError("a capability must return a model, a dict or nothing")
         return result
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Turn a driver's `Invalid` and `Unmet`, alone or in a group, into a `Refusal`."""
+    invalid: list[Violation] = []
+    unmet: list[Violation] = []
+    try:
+        yield
+    except* (Invalid, Unmet) as group:
+        for error in _leaves(group):
+            (invalid if isinstance(error, Invalid) else unmet).append(error.violation)
+    if invalid:
+        raise violated("invalid_arguments", invalid)
+    if unmet:
+        raise precondition_unmet(unmet, completed_steps=[])
+
+
+def _leaves(error: Any) -> Iterator[Any]:
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _leaves(inner)
+    else:
+        yield error
 
 
 def plain(value: Any) -> Any:
@@ -140,6 +204,54 @@ def _arguments_model(
         fields[f"field_{index}"] = (annotation, default)
         names[f"field_{index}"] = parameter.name
     return create_model(action, __config__=ConfigDict(extra="forbid"), **fields), names
+
+
+def _with_expected_revision(schema: JsonObject) -> JsonObject:
+    revision = {
+        "type": "integer",
+        "minimum": 0,
+        "maximum": 2**53 - 1,
+        LIMIT_SOURCES: {"maximum": "benchgate"},
+        "description": "The device's state_revision, from a read or from inspect_device.",
+    }
+    properties = schema["properties"] | {EXPECTED_REVISION: revision}
+    return schema | {
+        "properties": properties,
+        "required": [*schema.get("required", ()), EXPECTED_REVISION],
+    }
+
+
+def _contradictions(declared: CapabilityDeclaration, inputs: Collection[str]) -> Iterator[str]:
+    """What makes a declaration impossible to serve."""
+    if declared.kind != "invoke" and declared.effects:
+        yield f"a {declared.kind} cannot have effects on containers"
+    if (declared.kind == "write") != bool(declared.read_back):
+        yield "a write, and only a write, has a `read_back`"
+    if declared.kind == "write" and (not inputs or EXPECTED_REVISION in inputs):
+        yield f"a write takes the values that it sets as inputs; {EXPECTED_REVISION} is added"
+    if declared.prepare and "containers" in inputs:
+        yield "`containers` has its own meaning in `prepare`; give the input another name"
+    if isinstance(declared.constraints, str):
+        yield "`constraints` is a list of expressions"
+    if len({container.role for container in declared.containers}) < len(declared.containers):
+        yield "two of its containers have the same role"
+
+
+def _omissions(
+    declared: CapabilityDeclaration, inputs: JsonObject, result: JsonObject
+) -> Iterator[str]:
+    if declared.kind == "read" and declared.fresh_for_s is None:
+        yield "a read must say how long its answer is fresh: set `fresh_for_s`"
+    if declared.kind == "read" and not result.get("properties"):
+        yield "a read must say what it reads: return a model"
+    if declared.kind == "write":
+        for field, node in numbers(inputs):
+            if node.keys().isdisjoint(
+                ("maximum", "exclusiveMaximum", "enum", "const", LIMIT_REQUIRED)
+            ):
+                yield f"a write must give the range of {dotted(field)}: add a Limit"
+    if declared.kind == "invoke" and declared.effects and not declared.completion:
+        yield "a capability with effects must say how its result is verified: set `completion`"
 
 
 def _closed(node: JsonObject) -> JsonObject:

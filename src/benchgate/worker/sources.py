@@ -10,7 +10,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def sources_of(kind: type, lab_root: Path) -> dict[str, str]:
-    """The hash of each file that defines the class or its bases, or that those import.
+    """The hash of each file that defines the class or its bases, and each they import or list.
 
     Imports are followed within the driver's own package or the lab folder, including those that
     are made inside functions, and no further: a vendor's library is not the driver's code.
@@ -27,6 +27,7 @@ def sources_of(kind: type, lab_root: Path) -> dict[str, str]:
             else:
                 scope = root if root == lab_root else root / file.relative_to(root).parts[0]
             _follow(file, root, scope, found)
+    found |= {lab_root / file for file in getattr(kind, "files", ())}
     return fingerprints(map(str, found))
 
 

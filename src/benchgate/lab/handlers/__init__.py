@@ -13,7 +13,9 @@ from benchgate.journal import changes
 from benchgate.journal.writer import StorageFailed
 from benchgate.lab import standing
 from benchgate.lab.device import Device
+from benchgate.lab.handlers.containers import ContainerHandlers
 from benchgate.lab.lab import Lab
+from benchgate.model import prose
 from benchgate.model.audit import Approval, Token
 from benchgate.model.data import brief
 from benchgate.model.device import DeviceDescriptor, DeviceState, DeviceSummary
@@ -28,8 +30,10 @@ log = logging.getLogger(__name__)
 class Handlers:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
+        groups = (self, ContainerHandlers(lab))
         self._handlers: dict[str, Callable[[Caller, Any], Awaitable[Any]]] = {
-            name: getattr(self, name) for name in OPERATIONS
+            name: next(getattr(group, name) for group in groups if hasattr(group, name))
+            for name in OPERATIONS
         }
 
     async def call(self, secret: str, operation: Operation, arguments: object) -> Any:
@@ -46,6 +50,8 @@ class Handlers:
 
     async def _call(self, caller: Caller, operation: Operation, arguments: object) -> Any:
         self.lab.access.authorise(caller, operation)
+        if operation.takes_items:
+            arguments = params.with_items(arguments)
         try:
             return await self._handlers[operation.name](caller, shaped(arguments, operation.params))
         except Misshapen as error:
@@ -80,7 +86,11 @@ class Handlers:
         )
 
     def _account(self, device: Device) -> results.DeviceAccount:
-        return standing.account_of(device, self.lab.budgets.balances(device.catalogue))
+        return standing.account_of(
+            device,
+            self.lab.budgets.balances(device.catalogue),
+            self.lab.runs.state_revision(device.device_id),
+        )
 
     async def list_devices(self, _: Caller, given: params.ListDevices) -> list[DeviceSummary]:
         return [
@@ -91,6 +101,30 @@ class Handlers:
 
     async def describe_device(self, _: Caller, given: params.OneDevice) -> DeviceDescriptor:
         return self.lab.roster.get(given.device_id).catalogue.descriptor
+
+    async def search_capabilities(
+        self, _: Caller, given: params.SearchCapabilities
+    ) -> results.CapabilityMatches:
+        return self.lab.roster.index.search(given.query, given.limit)
+
+    async def describe_capability(
+        self, _: Caller, given: params.OneCapability
+    ) -> results.CapabilityAccount:
+        device = self.lab.roster.get(given.device_id)
+        if device.load_fault and (refusal := standing.broken(device)):
+            raise refusal
+        offer, descriptor = device.catalogue.offer(given.capability_id), device.catalogue.descriptor
+        return results.CapabilityAccount(
+            device_id=device.device_id,
+            execution_mode=descriptor.execution_mode,
+            descriptor_revision=descriptor.descriptor_revision,
+            capability=offer.capability,
+            conditions=[
+                *prose.preconditions(offer),
+                *offer.action.constraints,
+                *prose.fences(offer),
+            ],
+        )
 
     async def get_device_state(self, _: Caller, given: params.OneDevice) -> DeviceState:
         device = self.lab.roster.get(given.device_id)
@@ -201,7 +235,9 @@ class Handlers:
     async def resolve_execution(
         self, caller: Caller, given: params.ResolveExecution
     ) -> ExecutionRecord:
-        return await self.lab.recovery.resolve(given.run_id, given.outcome, given.note, caller.name)
+        return await self.lab.recovery.resolve(
+            given.run_id, given.outcome, given.note, caller.name, given.corrections
+        )
 
     async def list_approvals(self, _: Caller, given: params.Nothing) -> results.Approvals:
         return results.Approvals(self.lab.approvals.listed())

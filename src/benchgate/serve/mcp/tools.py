@@ -27,6 +27,8 @@ operator must look at the device. If anything seems unsafe, call emergency_stop 
 whose physical_execution is false are simulated, and must be reported as such.
 """
 
+_RARELY_NEEDED = ("samples", "dead_ul", "expected_revision")
+
 RESOURCES = {
     "scp-lab://schemas/device-descriptor": ("device_descriptor_schema", DeviceDescriptor),
     "scp-lab://schemas/device-state": ("device_state_schema", DeviceState),
@@ -52,6 +54,10 @@ def tool(name: str) -> JsonObject:
             "enum": [o.name for o in simulated],
         }
         description += f" Actions and their arguments: {'; '.join(map(_signature, simulated))}."
+        description += (
+            ' `wells` is as in {"A1:H6": {"volume_ul": 50}}; tip: true refills a rack. To change '
+            "several things at once, pass {items: [...], note}."
+        )
     return {
         "name": name,
         "description": description,
@@ -85,10 +91,15 @@ def resource_text(uri: str) -> str:
 
 def _signature(operation: Operation) -> str:
     schema = schema_of(operation.params)
+    note = ""
+    if operation.takes_items:
+        note = ", note" if "note" in schema["required"] else ""
+        schema = schema["properties"]["items"]["items"]
     fields = (
         name
         + ("" if name in schema.get("required", ()) else "?")
         + (f": {'|'.join(field['enum'])}" if "enum" in field else "")
         for name, field in schema["properties"].items()
+        if name not in _RARELY_NEEDED
     )
-    return f"{operation.name} {{{', '.join(fields)}}}"
+    return f"{operation.name} {{{', '.join(fields)}{note}}}"

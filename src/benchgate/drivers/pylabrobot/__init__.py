@@ -1,0 +1,1 @@
+"""Instruments driven through PyLabRobot. No other package imports it."""

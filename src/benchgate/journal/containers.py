@@ -1,0 +1,72 @@
+"""The ledger as the journal has it."""
+
+from typing import Any
+
+from msgspec.json import Decoder, decode
+
+from benchgate.journal.journal import Journal
+from benchgate.model.audit import HistoryEntry
+from benchgate.model.ledger.labware import Labware, Well
+
+_labware = Decoder(Labware).decode
+_well = Decoder(Well).decode
+
+
+class StoredContainers:
+    def __init__(self, journal: Journal) -> None:
+        self._rows = journal.rows
+
+    def placed(self) -> list[Labware]:
+        rows = self._rows("SELECT labware FROM labware WHERE placed ORDER BY number")
+        return [_labware(labware) for (labware,) in rows]
+
+    def unloaded_before(self, number: int, limit: int) -> list[tuple[int, Labware]]:
+        query = (
+            "SELECT number, labware FROM labware WHERE NOT placed AND number < ? ORDER BY 1 DESC "
+            "LIMIT ?"
+        )
+        return [(n, _labware(labware)) for n, labware in self._rows(query, number, limit)]
+
+    def labware(self, labware_id: str) -> Labware | None:
+        rows = self._rows("SELECT labware FROM labware WHERE labware_id = ?", labware_id)
+        return _labware(rows[0][0]) if rows else None
+
+    def latest_with_barcode(self, barcode: str) -> str | None:
+        query = "SELECT labware_id FROM labware WHERE barcode = ? ORDER BY number DESC LIMIT 1"
+        return next((labware_id for (labware_id,) in self._rows(query, barcode)), None)
+
+    def wells(self, labware_id: str) -> dict[str, Well]:
+        rows = self._rows("SELECT name, well FROM wells WHERE labware_id = ?", labware_id)
+        return {name: _well(well) for name, well in rows}
+
+    def furnished(self) -> set[str]:
+        """The initial labware that has been loaded, and so never will be again."""
+        return {place for (place,) in self._rows("SELECT place FROM furnished")}
+
+    def last_entry_id(self) -> int:
+        return int(self._rows("SELECT coalesce(max(id), 0) FROM history")[0][0])
+
+    def loading_of(self, labware_id: str) -> int:
+        """The id of the entry with which labware was loaded."""
+        return int(self._rows("SELECT min(id) FROM history WHERE target = ?", labware_id)[0][0])
+
+    def history_into(self, container_id: str, before: int, limit: int) -> list[HistoryEntry]:
+        return self._history(
+            "target = ? AND id < ? ORDER BY id DESC LIMIT ?", container_id, before, limit
+        )
+
+    def history_out_of(self, container_id: str, before: int, limit: int) -> list[HistoryEntry]:
+        return self._history(
+            "source = ? AND id < ? ORDER BY id DESC LIMIT ?", container_id, before, limit
+        )
+
+    def history_of_sample(self, sample_id: str, before: int, limit: int) -> list[HistoryEntry]:
+        ids = (
+            "SELECT entry FROM sample_history WHERE sample_id = ? AND entry < ? ORDER BY 1 DESC "
+            "LIMIT ?"
+        )
+        return self._history(f"id IN ({ids}) ORDER BY id DESC", sample_id, before, limit)
+
+    def _history(self, where: str, *parameters: Any) -> list[HistoryEntry]:
+        rows = self._rows(f"SELECT entry FROM history WHERE {where}", *parameters)
+        return [decode(entry, type=HistoryEntry) for (entry,) in rows]

@@ -1,0 +1,113 @@
+"""The operations on the ledger."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+from benchgate.api import params, results
+from benchgate.journal import changes
+from benchgate.journal.writer import Change
+from benchgate.lab import tracing
+from benchgate.lab.lab import Lab
+from benchgate.model.data import brief
+from benchgate.model.ledger import amending
+from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.labware import Labware, Spot
+from benchgate.model.ledger.statements import Correction, Load, Move, Unload
+from benchgate.model.ledger.unmet import Unmet, each_of
+from benchgate.model.ledger.views import ContainerView, LabwareMap, map_of, view_of
+from benchgate.model.refusal import MOST_CHOICES, Refusal
+from benchgate.model.roles import Caller
+
+Item = TypeVar("Item")
+
+
+class ContainerHandlers:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._ledger = lab.ledger
+
+    async def get_container(self, _: Caller, given: params.OneContainer) -> ContainerView:
+        spot = self._find(given.container_id)
+        return view_of(
+            Draft(self._ledger), spot, self._ledger.reserved.get(spot.labware.labware_id)
+        )
+
+    async def list_containers(self, _: Caller, given: params.ListContainers) -> results.LabwarePage:
+        if given.unloaded:
+            found = self._ledger.stored.unloaded_before(
+                int(given.cursor or tracing.LATEST), given.limit + 1
+            )
+        else:
+            roster, skip = self._lab.roster, int(given.cursor or 0)
+            devices = [roster.get(given.device_id).device_id] if given.device_id else roster.devices
+            ids = (each for device_id in devices for each in self._ledger.loaded_on(device_id))
+            page = islice(enumerate(ids, 1), skip, skip + given.limit + 1)
+            found = [(number, self._find(labware_id).labware) for number, labware_id in page]
+        next_cursor = str(found[given.limit - 1][0]) if len(found) > given.limit else None
+        return results.LabwarePage(
+            [self._map(labware) for _, labware in found[: given.limit]], next_cursor
+        )
+
+    async def trace_sample(self, _: Caller, given: params.TraceSample) -> results.Trace:
+        before = int(given.cursor or tracing.LATEST)
+        if given.container_id is not None:
+            return tracing.trace_container(
+                self._ledger, self._find(given.container_id), given.limit, before
+            )
+        trace = tracing.trace_sample(self._ledger, str(given.sample_id), given.limit, before)
+        if not trace.history and not given.cursor:
+            message = (
+                f"No sample {brief(str(given.sample_id))!r} was ever entered. list_containers "
+                "shows those that are loaded."
+            )
+            raise Refusal("unknown_sample", message)
+        return trace
+
+    async def load_labware(self, caller: Caller, given: params.Amendment[Load]) -> results.Amended:
+        return await self._amend("labware.loaded", caller, given, self._lab.roster.furnishing.load)
+
+    async def move_labware(self, caller: Caller, given: params.Amendment[Move]) -> results.Amended:
+        return await self._amend("labware.moved", caller, given, amending.relocate)
+
+    async def unload_labware(
+        self, caller: Caller, given: params.Amendment[Unload]
+    ) -> results.Amended:
+        return await self._amend(
+            "labware.unloaded", caller, given, lambda d, item: amending.unload(d, item.container_id)
+        )
+
+    async def set_container(
+        self, caller: Caller, given: params.NotedAmendment[Correction]
+    ) -> results.Amended:
+        return await self._amend("container.set", caller, given, amending.correct)
+
+    async def _amend(
+        self,
+        kind: str,
+        caller: Caller,
+        given: params.Amendment[Item] | params.NotedAmendment[Item],
+        enter: Callable[[Draft, Item], None],
+    ) -> results.Amended:
+        def edit(draft: Draft) -> Iterator[Change]:
+            each_of("items", given.items, lambda item: enter(draft, item))
+            yield changes.event(kind, caller.name, labware_ids=list(draft.changed), note=given.note)
+
+        changed = list((await self._ledger.amend(edit, caller.name, given.note)).changed.values())
+        return results.Amended(
+            [self._map(labware) for labware in changed[:MOST_CHOICES]], len(changed)
+        )
+
+    def _map(self, labware: Labware) -> LabwareMap:
+        return map_of(Draft(self._ledger), labware, self._ledger.reserved.get(labware.labware_id))
+
+    def _find(self, reference: str) -> Spot:
+        """A barcode also finds labware that has been unloaded."""
+        try:
+            return Draft(self._ledger).find(reference)
+        except Unmet as unmet:
+            barcode, slash, well = reference.partition("/")
+            if labware_id := self._ledger.stored.latest_with_barcode(barcode):
+                return self._find(labware_id + slash + well)
+            message = f"{str(unmet)[0].upper()}{str(unmet)[1:]}."
+            raise Refusal("unknown_container", message, container_id=brief(reference)) from None

@@ -1,0 +1,63 @@
+"""The containers of one request: which they are, what its driver is shown, and what will change."""
+
+from typing import NamedTuple
+
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.books import Books, Draft
+from benchgate.model.ledger.conditions import Named
+from benchgate.model.ledger.snapshot import Snapshot
+from benchgate.model.ledger.staging import Staged, stage
+from benchgate.model.offer import Offer
+from benchgate.model.refusal import Refusal
+from benchgate.model.steps import Step
+
+_NOTHING = Named([], {}, [])
+
+
+class Prepared(NamedTuple):
+    """A driver's answer, and what it was based on."""
+
+    offer: Offer
+    shown: Snapshot | None
+    steps: tuple[Step, ...]
+    unmet: Refusal | None = None
+
+
+class Handling:
+    def __init__(self, books: Books, device_id: str, offer: Offer, arguments: JsonObject) -> None:
+        self.shown: Snapshot | None = None
+        self.labware_ids: list[str] = []
+        self._books = books
+        self._device_id = device_id
+        self._offer = offer
+        self._arguments = arguments
+        self._named = _NOTHING
+        if offer.uses_containers:
+            draft = Draft(books, device_id)
+            self._named = named = offer.conditions.named(draft, arguments)
+            labware = [spot.labware for spot in named.spots]
+            self.labware_ids = [each.labware_id for each in labware]
+            roles = {role: spot.container_id for role, spot in named.roles.items()}
+            deck = draft.deck() if offer.action.sees_deck else ()
+            self.shown = Snapshot.of(books, device_id, (*deck, *labware), roles)
+
+    def needs_preparing(self, prepared: Prepared | None, *, settled: bool) -> bool:
+        """Whether the driver must be asked. While another run changes the deck, once is enough."""
+        if not self._offer.action.prepares or self._named.violations:
+            return False
+        if prepared is None or prepared.offer is not self._offer:
+            return True
+        return settled and (self.shown and self.shown.stamp()) != (
+            prepared.shown and prepared.shown.stamp()
+        )
+
+    def stage(self, prepared: Prepared | None) -> Staged | None:
+        """What the run will do, or None if it has to do with no container. Raises `Refusal`."""
+        prepared = prepared if self._offer.action.prepares else None
+        if prepared and prepared.unmet and not self._named.violations:
+            raise prepared.unmet
+        steps = prepared.steps if prepared else ()
+        if not self._offer.uses_containers and not any(step.effects for step in steps):
+            return None
+        draft = Draft(self._books, self._device_id)
+        return stage(draft, self._offer.conditions, self._named, self._arguments, steps)

@@ -1,0 +1,72 @@
+"""Following liquid through the ledger's history."""
+
+from collections import deque
+
+from benchgate.api.results import SampleLocation, Trace
+from benchgate.lab.ledger import Ledger
+from benchgate.model.audit import HistoryEntry
+from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.labware import Spot
+from benchgate.model.ledger.views import content_of
+
+LATEST = 2**62
+
+
+def trace_container(ledger: Ledger, spot: Spot, limit: int, before: int) -> Trace:
+    """A container's own history, and that of all which flowed into it, up to when it did."""
+    stored, start = ledger.stored, spot.container_id
+    own = [*stored.history_out_of(start, before, limit + 1)]
+    for container_id in {start, spot.labware.labware_id}:
+        own += stored.history_into(container_id, before, limit + 1)
+    own = _newest_first(own)
+    history = own[:limit]
+
+    upstream: dict[int, HistoryEntry] = {}
+    covered = {start: LATEST}
+    waiting = deque(entry for entry in history if entry.target == start)
+    while waiting and len(upstream) <= limit:
+        flow = waiting.popleft()
+        if flow.source and covered.get(flow.source, 0) < flow.id:
+            covered[flow.source] = flow.id
+            earlier = stored.history_into(flow.source, flow.id, limit + 1)
+            if (labware_id := flow.source.partition("/")[0]) != flow.source:
+                earlier += stored.history_into(labware_id, stored.loading_of(labware_id) + 1, 1)
+            for entry in earlier:
+                if entry.kind in ("transfer", "set", "loaded") and entry.id not in upstream:
+                    upstream[entry.id] = entry
+                    waiting.append(entry)
+    return Trace(
+        history=history,
+        upstream=list(upstream.values())[:limit],
+        upstream_complete=len(upstream) <= limit,
+        next_cursor=str(history[-1].id) if len(own) > limit else None,
+    )
+
+
+def trace_sample(ledger: Ledger, sample_id: str, limit: int, before: int) -> Trace:
+    """Each time that a sample was entered or moved, and which of those places still have it."""
+    found = ledger.stored.history_of_sample(sample_id, before, limit + 1)
+    history, draft, locations = found[:limit], Draft(ledger), {}
+    ends = (end for entry in history for end in (entry.target, entry.source) if end)
+    for spot in map(draft.find, dict.fromkeys(ends)):
+        wells = {spot.well: draft.well(spot)} if spot.well else draft.wells(spot.labware)
+        for name, well in wells.items():
+            held = well if sample_id in well.samples or not well.doubt else well.doubt.if_completed
+            for sample in content_of(spot.labware.type, held).samples:
+                if sample.sample_id == sample_id:
+                    place = Spot(spot.labware, name)
+                    locations[place.container_id] = SampleLocation(
+                        container_id=place.container_id,
+                        address=place.address if spot.labware.position.device_id else None,
+                        volume_ul=float(held.volume_ul),
+                        fraction=sample.fraction,
+                        concentration=sample.concentration,
+                        unit=sample.unit,
+                        uncertain=well.doubt is not None,
+                    )
+    next_cursor = str(history[-1].id) if len(found) > limit else None
+    return Trace(history=history, locations=list(locations.values()), next_cursor=next_cursor)
+
+
+def _newest_first(entries: list[HistoryEntry]) -> list[HistoryEntry]:
+    return sorted(entries, key=lambda entry: -entry.id)

@@ -1,0 +1,239 @@
+"""FSP's two published methods, and our `x-fsp` extensions for executing a skill."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, UnsetType, field
+
+from benchgate.api.operations import OPERATIONS
+from benchgate.api.params import MOST_WAIT_S, Wait
+from benchgate.lab import standing
+from benchgate.lab.device import Device
+from benchgate.lab.handlers import Handlers
+from benchgate.model.data import JsonObject, JsonPath, Name, Record, brief, dotted
+from benchgate.model.offer import Offer
+from benchgate.model.refusal import Refusal, not_found
+from benchgate.model.run import ExecutionRecord
+from benchgate.model.shapes import Misshapen, shaped
+from benchgate.serve.fsp import skills
+
+TTL_MS = 60_000
+REFUSED = -32000
+NUMBERS = {
+    "invalid_request": -32602,
+    "device_not_found": -32003,
+    "command_not_found": -32004,
+    "invalid_revision": -32005,
+    "capability_unavailable": -32006,
+    "task_not_found": -32007,
+}
+
+Id = Annotated[str, Meta(min_length=1, max_length=128)]
+
+_UNKNOWN_KEY = re.compile(r"unknown key '([^']*)'|the key '([^']*)' is required")
+
+
+class _Discover(Record, frozen=True):
+    pass
+
+
+class _GetCapabilities(Record, frozen=True):
+    device_id: Id
+    detail_level: Literal["summary", "full"] = "summary"
+    command_ids: Annotated[list[Id], Meta(min_length=1, max_length=100)] | UnsetType = UNSET
+    if_revision: str | UnsetType = UNSET
+
+
+class _Execute(Record, frozen=True):
+    device_id: Id
+    command_id: Id
+    arguments: JsonObject = field(default_factory=dict)
+    idempotency_key: Name | None = None
+    wait_s: Wait | None = None
+
+
+class _CancelTask(Record, frozen=True):
+    task_id: Id
+
+
+class _GetTask(Record, frozen=True):
+    task_id: Id
+    wait_s: Wait = 0
+
+
+class Diagnosed(Exception):
+    """An FSP error. `error` is the JSON-RPC error object."""
+
+    def __init__(self, refusal: Refusal, *paths: tuple[JsonPath, str]) -> None:
+        super().__init__(refusal.message)
+        diagnostics = [
+            {"code": refusal.code, "path": dotted(("params", *path)), "message": message}
+            for path, message in paths or [((), refusal.message)]
+        ]
+        data: JsonObject = {"diagnostics": diagnostics}
+        if refusal.code not in NUMBERS:  # A refusal of the lab's own keeps its details.
+            data |= {
+                "code": refusal.code,
+                "message": refusal.message,
+                "details": refusal.error.details,
+            }
+        self.error = {
+            "code": NUMBERS.get(refusal.code, REFUSED),
+            "message": refusal.message,
+            "data": data,
+        }
+
+
+def _diagnosed(code: str, path: JsonPath, message: str) -> Diagnosed:
+    return Diagnosed(Refusal(code, message), (path, message))
+
+
+class Fsp:
+    def __init__(self, handlers: Handlers) -> None:
+        self._handlers = handlers
+        self._roster = handlers.lab.roster
+        self.methods: dict[
+            str, tuple[type[Record], Callable[[str, Any], Awaitable[JsonObject]]]
+        ] = {
+            "fsp/discover": (_Discover, self._discover),
+            "fsp/get_capabilities": (_GetCapabilities, self._get_capabilities),
+            "x-fsp/execute": (_Execute, self._execute),
+            "x-fsp/get_task": (_GetTask, self._get_task),
+            "x-fsp/cancel_task": (_CancelTask, self._cancel_task),
+        }
+
+    async def call(self, secret: str, method: str, params: object) -> JsonObject:
+        """The method's result. Raises `Diagnosed`."""
+        shape, handler = self.methods[method]
+        try:
+            self._handlers.lab.access.identify(secret)  # Every role may read what is published.
+            return await handler(secret, shaped(params, shape))
+        except Misshapen as error:
+            key = _UNKNOWN_KEY.match(str(error))
+            path = (*error.violation.path, *([key[1] or key[2] or ""] if key else ()))
+            raise _diagnosed("invalid_request", path, str(error)) from None
+        except Refusal as refusal:
+            if refusal.code == "unknown_run":
+                raise _diagnosed("task_not_found", ("task_id",), refusal.message) from None
+            violations = refusal.details.get("violations", ())
+            paths = [(("arguments", *each["path"]), each["message"]) for each in violations]
+            raise Diagnosed(refusal, *paths) from None
+
+    async def _discover(self, _: str, given: _Discover) -> JsonObject:
+        devices = [
+            _identity(device)
+            | {
+                "capability_revision": device.catalogue.descriptor.descriptor_revision,
+                "available": _device_state(device) in ("idle", "busy"),
+            }
+            for device in self._roster.devices.values()
+        ]
+        return _result({"devices": devices})
+
+    async def _get_capabilities(self, _: str, given: _GetCapabilities) -> JsonObject:
+        wanted = given.command_ids or []
+        if wanted and given.detail_level != "full":
+            raise _diagnosed(
+                "invalid_request", ("command_ids",), "command_ids needs detail_level full."
+            )
+        for index, command_id in enumerate(wanted):
+            if command_id in wanted[:index]:
+                raise _diagnosed(
+                    "invalid_request", ("command_ids", index), f"{command_id!r} is listed twice."
+                )
+        if given.if_revision is not UNSET and not 1 <= len(given.if_revision) <= 128:
+            raise _diagnosed(
+                "invalid_revision", ("if_revision",), "A revision has 1 to 128 characters."
+            )
+        device = self._device(given.device_id)
+        offers = _offers(device, {("command_ids", i): name for i, name in enumerate(wanted)})
+        revision = device.catalogue.descriptor.descriptor_revision
+        caching = {
+            "revision": revision,
+            "detail_level": given.detail_level,
+            "ttl_ms": TTL_MS,
+            "cache_scope": "service",
+        }
+        if given.if_revision == revision:
+            return _result(caching, "not_modified")
+        project = skills.full if given.detail_level == "full" else skills.summary
+        return _result(
+            {"device": _identity(device), **caching, "skills": [project(offer) for offer in offers]}
+        )
+
+    async def _execute(self, secret: str, given: _Execute) -> JsonObject:
+        (offer,) = _offers(self._device(given.device_id), {("command_id",): given.command_id})
+        request = {
+            "device_id": given.device_id,
+            "capability_id": offer.capability.capability_id,
+            "arguments": given.arguments,
+            "idempotency_key": given.idempotency_key,
+        }
+        usual_s = 0 if offer.action.kind == "invoke" else MOST_WAIT_S
+        wait_s = usual_s if given.wait_s is None else given.wait_s
+        return await self._task(secret, "submit_execution", request=request, wait_s=wait_s)
+
+    async def _get_task(self, secret: str, given: _GetTask) -> JsonObject:
+        return await self._task(secret, "get_execution", run_id=given.task_id, wait_s=given.wait_s)
+
+    async def _cancel_task(self, secret: str, given: _CancelTask) -> JsonObject:
+        return await self._task(secret, "cancel_execution", run_id=given.task_id)
+
+    async def _task(self, secret: str, operation: str, **params: Any) -> JsonObject:
+        record: ExecutionRecord = await self._handlers.call(secret, OPERATIONS[operation], params)
+        task: JsonObject = {
+            "task_id": record.run_id,
+            "status": skills.TASK_STATUSES[record.status],
+            "simulated": not record.physical_execution,
+        }
+        if record.status == "succeeded":
+            task["result"] = record.result
+        if record.final:
+            task["evidence"] = record.completion_evidence
+        task |= {key: value for key in ("progress", "error") if (value := getattr(record, key))}
+        return _result(task)
+
+    def _device(self, device_id: str) -> Device:
+        try:
+            return self._roster.get(device_id)
+        except Refusal as refusal:
+            raise _diagnosed("device_not_found", ("device_id",), refusal.message) from None
+
+
+def _offers(device: Device, wanted: dict[JsonPath, str]) -> list[Offer]:
+    """The offers with the names wanted, or all of them if none is."""
+    if device.load_fault and (refusal := standing.broken(device)):
+        raise _diagnosed("capability_unavailable", ("device_id",), refusal.message)
+    offers = {offer.action.name: offer for offer in device.catalogue.offers.values()}
+    missing = [
+        (path, not_found("command_not_found", "command_id", name, offers).message)
+        for path, name in wanted.items()
+        if name not in offers
+    ]
+    if missing:
+        raise Diagnosed(Refusal("command_not_found", missing[0][1]), *missing)
+    return [offers[name] for name in wanted.values() or offers]
+
+
+def _identity(device: Device) -> JsonObject:
+    manifest = device.catalogue.manifest
+    label = "" if device.config.hardware else f" [simulated: {device.config.mode}]"
+    return {
+        "device_id": device.device_id,
+        "name": brief(manifest.display_name, 128),
+        "description": (brief(manifest.description, 1024 - len(label)) + label).strip(),
+    }
+
+
+def _device_state(device: Device) -> str:
+    state = standing.state_of(device).state
+    if device.latch or state == "needs_attention":
+        return "fault"
+    if standing.disabled(device):
+        return "maintenance"
+    return "offline" if state == "unavailable" else state
+
+
+def _result(value: JsonObject, result_type: str = "complete") -> JsonObject:
+    return {"result_type": result_type, "value": value, "diagnostics": []}
