@@ -1,0 +1,101 @@
+"""A read and a command, small and large, through each of our interfaces."""
+
+import json
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from bench.lab import DEVICE, MOVE, Lab, require_success, running_lab, submitting
+from bench.mcp_client import PROTOCOL_VERSION, content_of, result_of
+from bench.report import Times
+from bench.timing import medians, timed
+
+TITLE = "Each interface"
+
+POINTS = 12_500
+"""As JSON, this many numbers are 100 kB."""
+TRACER = "tracer"
+
+Interface = Callable[[str, dict[str, Any]], Any]
+"""Carries out an operation, and gives its result."""
+
+
+def _read(device_id: str, call: Interface) -> None:
+    call("get_device_state", {"device_id": device_id})
+
+
+def _command(action: str, arguments: dict[str, Any], call: Interface) -> None:
+    require_success(call("submit_execution", submitting(action, arguments)))
+
+
+WORK = {
+    "Read": partial(_read, DEVICE),
+    "Read, 100 kB": partial(_read, TRACER),
+    "Command": partial(_command, "move", MOVE),
+    "Command, 100 kB": partial(_command, "follow", {"path": [12.3456] * POINTS}),
+}
+
+
+def measure(scratch: Path) -> Iterator[Times]:
+    with (
+        running_lab(scratch, [DEVICE, TRACER], {TRACER: POINTS}) as lab,
+        lab.mcp() as mcp,
+        lab.client() as client,
+        closing(_Http(lab.server())) as http,
+    ):
+        mcp.greet()
+        interfaces: dict[str, tuple[Interface, int]] = {
+            "MCP, stdio": (lambda name, params: mcp.call(name, params)["data"], 10),
+            "MCP, HTTP": (http.mcp, 10),
+            "JSON-RPC, HTTP": (partial(http.post, "/rpc"), 10),
+            "Python client": (lambda name, params: client.call(name, **params), 10),
+            "CLI, whole process": (partial(_cli, lab), 1),
+        }
+        rounds = {
+            (name, column): timed(partial(work, call), count)
+            for name, (call, count) in interfaces.items()
+            for column, work in WORK.items()
+        }
+        times = medians(rounds, 10)
+    for name in interfaces:
+        yield Times(name, {column: times[name, column] for column in WORK})
+
+
+class _Http:
+    """One connection that is kept alive."""
+
+    def __init__(self, server: dict[str, Any]) -> None:
+        self._connection = HTTPConnection(urlsplit(server["url"]).netloc)
+        self.close = self._connection.close
+        self._headers = {
+            "Authorization": f"Bearer {server['token']}",
+            "Content-Type": "application/json",
+            "Accept": "application/json, text/event-stream",
+            "MCP-Protocol-Version": PROTOCOL_VERSION,
+        }
+
+    def post(self, path: str, method: str, params: dict[str, Any]) -> Any:
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        self._connection.request("POST", path, msgspec.json.encode(request), self._headers)
+        return result_of(msgspec.json.decode(self._connection.getresponse().read()))
+
+    def mcp(self, tool: str, arguments: dict[str, Any]) -> Any:
+        result = self.post("/mcp", "tools/call", {"name": tool, "arguments": arguments})
+        return content_of(result)["data"]
+
+
+def _cli(lab: Lab, operation: str, params: dict[str, Any]) -> Any:
+    if operation == "get_device_state":
+        words = ["state", params["device_id"]]
+    else:
+        request = params["request"]
+        arguments = msgspec.json.encode(request["arguments"]).decode()
+        words = ["run", request["device_id"], request["capability_id"], "--args", arguments]
+    return json.loads(subprocess.check_output(lab.command(*words, "--json")))

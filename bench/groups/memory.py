@@ -1,0 +1,32 @@
+"""Resident memory at rest, with one MCP host connected and one run done."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from bench import rivals
+from bench.lab import DEVICE, MOVE, running_lab, submitting
+from bench.report import Comparison, Cost, megabytes
+from benchgate.platform import ProcessLock
+
+TITLE = "Idle memory"
+
+
+def measure(scratch: Path) -> Iterator[Comparison]:
+    with running_lab(scratch, [DEVICE]) as lab, lab.mcp() as ours, rivals.baseline() as baseline:
+        for client in (ours, baseline):
+            client.greet()
+        ours.call("submit_execution", submitting("move", MOVE))
+        baseline.call("submit_execution", {"request": submitting("move", MOVE)["request"]})
+        theirs = _resident(baseline.process.pid)
+        server = _resident(lab.server()["pid"])
+        worker = _resident(ProcessLock(lab.folder.device_lock(DEVICE)).owner())
+    yield Comparison("The server", server, "baseline", theirs, Cost(1.5), megabytes)
+    yield Comparison("A light worker", worker, "baseline", theirs, Cost(0.5), megabytes)
+
+
+def _resident(pid: int | None) -> int:
+    if pid is None:
+        raise RuntimeError("The process to be measured is not running.")
+    return psutil.Process(pid).memory_info().rss

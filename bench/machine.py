@@ -1,0 +1,43 @@
+"""The machine and the disk that the figures were measured on."""
+
+import os
+import platform
+import re
+from contextlib import closing, suppress
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from bench.timing import timed
+from benchgate.journal.format import connect, migrate
+
+
+def description(folder: Path) -> str:
+    """Exits if the folder is in memory, where a sync costs nothing."""
+    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
+    file_system = max(mounts, key=lambda mount: len(mount.mountpoint)).fstype
+    if file_system in ("tmpfs", "ramfs"):
+        raise SystemExit(f"{folder} is on {file_system}. Run the benchmark from a real disk.")
+    return (
+        f"{_processor()}, {os.cpu_count()} cores, {file_system}, {platform.system()}, Python "
+        f"{platform.python_version()}, mcp {version('mcp')}. Load average at the start: "
+        f"{psutil.getloadavg()[0]:.1f}."
+    )
+
+
+def synced_commit_s(folder: Path) -> float:
+    """The median time to commit one row, with the journal's own settings."""
+    path = folder / "commits.sqlite"
+    migrate(path)
+    with closing(connect(path)) as journal:
+        commits = timed(lambda: journal.execute("UPDATE served SET seconds = seconds + 1"), 1500)
+        return median(commits())
+
+
+def _processor() -> str:
+    with suppress(OSError):
+        if named := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return named[1]
+    return platform.processor() or platform.machine()
