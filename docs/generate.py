@@ -1,0 +1,147 @@
+"""Rewrites the parts of the manual that derive from the code: `python docs/generate.py`.
+
+Each part lies between `<!-- generated: NAME -->` and `<!-- end -->` in some page.
+"""
+
+import json
+import re
+from argparse import SUPPRESS, Action, ArgumentParser
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, cast
+
+import msgspec
+
+from benchgate.api.operations import OPERATIONS
+from benchgate.api.schemas import schema_of
+from benchgate.cli.usage import COMMANDS
+from benchgate.model.data import JsonObject
+from benchgate.model.run import FINAL, TRANSITIONS
+
+DOCS = Path(__file__).parent
+
+_PART = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+
+
+def commands() -> Iterator[str]:
+    rows = []
+    for name, (_, text, options) in COMMANDS.items():
+        parser = ArgumentParser()
+        actions = [cast(Action, option(parser)) for option in options]
+        shown = [action for action in actions if action.help != SUPPRESS]
+        usage = " ".join([name, *map(_usage, shown)])
+        notes = [f"<br>`{_name(a)}`: {a.help}" for a in shown if a.help and a.dest != "json"]
+        rows.append((f"`{usage}`", f"{text[0].upper()}{text[1:]}.{''.join(notes)}"))
+    yield from _table(("Command", "Does"), rows)
+
+
+def _name(action: Action) -> str:
+    return action.option_strings[0] if action.option_strings else str(action.metavar)
+
+
+def _usage(action: Action) -> str:
+    words = _name(action) + " ..." * (action.nargs == "*")
+    if action.option_strings and action.nargs != 0:
+        words += f" {'|'.join(action.choices or ()) or action.metavar or action.dest.upper()}"
+    needed = action.required if action.option_strings else action.nargs not in ("?", "*")
+    return words if needed else f"[{words}]"
+
+
+def operations() -> Iterator[str]:
+    yield from _table(
+        ("Operation", "Least role", "Effect", "Over MCP"),
+        (
+            (
+                f"[`{name}`](#{name})",
+                each.role,
+                each.effect,
+                "tool" if each.is_tool else "through `simulate_operator`" if each.simulated else "",
+            )
+            for name, each in OPERATIONS.items()
+        ),
+    )
+    for name, operation in OPERATIONS.items():
+        yield from ("", f"### {name}", "", operation.description, "")
+        if parameters := list(_parameters(schema_of(operation.params))):
+            yield from (*_table(("Parameter", "Type", "Default"), parameters), "")
+        yield f"Result: {_type(_published(operation.result)[0])}."
+
+
+def _parameters(schema: JsonObject, prefix: str = "") -> Iterator[tuple[str, str, str]]:
+    for name, node in schema["properties"].items():
+        default = f"`{json.dumps(node['default'])}`" if "default" in node else "optional"
+        yield (
+            f"`{prefix}{name}`",
+            _type(node),
+            "required" if name in schema.get("required", ()) else default,
+        )
+        if "properties" in node:
+            yield from _parameters(node, f"{prefix}{name}.")
+
+
+def objects() -> Iterator[str]:
+    definitions = _published(*(operation.result for operation in OPERATIONS.values()))[1]
+    for index, (name, schema) in enumerate(sorted(definitions.items())):
+        fields = ((f"`{field}`", _type(node)) for field, node in schema["properties"].items())
+        yield from [""] * bool(index)
+        yield from (f"### {name}", "", *_table(("Field", "Type"), fields))
+
+
+def _published(*shapes: Any) -> tuple[JsonObject, JsonObject]:
+    """The first shape's schema, and by name the objects to which all of them refer."""
+    schemas, definitions = msgspec.json.schema_components(shapes, ref_template="{name}")
+    return schemas[0], definitions
+
+
+def _type(node: JsonObject) -> str:
+    if name := node.get("$ref"):
+        return f"[{name}](#{name.lower()})"
+    if options := node.get("anyOf"):
+        return " or ".join(sorted(map(_type, options), key="null".__eq__))
+    if "enum" in node:
+        return ", ".join(f"`{choice}`" for choice in node["enum"])
+    if node.get("items"):
+        return f"array of {_type(node['items'])}"
+    bounds = [f"{sign} {node[rule]}" for rule, sign in _BOUNDS.items() if rule in node]
+    if "maxLength" in node:
+        bounds.append(f"up to {node['maxLength']} characters")
+    return ", ".join([node.get("type", "any"), *bounds])
+
+
+def run_states() -> Iterator[str]:
+    yield from ("```mermaid", "stateDiagram-v2", "    [*] --> accepted")
+    for status, onward in TRANSITIONS.items():
+        yield from (f"    {status} --> {other}" for other in TRANSITIONS if other in onward)
+    yield from (f"    {status} --> [*]" for status in TRANSITIONS if status in FINAL)
+    yield "```"
+
+
+def _table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterator[str]:
+    for row in (heads, ("---",) * len(heads), *rows):
+        yield "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |"
+
+
+PARTS: dict[str, Callable[[], Iterator[str]]] = {
+    "commands": commands,
+    "operations": operations,
+    "objects": objects,
+    "run-states": run_states,
+}
+
+
+def regenerated(text: str) -> str:
+    """A page with each of its generated parts made afresh."""
+    return _PART.sub(lambda part: part[1] + "\n".join([*PARTS[part[2]](), part[3]]), text)
+
+
+def main() -> None:
+    for page in sorted(DOCS.glob("*.md")):
+        text = page.read_text(encoding="utf-8")
+        if (fresh := regenerated(text)) != text:
+            page.write_text(fresh, encoding="utf-8", newline="\n")
+            print(f"Rewrote docs/{page.name}")
+
+
+if __name__ == "__main__":
+    main()
