@@ -8,7 +8,7 @@ from typing import Any
 import jsonschema_rs
 
 from benchgate.model.data import JsonObject, brief, canonical, dotted
-from benchgate.model.refusal import MOST_VIOLATIONS, Violation, suggestion
+from benchgate.model.refusal import MOST_CHOICES, MOST_VIOLATIONS, Violation, suggestion
 from benchgate.model.schema import LIMIT_SOURCES, UNIT, descendants, with_defaults
 
 _BOUNDS = {
@@ -91,8 +91,8 @@ class Schema:
             message += f" ({source})" if source else ""
         elif rule == "additionalProperties" and isinstance(value, dict):
             known = list(node.get("properties", ()))
-            extra = next(key for key in value if key not in known)
-            message = f"unknown key {brief(extra)!r}.{suggestion(extra, known)}"
+            extras = islice((key for key in value if key not in known), MOST_CHOICES)
+            message = " ".join(f"unknown key {brief(e)!r}.{suggestion(e, known)}" for e in extras)
             message += f" The keys are: {', '.join(known) or 'none'}"
         elif rule == "enum":
             message = f"{brief(canonical(value), 80)} is not one of {brief(canonical(bound), 400)}"

@@ -10,7 +10,7 @@ class _Outcome(Exception):
 
     def __init__(self, message: str, /, *, code: str | None = None, **details: Any) -> None:
         super().__init__(message)
-        self.error = Error(code or self.default_code, message, details)
+        self.error = Error(str(code or self.default_code), str(message), details)
 
 
 class Failed(_Outcome):

@@ -16,6 +16,7 @@ from benchgate.sdk.declarations import DECLARATION, CapabilityDeclaration, Inter
 from benchgate.worker.method import Method, schema_of
 
 STALE_AFTER_POLLS = 3
+_WRAPPED = ("__func__", "fget", "func")
 
 
 class Declared:
@@ -28,12 +29,13 @@ class Declared:
         self._kind = kind
         self._code_hash = digest(sorted((Path(p).name, content) for p, content in sources.items()))
         self._members = dict(_decorated(kind))
+        self._mode = mode
         _refuse(list(self._class_problems(mode)))
 
     def bind(self, driver: Driver) -> None:
         self.actions: dict[str, Method] = {}
         self.interlocks: dict[str, Callable[[], Any]] = {}
-        problems = []
+        problems = list(self._risk_problems(driver))  # Its constructor may have raised the risk.
         for name, declaration in self._members.items():
             if isinstance(declaration, InterlockDeclaration):
                 self.interlocks[name] = getattr(driver, name)
@@ -55,18 +57,24 @@ class Declared:
                 yield f"the class must set `{attribute}`"
         if mode != "schema_validation" and mode not in kind.modes:
             yield f"it cannot be served in mode {mode!r}, only in: {', '.join(kind.modes)}"
-        capabilities = [d for d in self._members.values() if isinstance(d, CapabilityDeclaration)]
-        if not capabilities:
+        if not any(isinstance(d, CapabilityDeclaration) for d in self._members.values()):
             yield "it has no method marked @capability"
         if hidden := sorted(self._members.keys() & vars(Driver).keys()):
             yield f"`{hidden[0]}` has its own meaning on a Driver; give the method another name"
-        risks = {getattr(kind, "risk", None), *(d.risk for d in capabilities if d.risk)}
+        for name in self._members:
+            if not callable(getattr(kind, name)):
+                yield f"`{name}` is declared, so it must be a method"
+        yield from self._risk_problems(kind)
+
+    def _risk_problems(self, driver: type[Driver] | Driver) -> Iterator[str]:
+        capabilities = [d for d in self._members.values() if isinstance(d, CapabilityDeclaration)]
+        risks = {getattr(driver, "risk", None), *(d.risk for d in capabilities if d.risk)}
         if not risks <= set(get_args(Risk)):
             yield "`risk` must be set, to R0, R1, R2 or R3"
-        elif mode == "hardware" and (risk := max(map(str, risks))) >= "R2":
-            if not _overrides(kind, "stop"):
+        elif self._mode == "hardware" and (risk := max(map(str, risks))) >= "R2":
+            if not _overrides(self._kind, "stop"):
                 yield f"hardware at {risk} needs a native stop: write `stop()`"
-            if not kind.physical_stop:
+            if not driver.physical_stop:
                 yield f"hardware at {risk} must say where its physical stop is: set `physical_stop`"
 
     def _manifest(self, driver: Driver) -> Manifest:
@@ -110,8 +118,11 @@ def _decorated(kind: type[Driver]) -> Iterator[tuple[str, Any]]:
     """Each declaration by name, in the order written. An override keeps its parent's."""
     for owner in reversed(kind.__mro__):
         for name, member in vars(owner).items():
-            if inspect.isfunction(member) and hasattr(member, DECLARATION):
-                yield name, getattr(member, DECLARATION)
+            # An interlock under `@property` or `@staticmethod` must not go unnoticed.
+            for layer in (member, *(getattr(member, inner, None) for inner in _WRAPPED)):
+                declaration = getattr(layer, DECLARATION, None)
+                if isinstance(declaration, CapabilityDeclaration | InterlockDeclaration):
+                    yield name, declaration
 
 
 def _overrides(kind: type[Driver], method: str) -> bool:

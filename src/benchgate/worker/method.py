@@ -2,7 +2,11 @@
 
 import inspect
 import json
-from collections.abc import Callable
+import math
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from fractions import Fraction
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
@@ -20,6 +24,9 @@ from benchgate.sdk.declarations import CapabilityDeclaration
 from benchgate.worker.lanes import Lanes
 
 _READ_EVIDENCE = {"hardware": "device_observation", "official_simulation": "simulator_state"}
+_OWN_CHECKS = re.compile(
+    r"'type': '(function-|decimal|fraction)|'keys_schema': \{'type': '(?!str|any)"
+)
 
 
 class Method:
@@ -42,6 +49,8 @@ class Method:
         description = inspect.getdoc(function)
         if not description:
             raise ValueError("it needs a docstring, which is what an agent reads to choose it")
+        if declaration.deadline_s is not None and not 0 < declaration.deadline_s < math.inf:
+            raise ValueError("its deadline_s must be finite and above 0")
 
         reads = declaration.kind == "read"
         self.default_evidence = Evidence(_read_evidence(driver.mode)) if reads else Evidence()
@@ -86,10 +95,12 @@ class Method:
         try:
             steps = list(lanes.call(self._prepare, self._driver, **typed) or ())
         except* Invalid as group:
-            found = [error.violation for error in group.exceptions if isinstance(error, Invalid)]
+            found = list(_violations_in(group))
         else:
             if not all(isinstance(step, Step) for step in steps):
                 raise TypeError("prepare must return Steps, or nothing")
+            if not all(0 <= step.duration_s < math.inf for step in steps):
+                raise ValueError("a step's duration must be finite and not negative")
             return steps
         raise violated("invalid_arguments", found)
 
@@ -98,6 +109,13 @@ class Method:
         if not isinstance(result, dict):
             raise TypeError("a capability must return a model, a dict or nothing")
         return result
+
+
+def _violations_in(error: BaseException) -> Iterator[Violation]:
+    if isinstance(error, Invalid):
+        yield error.violation
+    for inner in getattr(error, "exceptions", ()):
+        yield from _violations_in(inner)
 
 
 def plain(value: Any) -> Any:
@@ -114,6 +132,22 @@ class _WithEveryDefault(GenerateJsonSchema):
         if factory := schema.get("default_factory"):
             return factory()  # type: ignore[call-arg]
         return super().get_default_value(schema)
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonObject:
+        return _never_as_text(super().decimal_schema(schema))
+
+    def fraction_schema(self, schema: core_schema.FractionSchema) -> JsonObject:
+        return _never_as_text(super().fraction_schema(schema))
+
+    def encode_default(self, dft: Any) -> Any:
+        exact = isinstance(dft, Decimal | Fraction) and self.mode == "validation"
+        return float(dft) if exact else super().encode_default(dft)
+
+
+def _never_as_text(schema: JsonObject) -> JsonObject:
+    """Pydantic also takes an exact number as a string, which no limit or budget would see."""
+    options = schema.get("anyOf", ())
+    return next((option for option in options if option["type"] == "number"), schema)
 
 
 def schema_of(annotation: Any, mode: JsonSchemaMode) -> JsonObject:
@@ -162,7 +196,7 @@ def _result_schema(annotation: Any) -> JsonObject:
 
 def _checks_more_than(schema: JsonObject, arguments: type[BaseModel]) -> bool:
     """Whether pydantic could refuse what the schema accepts, so that admission must ask it."""
-    has_validators = "'type': 'function-" in repr(arguments.__pydantic_core_schema__)
+    has_validators = bool(_OWN_CHECKS.search(repr(arguments.__pydantic_core_schema__)))
     return has_validators or any("format" in node for _, node in descendants(schema))
 
 

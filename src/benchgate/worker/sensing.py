@@ -4,7 +4,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel
 
@@ -61,6 +61,8 @@ class Sensing:
         return f"unreadable (it gave {type(reading).__name__}, not True or False)"
 
     def _push_observation(self, state: BaseModel, kind: ObservationKind) -> None:
+        if kind not in get_args(ObservationKind):
+            raise ValueError(f"{kind!r} is not one of {', '.join(get_args(ObservationKind))}")
         if self._driver.mode != "hardware" and kind != "declared":
             kind = "simulated"
         try:
