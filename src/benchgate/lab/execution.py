@@ -93,7 +93,7 @@ class Execution:
             self.run.end_step(message.status)
 
     def worker_lost(self, cause: str) -> None:
-        if self._returned:
+        if self._returned and not self._returned.done():
             self._returned.set_result(None)
         self._give_up(unknown("execution_interrupted", f"The run was in flight when {cause}."))
 
@@ -164,7 +164,7 @@ class Execution:
                 self.run.end_step("not_performed")
             self._give_up(STORAGE_FAILED)
         elif len(self.run.steps) == number and not (self._interruption or self._outcome.done()):
-            self._tell(messages.Proceed)
+            self._tell(messages.Proceed, number)
 
     def _overdue(self) -> None:
         seconds = self.run.terms.deadline_s

@@ -40,13 +40,14 @@ class Call(Run):
         self._lanes = lanes
         self._send = send
         self._changed = threading.Condition()
-        self._fenced = self._cancelled = self._may_proceed = self._in_step = False
-        self._steps_done = 0
+        self._fenced = self._cancelled = self._in_step = False
+        self._steps_done = self._steps_intended = self._may_proceed = 0
         self._cut_short: Report | None = None
-        self._evidence = method.default_evidence
+        self._evidence: Evidence | None = None
         self._released: bool | None = None
         self._unsent_progress: JsonObject | None = None
         self._progress_due = 0.0
+        self._reporting = threading.Lock()
 
     def fence(self) -> None:
         with self._changed:
@@ -58,9 +59,9 @@ class Call(Run):
             self._cancelled = True
             self._changed.notify_all()
 
-    def proceed(self) -> None:
+    def proceed(self, number: int) -> None:
         with self._changed:
-            self._may_proceed = True
+            self._may_proceed = number
             self._changed.notify_all()
 
     def perform(self) -> Report:
@@ -81,8 +82,11 @@ class Call(Run):
         # A driver may catch what cut a step short, but it cannot turn that into something better.
         if self._cut_short and (report.end == "returned" or self._cut_short.end != "interrupted"):
             report = report if report.end == "unknown" else self._cut_short
-        released = None if report.end in ("raised", "interrupted") else self._released
-        return replace(report, evidence=self._evidence, released=released)
+        if report.end == "raised":
+            return report  # What a broken call claimed before it broke is not believed.
+        unstated = self._method.default_evidence if report.end == "returned" else Evidence()
+        released = None if report.end == "interrupted" and self._released else self._released
+        return replace(report, evidence=self._evidence or unstated, released=released)
 
     def enter_driver(self, arguments: dict[str, Any]) -> Any:
         return self._lanes.call(self._method.function, self, **arguments)
@@ -108,10 +112,13 @@ class Call(Run):
         if self._cut_short and self._cut_short.end != "interrupted":
             raise Interrupted("an earlier step of this run is in doubt")
         if not barred():
-            self._in_step, self._may_proceed = True, False
+            self._in_step = True
+            self._steps_intended += 1
             self._tell(messages.StepIntended, step.name, planned)
             with self._changed:
-                self._changed.wait_for(lambda: self._may_proceed or barred())
+                self._changed.wait_for(
+                    lambda: self._may_proceed == self._steps_intended or barred()
+                )
                 if not barred():
                     return
             self._in_step = False
@@ -141,7 +148,7 @@ class Call(Run):
 
     def progress(self, fraction: float | None = None, **report: Any) -> None:
         latest = plain(report if fraction is None else {"fraction": fraction, **report})
-        with self._changed:
+        with self._reporting:
             waiting, self._unsent_progress = self._unsent_progress is not None, latest
         if (delay_s := self._progress_due - time.monotonic()) <= 0:
             self._flush_progress()
@@ -158,11 +165,11 @@ class Call(Run):
         self._released = False
 
     def _flush_progress(self) -> None:
-        with self._changed:
+        with self._reporting:  # Held while sending, so that nothing later overtakes this report.
             report, self._unsent_progress = self._unsent_progress, None
             self._progress_due = time.monotonic() + PROGRESS_PERIOD_S
-        if report is not None:
-            self._tell(messages.Progress, report)
+            if report is not None:
+                self._tell(messages.Progress, report)
 
     def _tell(self, message: Callable[..., messages.ToServer], *content: Any) -> None:
         self._send(message(self._order.device_id, self.run_id, *content))

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from benchgate.config.folder import LabFolder
 from benchgate.model.refusal import Error, Refusal
 from benchgate.platform import ProcessLock
@@ -14,7 +16,7 @@ from benchgate.worker import messages
 from benchgate.worker.call import Call
 from benchgate.worker.declared import Declared
 from benchgate.worker.lanes import Lanes
-from benchgate.worker.loading import cause_of, driver_class, resolve_secrets
+from benchgate.worker.loading import cause_of, driver_class, redacted, resolve_secrets
 from benchgate.worker.sensing import Sensing
 from benchgate.worker.sources import sources_of
 
@@ -47,7 +49,7 @@ class Hosted:
             case messages.Execute():
                 self._execute(message)
             case messages.Proceed() if call := self._calls.get(message.run_id):
-                call.proceed()
+                call.proceed(message.number)
             case messages.Cancel() if call := self._calls.get(message.run_id):
                 call.cancel()
             case messages.Prepare():
@@ -133,6 +135,8 @@ class Hosted:
 
         def perform() -> None:
             report = call.perform()
+            if report.error:
+                report = replace(report, error=redacted(report.error, self._secrets))
             # In this order, a stop that the report provokes finds no work in flight.
             del self._calls[message.run_id]
             self._send(messages.Ended(message.device_id, message.run_id, report))
@@ -164,7 +168,7 @@ class Hosted:
 
         def explain(error: BaseException) -> Error:
             if isinstance(error, Refusal):
-                return error.error
+                return redacted(error.error, self._secrets)
             traceback.print_exception(error)
             details = {"exception_type": type(error).__name__}
             return Error("backend_error", cause_of(error, self._secrets), details)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from benchgate.model.data import brief
-from benchgate.model.refusal import Refusal, suggestion
+from benchgate.model.refusal import Error, Refusal, suggestion
 from benchgate.sdk import Driver
 
 ENTRY_POINTS = "benchgate.drivers"
@@ -58,12 +58,28 @@ def resolve_secrets(setting: Any, secrets: list[str]) -> Any:
     return setting
 
 
+def redacted(error: Error, secrets: list[str]) -> Error:
+    """An error in a driver's own words, which often quote a library's: no secret or folder."""
+    message = _FOLDERS.sub("", _masked(error.message, secrets))
+    return Error(error.code, message, _masked(error.details, secrets))
+
+
+def _masked(value: Any, secrets: list[str]) -> Any:
+    match value:
+        case str():
+            for secret in filter(None, secrets):
+                value = value.replace(secret, "***").replace(repr(secret)[1:-1], "***")
+        case dict():
+            return {key: _masked(inner, secrets) for key, inner in value.items()}
+        case list() | tuple():
+            return [_masked(inner, secrets) for inner in value]
+    return value
+
+
 def cause_of(error: BaseException, secrets: list[str]) -> str:
     """An exception in one line that an agent may read: no traceback, secret or folder."""
     cause = f"{type(error).__name__}: {error}".removesuffix(": ")
-    for secret in filter(None, secrets):
-        cause = cause.replace(secret, "***").replace(repr(secret)[1:-1], "***")
-    cause = brief(_FOLDERS.sub("", " ".join(cause.split())), 400)
+    cause = brief(_FOLDERS.sub("", " ".join(_masked(cause, secrets).split())), 400)
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).parent == Path.cwd()]
     return f"{cause} ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else cause

@@ -97,7 +97,8 @@ class StepIntended(RunMessage, frozen=True):
 
 
 class Proceed(RunMessage, frozen=True):
-    pass
+    number: int
+    """Which `StepIntended` it answers, from 1. The call may have given that step up by now."""
 
 
 class StepEnded(RunMessage, frozen=True):
