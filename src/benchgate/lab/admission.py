@@ -92,12 +92,7 @@ class Admission:
         try:
             await asyncio.shield(synced)
         except StorageFailed:
-            raise Refusal(
-                "storage_failed",
-                "The journal cannot be written, so nothing was sent. An operator must free the "
-                "server's disk. If the server crashes first, this request may appear as an "
-                "unknown run.",
-            ) from None
+            raise _storage_failed() from None
         return run.record if wait_s else accepted
 
     async def check(self, request: ExecutionRequest, caller: Caller) -> Prediction:
@@ -192,6 +187,8 @@ class Admission:
         offer = catalogue.offers.get(request.capability_id)
         if offer is None or offer.action.occupies:
             case.blocked(standing.latched(device))
+        if case.dry and self._runs.storage_failing:
+            case.blocked(_storage_failed())
         if self.closing:
             raise standing.unavailable(device, "closing", "The server is shutting down.")
         if refusal := standing.invalid_state(device) or standing.broken(device):
@@ -245,6 +242,14 @@ class Admission:
         self._budgets.refund(case.charges)
         if case.petition:
             self._approvals.refund(case.petition)
+
+
+def _storage_failed() -> Refusal:
+    return Refusal(
+        "storage_failed",
+        "The journal cannot be written, so nothing was sent. An operator must free the server's "
+        "disk. If the server crashes first, a submitted request may appear as an unknown run.",
+    )
 
 
 def _occupied(device: Device, offer: Offer) -> Refusal | None:

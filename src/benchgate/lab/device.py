@@ -167,6 +167,8 @@ class Device:
         await asyncio.sleep(delay_s)
         session = await self.loaded()
         moves = self.config.hardware and self.catalogue.manifest.opening_may_move
+        if moves:
+            self.halt.renew()  # A stop that was confirmed earlier says nothing of this motion.
         try:
             await session.open(lambda: not moves or self.stops == stops)
         except Refusal as refusal:

@@ -46,7 +46,7 @@ class EmergencyStop:
         for device in devices:
             device.halt.demand()
         latch = Latch(actor, now(), reason and brief(reason, 500))
-        why = Error("estop_engaged", f"{actor} engaged the e-stop.", {"reason": latch.reason})
+        why = _cause(latch)
         journal = self._services.journal
         for device in devices:
             record = journal.note if device.latch else journal.keep
@@ -69,7 +69,7 @@ class EmergencyStop:
             if device.latch is None and (latch := found.get(device.device_id)):
                 device.latch = latch
                 device.stops += 1
-                device.halt.demand()
+                device.interrupt(latch.engaged_by, _cause(latch))
                 self._services.journal.keep(
                     changes.event("estop.restored", latch.engaged_by, device.device_id, latch=latch)
                 )
@@ -122,3 +122,8 @@ class EmergencyStop:
         stored = asyncio.get_running_loop().run_in_executor(self._disk, write)
         stored.add_done_callback(retry_if_failed)
         return stored
+
+
+def _cause(latch: Latch) -> Error:
+    message = f"{latch.engaged_by} engaged the e-stop."
+    return Error("estop_engaged", message, {"reason": latch.reason})

@@ -70,7 +70,11 @@ class Halt:
 
     async def answer(self) -> Verdict:
         """What the driver says to the latest stop, if it says so in time."""
-        await happens(self._answered, ANSWER_S)
+        loop = asyncio.get_running_loop()
+        until_s = loop.time() + ANSWER_S
+        # An answer can provoke the next stop before this wakes, and then that one's is awaited.
+        while self._pending and loop.time() < until_s:
+            await happens(self._answered, until_s - loop.time())
         return UNANSWERED if self._pending or self.verdict is None else self.verdict
 
     async def confirms(self, within_s: float) -> bool:

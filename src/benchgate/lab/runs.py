@@ -138,9 +138,13 @@ class Runs:
             self._unsynced.pop((run.device_id, run.record.request.idempotency_key), None)
         await execution.conduct(retire)
 
+    @property
+    def storage_failing(self) -> bool:
+        return self._journal.writer.failing
+
     def forget(self, run: Run) -> None:
         """Drop a run from memory, once the journal's copy is as good."""
-        if self._journal.writer.failing and run.record.final:
+        if self.storage_failing and run.record.final:
             asyncio.get_running_loop().call_later(1, self.forget, run)
         else:
             self._in_memory.pop(run.run_id, None)
