@@ -2,8 +2,12 @@
 
 import inspect
 import json
+import math
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
+from fractions import Fraction
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
@@ -30,6 +34,9 @@ from benchgate.worker.lanes import Lanes
 from benchgate.worker.read_back import disagreements
 
 _READ_EVIDENCE = {"hardware": "device_observation", "official_simulation": "simulator_state"}
+_OWN_CHECKS = re.compile(
+    r"'type': '(function-|decimal|fraction)|'keys_schema': \{'type': '(?!str|any)"
+)
 
 
 class Method:
@@ -59,6 +66,8 @@ class Method:
         description = inspect.getdoc(function)
         if not description:
             raise ValueError("it needs a docstring, which is what an agent reads to choose it")
+        if declaration.deadline_s is not None and not 0 < declaration.deadline_s < math.inf:
+            raise ValueError("its deadline_s must be finite and above 0")
 
         if problem := next(_contradictions(declaration, self._names.values()), None):
             raise ValueError(problem)
@@ -120,6 +129,8 @@ class Method:
             steps = list(lanes.call(self._prepare, self._driver, **typed) or ())
         if not all(isinstance(step, Step) for step in steps):
             raise TypeError("prepare must return Steps, or nothing")
+        if not all(0 <= step.duration_s < math.inf for step in steps):
+            raise ValueError("a step's duration must be finite and not negative")
         if (self.action.effects or not self.action.occupies) and any(s.effects for s in steps):
             raise TypeError("the steps of a read, or of a capability with `effects`, can have none")
         return steps
@@ -178,6 +189,22 @@ class _WithEveryDefault(GenerateJsonSchema):
         if factory := schema.get("default_factory"):
             return factory()  # type: ignore[call-arg]
         return super().get_default_value(schema)
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonObject:
+        return _never_as_text(super().decimal_schema(schema))
+
+    def fraction_schema(self, schema: core_schema.FractionSchema) -> JsonObject:
+        return _never_as_text(super().fraction_schema(schema))
+
+    def encode_default(self, dft: Any) -> Any:
+        exact = isinstance(dft, Decimal | Fraction) and self.mode == "validation"
+        return float(dft) if exact else super().encode_default(dft)
+
+
+def _never_as_text(schema: JsonObject) -> JsonObject:
+    """Pydantic also takes an exact number as a string, which no limit or budget would see."""
+    options = schema.get("anyOf", ())
+    return next((option for option in options if option["type"] == "number"), schema)
 
 
 def schema_of(annotation: Any, mode: JsonSchemaMode) -> JsonObject:
@@ -274,7 +301,7 @@ def _result_schema(annotation: Any) -> JsonObject:
 
 def _checks_more_than(schema: JsonObject, arguments: type[BaseModel]) -> bool:
     """Whether pydantic could refuse what the schema accepts, so that admission must ask it."""
-    has_validators = "'type': 'function-" in repr(arguments.__pydantic_core_schema__)
+    has_validators = bool(_OWN_CHECKS.search(repr(arguments.__pydantic_core_schema__)))
     return has_validators or any("format" in node for _, node in descendants(schema))
 
 
