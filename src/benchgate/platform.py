@@ -87,6 +87,11 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
+def seconds_since(timestamp: str) -> float:
+    """For what began under an earlier process, whose monotonic clock is gone."""
+    return (datetime.now(UTC) - datetime.fromisoformat(timestamp)).total_seconds()
+
+
 def sync_folder(folder: Path) -> None:
     """Make the folder's list of names durable. NTFS journals its own and offers no such call."""
     if sys.platform != "win32":

@@ -6,6 +6,8 @@ from msgspec import Meta, field
 
 from benchgate.model.data import JsonObject, Name, Record
 from benchgate.model.ledger.statements import Correction
+from benchgate.model.plans.definition import Plan
+from benchgate.model.plans.state import Choice
 from benchgate.model.roles import Role
 from benchgate.model.run import ExecutionRequest, Resolved, Status
 
@@ -137,6 +139,57 @@ def with_items(arguments: object) -> object:
         return arguments
     item = {key: value for key, value in arguments.items() if key != "note"}
     return {"items": [item]} | {key: arguments[key] for key in arguments.keys() - item.keys()}
+
+
+PlanWait = Annotated[
+    float,
+    Meta(
+        ge=0,
+        le=MOST_WAIT_S,
+        description="Answer once it ends or needs a person, or after this long.",
+    ),
+]
+
+
+class CheckPlan(Record, frozen=True):
+    plan: Plan
+
+
+class SubmitPlan(Record, frozen=True):
+    plan: Plan
+    idempotency_key: Name | None = None
+    wait_s: PlanWait = 0
+
+
+class OnePlan(Record, frozen=True):
+    plan_id: str
+
+
+class GetPlan(Record, frozen=True):
+    plan_id: str
+    wait_s: PlanWait = 0
+    limit: Annotated[int, Meta(ge=0, le=1000)] = 20
+    cursor: Cursor | None = None
+
+
+class ListPlans(Record, frozen=True):
+    limit: PageSize = 10
+    cursor: Cursor | None = None
+
+
+class ConfirmStep(Record, frozen=True):
+    plan_id: str
+    step_id: str | None = None
+    note: Note | None = None
+    wait_s: PlanWait = 0
+
+
+class ResumePlan(Record, frozen=True):
+    plan_id: str
+    choice: Choice | None = None
+    step_id: str | None = None
+    note: Note | None = None
+    wait_s: PlanWait = 0
 
 
 class Decision(Record, frozen=True):

@@ -7,9 +7,11 @@ from msgspec import field
 from benchgate.config.latches import Latch
 from benchgate.model.audit import Approval, Event, HistoryEntry, Review, Token
 from benchgate.model.data import JsonObject, Record
-from benchgate.model.device import DeviceState
+from benchgate.model.device import DeviceState, Observation
 from benchgate.model.ledger.views import Forecast, LabwareMap
 from benchgate.model.manifest import Capability, Kind, Mode, Risk
+from benchgate.model.plans.needs import LiquidNeed, TipNeed
+from benchgate.model.plans.state import Pause, PlanState, PlanStatus, StepStatus
 from benchgate.model.refusal import Error
 from benchgate.model.roles import Role
 from benchgate.model.run import ExecutionRecord
@@ -45,6 +47,7 @@ class RunAccount(Record, frozen=True, kw_only=True):
     submitted_by: str
     approval_id: str | None
     approved_by: str | None
+    plan_id: str | None
     deadline_s: float
     steps: list[StepRecord]
 
@@ -146,6 +149,87 @@ class Trace(Record, frozen=True, kw_only=True):
     upstream: list[HistoryEntry] = field(default_factory=list)
     upstream_complete: bool = True
     locations: list[SampleLocation] = field(default_factory=list)
+    next_cursor: str | None
+
+
+class StepProblem(Record, frozen=True):
+    step_id: str
+    code: str
+    message: str
+    details: JsonObject
+
+
+class PlanForecast(Record, frozen=True, kw_only=True):
+    ok: bool
+    ready: bool
+    problems: list[StepProblem]
+    problem_count: int
+    blockers: list[Error]
+    approvals_needed: list[str]
+    manual_steps: int
+    tips: list[TipNeed]
+    tip_pickups: int
+    liquids: list[LiquidNeed]
+    final: list[Forecast]
+    estimated_s: float
+    unchecked: list[str]
+
+
+class SkippedMove(Record, frozen=True):
+    move: int
+    why: str
+
+
+class PlanStepView(Record, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    summary: str
+    status: StepStatus
+    run_id: str | None
+    earlier_run_ids: tuple[str, ...] = ()
+    started_at: str | None = None
+    finished_at: str | None = None
+    error: str | None = None
+    decided_by: str | None = None
+    skipped_moves: tuple[SkippedMove, ...] = ()
+    skipped_move_count: int = 0
+
+
+class DeviceLeft(Record, frozen=True):
+    """A device of a paused plan. `outputs_on` is None where its driver does not say."""
+
+    device_id: str
+    outputs_on: list[str] | None
+    observation: Observation | None
+
+
+class Overrun(Record, frozen=True):
+    step_id: str
+    overrun_s: float
+
+
+class PlanAccount(Record, frozen=True, kw_only=True):
+    plan_id: str
+    name: str
+    status: PlanStatus
+    submitted_by: str
+    approved_by: str | None
+    submitted_at: str
+    finished_at: str | None
+    step_count: int
+    counts: dict[str, int]
+    fraction: float
+    remaining_s: float
+    pause: Pause | None
+    devices: list[DeviceLeft]
+    overrun_waits: list[Overrun]
+    operator_must: list[str]
+    current: list[PlanStepView]
+    steps: list[PlanStepView]
+    next_cursor: str | None
+
+
+class PlanPage(Record, frozen=True):
+    plans: list[PlanState]
     next_cursor: str | None
 
 

@@ -85,7 +85,7 @@ class Calls(Generic[Result]):
     def _prepare(self, name: str, arguments: tuple[Any, ...], params: JsonObject) -> Call:
         operation, key = OPERATIONS.get(name), None
         if arguments:
-            names = operation.params.__struct_fields__[: len(arguments)] if operation else ()
+            names = operation.fields[: len(arguments)] if operation else ()
             if len(names) < len(arguments) or not params.keys().isdisjoint(names):
                 raise TypeError(f"{name} got too many arguments, or one of them twice")
             params = dict(zip(names, arguments, strict=True)) | params
@@ -93,6 +93,9 @@ class Calls(Generic[Result]):
             if (key := request.get("idempotency_key")) is None:
                 key = new_key()
             params = params | {"request": request | {"idempotency_key": key}}
+        elif operation and "idempotency_key" in operation.fields:
+            key = params.get("idempotency_key") or new_key()
+            params = params | {"idempotency_key": key}
         number = next(self._ids)
         try:
             text = _encode({"jsonrpc": "2.0", "id": number, "method": name, "params": params})

@@ -11,6 +11,8 @@ from benchgate.journal.writer import Change
 from benchgate.model.audit import HistoryEntry, Review, Token
 from benchgate.model.ledger.books import Entry
 from benchgate.model.ledger.labware import Labware, Well
+from benchgate.model.plans.definition import Plan
+from benchgate.model.plans.state import ENDED, Outlook, PlanState, StepState
 from benchgate.model.run import ExecutionRecord, Terms
 from benchgate.model.steps import StepRecord
 from benchgate.platform import now
@@ -90,6 +92,34 @@ def history_added(
     )
     for sample_id in entry.samples:
         yield "INSERT INTO sample_history VALUES (?, ?)", (sample_id, number)
+
+
+def plan_added(
+    number: int,
+    plan: Plan,
+    state: PlanState,
+    key: str | None,
+    content: str,
+    fingerprint: str | None,
+) -> tuple[Change, Change]:
+    row = (number, state.plan_id, key, content, fingerprint, _json(state))
+    return (
+        ("INSERT INTO plans VALUES (?, ?, ?, ?, ?, 1, ?)", row),
+        ("INSERT INTO plan_definitions VALUES (?, ?)", (number, _json(plan))),
+    )
+
+
+def plan_changed(number: int, state: PlanState) -> Change:
+    row = (state.status not in ENDED, _json(state), number)
+    return "UPDATE plans SET live = ?, state = ? WHERE number = ?", row
+
+
+def plan_outlook_changed(number: int, outlook: Outlook) -> Change:
+    return "REPLACE INTO plan_outlooks VALUES (?, ?)", (number, _json(outlook))
+
+
+def plan_step_changed(number: int, index: int, state: StepState) -> Change:
+    return "REPLACE INTO plan_steps VALUES (?, ?, ?)", (number, index, _json(state))
 
 
 def token_changed(secret_hash: str, token: Token) -> Change:

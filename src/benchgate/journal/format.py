@@ -72,6 +72,27 @@ MIGRATIONS = (
         PRIMARY KEY (sample_id, entry)
     ) WITHOUT ROWID;
 
+    CREATE TABLE plans (
+        number INTEGER PRIMARY KEY,
+        plan_id TEXT NOT NULL UNIQUE,
+        idempotency_key TEXT UNIQUE,
+        content TEXT NOT NULL,
+        fingerprint TEXT,
+        live INTEGER NOT NULL,
+        state TEXT NOT NULL
+    );
+    CREATE INDEX plans_live ON plans (number) WHERE live;
+    CREATE INDEX plans_by_fingerprint ON plans (fingerprint, number) WHERE fingerprint IS NOT NULL;
+    -- The large parts stand apart, so that a change of state does not write them again.
+    CREATE TABLE plan_definitions (number INTEGER PRIMARY KEY, plan TEXT NOT NULL);
+    CREATE TABLE plan_outlooks (number INTEGER PRIMARY KEY, outlook TEXT NOT NULL);
+    CREATE TABLE plan_steps (
+        plan INTEGER NOT NULL,
+        step INTEGER NOT NULL,
+        state TEXT NOT NULL,
+        PRIMARY KEY (plan, step)
+    ) WITHOUT ROWID;
+
     CREATE TABLE tokens (hash TEXT PRIMARY KEY, token TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE reviews (device_id TEXT PRIMARY KEY, review TEXT NOT NULL) WITHOUT ROWID;
 

@@ -5,23 +5,23 @@ of day extends one. The journal has each request, decision and use.
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 from uuid import uuid4
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.lab.background import happens
-from benchgate.model.audit import Approval
-from benchgate.model.data import JsonObject, brief, digest
-from benchgate.model.device import DeviceDescriptor
-from benchgate.model.manifest import Risk
+from benchgate.model.audit import Approval, Subject
+from benchgate.model.data import brief, digest
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
-from benchgate.model.run import ExecutionRequest
 from benchgate.platform import now
+
+T = TypeVar("T")
 
 MOST_PENDING = 100
 """For one caller. A list longer than an operator can read would hide the request that matters."""
@@ -42,19 +42,10 @@ class Approvals:
         self._loop = asyncio.get_running_loop()
         self._petitions: dict[str, Petition] = {}
 
-    def find(
-        self, caller: Caller, request: ExecutionRequest, descriptor: DeviceDescriptor
-    ) -> Petition | None:
-        return self._current().get(_binding(caller, request, descriptor))
+    def find(self, caller: Caller, subject: Subject) -> Petition | None:
+        return self._current().get(_binding(caller, subject))
 
-    def petition(
-        self,
-        caller: Caller,
-        request: ExecutionRequest,
-        descriptor: DeviceDescriptor,
-        effective_arguments: JsonObject,
-        risk: Risk,
-    ) -> Petition:
+    def petition(self, caller: Caller, subject: Subject) -> Petition:
         """Put a request before the operator."""
         approvals = [petition.approval for petition in self._current().values()]
         pending = [a for a in approvals if a.requested_by == caller.name and a.status == "pending"]
@@ -65,19 +56,13 @@ class Approvals:
             approval_id=uuid4().hex[:12],
             requested_by=caller.name,
             requested_at=now(),
-            device_id=request.device_id,
-            capability_id=request.capability_id,
-            arguments=request.arguments,
-            effective_arguments=effective_arguments,
-            descriptor_revision=descriptor.descriptor_revision,
-            risk=risk,
-            physical_execution=descriptor.physical_execution,
+            **asdict(subject),
             expires_in_s=self.expiry_s,
         )
-        binding = _binding(caller, request, descriptor)
+        binding = _binding(caller, subject)
         self._petitions[binding] = Petition(binding, approval, self._loop.time() + self.expiry_s)
         self._journal.keep(
-            changes.event("approval.requested", caller.name, request.device_id, approval=approval)
+            changes.event("approval.requested", caller.name, subject.device_id, approval=approval)
         )
         return self._petitions[binding]
 
@@ -91,10 +76,18 @@ class Approvals:
     def listed(self) -> list[Approval]:
         return [self._shown(petition) for petition in self._current().values()]
 
-    async def is_decided(self, approval_id: str, within_s: float) -> bool:
-        petition = self._with_id(approval_id)
-        within_s = min(within_s, petition.expires_s - self._loop.time())
-        return await happens(petition.decided, within_s)
+    async def outlasting(self, attempt: Callable[[], Awaitable[T]], until_s: float) -> T:
+        """Make an attempt, and if it needs an approval that is decided in time, make it again."""
+        while True:
+            try:
+                return await attempt()
+            except Refusal as refusal:
+                if refusal.code != "approval_required":
+                    raise
+                petition = self._with_id(refusal.details["approval_id"])
+                within_s = min(until_s, petition.expires_s) - self._loop.time()
+                if not await happens(petition.decided, within_s):
+                    raise
 
     async def decide(
         self, approval_id: str, status: Literal["approved", "denied"], by: Caller, note: str | None
@@ -156,6 +149,7 @@ def refusal_for(petition: Petition | None) -> Refusal:
     )
 
 
-def _binding(caller: Caller, request: ExecutionRequest, descriptor: DeviceDescriptor) -> str:
-    revision = descriptor.descriptor_revision
-    return digest([caller.name, revision, request.capability_id, request.arguments])
+def _binding(caller: Caller, subject: Subject) -> str:
+    return digest(
+        [caller.name, subject.descriptor_revision, subject.capability_id, subject.arguments]
+    )

@@ -23,7 +23,7 @@ from benchgate.model.schema import UNIT, Field, numbers, values_at
 SAVE_CLOCK_S = 60
 
 
-class _Account:
+class Account:
     def __init__(self, name: str, window_s: float, past: list[tuple[float, Decimal]]) -> None:
         self.name = name
         self.window_s = window_s
@@ -41,7 +41,7 @@ class _Account:
 
 
 class Charge(NamedTuple):
-    account: _Account
+    account: Account
     at_s: float
     amount: Decimal
 
@@ -51,14 +51,23 @@ class Budgets:
         self._journal = journal
         self._loop = asyncio.get_running_loop()
         self._epoch_s = self._loop.time() - journal.served_s()
-        self._accounts: dict[str, _Account] = {}
+        self._accounts: dict[str, Account] = {}
 
-    def charges(self, device_id: str, offer: Offer, arguments: JsonObject) -> list[Charge]:
-        """What a run would spend. Raises `Refusal` if that is more than is left."""
+    def charges(
+        self,
+        device_id: str,
+        offer: Offer,
+        arguments: JsonObject,
+        ahead: tuple[dict[str, Account], float] | None = None,
+    ) -> list[Charge]:
+        """What a run would spend. Raises `Refusal` if that is more than is left.
+
+        For a rehearsal, `ahead` is its own copies of the accounts, and how far on in time it is.
+        """
         charges, violations = [], []
-        for field, budget, account, left in self._balances(device_id, offer):
+        for field, budget, account, left in self._balances(device_id, offer, ahead):
             amount = sum((abs(Decimal(str(v))) for v in values_at(arguments, field)), Decimal())
-            charges.append(Charge(account, self._served_s(), amount))
+            charges.append(Charge(account, self._served_s() + (ahead[1] if ahead else 0), amount))
             if amount > left:
                 unit = dict(numbers(offer.capability.input_schema))[field].get(UNIT)
                 message = (
@@ -110,13 +119,17 @@ class Budgets:
         return self._loop.time() - self._epoch_s
 
     def _balances(
-        self, device_id: str, offer: Offer
-    ) -> Iterator[tuple[Field, Budget, _Account, Decimal]]:
+        self, device_id: str, offer: Offer, ahead: tuple[dict[str, Account], float] | None = None
+    ) -> Iterator[tuple[Field, Budget, Account, Decimal]]:
         for field, budget in offer.budgets.items():
             name, at_s = f"{device_id}/{offer.action.name}/{dotted(field)}", self._served_s()
             account = self._accounts.get(name)
             if account is None or account.window_s != budget.window_s:
                 past = self._journal.spending(name, at_s - budget.window_s)
-                account = self._accounts[name] = _Account(name, budget.window_s, past)
+                account = self._accounts[name] = Account(name, budget.window_s, past)
+            if ahead:
+                if name not in ahead[0]:
+                    ahead[0][name] = Account(name, account.window_s, list(account.entries))
+                account, at_s = ahead[0][name], at_s + ahead[1]
             left = max(Decimal(str(budget.max)) - account.spent(at_s), Decimal())
             yield field, budget, account, left

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from benchgate.api.results import Stopped
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 class EmergencyStop:
     def __init__(self, services: Services) -> None:
+        self.on_engaged: Callable[[list[str], str], None] = lambda device_ids, actor: None
         self._services = services
         self._folder = services.folder
         # One thread, so that a latch and its removal reach the disk in the order of their causes.
@@ -55,6 +56,7 @@ class EmergencyStop:
             device.stops += 1
             if device.working:
                 device.interrupt(actor, why)
+        self.on_engaged([device.device_id for device in devices], actor)
         return self._store(devices, latch)
 
     def interlock_opened(self, device: Device) -> None:

@@ -45,6 +45,7 @@ class Execution:
         self._session = device.session
         self._offer = offer
         self._admitted = admitted
+        self.staged = admitted.staged
         self._loop = asyncio.get_running_loop()
         self._outcome: asyncio.Future[Report | Ending] = self._loop.create_future()
         self._returned: asyncio.Future[Report | None] | None = None
@@ -106,7 +107,7 @@ class Execution:
             self.run.report_progress(message.report)
         elif isinstance(message, messages.StepIntended):
             number = len(self.run.steps) + 1
-            staged, planned = self._admitted.staged, message.planned
+            staged, planned = self.staged, message.planned
             effects = staged.step_effects[planned] if staged and planned is not None else ()
             synced = self.run.begin_step(message.name, effects)
             synced.add_done_callback(lambda _: self._step_synced(synced, number))
@@ -183,7 +184,7 @@ class Execution:
 
     def _with_server_facts(self, ending: Ending) -> Ending:
         """Add to a result what only the server knows."""
-        action, staged, result = self._offer.action, self._admitted.staged, ending.result
+        action, staged, result = self._offer.action, self.staged, ending.result
         if action.kind == "read":
             result = {"observed_at": self.run.record.started_at} | result
             result["fresh_for_s"] = action.fresh_for_s or 0

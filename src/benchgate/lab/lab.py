@@ -16,6 +16,8 @@ from benchgate.lab.device import Device
 from benchgate.lab.estop import EmergencyStop
 from benchgate.lab.execution import CONFIRM_S
 from benchgate.lab.manifests import LOAD_DEADLINE_S
+from benchgate.lab.plans.plans import Plans
+from benchgate.lab.plans.steering import Steering
 from benchgate.lab.recovery import Recovery
 from benchgate.lab.roster import Roster
 from benchgate.lab.runs import Runs
@@ -46,6 +48,10 @@ class Lab:
             self.ledger, self.roster, self.runs, self.budgets, self.approvals
         )
         self.recovery = Recovery(services, self.roster, self.runs, self.estop)
+        parts = (services, self.roster, self.runs, self.admission, self.approvals)
+        self.plans = Plans(*parts)
+        self.steering = Steering(*parts, self.plans)
+        self.estop.on_engaged = self.plans.stopped
         self.access = Access(self.journal, lambda: self.roster.has_hardware)
         self.drained = asyncio.Event()
         """Set once a shutdown has been asked for and no run is active."""
@@ -54,6 +60,7 @@ class Lab:
         """Raises `ConfigError`."""
         until_s = asyncio.get_running_loop().time() + START_PATIENCE_S
         await self.runs.recover()
+        self.plans.recover()
         await self.roster.apply(self.config, START_PATIENCE_S)
         self.services.background.start(self.budgets.keep_time())
         self.journal.keep(changes.event("server.started", SERVER))
@@ -81,11 +88,13 @@ class Lab:
     def shut_down(self, actor: str, *, now: bool) -> None:
         """Refuse new work, and set `drained` once the active runs have ended or been stopped."""
         self.admission.closing = True
+        self.plans.pause_all(actor)
         self.journal.keep(changes.event("server.stopping", actor, now=now))
         self.services.background.start(self._drain(actor, now))
 
     async def close(self) -> None:
         self.admission.closing = True
+        self.plans.close()
         devices = self.roster.devices.values()
         for device in devices:
             device.halt.stand_down()

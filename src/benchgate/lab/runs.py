@@ -193,14 +193,23 @@ class Runs:
             await happens(run.ended, wait_s)
         return run.record
 
+    def of_plan(self, device_id: str, key: str) -> ExecutionRecord | None:
+        """The run that a plan started under a key, if it did."""
+        stored = self._journal.run_with_key(device_id, key)
+        return self._latest(stored) if stored and stored.terms.plan_id else None
+
+    def steps_of(self, run: Run) -> list[StepRecord]:
+        return [*filter(None, [run.call]), *run.steps] or self._journal.steps(run.number)
+
     def account(self, run_id: str) -> RunAccount:
         run = self.find(run_id)
-        steps = [*filter(None, [run.call]), *run.steps] or self._journal.steps(run.number)
+        steps = self.steps_of(run)
         return RunAccount(
             record=run.record,
             submitted_by=run.terms.submitted_by,
             approval_id=run.terms.approval_id,
             approved_by=run.terms.approved_by,
+            plan_id=run.terms.plan_id,
             deadline_s=run.terms.deadline_s,
             steps=[
                 step if step.status == "unknown" else replace(step, effects=()) for step in steps

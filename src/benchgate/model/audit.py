@@ -3,6 +3,7 @@
 from typing import Literal
 
 from benchgate.model.data import JsonObject, Record
+from benchgate.model.ledger.views import Forecast
 from benchgate.model.manifest import Risk
 from benchgate.model.roles import Role
 
@@ -55,13 +56,9 @@ class Review(Record, frozen=True):
     note: str | None
 
 
-class Approval(Record, frozen=True, kw_only=True):
-    """A request that waits for an operator, exactly as it would run."""
+class Subject(Record, frozen=True, kw_only=True):
+    """What an approval is for, exactly as it would run. For a plan, the arguments are the plan."""
 
-    approval_id: str
-    status: Literal["pending", "approved", "denied"] = "pending"
-    requested_by: str
-    requested_at: str
     device_id: str
     capability_id: str
     arguments: JsonObject
@@ -69,6 +66,14 @@ class Approval(Record, frozen=True, kw_only=True):
     descriptor_revision: str
     risk: Risk
     physical_execution: bool
+    effects: list[Forecast]
+
+
+class Approval(Subject, frozen=True, kw_only=True):
+    approval_id: str
+    status: Literal["pending", "approved", "denied"] = "pending"
+    requested_by: str
+    requested_at: str
     expires_in_s: float
     decided_by: str | None = None
     note: str | None = None

@@ -101,6 +101,8 @@ class Terms(Record, frozen=True, kw_only=True, omit_defaults=True):
     occupies: bool = True
     approval_id: str | None = None
     approved_by: str | None = None
+    plan_id: str | None = None
+    planned_steps: int = 0
     labware_ids: tuple[str, ...] = ()
     moves: dict[int, Decimal] = field(default_factory=dict)
     """The volume that each of its moves is to deliver, if it has a list of them."""

@@ -148,6 +148,12 @@ async def _exit_when_idle(lab: Lab, link: Link, http: "Http") -> None:
     needed_s = loop.time()
     while loop.time() - max(needed_s, http.last_use_s, link.last_use_s) < limit_s:
         await asyncio.sleep(min(limit_s / 4, 5))
-        if lab.roster.has_hardware or lab.runs.executions or link.connections or http.in_use:
+        if (
+            lab.roster.has_hardware
+            or lab.runs.executions
+            or lab.plans.active
+            or link.connections
+            or http.in_use
+        ):
             needed_s = loop.time()
     lab.shut_down(SERVER, now=False)

@@ -224,12 +224,14 @@ class Forecast(Record, frozen=True, omit_defaults=True):
 def forecast_of(draft: Draft) -> list[Forecast]:
     before, forecasts = Draft(draft.base), []
     for labware_id, labware in draft.changed.items():
-        old = before.find(labware_id).labware
+        old = before.labware(labware_id) or labware
         wells = {
             name: well
             for name, well in draft.changed_wells.get(labware_id, {}).items()
             if content_of(old.type, well) != content_of(old.type, before.well(Spot(old, name)))
         }
+        if before.labware(labware_id) is None:
+            wells = draft.wells(labware)
         position = None if labware.position == old.position else labware.position
         if wells or position:
             forecasts.append(

@@ -1,0 +1,63 @@
+"""Plans as the journal has them."""
+
+from typing import NamedTuple
+
+from msgspec.json import decode
+
+from benchgate.journal.journal import Journal
+from benchgate.model.plans.definition import Plan
+from benchgate.model.plans.state import Outlook, PlanState, StepState
+
+
+class StoredPlan(NamedTuple):
+    number: int
+    plan: Plan
+    state: PlanState
+    steps: list[StepState]
+    outlook: Outlook
+
+
+class StoredPlans:
+    def __init__(self, journal: Journal) -> None:
+        self._rows = journal.rows
+
+    def last_number(self) -> int:
+        return int(self._rows("SELECT coalesce(max(number), 0) FROM plans")[0][0])
+
+    def unended(self) -> list[StoredPlan]:
+        return [
+            self._load(n) for (n,) in self._rows("SELECT number FROM plans WHERE live ORDER BY 1")
+        ]
+
+    def plan(self, plan_id: str) -> StoredPlan | None:
+        rows = self._rows("SELECT number FROM plans WHERE plan_id = ?", plan_id)
+        return self._load(rows[0][0]) if rows else None
+
+    def with_key(self, key: str) -> tuple[str, str] | None:
+        """The id of the plan that has a key, and the digest of its content."""
+        return next(
+            iter(self._rows("SELECT plan_id, content FROM plans WHERE idempotency_key = ?", key)),
+            None,
+        )
+
+    def latest_with_fingerprint(self, fingerprint: str) -> str | None:
+        query = "SELECT plan_id FROM plans WHERE fingerprint = ? ORDER BY number DESC LIMIT 1"
+        return next((plan_id for (plan_id,) in self._rows(query, fingerprint)), None)
+
+    def states_before(self, number: int, limit: int) -> list[tuple[int, PlanState]]:
+        query = "SELECT number, state FROM plans WHERE number < ? ORDER BY 1 DESC LIMIT ?"
+        return [(n, decode(state, type=PlanState)) for n, state in self._rows(query, number, limit)]
+
+    def _load(self, number: int) -> StoredPlan:
+        query = (
+            "SELECT plan, state, outlook FROM plans JOIN plan_definitions USING (number) "
+            "JOIN plan_outlooks USING (number) WHERE number = ?"
+        )
+        ((definition, state, outlook),) = self._rows(query, number)
+        plan = decode(definition, type=Plan)
+        steps = [StepState()] * len(plan.steps)
+        for index, step in self._rows("SELECT step, state FROM plan_steps WHERE plan = ?", number):
+            steps[index] = decode(step, type=StepState)
+        return StoredPlan(
+            number, plan, decode(state, type=PlanState), steps, decode(outlook, type=Outlook)
+        )

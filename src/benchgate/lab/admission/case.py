@@ -1,0 +1,60 @@
+"""A request on its way through admission."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from benchgate.lab.approvals import Petition
+from benchgate.lab.budgets import Account, Charge
+from benchgate.lab.handling import Prepared
+from benchgate.lab.session import Session
+from benchgate.model.ledger.books import Books, Draft
+from benchgate.model.plans.state import Grant
+from benchgate.model.refusal import Error, Refusal
+from benchgate.model.roles import Caller
+from benchgate.model.run import ExecutionRequest
+
+
+class PlanTerms(NamedTuple):
+    """What a step's run has from its plan."""
+
+    plan_id: str
+    submitted_by: str
+    grant: Grant | None
+
+
+@dataclass
+class Projection:
+    """The lab as it will stand at some step of a plan."""
+
+    books: Draft
+    revisions: dict[str, int] = field(default_factory=dict)
+    accounts: dict[str, Account] = field(default_factory=dict)
+    waited_s: float = 0
+    """How much time is certain to have passed by then."""
+
+
+@dataclass
+class Case:
+    """The request, and what the stages have found out so far."""
+
+    request: ExecutionRequest
+    caller: Caller
+    books: Books
+    dry: bool
+    plan: PlanTerms | None = None
+    projection: Projection | None = None
+    blockers: list[Error] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    waited_for_opening: bool = False
+    prepared: Prepared | None = None
+    interlocks_read_by: Session | None = None
+    expected_s: float = 0
+    charges: list[Charge] = field(default_factory=list)
+    petition: Petition | None = None
+
+    def blocked(self, refusal: Refusal | None) -> None:
+        """Refuse, unless this is a dry run, which lists what only time or an operator can lift."""
+        if refusal and not self.dry:
+            raise refusal
+        if refusal:
+            self.blockers.append(refusal.error)

@@ -1,0 +1,1 @@
+"""Rehearsing plans, running them, and resuming them after a fault."""

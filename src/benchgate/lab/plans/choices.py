@@ -1,0 +1,111 @@
+"""What an operator's choice means for a step in trouble. Finished work is never repeated."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from benchgate.lab.plans.record import PlanRecord
+from benchgate.lab.runs import Runs
+from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.effects import Effect, MoveLabware, SetLid, Transfer
+from benchgate.model.plans import remainder
+from benchgate.model.plans.state import Choice, StepState
+from benchgate.model.refusal import Refusal
+from benchgate.model.run import Resolved
+from benchgate.model.steps import StepRecord
+from benchgate.platform import now
+
+
+class Decision(NamedTuple):
+    state: StepState
+    by_hand: Sequence[Effect] = ()
+    """What the ledger must be told, since a person did it."""
+
+
+class _Attempt(NamedTuple):
+    steps: list[StepRecord]
+    outcome: Resolved | None
+    planned_steps: int
+
+
+def decide(
+    record: PlanRecord, index: int, choice: Choice, actor: str, runs: Runs, books: Draft
+) -> Decision:
+    """Raises `Refusal` if the choice would repeat work, or the step's run is not resolved."""
+    step, step_id = record.plan.steps[index], record.outline.ids[index]
+    state = replace(record.steps[index], decided_by=actor)
+    attempt = _attempt(state, step_id, runs)
+    moves = remainder.moves_of(step)
+    if moves is not None and attempt:
+        state = remainder.after_run(moves, state, attempt.steps, attempt.outcome)
+    if choice == "skip":
+        return Decision(replace(state, status="skipped", finished_at=now()))
+
+    progress = "none" if moves is not None or attempt is None else _progress(attempt, books)
+    if choice == "done":
+        effects: Sequence[Effect] = (
+            record.outlook.net_effects.get(index, ()) if progress == "none" else ()
+        )
+        if moves is not None:
+            effects = remainder.as_transfers(moves, state)
+        return Decision(replace(state, status="done_by_hand", finished_at=now()), effects)
+
+    if progress == "all" or state.moves == {}:
+        return Decision(replace(state, status="succeeded", finished_at=now()))
+    if progress == "some":
+        raise Refusal(
+            "resume_refused",
+            f"Part of step {step_id} has been done, and running it again would repeat that. Finish "
+            "it by hand, correct its containers and choose done; or choose skip.",
+            reason="would_repeat",
+            step_id=step_id,
+        )
+    again = StepState(
+        attempt=state.attempt + 1,
+        earlier_run_ids=(*state.earlier_run_ids, *filter(None, [state.run_id])),
+        decided_by=actor,
+        moves=state.moves,
+        skipped_moves=state.skipped_moves,
+    )
+    return Decision(again)
+
+
+def _attempt(state: StepState, step_id: str, runs: Runs) -> _Attempt | None:
+    if state.run_id is None:
+        return None
+    run = runs.find(state.run_id)
+    if not run.record.device_released:
+        raise Refusal(
+            "resume_refused",
+            f"The run of step {step_id} still holds its device. Say what it did first: "
+            f"`benchgate resolve {run.run_id}`.",
+            reason="unresolved",
+            run_id=run.run_id,
+        )
+    resolution = run.record.completion_evidence.details.get("resolution", {})
+    return _Attempt(runs.steps_of(run), resolution.get("outcome"), run.terms.planned_steps)
+
+
+def _progress(attempt: _Attempt, books: Draft) -> str:
+    """How much of a run's work has been done: none, some, all, or unknown."""
+    settled = attempt.outcome == "completed"
+    done = [
+        s for s in attempt.steps if s.status == "completed" or (settled and s.status == "unknown")
+    ]
+    if settled and len([step for step in done if step.number]) >= attempt.planned_steps:
+        return "all"
+    if any(_lasts(step, books) for step in done):
+        return "some"
+    return "unknown" if attempt.outcome in ("partial", "undetermined") else "none"
+
+
+def _lasts(step: StepRecord, books: Draft) -> bool:
+    """Whether a completed step did part of the work. Fetching tips or filling them is not that."""
+
+    def delivers(effect: Effect) -> bool:
+        if isinstance(effect, Transfer):
+            return books.find(effect.target).labware.type.kind != "head"
+        return isinstance(effect, MoveLabware | SetLid)
+
+    return not step.effects or any(map(delivers, step.effects))

@@ -1,0 +1,270 @@
+"""All of the lab's plans: accepting them, finding them, and taking them up after a restart."""
+
+import asyncio
+from collections.abc import Iterable
+from functools import partial
+from uuid import uuid4
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from benchgate.api.results import PlanAccount, PlanForecast, PlanPage
+from benchgate.journal import changes
+from benchgate.journal.plans import StoredPlan, StoredPlans
+from benchgate.journal.writer import StorageFailed
+from benchgate.lab.admission import Admission
+from benchgate.lab.approvals import Approvals, Petition, refusal_for
+from benchgate.lab.background import happens
+from benchgate.lab.plans.conductor import Conductor
+from benchgate.lab.plans.record import PlanRecord
+from benchgate.lab.plans.rehearsal import Rehearsal
+from benchgate.lab.plans.turns import Turns
+from benchgate.lab.plans.views import account_of
+from benchgate.lab.roster import Roster
+from benchgate.lab.runs import Runs
+from benchgate.lab.services import Services
+from benchgate.model.audit import Subject
+from benchgate.model.data import brief, digest
+from benchgate.model.plans.definition import Plan, outline
+from benchgate.model.plans.state import Grant, PlanState, StepState, key_for
+from benchgate.model.refusal import Refusal
+from benchgate.model.roles import SERVER, Caller
+from benchgate.platform import now
+
+
+class Plans:
+    def __init__(
+        self,
+        services: Services,
+        roster: Roster,
+        runs: Runs,
+        admission: Admission,
+        approvals: Approvals,
+    ) -> None:
+        self.live: dict[str, Conductor] = {}
+        self._services = services
+        self._roster = roster
+        self._runs = runs
+        self._admission = admission
+        self._approvals = approvals
+        self._stored = StoredPlans(services.journal)
+        self._last_number = self._stored.last_number()
+        self._turns = Turns(admission, runs, self._others_moving)
+        self._accepting = asyncio.Lock()
+
+    @property
+    def active(self) -> bool:
+        """Whether any plan would be paused by the server's ending."""
+        return any(each.record.state.status != "paused" for each in self.live.values())
+
+    def recover(self) -> None:
+        """Pause the plans that the last server left going. Their runs have been recovered."""
+        for stored in self._stored.unended():
+            conductor = self._conduct(stored)
+            conductor.pause("restart", "The server ended while the plan was under way.", SERVER)
+            for index, (step, state) in enumerate(
+                zip(stored.plan.steps, stored.steps, strict=True)
+            ):
+                key = key_for(stored.state.plan_id, index, state.attempt)
+                untold = step.device_id and state.status in ("pending", "refused")
+                if untold and (run := self._runs.of_plan(str(step.device_id), key)):
+                    conductor.note_run(index, run)
+            conductor.follow_outlook()
+
+    def pause_all(self, actor: str) -> None:
+        for conductor in list(self.live.values()):
+            conductor.pause(
+                "restart", "The server was shut down while the plan was under way.", actor
+            )
+
+    def stopped(self, device_ids: Iterable[str], actor: str) -> None:
+        """Pause the plans that use a device whose e-stop has been engaged."""
+        stopped = set(device_ids)
+        for conductor in list(self.live.values()):
+            # Even one whose steps are done: the stop may have ended the heating of a wait.
+            if names := sorted(
+                stopped & {step.device_id or "" for step in conductor.record.plan.steps}
+            ):
+                conductor.pause(
+                    "estop", f"{actor} engaged the e-stop of {brief(', '.join(names))}.", actor
+                )
+
+    def close(self) -> None:
+        for conductor in self.live.values():
+            conductor.stop_timers()
+
+    def find(self, plan_id: str) -> PlanRecord:
+        """Raises `Refusal`."""
+        if conductor := self.live.get(plan_id):
+            return conductor.record
+        if stored := self._stored.plan(plan_id):
+            return PlanRecord(stored, self._services.journal)
+        message = f"There is no plan {brief(plan_id)!r}. list_plans shows the plans that exist."
+        raise Refusal("unknown_plan", message, plan_id=brief(plan_id))
+
+    async def account(
+        self, record: PlanRecord, wait_s: float = 0, start: int = 0, limit: int = 20
+    ) -> PlanAccount:
+        await happens(record.resting, wait_s)
+        return account_of(record, self._roster, self._runs, start, limit)
+
+    def page(self, limit: int, cursor: str | None) -> PlanPage:
+        found = self._stored.states_before(int(cursor or self._last_number + 1), limit + 1)
+        states = [
+            replace(live.record.state, finished_count=live.record.finished_count)
+            if (live := self.live.get(state.plan_id))
+            else state
+            for _, state in found[:limit]
+        ]
+        return PlanPage(states, str(found[limit - 1][0]) if len(found) > limit else None)
+
+    async def check(self, plan: Plan, caller: Caller) -> PlanForecast:
+        return (await self._rehearsed(plan, caller)).forecast()
+
+    async def submit(
+        self,
+        plan: Plan,
+        caller: Caller,
+        key: str | None,
+        wait_s: float,
+        fingerprint: str | None = None,
+        *,
+        again: bool = False,
+    ) -> PlanAccount:
+        """A plan with the `fingerprint` of an earlier one is refused, unless wanted `again`."""
+        loop = asyncio.get_running_loop()
+        until_s = loop.time() + wait_s
+        accept = partial(self._accept, plan, caller, key, fingerprint, again=again)
+        # Shielded: a caller who leaves must not strand a plan that has been written.
+        record = await self._approvals.outlasting(
+            lambda: asyncio.shield(self._services.background.start(accept())), until_s
+        )
+        return await self.account(record, until_s - loop.time())
+
+    def grant(
+        self, plan: Plan, rehearsal: Rehearsal, caller: Caller, plan_id: str | None = None
+    ) -> tuple[Petition, Grant]:
+        """The approval of a rehearsed plan, which is the caller's to spend. Raises `Refusal`."""
+        gated = [plan.steps[index] for index in rehearsal.needing_approval]
+        devices = {
+            name: self._roster.get(name)
+            for name in dict.fromkeys(str(step.device_id) for step in gated)
+        }
+        revisions = rehearsal.outlook().revisions
+        content = to_builtins(plan) | ({"plan_id": plan_id} if plan_id else {})
+        subject = Subject(
+            device_id=", ".join(devices),
+            capability_id="plan",
+            arguments=content,
+            effective_arguments=content,
+            descriptor_revision=digest(revisions),
+            risk=max(
+                devices[str(s.device_id)].catalogue.offer(str(s.capability_id)).action.risk
+                for s in gated
+            ),
+            physical_execution=any(self._roster.get(name).config.hardware for name in revisions),
+            effects=rehearsal.forecast().final,
+        )
+        petition = self._approvals.find(caller, subject) or self._approvals.petition(
+            caller, subject
+        )
+        if petition.approval.status != "approved":
+            raise refusal_for(petition)
+        return petition, Grant(
+            petition.approval.approval_id, str(petition.approval.decided_by), revisions
+        )
+
+    async def _accept(
+        self, plan: Plan, caller: Caller, key: str | None, fingerprint: str | None, *, again: bool
+    ) -> PlanRecord:
+        content = digest(to_builtins(plan)) if key else ""
+        if existing := self._existing(key, content, None if again else fingerprint):
+            return existing
+        rehearsal = await self._rehearsed(plan, caller)
+        async with self._accepting:
+            if existing := self._existing(key, content, None if again else fingerprint):
+                return existing
+            if refusal := rehearsal.refusal():
+                raise refusal
+            petition, grant = (
+                self.grant(plan, rehearsal, caller) if rehearsal.needing_approval else (None, None)
+            )
+            state = PlanState(
+                plan_id=str(uuid4()),
+                name=plan.name,
+                submitted_by=caller.name,
+                submitted_at=now(),
+                grant=grant,
+                step_count=len(plan.steps),
+            )
+            self._last_number += 1
+            stored = StoredPlan(
+                self._last_number, plan, state, [StepState()] * len(plan.steps), rehearsal.outlook()
+            )
+            if petition:
+                self._approvals.spend(petition)
+            try:
+                await self._services.journal.commit(
+                    *changes.plan_added(stored.number, plan, state, key, content, fingerprint),
+                    changes.plan_outlook_changed(stored.number, stored.outlook),
+                    changes.event(
+                        "plan.accepted", caller.name, plan_id=state.plan_id, name=plan.name
+                    ),
+                )
+            except StorageFailed:
+                if petition:
+                    self._approvals.refund(petition)
+                raise
+        conductor = self._conduct(stored)
+        if self._admission.closing:
+            self.pause_all(SERVER)
+        conductor.follow_outlook()
+        return conductor.record
+
+    def _existing(
+        self, key: str | None, content: str, fingerprint: str | None
+    ) -> PlanRecord | None:
+        if key and (found := self._stored.with_key(key)):
+            if found[1] == content:
+                return self.find(found[0])
+            message = (
+                f"The key {key!r} belongs to plan {found[0]}, which differs. For new work, use a "
+                "new key."
+            )
+            raise Refusal("idempotency_conflict", message, plan_id=found[0])
+        if fingerprint and (plan_id := self._stored.latest_with_fingerprint(fingerprint)):
+            status = self.find(plan_id).state.status
+            way_on = (
+                f"To go on with that one: `benchgate resume {plan_id}`. "
+                if plan_id in self.live
+                else ""
+            )
+            raise Refusal(
+                "already_run",
+                f"This work was already submitted on this labware, as plan {plan_id} ({status}). "
+                f"{way_on}To do all of it a second time, say `again` (--again).",
+                plan_id=plan_id,
+                status=status,
+            )
+        return None
+
+    async def _rehearsed(self, plan: Plan, caller: Caller) -> Rehearsal:
+        rehearsal = Rehearsal(
+            self._admission, self._roster, plan, outline(plan), [StepState()] * len(plan.steps)
+        )
+        await rehearsal.perform(caller, {})
+        if self.active:
+            rehearsal.note_unchecked(
+                "Other plans are under way. What they have yet to use or move is not counted."
+            )
+        return rehearsal
+
+    def _conduct(self, stored: StoredPlan) -> Conductor:
+        record, plan_id = PlanRecord(stored, self._services.journal), stored.state.plan_id
+        self.live[plan_id] = Conductor(
+            record, self._services, self._turns, partial(self.live.pop, plan_id)
+        )
+        return self.live[plan_id]
+
+    def _others_moving(self, plan_id: str) -> bool:
+        return any(each.moving for other, each in self.live.items() if other != plan_id)

@@ -1,0 +1,191 @@
+"""Passing every step of a plan through admission, on a copy of the ledger.
+
+Steps are taken in the order in which they would start. Two that share a device or labware will
+run in that order too, even if their author left it open, so the plan ends as it was rehearsed.
+"""
+
+import asyncio
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from benchgate.api.results import PlanForecast, StepProblem
+from benchgate.lab.admission import Admission, Projection
+from benchgate.lab.plans.manual import enter_manual
+from benchgate.lab.roster import Roster
+from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.effects import Effect
+from benchgate.model.ledger.views import forecast_of
+from benchgate.model.plans.definition import Outline, Plan
+from benchgate.model.plans.needs import Needs, net_effects
+from benchgate.model.plans.remainder import arguments_of, moves_of
+from benchgate.model.plans.state import FINISHED, Outlook, StepState
+from benchgate.model.refusal import MOST_VIOLATIONS, Error, Refusal
+from benchgate.model.roles import Caller
+from benchgate.model.run import ExecutionRequest
+
+STEPS_PER_TURN = 20
+"""After this many, the loop gets a turn, so that a long rehearsal cannot delay a stop."""
+
+
+class Rehearsal:
+    def __init__(
+        self,
+        admission: Admission,
+        roster: Roster,
+        plan: Plan,
+        outline: Outline,
+        states: Sequence[StepState],
+    ) -> None:
+        self.problems: list[StepProblem] = []
+        self.problem_count = 0
+        self.blockers: dict[str, Error] = {}
+        self.needing_approval: list[int] = []
+        self.projection: Projection = admission.projection()
+        self._admission = admission
+        self._roster = roster
+        self._plan = plan
+        self._outline = outline
+        self._states = states
+        self._unchecked: dict[str, None] = {}
+        self._needs = Needs()
+        self._after: dict[int, list[int]] = {}
+        self._durations_s: dict[int, float] = {}
+        self._revisions: dict[str, str] = {}
+        self._net: dict[int, tuple[Effect, ...]] = {}
+
+    async def perform(self, caller: Caller, waits_left_s: dict[int, float]) -> None:
+        """Rehearse the steps that have not finished. Some waits may already be under way."""
+        todo = [i for i, state in enumerate(self._states) if state.status not in FINISHED]
+        needed = {
+            i: [j for j in self._outline.after[i] if self._states[j].status not in FINISHED]
+            for i in todo
+        }
+        followers = defaultdict(list)
+        for index in todo:
+            for earlier in needed[index]:
+                followers[earlier].append(index)
+        missing = {index: len(needed[index]) for index in todo}
+        ready = [(0.0, index) for index in todo if not missing[index]]
+        ends_s: dict[int, float] = {}
+        waited_s: dict[int, float] = {}
+        last_user: dict[str, int] = {}
+
+        while ready:
+            if len(ends_s) % STEPS_PER_TURN == STEPS_PER_TURN - 1:
+                await asyncio.sleep(0)
+            _, index = heapq.heappop(ready)
+            wait_s = waits_left_s.get(index, self._plan.steps[index].wait_s or 0)
+            self.projection.waited_s = max((waited_s[j] for j in needed[index]), default=0)
+            waited_s[index] = self.projection.waited_s + wait_s
+            duration_s, shared = await self._rehearse(index, caller)
+            after = {*needed[index], *(last_user[each] for each in shared if each in last_user)}
+            last_user |= dict.fromkeys(shared, index)
+            self._after[index], self._durations_s[index] = sorted(after), duration_s + wait_s
+            ends_s[index] = max((ends_s[j] for j in after), default=0) + duration_s + wait_s
+            for follower in followers[index]:
+                missing[follower] -= 1
+                if not missing[follower]:
+                    heapq.heappush(ready, (max(ends_s[j] for j in needed[follower]), follower))
+
+    def outlook(self) -> Outlook:
+        tails_s = dict(self._durations_s)
+        for index in reversed(self._after):
+            for earlier in self._after[index]:
+                tails_s[earlier] = max(
+                    tails_s[earlier], self._durations_s[earlier] + tails_s[index]
+                )
+        return Outlook(self._after, tails_s, self._revisions, self._net)
+
+    def forecast(self) -> PlanForecast:
+        books, ids = self.projection.books, self._outline.ids
+        return PlanForecast(
+            ok=not self.problem_count,
+            ready=not self.problem_count and not self.blockers,
+            problems=self.problems,
+            problem_count=self.problem_count,
+            blockers=list(self.blockers.values()),
+            approvals_needed=[ids[index] for index in self.needing_approval[:MOST_VIOLATIONS]],
+            manual_steps=sum(step.manual is not None for step in self._plan.steps),
+            tips=self._needs.tips(books),
+            tip_pickups=self._needs.tip_pickups,
+            liquids=self._needs.liquids(books),
+            final=forecast_of(books),
+            estimated_s=max(self.outlook().tails_s.values(), default=0),
+            unchecked=list(self._unchecked),
+        )
+
+    def refusal(self) -> Refusal | None:
+        """Why the plan cannot start or go on now, if it cannot."""
+        if self.problems:
+            first, more = self.problems[0], self.problem_count - 1
+            message = f"Step {first.step_id}: {first.message}"
+            message += f" {more} more steps have problems: see details.problems." if more else ""
+            details = first.details | {"step_id": first.step_id, "problems": self.problems}
+            return Refusal(first.code, message, **details)
+        for blocker in self.blockers.values():
+            return Refusal(
+                blocker.code,
+                blocker.message,
+                **blocker.details,
+                blockers=list(self.blockers.values()),
+            )
+        return None
+
+    def note_unchecked(self, what: str) -> None:
+        self._unchecked[what] = None
+
+    async def _rehearse(self, index: int, caller: Caller) -> tuple[float, list[str]]:
+        """How long a step takes, and what it shares with others. One that fails changes nothing."""
+        step = self._plan.steps[index]
+        try:
+            if step.device_id:
+                return await self._on_device(index, step.device_id, caller)
+            if step.manual:
+                draft = Draft(self.projection.books)
+                enter_manual(draft, step, self._roster.furnishing)
+                shared = list(_touched(draft))
+                self.projection.books.absorb(draft)
+                self.note_unchecked("The time that manual steps take is not in the estimate.")
+                return 0, shared
+        except Refusal as refusal:
+            self.problem_count += 1
+            if len(self.problems) < MOST_VIOLATIONS:
+                error = refusal.error
+                self.problems.append(
+                    StepProblem(self._outline.ids[index], error.code, error.message, error.details)
+                )
+            if index + 1 < len(self._plan.steps):
+                self.note_unchecked(
+                    "Steps after one with a problem were rehearsed as if it were left out."
+                )
+        return 0, []
+
+    async def _on_device(
+        self, index: int, device_id: str, caller: Caller
+    ) -> tuple[float, list[str]]:
+        step = self._plan.steps[index]
+        request = ExecutionRequest(
+            device_id, str(step.capability_id), arguments_of(step, self._states[index])
+        )
+        admitted, found = await self._admission.rehearse(request, caller, self.projection)
+        self.blockers |= {blocker.message: blocker for blocker in found.blockers}
+        for what in found.unchecked:
+            self.note_unchecked(what)
+        if admitted.offer.needs_approval:
+            self.needing_approval.append(index)
+        self._revisions[device_id] = admitted.device.catalogue.descriptor.descriptor_revision
+        if (staged := admitted.staged) is None:
+            return found.expected_s, [device_id]
+        self._needs.add(staged)
+        if moves_of(step) is None and (net := tuple(net_effects(staged))):
+            self._net[index] = net
+        self.projection.books.absorb(staged.after)
+        return found.expected_s, [device_id, *staged.labware_ids, *staged.other_devices]
+
+
+def _touched(draft: Draft) -> Iterator[str]:
+    for labware_id, labware in draft.changed.items():
+        before = draft.base.labware(labware_id)
+        yield labware_id
+        yield from filter(None, (labware.position.device_id, before and before.position.device_id))

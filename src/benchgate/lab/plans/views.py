@@ -1,0 +1,138 @@
+"""A plan as callers see it. A reply is small, however long the plan is."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from benchgate.api.results import DeviceLeft, Overrun, PlanAccount, PlanStepView, SkippedMove
+from benchgate.lab.plans.record import PlanRecord
+from benchgate.lab.roster import Roster
+from benchgate.lab.runs import Runs
+from benchgate.model.data import brief
+from benchgate.model.plans.state import ENDED, FINISHED, TROUBLED
+from benchgate.model.refusal import MOST_CHOICES, MOST_VIOLATIONS
+from benchgate.platform import seconds_since
+
+OUTPUTS_ON = "outputs_on"
+"""The field of an observation in which a driver lists what it has left on, such as a heater."""
+
+
+def account_of(
+    record: PlanRecord, roster: Roster, runs: Runs, start: int, limit: int
+) -> PlanAccount:
+    state, total = record.state, len(record.steps)
+    paused = state.status == "paused"
+    open_steps = sorted(record.open_steps)[:MOST_CHOICES]
+    done = record.finished_count + sum(
+        _fraction(record, index, runs) for index in record.open_steps
+    )
+    return PlanAccount(
+        plan_id=state.plan_id,
+        name=state.name,
+        status=state.status,
+        submitted_by=state.submitted_by,
+        approved_by=state.grant.approved_by if state.grant else None,
+        submitted_at=state.submitted_at,
+        finished_at=state.finished_at,
+        step_count=total,
+        counts={str(status): count for status, count in record.counts.items() if count},
+        fraction=round(done / total, 4),
+        remaining_s=0 if state.status in ENDED else round(_remaining_s(record), 1),
+        pause=state.pause,
+        devices=list(islice(_devices_left(record, roster), MOST_CHOICES)) if paused else [],
+        overrun_waits=list(islice(_overruns(record), MOST_CHOICES)) if paused else [],
+        operator_must=[]
+        if state.status in ENDED
+        else list(_operator_must(record, open_steps, runs)),
+        current=[_step_view(record, index) for index in open_steps],
+        steps=[_step_view(record, index) for index in range(start, min(start + limit, total))],
+        next_cursor=str(start + limit) if start + limit < total else None,
+    )
+
+
+def _step_view(record: PlanRecord, index: int) -> PlanStepView:
+    state = record.steps[index]
+    skipped = islice(sorted(state.skipped_moves.items()), MOST_VIOLATIONS)
+    return PlanStepView(
+        id=record.outline.ids[index],
+        summary=brief(record.plan.steps[index].summary),
+        status=state.status,
+        run_id=state.run_id,
+        earlier_run_ids=state.earlier_run_ids,
+        started_at=state.started_at,
+        finished_at=state.finished_at,
+        error=f"{state.error.code}: {brief(state.error.message, 500)}" if state.error else None,
+        decided_by=state.decided_by,
+        skipped_moves=tuple(SkippedMove(move, why) for move, why in skipped),
+        skipped_move_count=len(state.skipped_moves),
+    )
+
+
+def _fraction(record: PlanRecord, index: int, runs: Runs) -> float:
+    if execution := runs.executions.get(record.steps[index].run_id or ""):
+        fraction = execution.run.record.progress.get("fraction")
+        return min(max(fraction, 0), 1) if isinstance(fraction, int | float) else 0
+    wait_s = record.plan.steps[index].wait_s
+    return min(record.elapsed_s(index) / wait_s, 1) if wait_s else 0
+
+
+def _remaining_s(record: PlanRecord) -> float:
+    """The longest way from here to the end. A step that is running late counts as about to end."""
+    tails_s, left_s = record.outlook.tails_s, 0.0
+    for index, tail_s in tails_s.items():
+        status = record.steps[index].status
+        if status not in FINISHED:
+            left_s = max(
+                left_s, tail_s - record.elapsed_s(index) if status == "running" else tail_s
+            )
+    return left_s
+
+
+def _devices_left(record: PlanRecord, roster: Roster) -> Iterator[DeviceLeft]:
+    """What each device that the plan has used says that it is still doing."""
+    pairs = zip(record.plan.steps, record.steps, strict=True)
+    for device_id in dict.fromkeys(
+        step.device_id for step, state in pairs if state.run_id or state.earlier_run_ids
+    ):
+        device = roster.devices.get(device_id or "")
+        readings = device.session.readings if device and device.session else None
+        seen = readings.observation if readings and not readings.observation_stale else None
+        outputs = seen.values.get(OUTPUTS_ON) if seen else None
+        yield DeviceLeft(
+            str(device_id), list(map(str, outputs)) if isinstance(outputs, list) else None, seen
+        )
+
+
+def _overruns(record: PlanRecord) -> Iterator[Overrun]:
+    """The waits that are over, while what should follow them has not begun."""
+    pending = (i for i, state in enumerate(record.steps) if state.status in ("pending", "refused"))
+    for index in dict.fromkeys(j for i in pending for j in record.outline.after[i]):
+        wait_s, state = record.plan.steps[index].wait_s, record.steps[index]
+        if (
+            wait_s is not None
+            and state.started_at
+            and (over_s := seconds_since(state.started_at) - wait_s) > 0
+        ):
+            yield Overrun(record.outline.ids[index], round(over_s, 1))
+
+
+def _operator_must(record: PlanRecord, open_steps: list[int], runs: Runs) -> Iterator[str]:
+    plan_id, troubled = record.plan_id, False
+    for index in open_steps:
+        state, step_id = record.steps[index], record.outline.ids[index]
+        troubled |= state.status in TROUBLED
+        if state.status == "waiting":
+            yield (
+                f"{record.plan.steps[index].manual} Then: benchgate confirm {plan_id} --step "
+                f"{step_id}"
+            )
+        elif (
+            state.run_id
+            and state.status in TROUBLED
+            and not runs.find(state.run_id).record.device_released
+        ):
+            yield (
+                f"Find out what step {step_id} did, and record it: benchgate resolve {state.run_id}"
+            )
+    if record.state.status == "paused":
+        choices = " --choice retry, skip, done or abort" if troubled else ""
+        yield f"Once its devices are ready, go on with: benchgate resume {plan_id}{choices}"
