@@ -11,14 +11,12 @@ from benchgate.model.expression import Expression, Unevaluable
 from benchgate.model.ledger import effects
 from benchgate.model.ledger.arithmetic import available_in, capacity_of, certain, certain_well
 from benchgate.model.ledger.books import Draft
-from benchgate.model.ledger.declared import Container, SetsLid, Transfers
+from benchgate.model.ledger.declared import MICROLITRES, Container, SetsLid, Transfers
 from benchgate.model.ledger.labware import Spot, exact, spelled
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Action
 from benchgate.model.refusal import Violation, suggestion
 from benchgate.model.schema import UNIT, descendants, found_at
-
-MICROLITRES = {"nL": Decimal("0.001"), "uL": Decimal(1), "mL": Decimal(1000), "L": Decimal(10**6)}
 
 
 def _free(draft: Draft, spot: Spot) -> Decimal | None:

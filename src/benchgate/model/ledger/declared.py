@@ -1,5 +1,6 @@
 """What a capability declares about containers."""
 
+from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from benchgate.model.data import Record
 from benchgate.model.ledger.labware import Holding, LabwareKind, LabwareType, Lid
 
 VolumeUnit = Literal["nL", "uL", "mL", "L"]
+MICROLITRES = {"nL": Decimal("0.001"), "uL": Decimal(1), "mL": Decimal(1000), "L": Decimal(10**6)}
 
 
 class Container(Record, frozen=True, omit_defaults=True):

@@ -1,0 +1,1 @@
+"""Tables as people save them: reading their text, and writing text that is safe to open."""

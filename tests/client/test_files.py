@@ -1,0 +1,38 @@
+import pytest
+from openpyxl import Workbook
+
+from benchgate.client.files import read_text
+from tests.support.labs import refused
+
+TEXT = "Source Plate;Source Well;Volume (µL)\r\nsource_plate;A1;12,5\r\nsource_plate;B1;20\r\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_is_read_in_the_encoding_that_it_was_saved_in(tmp_path, encoding):
+    (tmp_path / "list.csv").write_bytes(TEXT.encode(encoding))
+    assert read_text(tmp_path / "list.csv") == TEXT
+
+
+def test_a_workbook_gives_its_one_filled_sheet_as_it_is_shown(tmp_path):
+    book = Workbook()
+    sheet = book.create_sheet("Plate")
+    for row in ([], ["007", 96, 0.1 + 0.2, "-80 stock"]):
+        sheet.append(row)
+    book.save(path := tmp_path / "list.xlsx")
+    assert read_text(path) == ",,,\r\n007,96,0.3,'-80 stock\r\n"
+
+    book["Sheet"].append(["other"])
+    book.save(path)
+    with refused("invalid_arguments", "which of its sheets is meant: Sheet, Plate"):
+        read_text(path)
+    assert read_text(path, "Sheet") == "other\r\n"
+    with refused("invalid_arguments", "Did you mean 'Plate'"):
+        read_text(path, "plates")
+
+
+@pytest.mark.parametrize("content", [None, b"PK\x03\x04 cut short", bytes(range(256)) * 4])
+def test_a_file_that_is_missing_or_damaged_is_named(tmp_path, content):
+    if content:
+        (tmp_path / "list.xlsx").write_bytes(content)
+    with refused("invalid_arguments", "list.xlsx cannot be read"):
+        read_text(tmp_path / "list.xlsx")
