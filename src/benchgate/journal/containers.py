@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec.json import Decoder, decode
+from msgspec.json import Decoder, decode, encode
 
 from benchgate.journal.journal import Journal
 from benchgate.model.audit import HistoryEntry
@@ -20,12 +20,17 @@ class StoredContainers:
         rows = self._rows("SELECT labware FROM labware WHERE placed ORDER BY number")
         return [_labware(labware) for (labware,) in rows]
 
-    def unloaded_before(self, number: int, limit: int) -> list[tuple[int, Labware]]:
-        query = (
-            "SELECT number, labware FROM labware WHERE NOT placed AND number < ? ORDER BY 1 DESC "
-            "LIMIT ?"
-        )
-        return [(n, _labware(labware)) for n, labware in self._rows(query, number, limit)]
+    def unloaded_before(
+        self, number: int, limit: int, also: list[str]
+    ) -> list[tuple[int, Labware]]:
+        """Newest first. The labware with the ids in `also` counts as unloaded."""
+        query = """
+            SELECT number, labware FROM labware
+            WHERE (NOT placed OR labware_id IN (SELECT value FROM json_each(?))) AND number < ?
+            ORDER BY number DESC LIMIT ?
+        """
+        rows = self._rows(query, encode(also).decode(), number, limit)
+        return [(n, _labware(labware)) for n, labware in rows]
 
     def labware(self, labware_id: str) -> Labware | None:
         rows = self._rows("SELECT labware FROM labware WHERE labware_id = ?", labware_id)
@@ -59,6 +64,17 @@ class StoredContainers:
         return self._history(
             "source = ? AND id < ? ORDER BY id DESC LIMIT ?", container_id, before, limit
         )
+
+    def history_of_wells(self, labware_id: str, before: int, limit: int) -> list[HistoryEntry]:
+        """The entries that have any well of some labware at either end."""
+        # `0` is the character after `/`, so these are index ranges.
+        ids = """
+            SELECT id FROM history WHERE target > ?1 || '/' AND target < ?1 || '0' AND +id < ?2
+            UNION
+            SELECT id FROM history WHERE source > ?1 || '/' AND source < ?1 || '0' AND +id < ?2
+            ORDER BY 1 DESC LIMIT ?3
+        """
+        return self._history(f"id IN ({ids})", labware_id, before, limit)
 
     def history_of_sample(self, sample_id: str, before: int, limit: int) -> list[HistoryEntry]:
         ids = (

@@ -186,7 +186,7 @@ class Admission:
         staged = self._containers(case, handling, offer, busy=occupied is not None)
         state_revision = self._revision(case, offer)
         case.charges = self._budgets.charges(device.device_id, offer, filled)
-        approval = self._approval(case, device, offer, arguments)
+        approval = self._approval(case, device, offer, arguments, staged)
         declared_s = offer.action.deadline_s
         case.expected_s, deadline_s = timing(declared_s, steps, offer.requested_s(filled))
         terms = Terms(
@@ -196,6 +196,7 @@ class Admission:
             approval_id=approval.approval.approval_id if approval else None,
             approved_by=approval.approval.decided_by if approval else None,
             labware_ids=staged.labware_ids if staged else (),
+            places=staged.places() if staged else (),
             moves=delivered(staged.step_effects) if staged else {},
             state_revision=state_revision,
         )
@@ -278,8 +279,7 @@ class Admission:
             if run_id := self._ledger.reserved.get(claim):
                 labware = self._ledger.labware(claim) if isinstance(claim, str) else None
                 what = labware.address if labware else f"a place on {claim[1]}"
-                over = self._runs.find(run_id).record.final
-                advice = "An operator must resolve that run" if over else "Wait for it"
+                advice = self._how_it_ends(run_id)
                 violation = Violation(
                     (), f"{what} is reserved by run {run_id}. {advice}", rule="unreserved"
                 )
@@ -291,10 +291,15 @@ class Admission:
             run_id := self._ledger.reserved.get(reach_into(device.device_id))
         ):
             message = (
-                f"Run {run_id} of another device is reaching into {device.device_id}. Wait for it."
+                f"Run {run_id} of another device is reaching into {device.device_id}. "
+                f"{self._how_it_ends(run_id)}."
             )
             return Refusal("device_busy", message, active_run_id=run_id, state="busy")
         return None
+
+    def _how_it_ends(self, run_id: str) -> str:
+        over = self._runs.find(run_id).record.final
+        return "An operator must resolve that run" if over else "Wait for it"
 
     def _revision(self, case: _Case, offer: Offer) -> int:
         """The device's state revision once the run has been admitted."""
@@ -310,14 +315,20 @@ class Admission:
         return current + offer.action.occupies
 
     def _approval(
-        self, case: _Case, device: Device, offer: Offer, arguments: JsonObject
+        self,
+        case: _Case,
+        device: Device,
+        offer: Offer,
+        arguments: JsonObject,
+        staged: Staged | None,
     ) -> Petition | None:
         case.petition = None
         if offer.needs_approval:
             asked = (case.caller, case.request, device.catalogue.descriptor)
             petition = self._approvals.find(*asked)
             if petition is None and not case.dry:
-                petition = self._approvals.petition(*asked, arguments, offer.action.risk)
+                effects = forecast_of(staged.after) if staged else []
+                petition = self._approvals.petition(*asked, arguments, offer.action.risk, effects)
             if petition and petition.approval.status == "approved":
                 case.petition = petition
             else:

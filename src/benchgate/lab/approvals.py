@@ -5,6 +5,7 @@ of day extends one. The journal has each request, decision and use.
 """
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 from uuid import uuid4
@@ -17,6 +18,7 @@ from benchgate.lab.background import happens
 from benchgate.model.audit import Approval
 from benchgate.model.data import JsonObject, brief, digest
 from benchgate.model.device import DeviceDescriptor
+from benchgate.model.ledger.views import Forecast
 from benchgate.model.manifest import Risk
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
@@ -54,6 +56,7 @@ class Approvals:
         descriptor: DeviceDescriptor,
         effective_arguments: JsonObject,
         risk: Risk,
+        effects: Sequence[Forecast] = (),
     ) -> Petition:
         """Put a request before the operator."""
         approvals = [petition.approval for petition in self._current().values()]
@@ -69,6 +72,7 @@ class Approvals:
             capability_id=request.capability_id,
             arguments=request.arguments,
             effective_arguments=effective_arguments,
+            effects=list(effects),
             descriptor_revision=descriptor.descriptor_revision,
             risk=risk,
             physical_execution=descriptor.physical_execution,

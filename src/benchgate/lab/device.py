@@ -76,6 +76,10 @@ class Device:
     def opening(self) -> bool:
         return self._opening is not None and not self._opening.done()
 
+    def seen_at(self, state_revision: int) -> int:
+        """The revision for what is seen now. While a run acts, that is already out of date."""
+        return state_revision - self.working
+
     @property
     def working(self) -> bool:
         """Whether a run that acts is live, or is over but its driver has not returned."""

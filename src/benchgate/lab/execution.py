@@ -45,6 +45,8 @@ class Execution:
         self._session = device.session
         self._offer = offer
         self._admitted = admitted
+        revision = run.terms.state_revision
+        self._state_revision = revision if run.terms.occupies else device.seen_at(revision)
         self._loop = asyncio.get_running_loop()
         self._outcome: asyncio.Future[Report | Ending] = self._loop.create_future()
         self._returned: asyncio.Future[Report | None] | None = None
@@ -188,7 +190,7 @@ class Execution:
             result = {"observed_at": self.run.record.started_at} | result
             result["fresh_for_s"] = action.fresh_for_s or 0
         if action.kind != "invoke":
-            result = result | {"state_revision": self.run.terms.state_revision}
+            result = result | {"state_revision": self._state_revision}
         if staged and action.effects:
             result = result | {"containers": staged.outcomes}
         return ending if result is ending.result else replace(ending, result=result)

@@ -19,6 +19,7 @@ from benchgate.model.ledger.snapshot import Snapshot, SnapshotBooks
 from benchgate.model.ledger.statements import Load
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Manifest
+from benchgate.model.refusal import Refusal
 from benchgate.model.roles import SERVER
 from benchgate.platform import now
 
@@ -101,6 +102,8 @@ class Furnishing:
             await ledger.amend(edit, SERVER, "Initial labware.")
         except StorageFailed:
             return {"labware": "the journal cannot be written; reload once it can"}
+        except Refusal as refusal:
+            return {"labware": f"{refusal.message} Then reload again"}
         return passed_over
 
     def _initial(self) -> Iterator[Load]:

@@ -13,6 +13,7 @@ from benchgate.model.ledger.books import Draft, Entry
 from benchgate.model.ledger.labware import Deck, Key, Labware, Well
 from benchgate.model.ledger.staging import Claim
 from benchgate.model.refusal import Refusal
+from benchgate.model.roles import SIMULATED
 from benchgate.model.steps import StepRecord
 
 CACHED_LABWARE = 256
@@ -55,6 +56,11 @@ class Ledger:
 
     def decks(self) -> dict[str, Deck]:
         return self._decks
+
+    def stranded(self) -> list[str]:
+        """The labware whose device has left the lab, or gone between simulation and hardware."""
+        placed = self._placed.items()
+        return [i for i, each in placed if i not in self.loaded_on(str(each.position.device_id))]
 
     def set_decks(self, decks: dict[str, Deck]) -> None:
         self._decks = decks
@@ -113,20 +119,22 @@ class Ledger:
         async with self.turn:
             draft = Draft(self)
             alongside = list(edit(draft))
-            claims: list[Claim] = [*draft.changed, *draft.changed_keys]
-            for claim in claims:
-                if (holder := self.reserved.get(claim)) in self._live:
-                    what = (
-                        draft.find(claim).address
-                        if isinstance(claim, str)
-                        else f"{claim[1]}/{claim[2]}"
-                    )
-                    message = f"Run {holder} is working on {what}. Wait for it, or stop it."
-                    raise Refusal("device_busy", message, active_run_id=holder)
+            self._refuse_trespass(draft, actor)
             if alongside or draft.changed:
                 await self._journal.commit(*self._written(draft, actor, run_id, note), *alongside)
             self._adopt(draft)
             return draft
+
+    def _refuse_trespass(self, draft: Draft, actor: str) -> None:
+        if actor.endswith(SIMULATED) and any(each.physical for each in draft.changed.values()):
+            message = "That labware is real, so only a real operator may change it."
+            raise Refusal("forbidden", message, reason="hardware")
+        claims: list[Claim] = [*draft.changed, *draft.changed_keys]
+        for claim in claims:
+            if (holder := self.reserved.get(claim)) in self._live:
+                what = Draft(self).find(claim).address if isinstance(claim, str) else claim[2]
+                message = f"Run {holder} is working on {what}. Wait for it, or stop it."
+                raise Refusal("device_busy", message, active_run_id=holder)
 
     def _written(
         self, draft: Draft, actor: str, run_id: str | None, note: str | None

@@ -17,6 +17,7 @@ from benchgate.lab.run import Run
 from benchgate.lab.services import Services
 from benchgate.model.data import brief
 from benchgate.model.ending import unknown
+from benchgate.model.ledger.staging import Claim
 from benchgate.model.refusal import Refusal
 from benchgate.model.run import ExecutionRecord, ExecutionRequest, Status
 from benchgate.model.steps import StepRecord
@@ -47,7 +48,8 @@ class Runs:
             run = Run(stored, self._services, self._journal.steps(stored.number))
             if run.terms.occupies:
                 self._in_memory[run.run_id] = run
-                self._ledger.reserve(run.run_id, run.terms.labware_ids, live=False)
+                claims: list[Claim] = [*run.terms.labware_ids, *run.terms.places]
+                self._ledger.reserve(run.run_id, claims, live=False)
             if run.record.status == "accepted":
                 run.advance(
                     "running"
@@ -142,6 +144,8 @@ class Runs:
             await synced
         except StorageFailed:
             device.release(run)
+            if run.terms.occupies:
+                self._revisions[run.device_id] = run.terms.state_revision - 1
             self._ledger.run_ended(run.run_id, released=True)
             run.ended.set()
             retire()

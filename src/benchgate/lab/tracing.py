@@ -13,9 +13,13 @@ LATEST = 2**62
 
 
 def trace_container(ledger: Ledger, spot: Spot, limit: int, before: int) -> Trace:
-    """A container's own history, and that of all which flowed into it, up to when it did."""
+    """A container's own history, and that of all which flowed into it, up to when it did.
+
+    A whole plate's history includes its wells', and has nothing upstream.
+    """
     stored, start = ledger.stored, spot.container_id
-    own = [*stored.history_out_of(start, before, limit + 1)]
+    leaving = stored.history_out_of if spot.well else stored.history_of_wells
+    own = leaving(start, before, limit + 1)
     for container_id in {start, spot.labware.labware_id}:
         own += stored.history_into(container_id, before, limit + 1)
     own = _newest_first(own)
@@ -32,7 +36,10 @@ def trace_container(ledger: Ledger, spot: Spot, limit: int, before: int) -> Trac
             if (labware_id := flow.source.partition("/")[0]) != flow.source:
                 earlier += stored.history_into(labware_id, stored.loading_of(labware_id) + 1, 1)
             for entry in earlier:
-                if entry.kind in ("transfer", "set", "loaded") and entry.id not in upstream:
+                if (
+                    entry.kind in ("transfer", "set", "loaded", "resolved")
+                    and entry.id not in upstream
+                ):
                     upstream[entry.id] = entry
                     waiting.append(entry)
     return Trace(
@@ -57,7 +64,7 @@ def trace_sample(ledger: Ledger, sample_id: str, limit: int, before: int) -> Tra
                     place = Spot(spot.labware, name)
                     locations[place.container_id] = SampleLocation(
                         container_id=place.container_id,
-                        address=place.address if spot.labware.position.device_id else None,
+                        address=draft.address_of(place),
                         volume_ul=float(held.volume_ul),
                         fraction=sample.fraction,
                         concentration=sample.concentration,

@@ -2,7 +2,10 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from benchgate.model.data import JsonObject, Record
+from benchgate.model.ledger.views import Forecast
 from benchgate.model.manifest import Risk
 from benchgate.model.roles import Role
 
@@ -66,6 +69,8 @@ class Approval(Record, frozen=True, kw_only=True):
     capability_id: str
     arguments: JsonObject
     effective_arguments: JsonObject
+    effects: list[Forecast] = field(default_factory=list)
+    """What it would change, as the containers stood when it was asked for."""
     descriptor_revision: str
     risk: Risk
     physical_execution: bool

@@ -7,7 +7,7 @@ from typing import Any
 
 from simpleeval import SimpleEval
 
-_FUNCTIONS = {"abs": abs, "min": min, "max": max, "sum": sum, "len": len}
+_FUNCTIONS = {"abs": abs, "min": min, "max": max, "sum": sum, "len": lambda of: Decimal(len(of))}
 _GRAMMAR = (
     *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.Not, ast.USub, ast.IfExp),
     *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Mod),
@@ -33,6 +33,11 @@ class Expression:
             if not isinstance(node, _GRAMMAR):
                 raise ValueError(f"an expression cannot use {type(node).__name__}")
         self.names = list(dict.fromkeys(_names(self._tree)))
+        self._may_be_none = {
+            node.left
+            for node in ast.walk(self._tree)
+            if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot)
+        }
         self._evaluator = SimpleEval(functions=_FUNCTIONS)
         self._evaluator.nodes[ast.Constant] = lambda node: _exactly(node.value)
 
@@ -41,10 +46,15 @@ class Expression:
         return isinstance(self._tree, ast.Compare | ast.BoolOp | ast.UnaryOp)
 
     def value(self, values: Mapping[str, Any]) -> Any:
-        """The result, given a value for each of `names`. Raises `Unevaluable`."""
+        """The result, given a value for each of `names`. Raises `Unevaluable`.
+
+        None is a value that is not known, so only `is` may look at it: `!=` would let it pass.
+        """
 
         def look_up(node: ast.AST) -> Any:
-            return _exactly(values[_dotted(node)])
+            if (value := values[_dotted(node)]) is None and node not in self._may_be_none:
+                raise ValueError(node)
+            return _exactly(value)
 
         self._evaluator.nodes[ast.Name] = self._evaluator.nodes[ast.Attribute] = look_up
         try:

@@ -152,6 +152,8 @@ def _declared(action: Action) -> JsonObject:
         "volume_unit": action.containers
         and (action.constraints or action.effects)
         and action.volume_unit,
+        "driver_checks": action.prepares,
+        "reads_while_busy": not (action.occupies or action.needs_link),
         "fresh_for_s": action.fresh_for_s,
         "read_back_tolerance": action.read_back_tolerance,
     }

@@ -12,7 +12,7 @@ def preconditions(offer: Offer) -> Iterator[str]:
     """What must be true of the containers and the request, apart from its constraints."""
     action = offer.action
     for container in action.containers:
-        yield from _of_container(container)
+        yield from _of_container(container, reserves=action.occupies)
     for effect in action.effects:
         if isinstance(effect, Transfers):
             yield f"{effect.source} and {effect.target} are open, and are not the same container."
@@ -73,11 +73,13 @@ def labels(container: Container, states: tuple[Lid | Holding, ...]) -> list[str]
     return list(dict.fromkeys(worded)) or list(states)
 
 
-def _of_container(container: Container) -> Iterator[str]:
+def _of_container(container: Container, *, reserves: bool) -> Iterator[str]:
     role = container.role
     named = f"at site {container.site}" if container.site else f"named by {dotted(container.field)}"
     where = "loaded" if container.anywhere else "on this device"
-    yield f"{role}, {named}, is {where}, is not uncertain, and is not reserved by another run."
+    yield f"{role}, {named}, is {where}, and what is used of it is not uncertain."
+    if reserves:
+        yield f"{role} is not reserved by another run."
     if allowed := [*(kind.type_id for kind in container.types), *container.kinds]:
         yield f"{role} is a {' or '.join(allowed)}."
     if container.lid:

@@ -18,5 +18,8 @@ class Caller(Record, frozen=True):
         return _RANK[self.role] >= _RANK[least]
 
 
+SIMULATED = " (simulated operator)"
+"""How the name of an agent ends when it stands in for the operator. No token's name can."""
+
 SERVER = "benchgate"
 """The name recorded for what the server does unasked, such as a stop for an open interlock."""

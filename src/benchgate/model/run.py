@@ -14,6 +14,7 @@ from msgspec import field, to_builtins
 from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject, Name, Record, canonical
+from benchgate.model.ledger.labware import Key
 from benchgate.model.refusal import Error
 
 Status = Literal[
@@ -102,6 +103,8 @@ class Terms(Record, frozen=True, kw_only=True, omit_defaults=True):
     approval_id: str | None = None
     approved_by: str | None = None
     labware_ids: tuple[str, ...] = ()
+    places: tuple[Key, ...] = ()
+    """What it reserves besides labware: the places that it fills, and devices it reaches into."""
     moves: dict[int, Decimal] = field(default_factory=dict)
     """The volume that each of its moves is to deliver, if it has a list of them."""
     state_revision: int = 0

@@ -25,9 +25,10 @@ from benchgate.serve.intake import (
     Unreadable,
     decode,
     error_reply,
+    number_of,
     too_large,
 )
-from benchgate.serve.jsonrpc import REFUSED, JsonRpc
+from benchgate.serve.jsonrpc import JsonRpc
 
 
 class Http:
@@ -161,7 +162,7 @@ def _name_in(url: str) -> str | None:
 
 
 def _refused(status: int, refusal: Refusal) -> Response:
-    return _json(status, error_reply(None, REFUSED, refusal))
+    return _json(status, error_reply(None, number_of(refusal), refusal))
 
 
 def _json(status: int, content: object) -> Response:

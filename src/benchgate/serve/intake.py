@@ -32,6 +32,11 @@ class Unreadable(Exception):
         self.reply = error_reply(msgspec.json.decode(found[1]) if found else None, number, refusal)
 
 
+def number_of(refusal: Refusal) -> int:
+    """The JSON-RPC error number for an operation's refusal."""
+    return {"invalid_arguments": -32602, "internal_error": -32603}.get(refusal.code, -32000)
+
+
 def error_reply(request_id: RequestId, number: int, refusal: Refusal) -> JsonObject:
     error = {"code": number, "message": refusal.message, "data": refusal.error}
     return {"jsonrpc": "2.0", "id": request_id, "error": error}

@@ -10,13 +10,11 @@ from benchgate.lab.handlers import Handlers
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.serve.fsp.face import Diagnosed, Fsp
-from benchgate.serve.intake import INVALID_REQUEST, Unreadable, decode, error_reply
+from benchgate.serve.intake import INVALID_REQUEST, Unreadable, decode, error_reply, number_of
 
 METHOD_NOT_FOUND = -32601
-REFUSED = -32000
 MOST_IN_BATCH = 100
 
-_NUMBERS = {"invalid_arguments": -32602, "internal_error": -32603}
 _FORM = 'A request is {"jsonrpc": "2.0", "id": ..., "method": NAME, "params": {...}}.'
 
 
@@ -56,7 +54,7 @@ class JsonRpc:
                 result = await self._handlers.call(secret, operation, params)
                 reply = {"jsonrpc": "2.0", "id": request_id, "result": result}
             except Refusal as refusal:
-                reply = error_reply(request_id, _NUMBERS.get(refusal.code, REFUSED), refusal)
+                reply = error_reply(request_id, number_of(refusal), refusal)
         elif method in self._fsp.methods:
             reply = {"jsonrpc": "2.0", "id": request_id}
             try:

@@ -273,12 +273,15 @@ def _omissions(
         yield "a read must say what it reads: return a model"
     if declared.kind == "write":
         for field, node in numbers(inputs):
-            if node.keys().isdisjoint(
-                ("maximum", "exclusiveMaximum", "enum", "const", LIMIT_REQUIRED)
-            ):
-                yield f"a write must give the range of {dotted(field)}: add a Limit"
-    if declared.kind == "invoke" and declared.effects and not declared.completion:
-        yield "a capability with effects must say how its result is verified: set `completion`"
+            ends = (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum"))
+            if any(node.keys().isdisjoint((*end, "enum", "const", LIMIT_REQUIRED)) for end in ends):
+                yield f"a write must give the range of {dotted(field)}: add a Limit with both ends"
+    handles = declared.containers or declared.sees_deck
+    if declared.kind == "invoke" and handles and not declared.completion:
+        yield (
+            "a capability that acts on containers must say how its result is verified: set "
+            "`completion`"
+        )
 
 
 def _closed(node: JsonObject) -> JsonObject:

@@ -20,7 +20,7 @@ from benchgate.model.audit import Approval, Token
 from benchgate.model.data import brief
 from benchgate.model.device import DeviceDescriptor, DeviceState, DeviceSummary
 from benchgate.model.refusal import Refusal, not_found, violated
-from benchgate.model.roles import Caller
+from benchgate.model.roles import SIMULATED, Caller
 from benchgate.model.run import ExecutionRecord
 from benchgate.model.shapes import Misshapen, shaped
 
@@ -89,7 +89,7 @@ class Handlers:
         return standing.account_of(
             device,
             self.lab.budgets.balances(device.catalogue),
-            self.lab.runs.state_revision(device.device_id),
+            device.seen_at(self.lab.runs.state_revision(device.device_id)),
         )
 
     async def list_devices(self, _: Caller, given: params.ListDevices) -> list[DeviceSummary]:
@@ -196,7 +196,7 @@ class Handlers:
         allowed = {name: operation for name, operation in OPERATIONS.items() if operation.simulated}
         if given.action not in allowed:
             raise not_found("invalid_arguments", "action", given.action, allowed)
-        stand_in = Caller(f"{caller.name} (simulated operator)", "operator")
+        stand_in = Caller(caller.name + SIMULATED, "operator")
         work = self.lab.services.background.start(
             self._call(stand_in, allowed[given.action], given.arguments)
         )

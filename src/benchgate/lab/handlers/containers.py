@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from benchgate.api import params, results
 from benchgate.journal import changes
 from benchgate.journal.writer import Change
@@ -20,6 +22,7 @@ from benchgate.model.refusal import MOST_CHOICES, Refusal
 from benchgate.model.roles import Caller
 
 Item = TypeVar("Item")
+Naming = TypeVar("Naming", Move, Correction)
 
 
 class ContainerHandlers:
@@ -36,7 +39,7 @@ class ContainerHandlers:
     async def list_containers(self, _: Caller, given: params.ListContainers) -> results.LabwarePage:
         if given.unloaded:
             found = self._ledger.stored.unloaded_before(
-                int(given.cursor or tracing.LATEST), given.limit + 1
+                int(given.cursor or tracing.LATEST), given.limit + 1, self._ledger.stranded()
             )
         else:
             roster, skip = self._lab.roster, int(given.cursor or 0)
@@ -68,7 +71,10 @@ class ContainerHandlers:
         return await self._amend("labware.loaded", caller, given, self._lab.roster.furnishing.load)
 
     async def move_labware(self, caller: Caller, given: params.Amendment[Move]) -> results.Amended:
-        return await self._amend("labware.moved", caller, given, amending.relocate)
+        def enter(draft: Draft, item: Move) -> None:
+            amending.relocate(draft, self._by_id(draft, item))
+
+        return await self._amend("labware.moved", caller, given, enter)
 
     async def unload_labware(
         self, caller: Caller, given: params.Amendment[Unload]
@@ -80,7 +86,10 @@ class ContainerHandlers:
     async def set_container(
         self, caller: Caller, given: params.NotedAmendment[Correction]
     ) -> results.Amended:
-        return await self._amend("container.set", caller, given, amending.correct)
+        def enter(draft: Draft, item: Correction) -> None:
+            amending.correct(draft, self._by_id(draft, item))
+
+        return await self._amend("container.set", caller, given, enter)
 
     async def _amend(
         self,
@@ -102,12 +111,21 @@ class ContainerHandlers:
         return map_of(Draft(self._ledger), labware, self._ledger.reserved.get(labware.labware_id))
 
     def _find(self, reference: str) -> Spot:
-        """A barcode also finds labware that has been unloaded."""
         try:
-            return Draft(self._ledger).find(reference)
+            return self._found(Draft(self._ledger), reference)
         except Unmet as unmet:
-            barcode, slash, well = reference.partition("/")
-            if labware_id := self._ledger.stored.latest_with_barcode(barcode):
-                return self._find(labware_id + slash + well)
-            message = f"{str(unmet)[0].upper()}{str(unmet)[1:]}."
+            message = f"{unmet.violation.message}."
             raise Refusal("unknown_container", message, container_id=brief(reference)) from None
+
+    def _found(self, draft: Draft, reference: str) -> Spot:
+        """A barcode also finds labware that has been unloaded. Raises `Unmet`."""
+        try:
+            return draft.find(reference)
+        except Unmet:
+            barcode, slash, well = reference.partition("/")
+            if not (labware_id := self._ledger.stored.latest_with_barcode(barcode)):
+                raise
+            return draft.find(labware_id + slash + well)
+
+    def _by_id(self, draft: Draft, item: Naming) -> Naming:
+        return replace(item, container_id=self._found(draft, item.container_id).container_id)

@@ -6,7 +6,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from benchgate.model.ledger.arithmetic import capacity_of, move, place_for
+from benchgate.model.ledger.arithmetic import capacity_of, check_barcode, mixed, move, place_for
 from benchgate.model.ledger.books import Draft, Entry
 from benchgate.model.ledger.grid import expand, wells_of
 from benchgate.model.ledger.labware import (
@@ -18,7 +18,6 @@ from benchgate.model.ledger.labware import (
     Spot,
     Tip,
     Well,
-    barcode_key,
     exact,
     spelled,
 )
@@ -38,10 +37,7 @@ def load(
             "include: "
             f"{', '.join(choices) or 'none'}. lab.toml can define more, in [labware_types]",
         )
-    if item.replace:
-        for key in (("name", item.device_id, item.name), ("site", item.device_id, item.site or "")):
-            if old := draft.holder(key):
-                unload(draft, old)
+    site = _make_room(draft, item) if item.replace else item.site
     deck = draft.decks().get(item.device_id)
     labware = Labware(
         labware_id=labware_id,
@@ -51,12 +47,12 @@ def load(
         loaded_at=at,
         own_dead_ul=item.dead_ul,
     )
-    labware = replace(
-        labware, position=place_for(draft, labware, item.device_id, item.site, item.name)
-    )
+    labware = replace(labware, position=place_for(draft, labware, item.device_id, site, item.name))
     fresh = Well(tip=_new_tip(kind) if kind.kind == "tip_rack" else None)
     untouched = _restated(Spot(labware), fresh, item)
-    labware = draft.put(_with_barcode(draft, replace(labware, untouched=untouched), item.barcode))
+    labware = draft.put(
+        check_barcode(draft, replace(labware, untouched=untouched, barcode=item.barcode))
+    )
     data = {
         "address": labware.address,
         "type": kind.type_id,
@@ -92,7 +88,9 @@ def correct(draft: Draft, item: Correction) -> None:
     """What is stated becomes certain. A move that is in doubt is settled by `relocate`."""
     spot = draft.find(item.container_id)
     labware, whole = spot.labware, spot.container_id == spot.labware.labware_id
-    revision = labware.revision if whole else draft.well(spot).revision
+    # The revision that the person saw is from before any other part of the same change.
+    seen = Draft(draft.base)
+    revision = seen.find(labware.labware_id).labware.revision if whole else seen.well(spot).revision
     if item.expected_revision not in (None, revision):
         message = f"{spot.address} has changed: its revision is {revision}"
         raise Unmet("revision", message, value=item.expected_revision, bound=revision)
@@ -108,13 +106,13 @@ def correct(draft: Draft, item: Correction) -> None:
         )
     if item.lid:
         position = replace(labware.position, lid=_lid(labware.type, item.lid))
-        doubt = labware.doubt
-        if doubt and replace(doubt.if_completed, lid=position.lid) == position:
-            doubt = None
+        if doubt := labware.doubt:
+            other = replace(doubt.if_completed, lid=position.lid)
+            doubt = None if other == position else replace(doubt, if_completed=other)
         labware = draft.put(replace(labware, position=position, doubt=doubt))
         draft.entries.append(Entry("lid", labware.labware_id, data={"lid": position.lid}))
     if item.barcode:
-        labware = draft.put(_with_barcode(draft, labware, item.barcode))
+        labware = draft.put(check_barcode(draft, replace(labware, barcode=item.barcode)))
         draft.entries.append(Entry("barcode", labware.labware_id, data={"barcode": item.barcode}))
     if item.stated:
         _fill(draft, labware, [spot.well] if spot.well else wells_of(labware.type), item)
@@ -139,6 +137,17 @@ def settle_doubts(
                     well.doubt.if_completed if completed else replace(well, doubt=None),
                 )
                 draft.entries.append(Entry("resolved", Spot(labware, name).container_id, data=data))
+
+
+def _make_room(draft: Draft, item: Load) -> str | None:
+    """Unload what an item replaces, and give its site: its own, or else that of its namesake."""
+    site = item.site
+    for key in (("name", item.device_id, item.name), ("site", item.device_id, item.site or "")):
+        # Two items of one change that want the same place are a mistake, not a replacement.
+        if (old := draft.holder(key)) and (labware := draft.base.labware(old)):
+            site = site or labware.position.site
+            unload(draft, old)
+    return site
 
 
 def _fill_ranges(draft: Draft, labware: Labware, filling: Filling) -> None:
@@ -183,9 +192,10 @@ def _restated(spot: Spot, well: Well, stated: Contents) -> Well:
                 "stated",
                 f"{spot.address} is uncertain: say its {'tip' if tip_in_doubt else 'volume_ul'}",
             )
-        # Any liquid beyond what was there before can only be what the step was adding.
-        if (volume or 0) > well.volume_ul or (stated.tip and not well.tip):
-            well = after if after.volume_ul or after.tip else well
+        if stated.tip and not well.tip:
+            well = replace(well, tip=after.tip)
+        if volume and volume > well.volume_ul < after.volume_ul:
+            well = _partly_filled(well, after, volume)
     volume = well.volume_ul if volume is None else volume
     tip = well.tip if stated.tip is None else (well.tip or _new_tip(kind)) if stated.tip else None
     if not volume:
@@ -200,6 +210,14 @@ def _restated(spot: Spot, well: Well, stated: Contents) -> Well:
             "room_available", message, value=float(volume), bound=float(capacity), unit="uL"
         )
     return restated
+
+
+def _partly_filled(before: Well, after: Well, volume: Decimal) -> Well:
+    """Any liquid beyond what was there before can only be some of what the step was adding."""
+    done = min((volume - before.volume_ul) / (after.volume_ul - before.volume_ul), Decimal(1))
+    old = (1 - done) * before.volume_ul / volume
+    samples = mixed(before.samples, after.samples, old, 1 - old)
+    return replace(before, samples=samples, drawn_from=after.drawn_from)
 
 
 def _shares(spot: Spot, stated: Contents) -> dict[str, Share] | None:
@@ -243,12 +261,3 @@ def _lid(kind: LabwareType, written: str) -> Lid:
     if written.casefold() not in words:
         raise Unmet("stated", f"a lid is one of {', '.join(words)}, not {written!r}")
     return words[written.casefold()]
-
-
-def _with_barcode(draft: Draft, labware: Labware, barcode: str | None) -> Labware:
-    other = barcode and draft.holder(barcode_key(barcode, physical=labware.physical))
-    if other and other != labware.labware_id:
-        raise Unmet(
-            "barcode_free", f"{draft.find(other).address} already has the barcode {barcode!r}"
-        )
-    return replace(labware, barcode=barcode)

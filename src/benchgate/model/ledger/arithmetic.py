@@ -17,6 +17,7 @@ from benchgate.model.ledger.labware import (
     Tip,
     Well,
     WellDoubt,
+    barcode_key,
     exact,
     spelled,
 )
@@ -91,6 +92,14 @@ def certain_well(draft: Draft, spot: Spot) -> Well:
     return well
 
 
+def certain_wells(draft: Draft, labware: Labware) -> list[Well]:
+    wells = draft.wells(certain(labware))
+    for name, well in wells.items():
+        if well.doubt:
+            raise _in_doubt(Spot(labware, name).address, well.doubt)
+    return list(wells.values())
+
+
 def capacity_of(spot: Spot, well: Well) -> Decimal | None:
     if spot.labware.type.kind in ("head", "tip_rack"):
         return well.tip.capacity_ul if well.tip else ZERO
@@ -143,7 +152,7 @@ def _transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None
         )
     if (capacity := capacity_of(target, taking)) is None:
         raise Unmet("room_available", f"the capacity of {target.address} is not known")
-    if volume > (room := capacity - taking.volume_ul):
+    if volume > (room := max(capacity - taking.volume_ul, ZERO)):
         message = (
             f"{target.address} has room for {spelled(room)} uL, and {spelled(volume)} uL would go "
             "in"
@@ -154,9 +163,7 @@ def _transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None
     origins = giving.drawn_from or {source.container_id: Decimal(1)}
     total, left = taking.volume_ul + volume, giving.volume_ul - volume
     parts = (taking.volume_ul / total, volume / total)
-    filled = replace(
-        taking, volume_ul=total, samples=_mixed(taking.samples, giving.samples, *parts)
-    )
+    filled = replace(taking, volume_ul=total, samples=mixed(taking.samples, giving.samples, *parts))
     if target.labware.type.kind == "head":
         drawn = {
             origin: taking.drawn_from.get(origin, ZERO) * parts[0]
@@ -180,7 +187,7 @@ def _record_flow(
             draft.entries.append(Entry(kind, target, origin, data, tuple(liquid.samples)))
 
 
-def _mixed(
+def mixed(
     old: dict[str, Share], new: dict[str, Share], kept: Decimal, added: Decimal
 ) -> dict[str, Share]:
     """The composition after two liquids are put together, in the given parts of the whole."""
@@ -190,19 +197,19 @@ def _mixed(
     def blend(first: Decimal | None, second: Decimal | None) -> Decimal | None:
         return None if first is None or second is None else first * kept + second * added
 
-    mixed = {}
+    shares = {}
     for sample_id, known in (old | new).items():
         absent = Share(ZERO, ZERO, known.unit, ZERO)
         first, second = old.get(sample_id, absent), new.get(sample_id, absent)
         # Units are never converted: one sample in two units has no known concentration.
         agree = first.unit == second.unit
-        mixed[sample_id] = Share(
+        shares[sample_id] = Share(
             fraction=first.fraction * kept + second.fraction * added,
             concentration=blend(first.concentration, second.concentration) if agree else None,
             unit=known.unit if agree else None,
             hidden=blend(first.hidden, second.hidden) if agree else None,
         )
-    return mixed
+    return shares
 
 
 def _tip_of(draft: Draft, spot: Spot) -> tuple[Well, Tip]:
@@ -238,7 +245,18 @@ def move(
     """Put labware on a device, with no doubt left about where it is."""
     if labware.type.kind == "head" and labware.position.device_id:
         raise Unmet("container_type", f"{labware.address} is part of its device")
+    check_barcode(draft, labware)
     return _put_at(draft, labware, place_for(draft, labware, device_id, site, name or labware.name))
+
+
+def check_barcode(draft: Draft, labware: Labware) -> Labware:
+    """Raises `Unmet` if other labware that is loaded has the same barcode."""
+    barcode = labware.barcode
+    other = barcode and draft.holder(barcode_key(barcode, physical=labware.physical))
+    if other and other != labware.labware_id:
+        message = f"{draft.find(other).address} already has the barcode {barcode!r}"
+        raise Unmet("barcode_free", message)
+    return labware
 
 
 def _put_at(draft: Draft, labware: Labware, position: Position) -> Labware:

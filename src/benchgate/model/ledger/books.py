@@ -113,6 +113,12 @@ class Draft:
         )
         raise Unmet("container_exists", message)
 
+    def address_of(self, spot: Spot) -> str | None:
+        """The address that finds a container, unless it is out of play."""
+        position = spot.labware.position
+        holder = self.holder(("name", str(position.device_id), position.name))
+        return spot.address if holder == spot.labware.labware_id else None
+
     def put(self, labware: Labware) -> Labware:
         """Record labware as changed, under its next revision."""
         labware_id = labware.labware_id

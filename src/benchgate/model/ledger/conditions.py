@@ -9,7 +9,13 @@ from msgspec.structs import replace
 from benchgate.model.data import JsonObject, JsonPath, dotted
 from benchgate.model.expression import Expression, Unevaluable
 from benchgate.model.ledger import effects
-from benchgate.model.ledger.arithmetic import available_in, capacity_of, certain, certain_well
+from benchgate.model.ledger.arithmetic import (
+    available_in,
+    capacity_of,
+    certain,
+    certain_well,
+    certain_wells,
+)
 from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.declared import MICROLITRES, Container, SetsLid, Transfers
 from benchgate.model.ledger.labware import Spot, exact, spelled
@@ -24,11 +30,15 @@ def _free(draft: Draft, spot: Spot) -> Decimal | None:
     return None if capacity is None else capacity - draft.well(spot).volume_ul
 
 
+def _fullest(draft: Draft, spot: Spot) -> Decimal:
+    return max(well.volume_ul for well in certain_wells(draft, spot.labware))
+
+
 _VOLUMES: dict[str, Callable[[Draft, Spot], Decimal | float | None]] = {
     "sample_volume": lambda draft, spot: draft.well(spot).volume_ul,
     "available_volume": lambda draft, spot: available_in(spot, draft.well(spot)),
     "free_volume": _free,
-    "fullest_well_volume": lambda d, spot: max(w.volume_ul for w in d.wells(spot.labware).values()),
+    "fullest_well_volume": _fullest,
     "max_working_volume": lambda _, spot: spot.labware.type.capacity_ul,
     "nominal_volume": lambda _, spot: spot.labware.type.nominal_ul,
     "dead_volume": lambda _, spot: spot.labware.dead_ul,
@@ -51,7 +61,7 @@ class Conditions:
     """Raises `ValueError`, with every problem, for declarations that cannot be evaluated."""
 
     def __init__(self, action: Action) -> None:
-        self._action = action
+        self.action = action
         self._roles = {container.role: container for container in action.containers}
         self._fields = {
             dotted(f): node for f, node in descendants(action.capability.input_schema) if f
@@ -85,7 +95,7 @@ class Conditions:
     def named(self, draft: Draft, arguments: JsonObject) -> Named:
         """Find each declared container, and check its type, place and state."""
         named = Named([], {}, [])
-        for container in self._action.containers:
+        for container in self.action.containers:
             references = list(self._references(draft, container, arguments))
             seen: set[str | None] = set()
             for path, reference in references:
@@ -130,14 +140,14 @@ class Conditions:
                 raise Unmet("container_exists", f"the request must name exactly one {role}")
             return named.roles[role].container_id
 
-        for effect in self._action.effects:
+        for effect in self.action.effects:
             if isinstance(effect, SetsLid):
                 yield effects.SetLid(one(effect.target), effect.lid)
                 continue
             values = self._values(self._volumes[effect], draft, named, arguments)
             try:
                 volume = exact(
-                    self._volumes[effect].value(values) * MICROLITRES[self._action.volume_unit]
+                    self._volumes[effect].value(values) * MICROLITRES[self.action.volume_unit]
                 )
             except (TypeError, ValueError, ArithmeticError):
                 raise Unmet(
@@ -169,7 +179,7 @@ class Conditions:
         certain_well(draft, spot) if spot.well else certain(labware)
         states: list[tuple[str, Any, Any]] = [("lid", labware.position.lid, container.lid)]
         if container.holding:
-            wells = [draft.well(spot)] if spot.well else draft.wells(labware).values()
+            wells = [draft.well(spot)] if spot.well else certain_wells(draft, labware)
             holding = "liquid" if any(well.volume_ul for well in wells) else "empty"
             states.append(("content", holding, container.holding))
         for aspect, state, required in states:
@@ -187,7 +197,7 @@ class Conditions:
         values: JsonObject = {}
         for name in expression.names:
             role, _, attribute = name.partition(".")
-            if role in self._roles and attribute:
+            if role in self._roles and attribute in ATTRIBUTES:
                 spot = named.roles.get(role)
                 values[name] = self._attribute(draft, spot, attribute) if spot else None
             else:
@@ -201,9 +211,9 @@ class Conditions:
             )
         try:
             volume = _VOLUMES[attribute](draft, spot)
-        except Unmet:  # A whole plate has no one volume.
+        except Unmet:  # A whole plate has no one volume, and an uncertain one no fullest well.
             return None
-        return None if volume is None else exact(volume) / MICROLITRES[self._action.volume_unit]
+        return None if volume is None else exact(volume) / MICROLITRES[self.action.volume_unit]
 
     def _violation(self, expression: Expression, verdict: str, values: JsonObject) -> Violation:
         def said(value: Any) -> str:
@@ -222,7 +232,7 @@ class Conditions:
             if not isinstance(v, list | dict)
         }
         has_volumes = any(name.partition(".")[2] in _VOLUMES for name in values)
-        unit = self._action.volume_unit if has_volumes else None
+        unit = self.action.volume_unit if has_volumes else None
         message = f"{expression.text} {verdict}, with {given}{f' (in {unit})' if unit else ''}"
         return Violation((), message, shown, "constraint", expression.text, unit)
 
@@ -246,7 +256,7 @@ class Conditions:
                     f"container.{suggestion(name, known)}"
                 )
             unit = self._fields.get(name, {}).get(UNIT)
-            if self._roles and unit in MICROLITRES and unit != self._action.volume_unit:
+            if self._roles and unit in MICROLITRES and unit != self.action.volume_unit:
                 raise ValueError(
                     f"{name} is in {unit}, so the capability needs volume_unit={unit!r}"
                 )

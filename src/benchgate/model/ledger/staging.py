@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import to_builtins
 
 from benchgate.model.data import JsonObject
-from benchgate.model.ledger.arithmetic import apply
+from benchgate.model.ledger.arithmetic import apply, certain_wells
 from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.conditions import Conditions, Named, check_reach
 from benchgate.model.ledger.effects import Effect
@@ -29,9 +29,12 @@ class Staged(NamedTuple):
     outcomes: JsonObject
     """Each role's state after the declared effects."""
 
-    def claims(self) -> list[Claim]:
+    def places(self) -> tuple[Key, ...]:
         filled = (key for key, holder in self.after.changed_keys.items() if holder)
-        return [*self.labware_ids, *filled, *map(reach_into, self.other_devices)]
+        return (*filled, *map(reach_into, sorted(self.other_devices)))
+
+    def claims(self) -> list[Claim]:
+        return [*self.labware_ids, *self.places()]
 
 
 def reach_into(device_id: str) -> Key:
@@ -68,6 +71,10 @@ def stage(
     try:
         for labware_id in draft.changed.keys() - declared:
             check_reach(before, touched[labware_id], anywhere=False)
+        # To act on labware without picking out any of its wells is to use them all.
+        for spot in named.spots if conditions.action.occupies else ():
+            if spot.well is None and spot.labware.labware_id not in draft.changed_wells:
+                certain_wells(before, spot.labware)
     except Unmet as unmet:
         raise precondition_unmet([unmet.violation]) from None
     ends = (*(spot.labware for spot in touched.values()), *draft.changed.values())

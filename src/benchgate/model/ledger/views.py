@@ -146,7 +146,7 @@ def map_of(draft: Draft, labware: Labware, reserved_by: str | None = None) -> La
     contents = groups_of(kind, draft.wells(labware))
     return LabwareMap(
         container_id=labware.labware_id,
-        address=labware.address if position.device_id else None,
+        address=draft.address_of(Spot(labware)),
         type_id=kind.type_id,
         kind=kind.kind,
         rows=kind.rows,
@@ -181,7 +181,7 @@ def view_of(draft: Draft, spot: Spot, reserved_by: str | None = None) -> Contain
         )
     return ContainerView(
         container_id=spot.container_id,
-        address=spot.address if position.device_id else None,
+        address=draft.address_of(spot),
         labware_id=labware.labware_id,
         name=labware.name,
         well=None if kind.single else spot.well,

@@ -17,9 +17,9 @@ from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.run import ExecutionRecord
 from benchgate.model.shapes import Misshapen, shaped
 from benchgate.serve.fsp import skills
+from benchgate.serve.intake import number_of
 
 TTL_MS = 60_000
-REFUSED = -32000
 NUMBERS = {
     "invalid_request": -32602,
     "device_not_found": -32003,
@@ -79,7 +79,7 @@ class Diagnosed(Exception):
                 "details": refusal.error.details,
             }
         self.error = {
-            "code": NUMBERS.get(refusal.code, REFUSED),
+            "code": NUMBERS.get(refusal.code) or number_of(refusal),
             "message": refusal.message,
             "data": data,
         }

@@ -55,7 +55,7 @@ def full(offer: Offer) -> JsonObject:
         "object": first | ({"related_objects": others} if others else {}),
         "control": {
             "preconditions": list(prose.preconditions(offer)),
-            "parameters": list(_fields(inputs)),
+            "parameters": list(_parameters(offer, inputs)),
             "input_schema": inputs,
             "constraints": list(action.constraints),
             "effects": _effects(offer),
@@ -154,6 +154,15 @@ def _plain(schema: JsonObject) -> JsonObject:
         return kept | ({"enum": [node["const"]]} if "const" in node else {})
 
     return rewritten(schema, plain)
+
+
+def _parameters(offer: Offer, schema: JsonObject) -> Iterator[JsonObject]:
+    """Each has a description. One that names a container has the container's, if not its own."""
+    described = {each.field: each.description for each in offer.action.containers}
+    for field in _fields(schema):
+        yield field | {
+            "description": field.get("description") or described.get((field["name"],), "")
+        }
 
 
 def _fields(schema: JsonObject) -> Iterator[JsonObject]:
