@@ -41,7 +41,7 @@ def _name(action: Action) -> str:
 
 
 def _usage(action: Action) -> str:
-    words = _name(action) + " ..." * (action.nargs == "*")
+    words = _name(action) + " ..." * (action.nargs in ("*", "+") and not action.option_strings)
     if action.option_strings and action.nargs != 0:
         words += f" {'|'.join(action.choices or ()) or action.metavar or action.dest.upper()}"
     needed = action.required if action.option_strings else action.nargs not in ("?", "*")

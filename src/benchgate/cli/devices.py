@@ -1,4 +1,4 @@
-"""`devices`, `describe` and `state`."""
+"""`devices`, `search`, `describe` and `state`."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -29,6 +29,21 @@ def _device_lines(summaries: list[JsonObject]) -> Iterator[str]:
             yield message
 
 
+def search(given: Namespace) -> int:
+    with Terminal(given) as lab:
+        show(given, lab.search_capabilities(" ".join(given.words), given.limit), _match_lines)
+    return 0
+
+
+def _match_lines(found: JsonObject) -> Iterator[str]:
+    for match in found["capabilities"]:
+        more = match["device_count"] - len(match["device_ids"])
+        devices = ", ".join(match["device_ids"]) + f" and {more} more" * bool(more)
+        yield f"{match['capability_id']} on {devices}, {label(match['execution_mode'])}"
+        yield f"  {' '.join(match['summary'].split())}"
+    yield f"Shown: {len(found['capabilities'])} of {found['total']}."
+
+
 def describe(given: Namespace) -> int:
     with Terminal(given) as lab:
         show(given, lab.describe_device(given.device), _descriptor_lines)
@@ -48,6 +63,7 @@ def _descriptor_lines(device: JsonObject) -> Iterator[str]:
         yield from (f"  {line}" for line in capability["description"].splitlines())
         rows = [(dotted(field), *_input(node)) for field, node in descendants(schema) if field]
         yield from (f"    {line}" for line in table(row for row in rows if any(row[1:])))
+        yield from (f"  Constraint: {line}" for line in terms.get("constraints", ()))
         yield from (f"  Limitation: {line}" for line in capability["limitations"])
 
 

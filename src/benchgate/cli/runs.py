@@ -4,14 +4,14 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 from benchgate.cli.output import compact, inert, label, moment, say, show, table
+from benchgate.cli.pairs import with_pairs
+from benchgate.cli.plates import forecast_lines
 from benchgate.cli.terminal import Terminal
 from benchgate.client.calls import new_key
 from benchgate.model.data import JsonObject
 from benchgate.model.run import FINAL
-from benchgate.model.schema import descendants
 
 
 def run(given: Namespace) -> int:
@@ -44,32 +44,7 @@ def _arguments(given: Namespace, schema: JsonObject) -> JsonObject:
         given.usage_error(f"--args is not JSON: {error}")
     if not isinstance(arguments, dict):
         given.usage_error("--args must be a JSON object")
-    texts = {field for field, node in descendants(schema) if node.get("type") == "string"}
-    lists = {field for field, node in descendants(schema) if node.get("type") == "array"}
-    for pair in given.values:
-        name, equals, text = pair.partition("=")
-        *parents, last = field = tuple(name.split("."))
-        target = arguments
-        for parent in parents:
-            target = target.setdefault(parent, {}) if isinstance(target, dict) else None
-        if not equals or not isinstance(target, dict) or last in target:
-            given.usage_error(f"{pair!r} is not NAME=VALUE, or its name is given twice")
-        # By the schema, so that a plate called 007 or 1e3 keeps its name.
-        read = str if field in texts else _json_or_text
-        is_list = field in lists and not text.startswith("[")
-        target[last] = (
-            [read(item) for item in text.split(",")]
-            if is_list
-            else (_json_or_text(text) if field in lists else read(text))
-        )
-    return dict(arguments)
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
+    return with_pairs(given, arguments, given.values, schema)
 
 
 def _follow(lab: Terminal, record: JsonObject) -> JsonObject:
@@ -133,6 +108,8 @@ def _prediction_lines(prediction: JsonObject) -> Iterator[str]:
         yield f"Its key belongs to run {prediction['existing_run_id']}, so nothing new would start."
     yield f"Arguments: {compact(prediction['effective_arguments'])}"
     yield from (f"  {n}. {step['name']}" for n, step in enumerate(prediction["steps"], 1))
+    if prediction["effects"]:
+        yield from ("Afterwards:", *forecast_lines(prediction["effects"]))
     yield (
         f"Expected to take {prediction['expected_duration_s']:g} s; deadline "
         f"{prediction['deadline_s']:g} s."

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from benchgate import platform
 from benchgate.cli.devices import account_lines
 from benchgate.cli.output import compact, say, show
+from benchgate.cli.plates import forecast_lines
 from benchgate.cli.runs import record_lines
 from benchgate.cli.terminal import Terminal
 from benchgate.config.folder import ConfigError, LabFolder
@@ -105,8 +106,12 @@ def enable(given: Namespace) -> int:
 
 
 def resolve(given: Namespace) -> int:
+    from benchgate.cli.labware import correction  # `estop` must not wait for this import.
+
+    corrections = [correction(given, container, pairs) for container, *pairs in given.correct or ()]
     with Terminal(given) as lab:
-        show(given, lab.resolve_execution(given.run, given.outcome, given.note), record_lines)
+        record = lab.resolve_execution(given.run, given.outcome, given.note, corrections)
+    show(given, record, record_lines)
     return 0
 
 
@@ -140,3 +145,6 @@ def _approval_lines(approval: JsonObject) -> Iterator[str]:
         f"{approval['risk']})"
     )
     yield f"  {compact(approval['effective_arguments'])}"
+    if approval["effects"]:
+        yield "  Afterwards, as things stood when it was asked:"
+        yield from (f"  {line}" for line in forecast_lines(approval["effects"]))

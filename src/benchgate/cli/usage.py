@@ -28,6 +28,8 @@ _DEVICE = _arg("device", metavar="DEVICE")
 _RUN = _arg("run", metavar="RUN", help="the run's id")
 _NOTE = _arg("--note", help="what you checked, or why; it goes on the record")
 _NAME = _arg("name", metavar="NAME")
+_CONTAINER = _arg("container", metavar="CONTAINER", help="an id, an address or a barcode")
+_CONTENTS = "such as volume_ul=200, sample=dye, lid=closed or wells.A1:H1.volume_ul=0"
 
 COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
     "demo": ("demo:demo", "run an example experiment in a scratch lab, through MCP", [_JSON]),
@@ -58,6 +60,11 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
         "devices:devices",
         "list the devices",
         [_arg("--class", dest="device_class", metavar="CLASS"), _JSON],
+    ),
+    "search": (
+        "devices:search",
+        "find capabilities by words",
+        [_arg("words", metavar="WORD", nargs="*"), _arg("--limit", type=int, default=8), _JSON],
     ),
     "describe": ("devices:describe", "show a device's capabilities", [_DEVICE, _JSON]),
     "state": (
@@ -102,6 +109,69 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
             _JSON,
         ],
     ),
+    "containers": (
+        "containers:containers",
+        "list labware, draw a plate, or import or export contents",
+        [
+            _arg("container", metavar="CONTAINER", nargs="?", help="one container, or a device"),
+            _flag("--unloaded", "the labware that is no longer on any device"),
+            _arg("--export", metavar="FILE", help="write the contents as CSV"),
+            _arg("--import", dest="source", metavar="FILE", help="set them from CSV or a workbook"),
+            _flag("--check", "show what the import would change"),
+            _arg("--sheet", help="the workbook's sheet"),
+            _arg("--decimal-mark", choices=[".", ","], help="decides a number such as 1,250"),
+            _NOTE,
+            _JSON,
+        ],
+    ),
+    "trace": (
+        "containers:trace",
+        "show a container's history and sources, or where a sample went",
+        [
+            _arg("container", metavar="CONTAINER", nargs="?"),
+            _arg("--sample"),
+            _arg("--limit", type=int, default=30),
+            _arg("--cursor"),
+            _JSON,
+        ],
+    ),
+    "load": (
+        "labware:load",
+        "put new labware on a device",
+        [
+            _arg("address", metavar="DEVICE/NAME", nargs="?"),
+            _arg("type", metavar="TYPE", nargs="?"),
+            _arg("values", metavar="NAME=VALUE", nargs="*", help=_CONTENTS),
+            _arg("--file", help="a whole deck, in the form that labware has in lab.toml"),
+            _flag("--replace", "unload whatever has the name or the site"),
+            _NOTE,
+            _JSON,
+        ],
+    ),
+    "move": (
+        "labware:move",
+        "record that labware is now on a device",
+        [_CONTAINER, _DEVICE, _arg("--site"), _arg("--name", help="its name there"), _NOTE, _JSON],
+    ),
+    "unload": (
+        "labware:unload",
+        "take labware off its device",
+        [
+            _arg("containers", metavar="CONTAINER", nargs="+", help="or a device, for all on it"),
+            _NOTE,
+            _JSON,
+        ],
+    ),
+    "correct": (
+        "labware:correct",
+        "say what a container really holds",
+        [
+            _CONTAINER,
+            _arg("values", metavar="NAME=VALUE", nargs="+", help=_CONTENTS),
+            _arg("--note", required=True, help="how you know; it goes on the record"),
+            _JSON,
+        ],
+    ),
     "estop": (
         "safety:estop",
         "stop one device, or all, and latch",
@@ -119,6 +189,13 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
                 choices=["completed", "not_performed", "partial", "undetermined"],
             ),
             _arg("--note", required=True, help="what you found; it goes on the record"),
+            _arg(
+                "--correct",
+                metavar="WORD",
+                nargs="+",
+                action="append",
+                help="a container and what it holds, as for `correct`; give it once for each",
+            ),
             _JSON,
         ],
     ),

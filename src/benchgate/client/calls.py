@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, get_origin
 from urllib.parse import urlsplit
 
 import msgspec
@@ -85,7 +85,8 @@ class Calls(Generic[Result]):
     def _prepare(self, name: str, arguments: tuple[Any, ...], params: JsonObject) -> Call:
         operation, key = OPERATIONS.get(name), None
         if arguments:
-            names = operation.params.__struct_fields__[: len(arguments)] if operation else ()
+            shape = operation and (get_origin(operation.params) or operation.params)
+            names = shape.__struct_fields__[: len(arguments)] if shape else ()
             if len(names) < len(arguments) or not params.keys().isdisjoint(names):
                 raise TypeError(f"{name} got too many arguments, or one of them twice")
             params = dict(zip(names, arguments, strict=True)) | params

@@ -170,9 +170,8 @@ class Draft:
         device_id, name = (first, rest) if first in self.decks() else (self.device_id, reference)
         message = f"there is no container {brief(reference)!r}."
         if not device_id:
-            return Unmet(
-                "container_exists", f"{message} list_containers shows those that are loaded"
-            )
+            message += suggestion(first, {e.name for d in self.decks() for e in self.deck(d)})
+            return Unmet("container_exists", f"{message} list_containers shows what is loaded")
         names = [labware.name for labware in self.deck(device_id)]
         message += f"{suggestion(name.partition('/')[0], names)} On {device_id}: "
         message += ", ".join(names[:MOST_CHOICES] or ["nothing"]) + ", ..." * (

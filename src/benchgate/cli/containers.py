@@ -1,0 +1,130 @@
+"""`containers` and `trace`: seeing the ledger, and moving its contents in and out as tables."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchgate.cli.contents import ContentsTable, rows_of
+from benchgate.cli.output import compact, moment, show, table
+from benchgate.cli.plates import container_lines, content_words, labware_lines, number
+from benchgate.cli.terminal import Terminal
+from benchgate.client.files import read_text
+from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal
+from benchgate.model.tables.writing import ENCODING, csv_lines
+
+
+def containers(given: Namespace) -> int:
+    if given.source and given.export:
+        given.usage_error("give one of --import and --export")
+    if given.unloaded and (given.container or given.source):
+        given.usage_error("--unloaded lists or exports all that has been unloaded")
+    with Terminal(given) as lab:
+        if given.source:
+            show(given, _import(lab, given), _imported_lines)
+            return 0
+        view, maps = _chosen(lab, given)
+        if given.export:
+            liquid = (each for each in maps if each["kind"] not in ("tip_rack", "head"))
+            views = [view] if view else [lab.get_container(m["container_id"]) for m in liquid]
+            show(given, _export(views, Path(given.export)), _exported_lines)
+        elif view:
+            show(given, view, container_lines)
+        else:
+            show(given, {"labware": maps}, lambda _: labware_lines(maps) if maps else ["None."])
+    return 0
+
+
+def _chosen(lab: Terminal, given: Namespace) -> tuple[JsonObject | None, list[JsonObject]]:
+    """The one container that is named, or else a device's labware, or else all."""
+    if given.container:
+        try:
+            return lab.get_container(given.container), []
+        except Refusal:
+            if given.container not in (device["device_id"] for device in lab.list_devices()):
+                raise
+    maps, cursor = [], None
+    while True:
+        page = lab.list_containers(given.container, given.unloaded, 200, cursor)
+        maps += page["labware"]
+        if not (cursor := page["next_cursor"]):
+            return None, maps
+
+
+def _import(lab: Terminal, given: Namespace) -> JsonObject:
+    text = read_text(given.source, given.sheet)
+    contents = ContentsTable(text, given.container, given.decimal_mark)
+    items = contents.corrections(lab.get_container)
+    if items and not given.check:
+        lab.set_container(items, given.note or f"Imported from {Path(given.source).name}.")
+    return {"applied": not given.check, "changes": items, "ignored_columns": contents.ignored}
+
+
+def _imported_lines(imported: JsonObject) -> Iterator[str]:
+    count = sum(len(item["wells"]) for item in imported["changes"])
+    yield f"Wells that {'changed' if imported['applied'] else 'would change'}: {count}."
+    for item in () if imported["applied"] else imported["changes"]:
+        for name, content in item["wells"].items():
+            yield f"  {item['container_id']}/{name}: {content_words(content)}"
+    if imported["ignored_columns"]:
+        yield f"Ignored columns: {', '.join(imported['ignored_columns'])}"
+
+
+def _export(views: list[JsonObject], path: Path) -> JsonObject:
+    if any(view["type"]["kind"] in ("tip_rack", "head") for view in views):
+        raise Refusal("invalid_arguments", "Only plates, tubes and troughs can be exported.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise Refusal("invalid_arguments", f"An export is CSV, so call it {path.stem}.csv.")
+    lines = list(csv_lines(rows_of(views)))
+    path.write_text("".join(lines), encoding=ENCODING, newline="")
+    return {"file": str(path), "rows": len(lines) - 1}
+
+
+def _exported_lines(exported: JsonObject) -> Iterator[str]:
+    yield f"Wrote {exported['file']}. Rows: {exported['rows']}."
+
+
+def trace(given: Namespace) -> int:
+    if bool(given.container) == bool(given.sample):
+        given.usage_error("give one of CONTAINER and --sample")
+    with Terminal(given) as lab:
+        found = lab.trace_sample(given.container, given.sample, given.limit, given.cursor)
+    show(given, found, _trace_lines)
+    return 0
+
+
+def _trace_lines(found: JsonObject) -> Iterator[str]:
+    yield from table(map(_entry, found["history"]), "WHEN", "BY", "WHAT")
+    if found["upstream"]:
+        yield from ("", "Upstream:", *table(map(_entry, found["upstream"])))
+    if not found["upstream_complete"]:
+        yield "There is more upstream: raise --limit."
+    if found["locations"]:
+        rows = (
+            (each["address"] or each["container_id"], _held(each)) for each in found["locations"]
+        )
+        yield from ("", "Of those places, these still have it:", *table(rows))
+    if found["next_cursor"]:
+        yield f"For older entries, add: --cursor {found['next_cursor']}"
+
+
+def _entry(entry: JsonObject) -> tuple[str, str, str]:
+    data = dict(entry["data"])
+    words = ["UNCERTAIN"] * data.pop("uncertain", False) + [entry["kind"]]
+    data.pop("address", None)
+    if "source" in entry:
+        words.append(f"{number(data.pop('volume_ul'))} uL from {entry['source_address']} to")
+    words.append(entry["target_address"])
+    if samples := entry.get("samples"):
+        words.append(f"({', '.join(samples)})")
+    words += [compact(data) if data else "", entry.get("note", "")]
+    return moment(entry["at"]), entry["actor"], " ".join(filter(None, words))
+
+
+def _held(location: JsonObject) -> str:
+    strength = f"x{location['fraction']:.6g}"
+    if location["concentration"] is not None:
+        strength = f"{location['concentration']:.6g} {location['unit']}"
+    return f"{number(location['volume_ul'])} uL at {strength}" + ", UNCERTAIN" * bool(
+        location["uncertain"]
+    )

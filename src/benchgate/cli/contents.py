@@ -1,0 +1,139 @@
+"""Plate contents as a table, with a row for each sample in each well."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+
+from benchgate.cli.plates import content_words, shape_of, wells_in
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.grid import extent, well_named
+from benchgate.model.refusal import Refusal, violated
+from benchgate.model.tables.numbers import DecimalMark
+from benchgate.model.tables.reading import BadCell, Row, Table
+
+HEADINGS = ("labware", "well", "volume_ul", "sample", "concentration", "unit", "remark")
+
+_COLUMNS = {
+    "labware": "(labware|plate|container)(name|id)?",
+    "well": "well(name|id|position)?",
+    "volume": "vol(ume)?(in)?([num]?l)?",
+    "sample": "sample(name|id)?",
+    "unit": "(conc(entration)?)?units?",
+    "concentration": "conc(entration)?.{0,8}",
+    "remark": "remark",
+}
+_IN_BRACKETS = re.compile(r"[(\[]\s*(?:in )?(.+?)\s*[)\]]")
+
+
+def rows_of(views: Iterable[JsonObject]) -> Iterator[Sequence[object]]:
+    """An uncertain well has no volume, so that importing it takes a person's word."""
+    yield HEADINGS
+    for view in views:
+        labware = view["address"].removesuffix(f"/{view['well']}") if view["address"] else None
+        for name, content in wells_in(view).items():
+            doubted = content.get("uncertain")
+            volume = None if doubted else content["volume_ul"]
+            for sample in content.get("samples") or [{}]:
+                facts = map(sample.get, ("sample_id", "concentration", "unit"))
+                remark = content_words(content) if doubted else None
+                yield labware or view["labware_id"], name, volume, *facts, remark
+
+
+class ContentsTable:
+    """`target` is labware to fill in place of the one that the table names. Raises `Refusal`."""
+
+    def __init__(self, text: str, target: str | None, decimal_mark: DecimalMark | None) -> None:
+        required = ["volume"] if target else ["labware", "volume"]
+        self._table = Table(text, _COLUMNS, required, decimal_mark)
+        self._target = target
+        self.ignored = self._table.ignored
+        if not self._table.rows:
+            raise Refusal("invalid_arguments", "The table has no rows under its headings.")
+        if target and len({row.cells["labware"] for row in self._table.rows}) > 1:
+            message = f"The table names several pieces of labware, so leave out {target!r}."
+            raise Refusal("invalid_arguments", message)
+
+    def corrections(self, get_container: Callable[[str], JsonObject]) -> list[JsonObject]:
+        """What differs from the ledger. Raises `Refusal`, which lists every bad row."""
+
+        @cache
+        def find(reference: str) -> JsonObject | Refusal:
+            try:
+                view = get_container(reference)
+                return get_container(view["labware_id"]) if view["well"] else view
+            except Refusal as refusal:
+                if refusal.code != "unknown_container" or self._target:
+                    raise
+                return refusal
+
+        stated: dict[str, dict[str, JsonObject]] = {}
+        views, violations = {}, []
+        for row in self._table.rows:
+            try:
+                if not (reference := self._target or row.cells["labware"]):
+                    raise BadCell(row, "labware", "is empty")
+                if isinstance(view := find(reference), Refusal):
+                    raise BadCell(row, "labware", f"is not found: {view.message.rstrip('.')}")
+                views[view["labware_id"]] = view
+                self._enter(row, view, stated.setdefault(view["labware_id"], {}))
+            except BadCell as bad:
+                violations.append(bad.violation)
+        if violations:
+            raise violated("invalid_arguments", violations, "Nothing was changed.")
+        return [
+            {"container_id": i, "expected_revision": views[i]["revision"], "wells": changed}
+            for i, wells in stated.items()
+            if (changed := dict(_changes(wells, wells_in(views[i]))))
+        ]
+
+    def _enter(self, row: Row, view: JsonObject, wells: dict[str, JsonObject]) -> None:
+        shape, written = shape_of(view), row.cells["well"]
+        name = well_named(shape, written) if written or not shape.single else extent(shape)
+        if name is None:
+            raise BadCell(
+                row, "well", f"is not a well of {view['name']}, which has {extent(shape)}"
+            )
+        if (volume := self._table.volume_ul(row, "volume")) < 0:
+            raise BadCell(row, "volume", "is negative")
+        sample = self._sample(row)
+        if name not in wells:
+            has_samples = "sample" in self._table.headings
+            wells[name] = {"volume_ul": float(volume)} | ({"samples": []} if has_samples else {})
+        elif not (sample and wells[name]["samples"]):
+            raise BadCell(row, "well", "is listed again, and not for a further sample")
+        elif wells[name]["volume_ul"] != float(volume):
+            raise BadCell(row, "volume", f"differs from the earlier row for {name}: give the total")
+        if sample:
+            wells[name]["samples"].append(sample)
+
+    def _sample(self, row: Row) -> JsonObject | None:
+        sample_id, measured = row.cells["sample"], row.cells["concentration"]
+        if not measured:
+            return {"sample_id": sample_id} if sample_id else None
+        if not sample_id:
+            raise BadCell(row, "concentration", "needs a sample that it is the concentration of")
+        if (concentration := self._table.number(row, "concentration")) < 0:
+            raise BadCell(row, "concentration", "is negative")
+        in_heading = _IN_BRACKETS.search(self._table.headings["concentration"])
+        if not (unit := row.cells["unit"] or (in_heading and in_heading[1])):
+            raise BadCell(row, "concentration", "needs a unit, in a column or in its heading")
+        return {"sample_id": sample_id, "concentration": float(concentration), "unit": unit}
+
+
+def _changes(
+    stated: dict[str, JsonObject], present: dict[str, JsonObject]
+) -> Iterator[tuple[str, JsonObject]]:
+    """Samples that are stated as they stand are left alone, and so keep their dilution."""
+
+    def listed(content: JsonObject) -> dict[str, object]:
+        return {
+            each["sample_id"]: "concentration" in each and (each["concentration"], each["unit"])
+            for each in content.get("samples", ())
+        }
+
+    for name, content in stated.items():
+        now = present[name]
+        if "samples" in content and listed(content) != listed(now):
+            yield name, content
+        elif content["volume_ul"] != now.get("volume_ul") or now.get("uncertain"):
+            yield name, {"volume_ul": content["volume_ul"]}

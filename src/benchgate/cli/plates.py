@@ -1,0 +1,158 @@
+"""Containers in words, and plates as maps that need no colour."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
+from shutil import get_terminal_size
+
+from benchgate.cli.output import table
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.grid import expand, row_name, wells_of
+from benchgate.model.ledger.labware import LabwareType, spelled
+
+MOST_GROUPS = 12
+
+
+def shape_of(view: JsonObject) -> LabwareType:
+    kind = view["type"]
+    sizes = {name: kind.get(name, 1) for name in ("rows", "columns")}
+    return LabwareType(type_id=kind["type_id"], kind=kind["kind"], **sizes)
+
+
+def wells_in(view: JsonObject) -> dict[str, JsonObject]:
+    """What each well of a `get_container` result holds, down each column in turn."""
+    shape = shape_of(view)
+    if not view["contents"]:
+        after = view["doubt"]["if_completed"] if view["doubt"] else {}
+        doubt = {} if "name" in after or not after else {"uncertain": True, "if_completed": after}
+        content = {key: view[key] for key in ("volume_ul", "samples", "tip")}
+        return {view["well"] or next(iter(wells_of(shape))): content | doubt}
+    listed = {
+        name: group
+        for group in view["contents"]
+        if group["wells"] != "rest"
+        for name in expand(shape, group["wells"])
+    }
+    return {name: listed.get(name, view["contents"][-1]) for name in wells_of(shape)}
+
+
+def content_words(content: JsonObject) -> str:
+    volume, tip = content.get("volume_ul"), content.get("tip")
+    words = "empty" if tip is None else "a tip" if tip else "no tip"
+    if volume:
+        samples = f" of {_sample_words(content)}" if content.get("samples") else ""
+        words = f"{'a tip with ' if tip else ''}{number(volume)} uL{samples}"
+    if content.get("uncertain"):
+        return f"UNCERTAIN: {words}, or else {content_words(content['if_completed'])}"
+    return words
+
+
+def place_words(position: JsonObject) -> str:
+    site = f" at site {position['site']}" if position.get("site") else ""
+    where = f"on {position['device_id']}{site}" if position.get("device_id") else "unloaded"
+    return f"{where}, lid {position.get('lid', 'open')}"
+
+
+def number(value: float) -> str:
+    return spelled(Decimal(str(value)))
+
+
+def forecast_lines(effects: list[JsonObject]) -> Iterator[str]:
+    """What a run would leave in each container that it changes."""
+    for effect in effects:
+        address, groups = effect["address"], effect["contents"]
+        if position := effect.get("position"):
+            yield f"  {address}: {place_words(position)}"
+        for group in groups[:MOST_GROUPS]:
+            yield f"  {address} {group['wells']}: {content_words(group)}"
+        if groups[MOST_GROUPS:]:
+            yield f"  {address}: {len(groups) - MOST_GROUPS} more, which --json shows"
+
+
+def labware_lines(maps: list[JsonObject]) -> list[str]:
+    rows = (
+        (
+            each.get("address", "-"),
+            each["container_id"],
+            each["type_id"],
+            each.get("site", ""),
+            each.get("barcode", ""),
+            "REAL" if each["physical"] else "simulated",
+            ", ".join(_summary(each)),
+        )
+        for each in maps
+    )
+    return table(rows, "ADDRESS", "ID", "TYPE", "SITE", "BARCODE", "MODE", "HOLDS")
+
+
+def container_lines(view: JsonObject) -> Iterator[str]:
+    shape, wells = shape_of(view), wells_in(view)
+    name = view["address"] or f"{view['name']}, not on any device"
+    yield f"{name}: {shape.type_id}, {'REAL' if view['physical'] else 'simulated'}"
+    facts = {
+        "id": view["container_id"],
+        "revision": view["revision"],
+        "site": view["site"],
+        "barcode": view["barcode"],
+        "lid": view["container_status"],
+        "reserved by": view["reserved_by"],
+    }
+    if (doubt := view["doubt"]) and "name" in doubt["if_completed"]:
+        places = (place_words(doubt[key]) for key in ("before", "if_completed"))
+        facts["UNCERTAIN"] = ", or else ".join(places)
+    if len(wells) == 1:
+        facts["holds"] = content_words(*wells.values())
+    yield from (f"  {line}" for line in table(fact for fact in facts.items() if fact[1]))
+    if len(wells) > 1:
+        yield from _map_lines(shape, wells)
+        doubtful = (group for group in view["contents"] if group.get("uncertain"))
+        yield from (f"{group['wells']}: {content_words(group)}" for group in doubtful)
+
+
+def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str]:
+    liquids = dict.fromkeys(_sample_words(c) for c in wells.values() if not c.get("uncertain"))
+    keys = {words: row_name(n).lower() for n, words in enumerate(filter(None, liquids))}
+
+    def cell(content: JsonObject) -> str:
+        if content.get("uncertain"):
+            return "?"
+        if content.get("volume_ul"):
+            return number(content["volume_ul"]) + keys.get(_sample_words(content), "")
+        return "T" if content.get("tip") else "."
+
+    cells = {place: cell(wells[name]) for name, place in wells_of(shape).items()}
+    width = max(2, *map(len, cells.values())) + 1
+    columns = iter(range(shape.columns))
+    while band := list(islice(columns, max(1, (get_terminal_size().columns - 3) // width))):
+        yield ""
+        if shape.kind != "head":
+            yield "   " + "".join(f"{column + 1:>{width}}" for column in band)
+        for row in range(shape.rows):
+            label = row + 1 if shape.kind == "head" else row_name(row)
+            yield f"{label:<3}" + "".join(f"{cells[row, column]:>{width}}" for column in band)
+    yield ""
+    tips = ", T a tip" if shape.kind in ("tip_rack", "head") else ""
+    yield f"Volumes are in uL, by the books and not measured. . empty{tips}, ? uncertain"
+    yield from table((key, words) for words, key in keys.items())
+
+
+def _sample_words(content: JsonObject) -> str:
+    def said(sample: JsonObject) -> str:
+        if "concentration" in sample:
+            return f"{sample['sample_id']} {sample['concentration']:.6g} {sample['unit']}"
+        diluted = f" x{sample['fraction']:.6g}" if sample.get("fraction", 1) != 1 else ""
+        return f"{sample['sample_id']}{diluted}"
+
+    return " + ".join(map(said, content.get("samples", ())))
+
+
+def _summary(labware: JsonObject) -> Iterator[str]:
+    groups = labware["contents"]
+    each = "" if labware["rows"] * labware["columns"] == 1 else "each well: "
+    yield "mixed" if groups[1:] else each + content_words(groups[0])
+    if labware["lid"] != "open":
+        yield labware["lid"]
+    if labware["uncertain"] and (groups[1:] or not groups[0].get("uncertain")):
+        yield "UNCERTAIN"
+    if run_id := labware.get("reserved_by"):
+        yield f"reserved by {run_id}"
