@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.ledger.views import Forecast
 from benchgate.model.manifest import Risk
@@ -63,10 +65,11 @@ class Subject(Record, frozen=True, kw_only=True):
     capability_id: str
     arguments: JsonObject
     effective_arguments: JsonObject
+    effects: list[Forecast] = field(default_factory=list)
+    """What it would change, as the containers stood when it was asked for."""
     descriptor_revision: str
     risk: Risk
     physical_execution: bool
-    effects: list[Forecast]
 
 
 class Approval(Subject, frozen=True, kw_only=True):

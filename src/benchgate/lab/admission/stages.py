@@ -120,6 +120,7 @@ class Stages:
             plan_id=case.plan.plan_id if case.plan else None,
             planned_steps=len(steps),
             labware_ids=staged.labware_ids if staged else (),
+            places=staged.places() if staged else (),
             moves=delivered(staged.step_effects) if staged else {},
             state_revision=state_revision,
         )

@@ -113,6 +113,12 @@ class Draft:
         )
         raise Unmet("container_exists", message)
 
+    def address_of(self, spot: Spot) -> str | None:
+        """The address that finds a container, unless it is out of play."""
+        position = spot.labware.position
+        holder = self.holder(("name", str(position.device_id), position.name))
+        return spot.address if holder == spot.labware.labware_id else None
+
     def put(self, labware: Labware) -> Labware:
         """Record labware as changed, under its next revision."""
         labware_id = labware.labware_id
@@ -164,9 +170,8 @@ class Draft:
         device_id, name = (first, rest) if first in self.decks() else (self.device_id, reference)
         message = f"there is no container {brief(reference)!r}."
         if not device_id:
-            return Unmet(
-                "container_exists", f"{message} list_containers shows those that are loaded"
-            )
+            message += suggestion(first, {e.name for d in self.decks() for e in self.deck(d)})
+            return Unmet("container_exists", f"{message} list_containers shows what is loaded")
         names = [labware.name for labware in self.deck(device_id)]
         message += f"{suggestion(name.partition('/')[0], names)} On {device_id}: "
         message += ", ".join(names[:MOST_CHOICES] or ["nothing"]) + ", ..." * (
