@@ -10,6 +10,7 @@ from pathlib import Path
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+    from collections.abc import Callable
     from subprocess import Popen
 
 if sys.platform == "win32":
@@ -18,16 +19,30 @@ if sys.platform == "win32":
     # Windows forbids reading a locked byte, so the lock lies beyond the owner's process id.
     _LOCKED_BYTE = 64
 
-    def _try_lock(descriptor: int) -> None:
+    def _locking(descriptor: int, mode: int) -> None:
         os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        msvcrt.locking(descriptor, mode, 1)
         os.lseek(descriptor, 0, os.SEEK_SET)
+
+    def _try_lock(descriptor: int, *, looking: bool) -> None:
+        _locking(descriptor, msvcrt.LK_NBLCK)
+
+    def _let_go(descriptor: int) -> None:
+        with suppress(OSError):  # Left to the close, the lock would go only when Windows saw fit.
+            _locking(descriptor, msvcrt.LK_UNLCK)
+        os.close(descriptor)
 
 else:
     import fcntl
 
-    def _try_lock(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    def _try_lock(descriptor: int, *, looking: bool) -> None:
+        # Two that only look must not take each other for the owner, whose id may be stale.
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if looking else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+
+    _let_go = os.close
+
+_PID_BYTES = 20
+_READY = b"\0"
 
 
 class ProcessLock:
@@ -40,42 +55,43 @@ class ProcessLock:
     def acquire(self, patience_s: float = 0.5) -> bool:
         """Take the lock. The patience outlasts another process's look at `held`."""
         give_up = time.monotonic() + patience_s
-        while (descriptor := self._attempt()) is None:
+        while (descriptor := self._attempt(looking=False)) is None:
             if time.monotonic() >= give_up:
                 return False
             time.sleep(0.01)
         self._descriptor = descriptor
         try:
-            os.write(descriptor, b"%-20d" % os.getpid())
+            os.write(descriptor, b"%-*d" % (_PID_BYTES, os.getpid()))
         except OSError:  # A full disk must neither keep the lock from us nor name a dead owner.
             os.ftruncate(descriptor, 0)
         return True
 
     def release(self) -> None:
         if self._descriptor is not None:
-            os.close(self._descriptor)
+            _let_go(self._descriptor)
             self._descriptor = None
 
     def held(self) -> bool:
         """Whether any process holds the lock now."""
         if not self._path.exists():
             return False
-        descriptor = self._attempt()
+        descriptor = self._attempt(looking=True)
         if descriptor is not None:
-            os.close(descriptor)
+            _let_go(descriptor)
         return descriptor is None
 
     def owner(self) -> int | None:
         """The id of the process that holds the lock, if one does and could write it down."""
         with suppress(OSError, ValueError):
             if self.held():
-                return int(self._path.read_bytes())
+                with self._path.open("rb", buffering=0) as file:
+                    return int(file.read(_PID_BYTES))
         return None
 
-    def _attempt(self) -> int | None:
+    def _attempt(self, *, looking: bool) -> int | None:
         descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            _try_lock(descriptor)
+            _try_lock(descriptor, looking=looking)
         except OSError:
             os.close(descriptor)
             return None
@@ -143,7 +159,12 @@ def _first_words(child: "Popen[bytes]", timeout_s: float) -> str:
 
     def listen() -> None:
         with child:  # Leaving the block reaps the child, however late it ends.
-            words.put(child.stderr.read() if child.stderr else b"")
+            said = b""
+            while _READY not in said and child.stderr:
+                if not (more := os.read(child.stderr.fileno(), 4096)):
+                    break
+                said += more
+            words.put(said.partition(_READY)[0])
 
     threading.Thread(target=listen, daemon=True).start()
     try:
@@ -159,16 +180,48 @@ def leave_parent() -> None:
 
 
 def announce_ready() -> None:
-    """End the wait of `start_detached`, by letting go of the pipe that it reads."""
+    """End the wait of `start_detached`, and let go of the pipe that it reads."""
+    # Closing it is not enough: a virtual environment's launcher on Windows holds it open too.
+    with suppress(OSError):
+        os.write(2, _READY)
     with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
 
 
 def ignore_terminal_interrupts() -> None:
-    """Keep Ctrl-C, which reaches a terminal's every process, for the server alone to handle."""
+    """Leave to the server what a terminal or a supervisor sends to its every process.
+
+    A worker that died of such a signal could not stop its device.
+    """
     import signal
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in ending_signals():
+        # Unlike SIG_IGN, a handler is not inherited: a driver can still end a program of its own.
+        signal.signal(number, signal.SIG_IGN if number == signal.SIGINT else lambda *_: None)
+        if sys.platform != "win32":
+            signal.siginterrupt(number, False)
+
+
+def ending_signals() -> list[int]:
+    """The signals that ask a program to end. Under `nohup`, a closed terminal is not one."""
+    import signal
+
+    numbers: list[int] = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform == "win32":
+        numbers.append(signal.SIGBREAK)
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    return numbers
+
+
+def despite_readers(change: "Callable[[], object]") -> None:
+    """Remove or replace a file, which Windows refuses for as long as anyone is reading it."""
+    for _ in range(100 if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(0.01)
+    change()
 
 
 def new_event_loop() -> "AbstractEventLoop":

@@ -46,9 +46,9 @@ def refused(code, match=None):
 
 def require(program, purpose):
     """The program's path. Without it the test is skipped, except in CI, where it fails."""
-    if path := shutil.which(program):
-        return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{purpose} needs {program}")
+    if not (path := shutil.which(program)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{purpose} needs {program}")
+    return path
 
 
 def has_ended(process):
@@ -153,3 +153,25 @@ def request(device_id, capability_id, key=None, **arguments):
 
 def dose(volume=10, key=None, device_id="pump", **arguments):
     return request(device_id, "pump.dose", key, volume=volume, **arguments)
+
+
+def hold(duration_s=0.01, key=None, device_id="demo-heater", target_celsius=37):
+    arguments = {"target_celsius": target_celsius, "duration_s": duration_s}
+    return request(device_id, "demo_heater.hold", key, **arguments)
+
+
+MOCK_PUMP = PUMP.replace("hardware", "mock")
+
+
+@contextmanager
+def stalled_run(lab, key=None):
+    """A run of the test pump that is in its driver until the block ends. Gives its id."""
+    with lab.flag("stall"):
+        before = len(lab.sent())
+        run_id = lab.agent.submit_execution(dose(key=key))["run_id"]
+        until(lambda: "dose 10" in lab.sent()[before:], "the stroke to begin")
+        yield run_id
+
+
+def is_served(lab):
+    return ProcessLock(lab.folder.server_lock).held()
