@@ -12,7 +12,10 @@ class LabFolder:
     """A lab: `lab.toml`, its own drivers, and `.benchgate/` for state."""
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = Path(root).resolve()
+        if "://" in os.fspath(root):
+            raise ConfigError(f"This needs the lab's folder, and {root} is a URL.")
+        # An MCP host's settings pass through no shell that would expand a `~`.
+        self.root = Path(os.path.expanduser(root)).resolve()  # noqa: PTH111 - Path's raises.
         self.lab_file = self.root / "lab.toml"
         self.state = self.root / ".benchgate"
         self.server_file = self.state / "server.json"

@@ -18,7 +18,10 @@ from benchgate.model.shapes import Misshapen, shaped
 
 T = TypeVar("T")
 
+MOST_DEPTH = 64
+
 _DEVICE_ID = re.compile(r"\w[\w.-]{0,127}")
+_HOST_NAME = re.compile(r"[\w.-]+|[0-9A-Fa-f]*(:[0-9A-Fa-f.]*){2,}")
 
 
 class ServerConfig(Record, frozen=True):
@@ -77,17 +80,18 @@ def read_lab(folder: LabFolder) -> LabConfig:
     """Raises `ConfigError`."""
     folder.require_lab_file()
     try:
-        content = tomllib.loads(folder.lab_file.read_text(encoding="utf-8-sig"))
+        # With a final newline, a mistake in the last line is given its number too.
+        content = tomllib.loads(folder.lab_file.read_text(encoding="utf-8-sig") + "\n")
     except UnicodeDecodeError:
         raise mistake((), "the file is not UTF-8. Save it again with that encoding") from None
-    except (tomllib.TOMLDecodeError, OSError, RecursionError) as error:
+    except (ValueError, OSError, RecursionError) as error:
         raise mistake((), str(error)) from None
     return parse_lab(content)
 
 
 def parse_lab(content: JsonObject) -> LabConfig:
     """Raises `ConfigError`."""
-    _refuse_non_finite(content, ())
+    _refuse_extremes(content, ())
     document = _shaped(to_builtins(content), _Document, ())
     _check_server(document.server)
     devices = {name: _device(name, table) for name, table in document.devices.items()}
@@ -102,6 +106,10 @@ def is_loopback(host: str) -> bool:
 
 
 def _check_server(server: ServerConfig) -> None:
+    for index, name in enumerate(server.public_names):
+        if not _HOST_NAME.fullmatch(name):
+            cause = "give the name or address alone, with no scheme, port or wildcard"
+            raise mistake(("server", "public_names", index), cause)
     if server.tls_key and not server.tls_certificate:
         raise mistake(("server", "tls_key"), "it needs `tls_certificate` beside it")
     if not (is_loopback(server.host) or server.tls_certificate or server.behind_tls_proxy):
@@ -123,8 +131,8 @@ def _device(device_id: str, content: Any) -> DeviceConfig:
     table = _shaped(content, _DeviceTable, key)
     rules = {
         action: SiteRules(
-            limits=dict(_rules(table.limits.get(action), Range, (*key, "limits", action))),
-            budgets=dict(_rules(table.budgets.get(action), Budget, (*key, "budgets", action))),
+            limits=_rules(table.limits.get(action), Range, (*key, "limits", action)),
+            budgets=_rules(table.budgets.get(action), Budget, (*key, "budgets", action)),
             approval=action in table.approval,
         )
         for action in (*table.limits, *table.budgets, *table.approval)
@@ -135,17 +143,25 @@ def _device(device_id: str, content: Any) -> DeviceConfig:
     return device
 
 
-def _rules(
-    table: JsonObject | None, shape: type[T], key: JsonPath, name: Field = ()
+def _rules(table: JsonObject | None, shape: type[T], key: JsonPath) -> dict[Field, T]:
+    """The rules under an action, by field."""
+    rules: dict[Field, T] = {}
+    for name, rule in () if table is None else _nested_rules(table, shape, key, ()):
+        if name in rules:
+            raise mistake(key, f"{dotted(name)} is named twice")
+        rules[name] = rule
+    return rules
+
+
+def _nested_rules(
+    table: JsonObject, shape: type[T], key: JsonPath, name: Field
 ) -> Iterator[tuple[Field, T]]:
-    """The rules under an action. A table of tables names nested fields; any other is a rule."""
-    if table is None:
-        return
+    """A table of tables names nested fields; any other is a rule."""
     if not table:
         raise mistake(key, "this table sets nothing")
     if all(isinstance(inner, dict) for inner in table.values()):
         for part, inner in table.items():
-            yield from _rules(inner, shape, (*key, part), (*name, *part.split(".")))
+            yield from _nested_rules(inner, shape, (*key, part), (*name, *part.split(".")))
     elif name:
         yield name, _shaped(table, shape, key)
     else:
@@ -159,9 +175,13 @@ def _shaped(value: object, shape: type[T], key: JsonPath) -> T:
         raise mistake((*key, *error.violation.path), error.violation.message) from None
 
 
-def _refuse_non_finite(value: object, key: JsonPath) -> None:
+def _refuse_extremes(value: object, key: JsonPath) -> None:
+    if len(key) > MOST_DEPTH:
+        raise mistake(key[:3], f"it is nested deeper than {MOST_DEPTH} levels")
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise mistake(key, "the number is too large for TOML's 64 bits")
     if isinstance(value, float) and not math.isfinite(value):
         raise mistake(key, f"{value} is not a finite number")
     if isinstance(value, dict | list):
         for part, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            _refuse_non_finite(inner, (*key, part))
+            _refuse_extremes(inner, (*key, part))
