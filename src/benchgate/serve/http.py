@@ -1,6 +1,8 @@
 """The HTTP face: `/rpc`, `/mcp` and `/events`, behind one gate."""
 
 import asyncio
+import json
+import re
 from collections.abc import AsyncIterator
 from urllib.parse import urlsplit
 
@@ -14,7 +16,6 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from benchgate.api.operations import OPERATIONS
-from benchgate.api.params import MOST_WAIT_S
 from benchgate.config.labfile import ServerConfig
 from benchgate.lab.handlers import Handlers
 from benchgate.model.data import brief
@@ -28,6 +29,9 @@ from benchgate.serve.intake import (
     too_large,
 )
 from benchgate.serve.jsonrpc import REFUSED, JsonRpc
+
+STREAM_TURN_S = 0.25
+"""How soon a quiet stream of events notices that the server is ending."""
 
 
 class Http:
@@ -101,21 +105,26 @@ class Http:
 
     async def _stream_events(self, request: Request) -> Response:
         given = request.headers.get("last-event-id") or request.query_params.get("after")
-        if given and not (given.isascii() and given.isdigit() and len(given) <= 18):
-            message = "Last-Event-ID, or `after`, must be the id of an event, or 0 for them all."
+        latest = self._handlers.lab.journal.last_event_id()
+        # A later id is from another journal, and waiting for it would skip events in silence.
+        if given and not (re.fullmatch("[0-9]{1,18}", given) and int(given) <= latest):
+            message = f"Last-Event-ID, or `after`, must be from 0 to the latest id, {latest}."
             return _refused(400, Refusal("invalid_request", message))
-        after = int(given) if given else self._handlers.lab.journal.last_event_id()
+        after = int(given) if given else latest
         return EventSourceResponse(self._events(request.state.secret, after), send_timeout=30)
 
     async def _events(self, secret: str, after: int) -> AsyncIterator[dict[str, str]]:
         """Each page is read from the journal when the client is ready, so nothing piles up."""
         try:
             while True:
-                asked = {"after": after, "wait_s": MOST_WAIT_S}
+                asked = {"after": after, "wait_s": STREAM_TURN_S}
                 page = await self._handlers.call(secret, OPERATIONS["list_events"], asked)
                 self._handlers.lab.access.identify(secret)  # It may have been revoked meanwhile.
                 for event in page.events:
-                    yield {"id": str(event.id), "data": msgspec.json.encode(event).decode()}
+                    # All ASCII, since some readers also end a line at U+2028 and its kin.
+                    yield {"id": str(event.id), "data": json.dumps(msgspec.to_builtins(event))}
+                if not page.events and self._handlers.lab.drained.is_set():
+                    return
                 after = page.last_id
         except Refusal:
             return

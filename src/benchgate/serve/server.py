@@ -9,11 +9,11 @@ import signal
 import socket
 import ssl
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from benchgate import __version__
+from benchgate import __version__, platform
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import LabConfig, ServerConfig, mistake
 from benchgate.lab.handlers import Handlers
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+LATCH_POLL_S = 0.25
+
 
 async def serve(
     folder: LabFolder, config: LabConfig, *, exit_when_idle: bool, on_ready: Callable[[str], None]
@@ -37,7 +39,7 @@ async def serve(
         tls = _tls(folder, config.server)
         lab = Lab(folder, config)
         stack.push_async_callback(lab.close)
-        stack.callback(folder.server_file.unlink, missing_ok=True)
+        stack.callback(_withdraw, folder)
         # The MCP SDK takes most of a second to import. Workers load their drivers meanwhile.
         importing = asyncio.create_task(
             asyncio.to_thread(import_module, "benchgate.serve.mcp.face")
@@ -68,29 +70,35 @@ async def serve(
         _publish(folder, lab, url, address)
         # After publishing, so that a stop which found no server has already left its latch.
         lab.take_up_latches()
+        watching = lab.services.background.start(_watch_latches(lab))
+        stack.callback(watching.cancel)
         on_ready(url)
         if exit_when_idle:
             lab.services.background.start(_exit_when_idle(lab, link, http))
         await lab.drained.wait()
-        folder.server_file.unlink(missing_ok=True)
+        _withdraw(folder)
 
 
 def _listen(config: ServerConfig) -> socket.socket:
     family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
     try:
         return socket.create_server((config.host, config.port), family=family, backlog=1024)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+    except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0].rstrip(".")
         raise ConfigError(f"Cannot listen on {config.host} port {config.port}: {cause}.") from None
 
 
 def _tls(folder: LabFolder, config: ServerConfig) -> ssl.SSLContext | None:
     if not config.tls_certificate:
         return None
+
+    def refuse_to_prompt() -> str:
+        raise mistake(("server", "tls_key"), "the key has a passphrase, which nobody could type in")
+
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     key = config.tls_key and folder.root / config.tls_key
     try:
-        context.load_cert_chain(folder.root / config.tls_certificate, key)
+        context.load_cert_chain(folder.root / config.tls_certificate, key, refuse_to_prompt)
     except OSError as error:
         cause = f"the certificate and its key cannot be loaded: {error.strerror}"
         raise mistake(("server", "tls_certificate"), cause) from None
@@ -124,6 +132,18 @@ def _publish(folder: LabFolder, lab: Lab, url: str, link: str) -> None:
         raise ConfigError(f"Cannot write {folder.server_file}: {error.strerror}.") from None
 
 
+def _withdraw(folder: LabFolder) -> None:
+    platform.despite_readers(lambda: folder.server_file.unlink(missing_ok=True))
+
+
+async def _watch_latches(lab: Lab) -> None:
+    """`benchgate estop` also leaves its latch on disk when this server was too slow to answer."""
+    while True:
+        await asyncio.sleep(LATCH_POLL_S)
+        with suppress(OSError):
+            lab.take_up_latches()
+
+
 @contextmanager
 def _signals_shut_down(lab: Lab) -> Iterator[None]:
     """The first signal lets active runs finish, and a second stops them."""
@@ -134,7 +154,7 @@ def _signals_shut_down(lab: Lab) -> Iterator[None]:
             log.warning("Waiting for %d active runs. Interrupt again to stop them.", len(active))
         lab.shut_down(SERVER, now=lab.admission.closing)
 
-    numbers = (signal.SIGINT, signal.SIGTERM)
+    numbers = platform.ending_signals()
     before = [signal.signal(n, lambda *_: loop.call_soon_threadsafe(shut_down)) for n in numbers]
     try:
         yield
