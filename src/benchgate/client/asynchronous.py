@@ -10,7 +10,6 @@ import msgspec
 from benchgate.api.params import MOST_WAIT_S
 from benchgate.client.calls import Call, Calls, result_of, submission
 from benchgate.model.data import JsonObject
-from benchgate.model.refusal import Refusal
 from benchgate.model.run import FINAL
 
 if TYPE_CHECKING:
@@ -57,17 +56,7 @@ class AsyncClient(Calls[Coroutine[Any, Any, Any]]):
 
     async def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
         """Carry out one operation. If the reply is lost, one that is safe to repeat is, once."""
-        call = self._prepare(operation, arguments, params)
-        try:
-            return result_of(await self._exchange(call))
-        except OSError as error:
-            if not call.repeatable or isinstance(error, TimeoutError):
-                raise call.lost() from error
-        try:
-            reply = await self._exchange(call)
-        except (OSError, Refusal) as error:
-            raise call.lost() from error
-        return result_of(reply)
+        return await self._carry_out(self._prepare(operation, arguments, params))
 
     async def run(
         self,
@@ -90,12 +79,12 @@ class AsyncClient(Calls[Coroutine[Any, Any, Any]]):
                 return record
 
     async def events(self, after: int = 0) -> AsyncIterator[JsonObject]:
-        """Every event that follows the id `after`, for as long as you keep reading."""
+        """Every event that follows the id `after`, until you stop reading or the server ends."""
+        page = await self.call("list_events", after=after)
         while True:
-            page = await self.call("list_events", after=after, wait_s=MOST_WAIT_S)
             for event in page["events"]:
                 yield event
-            after = page["last_id"]
+            page = await self._carry_out(self._next_events(page["last_id"]))
 
     async def close(self) -> None:
         """Disconnect. Runs go on."""
@@ -111,21 +100,29 @@ class AsyncClient(Calls[Coroutine[Any, Any, Any]]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def _carry_out(self, call: Call) -> Any:
+        try:
+            return result_of(await self._exchange(call))
+        except OSError as error:
+            call.raise_unless_retried(error)
+        with call.retrying():
+            return result_of(await self._exchange(call))
+
     async def _exchange(self, call: Call) -> JsonObject:
         if self.url:
             return await self._remote.exchange(call.line)
-        connection = self._open_connection() or await self._connect()
+        connection = self._open_connection() or await self._connect(call)
         return await connection.exchange(call, self.timeout_s)
 
     def _open_connection(self) -> _Connection | None:
         connection = self._connection
         return connection if connection and not connection.transport.is_closing() else None
 
-    async def _connect(self) -> _Connection:
+    async def _connect(self, call: Call) -> _Connection:
         async with self._connecting:
             if connection := self._open_connection():
                 return connection
-            link = await asyncio.to_thread(self._attach)
+            link = await asyncio.to_thread(self._attach, call)
             loop = asyncio.get_running_loop()
             transport, connection = await loop.create_connection(_Connection, sock=link)
             connection.transport, self._connection = transport, connection

@@ -12,6 +12,7 @@ from benchgate.config.folder import LabFolder
 TOKEN_VARIABLE = "BENCHGATE_TOKEN"
 START_DEADLINE_S = 60
 MOST_STARTS = 5
+MOST_DENIALS = 10
 
 
 class NotAttached(Exception):
@@ -36,17 +37,19 @@ def attach(
     Without a token, the one under the key `local_token` of the lab's `server.json` is used.
     """
     lock = platform.ProcessLock(folder.server_lock)
-    give_up, starts = time.monotonic() + patience_s, 0
+    give_up, starts, denials = time.monotonic() + patience_s, 0, 0
     while (left_s := give_up - time.monotonic()) > 0 and starts <= MOST_STARTS:
         try:
             if lock.held():
                 server = json.loads(folder.server_file.read_bytes())
                 return _greet(server["link"], token or server[local_token], protocol, left_s)
-        except PermissionError:
-            raise NotAttached(
-                "This lab's server belongs to another account. Reach it by its URL, with a token."
-            ) from None
-        except (OSError, ValueError):  # The server is still starting, or already ending.
+        except (OSError, ValueError) as error:  # The server is still starting, or already ending.
+            # Windows also denies access to a file while it is being removed.
+            if isinstance(error, PermissionError) and (denials := denials + 1) > MOST_DENIALS:
+                raise NotAttached(
+                    "This lab's server belongs to another account. Reach it by its URL, with a "
+                    "token."
+                ) from None
             time.sleep(0.01)
             continue
         folder.require_lab_file()
@@ -64,7 +67,9 @@ def _greet(link: str, token: str, protocol: str, patience_s: float) -> socket.so
         connection.settimeout(patience_s)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.connect((host, int(port)))
-        connection.sendall(json.dumps({"token": token, "protocol": protocol}).encode() + b"\n")
+        connection.sendall(
+            json.dumps({"token": token.strip(), "protocol": protocol}).encode() + b"\n"
+        )
         with connection.makefile("rb") as lines:  # The server says no more until it is asked.
             answer = json.loads(lines.readline())
         if not answer["ok"]:

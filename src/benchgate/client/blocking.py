@@ -11,7 +11,6 @@ import msgspec
 from benchgate.api.params import MOST_WAIT_S
 from benchgate.client.calls import Call, Calls, result_of, submission
 from benchgate.model.data import JsonObject
-from benchgate.model.refusal import Refusal
 from benchgate.model.run import FINAL
 
 if TYPE_CHECKING:
@@ -42,17 +41,7 @@ class Client(Calls[Any]):
 
     def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
         """Carry out one operation. If the reply is lost, one that is safe to repeat is, once."""
-        call = self._prepare(operation, arguments, params)
-        try:
-            return result_of(self.exchange(call))
-        except OSError as error:
-            if not call.repeatable or isinstance(error, TimeoutError):
-                raise call.lost() from error
-        try:
-            reply = self.exchange(call)
-        except (OSError, Refusal) as error:
-            raise call.lost() from error
-        return result_of(reply)
+        return self._carry_out(self._prepare(operation, arguments, params))
 
     def run(
         self,
@@ -75,13 +64,22 @@ class Client(Calls[Any]):
                 return record
 
     def events(self, after: int = 0) -> Iterator[JsonObject]:
-        """Every event that follows the id `after`, for as long as you keep reading."""
+        """Every event that follows the id `after`, until you stop reading or the server ends."""
+        page = self.call("list_events", after=after)
         while True:
-            page = self.call("list_events", after=after, wait_s=MOST_WAIT_S)
             yield from page["events"]
-            after = page["last_id"]
+            page = self._carry_out(self._next_events(page["last_id"]))
 
-    def exchange(self, call: Call) -> JsonObject:
+    def _carry_out(self, call: Call) -> Any:
+        try:
+            return result_of(self._exchange(call))
+        except OSError as error:
+            call.raise_unless_retried(error)
+        with call.retrying():
+            return result_of(self._exchange(call))
+
+    def _exchange(self, call: Call) -> JsonObject:
+        """Send a call once, and give the reply. A subclass may supply another way to the lab."""
         if self.url:
             return self._remote.exchange(call.line)
         try:
@@ -90,7 +88,7 @@ class Client(Calls[Any]):
             connection = self._idle.pop() if call.repeatable else None
         except IndexError:
             connection = None
-        connection = connection or _Connection(self._attach(), self.timeout_s)
+        connection = connection or _Connection(self._attach(call), self.timeout_s)
         try:
             reply = connection.exchange(call.line)
         except BaseException:

@@ -5,7 +5,9 @@ import json
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlsplit
@@ -21,9 +23,16 @@ from benchgate.model.refusal import Refusal, suggestion
 
 Result = TypeVar("Result")
 
-_encode = json.JSONEncoder(
-    allow_nan=False, separators=(",", ":"), default=msgspec.to_builtins
-).encode
+_UNREACHED = ("server_unavailable", "not_running", "invalid_configuration")
+_BEFORE_THE_KEY = ("forbidden", "unknown_device")
+"""The refusals that come before the lab looks for a request's key."""
+
+
+def _as_json(value: object) -> object:
+    return float(value) if isinstance(value, Decimal) else msgspec.to_builtins(value)
+
+
+_encode = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=_as_json).encode
 
 
 class Call(NamedTuple):
@@ -31,10 +40,30 @@ class Call(NamedTuple):
     line: bytes
     repeatable: bool
     """Whether sending it twice is the same as sending it once."""
+    reads: bool
     key: str | None
+    starts_server: bool
 
-    def lost(self) -> Refusal:
-        """The error for a call that was sent and never answered."""
+    def raise_unless_retried(self, error: OSError) -> None:
+        """Judge a first attempt that got no answer."""
+        if not self.repeatable or isinstance(error, TimeoutError):
+            raise self._lost() from error
+
+    @contextmanager
+    def retrying(self) -> Iterator[None]:
+        """Around the second attempt, whose failure must not hide that the first may have acted."""
+        try:
+            yield
+        except OSError as error:
+            raise self._lost() from error
+        except Refusal as refusal:
+            if self.reads or refusal.code not in (*_UNREACHED, *_BEFORE_THE_KEY):
+                raise
+            raise self._lost() from refusal
+
+    def _lost(self) -> Refusal:
+        if self.reads:
+            return Refusal("server_unavailable", "The server did not answer.")
         if self.key is None:
             return Refusal("outcome_unknown", "The server did not answer. It may have acted.")
         message = (
@@ -62,7 +91,7 @@ class Calls(Generic[Result]):
     ) -> None:
         """`lab` is a folder or a URL. A folder's server is started if need be, given `start`."""
         lab = os.fspath(lab or os.environ.get("BENCHGATE_LAB") or ".")
-        self.url = _checked_url(lab) if lab.startswith(("http://", "https://")) else None
+        self.url = _checked_url(lab) if "://" in lab else None
         self.folder = LabFolder("." if self.url else lab)
         self.token = token or os.environ.get(TOKEN_VARIABLE)
         self.timeout_s = timeout_s
@@ -98,17 +127,23 @@ class Calls(Generic[Result]):
             text = _encode({"jsonrpc": "2.0", "id": number, "method": name, "params": params})
         except (TypeError, ValueError, RecursionError) as error:
             raise Refusal("invalid_arguments", f"The arguments are not JSON: {error}.") from None
-        repeatable = key is not None or (operation is not None and operation.effect != "acts")
-        return Call(number, text.encode() + b"\n", repeatable, key)
+        effect = operation.effect if operation else "acts"
+        repeatable = key is not None or effect != "acts"
+        return Call(number, text.encode() + b"\n", repeatable, effect == "reads", key, self._start)
 
-    def _attach(self) -> socket.socket:
+    def _next_events(self, after: int) -> Call:
+        """A follower starts no server, or it would undo every shutdown."""
+        call = self._prepare("list_events", (), {"after": after, "wait_s": MOST_WAIT_S})
+        return call._replace(starts_server=False)
+
+    def _attach(self, call: Call) -> socket.socket:
         try:
             return attach(
                 self.folder,
                 "rpc",
                 self.token,
                 local_token=self.local_token,
-                start=self._start,
+                start=call.starts_server,
                 patience_s=min(self.timeout_s, START_DEADLINE_S),
             )
         except NotAttached as error:
@@ -140,6 +175,12 @@ def result_of(reply: JsonObject) -> Any:
 def _checked_url(url: str) -> str:
     from benchgate.config.labfile import is_loopback
 
-    if url.startswith("http://") and not is_loopback(urlsplit(url).hostname or ""):
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("it must be like https://HOST:PORT")
+    except ValueError as error:
+        raise Refusal("invalid_configuration", f"{url!r} is not a lab's URL: {error}.") from None
+    if parts.scheme == "http" and not is_loopback(parts.hostname):
         raise Refusal("forbidden", "A token would cross the network in the clear. Use https://.")
-    return url.rstrip("/")
+    return parts.geturl().rstrip("/")

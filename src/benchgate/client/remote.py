@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import quote
 
 import httpx2
 import msgspec
@@ -13,7 +14,7 @@ from benchgate.model.refusal import Refusal
 
 
 class Remote:
-    """`exchange` raises `Refusal` if nothing was sent, and otherwise `ConnectionError`."""
+    """`exchange` raises `Refusal` if nothing was sent, and otherwise `OSError`."""
 
     def __init__(self, url: str, token: str | None, timeout_s: float) -> None:
         self._http = httpx2.Client(**_options(url, token, timeout_s))
@@ -39,9 +40,11 @@ class AsyncRemote:
 def _options(url: str, token: str | None, timeout_s: float) -> dict[str, Any]:
     if not token:
         raise Refusal("forbidden", "A lab's URL needs a token: pass one, or set BENCHGATE_TOKEN.")
+    # Escaped, so that a badly pasted token is refused by the lab like any other wrong one.
+    authorization = f"Bearer {quote(token.strip(), errors='replace')}"
     return {
         "base_url": url,
-        "headers": {"Authorization": f"Bearer {token.strip()}", "Content-Type": "application/json"},
+        "headers": {"Authorization": authorization, "Content-Type": "application/json"},
         "timeout": timeout_s,
         "limits": httpx2.Limits(max_connections=None),  # A stop must never queue behind waits.
         "verify": url.startswith("https://") and ssl.create_default_context(),
@@ -55,6 +58,8 @@ def _translated() -> Iterator[None]:
         yield
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
         raise Refusal("server_unavailable", f"The lab cannot be reached: {error}.") from None
+    except httpx2.TimeoutException as error:
+        raise TimeoutError(str(error)) from error
     except httpx2.TransportError as error:
         raise ConnectionError(str(error)) from error
 
