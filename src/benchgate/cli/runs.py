@@ -4,17 +4,18 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
+from benchgate.cli.arguments import arguments_of
 from benchgate.cli.output import compact, inert, label, moment, say, show, table
 from benchgate.cli.terminal import Terminal
 from benchgate.client.calls import new_key
 from benchgate.model.data import JsonObject
 from benchgate.model.run import FINAL
-from benchgate.model.schema import descendants
 
 
 def run(given: Namespace) -> int:
+    if given.key == "":  # An unset shell variable would otherwise start a new run at each retry.
+        given.usage_error("--key is empty")
     with Terminal(given) as lab:
         device = lab.describe_device(given.device)
         schemas = {each["capability_id"]: each["input_schema"] for each in device["capabilities"]}
@@ -23,7 +24,7 @@ def run(given: Namespace) -> int:
         request = {
             "device_id": given.device,
             "capability_id": capability_id,
-            "arguments": _arguments(given, schemas.get(capability_id, {})),
+            "arguments": arguments_of(given, schemas.get(capability_id, {})),
             "idempotency_key": given.key or new_key(),
         }
         if given.check:
@@ -35,41 +36,6 @@ def run(given: Namespace) -> int:
             record = _follow(lab, record)
     show(given, record, record_lines)
     return int(record["status"] in FINAL - {"succeeded"})
-
-
-def _arguments(given: Namespace, schema: JsonObject) -> JsonObject:
-    try:
-        arguments = json.loads(given.args or "{}")
-    except (ValueError, RecursionError) as error:
-        given.usage_error(f"--args is not JSON: {error}")
-    if not isinstance(arguments, dict):
-        given.usage_error("--args must be a JSON object")
-    texts = {field for field, node in descendants(schema) if node.get("type") == "string"}
-    lists = {field for field, node in descendants(schema) if node.get("type") == "array"}
-    for pair in given.values:
-        name, equals, text = pair.partition("=")
-        *parents, last = field = tuple(name.split("."))
-        target = arguments
-        for parent in parents:
-            target = target.setdefault(parent, {}) if isinstance(target, dict) else None
-        if not equals or not isinstance(target, dict) or last in target:
-            given.usage_error(f"{pair!r} is not NAME=VALUE, or its name is given twice")
-        # By the schema, so that a plate called 007 or 1e3 keeps its name.
-        read = str if field in texts else _json_or_text
-        is_list = field in lists and not text.startswith("[")
-        target[last] = (
-            [read(item) for item in text.split(",")]
-            if is_list
-            else (_json_or_text(text) if field in lists else read(text))
-        )
-    return dict(arguments)
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
 
 
 def _follow(lab: Terminal, record: JsonObject) -> JsonObject:

@@ -20,12 +20,21 @@ _NO_ANSWER = ("not_running", "server_unavailable", "outcome_unknown")
 
 def estop(given: Namespace) -> int:
     """It never starts a server: with none to answer, it leaves the latch on disk."""
+    # Bytes that a shell passed and that are not text must not get the stop refused.
+    given.reason = given.reason and given.reason.encode(errors="replace").decode()
     with Terminal(given, start=False, timeout_s=STOP_PATIENCE_S) as lab:
         stopped = _ask_server(lab, given)
         if stopped is None and lab.url:
             raise Refusal("server_unavailable", "The lab did not answer. Use the physical stop.")
         if stopped is None:
-            latched = _latch_on_disk(lab.folder, given)
+            try:
+                latched = _latch_on_disk(lab.folder, given)
+            except OSError as error:
+                message = (
+                    f"No server answered, and no latch could be left: {error.strerror}. Use the "
+                    "physical stop."
+                )
+                raise Refusal("storage_failed", message) from None
             # A server that was starting may have looked for latches just before ours was there.
             lab.timeout_s = 0.3
             stopped = _ask_server(lab, given) or latched
@@ -59,7 +68,7 @@ def _latch_on_disk(folder: LabFolder, given: Namespace) -> JsonObject:
     names = [given.device] if given.device else known
     write_latches(folder, names, Latch("local-cli", platform.now(), given.reason))
     platform.sync_folder(folder.latches)
-    reason = "No server answered, so no stop was sent. Use the physical stop if anything is moving."
+    reason = "No server answered, so nothing may have stopped. Use the physical stop."
     return {
         "devices": [
             {"device_id": name, "latched": True, "confirmed": False, "reason": reason}

@@ -37,14 +37,15 @@ def write_lab(root: Path, template: str) -> list[str]:
 
 
 def init(given: Namespace) -> int:
-    root = Path(given.dir or given.lab)
+    root = LabFolder(given.dir or given.lab).root
     files = write_lab(root, "demo" if given.demo else "starter")
+    argument = f'"{root}"' if " " in str(root) else root  # These quotes suit every shell.
     lines = [
         f"Wrote {', '.join(files)} in {root}. Next:",
-        f"  benchgate devices --lab {root}",
-        f"  benchgate mcp-config --lab {root}",
+        f"  benchgate devices --lab {argument}",
+        f"  benchgate mcp-config --lab {argument}",
     ]
-    show(given, {"lab": str(root.resolve()), "files": files}, lambda _: lines)
+    show(given, {"lab": str(root), "files": files}, lambda _: lines)
     return 0
 
 

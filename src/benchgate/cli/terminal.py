@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
 from benchgate.client.blocking import Client
@@ -26,5 +27,6 @@ class Terminal(Client):
         from getpass import getpass
 
         self.close()
-        self.token = getpass("Operator token: ").strip()
+        with suppress(EOFError):  # With no answer, the same refusal comes again.
+            self.token = getpass("Operator token: ")
         return super().call(operation, *arguments, **params)

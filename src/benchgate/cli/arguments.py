@@ -1,0 +1,51 @@
+"""A capability's arguments, from `--args JSON` and `NAME=VALUE`."""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from benchgate.model.data import JsonObject
+from benchgate.model.schema import Field, descendants
+
+
+def arguments_of(given: Namespace, schema: JsonObject) -> JsonObject:
+    """Each value is read as the schema types it, so a plate called 007 or 1e3 keeps its name."""
+    try:
+        arguments = json.loads(given.args or "{}")
+    except (ValueError, RecursionError) as error:
+        given.usage_error(f"--args is not JSON: {error}")
+    if not isinstance(arguments, dict):
+        given.usage_error("--args must be a JSON object")
+    for pair in given.values:
+        name, equals, text = pair.partition("=")
+        *parents, last = field = tuple(name.split("."))
+        target = arguments
+        for parent in parents:
+            target = target.setdefault(parent, {}) if isinstance(target, dict) else None
+        if not equals or not isinstance(target, dict) or last in target:
+            given.usage_error(f"{pair!r} is not NAME=VALUE, or its name is given twice")
+        target[last] = _value(text, _types_at(schema, field))
+    return dict(arguments)
+
+
+def _types_at(schema: JsonObject, field: Field) -> set[str]:
+    """The types that the schema allows for a field, and for its items."""
+    types: set[str] = set()
+    for names, node in descendants(schema):
+        if len(names) == len(field) and all(
+            name in (part, "*") for name, part in zip(names, field, strict=True)
+        ):
+            declared = node.get("type", ())
+            types.update([declared] if isinstance(declared, str) else declared)
+    return types
+
+
+def _value(text: str, types: set[str]) -> Any:
+    if "array" in types and not text.startswith("["):
+        return [_value(item, types - {"array"}) for item in text.split(",")] if text else []
+    if types - {"null"} == {"string"}:
+        return text
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -1,0 +1,127 @@
+"""From nothing to a lab in an MCP host, and what every command has in common."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from benchgate import __version__
+from benchgate.cli import main
+from benchgate.cli.usage import COMMANDS
+from tests.support import wire
+from tests.support.labs import BENCHGATE, MOCK_PUMP, is_served
+
+
+def benchgate(*words, **options):
+    return subprocess.run([*BENCHGATE, *words], capture_output=True, encoding="utf-8", **options)
+
+
+def exit_of(*words):
+    with pytest.raises(SystemExit) as caught:
+        main(list(words))
+    return caught.value.code
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help_and_exits_2_on_wrong_usage(command, capsys):
+    assert exit_of(*command.split(), "--help") == 0
+    assert "--lab DIR" in capsys.readouterr().out
+    assert exit_of(*command.split(), "--no-such-option") == 2
+
+
+def test_the_overview_lists_the_commands(capsys):
+    assert exit_of() == exit_of("--version") == 0
+    shown = capsys.readouterr().out.split()
+    assert {__version__, *(command.split()[0] for command in COMMANDS)} <= set(shown)
+    assert exit_of("frobnicate") == exit_of("token") == exit_of("serve", "--port", "70000") == 2
+
+
+@pytest.mark.parametrize(
+    "command", ["check", "mcp-config", "devices", "reload", "shutdown", "estop", "token recover me"]
+)
+def test_a_folder_that_is_no_lab_is_refused_and_left_untouched(command, tmp_path):
+    done = benchgate(*command.split(), "--json", cwd=tmp_path)
+    assert done.returncode == 1
+    assert json.loads(done.stdout)["error"]["code"] == "invalid_configuration"
+    assert "benchgate init" in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_demo_runs_its_experiment_and_leaves_nothing_behind(tmp_path):
+    done = benchgate("demo", env=os.environ | {"TMPDIR": str(tmp_path), "BENCHGATE_TOKEN": "other"})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "above the maximum of 95" in done.stdout
+    first, again = (line for line in done.stdout.splitlines() if line.endswith("succeeded"))
+    assert first == again
+    assert "simulated" in done.stdout
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_demo_gives_its_runs_as_json():
+    runs = json.loads(benchgate("demo", "--json").stdout)["runs"]
+    assert {(run["status"], run["physical_execution"]) for run in runs} == {("succeeded", False)}
+
+
+def test_the_starter_lab_works_in_an_awkward_folder_through_its_own_mcp_config(new_lab):
+    outer = new_lab("")
+    root = outer.root / "Zoë's lab #1 100%"
+    assert f'--lab "{root}"' in benchgate("init", str(root)).stdout
+
+    assert "The check passed" in benchgate("check", cwd=root).stdout
+
+    done = benchgate("mcp-config", cwd=root)
+    (root / "json.py").write_text("raise SystemExit('a file of the lab shadowed Python')")
+    host = json.loads(done.stdout)["mcpServers"]["benchgate"]
+    assert "Claude Desktop" in done.stderr
+    assert Path(host["command"]).is_absolute()
+    try:
+        with wire.process(host["command"], *host["args"], cwd=root) as child:
+            face = wire.LineFace("mcp", child.stdout, child.stdin)
+            face.shake_hands()
+            asked = {"device_id": "stirrer-1", "capability_id": "stirrer.stir"}
+            asked["arguments"] = {"speed": 800, "duration": 0.01}
+            assert face.data("submit_execution", request=asked, wait_s=25)["status"] == "succeeded"
+    finally:
+        assert benchgate("shutdown", "--lab", str(root)).returncode == 0
+
+
+def test_init_overwrites_nothing(tmp_path):
+    (tmp_path / "stirrer.py").write_text("mine")
+    done = benchgate("init", cwd=tmp_path)
+    assert (done.returncode, [file.name for file in tmp_path.iterdir()]) == (1, ["stirrer.py"])
+    assert "stirrer.py already exists" in done.stderr
+    assert (
+        "lab.toml"
+        in json.loads(benchgate("init", "--demo", "--json", cwd=tmp_path).stdout)["files"]
+    )
+
+
+def test_check_prints_scps_report_and_neither_serves_nor_opens(new_lab, printed):
+    lab = new_lab(MOCK_PUMP)
+    report = printed(lab, "check")
+    assert report.pop("limitations")
+    assert report == {
+        "status": "passed",
+        "scope": "descriptor_and_state_schemas",
+        "execution_performed": False,
+        "devices": [
+            {"device_id": "pump", "status": "passed", "capabilities_checked": 2, "warnings": []}
+        ],
+    }
+    assert (is_served(lab), lab.sent()) == (False, [])
+
+
+@pytest.mark.parametrize("command", ["check", "serve", "devices"])
+def test_a_mistake_in_lab_toml_is_named_by_every_way_of_starting(new_lab, command):
+    done = new_lab(MOCK_PUMP + "limits.dose.volume.max = 5000").cli(command)
+    assert done.returncode == 1
+    assert "lab.toml: devices.pump.limits.dose.volume" in done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_lab_may_be_named_by_its_url(demo_lab):
+    server = demo_lab.serving()
+    environment = os.environ | {"BENCHGATE_LAB": server["url"], "BENCHGATE_TOKEN": server["token"]}
+    assert "demo-heater" in benchgate("devices", env=environment).stdout
