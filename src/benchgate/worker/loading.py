@@ -60,8 +60,7 @@ def resolve_secrets(setting: Any, secrets: list[str]) -> Any:
 
 def redacted(error: Error, secrets: list[str]) -> Error:
     """An error in a driver's own words, which often quote a library's: no secret or folder."""
-    message = _FOLDERS.sub("", _masked(error.message, secrets))
-    return Error(error.code, message, _masked(error.details, secrets))
+    return Error(error.code, _masked(error.message, secrets), _masked(error.details, secrets))
 
 
 def _masked(value: Any, secrets: list[str]) -> Any:
@@ -69,6 +68,7 @@ def _masked(value: Any, secrets: list[str]) -> Any:
         case str():
             for secret in filter(None, secrets):
                 value = value.replace(secret, "***").replace(repr(secret)[1:-1], "***")
+            return _FOLDERS.sub("", value)
         case dict():
             return {key: _masked(inner, secrets) for key, inner in value.items()}
         case list() | tuple():
@@ -79,7 +79,7 @@ def _masked(value: Any, secrets: list[str]) -> Any:
 def cause_of(error: BaseException, secrets: list[str]) -> str:
     """An exception in one line that an agent may read: no traceback, secret or folder."""
     cause = f"{type(error).__name__}: {error}".removesuffix(": ")
-    cause = brief(_FOLDERS.sub("", " ".join(_masked(cause, secrets).split())), 400)
+    cause = brief(" ".join(_masked(cause, secrets).split()), 400)
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).parent == Path.cwd()]
     return f"{cause} ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else cause
