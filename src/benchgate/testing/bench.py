@@ -59,7 +59,7 @@ class Bench:
         try:
             self._on_loop(self._start())
             made = self._on_loop(self._lab.access.create("operator", "operator", "test"))
-            self.operator: Client = _DirectClient(self, made.token)
+            self.operator = self.client(made.token)
             """A client with the operator's role."""
             self.agent: Client = _DirectClient(self, None)
             """A client with an agent's role."""
@@ -83,6 +83,10 @@ class Bench:
     def driver(self) -> Any:
         """The driver's current instance."""
         return self._worker().host.devices[self.device_id].driver
+
+    def client(self, token: str) -> Client:
+        """A client for a token that the operator has made."""
+        return _DirectClient(self, token)
 
     def request(self, action: str, /, **arguments: Any) -> JsonObject:
         """An execution request for one of the device's actions."""
@@ -125,9 +129,10 @@ class Bench:
 
         self._on_loop(restart())
 
-    def exchange(self, token: str | None, line: bytes) -> JsonObject:
+    def exchange(self, token: str | None, line: bytes) -> Any:
+        """The reply to one JSON-RPC request or batch. With no token it is the agent's."""
         reply = self._on_loop(self._rpc.answer(token or self._lab.access.agent_secret, line))
-        return dict(msgspec.json.decode(reply or b"{}"))
+        return msgspec.json.decode(reply or b"{}")
 
     async def _start(self) -> None:
         def spawn(_: str) -> InProcessWorker:
@@ -162,5 +167,5 @@ class _DirectClient(Client):
         self._bench = bench
         self.token = token
 
-    def exchange(self, call: Call) -> JsonObject:
-        return self._bench.exchange(self.token, call.line)
+    def _exchange(self, call: Call) -> JsonObject:
+        return dict(self._bench.exchange(self.token, call.line))

@@ -1,18 +1,23 @@
 """The behaviour that every driver owes the safety model, tried on its simulated instance."""
 
+import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from benchgate.lab.halt import UNANSWERED
+from benchgate.lab.execution import CONFIRM_S
+from benchgate.lab.halt import FIRST_REPEAT_S, UNANSWERED
 from benchgate.model.data import JsonObject, dotted
+from benchgate.model.limits import SiteRules, in_force, unset_limits
 from benchgate.model.refusal import Refusal
 from benchgate.model.schema import Field, numbers
 from benchgate.sdk import Driver
 from benchgate.testing.bench import Bench
 
-_BEYOND = {"minimum": -1, "exclusiveMinimum": 0, "maximum": 1, "exclusiveMaximum": 0}
+_BELOW = {"minimum": -1, "exclusiveMinimum": 0}
+_ABOVE = {"maximum": 1, "exclusiveMaximum": 0}
 
 
 class InjectedFault(OSError):
@@ -50,11 +55,21 @@ def check_conformance(
 
 def _repeated_stop(bench: Bench) -> Iterator[str]:
     for attempt in ("a stop", "a repeated stop"):
+        if reason := _unconfirmed(bench):
+            yield f"{attempt} of the idle device was not confirmed: {reason}"
+
+
+def _unconfirmed(bench: Bench) -> str | None:
+    """Stop the device. If software could confirm that and soon does not, give the reason."""
+    give_up = time.monotonic() + CONFIRM_S
+    while True:
         (stop,) = bench.agent.emergency_stop()["devices"]
-        if not stop["confirmed"] and not any(
-            lack in stop["reason"] for lack in ("no native stop", "no read-back")
-        ):
-            yield f"{attempt} of the idle device was not confirmed: {stop['reason']}"
+        lacks = ("no native stop", "no read-back")
+        if stop["confirmed"] or any(lack in stop["reason"] for lack in lacks):
+            return None
+        if "failed to send" in stop["reason"] or time.monotonic() > give_up:
+            return str(stop["reason"])
+        time.sleep(FIRST_REPEAT_S)
 
 
 class _Trial:
@@ -69,7 +84,12 @@ class _Trial:
     def problems(self, expected: str, sabotage: Callable[[Any], object] | None) -> Iterator[str]:
         with self._fresh() as bench:
             yield from self._bounds(bench)
-            record = bench.run(self._action, **self._example)
+        with self._fresh() as bench:
+            try:
+                record = bench.wait(self._submit(bench))
+            except Refusal as refusal:
+                yield f"the example was refused: {refusal}"
+                return
             if record["status"] != expected:
                 yield f"the example ended {record['status']}: {record['error']}"
                 return
@@ -88,27 +108,40 @@ class _Trial:
         if sabotage:
             with self._fresh() as bench:
                 sabotage(bench.driver)
-                if bench.run(self._action, **self._example)["status"] == "succeeded":
+                if bench.wait(self._submit(bench))["status"] == "succeeded":
                     yield "it succeeded on a broken instrument"
 
+    def _submit(self, bench: Bench, arguments: JsonObject | None = None) -> str:
+        """Start the example or other arguments, with the operator's approval if it takes that."""
+        submit = partial(bench.submit, self._action, **(arguments or self._example))
+        try:
+            return submit()
+        except Refusal as refusal:
+            if refusal.code != "approval_required":
+                raise
+            bench.operator.approve(refusal.details["approval_id"])
+        return submit()
+
     def _bounds(self, bench: Bench) -> Iterator[str]:
-        for field, node in numbers(self._schema):
-            for rule in node.keys() & _BEYOND.keys():
-                value = node[rule] + _BEYOND[rule]
-                arguments = _with_number(deepcopy(self._example), field, value)
-                if arguments == self._example:
+        if self._schema["x-benchgate"]["risk"] >= "R1":
+            for field in unset_limits(in_force(self._schema, "", SiteRules(), bounded=True)):
+                yield f"{dotted(field)} has no maximum, so hardware would refuse every call"
+        for field, value in _beyond_bounds(self._schema):
+            arguments = _with_number(deepcopy(self._example), field, value)
+            if arguments == self._example:
+                continue
+            try:
+                self._submit(bench, arguments)
+            except Refusal as refusal:
+                if refusal.code == "invalid_arguments":
                     continue
-                try:
-                    bench.run(self._action, **arguments)
-                except Refusal as refusal:
-                    if refusal.code == "invalid_arguments" and not bench.trace:
-                        continue
-                yield f"{dotted(field)} = {value} breaks its {rule}, and was not refused unsent"
+            yield f"{dotted(field)} = {value} is beyond its limit, and was not refused unsent"
+            return
 
     def _stop_at(self, point: str) -> Iterator[str]:
         with self._fresh() as bench:
             with bench.hold(point) as hold:
-                run_id = bench.submit(self._action, **self._example)
+                run_id = self._submit(bench)
                 hold.wait()
                 (stop,) = bench.agent.emergency_stop()["devices"]
             if stop["reason"].startswith(UNANSWERED.reason):
@@ -121,15 +154,29 @@ class _Trial:
                     f"after a stop at {point!r} the call raised "
                     f"{record['error']['details']['exception_type']}"
                 )
+            elif "return" in bench.trace and record["status"] in ("cancelled", "unknown"):
+                yield f"after a stop at {point!r} it caught Interrupted, and went on to return"
+            if reason := _unconfirmed(bench):
+                yield f"a stop at {point!r} was never confirmed: {reason}"
 
     def _fault_at(self, point: str) -> Iterator[str]:
         with self._fresh() as bench:
             bench.hold(point).release(InjectedFault("the instrument does not answer"))
-            bench.run(self._action, **self._example)
+            bench.wait(self._submit(bench))
             if "return" in bench.trace:
                 yield f"it hid an error at {point!r}, and returned as if all were well"
             elif bench.trace.count(point) > 1:
                 yield f"it tried {point!r} again after an error"
+
+
+def _beyond_bounds(schema: JsonObject) -> Iterator[tuple[Field, float]]:
+    """A value past each limit. Where a union's options differ, it is past the widest of them."""
+    for pick, rules in ((min, _BELOW), (max, _ABOVE)):
+        found: defaultdict[Field, list[float]] = defaultdict(list)
+        for field, node in numbers(schema):
+            if past := [node[rule] + step for rule, step in rules.items() if rule in node]:
+                found[field].append(pick(past))
+        yield from ((field, pick(values)) for field, values in found.items())
 
 
 def _with_number(value: Any, field: Field, number: float) -> Any:
