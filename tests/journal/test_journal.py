@@ -1,0 +1,88 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from benchgate.config.folder import ConfigError
+from benchgate.journal import changes
+from benchgate.journal.format import connect
+from benchgate.journal.journal import Journal
+from benchgate.journal.writer import StorageFailed
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "journal.sqlite"
+
+
+@pytest.fixture
+async def journal(path):
+    journal = Journal(path)
+    yield journal
+    await journal.close()
+
+
+def said(kind):
+    return changes.event(kind, "test")
+
+
+def kinds(journal):
+    return [event.kind for event in journal.events_after(0, 1000)]
+
+
+async def test_it_is_a_fully_synced_write_ahead_log(journal, path):
+    with closing(connect(path)) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        assert connection.execute("PRAGMA synchronous").fetchone() == (2,)
+
+
+async def test_changes_are_written_in_the_order_given(journal):
+    commits = []
+    for number in range(0, 200, 2):
+        journal.keep(said(str(number)))
+        commits.append(journal.commit(said(str(number + 1))))
+        await asyncio.sleep(0)
+    await asyncio.gather(*commits)
+    assert kinds(journal) == [str(number) for number in range(200)]
+
+
+async def test_a_failed_commit_is_dropped_whole_and_what_was_kept_is_tried_again(journal):
+    journal.keep(said("kept"))
+    with pytest.raises(StorageFailed):
+        await journal.commit(said("dropped"), ("INSERT INTO served VALUES (2, 0)", ()))
+    assert [event.kind for event in await journal.await_events_after(0, 10, 20)] == ["kept"]
+    assert not journal.writer.failing
+
+
+async def test_a_commit_goes_ahead_when_its_waiter_gives_up(journal):
+    journal.commit(said("sent")).cancel()
+    await journal.commit()
+    assert kinds(journal) == ["sent"]
+
+
+async def test_closing_writes_what_was_kept(path):
+    first = Journal(path)
+    first.keep(said("last words"))
+    await first.close()
+    second = Journal(path)
+    assert kinds(second) == ["last words"]
+    await second.close()
+
+
+async def test_a_journal_from_a_newer_version_is_refused_untouched(path):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA user_version = 999")
+    before = path.read_bytes()
+    with pytest.raises(ConfigError, match="Upgrade benchgate"):
+        Journal(path)
+    assert path.read_bytes() == before
+
+
+async def test_a_file_that_is_no_journal_is_refused_untouched(path):
+    path.write_text("not a database " * 100)
+    with pytest.raises(ConfigError, match="cannot be opened"):
+        Journal(path)
+    assert path.read_text() == "not a database " * 100

@@ -1,0 +1,81 @@
+"""A worker's half of the step handshake, with the test as its server."""
+
+from contextlib import suppress
+from queue import SimpleQueue
+
+import msgspec
+import pytest
+
+from benchgate.config.folder import LabFolder
+from benchgate.model.steps import Step
+from benchgate.sdk import Interrupted, Run, capability
+from benchgate.worker import messages
+from benchgate.worker.host import Host
+from tests.lab.rig import Rig
+
+STEPS = (Step("park", cancellable=False),)
+
+
+class Careful(Rig):
+    @capability
+    def shake(self, run: Run):
+        """Shake, and park even after a cancellation."""
+        with suppress(Interrupted), run.step("shake"):
+            self.sent.append("shake")
+        with run.step(run.steps[0]):
+            self.sent.append("park")
+
+
+class Link:
+    def __init__(self, root):
+        self._lines = SimpleQueue()
+        self.host = Host(LabFolder(root), self._lines.put)
+
+    def tell(self, message, *content):
+        self.host.receive(msgspec.json.encode(message("device", *content)))
+
+    def next(self, kind):
+        while True:
+            message = msgspec.json.decode(self._lines.get(timeout=30), type=messages.ToServer)
+            if isinstance(message, kind):
+                return message
+
+
+@pytest.fixture
+def link(tmp_path):
+    link = Link(tmp_path)
+    link.tell(messages.Load, 1, f"{__name__}:Careful", "mock", {})
+    link.tell(messages.Open, 2)
+    assert [link.next(messages.Reply).error for _ in range(2)] == [None, None]
+    link.sent = link.host.devices["device"].driver.sent
+    link.tell(messages.Execute, "run", "shake", {}, STEPS)
+    assert link.next(messages.StepIntended).name == "shake"
+    yield link
+    link.host.abandon()
+
+
+def test_a_stop_bars_a_step_whose_intent_is_being_written_and_one_that_cannot_be_cancelled(link):
+    link.tell(messages.Stop, 3)
+    link.tell(messages.Proceed, "run", 1)
+    assert link.next(messages.StepEnded).status == "not_performed"
+    assert link.next(messages.Ended).report.end == "interrupted"
+    assert link.sent == []
+
+
+def test_a_step_that_cannot_be_cancelled_goes_ahead_after_a_cancellation(link):
+    link.tell(messages.Cancel, "run")
+    assert link.next(messages.StepIntended).name == "park"
+    link.tell(messages.Proceed, "run", 2)
+    assert link.next(messages.Ended).report.end == "interrupted"
+    assert link.sent == ["park"]
+
+
+def test_leave_for_a_step_that_was_given_up_does_not_start_the_next(link):
+    link.tell(messages.Cancel, "run")
+    assert link.next(messages.StepIntended).name == "park"
+    link.tell(messages.Proceed, "run", 1)
+    link.tell(messages.Prepare, 3, "dose", {})  # A round trip, in which the step could start.
+    link.next(messages.Reply)
+    link.tell(messages.Stop, 4)
+    link.next(messages.Ended)
+    assert link.sent == []
