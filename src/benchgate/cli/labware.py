@@ -8,8 +8,8 @@ from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
 from benchgate.api.schemas import schema_of
+from benchgate.cli.arguments import with_pairs
 from benchgate.cli.output import show
-from benchgate.cli.pairs import with_pairs
 from benchgate.cli.plates import labware_lines
 from benchgate.cli.terminal import Terminal
 from benchgate.client.files import read_text

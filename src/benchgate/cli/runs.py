@@ -5,8 +5,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
+from benchgate.cli.arguments import arguments_of
 from benchgate.cli.output import compact, inert, label, moment, say, show, table
-from benchgate.cli.pairs import with_pairs
 from benchgate.cli.plates import forecast_lines
 from benchgate.cli.terminal import Terminal
 from benchgate.client.calls import new_key
@@ -15,6 +15,8 @@ from benchgate.model.run import FINAL
 
 
 def run(given: Namespace) -> int:
+    if given.key == "":  # An unset shell variable would otherwise start a new run at each retry.
+        given.usage_error("--key is empty")
     with Terminal(given) as lab:
         device = lab.describe_device(given.device)
         schemas = {each["capability_id"]: each["input_schema"] for each in device["capabilities"]}
@@ -23,7 +25,7 @@ def run(given: Namespace) -> int:
         request = {
             "device_id": given.device,
             "capability_id": capability_id,
-            "arguments": _arguments(given, schemas.get(capability_id, {})),
+            "arguments": arguments_of(given, schemas.get(capability_id, {})),
             "idempotency_key": given.key or new_key(),
         }
         if given.check:
@@ -35,16 +37,6 @@ def run(given: Namespace) -> int:
             record = _follow(lab, record)
     show(given, record, record_lines)
     return int(record["status"] in FINAL - {"succeeded"})
-
-
-def _arguments(given: Namespace, schema: JsonObject) -> JsonObject:
-    try:
-        arguments = json.loads(given.args or "{}")
-    except (ValueError, RecursionError) as error:
-        given.usage_error(f"--args is not JSON: {error}")
-    if not isinstance(arguments, dict):
-        given.usage_error("--args must be a JSON object")
-    return with_pairs(given, arguments, given.values, schema)
 
 
 def _follow(lab: Terminal, record: JsonObject) -> JsonObject:
