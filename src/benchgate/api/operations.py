@@ -198,6 +198,15 @@ _LEDGER = (
         "With sample_id: where the sample went, and the locations that still have it.",
     ),
     Operation(
+        "list_transfers",
+        params.ListTransfers,
+        results.TransferPage,
+        "viewer",
+        "reads",
+        "List every transfer of liquid from well to well, newest first.",
+        tool=False,
+    ),
+    Operation(
         "load_labware",
         params.Amendment[Load],
         results.Amended,
@@ -259,6 +268,24 @@ _PLANS = (
         "waits for busy devices, and goes on after this conversation. Give a new idempotency_key. "
         "If it is paused or waiting, tell the user what operator_must says, and do not submit it "
         "again. get_execution has the result of each step's run_id.",
+    ),
+    Operation(
+        "check_worklist",
+        params.CheckWorklist,
+        results.WorklistCheck,
+        "viewer",
+        "reads",
+        "Read and rehearse the text of a pick list (CSV, Echo, Opentrons, Tecan gwl) for a liquid "
+        "handler. If it has no unit, ask the user; never guess. `map` gives the labware for the "
+        "file's names or slots.",
+    ),
+    Operation(
+        "submit_worklist",
+        params.SubmitWorklist,
+        results.PlanAccount,
+        "agent",
+        "acts",
+        "Run a pick list as a plan. The same moves on the same labware are refused unless `again`.",
     ),
     Operation(
         "get_plan",

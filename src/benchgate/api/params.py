@@ -10,6 +10,8 @@ from benchgate.model.plans.definition import Plan
 from benchgate.model.plans.state import Choice
 from benchgate.model.roles import Role
 from benchgate.model.run import ExecutionRequest, Resolved, Status
+from benchgate.model.tables.reading import MOST_ROWS
+from benchgate.model.worklists.worklist import Worklist
 
 MOST_WAIT_S = 25
 """MCP hosts give up on a call after 30 seconds."""
@@ -161,6 +163,17 @@ class SubmitPlan(Record, frozen=True):
     wait_s: PlanWait = 0
 
 
+class CheckWorklist(Worklist, frozen=True, kw_only=True):
+    limit: Annotated[int, Meta(ge=0, le=MOST_ROWS)] = 10
+
+
+class SubmitWorklist(Worklist, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(min_length=1, max_length=200)] = "worklist"
+    again: bool = False
+    idempotency_key: Name | None = None
+    wait_s: PlanWait = 0
+
+
 class OnePlan(Record, frozen=True):
     plan_id: str
 
@@ -169,6 +182,11 @@ class GetPlan(Record, frozen=True):
     plan_id: str
     wait_s: PlanWait = 0
     limit: Annotated[int, Meta(ge=0, le=1000)] = 20
+    cursor: Cursor | None = None
+
+
+class ListTransfers(Record, frozen=True):
+    limit: PageSize = 100
     cursor: Cursor | None = None
 
 

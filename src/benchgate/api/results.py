@@ -16,6 +16,7 @@ from benchgate.model.refusal import Error
 from benchgate.model.roles import Role
 from benchgate.model.run import ExecutionRecord
 from benchgate.model.steps import StepRecord
+from benchgate.model.worklists.worklist import RowProblem, WorklistMove
 
 
 class PlannedStep(Record, frozen=True):
@@ -173,6 +174,25 @@ class PlanForecast(Record, frozen=True, kw_only=True):
     final: list[Forecast]
     estimated_s: float
     unchecked: list[str]
+
+
+class WorklistCheck(Record, frozen=True, kw_only=True):
+    ok: bool
+    moves: list[WorklistMove]
+    move_count: int
+    skipped: list[RowProblem]
+    skipped_count: int
+    trips: int
+    problems: list[RowProblem]
+    problem_count: int
+    ignored_columns: list[str]
+    earlier_plan_id: str | None
+    forecast: PlanForecast | None
+
+
+class TransferPage(Record, frozen=True):
+    transfers: list[HistoryEntry]
+    next_cursor: str | None
 
 
 class SkippedMove(Record, frozen=True):

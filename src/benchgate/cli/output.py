@@ -24,6 +24,14 @@ def say(line: object = "", file: TextIO | None = None) -> None:
     print(text, file=file, flush=True)
 
 
+def ask(question: str) -> bool:
+    """Whether a person at the terminal agrees. A script has agreed by running the command."""
+    if not sys.stdin.isatty():
+        return True
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 

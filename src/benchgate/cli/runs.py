@@ -1,13 +1,13 @@
 """`run`, `runs`, `cancel` and `events`."""
 
 import json
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
 from benchgate.cli.arguments import arguments_of
-from benchgate.cli.output import compact, inert, label, moment, say, show, table
+from benchgate.cli.output import compact, label, moment, say, show, table
 from benchgate.cli.plates import forecast_lines
+from benchgate.cli.progress import follow
 from benchgate.cli.terminal import Terminal
 from benchgate.client.calls import new_key
 from benchgate.model.data import JsonObject
@@ -40,38 +40,19 @@ def run(given: Namespace) -> int:
 
 
 def _follow(lab: Terminal, record: JsonObject) -> JsonObject:
-    """Show a progress bar until the run is final. Ctrl-C leaves the run going."""
-    if record["status"] in FINAL:
-        return record
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    run_id = record["run_id"]
 
-    console, run_id = Console(stderr=True), record["run_id"]
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
-    try:
-        with Progress(
-            *columns, console=console, transient=True, disable=not console.is_terminal
-        ) as bar:
-            task = bar.add_task("", total=None)
-            while record["status"] not in FINAL:
-                fraction = record["progress"].get("fraction")
-                bar.update(
-                    task, description=inert(record["progress"].get("stage", record["status"]))
-                )
-                if isinstance(fraction, int | float):
-                    bar.update(task, total=1, completed=fraction)
-                record = lab.get_execution(run_id, wait_s=0.1)
-    except KeyboardInterrupt:
-        say(
-            f"The run goes on. To end it: benchgate cancel {run_id}, or benchgate estop", sys.stderr
+    def progress(now: JsonObject) -> tuple[str, float | None] | None:
+        fraction = now["progress"].get("fraction")
+        shown = now["progress"].get("stage", now["status"])
+        return (
+            None
+            if now["status"] in FINAL
+            else (shown, fraction if isinstance(fraction, int | float) else None)
         )
-        raise
-    return record
+
+    advice = f"The run goes on. To end it: benchgate cancel {run_id}, or benchgate estop"
+    return follow(record, lambda: lab.get_execution(run_id, wait_s=0.1), progress, advice)
 
 
 def record_lines(record: JsonObject) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from benchgate import platform
 from benchgate.cli.devices import account_lines
-from benchgate.cli.output import compact, say, show
+from benchgate.cli.output import ask, compact, say, show
 from benchgate.cli.plates import forecast_lines
 from benchgate.cli.runs import record_lines
 from benchgate.cli.terminal import Terminal
@@ -107,10 +107,8 @@ def enable(given: Namespace) -> int:
         account = lab.inspect_device(given.device)
     if account["opening_motion"] and not account["enabled"]:
         say(f"Enabling opens {given.device}. {account['opening_motion']}", sys.stderr)
-        if sys.stdin.isatty() and not given.yes:
-            print("Is it clear to move? [y/N] ", end="", file=sys.stderr, flush=True)
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                return 1
+        if not (given.yes or ask("Is it clear to move?")):
+            return 1
     return _recover(given, "enable_device")
 
 

@@ -23,6 +23,17 @@ def port(text: str) -> int:
     return int(text)
 
 
+def unit(text: str) -> str:
+    """A unit of volume, however it is typed."""
+    if (plain := text.casefold().replace("\N{GREEK SMALL LETTER MU}", "u")) not in (
+        "nl",
+        "ul",
+        "ml",
+    ):
+        raise ValueError(text)
+    return f"{plain[0]}L"
+
+
 _JSON = _flag("--json", "print the result as JSON")
 _DEVICE = _arg("device", metavar="DEVICE")
 _RUN = _arg("run", metavar="RUN", help="the run's id")
@@ -30,6 +41,15 @@ _NOTE = _arg("--note", help="what you checked, or why; it goes on the record")
 _NAME = _arg("name", metavar="NAME")
 _CONTAINER = _arg("container", metavar="CONTAINER", help="an id, an address or a barcode")
 _CONTENTS = "such as volume_ul=200, sample=dye, lid=closed or wells.A1:H1.volume_ul=0"
+_FILE = _arg("file", metavar="FILE")
+_NO_WAIT = _flag("--no-wait", "leave it going, and return at once")
+_RUNNING = [
+    _flag("--check", "only preview it"),
+    _flag("--yes", "do not ask before running it"),
+    _NO_WAIT,
+    _JSON,
+]
+_STEERING = [_arg("plan", metavar="PLAN"), _arg("--step", metavar="ID"), _NOTE, _NO_WAIT, _JSON]
 
 COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
     "demo": ("demo:demo", "run an example experiment in a scratch lab, through MCP", [_JSON]),
@@ -170,6 +190,84 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
             _arg("values", metavar="NAME=VALUE", nargs="+", help=_CONTENTS),
             _arg("--note", required=True, help="how you know; it goes on the record"),
             _JSON,
+        ],
+    ),
+    "plan": (
+        "plans:plan",
+        "rehearse a plan from a JSON or YAML file, and then run it",
+        [_FILE, _arg("--key", help="an idempotency key"), *_RUNNING],
+    ),
+    "worklist": (
+        "plans:worklist",
+        "preview a pick list (CSV, TSV, xlsx or gwl), and then run it",
+        [
+            _FILE,
+            _arg("--device", metavar="ID", required=True, help="the liquid handler"),
+            _arg("--unit", type=unit, metavar="U", help="nL, uL or mL, if the file does not say"),
+            _arg(
+                "--map",
+                metavar="NAME=LABWARE",
+                action="append",
+                default=[],
+                help="the labware that a name or slot means",
+            ),
+            _arg(
+                "--ignore",
+                metavar="COLUMN",
+                action="append",
+                default=[],
+                help="a column that cannot be honoured",
+            ),
+            _arg(
+                "--well-order", choices=["columns", "rows"], help="how numbered wells are counted"
+            ),
+            _arg(
+                "--decimal-mark",
+                choices=[".", ","],
+                metavar="MARK",
+                help="for numbers such as 1,250",
+            ),
+            _arg("--sheet", help="of a workbook that has several"),
+            _flag("--again", "run it although it has been run on this labware"),
+            *_RUNNING,
+        ],
+    ),
+    "plans": (
+        "plans:plans",
+        "list plans, newest first, or show, pause or cancel one",
+        [
+            _arg("plan", metavar="PLAN", nargs="?"),
+            _flag("--pause", "start no more of its steps"),
+            _flag("--cancel", "end it for good"),
+            _arg("--limit", type=int, default=20),
+            _arg("--cursor"),
+            _JSON,
+        ],
+    ),
+    "confirm": ("plans:confirm", "say that a plan's manual step has been done", _STEERING),
+    "resume": (
+        "plans:resume",
+        "go on with a paused plan",
+        [
+            _arg(
+                "--choice",
+                choices=["retry", "skip", "done", "abort"],
+                help="for the steps in trouble",
+            ),
+            *_STEERING,
+        ],
+    ),
+    "export": (
+        "export:export",
+        "write runs, transfers or plate readings as CSV or JSON Lines",
+        [
+            _arg("table", choices=["runs", "transfers", "readings"]),
+            _arg("--output", metavar="FILE", help="a new file, in place of standard output"),
+            _arg(
+                "--format", choices=["csv", "jsonl"], help="default: by the file's name, else csv"
+            ),
+            _arg("--device", metavar="ID"),
+            _flag("--json", "the same as --format jsonl"),
         ],
     ),
     "estop": (

@@ -1,9 +1,11 @@
 """A person's file as text, whatever saved it."""
 
+import json
 import os
 from io import BytesIO
 from pathlib import Path
 
+from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.tables.writing import csv_lines
 
@@ -24,6 +26,25 @@ def read_text(path: str | os.PathLike[str], sheet: str | None = None) -> str:
     if (text := from_bytes(content).best()) is None:
         raise _unreadable(path, "it is neither text nor a workbook")
     return str(text)
+
+
+def read_plan(path: str | os.PathLike[str]) -> JsonObject:
+    """A plan from JSON or YAML. It is named after its file unless it says. Raises `Refusal`."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    path = Path(path)
+    text = read_text(path)
+    try:
+        is_json = path.suffix.lower() == ".json"
+        plan = json.loads(text) if is_json else YAML(typ="safe", pure=True).load(text)
+    except (ValueError, YAMLError, RecursionError) as error:
+        raise _unreadable(
+            path, " ".join(str(error).replace('"<unicode string>", ', "").split())
+        ) from None
+    if not isinstance(plan, dict):
+        raise _unreadable(path, "a plan has a `name` and a list of `steps`")
+    return {"name": path.stem} | plan
 
 
 def _sheet_as_csv(path: Path, content: bytes, name: str | None) -> str:

@@ -1,6 +1,7 @@
 """`lab.toml`: reading it, and naming the key and cause of each mistake in it."""
 
 import math
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -22,8 +23,24 @@ T = TypeVar("T")
 
 MOST_DEPTH = 64
 
+_WEB_ADDRESS = re.compile(
+    r"http(?P<secure>s)?://([^/@\s]*@)?(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?([/?]\S*)?"
+)
 _DEVICE_ID = re.compile(r"\w[\w.-]{0,127}")
 _HOST_NAME = re.compile(r"[\w.-]+|[0-9A-Fa-f]*(:[0-9A-Fa-f.]*){2,}")
+
+
+class Secret(Record, frozen=True):
+    env: Name
+
+
+def revealed(setting: str | Secret, key: JsonPath) -> str:
+    """A setting's value, from the environment if it is a secret. Raises `ConfigError`."""
+    if isinstance(setting, str):
+        return setting
+    if setting.env not in os.environ:
+        raise mistake(key, f"{setting.env} is not set in the server's environment")
+    return os.environ[setting.env]
 
 
 class ServerConfig(Record, frozen=True):
@@ -35,6 +52,19 @@ class ServerConfig(Record, frozen=True):
     behind_tls_proxy: bool = False
     idle_exit_s: Annotated[float, Meta(gt=0)] = 600
     approval_expiry_s: Annotated[float, Meta(gt=0, le=86400)] = 900
+    webhook: str | Secret | None = None
+
+    def webhook_url(self) -> str | None:
+        """Raises `ConfigError`."""
+        if self.webhook is None:
+            return None
+        url = revealed(self.webhook, ("server", "webhook"))
+        found = _WEB_ADDRESS.fullmatch(url)
+        if not found or not (found["secure"] or is_loopback(found["host"].strip("[]"))):
+            raise mistake(
+                ("server", "webhook"), "it must be an https:// URL, or http:// on loopback"
+            )
+        return url
 
 
 class DeviceConfig(Record, frozen=True):
@@ -120,6 +150,8 @@ def _check_server(server: ServerConfig) -> None:
         if not _HOST_NAME.fullmatch(name):
             cause = "give the name or address alone, with no scheme, port or wildcard"
             raise mistake(("server", "public_names", index), cause)
+    if isinstance(server.webhook, str):
+        server.webhook_url()
     if server.tls_key and not server.tls_certificate:
         raise mistake(("server", "tls_key"), "it needs `tls_certificate` beside it")
     if not (is_loopback(server.host) or server.tls_certificate or server.behind_tls_proxy):

@@ -122,6 +122,10 @@ def plan_step_changed(number: int, index: int, state: StepState) -> Change:
     return "REPLACE INTO plan_steps VALUES (?, ?, ?)", (number, index, _json(state))
 
 
+def cursor_moved(follower: str, event_id: int) -> Change:
+    return "REPLACE INTO cursors VALUES (?, ?)", (follower, event_id)
+
+
 def token_changed(secret_hash: str, token: Token) -> Change:
     return "REPLACE INTO tokens VALUES (?, ?)", (secret_hash, _json(token))
 

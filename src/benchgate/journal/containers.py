@@ -83,6 +83,10 @@ class StoredContainers:
         )
         return self._history(f"id IN ({ids}) ORDER BY id DESC", sample_id, before, limit)
 
+    def transfers_before(self, before: int, limit: int) -> list[HistoryEntry]:
+        where = "id < ? AND +source IS NOT NULL AND json_extract(entry, '$.kind') = 'transfer'"
+        return self._history(f"{where} ORDER BY id DESC LIMIT ?", before, limit)
+
     def _history(self, where: str, *parameters: Any) -> list[HistoryEntry]:
         rows = self._rows(f"SELECT entry FROM history WHERE {where}", *parameters)
         return [decode(entry, type=HistoryEntry) for (entry,) in rows]

@@ -98,6 +98,11 @@ class Journal:
         finally:
             self._grown.discard(grown)
 
+    def cursor(self, follower: str) -> int | None:
+        """The last event that a follower is known to have dealt with."""
+        rows = self.rows("SELECT event FROM cursors WHERE follower = ?", follower)
+        return int(rows[0][0]) if rows else None
+
     def tokens(self) -> dict[str, Token]:
         """Every token that was ever made, by the hash of its secret."""
         return {key: decode(token, type=Token) for key, token in self.rows("SELECT * FROM tokens")}

@@ -37,7 +37,9 @@ async def serve(
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(config.server))
         tls = _tls(folder, config.server)
+        webhook = config.server.webhook_url()
         lab = Lab(folder, config)
+        first_event = lab.journal.last_event_id()
         stack.push_async_callback(lab.close)
         stack.callback(_withdraw, folder)
         # The MCP SDK takes most of a second to import. Workers load their drivers meanwhile.
@@ -72,6 +74,11 @@ async def serve(
         lab.take_up_latches()
         watching = lab.services.background.start(_watch_latches(lab))
         stack.callback(watching.cancel)
+        if webhook:
+            from benchgate.serve.alerts import send_alerts
+
+            alerts = send_alerts(lab.journal, webhook, folder.root.name, first_event)
+            lab.services.background.start(alerts)
         on_ready(url)
         if exit_when_idle:
             lab.services.background.start(_exit_when_idle(lab, link, http))

@@ -3,7 +3,7 @@
 import asyncio
 import tempfile
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -13,6 +13,7 @@ from benchgate.client.calls import Call
 from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import parse_lab
 from benchgate.lab import standing
+from benchgate.lab.device import Device
 from benchgate.lab.handlers import Handlers
 from benchgate.lab.lab import Lab
 from benchgate.model.data import JsonObject
@@ -29,6 +30,7 @@ class Bench:
     """Serves a driver, given as a class or by its installed name, until the `with` block ends.
 
     Other keywords are keys of the device's table in `lab.toml`, such as `settings` and `labware`.
+    `beside` has the tables of more devices, by id; their `driver` may be a class too.
     Hardware is enabled at once, so give it the settings of a stand-in, not of an instrument.
     """
 
@@ -39,14 +41,14 @@ class Bench:
         mode: Mode = "mock",
         device_id: str = "device",
         labware_types: JsonObject | None = None,
+        beside: Mapping[str, JsonObject] | None = None,
         **table: Any,
     ) -> None:
         self.device_id = device_id
-        self._classes = {} if isinstance(driver, str) else {f"test:{driver.__name__}": driver}
-        table |= {"driver": next(iter(self._classes), driver), "mode": mode}
-        self._config = parse_lab(
-            {"devices": {device_id: table}, "labware_types": labware_types or {}}
-        )
+        self._classes: dict[str, type[Driver]] = {}
+        tables = {device_id: table | {"driver": driver}, **(beside or {})}
+        devices = {name: {"mode": mode} | self._named(each) for name, each in tables.items()}
+        self._config = parse_lab({"devices": devices, "labware_types": labware_types or {}})
         self._tap = Tap()
         self.trace = self._tap.trace
         """Each point that the driver has come to, and `stop` for each stop that it was sent."""
@@ -66,7 +68,8 @@ class Bench:
             """A client with the operator's role."""
             self.agent: Client = _DirectClient(self, None)
             """A client with an agent's role."""
-            self._on_loop(self._open())
+            for device in self._lab.roster.devices.values():
+                self._on_loop(self._open(device))
         except BaseException:
             self.__exit__()
             raise
@@ -145,8 +148,13 @@ class Bench:
         self._rpc = JsonRpc(Handlers(self._lab))
         await self._lab.start()
 
-    async def _open(self) -> None:
-        device = self._lab.roster.get(self.device_id)
+    def _named(self, table: JsonObject) -> JsonObject:
+        if isinstance(driver := table["driver"], str):
+            return table
+        self._classes[f"test:{driver.__name__}"] = driver
+        return table | {"driver": f"test:{driver.__name__}"}
+
+    async def _open(self, device: Device) -> None:
         if device.config.hardware:
             await self._lab.recovery.enable(device, "operator", None)
         elif not device.load_fault and device.config.mode != "schema_validation":

@@ -67,6 +67,13 @@ class ContainerHandlers:
             raise Refusal("unknown_sample", message)
         return trace
 
+    async def list_transfers(self, _: Caller, given: params.ListTransfers) -> results.TransferPage:
+        found = self._ledger.stored.transfers_before(
+            int(given.cursor or tracing.LATEST), given.limit + 1
+        )
+        page = found[: given.limit]
+        return results.TransferPage(page, str(page[-1].id) if len(found) > given.limit else None)
+
     async def load_labware(self, caller: Caller, given: params.Amendment[Load]) -> results.Amended:
         return await self._amend("labware.loaded", caller, given, self._lab.roster.furnishing.load)
 

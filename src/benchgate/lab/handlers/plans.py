@@ -1,8 +1,17 @@
 """The operations on plans."""
 
+from msgspec import to_builtins
+from msgspec.structs import replace
+
 from benchgate.api import params, results
+from benchgate.lab import standing
 from benchgate.lab.lab import Lab
+from benchgate.lab.plans.plans import Identity
+from benchgate.lab.plans.worklists import Planned, plan_for, refusal_for
+from benchgate.model.data import digest
+from benchgate.model.refusal import MOST_VIOLATIONS
 from benchgate.model.roles import Caller
+from benchgate.model.worklists.worklist import RowProblem, Worklist
 
 SETTLE_S = 0.5
 """A plan whose runs end at once is answered as it then stands, which saves a second call."""
@@ -17,7 +26,48 @@ class PlanHandlers:
         return await self._plans.check(given.plan, caller)
 
     async def submit_plan(self, caller: Caller, given: params.SubmitPlan) -> results.PlanAccount:
-        return await self._plans.submit(given.plan, caller, given.idempotency_key, given.wait_s)
+        identity = Identity(given.idempotency_key, digest(to_builtins(given.plan)))
+        return await self._plans.submit(given.plan, caller, identity, given.wait_s)
+
+    async def check_worklist(
+        self, caller: Caller, given: params.CheckWorklist
+    ) -> results.WorklistCheck:
+        planned = await self._plan_for(given, "worklist")
+        forecast = await self._plans.check(planned.plan, caller) if planned.plan else None
+        problems, moves = planned.problems(forecast), planned.moves
+        return results.WorklistCheck(
+            ok=not problems,
+            moves=[found.move for found in moves.found[: given.limit]],
+            move_count=len(moves.found),
+            skipped=moves.skipped[: given.limit],
+            skipped_count=len(moves.skipped),
+            trips=forecast.tip_pickups if forecast else 0,
+            problems=problems[: max(given.limit, MOST_VIOLATIONS)],
+            problem_count=len(problems),
+            ignored_columns=moves.ignored,
+            earlier_plan_id=self._plans.earlier(planned.fingerprint),
+            forecast=forecast and replace(forecast, problems=[]),
+        )
+
+    async def submit_worklist(
+        self, caller: Caller, given: params.SubmitWorklist
+    ) -> results.PlanAccount:
+        # By the file, not by the plan: the same file makes another plan once tips have been used.
+        content = digest(to_builtins(replace(given, wait_s=0)))
+        identity = Identity(given.idempotency_key, content)
+        if existing := self._plans.existing(identity):
+            return await self._plans.account(existing, given.wait_s)
+        planned = await self._plan_for(given, given.name)
+        if planned.plan is None or planned.moves.problems:
+            raise refusal_for(planned.moves.problems or [RowProblem("Every volume is 0")])
+        identity = identity._replace(fingerprint=planned.fingerprint, again=given.again)
+        return await self._plans.submit(planned.plan, caller, identity, given.wait_s)
+
+    async def _plan_for(self, worklist: Worklist, name: str) -> Planned:
+        device = self._lab.roster.get(worklist.device_id)
+        if device.load_fault and (refusal := standing.broken(device)):
+            raise refusal
+        return await plan_for(worklist, name, device, self._lab.admission.projection().books)
 
     async def get_plan(self, _: Caller, given: params.GetPlan) -> results.PlanAccount:
         record = self._plans.find(given.plan_id)

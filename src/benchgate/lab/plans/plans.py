@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from functools import partial
+from typing import NamedTuple
 from uuid import uuid4
 
 from msgspec import to_builtins
@@ -30,6 +31,16 @@ from benchgate.model.plans.state import Grant, PlanState, StepState, key_for
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import SERVER, Caller
 from benchgate.platform import now
+
+
+class Identity(NamedTuple):
+    """What tells a plan that is sent again from one that is new."""
+
+    key: str | None
+    content: str
+    fingerprint: str | None = None
+    """Of its work. Work that an earlier plan had is refused, unless it is wanted `again`."""
+    again: bool = False
 
 
 class Plans:
@@ -122,19 +133,11 @@ class Plans:
         return (await self._rehearsed(plan, caller)).forecast()
 
     async def submit(
-        self,
-        plan: Plan,
-        caller: Caller,
-        key: str | None,
-        wait_s: float,
-        fingerprint: str | None = None,
-        *,
-        again: bool = False,
+        self, plan: Plan, caller: Caller, identity: Identity, wait_s: float
     ) -> PlanAccount:
-        """A plan with the `fingerprint` of an earlier one is refused, unless wanted `again`."""
         loop = asyncio.get_running_loop()
         until_s = loop.time() + wait_s
-        accept = partial(self._accept, plan, caller, key, fingerprint, again=again)
+        accept = partial(self._accept, plan, caller, identity)
         # Shielded: a caller who leaves must not strand a plan that has been written.
         record = await self._approvals.outlasting(
             lambda: asyncio.shield(self._services.background.start(accept())), until_s
@@ -174,15 +177,12 @@ class Plans:
             petition.approval.approval_id, str(petition.approval.decided_by), revisions
         )
 
-    async def _accept(
-        self, plan: Plan, caller: Caller, key: str | None, fingerprint: str | None, *, again: bool
-    ) -> PlanRecord:
-        content = digest(to_builtins(plan)) if key else ""
-        if existing := self._existing(key, content, None if again else fingerprint):
+    async def _accept(self, plan: Plan, caller: Caller, identity: Identity) -> PlanRecord:
+        if existing := self.existing(identity):
             return existing
         rehearsal = await self._rehearsed(plan, caller)
         async with self._accepting:
-            if existing := self._existing(key, content, None if again else fingerprint):
+            if existing := self.existing(identity):
                 return existing
             if refusal := rehearsal.refusal():
                 raise refusal
@@ -205,7 +205,7 @@ class Plans:
                 self._approvals.spend(petition)
             try:
                 await self._services.journal.commit(
-                    *changes.plan_added(stored.number, plan, state, key, content, fingerprint),
+                    *changes.plan_added(stored.number, plan, state, *identity[:3]),
                     changes.plan_outlook_changed(stored.number, stored.outlook),
                     changes.event(
                         "plan.accepted", caller.name, plan_id=state.plan_id, name=plan.name
@@ -221,9 +221,13 @@ class Plans:
         conductor.follow_outlook()
         return conductor.record
 
-    def _existing(
-        self, key: str | None, content: str, fingerprint: str | None
-    ) -> PlanRecord | None:
+    def earlier(self, fingerprint: str) -> str | None:
+        """The id of the latest plan that was to do the same work."""
+        return self._stored.latest_with_fingerprint(fingerprint)
+
+    def existing(self, identity: Identity) -> PlanRecord | None:
+        """The plan that has the key. Raises `Refusal` if a new one would be a mistake."""
+        key, content, fingerprint, again = identity
         if key and (found := self._stored.with_key(key)):
             if found[1] == content:
                 return self.find(found[0])
@@ -232,7 +236,7 @@ class Plans:
                 "new key."
             )
             raise Refusal("idempotency_conflict", message, plan_id=found[0])
-        if fingerprint and (plan_id := self._stored.latest_with_fingerprint(fingerprint)):
+        if fingerprint and not again and (plan_id := self.earlier(fingerprint)):
             status = self.find(plan_id).state.status
             way_on = (
                 f"To go on with that one: `benchgate resume {plan_id}`. "

@@ -30,6 +30,8 @@ class Row(NamedTuple):
     number: int
     cells: dict[str, str]
     """By column name. A column that the file lacks has empty cells."""
+    others: dict[str, str]
+    """The cells of the columns that are ignored, by heading."""
 
 
 class BadCell(ValueError):
@@ -45,6 +47,11 @@ class BadCell(ValueError):
 def folded(text: str) -> str:
     """Text without its letter case and character widths, and with `u` for the micro sign."""
     return normalize("NFKC", text).casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
+
+
+def heading_key(heading: str) -> str:
+    """What tells one heading from another: its letters and digits, folded."""
+    return re.sub(r"[\W_]", "", folded(heading))
 
 
 class Table:
@@ -90,7 +97,12 @@ class Table:
                 )
             elif any(cells):
                 named = {name: cell for name, cell in zip(names, cells, strict=False) if name}
-                self.rows.append(Row(number, blank | named))
+                others = {
+                    h: cell
+                    for name, h, cell in zip(names, header, cells, strict=False)
+                    if cell and not name
+                }
+                self.rows.append(Row(number, blank | named, others))
         if strays:
             raise _unreadable(*strays)
 
@@ -130,7 +142,7 @@ class Table:
         return self._marks[column]
 
     def _column_of(self, heading: str) -> str | None:
-        key = re.sub(r"[\W_]", "", folded(heading))
+        key = heading_key(heading)
         return next((n for n, pattern in self._columns.items() if re.fullmatch(pattern, key)), None)
 
     def _header(self, text: str, required: Collection[str]) -> tuple[str, int, list[str]]:

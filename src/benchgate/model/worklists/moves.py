@@ -1,0 +1,163 @@
+"""Finding a worklist's labware and wells on a device."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import NamedTuple
+
+from benchgate.model.data import brief
+from benchgate.model.ledger.grid import extent, well_named, wells_of
+from benchgate.model.ledger.labware import Labware
+from benchgate.model.refusal import MOST_CHOICES, suggestion
+from benchgate.model.tables.reading import folded
+from benchgate.model.worklists.tabular import read_table
+from benchgate.model.worklists.tecan import is_tecan, read_tecan
+from benchgate.model.worklists.worklist import End, RowProblem, WellOrder, Worklist, WorklistMove
+
+_TROUGH_POSITIONS = re.compile(r"[1-8](-[1-8])?")
+"""Tecan numbers a trough by the channels that can stand in it."""
+
+
+class Found(NamedTuple):
+    row: int
+    move: WorklistMove
+    height_mm: float | None
+
+
+class Moves(NamedTuple):
+    found: list[Found]
+    skipped: list[RowProblem]
+    problems: list[RowProblem]
+    ignored: list[str]
+
+
+def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
+    """The moves in file order. Raises `Refusal` if the file as a whole cannot be read."""
+    reading = read_tecan(worklist) if is_tecan(worklist.text) else read_table(worklist)
+    finder = _Finder(deck, worklist.map, reading.well_order)
+    moves = Moves([], [], reading.problems, reading.ignored)
+    for number, line in enumerate(reading.lines):
+        if not line.volume_ul:
+            moves.skipped.append(RowProblem(f"row {line.row}: its volume is 0", line.row))
+            continue
+        ends: list[str] = []
+        for end in (line.source, line.target):
+            try:
+                ends += finder.find(end, number)
+            except _NotFound as error:
+                if not error.repeated:
+                    message = f"row {line.row}, {error.column}: {error}"
+                    moves.problems.append(RowProblem(message, line.row, error.column, error.value))
+        if len(ends) == 4:
+            volume_ul = float(min(line.volume_ul, Decimal("1e15")))
+            moves.found.append(
+                Found(
+                    line.row,
+                    WorklistMove(ends[0], ends[1], ends[2], ends[3], volume_ul),
+                    line.height_mm,
+                )
+            )
+    if not (reading.lines or moves.problems):
+        moves.problems.append(RowProblem("The worklist has no moves"))
+    return moves
+
+
+class _NotFound(Exception):
+    def __init__(self, column: str, value: str, message: str) -> None:
+        super().__init__(message)
+        self.column, self.value = column, brief(value, 60)
+        self.repeated = False
+
+
+class _Finder:
+    def __init__(
+        self, deck: list[Labware], names: Mapping[str, str], order: WellOrder | None
+    ) -> None:
+        self._deck = [labware for labware in deck if labware.type.kind not in ("head", "tip_rack")]
+        self._map = {folded(name).strip(): labware for name, labware in names.items()}
+        self._order = order
+        self._known: dict[tuple[str, ...], Labware | _NotFound] = {}
+        self._ordered: dict[str, list[str]] = {}
+
+    def find(self, end: End, number: int) -> tuple[str, str]:
+        """The names of an end's labware and well. A name that is not found is reported once."""
+        key = (end.side, end.name, end.barcode, end.slot)
+        if (labware := self._known.get(key)) is None:
+            try:
+                labware = self._known[key] = self._labware(end)
+            except _NotFound as error:
+                self._known[key] = error
+                raise
+        if isinstance(labware, _NotFound):
+            labware.repeated = True
+            raise labware.with_traceback(None)
+        return labware.name, self._well(labware, end, number)
+
+    def _labware(self, end: End) -> Labware:
+        column = f"{end.side} {'slot' if end.slot else 'plate'}"
+        written = end.slot or end.name or end.barcode
+        mapped = self._map.get(folded(written) or end.side)
+        if mapped is None and (end.slot or not written):
+            what = f"slot {brief(end.slot, 20)}" if end.slot else f"the {end.side}"
+            raise _NotFound(
+                column,
+                written,
+                f"say which labware {what} is, as in --map {written or end.side}=LABWARE",
+            )
+        found = self._named(mapped or written) or (None if mapped else self._named(end.barcode))
+        if found is None:
+            names = [labware.name for labware in self._deck]
+            raise _NotFound(
+                column,
+                written,
+                "the device has no labware "
+                f"{brief(mapped or written, 60)!r}.{suggestion(mapped or written, names)} "
+                f"Load it, or use --map with one of: {', '.join(names[:MOST_CHOICES])}",
+            )
+        by_barcode = next(
+            (each for each in self._deck if end.barcode and each.barcode == end.barcode), None
+        )
+        if end.barcode and found is not by_barcode and (by_barcode or found.barcode):
+            message = f"the barcode {brief(end.barcode, 60)!r} is not that of {found.name}"
+            raise _NotFound(f"{end.side} barcode", end.barcode, message)
+        return found
+
+    def _named(self, name: str) -> Labware | None:
+        exactly = [
+            each for each in self._deck if name in (each.name, each.barcode, each.labware_id)
+        ]
+        alike = exactly or [each for each in self._deck if folded(each.name) == folded(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def _well(self, labware: Labware, end: End, number: int) -> str:
+        kind, written = labware.type, str(number + 1) if end.well is None else end.well
+        if well := well_named(kind, written):
+            return well
+        if kind.single and (
+            not written or end.well is None or _TROUGH_POSITIONS.fullmatch(written)
+        ):
+            return extent(kind)
+        fault = f"{brief(written, 20)!r} is not a well of {labware.name}, which has {extent(kind)}"
+        if not written:
+            fault = "it is empty, and needs a well"
+        elif written.isdecimal() and len(written) < 6:
+            if kind.kind == "trough" and end.well is not None:
+                fault = f"position {written} of a trough differs between robots. Write it as a well"
+            elif self._order is None and end.well is not None:
+                fault = (
+                    f"well {written} could count down columns or along rows. Say which "
+                    "(--well-order)"
+                )
+            elif 1 <= int(written) <= len(wells := self._in_order(labware)):
+                return wells[int(written) - 1]
+            elif end.well is None:
+                fault = f"{labware.name} has no well left to fill"
+        raise _NotFound(f"{end.side} well", written, fault)
+
+    def _in_order(self, labware: Labware) -> list[str]:
+        if labware.labware_id not in self._ordered:
+            wells = wells_of(labware.type)
+            self._ordered[labware.labware_id] = (
+                sorted(wells, key=wells.__getitem__) if self._order == "rows" else list(wells)
+            )
+        return self._ordered[labware.labware_id]

@@ -1,0 +1,76 @@
+"""A worklist as it is given, and as it has been read."""
+
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from msgspec import field
+
+from benchgate.model.data import Record
+from benchgate.model.ledger.declared import VolumeUnit
+from benchgate.model.tables.numbers import DecimalMark
+
+WellOrder = Literal["columns", "rows"]
+
+
+class Worklist(Record, frozen=True, kw_only=True):
+    """A file's text, and what a person must add where the file does not say."""
+
+    device_id: str
+    text: str
+    unit: VolumeUnit | None = None
+    map: dict[str, str] = field(default_factory=dict)
+    ignore: tuple[str, ...] = ()
+    well_order: WellOrder | None = None
+    decimal_mark: DecimalMark | None = None
+
+
+class WorklistMove(Record, frozen=True):
+    source: str
+    source_well: str
+    target: str
+    target_well: str
+    volume_ul: float
+
+
+class RowProblem(Record, frozen=True, omit_defaults=True):
+    """A row is counted as a spreadsheet shows it. A problem of the whole file has none."""
+
+    message: str
+    row: int | None = None
+    column: str | None = None
+    value: str | None = None
+
+
+class End(NamedTuple):
+    """One end of a move, in the file's own words. With no well, wells are filled in order."""
+
+    side: Literal["source", "target"]
+    well: str | None
+    name: str = ""
+    barcode: str = ""
+    slot: str = ""
+
+
+class Line(NamedTuple):
+    row: int
+    source: End
+    target: End
+    volume_ul: Decimal
+    height_mm: float | None = None
+
+
+class Reading(NamedTuple):
+    lines: list[Line]
+    problems: list[RowProblem]
+    ignored: list[str]
+    well_order: WellOrder | None
+
+
+def cannot_honour(what: str, row: int, value: str) -> RowProblem:
+    return RowProblem(
+        f"row {row}, {what}: {value!r} would change what is pipetted, and cannot be honoured. "
+        f"Take it out, or choose to ignore {what!r} (--ignore)",
+        row,
+        what,
+        value,
+    )

@@ -1,0 +1,102 @@
+"""The webhook: telling a person that the lab needs them. It follows the journal at its own pace."""
+
+import asyncio
+import html
+import logging
+
+import httpx2
+
+from benchgate.journal import changes
+from benchgate.journal.journal import Journal
+from benchgate.model.audit import Event
+from benchgate.model.data import brief
+from benchgate.platform import seconds_since
+
+log = logging.getLogger(__name__)
+
+CURSOR = "webhook"
+LOOK_S = 0.25
+LONGEST_RETRY_S = 60
+STALE_S = 86_400
+
+
+def needs_you(event: Event) -> str | None:
+    """What to tell a person of an event, if it is one that they must act on."""
+    data = event.data
+    match event.kind:
+        case "approval.requested":
+            asked = data["approval"]
+            return (
+                f"{event.actor} asks for approval of {asked['capability_id']} on "
+                f"{asked['device_id']}: benchgate approve {asked['approval_id']}"
+            )
+        case "plan.manual_step":
+            return f"The plan {data['name']!r} waits for you: {data['manual']}"
+        case "plan.paused":
+            return f"The plan {data['name']!r} is paused. {data['pause']['message']}"
+        case "estop.engaged" | "estop.restored":
+            return f"{event.actor} engaged the e-stop of {event.device_id}."
+        case "device.failed" | "device.lost":
+            return f"{event.device_id} has a fault: {data['cause']}."
+        case kind if kind.startswith("run.") and data.get("released") is False:
+            return (
+                f"Run {event.run_id} ended {kind.removeprefix('run.')}, and holds "
+                f"{event.device_id}."
+            )
+    return None
+
+
+async def send_alerts(journal: Journal, url: str, lab_name: str, after: int) -> None:
+    """Post each alert, in order and at least once. The very first time, start from `after`."""
+    if (known := journal.cursor(CURSOR)) is None:
+        journal.keep(changes.cursor_moved(CURSOR, after))
+    else:
+        after = known
+    async with httpx2.AsyncClient(timeout=10) as http:
+        while True:
+            events = journal.events_after(after, 200)
+            for event in events:
+                if (text := needs_you(event)) and seconds_since(event.at) < STALE_S:
+                    await _deliver(
+                        http, url, _body(event, f"{lab_name}: {brief(text, 1000)}"), event
+                    )
+                    journal.note(changes.cursor_moved(CURSOR, event.id))
+            if events:
+                if events[-1].id // 10_000 > after // 10_000:  # So that a restart rereads little.
+                    journal.note(changes.cursor_moved(CURSOR, events[-1].id))
+                after = events[-1].id
+            await asyncio.sleep(0 if len(events) == 200 else LOOK_S)
+
+
+def _body(event: Event, message: str) -> dict[str, object]:
+    return {
+        # Chat services read `text` as markup, in which an agent's <!channel> would ring everyone.
+        "text": html.escape(message, quote=False),
+        "message": message,
+        "event_id": event.id,
+        "kind": event.kind,
+        "at": event.at,
+        "device_id": event.device_id,
+        "run_id": event.run_id,
+        "plan_id": event.data.get("plan_id"),
+    }
+
+
+async def _deliver(
+    http: httpx2.AsyncClient, url: str, body: dict[str, object], event: Event
+) -> None:
+    delay_s = LOOK_S
+    while seconds_since(event.at) < STALE_S:
+        try:
+            async with http.stream("POST", url, json=body) as response:
+                status = response.status_code
+            if status < 500 and status not in (408, 429):
+                if status >= 300:
+                    log.error("The webhook refused event %d with HTTP %d", event.id, status)
+                return
+            fault = f"HTTP {status}"
+        except httpx2.HTTPError as error:
+            fault = type(error).__name__  # Its text would have the URL, which is often a secret.
+        log.warning("The webhook failed (%s), and will be tried again in %g s", fault, delay_s)
+        await asyncio.sleep(delay_s)
+        delay_s = min(2 * delay_s, LONGEST_RETRY_S)

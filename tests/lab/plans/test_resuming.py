@@ -1,0 +1,168 @@
+import pytest
+
+from tests.lab.plans.workcell import move, on, pipetting, plan, statuses, volume
+from tests.support.labs import refused, until
+
+FOUR = pipetting(
+    ("a/A1", "b/A1", 10), ("a/B1", "b/B1", 20), ("b/B1", "b/B2", 5), ("a/A2", "b/A2", 40)
+)
+TARGETS = ("b/A1", "b/B1", "b/B2", "b/A2")
+
+
+def crashed_at(cell, point, skip, *steps):
+    """The paused plan, after its server was lost at a point of its first run."""
+    with cell.hold(point, skip=skip) as hold:
+        plan_id = cell.agent.submit_plan(plan(*steps))["plan_id"]
+        hold.wait()
+        cell.restart_server()
+    return cell.agent.get_plan(plan_id, wait_s=25)
+
+
+def resolve(cell, account, outcome):
+    cell.operator.resolve_execution(account["steps"][0]["run_id"], outcome, "I looked.")
+    cell.operator.set_container(container_id="pipette/head", tip=False, note="I cleared it.")
+
+
+def resume(cell, account, choice=None, **more):
+    return cell.operator.resume_plan(account["plan_id"], choice, wait_s=25, **more)
+
+
+def test_a_failure_pauses_the_plan_until_the_operator_chooses(cell):
+    steps = on("oven", "heat", celsius=37), on("oven", "idle", fail=True), on("oven", "idle")
+    account = cell.agent.submit_plan(plan(*steps), wait_s=25)
+    assert (account["status"], statuses(account)) == ("paused", ["succeeded", "failed", "pending"])
+    assert (account["pause"]["reason"], account["pause"]["step_id"]) == ("failed", "2")
+    assert [(d["device_id"], d["outputs_on"]) for d in account["devices"]] == [("oven", ["heater"])]
+    with refused("forbidden"):
+        cell.agent.resume_plan(account["plan_id"], "skip")
+    with refused("resume_refused", "Choose"):
+        resume(cell, account)
+
+    again = resume(cell, account, "retry")
+    assert again["steps"][1]["earlier_run_ids"] == [account["steps"][1]["run_id"]]
+    assert statuses(resume(cell, account, "skip")) == ["succeeded", "skipped", "succeeded"]
+    assert cell.trace.count("call") == 4
+
+
+def test_abort_ends_a_paused_plan_for_good(cell):
+    account = cell.agent.submit_plan(
+        plan(on("oven", "idle", fail=True), on("oven", "idle")), wait_s=25
+    )
+    assert resume(cell, account, "abort")["status"] == "cancelled"
+    with refused("resume_refused", "already cancelled"):
+        resume(cell, account, "retry")
+
+
+@pytest.mark.parametrize("point", ["pick", "draw", "give", "drop"])
+@pytest.mark.parametrize("outcome", ["completed", "not_performed"])
+def test_after_a_crash_only_the_moves_that_did_not_happen_are_made(cell, point, outcome):
+    account = crashed_at(cell, point, 1, FOUR, on("oven", "idle"))
+    assert (account["status"], statuses(account)) == ("paused", ["unknown", "pending"])
+    with refused("resume_refused", "benchgate resolve"):
+        resume(cell, account, "retry")
+    resolve(cell, account, outcome)
+    assert resume(cell, account, "retry")["status"] == "succeeded"
+    assert [volume(cell, well) for well in TARGETS] == [10, 15, 5, 40]
+
+
+def test_moves_that_depend_on_a_quarantined_well_are_skipped_and_listed(cell):
+    later = pipetting(("b/B2", "b/A3", 5), ("b/A1", "b/B3", 10))
+    account = crashed_at(cell, "give", 1, FOUR, later)
+    resolve(cell, account, "undetermined")
+    ended = resume(cell, account, "retry")
+    assert ended["status"] == "succeeded"
+    assert [[(m["move"], m["why"]) for m in step["skipped_moves"]] for step in ended["steps"]] == [
+        [(1, "it may have been delivered"), (2, "pipette/b/B1 is uncertain")],
+        [(0, "pipette/b/B2 missed an earlier move")],
+    ]
+    assert [volume(cell, well) for well in ("b/A2", "b/A3", "b/B3")] == [40, 0, 10]
+    assert cell.agent.get_container("b/B1")["uncertain"]
+
+
+def test_done_by_hand_enters_what_was_left_and_spends_no_tips(cell):
+    account = crashed_at(cell, "pick", 1, FOUR)
+    resolve(cell, account, "not_performed")
+    ended = resume(cell, account, "done")
+    assert (ended["status"], statuses(ended)) == ("succeeded", ["done_by_hand"])
+    assert [volume(cell, well) for well in TARGETS] == [10, 15, 5, 40]
+    assert cell.agent.get_container("tips/B1")["tip"]
+
+
+@pytest.mark.parametrize("outcome", ["completed", "not_performed"])
+def test_a_plate_that_was_carried_by_hand_arrives_once(cell, outcome):
+    account = crashed_at(
+        cell, "carry", 0, on("pipette", "carry", plate="b", to="oven"), on("oven", "bake")
+    )
+    resolve(cell, account, outcome)
+    assert resume(cell, account, "done")["status"] == "succeeded"
+    assert cell.agent.get_container("b")["address"] == "oven/b"
+
+
+def test_a_retry_never_repeats_what_a_single_run_has_done(cell):
+    single = on("pipette", "transfer", move=move("a/A1", "b/A1", 10))
+    account = crashed_at(cell, "drop", 0, single)
+    resolve(cell, account, "not_performed")
+    with refused("resume_refused", "would repeat"):
+        resume(cell, account, "retry")
+    assert resume(cell, account, "done")["status"] == "succeeded"
+    assert volume(cell, "b/A1") == 10
+
+    account = crashed_at(cell, "evidence", 0, on("oven", "idle"))
+    resolve(cell, account, "completed")
+    calls = cell.trace.count("call")
+    assert resume(cell, account, "retry")["status"] == "succeeded"
+    assert cell.trace.count("call") == calls
+
+
+def test_a_resume_whose_rehearsal_fails_changes_nothing(cell):
+    account = crashed_at(
+        cell, "give", 0, pipetting(("a/A1", "b/A1", 10)), pipetting(("b/A1", "b/B1", 10))
+    )
+    cell.operator.resolve_execution(account["steps"][0]["run_id"], "not_performed", "I looked.")
+    with refused("precondition_unmet", "already has a tip"):
+        resume(cell, account, "retry")
+    cell.operator.set_container(container_id="pipette/head", tip=False, note="I cleared it.")
+    with refused("precondition_unmet", "Step 2.*has 0 uL"):
+        resume(cell, account, "skip")
+    assert statuses(cell.agent.get_plan(account["plan_id"])) == ["unknown", "pending"]
+    assert resume(cell, account, "skip", step_id="2")["status"] == "paused"
+    assert statuses(resume(cell, account, "skip")) == ["skipped", "skipped"]
+
+
+def test_an_estop_pauses_a_plan_even_in_a_wait_and_a_reset_resumes_nothing(cell):
+    steps = on("oven", "heat", celsius=37), {"wait_s": 1}, on("oven-2", "idle")
+    account = cell.agent.submit_plan(plan(*steps))
+    until(lambda: statuses(cell.agent.get_plan(account["plan_id"]))[0] == "succeeded")
+    cell.agent.emergency_stop("oven")
+    cell.operator.reset_device("oven")
+    overrun = until(lambda: cell.agent.get_plan(account["plan_id"])["overrun_waits"])
+    assert overrun[0]["step_id"] == "2"
+    paused = cell.agent.get_plan(account["plan_id"])
+    assert (paused["status"], paused["pause"]["reason"], statuses(paused)[2]) == (
+        "paused",
+        "estop",
+        "pending",
+    )
+    assert resume(cell, account)["status"] == "succeeded"
+
+
+def test_a_wait_keeps_counting_across_a_restart(cell):
+    account = cell.agent.submit_plan(plan({"wait_s": 3600}, on("oven", "idle")))
+    cell.restart_server()
+    paused = cell.agent.get_plan(account["plan_id"])
+    assert (paused["status"], paused["pause"]["reason"]) == ("paused", "restart")
+    going = cell.operator.resume_plan(account["plan_id"])
+    assert going["status"] == "running"
+    assert going["steps"][0]["started_at"] == account["steps"][0]["started_at"]
+    assert going["remaining_s"] <= paused["remaining_s"] <= 3600
+    cell.agent.pause_plan(account["plan_id"])
+    assert statuses(resume(cell, account, "skip", step_id="1")) == ["skipped", "succeeded"]
+
+
+def test_a_step_that_is_refused_when_its_turn_comes_pauses_the_plan(cell):
+    account = cell.agent.submit_plan(plan({"manual": "Look."}, pipetting(("a/A1", "b/A1", 80))))
+    cell.operator.set_container(container_id="a/A1", volume_ul=20, note="It evaporated.")
+    paused = cell.operator.confirm_step(account["plan_id"], wait_s=25)
+    assert (paused["status"], statuses(paused)[1], cell.trace) == ("paused", "refused", [])
+    cell.operator.set_container(container_id="a/A1", volume_ul=80, note="Topped up.")
+    assert resume(cell, account, "retry")["status"] == "succeeded"
