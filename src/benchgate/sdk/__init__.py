@@ -8,6 +8,7 @@ from benchgate.model.ledger.statements import Contents, Placement
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Mode
 from benchgate.model.steps import Step
+from benchgate.sdk.backend import Backend
 from benchgate.sdk.containers import Containers
 from benchgate.sdk.declarations import capability, interlock
 from benchgate.sdk.driver import Driver
@@ -16,6 +17,7 @@ from benchgate.sdk.run import Run
 from benchgate.sdk.signals import Cancelled, Failed, Interrupted, Invalid, Unknown
 
 __all__ = [
+    "Backend",
     "Cancelled",
     "Container",
     "Containers",

@@ -10,6 +10,8 @@ from benchgate.model.device import ObservationKind
 from benchgate.model.ledger.labware import LabwareType, Site
 from benchgate.model.ledger.statements import Placement
 from benchgate.model.manifest import Mode, Risk
+from benchgate.sdk.backend import Backend
+from benchgate.sdk.markers import Limit
 
 
 class Driver:
@@ -36,6 +38,13 @@ class Driver:
     """What moves during `open`. The operator is told on enabling the device."""
     open_deadline_s: ClassVar[float] = 60
 
+    limits: ClassVar[Mapping[str, Limit]] = {}
+    """Limits for the numeric inputs of these names, for a subclass whose model has its own."""
+    withheld: ClassVar[Sequence[str]] = ()
+    """Inherited capabilities that this model does not have."""
+    notes: ClassVar[Mapping[str, str]] = {}
+    """Text to add to the description of a capability, by the capability's name."""
+
     interlock_period_s: ClassVar[float] = 0.1
     interlock_stale_s: ClassVar[float] = 2
     state: ClassVar[type[BaseModel] | None] = None
@@ -58,6 +67,11 @@ class Driver:
         Raise `Invalid` for settings that cannot be served. It must touch no instrument.
         """
         return cls
+
+    @classmethod
+    def backends(cls) -> Sequence[Backend]:
+        """What the driver can run on, and what each was tested against, for the documentation."""
+        return ()
 
     def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
         self.device_id = device_id

@@ -44,11 +44,21 @@ class Declared:
                 self.actions[name] = Method(driver, name, getattr(driver, name), declaration)
             except (TypeError, ValueError, NameError) as error:
                 problems.append(f"{name}: {str(error).splitlines()[0]}")
-        _refuse(problems)
+        _refuse(problems or list(self._strays()))
+        self.actions = {n: each for n, each in self.actions.items() if n not in self._kind.withheld}
         try:
             self.manifest = shaped(to_builtins(self._manifest(driver)), Manifest)
         except Misshapen as error:
             _refuse([f"{error.violation.path[-1]}: {error}"])
+
+    def _strays(self) -> Iterator[str]:
+        """Names that match nothing. A misspelt limit would otherwise go unenforced."""
+        limited = {name for method in self.actions.values() for name in method.limited}
+        for name in sorted(self._kind.limits.keys() - limited):
+            yield f"`limits` names {name!r}, which is not a numeric input"
+        for table in ("withheld", "notes"):
+            for name in sorted(set(getattr(self._kind, table)) - self.actions.keys()):
+                yield f"`{table}` names {name!r}, which is not one of: {', '.join(self.actions)}"
 
     def _class_problems(self, mode: Mode) -> Iterator[str]:
         kind = self._kind
@@ -67,7 +77,8 @@ class Declared:
         yield from self._risk_problems(kind)
 
     def _risk_problems(self, driver: type[Driver] | Driver) -> Iterator[str]:
-        capabilities = [d for d in self._members.values() if isinstance(d, CapabilityDeclaration)]
+        offered = (d for name, d in self._members.items() if name not in self._kind.withheld)
+        capabilities = [d for d in offered if isinstance(d, CapabilityDeclaration)]
         risks = {getattr(driver, "risk", None), *(d.risk for d in capabilities if d.risk)}
         if not risks <= set(get_args(Risk)):
             yield "`risk` must be set, to R0, R1, R2 or R3"

@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
@@ -28,7 +28,7 @@ from benchgate.model.schema import (
     rewritten,
 )
 from benchgate.model.steps import Step
-from benchgate.sdk import Containers, Driver, Invalid, Unmet
+from benchgate.sdk import Containers, Driver, Invalid, Limit, Unmet
 from benchgate.sdk.declarations import CapabilityDeclaration
 from benchgate.worker.lanes import Lanes
 from benchgate.worker.read_back import disagreements
@@ -60,12 +60,16 @@ class Method:
         hints = get_type_hints(function, include_extras=True)
         self._arguments, self._names = _arguments_model(name, function, hints)
         input_schema = rewritten(schema_of(self._arguments, "validation"), _closed)
+        self.limited = _apply_limits(type(driver).limits, input_schema)
+        """The names among the driver's `limits` that this capability has."""
         if declaration.kind == "write":
             input_schema = _with_expected_revision(input_schema)
         result_schema = _result_schema(hints.get("return", dict))
         description = inspect.getdoc(function)
         if not description:
             raise ValueError("it needs a docstring, which is what an agent reads to choose it")
+        if note := type(driver).notes.get(name):
+            description += f"\n\n{note}"
         if declaration.deadline_s is not None and not 0 < declaration.deadline_s < math.inf:
             raise ValueError("its deadline_s must be finite and above 0")
 
@@ -231,6 +235,13 @@ def _arguments_model(
         fields[f"field_{index}"] = (annotation, default)
         names[f"field_{index}"] = parameter.name
     return create_model(action, __config__=ConfigDict(extra="forbid"), **fields), names
+
+
+def _apply_limits(limits: Mapping[str, Limit], schema: JsonObject) -> set[str]:
+    named = [(field[-1], node) for field, node in numbers(schema) if field and field[-1] in limits]
+    for name, node in named:
+        limits[name].mark(node)
+    return {name for name, _ in named}
 
 
 def _with_expected_revision(schema: JsonObject) -> JsonObject:

@@ -26,7 +26,10 @@ class LastRead(BaseModel):
 
 
 class Reader(Driver):
-    """A mock absorbance reader. Its values are made up, and say nothing about any sample."""
+    """A mock absorbance reader. Its values are made up, and say nothing about any sample.
+
+    For readings that follow from what is in the wells, use the demo lab's `plate-reader`.
+    """
 
     model_id = "example_reader"
     device_class = "plate_reader"
@@ -41,7 +44,10 @@ class Reader(Driver):
         limitations=["The values depend only on the plate's id and the wavelength."],
     )
     def read_absorbance(self, run: Run, plate_id: PlateId, wavelength_nm: Wavelength) -> Absorbance:
-        """Give a made-up absorbance for each well of a 96-well plate."""
+        """Give a made-up absorbance for each well of a 96-well plate.
+
+        For readings that follow from what is in the wells, use the demo lab's `plate-reader`.
+        """
         noise = Random(f"{plate_id}/{wavelength_nm}")
         self.observe(LastRead(last_plate_id=plate_id))
         run.evidence("mock_trace")

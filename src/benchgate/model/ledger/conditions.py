@@ -18,7 +18,7 @@ from benchgate.model.ledger.arithmetic import (
 )
 from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.declared import MICROLITRES, Container, SetsLid, Transfers
-from benchgate.model.ledger.labware import Spot, exact, spelled
+from benchgate.model.ledger.labware import ZERO, Spot, exact, spelled
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Action
 from benchgate.model.refusal import Violation, suggestion
@@ -34,11 +34,16 @@ def _fullest(draft: Draft, spot: Spot) -> Decimal:
     return max(well.volume_ul for well in certain_wells(draft, spot.labware))
 
 
+def _total(draft: Draft, spot: Spot) -> Decimal:
+    return sum((well.volume_ul for well in certain_wells(draft, spot.labware)), ZERO)
+
+
 _VOLUMES: dict[str, Callable[[Draft, Spot], Decimal | float | None]] = {
     "sample_volume": lambda draft, spot: draft.well(spot).volume_ul,
     "available_volume": lambda draft, spot: available_in(spot, draft.well(spot)),
     "free_volume": _free,
     "fullest_well_volume": _fullest,
+    "total_volume": _total,
     "max_working_volume": lambda _, spot: spot.labware.type.capacity_ul,
     "nominal_volume": lambda _, spot: spot.labware.type.nominal_ul,
     "dead_volume": lambda _, spot: spot.labware.dead_ul,

@@ -1,0 +1,189 @@
+"""What the drivers on PyLabRobot's machine front ends share."""
+
+import asyncio
+import inspect
+import math
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from pydantic import BaseModel
+
+from benchgate.drivers.pylabrobot.library import plr
+from benchgate.drivers.pylabrobot.machines.clock import Clock
+from benchgate.drivers.pylabrobot.machines.settings import SIMULATED, Settings
+from benchgate.sdk import Backend, Driver, Invalid, Limit, Mode, Run
+
+STOP_PATIENCE_S = 0.4
+"""How long a stop lets an exchange on the line finish, before it talks over it."""
+
+CONSTRUCTED = "Constructed from these settings; its calls checked against the library's signatures"
+
+SIZELESS = {"size_x": 0, "size_y": 0, "size_z": 0}
+"""Most front ends want a footprint, for a deck that ours never stand on."""
+
+
+def simulation(behaviour: str, **settings: Any) -> Backend:
+    return Backend(
+        name=SIMULATED,
+        instrument=behaviour,
+        tested_against="The conformance check, through PyLabRobot's front end",
+        mode="mock",
+        settings=settings,
+    )
+
+
+def checked_in(place: str, **bounds: Any) -> Limit:
+    """Bounds that the code of a back end enforces, at a place in it."""
+    return Limit(source="PyLabRobot", ref=place, **bounds)
+
+
+def finite(value: Any) -> float | None:
+    """A library's number, or None for its NaN, which JSON does not have."""
+    return None if value is None or not math.isfinite(float(value)) else float(value)
+
+
+def constructed(path: str, arguments: Mapping[str, Any], key: str, **more: Any) -> Any:
+    """An instance of PyLabRobot's `module:Class`, from the settings under `key`."""
+    module, _, name = path.partition(":")
+    kind = getattr(plr(module), name)
+    signature = inspect.signature(kind)
+    try:
+        signature.bind(**arguments, **more)
+    except TypeError as error:
+        known = ", ".join(each for each in signature.parameters if each not in more) or "nothing"
+        raise ValueError(f"settings.{key}: {error}. {name} takes: {known}") from None
+    return kind(**arguments, **more)
+
+
+class Machine(Driver):
+    """A front end, and the back end that the settings choose among the subclasses."""
+
+    provider = "PyLabRobot"
+    modes = ("mock", "hardware")
+    open_deadline_s = 360  # Some back ends wait minutes for an instrument to initialise.
+
+    backend: ClassVar[Backend]
+    """Set by each subclass that can be chosen."""
+    backend_class: ClassVar[str]
+    """For a vendor's back end: PyLabRobot's `module:Class`."""
+    box_class: ClassVar[tuple[str, str] | None] = None
+    """The back end's argument for a control box, and the `module:Class` of that."""
+    settings_type: ClassVar[type[Settings]] = Settings
+
+    @classmethod
+    def variants(cls) -> Iterator[type["Machine"]]:
+        if "backend" in vars(cls):
+            yield cls
+        for subclass in cls.__subclasses__():
+            yield from subclass.variants()
+
+    @classmethod
+    def backends(cls) -> Sequence[Backend]:
+        return [
+            replace(each, settings={"backend": each.name, **each.settings})
+            for each in (variant.backend for variant in cls.variants())
+        ]
+
+    @classmethod
+    def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:
+        fitting = {
+            variant.backend.name: variant
+            for variant in cls.variants()
+            if mode in (variant.backend.mode, "schema_validation")
+        }
+        name = settings.get("backend", SIMULATED)
+        if not isinstance(name, str) or name not in fitting:
+            choices = ", ".join(fitting) or "none; its modes are mock and hardware"
+            raise Invalid("settings", "backend", message=f"in mode {mode} it is one of: {choices}")
+        variant = fitting[name]
+        options = variant.settings_type.read(settings)
+        suffix = "simulated" if name == SIMULATED else variant.backend.instrument
+        declared = {
+            "__doc__": cls.__doc__,
+            "__module__": variant.__module__,
+            "display_name": f"{cls.display_name} ({suffix})",
+            "backend_id": f"benchgate.pylabrobot.{cls.model_id}.{name}",
+            "physical_stop": options.physical_stop,
+            "notes": options.notes,
+        }
+        return type(variant.__name__, (variant,), declared | variant.declarations(options))
+
+    @classmethod
+    def declarations(cls, options: Any) -> dict[str, Any]:
+        """Further class attributes that depend on the settings."""
+        return {}
+
+    def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
+        super().__init__(device_id, mode, settings)
+        self.options: Any = self.settings_type.read(settings)
+        self.clock = Clock(self.options.speed)
+        self.line = asyncio.Lock()
+        """Held for each exchange, so that a poll cannot take a command's reply. Take it before
+        entering a step: then nothing can come between the step's fence and its command."""
+        self.box: Any = None
+        self.instrument: Any = None if mode == "schema_validation" else self.make_backend()
+        """PyLabRobot's back end, or ours in its place. Making one touches nothing."""
+        self.front: Any = None
+
+    def make_backend(self) -> Any:
+        more = {}
+        if self.box_class:
+            argument, path = self.box_class
+            more[argument] = self.box = constructed(path, self.options.box, "box")
+        return constructed(self.backend_class, self.options.connection, "connection", **more)
+
+    def make_front_end(self) -> Any:
+        raise NotImplementedError
+
+    async def open(self) -> None:
+        self.front = self.make_front_end()
+        if self.box:
+            await self.box.setup()
+        await self.front.setup()
+
+    async def close(self) -> None:
+        async with self.line:
+            try:
+                await self.front.stop()
+            finally:
+                if self.box:
+                    await self.box.stop()
+
+    async def halt(self, *commands: Callable[[], Awaitable[object]]) -> bool | None:
+        """The body of a `stop`: send each command even if another fails, and then read back."""
+        has_line, errors = False, []
+        with suppress(TimeoutError):
+            async with asyncio.timeout(STOP_PATIENCE_S / self.clock.speed):
+                has_line = await self.line.acquire()
+        try:
+            for command in commands:
+                try:
+                    await command()
+                except Exception as error:
+                    errors.append(error)
+            if errors:
+                raise errors[0]
+            return await self.at_rest()
+        finally:
+            if has_line:
+                self.line.release()
+
+    async def at_rest(self) -> bool | None:
+        """Whether all that a stop ends reads back as ended, or None if it cannot be read."""
+        return None
+
+    def attest(self, run: Run, **read_back: Any) -> None:
+        """End a run with what the instrument said. With nothing, completion is not verified."""
+        if self.mode != "hardware":
+            run.evidence("mock_trace", **read_back)
+        elif read_back:
+            run.evidence("read_back", verified=True, **read_back)
+        else:
+            run.evidence("commands_sent")
+        run.release()
+
+    def declare(self, state: BaseModel) -> None:
+        """Publish a state that follows from the commands sent, and was not read."""
+        self.observe(state, "declared" if self.mode == "hardware" else "simulated")

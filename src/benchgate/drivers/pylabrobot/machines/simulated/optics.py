@@ -1,0 +1,159 @@
+"""A plate reader that works out each well's signal from what the ledger says is in it."""
+
+import math
+import time
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from random import Random
+from typing import Any
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from benchgate.drivers.pylabrobot.machines.clock import Clock
+from benchgate.drivers.pylabrobot.machines.plates import well_area_mm2
+from benchgate.drivers.pylabrobot.machines.settings import Settings, Table
+from benchgate.drivers.pylabrobot.machines.simulated.instrument import Instrument
+from benchgate.sdk import Well
+
+TRAY_S, READ_S = 5, 30
+WAVELENGTHS_NM = range(200, 1001)
+
+
+class Substance(Table):
+    samples: str
+    """The ids of the samples that are this substance, with `*` for any text."""
+    unit: str
+
+    def concentration(self, well: Well) -> float:
+        """NaN if the ledger does not have it in this unit, so that no value is made up."""
+        total = 0.0
+        for sample_id, share in well.samples.items():
+            if fnmatchcase(sample_id, self.samples):
+                amount = share.concentration if share.hidden is None else share.hidden
+                total += math.nan if amount is None or share.unit != self.unit else float(amount)
+        return total
+
+
+class Absorber(Substance):
+    peak_nm: PositiveFloat
+    width_nm: PositiveFloat
+    au_per_cm: PositiveFloat
+    """At the peak, for one unit of concentration."""
+
+
+class Emitter(Substance):
+    excitation_nm: PositiveFloat
+    emission_nm: PositiveFloat
+    width_nm: PositiveFloat
+    rfu_per_ul: PositiveFloat
+
+
+class Factor(Substance):
+    optimum: PositiveFloat
+    width_doublings: PositiveFloat = 1
+    """The width of the bell around the optimum, on a logarithmic scale."""
+
+    def activity(self, well: Well) -> float:
+        amount = self.concentration(well)
+        return _bell(math.log2(amount / self.optimum), self.width_doublings) if amount else 0
+
+
+class Reaction(Substance):
+    """Light in proportion to a substance, such as an enzyme, and to each factor's activity."""
+
+    rlu_per_ul: PositiveFloat
+    factors: list[Factor] = Field(default_factory=list)
+
+
+class Optics(Settings):
+    absorbers: list[Absorber] = Field(default_factory=list)
+    emitters: list[Emitter] = Field(default_factory=list)
+    reactions: list[Reaction] = Field(default_factory=list)
+    noise: NonNegativeFloat = 0.005
+    """The standard deviation of a value, as a fraction of it."""
+    seed: int = 0
+
+
+class ReaderBackend(Instrument):
+    def __init__(self, clock: Clock, optics: Optics) -> None:
+        super().__init__(clock)
+        self.wells: dict[str, Well] = {}
+        self.tray_out = True
+        self._optics = optics
+        self._random = Random(optics.seed)
+
+    async def open(self) -> None:
+        await self._move_tray(out=True)
+
+    async def close(self, plate: Any) -> None:
+        await self._move_tray(out=False)
+
+    async def read_absorbance(self, plate: Any, wells: Any, wavelength: int) -> list[Any]:
+        self.require(wavelength in WAVELENGTHS_NM, "no such wavelength")
+        cm_per_ul = 0.1 / well_area_mm2(plate)
+
+        def per_ul(well: Well) -> float:
+            return cm_per_ul * sum(
+                a.concentration(well) * a.au_per_cm * _bell(wavelength - a.peak_nm, a.width_nm)
+                for a in self._optics.absorbers
+            )
+
+        return await self._scan(plate, per_ul, blank=0.04, ceiling=4, places=4)
+
+    async def read_fluorescence(
+        self,
+        plate: Any,
+        wells: Any,
+        excitation_wavelength: int,
+        emission_wavelength: int,
+        focal_height: float,
+    ) -> list[Any]:
+        bands = (excitation_wavelength, emission_wavelength)
+        self.require(all(nm in WAVELENGTHS_NM for nm in bands), "no such wavelength")
+
+        def per_ul(well: Well) -> float:
+            return sum(
+                e.concentration(well)
+                * e.rfu_per_ul
+                * _bell(excitation_wavelength - e.excitation_nm, e.width_nm)
+                * _bell(emission_wavelength - e.emission_nm, e.width_nm)
+                for e in self._optics.emitters
+            )
+
+        return await self._scan(plate, per_ul, blank=50, ceiling=260_000, places=0)
+
+    async def read_luminescence(self, plate: Any, wells: Any, focal_height: float) -> list[Any]:
+        def per_ul(well: Well) -> float:
+            return sum(
+                r.concentration(well)
+                * r.rlu_per_ul
+                * math.prod(f.activity(well) for f in r.factors)
+                for r in self._optics.reactions
+            )
+
+        return await self._scan(plate, per_ul, blank=20, ceiling=10_000_000, places=0)
+
+    async def _move_tray(self, *, out: bool) -> None:
+        self.require()
+        await self.clock.spend(TRAY_S if out != self.tray_out else 0)
+        self.tray_out = out
+
+    async def _scan(
+        self, plate: Any, per_ul: Callable[[Well], float], blank: float, ceiling: float, places: int
+    ) -> list[Any]:
+        self.require(not self.tray_out, "the tray is out")
+        await self.clock.spend(READ_S)
+
+        def value(well: Well) -> float:
+            signal = blank + per_ul(well) * float(well.volume_ul)
+            signal *= self._random.gauss(1, self._optics.noise)
+            # NaN is how PyLabRobot's own back ends report a well that is out of range.
+            return round(signal, places) if signal <= ceiling and not well.doubt else math.nan
+
+        down_columns, rows = [value(well) for well in self.wells.values()], plate.num_items_y
+        data = [down_columns[row::rows] for row in range(rows)]
+        return [{"data": data, "temperature": math.nan, "time": time.time()}]
+
+
+def _bell(distance: float, width: float) -> float:
+    return math.exp(-((distance / width) ** 2) / 2)
