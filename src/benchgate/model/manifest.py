@@ -48,6 +48,7 @@ class Action(Record, frozen=True, kw_only=True):
     prepares: bool = False
     """Whether admission must ask the driver, for its own argument checks or for steps."""
     needs_link: bool = True
+    operator_only: bool = False
     title: str | None = None
     containers: tuple[Container, ...] = ()
     sees_deck: bool = False

@@ -146,6 +146,7 @@ def _declared(action: Action) -> JsonObject:
     """The declarations that are in use, exactly as they were written."""
     declared: JsonObject = {
         "title": action.title,
+        "operator_only": action.operator_only,
         "containers": action.containers,
         "constraints": action.constraints,
         "effects": action.effects,

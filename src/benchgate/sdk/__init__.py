@@ -2,11 +2,21 @@
 
 from benchgate.model.ledger.declared import Container, SetsLid, Transfers
 from benchgate.model.ledger.effects import DiscardTip, MoveLabware, MoveTip, SetLid, Transfer
-from benchgate.model.ledger.grid import well_named, wells_of
-from benchgate.model.ledger.labware import Labware, LabwareType, Site, Spot, Well, exact
+from benchgate.model.ledger.grid import extent, well_named, wells_of
+from benchgate.model.ledger.labware import (
+    Labware,
+    LabwareKind,
+    LabwareType,
+    Site,
+    Spot,
+    Well,
+    exact,
+    spelled,
+)
 from benchgate.model.ledger.statements import Contents, Placement
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Mode
+from benchgate.model.refusal import suggestion
 from benchgate.model.steps import Step
 from benchgate.sdk.backend import Backend
 from benchgate.sdk.containers import Containers
@@ -28,6 +38,7 @@ __all__ = [
     "Interrupted",
     "Invalid",
     "Labware",
+    "LabwareKind",
     "LabwareType",
     "Limit",
     "Mode",
@@ -48,7 +59,10 @@ __all__ = [
     "Well",
     "capability",
     "exact",
+    "extent",
     "interlock",
+    "spelled",
+    "suggestion",
     "well_named",
     "wells_of",
 ]

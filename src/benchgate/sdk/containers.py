@@ -3,7 +3,7 @@
 from benchgate.model.ledger import arithmetic
 from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.effects import Effect
-from benchgate.model.ledger.labware import Spot
+from benchgate.model.ledger.labware import Spot, Well
 from benchgate.model.ledger.snapshot import Snapshot, SnapshotBooks
 
 
@@ -21,6 +21,10 @@ class Containers(Draft):
     def __getitem__(self, role: str) -> Spot:
         """The container that has a declared role."""
         return self.find(self._roles[role])
+
+    def certain(self, reference: str) -> Well:
+        """What a well holds. Raises `Unmet` if that is in doubt."""
+        return arithmetic.certain_well(self, self.find(reference))
 
     def rehearse(self, effect: Effect) -> None:
         """Apply an effect to this copy, by the ledger's own rules. Raises `Unmet`."""

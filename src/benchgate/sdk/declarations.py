@@ -45,6 +45,8 @@ class CapabilityDeclaration:
     """
     needs_link: bool = True
     """False lets a read go ahead while another run is using the instrument."""
+    operator_only: bool = False
+    """Refuse it to an agent. This is for recovery that a person must have judged safe."""
     version: str = "0.1.0"
     access_level: AccessLevel | None = "L3"
     defaults: DefaultsPolicy = "backend_resolved"
@@ -75,6 +77,7 @@ def capability(
     deadline_s: float | None = ...,
     prepare: Callable[..., Any] | None = ...,
     needs_link: bool = ...,
+    operator_only: bool = ...,
     version: str = ...,
     access_level: AccessLevel | None = ...,
     defaults: DefaultsPolicy = ...,

@@ -50,6 +50,9 @@ class Run(ABC):
 
         The block is entered only once the step's intent is on disk. After an e-stop, the
         deadline or a cancellation it is not entered: `Interrupted` is raised instead.
+
+        A run that is being cancelled may skip ahead to one last step that is not `cancellable`,
+        such as discarding its tips, provided that the step's effects are possible by then.
         """
 
     @abstractmethod

@@ -44,6 +44,7 @@ class Call(Run):
         self._changed = threading.Condition()
         self._fenced = self._cancelled = self._in_step = False
         self._steps_done = self._steps_intended = self._may_proceed = 0
+        self._wound_down = False
         self._cut_short: Report | None = None
         self._evidence: Evidence | None = None
         self._released: bool | None = None
@@ -120,11 +121,9 @@ class Call(Run):
         return _StepBlock(self, step)
 
     def begin_step(self, step: Step | str) -> None:
-        planned = None if isinstance(step, str) else self._steps_done
+        planned = None if isinstance(step, str) else self._place_in_plan(step)
         if self._in_step:
             raise RuntimeError("steps cannot be nested or run side by side")
-        if planned is not None and list(self.steps[planned : planned + 1]) != [step]:
-            raise RuntimeError("a Step must be the next of run.steps; give any other by its name")
         step = Step(step) if isinstance(step, str) else step
 
         def barred() -> bool:
@@ -146,6 +145,19 @@ class Call(Run):
             self._tell(messages.StepEnded, "not_performed")
         self._cut_short = Report("interrupted")
         raise Interrupted(f"the run was asked to end before step {step.name!r}")
+
+    def _place_in_plan(self, step: Step) -> int:
+        done = self._steps_done
+        if not self._wound_down and list(self.steps[done : done + 1]) == [step]:
+            return done
+        if self.cancel_requested and not self._wound_down and step in self.steps[done:]:
+            # The server checked the steps only in their order, and this one is out of it.
+            trial = Containers(self._order.containers or Snapshot(), self._order.device_id)
+            for effect in (e for each in (*self.steps[:done], step) for e in each.effects):
+                trial.rehearse(effect)
+            self._wound_down = True
+            return self.steps.index(step, done)
+        raise RuntimeError("a Step must be the next of run.steps; give any other by its name")
 
     def end_step(self, step: Step | str, error: BaseException | None) -> None:
         status: StepStatus = "unknown"

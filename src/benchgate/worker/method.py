@@ -85,6 +85,7 @@ class Method:
             risk=declaration.risk or ("R0" if reads else driver.risk),
             deadline_s=declaration.deadline_s,
             needs_link=declaration.needs_link,
+            operator_only=declaration.operator_only,
             title=declaration.title,
             containers=tuple(declaration.containers),
             sees_deck=declaration.sees_deck,

@@ -138,6 +138,9 @@ class Stages:
                 descriptor_revision=revision,
             )
         offer = catalogue.offers.get(request.capability_id)
+        if offer and offer.action.operator_only and not case.caller.ranks_as("operator"):
+            message = f"Only an operator may run {request.capability_id}. Ask one."
+            raise Refusal("forbidden", message, reason="role", required_role="operator")
         if offer is None or offer.action.occupies:
             case.blocked(standing.latched(device))
         if case.dry and self._runs.storage_failing:

@@ -105,9 +105,10 @@ def correct(draft: Draft, item: Correction) -> None:
             f"nothing is said of {spot.address}: give volume_ul, samples, tip, lid or wells",
         )
     if item.lid:
-        position = replace(labware.position, lid=_lid(labware.type, item.lid))
+        put_down = labware.doubt.if_completed.lid_at if labware.doubt else None
+        position = labware.position.with_lid(_lid(labware.type, item.lid), put_down)
         if doubt := labware.doubt:
-            other = replace(doubt.if_completed, lid=position.lid)
+            other = doubt.if_completed.with_lid(position.lid, position.lid_at)
             doubt = None if other == position else replace(doubt, if_completed=other)
         labware = draft.put(replace(labware, position=position, doubt=doubt))
         draft.entries.append(Entry("lid", labware.labware_id, data={"lid": position.lid}))
@@ -145,6 +146,8 @@ def _make_room(draft: Draft, item: Load) -> str | None:
     for key in (("name", item.device_id, item.name), ("site", item.device_id, item.site or "")):
         # Two items of one change that want the same place are a mistake, not a replacement.
         if (old := draft.holder(key)) and (labware := draft.base.labware(old)):
+            if labware.name != item.name and labware.position.lid_at == key[1:]:
+                continue  # Only its lid is there, and that is not what was to be replaced.
             site = site or labware.position.site
             unload(draft, old)
     return site

@@ -43,9 +43,12 @@ def apply(draft: Draft, effect: effects.Effect) -> effects.Effect:
             return effects.DiscardTip(source.container_id)
         case effects.SetLid():
             labware = certain(draft.find(effect.target).labware)
-            draft.put(replace(labware, position=replace(labware.position, lid=effect.lid)))
+            if effect.at:
+                _require_free(draft, *effect.at)
+            position = labware.position.with_lid(effect.lid, effect.at)
+            draft.put(replace(labware, position=position))
             draft.entries.append(Entry("lid", labware.labware_id, data={"lid": effect.lid}))
-            return effects.SetLid(labware.labware_id, effect.lid)
+            return effects.SetLid(labware.labware_id, effect.lid, effect.at)
         case effects.MoveLabware():
             labware = certain(draft.find(effect.target).labware)
             place = move(draft, labware, effect.device_id, effect.site, effect.name).position
@@ -56,7 +59,9 @@ def perform(draft: Draft, effect: effects.Effect) -> None:
     """Enter an effect that `apply` gave and that has happened, whatever the decks are now."""
     if isinstance(effect, effects.MoveLabware):
         labware = draft.find(effect.target).labware
-        place = Position(str(effect.name), effect.device_id, effect.site, labware.position.lid)
+        place = replace(
+            labware.position, name=effect.name, device_id=effect.device_id, site=effect.site
+        )
         _put_at(draft, labware, place)
     else:
         apply(draft, effect)
@@ -279,7 +284,8 @@ def place_for(
         raise Unmet("same_world", "labware cannot pass between simulated devices and hardware")
 
     def taken(kind: str, value: str) -> bool:
-        return draft.holder((kind, device_id, value)) not in (None, labware.labware_id)
+        own_lid = kind == "site" and labware.position.lid_at == (device_id, value)
+        return own_lid or draft.holder((kind, device_id, value)) not in (None, labware.labware_id)
 
     if taken("name", name):
         raise Unmet("name_free", f"{device_id} already has labware named {name!r}")
@@ -301,6 +307,12 @@ def place_for(
             accepts = ", ".join(deck.sites[site].accepts[:MOST_CHOICES])
             raise Unmet("container_type", f"site {site} of {device_id} takes only: {accepts}")
     if site and taken("site", site):
-        occupant = draft.find(str(draft.holder(("site", device_id, site)))).labware.name
-        raise Unmet("site_free", f"site {site} of {device_id} holds {occupant}")
-    return Position(name, device_id, site, labware.position.lid)
+        _require_free(draft, device_id, site)
+    return replace(labware.position, name=name, device_id=device_id, site=site)
+
+
+def _require_free(draft: Draft, device_id: str, site: str) -> None:
+    if holder := draft.holder(("site", device_id, site)):
+        occupant = draft.find(holder).labware
+        part = "the lid of " if occupant.position.lid_at == (device_id, site) else ""
+        raise Unmet("site_free", f"site {site} of {device_id} holds {part}{occupant.name}")

@@ -37,8 +37,11 @@ class DiscardTip(_Effect, frozen=True):
 
 
 class SetLid(_Effect, frozen=True):
+    """A lid changes state. One that is taken off may be put down on a device's site, `at`."""
+
     target: str
     lid: Lid
+    at: tuple[str, str] | None = None
 
 
 class MoveLabware(_Effect, frozen=True):

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from benchgate.model.data import Record
 
@@ -59,6 +60,10 @@ class LabwareType(Record, frozen=True, kw_only=True, omit_defaults=True):
     length_mm: Amount | None = None
     width_mm: Amount | None = None
     outer_diameter_mm: Amount | None = None
+    row_pitch_mm: Amount | None = None
+    """From the middle of one row to the middle of the next."""
+    channels_per_well: Annotated[int, Meta(ge=1, le=384)] = 1
+    """How many pipetting channels can be in one well at once, as in a trough."""
     labels: dict[Lid | Holding, Label] = field(default_factory=dict)
     """The lab's own words for the states, in any language."""
 
@@ -134,6 +139,12 @@ class Position(Record, frozen=True, omit_defaults=True):
     device_id: str | None = None
     site: str | None = None
     lid: Lid = "open"
+    lid_at: tuple[str, str] | None = None
+    """The device and the site that its lid takes up, if a gripper has put it down."""
+
+    def with_lid(self, lid: Lid, at: tuple[str, str] | None = None) -> "Position":
+        """A lid that is off stays where it was put, until it is on again."""
+        return replace(self, lid=lid, lid_at=(at or self.lid_at) if lid == "open" else None)
 
 
 class PositionDoubt(Record, frozen=True):
@@ -182,6 +193,8 @@ class Labware(Record, frozen=True, kw_only=True, omit_defaults=True):
                 keys.add(("name", place.device_id, place.name))
             if place.device_id and place.site:
                 keys.add(("site", place.device_id, place.site))
+            if place.lid_at:
+                keys.add(("site", place.lid_at[0], place.lid_at[1]))
         if self.barcode and self.position.device_id:
             keys.add(barcode_key(self.barcode, physical=self.physical))
         return keys

@@ -1,0 +1,144 @@
+"""A liquid handler that `lab.toml` describes in full: its back end, its deck and its gripper."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from benchgate.drivers.pylabrobot import gripper
+from benchgate.drivers.pylabrobot.definitions import TABLE, items_of
+from benchgate.drivers.pylabrobot.handler import Handler, with_head
+from benchgate.drivers.pylabrobot.layout import Layout
+from benchgate.drivers.pylabrobot.library import plr
+from benchgate.drivers.pylabrobot.mirror import LayoutMirror
+from benchgate.drivers.pylabrobot.operations import MOST_MOVE_UL, Operations
+from benchgate.drivers.pylabrobot.robot import Robot
+from benchgate.drivers.pylabrobot.settings import Settings
+from benchgate.drivers.pylabrobot.star import TIP_CHANGE_S, Options, StarTechnique
+from benchgate.drivers.pylabrobot.technique import Technique
+from benchgate.drivers.pylabrobot.twin import Twin
+from benchgate.drivers.pylabrobot.watch import Watch
+from benchgate.sdk import Containers, Driver, Invalid, LabwareType, Limit, Mode, Unmet
+
+MOST_CYCLES = 100
+
+
+class ConfiguredHandler(Handler):
+    """A liquid handler on PyLabRobot. list_containers shows the labware that is on its deck."""
+
+    opening_motion = (
+        "The channels, the gripper and the autoloader home, and any tips that are on the channels "
+        "are thrown off into the waste."
+    )
+    open_deadline_s = 600
+
+    given: ClassVar[Settings]
+    layout: ClassVar[Layout]
+    twin: Twin
+    """In mode `official_simulation`, once open."""
+
+    @classmethod
+    def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:
+        given = Settings.read(settings)
+        star = given.backend == "star"
+        if star and mode == "hardware" and not given.physical_stop:
+            message = "hardware must say where a person finds the robot's own stop"
+            raise Invalid("settings", "physical_stop", message=message)
+        layout = Layout(given)
+        head, labware = with_head(given.channels)
+        members = {
+            "__doc__": cls.__doc__,
+            "given": given,
+            "layout": layout,
+            "display_name": "Hamilton STAR" if star else "Liquid handler",
+            "backend_id": f"pylabrobot.{given.backend}",
+            "modes": ("official_simulation", "hardware") if star else ("mock",),
+            "physical_stop": given.physical_stop,
+            "sites": layout.sites,
+            "labware_types": (head, *layout.types.values()),
+            "labware": labware | layout.labware,
+            "files": (TABLE, *filter(None, [layout.file])),
+        }
+        return type(cls.__name__, (cls,), members | _capabilities(given))
+
+    def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
+        super().__init__(device_id, mode, settings)
+        self._tips: dict[str, Any] = {}
+
+    async def open(self) -> None:
+        resources, given = plr("resources"), self.given
+        resources.set_tip_tracking(True)
+        resources.set_volume_tracking(True)
+        handler = plr("liquid_handling").LiquidHandler(self._backend(), self.layout.deck)
+        log = Path(given.firmware_log) if given.firmware_log else None
+        self.mirror = LayoutMirror(handler, self.layout, self.device_id)
+        watch = Watch(handler.backend, log)
+        # Set before the homing, which a stop must be able to reach.
+        self.robot = Robot(handler, self.mirror, watch, physical=self.mode == "hardware")
+        await handler.setup()
+        if len(handler.head) != given.channels:
+            await handler.stop()
+            raise ValueError(f"it has {len(handler.head)} channels, and not {given.channels}")
+
+    async def close(self) -> None:
+        await self.robot.handler.stop()
+
+    async def stop(self) -> bool | None:
+        """STAR's halt drops the commands that are queued. The one under way runs to its end."""
+        watch = self.robot.watch
+        watch.halt()
+        if self.given.backend == "star":
+            await self.robot.handler.backend.halt()
+        return True if self.mode != "hardware" or watch.all_answered else None
+
+    def technique(self, options: Options | None) -> Technique:
+        if self.given.backend != "star":
+            return Technique(self.given.max_volume_ul, TIP_CHANGE_S)
+        return StarTechnique(self.given.max_volume_ul, options or Options(), self._tip_of)
+
+    def vet(self, containers: Containers, labware_ids: set[str]) -> None:
+        for labware in (containers.find(each).labware for each in sorted(labware_ids)):
+            position = labware.position
+            if labware.type.type_id not in self.layout.types:
+                message = f"{labware.address} is a {labware.type.type_id}, which PyLabRobot lacks"
+                raise Unmet("container_type", message)
+            if position.device_id == self.device_id and position.site not in self.layout.holders:
+                raise Unmet(
+                    "site_exists",
+                    f"{labware.address} is at {position.site}, which the deck no longer has. An "
+                    "operator must say where it is, with move_labware",
+                )
+
+    def _tip_of(self, rack: LabwareType) -> Any:
+        if rack.type_id not in self._tips:
+            spot = items_of(self.layout.build(rack.type_id, "specimen"))[0]
+            self._tips[rack.type_id] = spot.make_tip()
+        return self._tips[rack.type_id]
+
+    def _backend(self) -> Any:
+        backends, given = plr("liquid_handling.backends"), self.given
+        if given.backend == "chatterbox":
+            return backends.LiquidHandlerChatterboxBackend(num_channels=given.channels)
+        if self.mode == "hardware":
+            return backends.STARBackend(serial_number=given.serial_number)
+        self.twin = Twin(given.channels, given.pace)
+        return self.twin.backend
+
+
+def _capabilities(given: Settings) -> dict[str, Any]:
+    operations = Operations(
+        channels=given.channels,
+        deadline_s=given.timeout_s,
+        options=Options if given.backend == "star" else None,
+    )
+    least_ul = given.min_volume_ul
+    volume = Limit(min=least_ul, max=given.max_volume_ul, source="settings")
+    return {
+        "transfer": operations.transfer(volume),
+        "transfer_many": operations.transfer_many(
+            Limit(min=least_ul, max=MOST_MOVE_UL, source="benchgate")
+        ),
+        "mix": operations.mix(volume, Limit(max=MOST_CYCLES, source="benchgate")),
+        "tracked_volumes": operations.tracked_volumes(),
+        "clear_head": operations.clear_head(),
+        **(gripper.capabilities(given.timeout_s) if given.gripper else {}),
+    }

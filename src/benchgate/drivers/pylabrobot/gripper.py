@@ -1,0 +1,163 @@
+"""The gripper's capabilities: moving plates, also to and from other devices, and their lids."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel
+
+from benchgate.drivers.pylabrobot.inputs import generated, omissible
+from benchgate.drivers.pylabrobot.star import GRIP_S
+from benchgate.drivers.pylabrobot.tips import require_free_head
+from benchgate.sdk import (
+    Container,
+    Containers,
+    Invalid,
+    Labware,
+    MoveLabware,
+    Run,
+    SetLid,
+    Step,
+    Unmet,
+)
+
+if TYPE_CHECKING:
+    from benchgate.drivers.pylabrobot.configured import ConfiguredHandler
+
+_COMPLETION = "The back end has gripped the item and put it down."
+
+
+class Moved(BaseModel):
+    address: str
+    site: str
+
+
+class LidMoved(BaseModel):
+    lid: Literal["open", "closed"]
+    site: str
+    """Where the lid was put, or fetched from."""
+
+
+def capabilities(deadline_s: float) -> dict[str, Any]:
+    shared = {"risk": "R2", "sees_deck": True, "deadline_s": deadline_s, "completion": _COMPLETION}
+    optional = omissible(str)
+    return {
+        "move_plate": generated(
+            _move_plate,
+            {"labware": str, "to_device": optional, "to_site": optional},
+            {"to_device": None, "to_site": None},
+            containers=[Container("labware", kinds=("plate",), anywhere=True)],
+            prepare=_plan_plate,
+            **shared,
+        ),
+        "move_lid": generated(
+            _move_lid,
+            {"labware": str, "lid": Literal["open", "closed"], "to_site": optional},
+            {"to_site": None},
+            containers=[Container("labware", kinds=("plate",), lid=("open", "closed"))],
+            prepare=_plan_lid,
+            **shared,
+        ),
+    }
+
+
+async def _move_plate(driver: "ConfiguredHandler", run: Run, **_: Any) -> Moved:
+    """Carry a plate with the gripper: to a site of this deck, or to another device in its reach.
+    To fetch one back, name it DEVICE/LABWARE. Without `to_site` it goes to the first free site."""
+    plate = run.containers["labware"].labware
+    device_id, site = run.steps[0].data
+
+    async def act(_: Step) -> None:
+        resource = driver.mirror.plate(plate.labware_id)
+        await driver.robot.handler.move_plate(resource, driver.mirror.holder(device_id, site))
+
+    await driver.robot.perform(run, act)
+    return Moved(address=f"{device_id}/{plate.name}", site=site)
+
+
+async def _move_lid(
+    driver: "ConfiguredHandler", run: Run, lid: Literal["open", "closed"], **_: Any
+) -> LidMoved:
+    """Open a plate by lifting its lid to a free site, or close it by putting that lid back."""
+    labware_id, site = run.containers["labware"].labware.labware_id, run.steps[0].data
+
+    async def act(_: Step) -> None:
+        mirror = driver.mirror
+        onto = mirror.holder(driver.device_id, site) if lid == "open" else mirror.plate(labware_id)
+        await driver.robot.handler.move_lid(mirror.lid(labware_id), onto)
+
+    await driver.robot.perform(run, act)
+    return LidMoved(lid=lid, site=site)
+
+
+def _plan_plate(
+    driver: "ConfiguredHandler",
+    containers: Containers,
+    labware: str,
+    to_device: str | None,
+    to_site: str | None,
+) -> list[Step]:
+    plate, here = containers["labware"].labware, driver.device_id
+    reach = {name: handoff.site for name, handoff in driver.given.handoffs.items()}
+    device_id = to_device or here
+    if device_id != here and device_id not in reach:
+        message = f"the gripper reaches only: {', '.join([here, *reach])}"
+        raise Invalid("to_device", message=message, value=to_device)
+    if device_id != here and to_site not in (None, reach[device_id]):
+        message = f"on {device_id} the gripper reaches only {reach[device_id]}"
+        raise Invalid("to_site", message=message, value=to_site)
+    start = (plate.position.device_id, plate.position.site)
+    if start[0] != here and start not in driver.layout.handoffs:
+        message = f"{plate.address} is out of the gripper's reach. An operator must move it"
+        raise Unmet("at_device", message, path=("labware",))
+    driver.vet(containers, {plate.labware_id})
+    require_free_head(containers)
+    site = (
+        reach[device_id] if device_id != here else to_site or _free_site(driver, containers, plate)
+    )
+    if start == (device_id, site):
+        raise Unmet("site_free", f"{plate.address} is already at {site}")
+    effect = MoveLabware(plate.labware_id, device_id, site)
+    return [Step("move_plate", 2 * GRIP_S, (device_id, site), effects=[effect])]
+
+
+def _plan_lid(
+    driver: "ConfiguredHandler",
+    containers: Containers,
+    labware: str,
+    lid: Literal["open", "closed"],
+    to_site: str | None,
+) -> list[Step]:
+    plate, here = containers["labware"].labware, driver.device_id
+    if to_site and lid == "closed":
+        raise Invalid("to_site", message="it is only for opening", value=to_site)
+    if to_site and to_site not in (sites := _sites_for(driver, plate)):
+        raise Invalid("to_site", message=f"the lid fits on: {', '.join(sites)}", value=to_site)
+    driver.vet(containers, {plate.labware_id})
+    if plate.position.lid == lid:
+        raise Unmet("lid", f"{plate.address} is already {lid}", value=lid)
+    if driver.layout.build_lid(plate.type.type_id, "lid") is None:
+        message = f"PyLabRobot has no lid for a {plate.type.type_id}. An operator must handle it"
+        raise Unmet("container_type", message)
+    require_free_head(containers)
+    if lid == "open":
+        site = to_site or _free_site(driver, containers, plate)
+    elif plate.position.lid_at and plate.position.lid_at[0] == here:
+        site = plate.position.lid_at[1]
+    else:
+        raise Unmet(
+            "lid",
+            f"the lid of {plate.address} is not on this deck. An operator must put it on, and say "
+            "so with set_container",
+        )
+    effect = SetLid(plate.labware_id, lid, (here, site) if lid == "open" else None)
+    return [Step("move_lid", 2 * GRIP_S, site, effects=[effect])]
+
+
+def _sites_for(driver: "ConfiguredHandler", plate: Labware) -> list[str]:
+    return [site.name for site in driver.sites if site.takes(plate.type)]
+
+
+def _free_site(driver: "ConfiguredHandler", containers: Containers, plate: Labware) -> str:
+    for site in _sites_for(driver, plate):
+        if not containers.holder(("site", driver.device_id, site)):
+            return site
+    raise Unmet("site_free", f"{driver.device_id} has no free site for a {plate.type.type_id}")

@@ -1,0 +1,126 @@
+"""Making PyLabRobot's picture of the deck agree with the ledger's, before each run.
+
+PyLabRobot leaves its trackers wrong after a refusal, an error or a cancellation, and knows nothing
+of what an operator does. So they are only ever a copy, which is overwritten and never read back.
+"""
+
+from typing import Any
+
+from benchgate.drivers.pylabrobot.definitions import items_of
+from benchgate.drivers.pylabrobot.layout import Layout
+from benchgate.drivers.pylabrobot.library import plr
+from benchgate.drivers.pylabrobot.tips import head_of
+from benchgate.sdk import Containers, Labware, Spot, Well
+
+
+class Mirror:
+    """For a deck that someone else has laid out, whose resources have the ledger's names."""
+
+    def __init__(self, handler: Any) -> None:
+        self._handler = handler
+        self._items: dict[str, Any] = {}
+        self._revisions: dict[str, int] = {}
+
+    def load(self, containers: Containers) -> None:
+        arranged = self._arrange(containers)
+        self._revisions = {i: r for i, r in self._revisions.items() if i in arranged}
+        self._items = {i: r for i, r in self._items.items() if i.partition("/")[0] in arranged}
+        for labware_id, resource in arranged.items():
+            labware = containers.find(labware_id).labware
+            if self._revisions.get(labware_id) != labware.revision:
+                self._load_wells(labware, containers.wells(labware), resource)
+        self._load_head(containers)
+
+    def distrust(self) -> None:
+        """Have the next `load` write every tracker, whether or not the ledger has moved on."""
+        self._revisions.clear()
+
+    def item(self, container_id: str) -> Any:
+        """The well, tip spot, trough or tube."""
+        return self._items[container_id]
+
+    def _arrange(self, containers: Containers) -> dict[str, Any]:
+        """The resource for each piece of labware, by its id."""
+        deck = self._handler.deck
+        return {
+            labware.labware_id: deck.get_resource(labware.name)
+            for labware in containers.deck()
+            if labware.type.kind != "head" and deck.has_resource(labware.name)
+        }
+
+    def _load_wells(self, labware: Labware, wells: dict[str, Well], resource: Any) -> None:
+        for (name, well), item in zip(wells.items(), items_of(resource), strict=True):
+            self._items[Spot(labware, name).container_id] = item
+            if labware.type.kind != "tip_rack":
+                item.tracker.set_volume(float(well.volume_ul))
+            elif not item.tracker.is_disabled:
+                item.tracker.rollback()
+                if not well.tip or well.doubt:
+                    item.tracker.clear()
+                elif not item.tracker.has_tip:
+                    item.tracker.add_tip(item.make_tip())
+        self._revisions[labware.labware_id] = labware.revision
+
+    def _load_head(self, containers: Containers) -> None:
+        channels = containers.wells(head_of(containers)).values()
+        for index, channel in enumerate(channels):
+            tracker = self._handler.head[index]
+            tracker.clear()
+            if channel.tip:
+                # A tip that outlives its run can only be discarded, and for that any model will do.
+                origin = self._items.get(channel.tip.origin or "")
+                tip = origin.make_tip() if origin else plr("resources").hamilton_tip_1000uL("tip")
+                tip.tracker.set_volume(float(channel.volume_ul))
+                tracker.add_tip(tip)
+
+
+class LayoutMirror(Mirror):
+    """For a deck of our own: labware comes, goes and moves as the ledger says, named by its id."""
+
+    def __init__(self, handler: Any, layout: Layout, device_id: str) -> None:
+        super().__init__(handler)
+        self._layout = layout
+        self._holders = {(device_id, n): h for n, h in layout.holders.items()} | layout.handoffs
+        self._built: dict[str, Any] = {}
+        self._lids: dict[str, Any] = {}
+
+    def holder(self, device_id: str, site: str) -> Any:
+        return self._holders[device_id, site]
+
+    def plate(self, labware_id: str) -> Any:
+        return self._built[labware_id]
+
+    def lid(self, labware_id: str) -> Any:
+        return self._lids[labware_id]
+
+    def _arrange(self, containers: Containers) -> dict[str, Any]:
+        for arm in self._handler._resource_pickups:
+            self._handler._resource_pickups[arm] = None  # A move that was cut short leaves one.
+        parents: dict[Any, Any] = {}
+        built, lids = {}, {}
+        for labware in self._in_reach(containers):
+            name, position, type_id = labware.labware_id, labware.position, labware.type.type_id
+            plate = built[name] = self._built.get(name) or self._layout.build(type_id, name)
+            parents[name] = (plate, self._holders[str(position.device_id), str(position.site)])
+            under_lid = self._holders.get(position.lid_at) if position.lid_at else None
+            has_lid = position.lid == "closed" or under_lid
+            if has_lid and (lid := self._lids.get(name) or self._layout.build_lid(type_id, name)):
+                lids[name], parents[lid.name] = lid, (lid, under_lid or plate)
+        for resource in (*self._lids.values(), *self._built.values()):
+            if resource.parent and resource.parent is not parents.get(resource.name, (0, 0))[1]:
+                resource.unassign()
+        for resource, parent in parents.values():
+            if resource.parent is None:
+                parent.assign_child_resource(resource)
+        self._built, self._lids = built, lids
+        return built
+
+    def _in_reach(self, containers: Containers) -> list[Labware]:
+        devices = dict.fromkeys(device_id for device_id, _ in self._holders)
+        return [
+            labware
+            for device_id in devices
+            for labware in containers.deck(device_id)
+            if (device_id, labware.position.site) in self._holders
+            and labware.type.type_id in self._layout.types
+        ]

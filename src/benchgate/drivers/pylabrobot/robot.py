@@ -1,0 +1,142 @@
+"""Performing planned steps on a PyLabRobot `LiquidHandler`, and saying truthfully how they end."""
+
+import traceback
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from benchgate.drivers.pylabrobot.mirror import Mirror
+from benchgate.drivers.pylabrobot.technique import Stroke, Technique
+from benchgate.drivers.pylabrobot.watch import Watch
+from benchgate.sdk import Cancelled, Failed, Interrupted, Run, Step, Unknown
+
+Act = Callable[[Step], Awaitable[object]]
+
+_PRECONDITIONS = {
+    "NoTipError": "tip_mounted",
+    "HasTipError": "channel_free",
+    "TooLittleLiquidError": "liquid_present",
+    "TooLittleVolumeError": "room_available",
+    "CrossContaminationError": "uncontaminated_tip",
+}
+
+
+class Robot:
+    """An open handler. Only one run is ever performed at a time."""
+
+    def __init__(self, handler: Any, mirror: Mirror, watch: Watch, *, physical: bool) -> None:
+        self.handler = handler
+        self.mirror = mirror
+        self.watch = watch
+        self._physical = physical
+
+    def follow_ledger(self, run: Run) -> None:
+        """Raises `Failed`."""
+        try:
+            self.mirror.load(run.containers)
+        except Exception as error:
+            self.mirror.distrust()
+            run.release()
+            raise _unsent(error, "loading the deck from the ledger") from error
+
+    async def pipette(self, run: Run, technique: Technique) -> None:
+        async def act(step: Step) -> None:
+            channels = step.data["channels"]
+            items = [self.mirror.item(container_id) for container_id in step.data.get("at", ())]
+            if step.name == "pick_up_tips":
+                await self.handler.pick_up_tips(items, use_channels=channels)
+            elif step.name == "discard_tips":
+                await self.handler.discard_tips(use_channels=channels)
+            else:
+                stroke: Stroke = "aspirate" if step.name == "aspirate" else "dispense"
+                volumes, tip = step.data["volumes"], self.handler.head[channels[0]].get_tip()
+                keywords = technique.keywords(stroke, volumes, tip)
+                await getattr(self.handler, stroke)(
+                    items, volumes, use_channels=channels, **keywords
+                )
+
+        await self.perform(run, act)
+
+    async def perform(self, run: Run, act: Act) -> None:
+        """Take the run's steps in turn. After a fault or an e-stop nothing more is sent."""
+        self.watch.begin_run()
+        self.follow_ledger(run)
+        finished = False
+        try:
+            await self._take_steps(run, act)
+            finished = True
+        except (Failed, Cancelled):
+            run.release()  # The ledger knows of any tips that are left, and refuses new work.
+            raise
+        finally:
+            if not finished:
+                self.mirror.distrust()
+            self._give_evidence(run, finished)
+        run.release()
+
+    async def _take_steps(self, run: Run, act: Act) -> None:
+        for index, step in enumerate(run.steps):
+            try:
+                await self._take(run, step, act)
+            except Interrupted:
+                if not step.cancellable:
+                    raise
+                if step.name == "aspirate":  # Between two loads, the tips are on and empty.
+                    discard = next(s for s in run.steps[index:] if s.name == "discard_tips")
+                    await self._take(run, discard, act)  # An e-stop bars this too.
+                raise Cancelled from None
+            if step.name == "pick_up_tips":
+                self._check_tracking(step)
+            run.progress((index + 1) / len(run.steps), step=step.name)
+
+    async def _take(self, run: Run, step: Step, act: Act) -> None:
+        async with run.step(step):
+            try:
+                with self.watch:
+                    await act(step)
+            except Exception as error:
+                # The class of the error says nothing: STAR raises the front end's own after motion.
+                raise (_sent if self.watch.entered else _unsent)(error, step.name) from error
+
+    def _check_tracking(self, step: Step) -> None:
+        if any(self.mirror.item(spot).tracker.has_tip for spot in step.data["at"]):
+            raise Failed(
+                "The tips were picked up, but PyLabRobot still has them in their rack: its tip "
+                "tracking is off. The integrator must turn it on, and an operator clear the head.",
+                step=step.name,
+            )
+
+    def _give_evidence(self, run: Run, finished: bool) -> None:
+        if self.watch.sees_firmware:
+            verified = finished and self._physical
+            run.evidence("firmware_commands", verified=verified, **self.watch.commands())
+        else:
+            run.evidence("backend_returned", backend=type(self.handler.backend).__name__)
+
+
+def _unsent(error: Exception, doing: str) -> Failed:
+    name = _logged(error)
+    message = f"PyLabRobot raised {name} at {doing}, before it sent anything for that."
+    if name not in _PRECONDITIONS:
+        return Failed(message, exception_type=name)
+    empty_spot = (name, doing) == ("NoTipError", "pick_up_tips")
+    precondition = "tip_available" if empty_spot else _PRECONDITIONS[name]
+    return Failed(message, code="precondition_unmet", precondition=precondition)
+
+
+def _sent(error: Exception, doing: str) -> Unknown:
+    name = _logged(error)
+    details: dict[str, Any] = {"exception_type": name}
+    if name == "ChannelizedError":
+        failed = vars(error)["errors"]
+        details["channels"] = {str(c + 1): type(cause).__name__ for c, cause in failed.items()}
+    return Unknown(
+        f"The back end raised {name} during {doing}, which may have been done in whole or in "
+        "part. An operator must look at the deck, and resolve this run.",
+        **details,
+    )
+
+
+def _logged(error: Exception) -> str:
+    """The error's name. Its text goes only to the log, since it may hold a path or a secret."""
+    traceback.print_exception(error)
+    return type(error).__name__

@@ -1,0 +1,63 @@
+"""The settings of a liquid handler that `lab.toml` describes, with no code."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from benchgate.sdk import Invalid
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class Carrier(_Table):
+    type: str
+    """The name of its PyLabRobot definition."""
+    rails: int
+
+
+class Handoff(_Table):
+    """Where a plate stands on another device: its left, front, bottom corner on our deck's axes."""
+
+    site: str
+    x_mm: float
+    y_mm: float
+    z_mm: float
+
+
+class Settings(_Table):
+    backend: Literal["star", "chatterbox"]
+    deck: str
+    """`starlet`, `star`, or a file that PyLabRobot's `deck.save` wrote."""
+    carriers: dict[str, Carrier] = {}
+    channels: Annotated[int, Field(ge=1, le=16)] = 8
+    min_volume_ul: Annotated[float, Field(ge=0.1)] = 1
+    max_volume_ul: Annotated[float, Field(le=1000)] = 1000
+    gripper: bool = False
+    handoffs: dict[str, Handoff] = {}
+    physical_stop: str | None = None
+    serial_number: str | None = None
+    firmware_log: str | None = None
+    pace: Annotated[float, Field(ge=0, le=100)] = 0
+    """For the twin: 0 answers at once, and 1 takes as long as a robot is reckoned to."""
+    timeout_s: Annotated[float, Field(gt=0)] = 60
+    """A run's deadline, before twice the duration of its steps is added."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.min_volume_ul > self.max_volume_ul:
+            raise ValueError("min_volume_ul is above max_volume_ul")
+        if self.handoffs and not self.gripper:
+            raise ValueError("handoffs need gripper = true")
+        return self
+
+    @classmethod
+    def read(cls, table: Mapping[str, Any]) -> Self:
+        """Raises a group of `Invalid`."""
+        try:
+            return cls.model_validate(dict(table))
+        except ValidationError as error:
+            found = [Invalid("settings", *e["loc"], message=e["msg"]) for e in error.errors()]
+            raise ExceptionGroup("the settings cannot be served", found) from None

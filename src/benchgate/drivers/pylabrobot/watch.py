@@ -1,0 +1,103 @@
+"""Watching a PyLabRobot back end: whether a step has reached it, and what it has sent."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+Method = Callable[..., Awaitable[Any]]
+
+QUOTED_COMMANDS = 24
+"""How many firmware commands a run's evidence gives in full. An agent has to read them."""
+
+_ACTIONS = (
+    "pick_up_tips",
+    "drop_tips",
+    "aspirate",
+    "dispense",
+    "pick_up_resource",
+    "drop_resource",
+)
+_WIRE = "_write_and_read_command"
+"""The method through which every command of a Hamilton back end passes."""
+_HALT = "C0HD"
+
+
+class Halted(Exception):
+    """A step went on after a stop, and its next firmware command was withheld."""
+
+
+class Watch:
+    """Wraps the methods of one back end. With `log`, every firmware command is appended to it."""
+
+    def __init__(self, backend: Any, log: Path | None = None) -> None:
+        self.entered = False
+        """Whether the back end has been called since the step began."""
+        self.sees_firmware = hasattr(backend, _WIRE)
+        self._log = log
+        self._in_step = self._halted = self._unanswered = False
+        self._quoted: list[str] = []
+        self._counts: Counter[str] = Counter()
+        for name in _ACTIONS:
+            setattr(backend, name, self._noting_entry(getattr(backend, name)))
+        if self.sees_firmware:
+            setattr(backend, _WIRE, self._on_the_wire(getattr(backend, _WIRE)))
+
+    def begin_run(self) -> None:
+        self._halted = self._unanswered = False
+        self._quoted, self._counts = [], Counter()
+
+    def __enter__(self) -> None:
+        self.entered, self._in_step = False, True
+
+    def __exit__(self, *_: object) -> None:
+        self._in_step = False
+
+    def halt(self) -> None:
+        """One step can be several commands, such as gripping a plate and putting it down."""
+        self._halted = True
+
+    @property
+    def all_answered(self) -> bool:
+        """Whether the firmware has reported the end of every command of the last run."""
+        return self.sees_firmware and not self._in_step and not self._unanswered
+
+    def commands(self) -> dict[str, Any]:
+        """The run's first firmware commands, and how many there were of each."""
+        return {"firmware_commands": self._quoted, "command_counts": dict(self._counts)}
+
+    def _noting_entry(self, method: Method) -> Method:
+        @wraps(method)  # The front end reads the signature, to know which keywords to pass on.
+        async def entering(*arguments: Any, **keywords: Any) -> Any:
+            self.entered = True
+            return await method(*arguments, **keywords)
+
+        return entering
+
+    def _on_the_wire(self, send: Method) -> Method:
+        async def sending(id_: int | None, cmd: str, **keywords: Any) -> Any:
+            of_step = self._in_step and not cmd.startswith(_HALT)
+            if of_step and self._halted:
+                raise Halted(cmd[:4])
+            self._record(cmd, of_step)
+            if not of_step:
+                return await send(id_, cmd, **keywords)
+            try:
+                return await send(id_, cmd, **keywords)
+            except Exception as error:
+                # A firmware error ends a command. After a time-out it may still be running.
+                self._unanswered |= not hasattr(error, "raw_response")
+                raise
+
+        return sending
+
+    def _record(self, command: str, of_step: bool) -> None:
+        if self._log:
+            # Closed before the command is sent, so that a killed process loses no line.
+            with self._log.open("a", encoding="utf-8") as log:
+                log.write(f"{command}\n")
+        if of_step:
+            self._counts[command[:4]] += 1
+            if len(self._quoted) < QUOTED_COMMANDS:
+                self._quoted.append(command)
