@@ -1,12 +1,10 @@
 """A real server whose files cannot grow, as on a full disk."""
 
-from contextlib import contextmanager, suppress
-
 import psutil
 import pytest
 
 from tests.lab.rig import outcome, steps
-from tests.support.labs import PUMP, dose, refused, request, stalled_run, until
+from tests.support.labs import PUMP, dose, full_disk, refused, request, stalled_run, until
 
 pytestmark = pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs prlimit")
 
@@ -21,18 +19,6 @@ def lab(new_lab):
     lab = new_lab(PUMP + RULES)
     lab.operator.enable_device("pump")
     return lab
-
-
-@contextmanager
-def full_disk(lab):
-    server = lab.server()
-    before = server.rlimit(psutil.RLIMIT_FSIZE)
-    server.rlimit(psutil.RLIMIT_FSIZE, (0, before[1]))
-    try:
-        yield
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            server.rlimit(psutil.RLIMIT_FSIZE, before)
 
 
 def approved_series(lab):

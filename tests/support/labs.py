@@ -51,6 +51,18 @@ def require(program, purpose):
     return path
 
 
+@contextmanager
+def full_disk(lab):
+    server = lab.server()
+    before = server.rlimit(psutil.RLIMIT_FSIZE)
+    server.rlimit(psutil.RLIMIT_FSIZE, (0, before[1]))
+    try:
+        yield
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            server.rlimit(psutil.RLIMIT_FSIZE, before)
+
+
 def has_ended(process):
     try:
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE

@@ -1,9 +1,11 @@
 """The ledger of a real server: two devices, SIGKILL, reloads and a full disk."""
 
+from contextlib import ExitStack
+
 import psutil
 import pytest
 
-from tests.support.labs import refused, request
+from tests.support.labs import full_disk, refused, request
 from tests.support.robots import TWO_ROBOTS, stalled, transfer, volumes
 
 
@@ -95,18 +97,18 @@ def test_a_reload_adds_new_labware_and_corrects_types_but_refills_nothing(lab):
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs prlimit")
 @pytest.mark.parametrize(("crashes", "source"), [(False, 45), (True, (50, 45))])
 def test_on_a_full_disk_nothing_more_is_sent_and_nothing_known_is_lost(lab, crashes, source):
-    operator, server = lab.operator, lab.server()
-    limits = server.rlimit(psutil.RLIMIT_FSIZE)
-    with stalled(lab, "aspirate", transfer("left", ("A1", "B1", 5))) as run_id:
-        server.rlimit(psutil.RLIMIT_FSIZE, (0, limits[1]))
-    assert lab.agent.wait(run_id)["error"]["code"] == "storage_failed"
-    with refused("storage_failed"):
-        operator.set_container(container_id="007/B1", volume_ul=1, note="Not on record.")
-    with refused("storage_failed"):
-        operator.resolve_execution(run_id, "completed", "Not on record.")
-    assert volumes(lab.agent, "007/A1", "left/head/1", "007/B1") == [45, 5, 50]
-    if not crashes:
-        server.rlimit(psutil.RLIMIT_FSIZE, limits)
-        operator.resolve_execution(run_id, "partial", "The liquid is in the tip.")
-    lab.kill_server()
+    operator = lab.operator
+    with ExitStack() as fault:
+        with stalled(lab, "aspirate", transfer("left", ("A1", "B1", 5))) as run_id:
+            fault.enter_context(full_disk(lab))
+        assert lab.agent.wait(run_id)["error"]["code"] == "storage_failed"
+        with refused("storage_failed"):
+            operator.set_container(container_id="007/B1", volume_ul=1, note="Not on record.")
+        with refused("storage_failed"):
+            operator.resolve_execution(run_id, "completed", "Not on record.")
+        assert volumes(lab.agent, "007/A1", "left/head/1", "007/B1") == [45, 5, 50]
+        if not crashes:
+            fault.close()
+            operator.resolve_execution(run_id, "partial", "The liquid is in the tip.")
+        lab.kill_server()
     assert volumes(lab.agent, "007/A1", "007/B1") == [source, 50]
