@@ -1,4 +1,4 @@
-"""`init`, `check` and `mcp-config`: what comes before a lab is served."""
+"""`init`, `check`, `doctor` and `mcp-config`: what comes before a lab is served."""
 
 import json
 import shutil
@@ -57,6 +57,28 @@ def check(given: Namespace) -> int:
     report = to_builtins(asyncio.run(check_lab(LabFolder(given.lab))))
     show(given, report, _check_lines)
     return int(report["status"] != "passed")
+
+
+def doctor(given: Namespace) -> int:
+    import asyncio
+
+    from benchgate.lab.doctor import examine
+
+    report = to_builtins(asyncio.run(examine(LabFolder(given.lab))))
+    show(given, report, _doctor_lines)
+    return int(not report["ok"])
+
+
+def _doctor_lines(report: JsonObject) -> Iterator[str]:
+    yield from (f"PROBLEM  {problem}" for problem in report["problems"])
+    for device in report["devices"]:
+        yield from (f"PROBLEM  {device['device_id']}: {problem}" for problem in device["problems"])
+        if not device["problems"]:
+            yield (
+                "ok       "
+                f"{device['device_id']}{': ' + device['remark'] if device['remark'] else ''}"
+            )
+    yield "Nothing was moved."
 
 
 def _check_lines(report: JsonObject) -> Iterator[str]:

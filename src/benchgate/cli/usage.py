@@ -63,6 +63,7 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
         "check lab.toml and every driver's declarations; runs nothing",
         [_JSON],
     ),
+    "doctor": ("setup:doctor", "find what stops a device from connecting; moves nothing", [_JSON]),
     "mcp-config": ("setup:mcp_config", "print the settings that connect an MCP host", [_JSON]),
     "mcp": ("hosting:mcp", "speak MCP on standard I/O, starting the server if need be", []),
     "serve": (

@@ -24,6 +24,7 @@ from benchgate.sdk.declarations import capability, interlock
 from benchgate.sdk.driver import Driver
 from benchgate.sdk.markers import Limit, Unit
 from benchgate.sdk.run import Run
+from benchgate.sdk.settings import Table
 from benchgate.sdk.signals import Cancelled, Failed, Interrupted, Invalid, Unknown
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "Site",
     "Spot",
     "Step",
+    "Table",
     "Transfer",
     "Transfers",
     "Unit",

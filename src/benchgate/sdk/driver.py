@@ -1,6 +1,6 @@
 """The base class of drivers."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -94,6 +94,13 @@ class Driver:
         until it confirms: it must be safe to repeat, and must not wait for a lock that a
         capability holds. Written with `def` it has a thread of its own, which even a blocked
         event loop cannot delay. Leave it out if the instrument has no native stop.
+        """
+        return None
+
+    def diagnose(self) -> Awaitable[Iterable[str]] | Iterable[str] | None:
+        """For `benchgate doctor`: say what would stop `open` from connecting, or raise it.
+
+        The driver is not open, and may not have been reviewed. Nothing may move.
         """
         return None
 

@@ -58,6 +58,8 @@ class Hosted:
                 self._answer("prepare", message, partial(self._prepare, message))
             case messages.ReadInterlocks():
                 self._answer("interlocks", message, self._sensing.push_interlocks)
+            case messages.Diagnose():
+                self._answer("call", message, self._diagnose)
             case messages.Load():
                 self._answer("call", message, self._construct)
             case messages.Open():
@@ -106,6 +108,10 @@ class Hosted:
         self.declared.bind(self.driver)
         self._sensing = Sensing(self.driver, self.declared, self.lanes, self._send)
         return messages.Loaded(self.declared.manifest, sources)
+
+    def _diagnose(self) -> list[str] | None:
+        problems = self.lanes.call(self.driver.diagnose)
+        return None if problems is None else [str(problem) for problem in problems]
 
     def _connect(self) -> None:
         try:

@@ -57,6 +57,10 @@ class Prepare(Request, frozen=True):
     containers: Snapshot | None
 
 
+class Diagnose(Request, frozen=True):
+    """The reply lists what would stop the driver from connecting, or is None if it cannot say."""
+
+
 class ReadInterlocks(Request, frozen=True):
     """The readings are pushed just before the reply."""
 
@@ -126,5 +130,7 @@ class Interlocks(Message, frozen=True):
     """Why each interlock that is not closed counts as open."""
 
 
-ToWorker = Load | Open | Close | Prepare | ReadInterlocks | Stop | Execute | Cancel | Proceed
+ToWorker = (
+    Load | Open | Close | Diagnose | Prepare | ReadInterlocks | Stop | Execute | Cancel | Proceed
+)
 ToServer = Reply | StepIntended | StepEnded | Progress | Ended | Observed | Interlocks

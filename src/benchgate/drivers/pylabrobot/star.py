@@ -35,6 +35,7 @@ class Options(BaseModel):
     level_detection: Literal["capacitive", "pressure"] | None = None
     flow_rate: Annotated[float, Unit("uL/s"), Limit(min=1, max=500, source="STAR")] | None = None
     height: _Height | None = Field(default=None, description="Above the well's bottom")
+    source_height: _Height | None = None
     blow_out: bool | None = None
     mix_before: _Cycles | None = None
     mix_after: _Cycles | None = None
@@ -53,7 +54,7 @@ class StarTechnique(Technique):
         self._cycles = {"aspirate": options.mix_before, "dispense": options.mix_after}
         if options.mix_volume and not any(self._cycles.values()):
             raise Invalid("options", "mix_volume", message="it needs mix_before or mix_after")
-        if options.level_detection and options.height is not None:
+        if options.level_detection and (options.height, options.source_height) != (None, None):
             raise Invalid("options", "height", message="level_detection finds the height itself")
 
     def most_ul(self, rack: LabwareType) -> Decimal:
@@ -88,6 +89,8 @@ class StarTechnique(Technique):
             "hamilton_liquid_classes": self._liquid(tip),
             "blow_out": bool(options.blow_out),
         }
+        if options.source_height is not None and stroke == "aspirate":
+            alike["liquid_height"] = options.source_height
         # A target may be empty, and then has no surface to find.
         if options.level_detection and stroke == "aspirate":
             modes = plr("liquid_handling.backends.hamilton.STAR_backend").STARBackend.LLDMode

@@ -16,7 +16,6 @@ from benchgate.model.worklists.moves import Found, Moves, read_moves
 from benchgate.model.worklists.worklist import RowProblem, Worklist
 
 ACTION = "transfer_many"
-HEIGHT = "aspirate_height"
 MOST_IN_STEP = 384
 """A long worklist becomes several steps, so that no run's record is large."""
 
@@ -124,7 +123,7 @@ def _transfer(device_id: str, capability_id: str, batch: list[Found]) -> PlanSte
         ]
     }
     if batch[0].height_mm is not None:
-        arguments[HEIGHT] = batch[0].height_mm
+        arguments["options"] = {"source_height": batch[0].height_mm}
     return PlanStep(device_id=device_id, capability_id=capability_id, arguments=arguments)
 
 

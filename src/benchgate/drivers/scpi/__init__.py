@@ -1,0 +1,1 @@
+"""Instruments that speak SCPI, through PyVISA. `lab.toml` describes each, with no code."""

@@ -1,0 +1,104 @@
+"""`benchgate doctor`: finding what stops a lab or a device from connecting, without motion."""
+
+import asyncio
+import os
+import shutil
+import socket
+from collections.abc import Iterator
+from functools import partial
+
+from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.config.labfile import DeviceConfig, LabConfig, read_lab
+from benchgate.lab.manifests import load
+from benchgate.lab.workers import Workers
+from benchgate.model.data import Record
+from benchgate.model.refusal import Refusal
+from benchgate.platform import ProcessLock
+from benchgate.worker.messages import Diagnose
+from benchgate.worker.process import WorkerLost, WorkerProcess
+
+DIAGNOSE_DEADLINE_S = 30
+LOW_DISK_BYTES = 200 * 2**20
+
+
+class Examined(Record, frozen=True):
+    device_id: str
+    problems: list[str]
+    remark: str | None = None
+
+
+class DoctorReport(Record, frozen=True):
+    ok: bool
+    problems: list[str]
+    devices: list[Examined]
+
+
+async def examine(folder: LabFolder) -> DoctorReport:
+    """Raises `ConfigError` if `lab.toml` cannot be read at all."""
+    config = read_lab(folder)
+    workers, turns = Workers(partial(WorkerProcess, folder)), asyncio.Semaphore(os.cpu_count() or 1)
+
+    async def in_turn(device: DeviceConfig) -> Examined:
+        async with turns:
+            return await _examine(folder, workers, device)
+
+    try:
+        devices = await asyncio.gather(*map(in_turn, config.devices.values()))
+    finally:
+        await workers.close()
+    problems = list(_lab_problems(folder, config))
+    return DoctorReport(not problems and not any(d.problems for d in devices), problems, devices)
+
+
+def _lab_problems(folder: LabFolder, config: LabConfig) -> Iterator[str]:
+    if not os.access(folder.state if folder.state.exists() else folder.root, os.W_OK):
+        yield f"This account cannot write to {folder.state}."
+        return
+    if (free := shutil.disk_usage(folder.root).free) < LOW_DISK_BYTES:
+        yield f"The lab's disk has only {free // 2**20} MiB free."
+    try:
+        config.server.webhook_url()
+    except ConfigError as error:
+        yield str(error)
+    host, port = config.server.host, config.server.port
+    if not ProcessLock(folder.server_lock).held():
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            socket.create_server((host, port), family=family).close()
+        except OSError as error:
+            yield (
+                f"The server could not listen on {host} port {port}: "
+                f"{os.strerror(error.errno or 0)}."
+            )
+
+
+async def _examine(folder: LabFolder, workers: Workers, config: DeviceConfig) -> Examined:
+    name = config.device_id
+    if config.mode == "schema_validation":
+        return Examined(name, [], "It connects to nothing.")
+    lock = ProcessLock(folder.device_lock(name))
+    if config.hardware:
+        folder.make_state()
+        if not lock.acquire(0.05):  # Held throughout, so that no server opens it under us.
+            return Examined(name, [], "This lab's own worker has it open, so it was left alone.")
+    worker = workers.start(name)
+    try:
+        await load(worker, config)
+        async with asyncio.timeout(DIAGNOSE_DEADLINE_S):
+            problems = await worker.ask(Diagnose, name)
+        if problems is None:
+            return Examined(
+                name,
+                [],
+                "Its driver loads, and has no test of the connection." if config.hardware else None,
+            )
+        return Examined(name, problems)
+    except Refusal as refusal:
+        return Examined(name, [refusal.message])
+    except (WorkerLost, TimeoutError) as error:
+        return Examined(
+            name, [str(error) or f"its driver gave no answer in {DIAGNOSE_DEADLINE_S} s"]
+        )
+    finally:
+        await workers.end(worker)
+        lock.release()

@@ -1,0 +1,167 @@
+"""Worklists on the STAR twin, from the command line and through real crashes."""
+
+import csv
+import io
+import json
+import random
+import re
+import time
+from collections import Counter
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+import benchgate.cli
+from tests.support.labs import refused, until
+
+DEMO = (Path(benchgate.cli.__file__).with_name("labs") / "demo" / "lab.toml").read_text("utf-8")
+HEAD = "Source Plate,Source Well,Destination Plate,Destination Well,Volume (uL)\n"
+WELLS = [f"{row}{column}" for column in range(1, 13) for row in "ABCDEFGH"]
+PICKS = (
+    HEAD
+    + "source_plate,A1,dest_plate,A1,40\nsource_plate,C5,dest_plate,B1,0\nsource_plate,B1,dest_plate,B1,7.5\n"
+)
+
+
+def rows(*moves):
+    return HEAD + "".join(f"source_plate,{a},dest_plate,{b},{volume}\n" for a, b, volume in moves)
+
+
+def volume(lab, well):
+    return lab.agent.get_container(f"star-sim/dest_plate/{well}")["volume_ul"]
+
+
+def test_a_worklist_is_previewed_run_once_and_exported(new_lab):
+    lab = new_lab(files={"picks.csv": PICKS})
+    command = ("worklist", lab.root / "picks.csv", "--device", "star-sim")
+    checked = json.loads(lab.cli(*command, "--check", "--json").stdout)
+    assert (checked["ok"], checked["trips"], checked["problems"]) == (True, 1, [])
+    assert checked["moves"][1] == {
+        "source": "source_plate",
+        "source_well": "B1",
+        "target": "dest_plate",
+        "target_well": "B1",
+        "volume_ul": 7.5,
+    }
+    assert [each["row"] for each in checked["skipped"]] == [3]
+    assert volume(lab, "A1") == 0
+
+    done = lab.cli(*command)
+    assert (done.returncode, volume(lab, "A1"), volume(lab, "B1")) == (0, 40, 7.5), done.stdout
+    plan_id = lab.agent.list_plans()["plans"][0]["plan_id"]
+
+    book = openpyxl.Workbook()
+    for row in csv.reader(io.StringIO(PICKS)):
+        book.active.append([float(cell) if cell[0].isdigit() else cell for cell in row])
+    book.save(lab.root / "picks.xlsx")
+    repeat = lab.cli("worklist", lab.root / "picks.xlsx", "--device", "star-sim")
+    assert (repeat.returncode, volume(lab, "A1")) == (1, 40)
+    assert f"as plan {plan_id}" in repeat.stderr
+    assert lab.cli(*command, "--again").returncode == 0
+    fresh = {"device_id": "star-sim", "name": "dest_plate", "site": "plates-2", "replace": True}
+    lab.operator.load_labware(**fresh, type="cor_96_wellplate_360uL_Fb")
+    assert lab.cli(*command).returncode == 0
+
+    transfers = list(csv.DictReader(io.StringIO(lab.cli("export", "transfers").stdout)))
+    assert Counter(
+        (t["target"], t["volume_ul"], t["outcome"], t["simulated"]) for t in transfers
+    ) == {
+        ("star-sim/dest_plate/A1", "40", "completed", "True"): 3,
+        ("star-sim/dest_plate/B1", "7.5", "completed", "True"): 3,
+    }
+
+
+def test_the_rows_that_would_overdraw_are_named_beside_those_that_cannot_be_read(demo_lab):
+    text = rows(("A1", "A1", 150), ("A1", "B1", 150), ("Z9", "C1", 5), ("B1", "D1", 0.2))
+    checked = demo_lab.agent.check_worklist(device_id="star-sim", text=text)
+    assert (checked["ok"], [problem["row"] for problem in checked["problems"]]) == (
+        False,
+        [3, 4, 5],
+    )
+    with refused("invalid_arguments", "row 4"):
+        demo_lab.agent.submit_worklist(device_id="star-sim", text=text)
+
+
+def test_a_worklist_that_outlasts_the_tips_stops_for_a_refill(demo_lab):
+    moves = [(WELLS[n % 96], WELLS[n * 7 % 96], 2) for n in range(1000)]
+    checked = demo_lab.agent.check_worklist(device_id="star-sim", text=rows(*moves))
+    assert (checked["ok"], checked["move_count"], len(checked["moves"])) == (True, 1000, 10)
+    assert checked["forecast"]["manual_steps"] == 2
+    assert sum(need["count"] for need in checked["forecast"]["tips"]) == 1000
+
+
+def test_an_aspiration_height_reaches_the_robot_and_a_key_gives_the_same_plan(new_lab):
+    lab = new_lab()
+    text = (
+        f"{HEAD[:-1]},Asp Height "
+        "(mm)\nsource_plate,A1,dest_plate,A1,5,2\nsource_plate,B1,dest_plate,B1,5,\n"
+    )
+    sent = {"device_id": "star-sim", "text": text, "idempotency_key": "k", "wait_s": 25}
+    account = lab.agent.submit_worklist(**sent)
+    runs = [lab.agent.get_execution(step["run_id"]) for step in account["steps"]]
+    assert [run["request"]["arguments"].get("options") for run in runs] == [
+        {"source_height": 2},
+        None,
+    ]
+    assert lab.agent.submit_worklist(**sent) == account
+
+
+def commands(log):
+    return re.findall(
+        r"^.*?(C0(?:TP|AS|DS|TR)id.*)$", log.read_text() if log.exists() else "", re.MULTILINE
+    )
+
+
+def dispenses(log):
+    """The place of each channel that dispensed, from the firmware's own commands."""
+    for command in commands(log):
+        if command.startswith("C0DS"):
+            used, xs, ys = (
+                re.search(rf"{name}([\d ]+)", command)[1].split() for name in ("tm", "xp", "yp")
+            )
+            yield from ((x, y) for on, x, y in zip(used, xs, ys, strict=False) if on == "1")
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_through_kills_and_resumes_the_firmware_makes_each_move_exactly_once(new_lab, seed):
+    chance = random.Random(seed)
+    lab = new_lab()
+    lab.write(
+        "lab.toml",
+        DEMO.replace(
+            'backend = "star"\n', 'backend = "star"\nfirmware_log = "firmware.log"\npace = 0.002\n'
+        ),
+    )
+    log = lab.root / "firmware.log"
+    text = rows(*zip(WELLS, chance.sample(WELLS, 96), [10] * 96, strict=True))
+    plan_id = lab.agent.submit_worklist(device_id="star-sim", text=text)["plan_id"]
+    earlier = 0
+    for _ in range(4):
+        point = earlier + chance.randint(1, 12)
+        until(lambda point=point: len(commands(log)) >= point)
+        time.sleep(chance.uniform(0, 0.02))
+        doomed = [lab.server(), *lab.server().children()]
+        for process in doomed if chance.random() < 0.7 else doomed[1:]:
+            process.kill()
+        paused = lab.agent.get_plan(plan_id, wait_s=25)
+        assert (paused["status"], paused["steps"][0]["status"]) == ("paused", "unknown")
+
+        run_id = paused["steps"][0]["run_id"]
+        certain = Counter(step["status"] for step in lab.agent.inspect_execution(run_id)["steps"])[
+            "completed"
+        ]
+        outcome = "completed" if len(commands(log)) - earlier > certain else "not_performed"
+        lab.operator.resolve_execution(run_id, outcome, "From the firmware's log.")
+        lab.operator.set_container(
+            container_id="star-sim/head", tip=False, note="Taken off by hand."
+        )
+        earlier = len(commands(log))
+        lab.operator.resume_plan(plan_id, "retry")
+
+    until(lambda: lab.agent.get_plan(plan_id, wait_s=25)["status"] != "running", timeout_s=100)
+    assert lab.agent.get_plan(plan_id)["status"] == "succeeded"
+    made = Counter(dispenses(log))
+    assert (len(made), set(made.values())) == (96, {1})
+    (contents,) = lab.agent.get_container("star-sim/dest_plate")["contents"]
+    assert (contents["wells"], contents["volume_ul"]) == ("A1:H12", 10)

@@ -1,0 +1,68 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from benchgate.config.folder import ConfigError
+from benchgate.config.labfile import parse_lab
+from tests.support.labs import PUMP, dose, refused, until
+
+
+@pytest.fixture
+def hook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.tries += 1
+            if up := server.up:
+                server.alerts.append(alert)
+            self.send_response(204 if up else 503)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.alerts, server.up, server.tries = [], True, 0
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_what_needs_a_person_is_posted_in_order_even_across_an_outage_and_a_crash(
+    new_lab, hook, monkeypatch
+):
+    monkeypatch.setenv("HOOK", f"http://127.0.0.1:{hook.server_port}/secret-path")
+    lab = new_lab(f'[server]\nwebhook = {{ env = "HOOK" }}\n{PUMP}approval = ["series"]\n')
+    lab.operator.enable_device("pump")
+    hook.up = False
+    assert lab.agent.run(**dose())["status"] == "succeeded"
+    with refused("approval_required"):
+        lab.agent.run("pump", "pump.series", {"volume": 1, "strokes": 1})
+    lab.agent.submit_plan({"name": "p", "steps": [{"manual": "Tell <!channel>."}]}, wait_s=25)
+    assert lab.agent.run(**dose(trouble="unknown"))["status"] == "unknown"
+    until(lambda: hook.tries)
+    lab.kill_server()
+    hook.up = True
+    lab.agent.emergency_stop()
+
+    until(lambda: hook.alerts and hook.alerts[-1]["kind"] == "estop.engaged")
+    kinds = [
+        "approval.requested",
+        "plan.manual_step",
+        "run.unknown",
+        "plan.paused",
+        "estop.engaged",
+    ]
+    assert [alert["kind"] for alert in hook.alerts] == kinds
+    assert "&lt;!channel&gt;" in hook.alerts[1]["text"]
+    assert "secret-path" not in lab.folder.log.read_text()
+
+
+@pytest.mark.parametrize(
+    "url", ["http://example.org/hook", "file:///etc/hook", "hook", "http://127.0.0.1@example.org/"]
+)
+def test_a_webhook_is_https_or_on_loopback(url):
+    with pytest.raises(ConfigError, match=r"server\.webhook"):
+        parse_lab({"server": {"webhook": url}})
