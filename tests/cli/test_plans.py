@@ -14,7 +14,9 @@ steps:
     capability_id: example_reader.read_absorbance
     arguments: {plate_id: "=1+1", wavelength_nm: 450}
   - manual: Take the lid off.
-  - {device_id: heater, capability_id: demo_heater.hold, arguments: {target_celsius: 37, duration_s: 0.01}}
+  - device_id: heater
+    capability_id: demo_heater.hold
+    arguments: {target_celsius: 37, duration_s: 0.01}
 """
 
 

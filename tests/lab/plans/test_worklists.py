@@ -20,7 +20,8 @@ HEAD = "Source Plate,Source Well,Destination Plate,Destination Well,Volume (uL)\
 WELLS = [f"{row}{column}" for column in range(1, 13) for row in "ABCDEFGH"]
 PICKS = (
     HEAD
-    + "source_plate,A1,dest_plate,A1,40\nsource_plate,C5,dest_plate,B1,0\nsource_plate,B1,dest_plate,B1,7.5\n"
+    + "source_plate,A1,dest_plate,A1,40\nsource_plate,C5,dest_plate,B1,0\n"
+    + "source_plate,B1,dest_plate,B1,7.5\n"
 )
 
 

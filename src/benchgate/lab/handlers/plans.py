@@ -1,5 +1,7 @@
 """The operations on plans."""
 
+import asyncio
+
 from msgspec import to_builtins
 from msgspec.structs import replace
 
@@ -7,7 +9,7 @@ from benchgate.api import params, results
 from benchgate.lab import standing
 from benchgate.lab.lab import Lab
 from benchgate.lab.plans.plans import Identity
-from benchgate.lab.plans.worklists import Planned, plan_for, refusal_for
+from benchgate.lab.plans.worklists import Picks, refusal_for
 from benchgate.model.data import digest
 from benchgate.model.refusal import MOST_VIOLATIONS
 from benchgate.model.roles import Caller
@@ -32,9 +34,9 @@ class PlanHandlers:
     async def check_worklist(
         self, caller: Caller, given: params.CheckWorklist
     ) -> results.WorklistCheck:
-        planned = await self._plan_for(given, "worklist")
-        forecast = await self._plans.check(planned.plan, caller) if planned.plan else None
-        problems, moves = planned.problems(forecast), planned.moves
+        picks = await self._read(given)
+        forecast, problems = await picks.check(lambda plan: self._plans.check(plan, caller))
+        moves = picks.moves
         return results.WorklistCheck(
             ok=not problems,
             moves=[found.move for found in moves.found[: given.limit]],
@@ -45,7 +47,7 @@ class PlanHandlers:
             problems=problems[: max(given.limit, MOST_VIOLATIONS)],
             problem_count=len(problems),
             ignored_columns=moves.ignored,
-            earlier_plan_id=self._plans.earlier(planned.fingerprint),
+            earlier_plan_id=self._plans.earlier(picks.fingerprint),
             forecast=forecast and replace(forecast, problems=[]),
         )
 
@@ -57,17 +59,19 @@ class PlanHandlers:
         identity = Identity(given.idempotency_key, content)
         if existing := self._plans.existing(identity):
             return await self._plans.account(existing, given.wait_s)
-        planned = await self._plan_for(given, given.name)
-        if planned.plan is None or planned.moves.problems:
-            raise refusal_for(planned.moves.problems or [RowProblem("Every volume is 0")])
-        identity = identity._replace(fingerprint=planned.fingerprint, again=given.again)
+        picks = await self._read(given)
+        if picks.moves.problems or (planned := picks.planned(given.name)) is None:
+            raise refusal_for(picks.moves.problems or [RowProblem("Every volume is 0")])
+        identity = identity._replace(fingerprint=picks.fingerprint, again=given.again)
         return await self._plans.submit(planned.plan, caller, identity, given.wait_s)
 
-    async def _plan_for(self, worklist: Worklist, name: str) -> Planned:
+    async def _read(self, worklist: Worklist) -> Picks:
         device = self._lab.roster.get(worklist.device_id)
         if device.load_fault and (refusal := standing.broken(device)):
             raise refusal
-        return await plan_for(worklist, name, device, self._lab.admission.projection().books)
+        picks = Picks(device, self._lab.admission.projection().books)
+        await asyncio.to_thread(picks.read, worklist)
+        return picks
 
     async def get_plan(self, _: Caller, given: params.GetPlan) -> results.PlanAccount:
         record = self._plans.find(given.plan_id)

@@ -1,8 +1,7 @@
 """Turning a worklist into a plan for one liquid handler."""
 
-import asyncio
 import math
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from typing import NamedTuple
 
 from benchgate.api.results import PlanForecast
@@ -10,45 +9,104 @@ from benchgate.lab.device import Device
 from benchgate.model.data import JsonObject, digest
 from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.labware import Labware
-from benchgate.model.plans.definition import Plan, PlanStep
+from benchgate.model.plans.definition import MOST_STEPS, Plan, PlanStep
 from benchgate.model.refusal import Refusal, Violation, violated
 from benchgate.model.worklists.moves import Found, Moves, read_moves
 from benchgate.model.worklists.worklist import RowProblem, Worklist
 
 ACTION = "transfer_many"
+MOST_ROUNDS = 3
 MOST_IN_STEP = 384
 """A long worklist becomes several steps, so that no run's record is large."""
 
 
 class Planned(NamedTuple):
-    moves: Moves
-    plan: Plan | None
+    plan: Plan
     rows: list[list[int]]
     """For each step, the row of each of its moves."""
-    fingerprint: str
 
-    def problems(self, forecast: PlanForecast | None) -> list[RowProblem]:
-        """The file's own problems and the rehearsal's, by row."""
-        problems = list(self.moves.problems)
-        for problem in forecast.problems if forecast else ():
+    def problems(self, forecast: PlanForecast) -> Iterator[RowProblem]:
+        for problem in forecast.problems:
             rows = self.rows[int(problem.step_id) - 1]
-            for violation in problem.details.get("violations") or [
-                {"path": [], "message": problem.message}
-            ]:
+            whole = {"path": [], "message": problem.message}
+            for violation in problem.details.get("violations") or [whole]:
                 match violation["path"]:
-                    case ["moves", int(index), *column]:
-                        where = f"row {rows[index]}{''.join(f', {part}' for part in column)}"
-                        problems.append(
-                            RowProblem(
-                                f"{where}: {violation['message']}",
-                                rows[index],
-                                *map(str, column[:1]),
-                            )
-                        )
+                    case ["moves", int(index), *columns]:
+                        column = str(columns[0]) if columns else None
+                        where = ", ".join(filter(None, (f"row {rows[index]}", column)))
+                        yield RowProblem(f"{where}: {violation['message']}", rows[index], column)
                     case _:
                         span = f"rows {rows[0]} to {rows[-1]}: " if rows else ""
-                        problems.append(RowProblem(span + violation["message"]))
-        return sorted(problems, key=lambda problem: problem.row or 0)
+                        yield RowProblem(span + violation["message"])
+
+
+class Picks:
+    """A worklist on a device's deck. Raises `Refusal` if the device cannot run worklists."""
+
+    moves: Moves
+    fingerprint: str
+    """The same for the same moves on the same labware, whatever file they come from."""
+
+    def __init__(self, device: Device, books: Draft) -> None:
+        self._device_id = device.device_id
+        self._capability_id = f"{device.catalogue.manifest.model_id}.{ACTION}"
+        device.catalogue.offer(self._capability_id)
+        self._deck = books.deck(device.device_id)
+        self._racks = [labware for labware in self._deck if labware.type.kind == "tip_rack"]
+        spots = (well for rack in self._racks for well in books.wells(rack).values())
+        self._tips = sum(bool(spot.tip and not spot.doubt) for spot in spots)
+
+    def read(self, worklist: Worklist) -> None:
+        """It touches nothing shared, so a long file can be read off the loop."""
+        try:
+            self.moves = read_moves(worklist, self._deck)
+        except Refusal as refusal:
+            if refusal.code != "invalid_arguments":
+                raise
+            self.moves = Moves([], [], [RowProblem(refusal.message)], [])
+        ids = {labware.name: labware.labware_id for labware in self._deck}
+        moves = (found.move for found in self.moves.found)
+        self.fingerprint = digest(
+            [
+                (ids[m.source], m.source_well, ids[m.target], m.target_well, m.volume_ul)
+                for m in moves
+            ]
+        )
+
+    def planned(self, name: str, without: Collection[int | None] = ()) -> Planned | None:
+        found = [each for each in self.moves.found if each.row not in without]
+        batches = list(_batches(found, self._racks, self._tips))
+        if len(batches) > MOST_STEPS:
+            message = f"The worklist would take more than {MOST_STEPS:,} steps. Split it."
+            raise Refusal("limit_exceeded", message, limit="plan_steps")
+        steps = [
+            _transfer(self._device_id, self._capability_id, batch)
+            if batch
+            else _refill(self._racks)
+            for batch in batches
+        ]
+        return (
+            Planned(Plan(name, steps), [[each.row for each in b] for b in batches])
+            if steps
+            else None
+        )
+
+    async def check(
+        self, rehearse: Callable[[Plan], Awaitable[PlanForecast]]
+    ) -> tuple[PlanForecast | None, list[RowProblem]]:
+        """One stage of admission hides the next, so the rows that pass are rehearsed again."""
+        forecast, problems = None, list(self.moves.problems)
+        bad_rows: set[int | None] = set()
+        for _ in range(MOST_ROUNDS):
+            if (planned := self.planned("worklist", bad_rows)) is None:
+                break
+            forecast = await rehearse(planned.plan)
+            found = list(planned.problems(forecast))
+            problems += found
+            if not found or any(problem.row is None for problem in found):
+                break
+            bad_rows |= {problem.row for problem in found}
+        return forecast, sorted(problems, key=lambda problem: problem.row or 0)
 
 
 def refusal_for(problems: list[RowProblem]) -> Refusal:
@@ -56,37 +114,6 @@ def refusal_for(problems: list[RowProblem]) -> Refusal:
         "invalid_arguments",
         [Violation((), each.message.removesuffix("."), each.value) for each in problems],
     )
-
-
-async def plan_for(worklist: Worklist, name: str, device: Device, books: Draft) -> Planned:
-    """Raises `Refusal` if the device cannot run worklists."""
-    capability_id = f"{device.catalogue.manifest.model_id}.{ACTION}"
-    device.catalogue.offer(capability_id)
-    deck = books.deck(device.device_id)
-    racks = [labware for labware in deck if labware.type.kind == "tip_rack"]
-    tips = sum(bool(w.tip and not w.doubt) for rack in racks for w in books.wells(rack).values())
-
-    def build() -> Planned:
-        try:
-            moves = read_moves(worklist, deck)
-        except Refusal as refusal:
-            if refusal.code != "invalid_arguments":
-                raise
-            moves = Moves([], [], [RowProblem(refusal.message)], [])
-        steps, rows = [], []
-        for batch in _batches(moves.found, racks, tips):
-            steps.append(
-                _transfer(device.device_id, capability_id, batch) if batch else _refill(racks)
-            )
-            rows.append([found.row for found in batch])
-        ids = {labware.name: labware.labware_id for labware in deck}
-        work = [
-            (ids[m.source], m.source_well, ids[m.target], m.target_well, m.volume_ul)
-            for _, m, _ in moves.found
-        ]
-        return Planned(moves, Plan(name, steps) if steps else None, rows, digest(work))
-
-    return await asyncio.to_thread(build)  # A long file must not keep the loop from a stop.
 
 
 def _batches(found: list[Found], racks: list[Labware], tips: int) -> Iterator[list[Found]]:
