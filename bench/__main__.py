@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench import BUILD, ROOT, machine, report
-from bench.groups import client, interfaces, mcp, memory, start, stop
+from bench.groups import client, interfaces, ledger, mcp, memory, start, stop
 
 GROUPS = {
     "mcp": mcp,
@@ -16,6 +16,7 @@ GROUPS = {
     "start": start,
     "memory": memory,
     "interfaces": interfaces,
+    "ledger": ledger,
 }
 
 PAGE = ROOT / "docs" / "performance.md"

@@ -16,6 +16,10 @@ def per_second(value: float) -> str:
     return f"{value:,.0f} /s"
 
 
+def kilobytes(value: float) -> str:
+    return f"{value / 1e3:.1f} kB"
+
+
 def megabytes(value: float) -> str:
     return f"{value / 1e6:.1f} MB"
 

@@ -48,7 +48,7 @@ def measure(scratch: Path) -> Iterator[Times]:
         running_lab(scratch, [DEVICE, TRACER], {TRACER: POINTS}) as lab,
         lab.mcp() as mcp,
         lab.client() as client,
-        closing(_Http(lab.server())) as http,
+        closing(Http(lab.server())) as http,
     ):
         mcp.greet()
         interfaces: dict[str, tuple[Interface, int]] = {
@@ -68,7 +68,7 @@ def measure(scratch: Path) -> Iterator[Times]:
         yield Times(name, {column: times[name, column] for column in WORK})
 
 
-class _Http:
+class Http:
     """One connection that is kept alive."""
 
     def __init__(self, server: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -51,6 +52,7 @@ class Manifests:
         loop = asyncio.get_running_loop()
         by_key: dict[str, asyncio.Future[Described]] = {}
         by_device = {}
+        hashes_of, alike = cache(fingerprints), _Alike()
         missing: defaultdict[str, dict[str, DeviceConfig]] = defaultdict(dict)
         for config in configs:
             key = digest([config.driver, config.mode, config.settings])
@@ -59,8 +61,8 @@ class Manifests:
                 cached = None if afresh else self._cache.get(key)
                 if config.names_model_file:
                     by_key[key].set_result(self._read_model_file(config))
-                elif cached and fingerprints(cached.sources) == cached.sources:
-                    by_key[key].set_result(_as_served(cached.manifest, config))
+                elif cached and hashes_of(tuple(cached.sources)) == cached.sources:
+                    by_key[key].set_result(alike.served(cached.manifest, config))
                 else:
                     missing[config.driver][key] = config
             by_device[config.device_id] = by_key[key]
@@ -78,16 +80,16 @@ class Manifests:
         wanted: dict[str, DeviceConfig],
         answers: dict[str, asyncio.Future[Described]],
     ) -> None:
-        worker = self._workers.start(driver)
+        worker, alike = self._workers.start(driver), _Alike()
         for key, config in wanted.items():
             try:
                 loaded = await load(worker, config)
             except Refusal as refusal:
                 answers[key].set_result(refusal.message)
                 continue
-            if not (fault := _fault(loaded.manifest)):
+            if isinstance(described := alike.served(loaded.manifest, config), Manifest):
                 self._cache[key] = loaded
-            answers[key].set_result(fault or _as_served(loaded.manifest, config))
+            answers[key].set_result(described)
         if self._folder.state.is_dir():
             with suppress(OSError):  # It is only a cache, and a torn one is ignored.
                 content = msgspec.json.encode(_CacheFile(_runtime(), self._cache))
@@ -135,8 +137,17 @@ def _runtime() -> str:
     return digest([sys.prefix, *(file.stat().st_mtime_ns for file in files)])
 
 
-def _as_served(manifest: Manifest, config: DeviceConfig) -> Manifest:
-    return validating(manifest) if config.mode == "schema_validation" else manifest
+class _Alike:
+    """Devices whose settings differ mostly declare the same. That is judged once, and shared."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[bytes, str], Described] = {}
+
+    def served(self, manifest: Manifest, config: DeviceConfig) -> Described:
+        if (key := (msgspec.json.encode(manifest), config.mode)) not in self._seen:
+            served = validating(manifest) if config.mode == "schema_validation" else manifest
+            self._seen[key] = _fault(manifest) or served
+        return self._seen[key]
 
 
 def _fault(manifest: Manifest) -> str | None:

@@ -1,7 +1,7 @@
 """The lab's devices, and bringing them into line with `lab.toml`."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -24,7 +24,9 @@ from benchgate.model.roles import SERVER
 _STILL_LOADING = "it is still loading"
 
 
-def catalogue_for(config: DeviceConfig, described: Described) -> Catalogue:
+def catalogue_for(
+    config: DeviceConfig, described: Described, twin: Catalogue | None = None
+) -> Catalogue:
     """What a device publishes; next to nothing, if its driver failed. Raises `ConfigError`."""
     name = config.device_id
     if isinstance(described, str):
@@ -33,9 +35,19 @@ def catalogue_for(config: DeviceConfig, described: Described) -> Catalogue:
         )
         return Catalogue(name, blank, config.mode, {}, {})
     try:
-        return Catalogue(name, described, config.mode, config.rules, config.settings)
+        return Catalogue(name, described, config.mode, config.rules, config.settings, twin)
     except BadRule as error:
         raise mistake(("devices", name, *error.key), error.cause) from None
+
+
+def _catalogues(
+    configs: Mapping[str, DeviceConfig], described: Mapping[str, Described]
+) -> Iterator[tuple[str, Catalogue]]:
+    twins: dict[object, Catalogue] = {}
+    for name, config in configs.items():
+        key = (id(described[name]), config.mode, repr(config.rules))
+        twins[key] = catalogue_for(config, described[name], twins.get(key))
+        yield name, twins[key]
 
 
 class Roster:
@@ -85,7 +97,7 @@ class Roster:
             if pending:
                 await asyncio.wait(set(pending.values()), timeout=patience_s)
             described = {n: f.result() if f.done() else _STILL_LOADING for n, f in pending.items()}
-            catalogues = {n: catalogue_for(config, described[n]) for n, config in configs.items()}
+            catalogues = dict(_catalogues(configs, described))
             loaded = {n: each for n, each in described.items() if isinstance(each, Manifest)}
             wanted = Furnishing(((c, loaded.get(n)) for n, c in configs.items()), lab.labware_types)
             for _, error in wanted.mistakes():

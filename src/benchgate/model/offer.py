@@ -101,15 +101,21 @@ class Catalogue:
         mode: Mode,
         rules: Mapping[str, SiteRules],
         settings: JsonObject,
+        twin: "Catalogue | None" = None,
     ) -> None:
+        """`twin` has the same manifest, mode and rules, so its offers serve for this one too."""
         self.manifest = manifest
         _refuse_unknown_actions(rules, [action.name for action in manifest.actions])
-        self.offers = {
-            action.capability.capability_id: Offer(
-                action, manifest, mode, rules.get(action.name, SiteRules())
-            )
-            for action in manifest.actions
-        }
+        self.offers: dict[str, Offer] = (
+            twin.offers
+            if twin
+            else {
+                action.capability.capability_id: Offer(
+                    action, manifest, mode, rules.get(action.name, SiteRules())
+                )
+                for action in manifest.actions
+            }
+        )
         self.state_schema = None if manifest.state_schema is None else Schema(manifest.state_schema)
         # Settings are never published, yet they change behaviour: their hash moves the revision.
         versions = (

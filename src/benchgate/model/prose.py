@@ -45,6 +45,8 @@ def fences(offer: Offer) -> Iterator[str]:
         yield f"The sum of {dotted(field)} stays within {budget.max:g} per {budget.window_s:g} s."
     for field in offer.unset_limits:
         yield f"An operator has yet to set the limit of {dotted(field)}; until then it is refused."
+    if action.operator_only:
+        yield "The caller is an operator."
     if offer.needs_approval:
         yield "An operator has approved this exact request."
 

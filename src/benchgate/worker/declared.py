@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
 from msgspec import to_builtins
 
-from benchgate.model.data import digest
+from benchgate.model.data import JsonObject, digest
 from benchgate.model.manifest import Interlock, Manifest, Mode, Risk
 from benchgate.model.refusal import Refusal
 from benchgate.model.shapes import Misshapen, shaped
@@ -92,10 +93,11 @@ class Declared:
         kind = self._kind
         actions = tuple(method.action for method in self.actions.values())
         named = (t for action in actions for each in action.containers for t in each.types)
-        state_schema = schema_of(driver.state, "serialization") if driver.state else None
+        state_schema = _state_schema(driver.state) if driver.state else None
         stale_s = STALE_AFTER_POLLS * driver.poll_period_s if self.polls else None
         if state_schema and stale_s:
-            state_schema |= {"x-period-s": driver.poll_period_s, "x-stale-after-s": stale_s}
+            timing = {"x-period-s": driver.poll_period_s, "x-stale-after-s": stale_s}
+            state_schema = state_schema | timing
         return Manifest(
             model_id=driver.model_id,
             device_class=driver.device_class,
@@ -129,6 +131,11 @@ class Declared:
     @property
     def polls(self) -> bool:
         return _overrides(self._kind, "poll")
+
+
+@cache
+def _state_schema(model: type) -> JsonObject:
+    return schema_of(model, "serialization")
 
 
 def _decorated(kind: type[Driver]) -> Iterator[tuple[str, Any]]:

@@ -3,6 +3,7 @@
 import os
 import re
 import traceback
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ def driver_class(name: str) -> type[Driver]:
     return found
 
 
+@cache
 def _entry_point(name: str) -> str:
     from importlib.metadata import entry_points
 

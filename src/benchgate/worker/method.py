@@ -6,9 +6,11 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from decimal import Decimal
 from fractions import Fraction
-from typing import Annotated, Any, get_type_hints
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
@@ -57,14 +59,13 @@ class Method:
         self._prepare_sees = bool(
             self._prepare and "containers" in inspect.signature(self._prepare).parameters
         )
-        hints = get_type_hints(function, include_extras=True)
-        self._arguments, self._names = _arguments_model(name, function, hints)
-        input_schema = rewritten(schema_of(self._arguments, "validation"), _closed)
+        signature = _signature(name, *_unbound(function))
+        self._arguments, self._names = signature.arguments, signature.names
+        input_schema, result_schema = deepcopy(signature.input_schema), signature.result_schema
         self.limited = _apply_limits(type(driver).limits, input_schema)
         """The names among the driver's `limits` that this capability has."""
         if declaration.kind == "write":
             input_schema = _with_expected_revision(input_schema)
-        result_schema = _result_schema(hints.get("return", dict))
         description = inspect.getdoc(function)
         if not description:
             raise ValueError("it needs a docstring, which is what an agent reads to choose it")
@@ -95,7 +96,7 @@ class Method:
             fresh_for_s=declaration.fresh_for_s,
             read_back_tolerance=declaration.tolerance,
             omissions=tuple(_omissions(declaration, input_schema, result_schema)),
-            prepares=bool(self._prepare) or _checks_more_than(input_schema, self._arguments),
+            prepares=bool(self._prepare) or signature.checks_more,
             capability=Capability(
                 capability_id=f"{driver.model_id}.{name}",
                 version=declaration.version,
@@ -217,10 +218,33 @@ def schema_of(annotation: Any, mode: JsonSchemaMode) -> JsonObject:
     return inlined(schema)
 
 
+class _Signature(NamedTuple):
+    arguments: type[BaseModel]
+    names: dict[str, str]
+    input_schema: JsonObject
+    result_schema: JsonObject
+    checks_more: bool
+
+
+def _unbound(method: Callable[..., Any]) -> tuple[Callable[..., Any], int]:
+    """What all instances share of a method, and how many parameters binding it fills."""
+    return (method.__func__, 1) if inspect.ismethod(method) else (method, 0)
+
+
+@lru_cache(maxsize=256)
+def _signature(action: str, function: Callable[..., Any], bound: int) -> _Signature:
+    """Most of the cost of loading a driver, and the same for each of its devices."""
+    hints = get_type_hints(function, include_extras=True)
+    parameters = list(inspect.signature(function).parameters.values())[bound:]
+    arguments, names = _arguments_model(action, parameters, hints)
+    inputs = rewritten(schema_of(arguments, "validation"), _closed)
+    result = _result_schema(hints.get("return", dict))
+    return _Signature(arguments, names, inputs, result, _checks_more_than(inputs, arguments))
+
+
 def _arguments_model(
-    action: str, function: Callable[..., Any], hints: dict[str, Any]
+    action: str, parameters: list[inspect.Parameter], hints: dict[str, Any]
 ) -> tuple[type[BaseModel], dict[str, str]]:
-    parameters = list(inspect.signature(function).parameters.values())
     if not parameters or parameters[0].name not in ("run", "_run"):
         raise TypeError("its first parameter after `self` must be `run`")
     fields: dict[str, Any] = {}

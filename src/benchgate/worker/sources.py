@@ -4,6 +4,7 @@ import ast
 import hashlib
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
@@ -15,20 +16,24 @@ def sources_of(kind: type, lab_root: Path) -> dict[str, str]:
     Imports are followed within the driver's own package or the lab folder, including those that
     are made inside functions, and no further: a vendor's library is not the driver's code.
     """
+    code = {file for owner in kind.__mro__ for file in _code_of(owner.__module__, lab_root)}
+    return fingerprints(map(str, code | {lab_root / file for file in getattr(kind, "files", ())}))
+
+
+@cache
+def _code_of(module_name: str, lab_root: Path) -> set[Path]:
+    """Followed once in a process, which also imports the module only once."""
     found: set[Path] = set()
-    for owner in kind.__mro__:
-        module = sys.modules.get(owner.__module__)
-        if module and module.__spec__ and module.__spec__.has_location and module.__spec__.origin:
-            file = Path(module.__spec__.origin)
-            depth = owner.__module__.count(".") + (file.name == "__init__.py")
-            root = file.parents[depth]
-            if file.is_relative_to(_PACKAGE):
-                scope = _PACKAGE / "drivers"
-            else:
-                scope = root if root == lab_root else root / file.relative_to(root).parts[0]
-            _follow(file, root, scope, found)
-    found |= {lab_root / file for file in getattr(kind, "files", ())}
-    return fingerprints(map(str, found))
+    module = sys.modules.get(module_name)
+    if module and module.__spec__ and module.__spec__.has_location and module.__spec__.origin:
+        file = Path(module.__spec__.origin)
+        root = file.parents[module_name.count(".") + (file.name == "__init__.py")]
+        if file.is_relative_to(_PACKAGE):
+            scope = _PACKAGE / "drivers"
+        else:
+            scope = root if root == lab_root else root / file.relative_to(root).parts[0]
+        _follow(file, root, scope, found)
+    return found
 
 
 def fingerprints(paths: Iterable[str]) -> dict[str, str]:

@@ -47,6 +47,7 @@ def test_the_revision_changes_with_every_change_to_a_skill():
         {"effects": [SetsLid("vial", "closed")]},
         {"prepare": lambda self, vial, level: None},
         {"completion": "It clicks."},
+        {"operator_only": True},
         {"kind": "read"},
         {"kind": "read", "needs_link": False},
         {"kind": "read", "fresh_for_s": 3},
