@@ -118,6 +118,20 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def installed(path: str, variable: str | None = None) -> tuple[Path, bool]:
+    """Where a thing that is installed once per user is, and whether the variable said so."""
+    if named := variable and os.environ.get(variable):
+        return Path(named), True
+    if sys.platform == "win32":
+        data = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
+    elif sys.platform == "darwin":
+        data = "~/Library/Application Support"
+    else:
+        data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    # `Path.expanduser` would raise for an account that has no home.
+    return Path(os.path.expanduser(data), "benchgate", path), False  # noqa: PTH111
+
+
 def kill(pid: int) -> None:
     """End a process at once, if it still exists."""
     with suppress(OSError):

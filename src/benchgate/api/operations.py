@@ -8,6 +8,7 @@ from benchgate.model.data import Record
 from benchgate.model.device import DeviceDescriptor, DeviceState, DeviceSummary
 from benchgate.model.ledger.statements import Correction, Load, Move, Unload
 from benchgate.model.ledger.views import ContainerView
+from benchgate.model.manifest import ToolAnswer
 from benchgate.model.roles import Role
 from benchgate.model.run import ExecutionRecord
 
@@ -165,6 +166,16 @@ _RUNS = (
         "reads",
         "List the events that follow the id `after`, oldest first, waiting up to wait_s for one. "
         "Without `after`, list the latest.",
+        tool=False,
+    ),
+    Operation(
+        "call_driver_tool",
+        params.CallDriverTool,
+        ToolAnswer,
+        "viewer",
+        "acts",
+        "Call a tool that the driver of a simulated device adds, and that MCP offers under its own "
+        "name. One that is not read-only needs the agent role. It starts no run.",
         tool=False,
     ),
 )

@@ -220,6 +220,11 @@ class SimulateOperator(Record, frozen=True):
     arguments: JsonObject = field(default_factory=dict)
 
 
+class CallDriverTool(Record, frozen=True):
+    name: Name
+    arguments: JsonObject = field(default_factory=dict)
+
+
 class CreateToken(Record, frozen=True):
     name: Annotated[str, Meta(pattern=r"^\w([\w .@-]{0,62}\w)?\Z")]
     role: Role

@@ -42,6 +42,9 @@ class LabFolder:
     def device_lock(self, device_id: str) -> Path:
         return self.locks / file_name(device_id)
 
+    def driver_files(self, driver: str) -> Path:
+        return self.state / "drivers" / file_name(driver)
+
 
 def file_name(device_id: str) -> str:
     """A name that is legal and distinct on every file system, even for a device called COM1."""

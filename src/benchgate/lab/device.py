@@ -1,6 +1,7 @@
 """One device in the running lab: whether it may be used, and keeping its driver open."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -16,7 +17,7 @@ from benchgate.model.data import digest
 from benchgate.model.offer import Catalogue
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
-from benchgate.platform import ProcessLock
+from benchgate.platform import ProcessLock, installed
 from benchgate.worker.messages import Stop
 
 LONGEST_REOPEN_S = 30.0
@@ -92,6 +93,15 @@ class Device:
         return self.config.hardware and not ours and self.lock.held()
 
     @property
+    def lacking(self) -> str | None:
+        """Which prerequisite is missing as of now, and how to get it."""
+        for needed in self.catalogue.manifest.prerequisites:
+            path, variable_set = installed(needed.path, needed.variable)
+            if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises if it may not look.
+                return needed.absence(variable_set=variable_set)
+        return None
+
+    @property
     def lock(self) -> ProcessLock:
         return ProcessLock(self._services.folder.device_lock(self.device_id))
 
@@ -105,7 +115,7 @@ class Device:
         """Software starts on first use, and asking for readings that it would push is a use."""
         manifest = self.catalogue.manifest
         pushes = manifest.interlocks or manifest.state_stale_s
-        if pushes and not self.config.hardware and not self.fault:
+        if pushes and not self.config.hardware and not self.fault and not self.lacking:
             self.open()
 
     async def loaded(self) -> Session:

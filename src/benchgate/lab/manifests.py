@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from benchgate.api.operations import OPERATIONS
 from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import DeviceConfig
 from benchgate.lab.background import Background
@@ -29,6 +30,7 @@ from benchgate.worker.sources import fingerprints
 LOAD_DEADLINE_S = 60
 
 _ACTION_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")  # FSP's rule for a command id.
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_]{1,64}")  # The most that every MCP host accepts.
 
 Described = Manifest | str
 """A manifest, or why the driver could not be loaded."""
@@ -159,6 +161,7 @@ def _fault(manifest: Manifest) -> str | None:
     for action in manifest.actions:
         schemas[f"{action.name}: input_schema"] = action.capability.input_schema
         schemas[f"{action.name}: result_schema"] = action.capability.result_schema
+    schemas |= {f"{tool.name}: input_schema": tool.input_schema for tool in manifest.tools}
     faults = ((name, Schema(schema).fault()) for name, schema in schemas.items())
     problems = [f"{name}: {fault}" for name, fault in faults if fault]
     for action in () if problems else manifest.actions:
@@ -168,4 +171,9 @@ def _fault(manifest: Manifest) -> str | None:
             Conditions(action)
         except ValueError as error:
             problems.append(f"{action.name}: {error}")
+    for tool in manifest.tools:
+        if tool.name in OPERATIONS:
+            problems.append(f"the tool {tool.name!r} has the name of one of benchgate's own")
+        elif not _TOOL_NAME.fullmatch(tool.name):
+            problems.append(f"the tool {tool.name!r} must be up to 64 ASCII letters, digits or _")
     return "; ".join(problems) or None

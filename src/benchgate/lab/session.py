@@ -13,6 +13,7 @@ from benchgate.lab.readings import Readings
 from benchgate.lab.services import Services
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.snapshot import Snapshot
+from benchgate.model.manifest import Tool, ToolAnswer
 from benchgate.model.offer import Catalogue
 from benchgate.model.refusal import Refusal
 from benchgate.model.steps import Step
@@ -87,6 +88,11 @@ class Session:
         reply = self.ask(messages.Prepare, action, arguments, containers)
         steps = await self._answer(reply, "checking the arguments", PREPARE_DEADLINE_S)
         return msgspec.convert(steps, tuple[Step, ...])
+
+    async def call_tool(self, tool: Tool, arguments: JsonObject) -> ToolAnswer:
+        reply = self.ask(messages.CallTool, tool.name, arguments)
+        answer = await self._answer(reply, f"answering {tool.name}", tool.deadline_s)
+        return msgspec.convert(answer, ToolAnswer)
 
     async def read_interlocks(self) -> None:
         """Refresh the readings, so that a door which has only just opened is already seen."""

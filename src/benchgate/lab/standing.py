@@ -33,6 +33,8 @@ def broken(device: Device) -> Refusal | None:
             f"The driver of {name} is not loaded: {device.load_fault.removesuffix('.')}. An "
             "operator can put that right and run `benchgate reload`.",
         )
+    if lacking := device.lacking:
+        return unavailable(device, "not_installed", f"{name} cannot be used: {lacking}")
     if device.fault:
         retry = "enable" if device.config.hardware else "restart"
         return unavailable(

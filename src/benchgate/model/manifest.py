@@ -8,6 +8,8 @@ from benchgate.model.data import JsonObject, Name, Record
 from benchgate.model.ledger.declared import Container, DeclaredEffect, VolumeUnit
 from benchgate.model.ledger.labware import LabwareType, Site
 from benchgate.model.ledger.statements import LabwareName, Placement
+from benchgate.model.refusal import Error
+from benchgate.model.roles import Role
 
 Mode = Literal["schema_validation", "official_simulation", "mock", "hardware"]
 Risk = Literal["R0", "R1", "R2", "R3"]
@@ -72,6 +74,58 @@ class Interlock(Record, frozen=True):
     description: str
 
 
+class Prerequisite(Record, frozen=True, kw_only=True):
+    """A file or folder without which a device is unavailable. The server looks at each request."""
+
+    what: Name
+    """Its name in a sentence, such as "the vendor's simulator"."""
+    path: str
+    """Absolute, or below the folder in which benchgate keeps a user's installations."""
+    variable: str | None = None
+    """An environment variable that gives another path, if it is set."""
+    remedy: str
+    """The sentence that says how to get it."""
+
+    def absence(self, *, variable_set: bool) -> str:
+        if variable_set:
+            return (
+                f"{self.variable} does not lead to {self.what}. Correct it, or unset it, for the "
+                f"server's next start. {self.remedy}"
+            )
+        return f"{self.what} is not installed. {self.remedy}"
+
+
+class Tool(Record, frozen=True, kw_only=True):
+    """A question that a driver answers with no admission, run or reservation."""
+
+    name: str
+    description: str
+    input_schema: JsonObject
+    outline_depth: int | None = None
+    """How deep MCP shows the schema, if not to the bottom. All of it is enforced."""
+    read_only: bool
+    deadline_s: float
+
+    @property
+    def role(self) -> Role:
+        return "viewer" if self.read_only else "agent"
+
+
+class ToolAnswer(Record, frozen=True):
+    """A tool's result in its own format, and the error if that tells of a failure."""
+
+    result: JsonObject
+    error: Error | None = None
+
+
+class Resource(Record, frozen=True, kw_only=True):
+    """A fixed text that a driver publishes over MCP."""
+
+    uri: Name
+    name: Name
+    text: str
+
+
 class Manifest(Record, frozen=True, kw_only=True):
     """All that the server knows of a driver, which it never imports."""
 
@@ -96,6 +150,9 @@ class Manifest(Record, frozen=True, kw_only=True):
     labware_types: tuple[LabwareType, ...] = ()
     sites: tuple[Site, ...] = ()
     labware: dict[LabwareName, Placement] = field(default_factory=dict)
+    prerequisites: tuple[Prerequisite, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    resources: tuple[Resource, ...] = ()
     code_hash: str = ""
 
     @property

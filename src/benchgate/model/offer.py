@@ -117,6 +117,9 @@ class Catalogue:
             }
         )
         self.state_schema = None if manifest.state_schema is None else Schema(manifest.state_schema)
+        # A tool passes by admission, so none is offered by a driver that reaches an instrument.
+        self.tools = () if mode == "hardware" else manifest.tools
+        self.tool_inputs = {tool.name: Schema(tool.input_schema) for tool in self.tools}
         # Settings are never published, yet they change behaviour: their hash moves the revision.
         versions = (
             manifest.configuration_version,

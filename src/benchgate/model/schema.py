@@ -52,6 +52,18 @@ def inlined(schema: JsonObject) -> JsonObject:
     return rewritten(schema, resolve)
 
 
+def outlined(schema: JsonObject, depth: int) -> JsonObject:
+    """A looser schema, in which objects that lie `depth` deep keep only their description."""
+    if "items" in schema:
+        return schema | {"items": outlined(schema["items"], depth)}
+    if not depth and ("properties" in schema or schema.keys() & _OPTIONS):
+        return {key: schema[key] for key in ("type", "description") if key in schema}
+    if "properties" not in schema:
+        return schema
+    inner = {name: outlined(child, depth - 1) for name, child in schema["properties"].items()}
+    return schema | {"properties": inner}
+
+
 def _target(root: JsonObject, reference: Any) -> JsonObject:
     for table in ("$defs", "definitions"):
         target = root.get(table, {}).get(str(reference).removeprefix(f"#/{table}/"))

@@ -1,5 +1,6 @@
 """Everything that a driver imports."""
 
+from benchgate.model.data import without_folders
 from benchgate.model.ledger.declared import Container, SetsLid, Transfers
 from benchgate.model.ledger.effects import DiscardTip, MoveLabware, MoveTip, SetLid, Transfer
 from benchgate.model.ledger.grid import extent, well_named, wells_of
@@ -15,12 +16,14 @@ from benchgate.model.ledger.labware import (
 )
 from benchgate.model.ledger.statements import Contents, Placement
 from benchgate.model.ledger.unmet import Unmet
-from benchgate.model.manifest import Mode
+from benchgate.model.manifest import Mode, Prerequisite, Resource
 from benchgate.model.refusal import suggestion
+from benchgate.model.schema import inlined
 from benchgate.model.steps import Step
+from benchgate.platform import installed, now
 from benchgate.sdk.backend import Backend
 from benchgate.sdk.containers import Containers
-from benchgate.sdk.declarations import capability, interlock
+from benchgate.sdk.declarations import capability, interlock, tool
 from benchgate.sdk.driver import Driver
 from benchgate.sdk.markers import Limit, Unit
 from benchgate.sdk.run import Run
@@ -45,6 +48,8 @@ __all__ = [
     "MoveLabware",
     "MoveTip",
     "Placement",
+    "Prerequisite",
+    "Resource",
     "Run",
     "SetLid",
     "SetsLid",
@@ -60,9 +65,14 @@ __all__ = [
     "capability",
     "exact",
     "extent",
+    "inlined",
+    "installed",
     "interlock",
+    "now",
     "spelled",
     "suggestion",
+    "tool",
     "well_named",
     "wells_of",
+    "without_folders",
 ]

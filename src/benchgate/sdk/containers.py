@@ -1,9 +1,11 @@
 """A driver's view of the ledger."""
 
+from typing import Self
+
 from benchgate.model.ledger import arithmetic
 from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.effects import Effect
-from benchgate.model.ledger.labware import Spot, Well
+from benchgate.model.ledger.labware import Labware, LabwareType, Position, Share, Spot, Well, exact
 from benchgate.model.ledger.snapshot import Snapshot, SnapshotBooks
 
 
@@ -17,6 +19,25 @@ class Containers(Draft):
     def __init__(self, snapshot: Snapshot, device_id: str) -> None:
         super().__init__(SnapshotBooks(snapshot), device_id)
         self._roles = snapshot.roles
+
+    @classmethod
+    def imagined(cls, device_id: str) -> Self:
+        """An empty deck that is no part of the lab's ledger, to `imagine` labware on."""
+        return cls(Snapshot(), device_id)
+
+    def imagine(
+        self, name: str, kind: LabwareType, volume_ul: float = 0, sample: str | None = None
+    ) -> str:
+        """Add labware to this copy, with the same in each of its wells, and give its id."""
+        labware = Labware(
+            labware_id=f"lw-{len(self.changed):012x}",
+            type=kind,
+            position=Position(name, self.device_id),
+            physical=False,
+            loaded_at="",
+            untouched=Well(exact(volume_ul), {sample: Share()} if sample else {}),
+        )
+        return self.put(labware).labware_id
 
     def __getitem__(self, role: str) -> Spot:
         """The container that has a declared role."""

@@ -54,6 +54,15 @@ class CapabilityDeclaration:
     limitations: Sequence[str] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class ToolDeclaration:
+    """The options of `@tool`."""
+
+    read_only: bool
+    deadline_s: float
+    outline_depth: int | None
+
+
 class InterlockDeclaration:
     """Marks a method as an interlock."""
 
@@ -90,13 +99,33 @@ def capability(method: Any = None, /, **options: Any) -> Any:
     Its docstring is the description, its parameters are the input schema, and the model that it
     returns is the result schema. `CapabilityDeclaration` explains the options.
     """
-    declaration = CapabilityDeclaration(**options)
+    publish = _marking(CapabilityDeclaration(**options))
+    return publish if method is None else publish(method)
 
+
+def tool(
+    *, read_only: bool = False, deadline_s: float = 20, outline_depth: int | None = None
+) -> Callable[[Method], Method]:
+    """Publish `method(self, ...)`, which returns a model or a dict, as an MCP tool of its name.
+
+    It is for work on data alone. A call is not admitted, recorded or stopped, and may come before
+    `open` or during a run, so in hardware mode no tool is offered. A `read_only` tool is open to
+    viewers, and any other to agents. Raise `Invalid` or `Failed` to refuse.
+
+    A model reads every tool's schema in every conversation. With `outline_depth`, it is shown
+    only the descriptions of objects nested that deep: 1 is the parameters themselves.
+    """
+    return _marking(
+        ToolDeclaration(read_only=read_only, deadline_s=deadline_s, outline_depth=outline_depth)
+    )
+
+
+def _marking(declaration: object) -> Callable[[Method], Method]:
     def publish(method: Method) -> Method:
         setattr(method, DECLARATION, declaration)
         return method
 
-    return publish if method is None else publish(method)
+    return publish
 
 
 def interlock(method: Method) -> Method:

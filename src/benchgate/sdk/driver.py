@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import BaseModel
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 from benchgate.model.device import ObservationKind
 from benchgate.model.ledger.labware import LabwareType, Site
 from benchgate.model.ledger.statements import Placement
-from benchgate.model.manifest import Mode, Risk
+from benchgate.model.manifest import Mode, Prerequisite, Resource, Risk
 from benchgate.sdk.backend import Backend
 from benchgate.sdk.markers import Limit
 
@@ -59,6 +60,13 @@ class Driver:
     """What the device starts with, by name, such as its pipetting head."""
     files: ClassVar[Sequence[str | PathLike[str]]] = ()
     """Files other than its code that decide its behaviour, and so are part of a review."""
+    prerequisites: ClassVar[Sequence[Prerequisite]] = ()
+    """What must be installed. Until it is, the device is described but is unavailable."""
+    resources: ClassVar[Sequence[Resource]] = ()
+
+    folder: Path
+    """Where this driver's devices may keep files in the lab's state. It is set after
+    construction, and is not made until the driver makes it."""
 
     @classmethod
     def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type["Driver"]:

@@ -8,15 +8,19 @@ from benchgate.model.refusal import Error, Violation
 class _Outcome(Exception):
     default_code = ""
 
-    def __init__(self, message: str, /, *, code: str | None = None, **details: Any) -> None:
+    def __init__(
+        self, message: str, /, *, code: str | None = None, result: Any = None, **details: Any
+    ) -> None:
         super().__init__(message)
+        self.result = result
         self.error = Error(str(code or self.default_code), str(message), details)
 
 
 class Failed(_Outcome):
     """The call did not do its job, and you know that the step under way changed nothing.
 
-    The caller reads the message and details. If you cannot be sure, raise `Unknown`.
+    The caller reads the message and details, and the `result` if you have one to give, as a model
+    or a dict. If you cannot be sure, raise `Unknown`.
     """
 
     default_code = "backend_error"
@@ -45,6 +49,13 @@ class Invalid(Exception):
     To list several problems at once, raise an `ExceptionGroup` of them.
     """
 
-    def __init__(self, *path: str | int, message: str, value: Any = None) -> None:
+    def __init__(
+        self,
+        *path: str | int,
+        message: str,
+        value: Any = None,
+        bound: Any = None,
+        unit: str | None = None,
+    ) -> None:
         super().__init__(message)
-        self.violation = Violation(path, message, value)
+        self.violation = Violation(path, message, value, bound=bound, unit=unit)

@@ -8,7 +8,7 @@ from functools import cached_property
 from types import TracebackType
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject
 from benchgate.model.ending import End, Report
@@ -19,7 +19,7 @@ from benchgate.model.steps import Step, StepStatus
 from benchgate.sdk import Cancelled, Containers, Failed, Interrupted, Run, Unknown
 from benchgate.worker import messages
 from benchgate.worker.lanes import Lanes
-from benchgate.worker.method import Method, plain
+from benchgate.worker.method import Method, error_of, plain
 
 PROGRESS_PERIOD_S = 0.02
 """Reports that come faster than this replace each other before they are sent."""
@@ -244,8 +244,8 @@ def _report_of(error: BaseException) -> Report:
     if isinstance(error, Failed | Unknown):
         end: End = "failed" if isinstance(error, Failed) else "unknown"
         try:
-            return Report(end, error=Error(**plain(asdict(error.error))))
-        except ValueError as unfit:
+            return Report(end, dict(plain(error.result or {})), error=error_of(error))
+        except (TypeError, ValueError) as unfit:
             error = unfit
     traceback.print_exception(error)
     name = type(error).__name__

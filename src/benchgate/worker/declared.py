@@ -13,8 +13,14 @@ from benchgate.model.manifest import Interlock, Manifest, Mode, Risk
 from benchgate.model.refusal import Refusal
 from benchgate.model.shapes import Misshapen, shaped
 from benchgate.sdk import Driver
-from benchgate.sdk.declarations import DECLARATION, CapabilityDeclaration, InterlockDeclaration
+from benchgate.sdk.declarations import (
+    DECLARATION,
+    CapabilityDeclaration,
+    InterlockDeclaration,
+    ToolDeclaration,
+)
 from benchgate.worker.method import Method, schema_of
+from benchgate.worker.tool import ToolMethod
 
 STALE_AFTER_POLLS = 3
 _WRAPPED = ("__func__", "fget", "func")
@@ -36,13 +42,17 @@ class Declared:
     def bind(self, driver: Driver) -> None:
         self.actions: dict[str, Method] = {}
         self.interlocks: dict[str, Callable[[], Any]] = {}
+        self.tools: dict[str, ToolMethod] = {}
         problems = list(self._risk_problems(driver))  # Its constructor may have raised the risk.
         for name, declaration in self._members.items():
             if isinstance(declaration, InterlockDeclaration):
                 self.interlocks[name] = getattr(driver, name)
                 continue
             try:
-                self.actions[name] = Method(driver, name, getattr(driver, name), declaration)
+                if isinstance(declaration, ToolDeclaration):
+                    self.tools[name] = ToolMethod(name, getattr(driver, name), declaration)
+                else:
+                    self.actions[name] = Method(driver, name, getattr(driver, name), declaration)
             except (TypeError, ValueError, NameError) as error:
                 problems.append(f"{name}: {str(error).splitlines()[0]}")
         _refuse(problems or list(self._strays()))
@@ -125,6 +135,9 @@ class Declared:
             ),
             sites=tuple(driver.sites),
             labware=dict(driver.labware),
+            prerequisites=tuple(driver.prerequisites),
+            tools=tuple(method.tool for method in self.tools.values()),
+            resources=tuple(driver.resources),
             code_hash=self._code_hash,
         )
 
@@ -145,7 +158,9 @@ def _decorated(kind: type[Driver]) -> Iterator[tuple[str, Any]]:
             # An interlock under `@property` or `@staticmethod` must not go unnoticed.
             for layer in (member, *(getattr(member, inner, None) for inner in _WRAPPED)):
                 declaration = getattr(layer, DECLARATION, None)
-                if isinstance(declaration, CapabilityDeclaration | InterlockDeclaration):
+                if isinstance(
+                    declaration, CapabilityDeclaration | InterlockDeclaration | ToolDeclaration
+                ):
                     yield name, declaration
 
 

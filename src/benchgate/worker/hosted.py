@@ -12,13 +12,13 @@ from benchgate.config.folder import LabFolder
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.refusal import Error, Refusal
 from benchgate.platform import ProcessLock
-from benchgate.sdk import Containers, Driver
+from benchgate.sdk import Containers, Driver, Failed
 from benchgate.worker import messages
 from benchgate.worker.call import Call
 from benchgate.worker.declared import Declared
 from benchgate.worker.lanes import Lanes
 from benchgate.worker.loading import cause_of, driver_class, redacted, resolve_secrets
-from benchgate.worker.method import refusing
+from benchgate.worker.method import error_of, refusing
 from benchgate.worker.sensing import Sensing
 from benchgate.worker.sources import sources_of
 
@@ -56,6 +56,8 @@ class Hosted:
                 call.cancel()
             case messages.Prepare():
                 self._answer("prepare", message, partial(self._prepare, message))
+            case messages.CallTool():
+                self._answer(f"tool {message.name}", message, partial(self._call_tool, message))
             case messages.ReadInterlocks():
                 self._answer("interlocks", message, self._sensing.push_interlocks)
             case messages.Load():
@@ -103,6 +105,7 @@ class Hosted:
         sources = sources_of(kind, self._folder.root)
         self.declared = Declared(kind, self._load.mode, sources)
         self.driver = kind(self._load.device_id, self._load.mode, settings)
+        self.driver.folder = self._folder.driver_files(self._load.driver)
         self.declared.bind(self.driver)
         self._sensing = Sensing(self.driver, self.declared, self.lanes, self._send)
         return messages.Loaded(self.declared.manifest, sources)
@@ -134,6 +137,10 @@ class Hosted:
         return self.declared.actions[message.action].prepare(
             message.arguments, containers, self.lanes
         )
+
+    def _call_tool(self, message: messages.CallTool) -> Any:
+        answer = self.declared.tools[message.name].answer(message.arguments, self.lanes)
+        return replace(answer, error=answer.error and redacted(answer.error, self._secrets))
 
     def _execute(self, message: messages.Execute) -> None:
         method = self.declared.actions[message.action]
@@ -168,7 +175,7 @@ class Hosted:
     def _answer(self, lane: str, request: messages.Request, job: Callable[[], Any]) -> None:
         def answer() -> None:
             try:
-                self._send(messages.Reply(request.device_id, request.id, job()))
+                self._send(messages.Reply(request.device_id, request.id, _heeding_failure(job)))
             except BaseException as error:
                 self._send(messages.Reply(request.device_id, request.id, error=explain(error)))
 
@@ -180,3 +187,11 @@ class Hosted:
             return Error("backend_error", cause_of(error, self._secrets), details)
 
         self.lanes.submit(lane, answer)
+
+
+def _heeding_failure(job: Callable[[], Any]) -> Any:
+    """Outside a run, a driver's `Failed` is a refusal, in its own words and with its own code."""
+    try:
+        return job()
+    except Failed as failed:
+        raise Refusal.of(error_of(failed)) from None

@@ -1,20 +1,17 @@
 """Finding a driver by its name, and keeping secrets and paths out of what it reports."""
 
 import os
-import re
 import traceback
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from benchgate.model.data import brief
+from benchgate.model.data import brief, without_folders
 from benchgate.model.refusal import Error, Refusal, suggestion
 from benchgate.sdk import Driver
 
 ENTRY_POINTS = "benchgate.drivers"
-
-_FOLDERS = re.compile(r"""(?<![\w/])(?:[A-Za-z]:)?(?:[/\\]+[^/\\'"():,\n]+)+[/\\]+""")
 
 
 def driver_class(name: str) -> type[Driver]:
@@ -70,7 +67,7 @@ def _masked(value: Any, secrets: list[str]) -> Any:
         case str():
             for secret in filter(None, secrets):
                 value = value.replace(secret, "***").replace(repr(secret)[1:-1], "***")
-            return _FOLDERS.sub("", value)
+            return without_folders(value)
         case dict():
             return {key: _masked(inner, secrets) for key, inner in value.items()}
         case list() | tuple():

@@ -57,6 +57,13 @@ class Prepare(Request, frozen=True):
     containers: Snapshot | None
 
 
+class CallTool(Request, frozen=True):
+    """The reply is a `ToolAnswer`."""
+
+    name: str
+    arguments: JsonObject
+
+
 class ReadInterlocks(Request, frozen=True):
     """The readings are pushed just before the reply."""
 
@@ -126,5 +133,7 @@ class Interlocks(Message, frozen=True):
     """Why each interlock that is not closed counts as open."""
 
 
-ToWorker = Load | Open | Close | Prepare | ReadInterlocks | Stop | Execute | Cancel | Proceed
+ToWorker = (
+    Load | Open | Close | Prepare | CallTool | ReadInterlocks | Stop | Execute | Cancel | Proceed
+)
 ToServer = Reply | StepIntended | StepEnded | Progress | Ended | Observed | Interlocks

@@ -12,6 +12,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, get_type_hints
 
+from msgspec.structs import asdict
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import core_schema, to_jsonable_python
@@ -19,7 +20,7 @@ from pydantic_core import core_schema, to_jsonable_python
 from benchgate.model.data import JsonObject, dotted
 from benchgate.model.ledger.unmet import precondition_unmet
 from benchgate.model.manifest import EXPECTED_REVISION, Action, Capability, Mode
-from benchgate.model.refusal import Violation, violated
+from benchgate.model.refusal import Error, Violation, violated
 from benchgate.model.run import Evidence
 from benchgate.model.schema import (
     LIMIT_REQUIRED,
@@ -30,7 +31,7 @@ from benchgate.model.schema import (
     rewritten,
 )
 from benchgate.model.steps import Step
-from benchgate.sdk import Containers, Driver, Invalid, Limit, Unmet
+from benchgate.sdk import Containers, Driver, Failed, Invalid, Limit, Unknown, Unmet
 from benchgate.sdk.declarations import CapabilityDeclaration
 from benchgate.worker.lanes import Lanes
 from benchgate.worker.read_back import disagreements
@@ -59,22 +60,18 @@ class Method:
         self._prepare_sees = bool(
             self._prepare and "containers" in inspect.signature(self._prepare).parameters
         )
-        signature = _signature(name, *_unbound(function))
-        self._arguments, self._names = signature.arguments, signature.names
+        self._signature = signature = signature_of(name, function, takes_run=True)
         input_schema, result_schema = deepcopy(signature.input_schema), signature.result_schema
         self.limited = _apply_limits(type(driver).limits, input_schema)
         """The names among the driver's `limits` that this capability has."""
         if declaration.kind == "write":
             input_schema = _with_expected_revision(input_schema)
-        description = inspect.getdoc(function)
-        if not description:
-            raise ValueError("it needs a docstring, which is what an agent reads to choose it")
+        description = description_of(function)
         if note := type(driver).notes.get(name):
             description += f"\n\n{note}"
-        if declaration.deadline_s is not None and not 0 < declaration.deadline_s < math.inf:
-            raise ValueError("its deadline_s must be finite and above 0")
+        check_deadline(declaration.deadline_s)
 
-        if problem := next(_contradictions(declaration, self._names.values()), None):
+        if problem := next(_contradictions(declaration, signature.names.values()), None):
             raise ValueError(problem)
 
         reads = declaration.kind == "read"
@@ -114,15 +111,7 @@ class Method:
         """The method's keyword arguments. Raises `Refusal`."""
         if self.action.kind == "write":
             arguments = {k: v for k, v in arguments.items() if k != EXPECTED_REVISION}
-        try:
-            model = self._arguments.model_validate(arguments)
-        except ValidationError as error:
-            found = [Violation(item["loc"], item["msg"]) for item in error.errors()]
-            raise violated("invalid_arguments", found) from None
-        except Exception as error:
-            cause = f"the driver's own check raised {type(error).__name__}"
-            raise violated("invalid_arguments", [Violation((), cause)]) from error
-        return {name: getattr(model, field) for field, name in self._names.items()}
+        return self._signature.typed(arguments)
 
     def prepare(self, arguments: JsonObject, containers: Containers, lanes: Lanes) -> list[Step]:
         """Run the driver's own checks, and return the steps that it plans. Raises `Refusal`."""
@@ -155,6 +144,22 @@ class Method:
         if not isinstance(result, dict):
             raise TypeError("a capability must return a model, a dict or nothing")
         return result
+
+
+def description_of(function: Callable[..., Any]) -> str:
+    if not (description := inspect.getdoc(function)):
+        raise ValueError("it needs a docstring, which is what an agent reads to choose it")
+    return description
+
+
+def check_deadline(deadline_s: float | None) -> None:
+    if deadline_s is not None and not 0 < deadline_s < math.inf:
+        raise ValueError("its deadline_s must be finite and above 0")
+
+
+def error_of(outcome: Failed | Unknown) -> Error:
+    """Raises `ValueError` if its details are not JSON."""
+    return Error(**plain(asdict(outcome.error)))
 
 
 @contextmanager
@@ -218,12 +223,28 @@ def schema_of(annotation: Any, mode: JsonSchemaMode) -> JsonObject:
     return inlined(schema)
 
 
-class _Signature(NamedTuple):
+class Signature(NamedTuple):
     arguments: type[BaseModel]
     names: dict[str, str]
     input_schema: JsonObject
     result_schema: JsonObject
     checks_more: bool
+
+    def typed(self, arguments: JsonObject) -> dict[str, Any]:
+        """The keyword arguments. Raises `Refusal`."""
+        try:
+            model = self.arguments.model_validate(arguments)
+        except ValidationError as error:
+            found = [Violation(item["loc"], item["msg"]) for item in error.errors()]
+            raise violated("invalid_arguments", found) from None
+        except Exception as error:
+            cause = f"the driver's own check raised {type(error).__name__}"
+            raise violated("invalid_arguments", [Violation((), cause)]) from error
+        return {name: getattr(model, field) for field, name in self.names.items()}
+
+
+def signature_of(name: str, method: Callable[..., Any], *, takes_run: bool) -> Signature:
+    return _signature(name, *_unbound(method), takes_run)
 
 
 def _unbound(method: Callable[..., Any]) -> tuple[Callable[..., Any], int]:
@@ -232,25 +253,25 @@ def _unbound(method: Callable[..., Any]) -> tuple[Callable[..., Any], int]:
 
 
 @lru_cache(maxsize=256)
-def _signature(action: str, function: Callable[..., Any], bound: int) -> _Signature:
+def _signature(action: str, function: Callable[..., Any], bound: int, takes_run: bool) -> Signature:
     """Most of the cost of loading a driver, and the same for each of its devices."""
     hints = get_type_hints(function, include_extras=True)
     parameters = list(inspect.signature(function).parameters.values())[bound:]
+    if takes_run and (not parameters or parameters.pop(0).name not in ("run", "_run")):
+        raise TypeError("its first parameter after `self` must be `run`")
     arguments, names = _arguments_model(action, parameters, hints)
     inputs = rewritten(schema_of(arguments, "validation"), _closed)
     result = _result_schema(hints.get("return", dict))
-    return _Signature(arguments, names, inputs, result, _checks_more_than(inputs, arguments))
+    return Signature(arguments, names, inputs, result, _checks_more_than(inputs, arguments))
 
 
 def _arguments_model(
     action: str, parameters: list[inspect.Parameter], hints: dict[str, Any]
 ) -> tuple[type[BaseModel], dict[str, str]]:
-    if not parameters or parameters[0].name not in ("run", "_run"):
-        raise TypeError("its first parameter after `self` must be `run`")
     fields: dict[str, Any] = {}
     names = {}
     # The fields are aliased, so that a parameter may be called `json`, `copy` or `model_name`.
-    for index, parameter in enumerate(parameters[1:]):
+    for index, parameter in enumerate(parameters):
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise TypeError(f"*{parameter.name} has no schema; name each parameter")
         if parameter.name not in hints:

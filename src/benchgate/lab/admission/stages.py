@@ -176,7 +176,8 @@ class Stages:
                 return Prepared(offer, shown, (), refusal)
             if refusal.code != "backend_unavailable":
                 raise
-            message = f"{device.device_id} could not check the request: {refusal.message}."
+            cause = refusal.message.removesuffix(".")
+            message = f"{device.device_id} could not check the request: {cause}."
             raise standing.unavailable(device, "not_checked", message) from None
 
     def _containers(

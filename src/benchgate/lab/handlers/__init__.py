@@ -15,6 +15,7 @@ from benchgate.lab import standing
 from benchgate.lab.device import Device
 from benchgate.lab.handlers.containers import ContainerHandlers
 from benchgate.lab.handlers.plans import PlanHandlers
+from benchgate.lab.handlers.tools import ToolHandlers
 from benchgate.lab.lab import Lab
 from benchgate.model import prose
 from benchgate.model.audit import Approval, Token
@@ -31,7 +32,8 @@ log = logging.getLogger(__name__)
 class Handlers:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
-        groups = (self, ContainerHandlers(lab), PlanHandlers(lab))
+        self.driver_tools = ToolHandlers(lab)
+        groups = (self, ContainerHandlers(lab), PlanHandlers(lab), self.driver_tools)
         self._handlers: dict[str, Callable[[Caller, Any], Awaitable[Any]]] = {
             name: next(getattr(group, name) for group in groups if hasattr(group, name))
             for name in OPERATIONS

@@ -14,6 +14,7 @@ from benchgate import __version__
 from benchgate.api.operations import OPERATIONS
 from benchgate.lab.handlers import Handlers
 from benchgate.model.data import JsonObject
+from benchgate.model.manifest import Resource, Tool, ToolAnswer
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.serve.intake import MOST_BYTES, Unreadable, decode
 from benchgate.serve.lines import Lines
@@ -50,58 +51,84 @@ class McpFace:
         await self._server.run(stream, stream, self._server.create_initialization_options())
 
     async def _list_tools(self, _: Context, params: object) -> types.ListToolsResult:
-        offered = tools.offered(self._handlers.lab.roster.has_hardware)
-        listed = [types.Tool.model_validate(tools.tool(operation.name)) for operation in offered]
-        return types.ListToolsResult(tools=listed)
+        return types.ListToolsResult(tools=list(map(types.Tool.model_validate, self._offered())))
+
+    def _offered(self) -> list[JsonObject]:
+        own = tools.offered(self._handlers.lab.roster.has_hardware)
+        added = self._handlers.driver_tools.offered().values()
+        return [
+            *(tools.tool(operation.name) for operation in own),
+            *(tools.driver_tool(tool) for _, tool in added),
+        ]
 
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> JsonObject:
         secret = context.request.state.secret if context.request else _link_secret.get()
-        envelope: JsonObject
         try:
             operation = OPERATIONS.get(params.name)
             if operation is None or not operation.is_tool:
-                raise self._no_such_tool(params.name)
-            arguments = _with_parsed_request(params.arguments or {})
-            envelope = {"ok": True, "data": await self._handlers.call(secret, operation, arguments)}
+                answer = await self._call_driver_tool(secret, params.name, params.arguments or {})
+                return _tool_result(answer.result, failed=answer.error is not None)
+            arguments = _with_parsed(params.arguments or {}, ["request"])
+            data = await self._handlers.call(secret, operation, arguments)
         except Refusal as refusal:
-            envelope = {"ok": False, "error": refusal.error}
-        text = msgspec.json.encode(envelope)
-        return {
-            "content": [{"type": "text", "text": text.decode()}],
-            "structuredContent": msgspec.json.decode(text),
-            "isError": not envelope["ok"],
-            "resultType": "complete",
-        }
+            return _tool_result({"ok": False, "error": refusal.error}, failed=True)
+        return _tool_result({"ok": True, "data": data}, failed=False)
+
+    async def _call_driver_tool(self, secret: str, name: str, arguments: JsonObject) -> ToolAnswer:
+        if (found := self._handlers.driver_tools.offered().get(name)) is None:
+            raise self._no_such_tool(name)
+        call = {"name": name, "arguments": _with_parsed(arguments, _structured_inputs(found[1]))}
+        answer: ToolAnswer = await self._handlers.call(secret, OPERATIONS["call_driver_tool"], call)
+        return answer
 
     def _no_such_tool(self, name: str) -> Refusal:
         if name in OPERATIONS and OPERATIONS[name].role == "operator":
             message = f"{name} is for a human operator, and is never offered over MCP."
             return Refusal("forbidden", message, reason="role", required_role="operator")
-        offered = tools.offered(self._handlers.lab.roster.has_hardware)
-        return not_found("unknown_method", "tool", name, [operation.name for operation in offered])
+        return not_found("unknown_method", "tool", name, [tool["name"] for tool in self._offered()])
+
+    def _resources(self) -> dict[str, Resource]:
+        own, added = tools.resources(), self._handlers.driver_tools.resources()
+        return own | {uri: resource for uri, resource in added.items() if uri not in own}
 
     async def _list_resources(self, _: Context, params: object) -> types.ListResourcesResult:
         return types.ListResourcesResult(
             resources=[
-                types.Resource(uri=uri, name=name, mime_type="text/plain")
-                for uri, (name, _) in tools.RESOURCES.items()
+                types.Resource(uri=uri, name=resource.name, mime_type="text/plain")
+                for uri, resource in self._resources().items()
             ]
         )
 
     async def _read_resource(
         self, _: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
-        if params.uri not in tools.RESOURCES:
-            unknown = not_found("unknown_resource", "resource", params.uri, tools.RESOURCES)
+        if params.uri not in (resources := self._resources()):
+            unknown = not_found("unknown_resource", "resource", params.uri, resources)
             raise MCPError(code=types.INVALID_PARAMS, message=unknown.message)
-        text = tools.resource_text(params.uri)
+        text = resources[params.uri].text
         content = types.TextResourceContents(uri=params.uri, text=text, mime_type="text/plain")
         return types.ReadResourceResult(contents=[content])
 
 
-def _with_parsed_request(arguments: JsonObject) -> JsonObject:
-    """SCP accepts a `request` that is sent as JSON text, as some models do."""
-    if isinstance(request := arguments.get("request"), str):
-        with suppress(Unreadable):
-            return arguments | {"request": decode(request.encode())}
+def _tool_result(content: JsonObject, *, failed: bool) -> JsonObject:
+    text = msgspec.json.encode(content)
+    return {
+        "content": [{"type": "text", "text": text.decode()}],
+        "structuredContent": msgspec.json.decode(text),
+        "isError": failed,
+        "resultType": "complete",
+    }
+
+
+def _structured_inputs(tool: Tool) -> list[str]:
+    inputs = tool.input_schema.get("properties", {})
+    return [name for name, schema in inputs.items() if schema.get("type") in ("object", "array")]
+
+
+def _with_parsed(arguments: JsonObject, names: list[str]) -> JsonObject:
+    """SCP accepts an object or a list that is sent as JSON text, as some models do."""
+    for name in names:
+        if isinstance(text := arguments.get(name), str):
+            with suppress(Unreadable):
+                arguments = arguments | {name: decode(text.encode())}
     return arguments

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Literal
 
 import msgspec
 
@@ -9,8 +10,10 @@ from benchgate.api.operations import OPERATIONS, Operation
 from benchgate.api.schemas import schema_of
 from benchgate.model.data import JsonObject
 from benchgate.model.device import DeviceDescriptor, DeviceState
+from benchgate.model.manifest import Resource, Tool
 from benchgate.model.refusal import Error
 from benchgate.model.run import ExecutionRecord, ExecutionRequest
+from benchgate.model.schema import outlined
 
 INSTRUCTIONS = """\
 This server runs laboratory instruments. Some actions are physical and cannot be undone.
@@ -73,20 +76,42 @@ def tool(name: str) -> JsonObject:
             "required": ["ok"],
             "additionalProperties": False,
         },
-        "annotations": {
-            "title": name.replace("_", " ").capitalize(),
-            "readOnlyHint": operation.effect == "reads",
-            # A stop is not marked destructive: a host would put a dialog in front of it.
-            "destructiveHint": operation.effect == "acts",
-            "idempotentHint": operation.effect != "acts",
-            "openWorldHint": False,
-        },
+        "annotations": _annotations(name, operation.effect),
     }
 
 
-def resource_text(uri: str) -> str:
+def driver_tool(declared: Tool) -> JsonObject:
+    schema, depth = declared.input_schema, declared.outline_depth
+    return {
+        "name": declared.name,
+        "description": declared.description,
+        "inputSchema": outlined(schema, depth) if depth else schema,
+        # Some hosts hold a refusal to this schema too, so it cannot be the result's own.
+        "outputSchema": {"type": "object"},
+        "annotations": _annotations(declared.name, "reads" if declared.read_only else "adds"),
+    }
+
+
+@cache
+def resources() -> dict[str, Resource]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return msgspec.json.encode(dialect | schema_of(RESOURCES[uri][1])).decode()
+    return {
+        uri: Resource(
+            uri=uri, name=name, text=msgspec.json.encode(dialect | schema_of(shape)).decode()
+        )
+        for uri, (name, shape) in RESOURCES.items()
+    }
+
+
+def _annotations(name: str, effect: Literal["reads", "repeatable", "adds", "acts"]) -> JsonObject:
+    return {
+        "title": name.replace("_", " ").capitalize(),
+        "readOnlyHint": effect == "reads",
+        # A stop is not marked destructive: a host would put a dialog in front of it.
+        "destructiveHint": effect == "acts",
+        "idempotentHint": effect in ("reads", "repeatable"),
+        "openWorldHint": False,
+    }
 
 
 def _signature(operation: Operation) -> str:

@@ -1,0 +1,47 @@
+"""The tools and resources that the lab's drivers add. Of two with one name, the first counts."""
+
+from benchgate.api import params
+from benchgate.api.operations import OPERATIONS
+from benchgate.lab import standing
+from benchgate.lab.device import Device
+from benchgate.lab.lab import Lab
+from benchgate.model.manifest import Resource, Tool, ToolAnswer
+from benchgate.model.refusal import Refusal, not_found, violated
+from benchgate.model.roles import Caller
+
+
+class ToolHandlers:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+
+    def offered(self) -> dict[str, tuple[Device, Tool]]:
+        """Each tool by name, with the device whose driver answers it."""
+        found: dict[str, tuple[Device, Tool]] = {}
+        for device in self._lab.roster.devices.values():
+            for tool in device.catalogue.tools:
+                found.setdefault(tool.name, (device, tool))
+        return found
+
+    def resources(self) -> dict[str, Resource]:
+        found: dict[str, Resource] = {}
+        for device in self._lab.roster.devices.values():
+            for resource in device.catalogue.manifest.resources:
+                found.setdefault(resource.uri, resource)
+        return found
+
+    async def call_driver_tool(self, caller: Caller, given: params.CallDriverTool) -> ToolAnswer:
+        if given.name not in (offered := self.offered()):
+            raise not_found("unknown_method", "tool", given.name, offered)
+        device, tool = offered[given.name]
+        as_operation = OPERATIONS["call_driver_tool"]._replace(name=tool.name, role=tool.role)
+        self._lab.access.authorise(caller, as_operation)
+        if violations := device.catalogue.tool_inputs[tool.name].violations(given.arguments):
+            raise violated("invalid_arguments", violations)
+        try:
+            session = await device.loaded()
+            return await session.call_tool(tool, given.arguments)
+        except Refusal as refusal:
+            if refusal.code != "backend_unavailable":
+                raise
+            message = f"{device.device_id} could not answer: {refusal.message.removesuffix('.')}."
+            raise standing.unavailable(device, "not_answered", message) from None
