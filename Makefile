@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The simulator's environment for tests and benchmarks, unless an existing one is named.
+OPENTRONS := $(if $(BENCHGATE_OPENTRONS_PYTHON),,build/opentrons/pyvenv.cfg)
 
 .PHONY: demo test lint bench
 
 demo: .venv/.installed
 	$(BIN)/benchgate demo
 
-test: .venv/.developing
+test: .venv/.developing $(OPENTRONS)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n 2
 
@@ -16,9 +18,12 @@ lint: .venv/.developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.developing
+bench: .venv/.developing $(OPENTRONS)
 	$(BIN)/python -m compileall -q src bench
 	$(BIN)/python -m bench $(ONLY)
+
+build/opentrons/pyvenv.cfg: | .venv/.installed
+	$(BIN)/benchgate setup opentrons --into build/opentrons
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

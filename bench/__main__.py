@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench import BUILD, ROOT, machine, report
-from bench.groups import client, interfaces, ledger, mcp, memory, start, stop
+from bench.groups import client, interfaces, ledger, mcp, memory, opentrons, start, stop
 
 GROUPS = {
     "mcp": mcp,
@@ -17,6 +17,7 @@ GROUPS = {
     "memory": memory,
     "interfaces": interfaces,
     "ledger": ledger,
+    "opentrons": opentrons,
 }
 
 PAGE = ROOT / "docs" / "performance.md"

@@ -1,10 +1,17 @@
+import os
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
-from tests.support.labs import LiveLab
+from tests.support.labs import LiveLab, require
+from tests.support.opentrons import VARIABLE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# `make test` builds this one, so no test depends on what the user has installed.
+os.environ.setdefault(VARIABLE, str(Path(__file__).parents[1] / "build/opentrons/bin/python"))
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +23,12 @@ def _own_environment(monkeypatch):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def opentrons():
+    """The interpreter of the real simulator's environment."""
+    return Path(require(os.environ[VARIABLE], "The OT-2 simulator, which `make test` builds,"))
 
 
 @pytest.fixture

@@ -13,7 +13,9 @@ def reader(tmp_path, monkeypatch):
 
 
 @every_page
-def test_the_examples_do_what_the_page_shows(reader, page):
+def test_the_examples_do_what_the_page_shows(reader, page, request):
+    if page.name == "opentrons.md":
+        request.getfixturevalue("opentrons")
     reader.follow(read(page), page.name)
 
 

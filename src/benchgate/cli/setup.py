@@ -1,10 +1,11 @@
-"""`init`, `check` and `mcp-config`: what comes before a lab is served."""
+"""`init`, `setup`, `check` and `mcp-config`: what comes before a lab is served."""
 
 import json
 import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec import to_builtins
@@ -12,6 +13,7 @@ from msgspec import to_builtins
 from benchgate.cli.output import say, show
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal
 
 _LABS = Path(__file__).with_name("labs")
 
@@ -46,6 +48,19 @@ def init(given: Namespace) -> int:
         f"  benchgate mcp-config --lab {argument}",
     ]
     show(given, {"lab": str(root), "files": files}, lambda _: lines)
+    return 0
+
+
+def opentrons(given: Namespace) -> int:
+    from benchgate.drivers.opentrons.environment import PREREQUISITE, SetupFailed, set_up
+
+    try:
+        python, built = set_up(given.into and Path(given.into), partial(say, file=sys.stderr))
+    except SetupFailed as failed:
+        raise Refusal("setup_failed", str(failed)) from None
+    advice = f"Set {PREREQUISITE.variable} to that path." if given.into else "No restart is needed."
+    lines = [f"The Opentrons simulator works, with {python}", advice]
+    show(given, {"python": str(python), "built": built}, lambda _: lines)
     return 0
 
 

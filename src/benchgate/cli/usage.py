@@ -63,6 +63,11 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
         "check lab.toml and every driver's declarations; runs nothing",
         [_JSON],
     ),
+    "setup opentrons": (
+        "setup:opentrons",
+        "build the environment of Opentrons' simulator, once per user",
+        [_arg("--into", metavar="DIR", help="build it in this folder instead"), _JSON],
+    ),
     "mcp-config": ("setup:mcp_config", "print the settings that connect an MCP host", [_JSON]),
     "mcp": ("hosting:mcp", "speak MCP on standard I/O, starting the server if need be", []),
     "serve": (
@@ -328,7 +333,7 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
 }
 """By name: the handler as `module:function`, the help, and the arguments."""
 
-_GROUPS = {"token": "make, list and revoke tokens"}
+_GROUPS = {"token": "make, list and revoke tokens", "setup": "install a simulator"}
 
 
 def parse(argv: list[str]) -> Namespace:

@@ -146,6 +146,7 @@ def test_annotations_put_a_dialog_before_a_run_and_never_before_a_stop(host):
 
     acting = {"submit_execution", "simulate_operator"}
     assert hinted("destructiveHint") == acting
+    acting |= {"simulate_protocol", "invoke_capability"}  # These only add a simulation's record.
     assert set(host.tools) - hinted("idempotentHint") == acting
     stops = {"cancel_execution", "emergency_stop"}
     assert set(host.tools) - hinted("readOnlyHint") == acting | stops
