@@ -6,10 +6,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
+from benchgate.api.operations import OPERATIONS
 from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import DeviceConfig
 from benchgate.lab.background import Background
@@ -28,6 +30,7 @@ from benchgate.worker.sources import fingerprints
 LOAD_DEADLINE_S = 60
 
 _ACTION_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")  # FSP's rule for a command id.
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_]{1,64}")  # The most that every MCP host accepts.
 
 Described = Manifest | str
 """A manifest, or why the driver could not be loaded."""
@@ -51,6 +54,7 @@ class Manifests:
         loop = asyncio.get_running_loop()
         by_key: dict[str, asyncio.Future[Described]] = {}
         by_device = {}
+        hashes_of, alike = cache(fingerprints), _Alike()
         missing: defaultdict[str, dict[str, DeviceConfig]] = defaultdict(dict)
         for config in configs:
             key = digest([config.driver, config.mode, config.settings])
@@ -59,8 +63,8 @@ class Manifests:
                 cached = None if afresh else self._cache.get(key)
                 if config.names_model_file:
                     by_key[key].set_result(self._read_model_file(config))
-                elif cached and fingerprints(cached.sources) == cached.sources:
-                    by_key[key].set_result(_as_served(cached.manifest, config))
+                elif cached and hashes_of(tuple(cached.sources)) == cached.sources:
+                    by_key[key].set_result(alike.served(cached.manifest, config))
                 else:
                     missing[config.driver][key] = config
             by_device[config.device_id] = by_key[key]
@@ -78,16 +82,16 @@ class Manifests:
         wanted: dict[str, DeviceConfig],
         answers: dict[str, asyncio.Future[Described]],
     ) -> None:
-        worker = self._workers.start(driver)
+        worker, alike = self._workers.start(driver), _Alike()
         for key, config in wanted.items():
             try:
                 loaded = await load(worker, config)
             except Refusal as refusal:
                 answers[key].set_result(refusal.message)
                 continue
-            if not (fault := _fault(loaded.manifest)):
+            if isinstance(described := alike.served(loaded.manifest, config), Manifest):
                 self._cache[key] = loaded
-            answers[key].set_result(fault or _as_served(loaded.manifest, config))
+            answers[key].set_result(described)
         if self._folder.state.is_dir():
             with suppress(OSError):  # It is only a cache, and a torn one is ignored.
                 content = msgspec.json.encode(_CacheFile(_runtime(), self._cache))
@@ -135,8 +139,17 @@ def _runtime() -> str:
     return digest([sys.prefix, *(file.stat().st_mtime_ns for file in files)])
 
 
-def _as_served(manifest: Manifest, config: DeviceConfig) -> Manifest:
-    return validating(manifest) if config.mode == "schema_validation" else manifest
+class _Alike:
+    """Devices whose settings differ mostly declare the same. That is judged once, and shared."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[bytes, str], Described] = {}
+
+    def served(self, manifest: Manifest, config: DeviceConfig) -> Described:
+        if (key := (msgspec.json.encode(manifest), config.mode)) not in self._seen:
+            served = validating(manifest) if config.mode == "schema_validation" else manifest
+            self._seen[key] = _fault(manifest) or served
+        return self._seen[key]
 
 
 def _fault(manifest: Manifest) -> str | None:
@@ -148,6 +161,7 @@ def _fault(manifest: Manifest) -> str | None:
     for action in manifest.actions:
         schemas[f"{action.name}: input_schema"] = action.capability.input_schema
         schemas[f"{action.name}: result_schema"] = action.capability.result_schema
+    schemas |= {f"{tool.name}: input_schema": tool.input_schema for tool in manifest.tools}
     faults = ((name, Schema(schema).fault()) for name, schema in schemas.items())
     problems = [f"{name}: {fault}" for name, fault in faults if fault]
     for action in () if problems else manifest.actions:
@@ -157,4 +171,9 @@ def _fault(manifest: Manifest) -> str | None:
             Conditions(action)
         except ValueError as error:
             problems.append(f"{action.name}: {error}")
+    for tool in manifest.tools:
+        if tool.name in OPERATIONS:
+            problems.append(f"the tool {tool.name!r} has the name of one of benchgate's own")
+        elif not _TOOL_NAME.fullmatch(tool.name):
+            problems.append(f"the tool {tool.name!r} must be up to 64 ASCII letters, digits or _")
     return "; ".join(problems) or None

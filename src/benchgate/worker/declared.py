@@ -2,18 +2,25 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
 from msgspec import to_builtins
 
-from benchgate.model.data import digest
+from benchgate.model.data import JsonObject, digest
 from benchgate.model.manifest import Interlock, Manifest, Mode, Risk
 from benchgate.model.refusal import Refusal
 from benchgate.model.shapes import Misshapen, shaped
 from benchgate.sdk import Driver
-from benchgate.sdk.declarations import DECLARATION, CapabilityDeclaration, InterlockDeclaration
+from benchgate.sdk.declarations import (
+    DECLARATION,
+    CapabilityDeclaration,
+    InterlockDeclaration,
+    ToolDeclaration,
+)
 from benchgate.worker.method import Method, schema_of
+from benchgate.worker.tool import ToolMethod
 
 STALE_AFTER_POLLS = 3
 _WRAPPED = ("__func__", "fget", "func")
@@ -35,13 +42,17 @@ class Declared:
     def bind(self, driver: Driver) -> None:
         self.actions: dict[str, Method] = {}
         self.interlocks: dict[str, Callable[[], Any]] = {}
+        self.tools: dict[str, ToolMethod] = {}
         problems = list(self._risk_problems(driver))  # Its constructor may have raised the risk.
         for name, declaration in self._members.items():
             if isinstance(declaration, InterlockDeclaration):
                 self.interlocks[name] = getattr(driver, name)
                 continue
             try:
-                self.actions[name] = Method(driver, name, getattr(driver, name), declaration)
+                if isinstance(declaration, ToolDeclaration):
+                    self.tools[name] = ToolMethod(name, getattr(driver, name), declaration)
+                else:
+                    self.actions[name] = Method(driver, name, getattr(driver, name), declaration)
             except (TypeError, ValueError, NameError) as error:
                 problems.append(f"{name}: {str(error).splitlines()[0]}")
         _refuse(problems or list(self._strays()))
@@ -92,10 +103,11 @@ class Declared:
         kind = self._kind
         actions = tuple(method.action for method in self.actions.values())
         named = (t for action in actions for each in action.containers for t in each.types)
-        state_schema = schema_of(driver.state, "serialization") if driver.state else None
+        state_schema = _state_schema(driver.state) if driver.state else None
         stale_s = STALE_AFTER_POLLS * driver.poll_period_s if self.polls else None
         if state_schema and stale_s:
-            state_schema |= {"x-period-s": driver.poll_period_s, "x-stale-after-s": stale_s}
+            timing = {"x-period-s": driver.poll_period_s, "x-stale-after-s": stale_s}
+            state_schema = state_schema | timing
         return Manifest(
             model_id=driver.model_id,
             device_class=driver.device_class,
@@ -123,12 +135,20 @@ class Declared:
             ),
             sites=tuple(driver.sites),
             labware=dict(driver.labware),
+            prerequisites=tuple(driver.prerequisites),
+            tools=tuple(method.tool for method in self.tools.values()),
+            resources=tuple(driver.resources),
             code_hash=self._code_hash,
         )
 
     @property
     def polls(self) -> bool:
         return _overrides(self._kind, "poll")
+
+
+@cache
+def _state_schema(model: type) -> JsonObject:
+    return schema_of(model, "serialization")
 
 
 def _decorated(kind: type[Driver]) -> Iterator[tuple[str, Any]]:
@@ -138,7 +158,9 @@ def _decorated(kind: type[Driver]) -> Iterator[tuple[str, Any]]:
             # An interlock under `@property` or `@staticmethod` must not go unnoticed.
             for layer in (member, *(getattr(member, inner, None) for inner in _WRAPPED)):
                 declaration = getattr(layer, DECLARATION, None)
-                if isinstance(declaration, CapabilityDeclaration | InterlockDeclaration):
+                if isinstance(
+                    declaration, CapabilityDeclaration | InterlockDeclaration | ToolDeclaration
+                ):
                     yield name, declaration
 
 

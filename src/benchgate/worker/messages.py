@@ -61,6 +61,13 @@ class Diagnose(Request, frozen=True):
     """The reply lists what would stop the driver from connecting, or is None if it cannot say."""
 
 
+class CallTool(Request, frozen=True):
+    """The reply is a `ToolAnswer`."""
+
+    name: str
+    arguments: JsonObject
+
+
 class ReadInterlocks(Request, frozen=True):
     """The readings are pushed just before the reply."""
 
@@ -131,6 +138,16 @@ class Interlocks(Message, frozen=True):
 
 
 ToWorker = (
-    Load | Open | Close | Diagnose | Prepare | ReadInterlocks | Stop | Execute | Cancel | Proceed
+    Load
+    | Open
+    | Close
+    | Diagnose
+    | Prepare
+    | CallTool
+    | ReadInterlocks
+    | Stop
+    | Execute
+    | Cancel
+    | Proceed
 )
 ToServer = Reply | StepIntended | StepEnded | Progress | Ended | Observed | Interlocks

@@ -1,5 +1,6 @@
 """Turning a worklist into a plan for one liquid handler."""
 
+import asyncio
 import math
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from typing import NamedTuple
@@ -7,8 +8,11 @@ from typing import NamedTuple
 from benchgate.api.results import PlanForecast
 from benchgate.lab.device import Device
 from benchgate.model.data import JsonObject, digest
+from benchgate.model.ledger.arithmetic import apply
 from benchgate.model.ledger.books import Draft
-from benchgate.model.ledger.labware import Labware
+from benchgate.model.ledger.effects import Transfer
+from benchgate.model.ledger.labware import Labware, exact
+from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.plans.definition import MOST_STEPS, Plan, PlanStep
 from benchgate.model.refusal import Refusal, Violation, violated
 from benchgate.model.worklists.moves import Found, Moves, read_moves
@@ -16,6 +20,7 @@ from benchgate.model.worklists.worklist import RowProblem, Worklist
 
 ACTION = "transfer_many"
 MOST_ROUNDS = 3
+ROWS_PER_TURN = 100
 MOST_IN_STEP = 384
 """A long worklist becomes several steps, so that no run's record is large."""
 
@@ -51,6 +56,7 @@ class Picks:
         self._device_id = device.device_id
         self._capability_id = f"{device.catalogue.manifest.model_id}.{ACTION}"
         device.catalogue.offer(self._capability_id)
+        self._books = books
         self._deck = books.deck(device.device_id)
         self._racks = [labware for labware in self._deck if labware.type.kind == "tip_rack"]
         spots = (well for rack in self._racks for well in books.wells(rack).values())
@@ -102,11 +108,27 @@ class Picks:
                 break
             forecast = await rehearse(planned.plan)
             found = list(planned.problems(forecast))
+            if any(problem.row is None for problem in found):
+                found = await self._impossible(bad_rows) or found
             problems += found
             if not found or any(problem.row is None for problem in found):
                 break
             bad_rows |= {problem.row for problem in found}
         return forecast, sorted(problems, key=lambda problem: problem.row or 0)
+
+    async def _impossible(self, without: Collection[int | None]) -> list[RowProblem]:
+        """The rows that would overdraw or overfill. A driver's steps no longer show rows."""
+        draft, problems = Draft(self._books, self._device_id), []
+        for count, (row, move, _) in enumerate(self.moves.found):
+            if count % ROWS_PER_TURN == 0:
+                await asyncio.sleep(0)
+            ends = f"{move.source}/{move.source_well}", f"{move.target}/{move.target_well}"
+            try:
+                if row not in without:
+                    apply(draft, Transfer(*ends, exact(move.volume_ul)))
+            except Unmet as unmet:
+                problems.append(RowProblem(f"row {row}: {unmet}", row))
+        return problems
 
 
 def refusal_for(problems: list[RowProblem]) -> Refusal:
