@@ -8,6 +8,7 @@ import msgspec
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.server.runner import serve_loop
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from benchgate import __version__
@@ -47,7 +48,11 @@ class McpFace:
         """Serve one connection of the link, in whichever era of MCP its client opens with."""
         _link_secret.set(secret)
         stream = LineStream(lines)
-        await self._server.run(stream, stream, self._server.create_initialization_options())
+        if await stream.opens_with_handshake():
+            # `run` would find that out too, but then pass every message through a task and a queue.
+            await serve_loop(self._server, stream, stream, lifespan_state={})
+        else:
+            await self._server.run(stream, stream, self._server.create_initialization_options())
 
     async def _list_tools(self, _: Context, params: object) -> types.ListToolsResult:
         offered = tools.offered(self._handlers.lab.roster.has_hardware)
@@ -66,12 +71,14 @@ class McpFace:
         except Refusal as refusal:
             envelope = {"ok": False, "error": refusal.error}
         text = msgspec.json.encode(envelope)
-        return {
+        result = {
             "content": [{"type": "text", "text": text.decode()}],
-            "structuredContent": msgspec.json.decode(text),
             "isError": not envelope["ok"],
             "resultType": "complete",
         }
+        if context.request:  # On the link, `LineStream` adds it.
+            result["structuredContent"] = msgspec.json.decode(text)
+        return result
 
     def _no_such_tool(self, name: str) -> Refusal:
         if name in OPERATIONS and OPERATIONS[name].role == "operator":

@@ -7,10 +7,12 @@ server, and would drop a line that it cannot parse instead of answering it.
 from typing import Any, Self
 
 import anyio
+import msgspec
 from mcp import types
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
+from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
 from benchgate.serve.intake import INVALID_REQUEST, Unreadable, decode
 from benchgate.serve.lines import Lines
@@ -19,8 +21,17 @@ from benchgate.serve.lines import Lines
 class LineStream:
     def __init__(self, lines: Lines) -> None:
         self._lines = lines
+        self._first: SessionMessage | None = None
+
+    async def opens_with_handshake(self) -> bool:
+        """Whether the first message is `initialize`. That message is still to be received."""
+        self._first = await anext(self, None)
+        return getattr(self._first and self._first.message, "method", None) == "initialize"
 
     async def receive(self) -> SessionMessage:
+        if first := self._first:
+            self._first = None
+            return first
         while line := await self._lines.read():
             try:
                 return SessionMessage(_message(decode(line), line))
@@ -31,7 +42,9 @@ class LineStream:
     async def send(self, item: SessionMessage, /) -> None:
         message = item.message
         if isinstance(message, types.JSONRPCResponse):
-            self._lines.send({"jsonrpc": "2.0", "id": message.id, "result": message.result})
+            self._lines.send(
+                {"jsonrpc": "2.0", "id": message.id, "result": _completed(message.result)}
+            )
         else:
             self._lines.write(message.model_dump_json(by_alias=True, exclude_unset=True).encode())
 
@@ -52,6 +65,16 @@ class LineStream:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _completed(result: JsonObject) -> JsonObject:
+    """A tool's text is JSON, and is spliced in as its structured content too.
+
+    Passing a second copy through the SDK would mean parsing, copying and encoding it again.
+    """
+    if "isError" not in result:
+        return result
+    return result | {"structuredContent": msgspec.Raw(result["content"][0]["text"])}
 
 
 def _message(value: Any, line: bytes) -> types.JSONRPCMessage:
