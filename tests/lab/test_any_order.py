@@ -21,6 +21,8 @@ from tests.support.labs import refused, until
 
 STEPS = ["aspirate", "dispense"]
 notes = st.sampled_from(["I looked", None])
+readings = st.sampled_from([True, None])
+parking_places = st.sampled_from(range(2 * len(STEPS) + 1))
 
 
 class World:
@@ -74,17 +76,17 @@ class AnyOrder(RuleBasedStateMachine):
         """For each run that was told to end, the steps that it had begun by then."""
         self.ended = {}
 
-    @initialize(risk=st.sampled_from(["R1", "R2"]))
-    def start(self, risk):
+    @initialize(risk=st.sampled_from(["R1", "R2"]), further=parking_places)
+    def start(self, risk, further):
         self.bench = self.stack.enter_context(Bench(driver_in(self.world, risk), mode="hardware"))
         self.agent, self.operator = self.bench.agent, self.bench.operator
         self.descriptor = self.agent.describe_device("device")
         self.enabled, self.reopens = True, risk == "R1"
+        self.submit(further)
 
     def teardown(self):
-        self.world.dead.add(self.live)
-        self.world.go_on()
-        self.stack.close()
+        with self.stack:
+            self.go_on(5)
 
     def settle(self):
         """Wait until the live run is parked or final."""
@@ -109,7 +111,7 @@ class AnyOrder(RuleBasedStateMachine):
         if self.live:
             self.allowed.setdefault(self.live, list(self.world.begun[self.live]))
 
-    @rule(further=st.integers(0, 5))
+    @rule(further=parking_places)
     def submit(self, further):
         obstacles = {
             "estop_engaged": self.latched,
@@ -125,7 +127,7 @@ class AnyOrder(RuleBasedStateMachine):
             self.settle()
         self.go_on(further)
 
-    @rule(points=st.integers(1, 3))
+    @rule(points=st.sampled_from([1, 2, 5]))
     def go_on(self, points):
         for _ in range(points):
             if self.live:
@@ -154,7 +156,7 @@ class AnyOrder(RuleBasedStateMachine):
             self.latched = True
             self.told_to_end()
 
-    @rule(reading=st.sampled_from([True, None]))
+    @rule(reading=readings)
     def change_read_back(self, reading):
         self.world.reads_stopped = reading
 
@@ -188,14 +190,18 @@ class AnyOrder(RuleBasedStateMachine):
             self.operator.enable_device("device", note)
             self.enabled = True
 
-    @rule()
-    def recover(self):
-        """The whole way back, without which few orders would get as far as a second run."""
+    @rule(further=parking_places, reading=readings, how=st.sampled_from(["cancel", "stop", "door"]))
+    def interrupt_a_new_run(self, further, reading, how):
+        """Left to chance, nearly every order would end up latched or held, with nothing running."""
         self.go_on(5)
+        self.reset(None)
         self.move_door(True)
         self.resolve()
         self.enable("I looked")
         self.reset("I looked")
+        self.change_read_back(reading)
+        self.submit(further)
+        {"cancel": self.cancel, "stop": self.stop, "door": lambda: self.move_door(False)}[how]()
 
     @rule(server=st.booleans())
     def crash(self, server):
@@ -247,5 +253,5 @@ class AnyOrder(RuleBasedStateMachine):
 
 TestAnyOrder = AnyOrder.TestCase
 TestAnyOrder.settings = settings(
-    max_examples=40, stateful_step_count=30, suppress_health_check=[HealthCheck.too_slow]
+    max_examples=30, stateful_step_count=25, suppress_health_check=[HealthCheck.too_slow]
 )

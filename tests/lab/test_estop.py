@@ -98,20 +98,6 @@ def test_a_driver_that_answers_is_never_said_to_be_silent(serve):
         bench.operator.reset_device("device")
 
 
-def test_a_read_back_that_began_during_a_call_does_not_confirm(bench):
-    def stop():
-        hold.release()
-        until(lambda: "return" in bench.trace and bench.agent.wait(run_id))
-        bench.driver.stop = lambda: False
-        return True
-
-    hold = bench.hold()
-    run_id = bench.submit("dose")
-    hold.wait()
-    bench.driver.stop = stop
-    assert not estop(bench)["confirmed"]
-
-
 def test_a_run_is_unknown_when_its_stop_is_not_confirmed_whatever_the_driver_says(bench):
     def body(run):
         estop(bench)

@@ -86,8 +86,9 @@ def test_a_stop_that_comes_while_r2_is_being_enabled_keeps_it_closed(serve):
     bench = serve(Homing)
     bench.operator.disable_device("device")
     device = {"device_id": "device"}
-    enable, _ = together(bench, bench.operator, enable_device=device, emergency_stop=device)
-    assert "error" in enable
+    noted = device | {"note": "The deck is clear"}
+    enable, _ = together(bench, bench.operator, enable_device=noted, emergency_stop=device)
+    assert enable["error"]["data"]["code"] == "estop_engaged"
     assert not account(bench)["enabled"]
 
 

@@ -1,7 +1,8 @@
 """A worker's half of the step handshake, with the test as its server."""
 
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
+from threading import Event
 
 import msgspec
 import pytest
@@ -21,9 +22,12 @@ class Careful(Rig):
     def shake(self, run: Run):
         """Shake, and park even after a cancellation."""
         with suppress(Interrupted), run.step("shake"):
-            self.sent.append("shake")
+            self.move("shake")
         with run.step(run.steps[0]):
-            self.sent.append("park")
+            self.move("park")
+
+    def move(self, name):
+        self.sent.append(name)
 
 
 class Link:
@@ -34,9 +38,9 @@ class Link:
     def tell(self, message, *content):
         self.host.receive(msgspec.json.encode(message("device", *content)))
 
-    def next(self, kind):
+    def next(self, kind, within_s=30):
         while True:
-            message = msgspec.json.decode(self._lines.get(timeout=30), type=messages.ToServer)
+            message = msgspec.json.decode(self._lines.get(timeout=within_s), type=messages.ToServer)
             if isinstance(message, kind):
                 return message
 
@@ -47,7 +51,8 @@ def link(tmp_path):
     link.tell(messages.Load, 1, f"{__name__}:Careful", "mock", {})
     link.tell(messages.Open, 2)
     assert [link.next(messages.Reply).error for _ in range(2)] == [None, None]
-    link.sent = link.host.devices["device"].driver.sent
+    link.driver = link.host.devices["device"].driver
+    link.sent = link.driver.sent
     link.tell(messages.Execute, "run", "shake", {}, STEPS)
     assert link.next(messages.StepIntended).name == "shake"
     yield link
@@ -74,8 +79,22 @@ def test_leave_for_a_step_that_was_given_up_does_not_start_the_next(link):
     link.tell(messages.Cancel, "run")
     assert link.next(messages.StepIntended).name == "park"
     link.tell(messages.Proceed, "run", 1)
-    link.tell(messages.Prepare, 3, "dose", {})  # A round trip, in which the step could start.
-    link.next(messages.Reply)
-    link.tell(messages.Stop, 4)
-    link.next(messages.Ended)
+    with pytest.raises(Empty):
+        link.next(messages.StepEnded, within_s=0.3)
     assert link.sent == []
+
+
+def test_a_read_back_that_began_during_a_call_does_not_confirm(link):
+    def stop():
+        reading.set()
+        return ended.wait()
+
+    moving, reading, ended = Event(), Event(), Event()
+    link.driver.stop = stop
+    link.driver.move = lambda name: moving.set() or reading.wait()
+    link.tell(messages.Proceed, "run", 1)
+    moving.wait()
+    link.tell(messages.Stop, 3)
+    link.next(messages.Ended)
+    ended.set()
+    assert link.next(messages.Reply).value == "work_in_flight"
