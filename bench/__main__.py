@@ -1,5 +1,6 @@
 """`python -m bench [NAME...]`: measure, and print the figures as Markdown."""
 
+import signal
 import sys
 from argparse import ArgumentParser
 from collections.abc import Iterator
@@ -33,6 +34,8 @@ def main() -> int:
     if given.page and given.names:
         parser.error("--page replaces every figure, so it takes no NAME")
 
+    # A lab's server outlives its starter, so being terminated must unwind as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     rows: list[report.Row] = []
     blocks = []
     for block in _blocks(given.names or list(GROUPS), rows):

@@ -51,6 +51,7 @@ def labmcp() -> McpClient | None:
 
 @contextmanager
 def labwire(stages: int) -> Iterator[Labwire | None]:
+    """None, like `labmcp`, if it cannot be installed."""
     if python := _installed("labwire"):
         with Child([python, PROGRAMS / "labwire_server.py", str(stages)]) as server:
             yield Labwire(python, server.receive())

@@ -29,7 +29,8 @@ def measure(scratch: Path) -> Iterator[Comparison]:
         commands = {"ours": lambda: _submit(ours), "baseline": lambda: _submit_and_poll(baseline)}
         if labmcp := rivals.labmcp():
             greeted(labmcp)
-            commands["labmcp"] = lambda: labmcp.call("move", MOVE)
+            commands["labmcp, blocking tool"] = lambda: labmcp.call("move", MOVE)
+            commands["labmcp, async tool"] = lambda: labmcp.call("move_async", MOVE)
         if labwire := stack.enter_context(rivals.labwire(stages=1)):
             adapter = greeted(labwire.mcp())
             commands["labwire-mcp"] = lambda: adapter.call("stage__move", MOVE)
@@ -39,7 +40,7 @@ def measure(scratch: Path) -> Iterator[Comparison]:
         command = medians({name: timed(work, 20) for name, work in commands.items()}, rounds=30)
 
     yield Comparison("State read", read["ours"], "baseline", read["baseline"], Speed(2))
-    for rival in ("baseline", "labmcp", "labwire-mcp"):
+    for rival in ("baseline", "labmcp, blocking tool", "labmcp, async tool", "labwire-mcp"):
         target = Speed(2, floor=1.5)
         yield Comparison(
             "Command, to its result", command["ours"], rival, command.get(rival), target

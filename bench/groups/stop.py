@@ -13,7 +13,7 @@ from bench.timing import interleaved, medians
 
 TITLE = "The e-stop"
 
-LABWIRE_WAYS = {"labwire, stop command": "block", "labwire, cancel": "watch"}
+LABWIRE_WAYS = {"labwire, stop command": "block", "labwire, busy loop": "watch"}
 
 
 def measure(scratch: Path) -> Iterator[Comparison]:

@@ -1,4 +1,4 @@
-"""The stage on labmcp. Its tool is async, which spares each call a thread."""
+"""The stage on labmcp, as a blocking tool and as an async one, which spares each call a thread."""
 
 from labmcp import HAZARD, InstrumentServer, Limit
 
@@ -10,11 +10,17 @@ server = InstrumentServer(
 
 
 @server.mcp.tool(**HAZARD)
-async def move(position: float) -> dict[str, float]:
+def move(position: float) -> dict[str, float]:
     """Go to a position."""
     server.check("min_position", position)
     server.check("max_position", position)
     return {"position": position}
+
+
+@server.mcp.tool(**HAZARD)
+async def move_async(position: float) -> dict[str, float]:
+    """Go to a position."""
+    return move(position)
 
 
 server.run()
