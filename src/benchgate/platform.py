@@ -207,7 +207,7 @@ def announce_ready() -> None:
         os.dup2(nowhere.fileno(), 2)
 
 
-def ignore_terminal_interrupts() -> None:
+def leave_signals_to_the_server() -> None:
     """Leave to the server what a terminal or a supervisor sends to its every process.
 
     A worker that died of such a signal could not stop its device.

@@ -12,6 +12,7 @@ FILES = {
     "needy.py": "import no_such_vendor_sdk\n",
     "fatal.py": "import os\nos._exit(7)\n",
     "partial.json": json.dumps({"model_id": "m"}),
+    "comma.json": '{\n"model_id": "m",\n}',
     "odd.json": json.dumps(MODEL | {"state_schema": {"type": "thing"}}),
 }
 BROKEN = {
@@ -23,7 +24,8 @@ BROKEN = {
     "not-installed": ("demo-heatr", "Did you mean 'demo-heater'?"),
     "absent": ("absent.json", "absent.json: No such file"),
     "partial": ("partial.json", "partial.json: at the top: the key 'device_class' is required"),
-    "odd": ("odd.json", "state_schema"),
+    "comma": ("comma.json", "trailing comma in object (line 3)"),
+    "odd": ("odd.json", "state_schema: type: "),
 }
 
 

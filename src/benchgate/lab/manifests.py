@@ -109,6 +109,8 @@ class Manifests:
             return f"{name}: {dotted(error.violation.path) or 'at the top'}: {error}"
         except UnicodeDecodeError:
             return f"{name} is not UTF-8; save it again with that encoding"
+        except msgspec.DecodeError as error:
+            return f"{name}: {_with_line_number(str(error), text)}"
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             return f"{name}: {error}"
         return _fault(manifest) or validating(manifest)
@@ -150,6 +152,16 @@ class _Alike:
             served = validating(manifest) if config.mode == "schema_validation" else manifest
             self._seen[key] = _fault(manifest) or served
         return self._seen[key]
+
+
+def _with_line_number(error: str, text: str) -> str:
+    """An editor shows lines, and the parser counts bytes."""
+
+    def line(found: re.Match[str]) -> str:
+        number = text.encode().count(b"\n", 0, int(found[1])) + 1
+        return f"(line {number})"
+
+    return re.sub(r"\(byte (\d+)\)", line, error)
 
 
 def _fault(manifest: Manifest) -> str | None:

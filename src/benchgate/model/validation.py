@@ -39,7 +39,8 @@ class Schema:
         try:
             self._validator  # noqa: B018
         except ValueError as error:
-            return brief(str(error).splitlines()[0])
+            place = dotted(tuple(getattr(error, "instance_path", ())))
+            return brief(f"{place}: {str(error).splitlines()[0]}".removeprefix(": "))
         for field, node in descendants(self.document):
             if UNIT in node and not (isinstance(node[UNIT], str) and node[UNIT].strip()):
                 return f"{UNIT} of {dotted(field)} must be a string that is not blank"

@@ -23,7 +23,8 @@ def own(folder: LabFolder, patience_s: float = 0.5) -> platform.ProcessLock:
             f"This lab already has a server, process {lock.owner() or 'unknown'}. Use that one, or "
             "end it with `benchgate shutdown`."
         )
-    folder.server_file.unlink(missing_ok=True)  # A dead server's port may be anyone's by now.
+    # A dead server's port may be anyone's by now.
+    platform.despite_readers(lambda: folder.server_file.unlink(missing_ok=True))
     return lock
 
 

@@ -21,7 +21,7 @@ class _LogPipe(io.FileIO):
 
 
 def main() -> None:
-    platform.ignore_terminal_interrupts()
+    platform.leave_signals_to_the_server()
     # The link moves to descriptors that nothing else knows, so a driver can neither print into
     # it nor read from it, not even from C.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

@@ -8,6 +8,7 @@ import msgspec
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.server.runner import serve_loop
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from benchgate import __version__
@@ -36,6 +37,7 @@ class McpFace:
             get_tool_input_schema=lambda name: None,  # No tool takes a parameter as a header.
             on_list_tools=self._list_tools,
             on_list_resources=self._list_resources,
+            on_list_resource_templates=self._list_resource_templates,
             on_read_resource=self._read_resource,
         )
         self._server.add_request_handler("tools/call", types.CallToolRequestParams, self._call_tool)
@@ -48,7 +50,11 @@ class McpFace:
         """Serve one connection of the link, in whichever era of MCP its client opens with."""
         _link_secret.set(secret)
         stream = LineStream(lines)
-        await self._server.run(stream, stream, self._server.create_initialization_options())
+        if await stream.opens_with_handshake():
+            # `run` would find that out too, but then pass every message through a task and a queue.
+            await serve_loop(self._server, stream, stream, lifespan_state={})
+        else:
+            await self._server.run(stream, stream, self._server.create_initialization_options())
 
     async def _list_tools(self, _: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(map(types.Tool.model_validate, self._offered())))
@@ -67,12 +73,12 @@ class McpFace:
             operation = OPERATIONS.get(params.name)
             if operation is None or not operation.is_tool:
                 answer = await self._call_driver_tool(secret, params.name, params.arguments or {})
-                return _tool_result(answer.result, failed=answer.error is not None)
+                return _tool_result(context, answer.result, failed=answer.error is not None)
             arguments = _with_parsed(params.arguments or {}, ["request"])
             data = await self._handlers.call(secret, operation, arguments)
         except Refusal as refusal:
-            return _tool_result({"ok": False, "error": refusal.error}, failed=True)
-        return _tool_result({"ok": True, "data": data}, failed=False)
+            return _tool_result(context, {"ok": False, "error": refusal.error}, failed=True)
+        return _tool_result(context, {"ok": True, "data": data}, failed=False)
 
     async def _call_driver_tool(self, secret: str, name: str, arguments: JsonObject) -> ToolAnswer:
         if (found := self._handlers.driver_tools.offered().get(name)) is None:
@@ -99,6 +105,12 @@ class McpFace:
             ]
         )
 
+    async def _list_resource_templates(
+        self, _: Context, params: object
+    ) -> types.ListResourceTemplatesResult:
+        """There are none, but hosts ask any server that has resources, and report an error."""
+        return types.ListResourceTemplatesResult(resource_templates=[])
+
     async def _read_resource(
         self, _: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
@@ -110,14 +122,16 @@ class McpFace:
         return types.ReadResourceResult(contents=[content])
 
 
-def _tool_result(content: JsonObject, *, failed: bool) -> JsonObject:
+def _tool_result(context: Context, content: JsonObject, *, failed: bool) -> JsonObject:
     text = msgspec.json.encode(content)
-    return {
+    result = {
         "content": [{"type": "text", "text": text.decode()}],
-        "structuredContent": msgspec.json.decode(text),
         "isError": failed,
         "resultType": "complete",
     }
+    if context.request:  # On the link, `LineStream` adds it.
+        result["structuredContent"] = msgspec.json.decode(text)
+    return result
 
 
 def _structured_inputs(tool: Tool) -> list[str]:
