@@ -109,7 +109,7 @@ def _not_modified(lab: Lab) -> Comparison:
         if ask()["result_type"] != "not_modified":
             raise RuntimeError("The revision did not match.")
         read = partial(http.post, "/rpc", "get_device_state", device)
-        times = medians({"ask": timed(ask, 50), "read": timed(read, 50)}, 60)
+        times = medians({"ask": timed(ask, 5), "read": timed(read, 5)}, 2000)
     return Comparison("`not_modified`", times["ask"], "a state read", times["read"], Cost(1))
 
 

@@ -89,7 +89,7 @@ class ResolveExecution(Record, frozen=True):
 
 class SearchCapabilities(Record, frozen=True):
     query: Annotated[str, Meta(max_length=1000)]
-    limit: Annotated[int, Meta(ge=1, le=50)] = 8
+    limit: Annotated[int, Meta(ge=1, le=50)] = 5
 
 
 class OneCapability(Record, frozen=True):

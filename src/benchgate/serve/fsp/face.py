@@ -1,7 +1,7 @@
 """FSP's two published methods, and our `x-fsp` extensions for executing a skill."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
@@ -201,10 +201,12 @@ class Fsp:
             raise _diagnosed("device_not_found", ("device_id",), refusal.message) from None
 
 
-def _offers(device: Device, wanted: dict[JsonPath, str]) -> list[Offer]:
+def _offers(device: Device, wanted: dict[JsonPath, str]) -> Collection[Offer]:
     """The offers with the names wanted, or all of them if none is."""
     if device.load_fault and (refusal := standing.broken(device)):
         raise _diagnosed("capability_unavailable", ("device_id",), refusal.message)
+    if not wanted:
+        return device.catalogue.offers.values()
     offers = {offer.action.name: offer for offer in device.catalogue.offers.values()}
     missing = [
         (path, not_found("command_not_found", "command_id", name, offers).message)
@@ -213,7 +215,7 @@ def _offers(device: Device, wanted: dict[JsonPath, str]) -> list[Offer]:
     ]
     if missing:
         raise Diagnosed(Refusal("command_not_found", missing[0][1]), *missing)
-    return [offers[name] for name in wanted.values() or offers]
+    return [offers[name] for name in wanted.values()]
 
 
 def _identity(device: Device) -> JsonObject:
