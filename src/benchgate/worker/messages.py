@@ -91,7 +91,7 @@ class Execute(RunMessage, frozen=True):
     action: str
     arguments: JsonObject
     steps: tuple[Step, ...]
-    containers: Snapshot | None
+    containers: Snapshot | None = None
 
 
 class Cancel(RunMessage, frozen=True):
