@@ -449,6 +449,35 @@ _SAFETY = (
     ),
 )
 
+_FLEET = (
+    Operation(
+        "settle",
+        params.Settle,
+        results.Settled,
+        "agent",
+        "repeatable",
+        "After outcome_unknown: get the run or plan that the key started, or else void the key so "
+        "that it never can. For a plan, name any of its devices.",
+    ),
+    Operation(
+        "list_benches",
+        params.Nothing,
+        results.Benches,
+        "viewer",
+        "reads",
+        "Say whether this bench is in its fleet, and list the others with when each was last seen.",
+        tool=False,
+    ),
+    Operation(
+        "forget_bench",
+        params.OneBench,
+        results.Benches,
+        "operator",
+        "acts",
+        "Take a bench that has gone for good out of the fleet's directory, and free its name.",
+    ),
+)
+
 _ADMINISTRATION = (
     Operation(
         "create_token",
@@ -495,5 +524,5 @@ _ADMINISTRATION = (
 
 OPERATIONS = {
     operation.name: operation
-    for operation in (*_DISCOVERY, *_RUNS, *_LEDGER, *_PLANS, *_SAFETY, *_ADMINISTRATION)
+    for operation in (*_DISCOVERY, *_RUNS, *_LEDGER, *_PLANS, *_SAFETY, *_FLEET, *_ADMINISTRATION)
 }

@@ -210,6 +210,15 @@ class ResumePlan(Record, frozen=True):
     wait_s: PlanWait = 0
 
 
+class Settle(Record, frozen=True):
+    device_id: str
+    idempotency_key: Name
+
+
+class OneBench(Record, frozen=True):
+    bench: str
+
+
 class Decision(Record, frozen=True):
     approval_id: str
     note: Note | None = None

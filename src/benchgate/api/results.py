@@ -1,6 +1,6 @@
 """What the operations beyond SCP's six give back."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import field
 
@@ -65,8 +65,30 @@ class DeviceStop(Record, frozen=True):
     reason: str
 
 
-class Stopped(Record, frozen=True):
+class Stopped(Record, frozen=True, omit_defaults=True):
     devices: list[DeviceStop]
+    unanswered_benches: list[str] = field(default_factory=list)
+
+
+class Settled(Record, frozen=True):
+    outcome: Literal["started", "voided"]
+    run: ExecutionRecord | None = None
+    plan_id: str | None = None
+
+
+class OtherBench(Record, frozen=True, kw_only=True):
+    bench: str
+    reachable: bool
+    last_seen_at: str | None
+    device_count: int
+    stop_owed: bool
+
+
+class Benches(Record, frozen=True, kw_only=True):
+    bench: str | None
+    joined: bool
+    fault: str | None
+    others: list[OtherBench]
 
 
 class InterlockReading(Record, frozen=True):

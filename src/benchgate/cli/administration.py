@@ -1,4 +1,4 @@
-"""`reload`, `shutdown` and `token`."""
+"""`reload`, `shutdown`, `benches` and `token`."""
 
 import sys
 import time
@@ -51,6 +51,38 @@ def shutdown(given: Namespace) -> int:
         given, outcome, lambda _: ["The server is ending." if lab.url else "The server has ended."]
     )
     return 0
+
+
+def benches(given: Namespace) -> int:
+    with Terminal(given) as lab:
+        show(
+            given,
+            lab.forget_bench(given.forget) if given.forget else lab.list_benches(),
+            _bench_lines,
+        )
+    return 0
+
+
+def _bench_lines(fleet: JsonObject) -> Iterator[str]:
+    yield (
+        f"This is bench {fleet['bench']}."
+        if fleet["joined"]
+        else f"This lab is in no fleet now: {fleet['fault']}"
+    )
+    rows = [
+        (
+            other["bench"],
+            "reachable"
+            if other["reachable"]
+            else "UNREACHABLE, stop not delivered"
+            if other["stop_owed"]
+            else "UNREACHABLE",
+            moment(other["last_seen_at"]),
+            other["device_count"],
+        )
+        for other in fleet["others"]
+    ]
+    yield from table(rows, "BENCH", "STATE", "LAST SEEN", "DEVICES") if rows else ()
 
 
 def create_token(given: Namespace) -> int:

@@ -1,4 +1,4 @@
-"""`run`, `runs`, `cancel` and `events`."""
+"""`run`, `runs`, `cancel`, `settle` and `events`."""
 
 import json
 from argparse import Namespace
@@ -133,6 +133,21 @@ def cancel(given: Namespace) -> int:
         record = _follow(lab, lab.cancel_execution(given.run))
     show(given, record, record_lines)
     return int(record["status"] == "unknown")
+
+
+def settle(given: Namespace) -> int:
+    with Terminal(given) as lab:
+        show(given, lab.settle(given.device, given.key), _settled_lines)
+    return 0
+
+
+def _settled_lines(settled: JsonObject) -> Iterator[str]:
+    if settled["run"]:
+        yield from record_lines(settled["run"])
+    elif settled["plan_id"]:
+        yield f"It started plan {settled['plan_id']}."
+    else:
+        yield "It started nothing, and now never can."
 
 
 def events(given: Namespace) -> int:

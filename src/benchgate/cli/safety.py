@@ -81,7 +81,10 @@ def _latch_on_disk(folder: LabFolder, given: Namespace) -> JsonObject:
 def _stop_lines(stopped: JsonObject) -> Iterator[str]:
     for device in sorted(stopped["devices"], key=lambda device: device["confirmed"]):
         verdict = "stopped" if device["confirmed"] else "NOT CONFIRMED"
-        yield f"{device['device_id']}: latched, {verdict}. {device['reason']}"
+        latch = "latched" if device["latched"] else "NOT LATCHED"
+        yield f"{device['device_id']}: {latch}, {verdict}. {device['reason']}"
+    if benches := stopped.get("unanswered_benches"):
+        yield f"NO ANSWER from bench {', '.join(benches)}."
 
 
 def _recover(given: Namespace, operation: str) -> int:

@@ -77,6 +77,16 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
         [_arg("--port", type=port, help="0 for any free one"), _flag("--detached", SUPPRESS)],
     ),
     "reload": ("administration:reload", "read lab.toml again", [_JSON]),
+    "benches": (
+        "administration:benches",
+        "show this bench's place in its fleet, and the others",
+        [_arg("--forget", metavar="BENCH", help="one that has gone for good"), _JSON],
+    ),
+    "settle": (
+        "runs:settle",
+        "find the run or plan that a key started, or void the key",
+        [_DEVICE, _arg("key", metavar="KEY"), _JSON],
+    ),
     "shutdown": (
         "administration:shutdown",
         "end the server once active runs finish",

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, field, to_builtins
 
+from benchgate.config.fleet import FleetConfig, Secret
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.model.data import JsonObject, JsonPath, Name, Record, dotted
 from benchgate.model.ledger.labware import LabwareType
@@ -26,12 +27,9 @@ MOST_DEPTH = 64
 _WEB_ADDRESS = re.compile(
     r"http(?P<secure>s)?://([^/@\s]*@)?(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?([/?]\S*)?"
 )
+_BROKER = re.compile(r"(?P<scheme>nats|tls)://(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?/?")
 _DEVICE_ID = re.compile(r"\w[\w.-]{0,127}")
 _HOST_NAME = re.compile(r"[\w.-]+|[0-9A-Fa-f]*(:[0-9A-Fa-f.]*){2,}")
-
-
-class Secret(Record, frozen=True):
-    env: Name
 
 
 def revealed(setting: str | Secret, key: JsonPath) -> str:
@@ -88,6 +86,7 @@ class LabConfig(Record, frozen=True):
     devices: Mapping[str, DeviceConfig]
     server: ServerConfig = ServerConfig()
     labware_types: Mapping[str, LabwareType] = field(default_factory=dict)
+    fleet: FleetConfig | None = None
 
 
 class _DeviceTable(Record, frozen=True):
@@ -103,6 +102,7 @@ class _DeviceTable(Record, frozen=True):
 class _Document(Record, frozen=True):
     devices: JsonObject = field(default_factory=dict)
     labware_types: dict[str, JsonObject] = field(default_factory=dict)
+    fleet: FleetConfig | None = None
     server: ServerConfig = ServerConfig()
 
 
@@ -130,12 +130,14 @@ def parse_lab(content: JsonObject) -> LabConfig:
     _refuse_extremes(content, ())
     document = _shaped(to_builtins(content), _Document, ())
     _check_server(document.server)
+    if document.fleet:
+        _check_fleet(document.fleet)
     devices = {name: _device(name, table) for name, table in document.devices.items()}
     types = {
         name: _shaped(table | {"type_id": name}, LabwareType, ("labware_types", name))
         for name, table in document.labware_types.items()
     }
-    return LabConfig(devices, document.server, types)
+    return LabConfig(devices, document.server, types, document.fleet)
 
 
 def is_loopback(host: str) -> bool:
@@ -159,6 +161,27 @@ def _check_server(server: ServerConfig) -> None:
             ("server", "host"),
             f"serving on {server.host} would send tokens over the network in the clear. Set "
             "`tls_certificate` and `tls_key`, or `behind_tls_proxy = true` if a proxy provides TLS",
+        )
+
+
+def _check_fleet(fleet: FleetConfig) -> None:
+    if not (found := _BROKER.fullmatch(fleet.url)):
+        cause = (
+            "write it as nats://HOST:PORT or tls://HOST:PORT, and give credentials by their own "
+            "keys"
+        )
+        raise mistake(("fleet", "url"), cause)
+    secure = found["scheme"] == "tls"
+    if bool(fleet.user) != bool(fleet.password):
+        raise mistake(("fleet",), "`user` and `password` go together")
+    if not secure and (fleet.tls_ca or fleet.tls_certificate or fleet.tls_key):
+        raise mistake(("fleet", "url"), "the TLS files are used only with tls://")
+    known = fleet.password or fleet.token or fleet.credentials_file or fleet.tls_certificate
+    if not (is_loopback(found["host"].strip("[]")) or (secure and known)):
+        raise mistake(
+            ("fleet", "url"),
+            "a broker beyond loopback needs tls://, and one of `user` with `password`, `token`, "
+            "`credentials_file` and `tls_certificate`",
         )
 
 

@@ -122,8 +122,15 @@ def plan_step_changed(number: int, index: int, state: StepState) -> Change:
     return "REPLACE INTO plan_steps VALUES (?, ?, ?)", (number, index, _json(state))
 
 
-def cursor_moved(follower: str, event_id: int) -> Change:
-    return "REPLACE INTO cursors VALUES (?, ?)", (follower, event_id)
+def fact_changed(name: str, value: object) -> Change:
+    """A small thing that must outlive the server. None forgets it."""
+    if value is None:
+        return "DELETE FROM facts WHERE name = ?", (name,)
+    return "REPLACE INTO facts VALUES (?, ?)", (name, _json(value))
+
+
+def key_voided(scope: str, key: str) -> Change:
+    return "REPLACE INTO voided VALUES (?, ?)", (scope, key)
 
 
 def token_changed(secret_hash: str, token: Token) -> Change:

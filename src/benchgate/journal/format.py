@@ -93,7 +93,12 @@ MIGRATIONS = (
         PRIMARY KEY (plan, step)
     ) WITHOUT ROWID;
 
-    CREATE TABLE cursors (follower TEXT PRIMARY KEY, event INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE voided (scope TEXT, key TEXT, PRIMARY KEY (scope, key)) WITHOUT ROWID;
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+    INSERT INTO facts VALUES
+        ('identity/lab', lower(hex(randomblob(8)))),
+        ('identity/journal', lower(hex(randomblob(8))));
+
     CREATE TABLE tokens (hash TEXT PRIMARY KEY, token TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE reviews (device_id TEXT PRIMARY KEY, review TEXT NOT NULL) WITHOUT ROWID;
 

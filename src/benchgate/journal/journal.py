@@ -7,7 +7,7 @@ import asyncio
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec.json import Decoder, decode
 
@@ -98,10 +98,17 @@ class Journal:
         finally:
             self._grown.discard(grown)
 
-    def cursor(self, follower: str) -> int | None:
-        """The last event that a follower is known to have dealt with."""
-        rows = self.rows("SELECT event FROM cursors WHERE follower = ?", follower)
-        return int(rows[0][0]) if rows else None
+    def facts(self, prefix: str) -> dict[str, str]:
+        """The facts whose names begin with a prefix, by the rest of their names."""
+        rows = self.rows("SELECT * FROM facts WHERE substr(name, 1, ?) = ?", len(prefix), prefix)
+        return {name.removeprefix(prefix): value for name, value in rows}
+
+    def identity(self, of: Literal["lab", "journal"]) -> str:
+        """A random name. A restored backup is the same lab, with another journal."""
+        return self.facts("identity/")[of]
+
+    def voided_keys(self) -> set[tuple[str, str]]:
+        return set(self.rows("SELECT scope, key FROM voided"))
 
     def tokens(self) -> dict[str, Token]:
         """Every token that was ever made, by the hash of its secret."""

@@ -24,15 +24,23 @@ class Background:
 
     async def close(self) -> None:
         while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks)
+            await ended(*self._tasks)
+            await asyncio.sleep(0)
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         error = None if task.cancelled() else task.exception()
         if error and not isinstance(error, Refusal):
             log.error("Background work failed", exc_info=error)
+
+
+async def ended(*tasks: asyncio.Future[Any]) -> None:
+    """Cancel tasks until they have ended. A library can swallow a cancellation."""
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=1)
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()  # It was ending anyway, so that is nobody's fault.
 
 
 async def happens(event: asyncio.Event, within_s: float) -> bool:

@@ -75,8 +75,11 @@ class Lab:
     async def reload(self, config: LabConfig, actor: str) -> Reloaded:
         """Raises `ConfigError`, and then nothing has changed."""
         outcome = await self.roster.apply(config, LOAD_DEADLINE_S)
-        if config.server != self.config.server:
-            outcome.not_applied["[server]"] = "it takes effect when the server is next started"
+        for table in ("server", "fleet"):
+            if getattr(config, table) != getattr(self.config, table):
+                outcome.not_applied[f"[{table}]"] = (
+                    "it takes effect when the server is next started"
+                )
         self.journal.keep(changes.event("lab.reloaded", actor, outcome=outcome))
         if opening := [device.open() for device in self.roster.devices.values() if device.opening]:
             await asyncio.wait(opening, timeout=START_PATIENCE_S)

@@ -172,6 +172,7 @@ class Runs:
     def with_key(self, request: ExecutionRequest) -> ExecutionRecord | None:
         """The run that has the request's key. Raises `Refusal` if it was for something else."""
         key = request.idempotency_key
+        self._services.voids.refuse_if_void(request.device_id, key)
         stored = self._journal.run_with_key(request.device_id, key) if key else None
         if stored and stored.record.request.content() != request.content():
             raise Refusal(
@@ -196,6 +197,14 @@ class Runs:
         if not run.record.final:
             await happens(run.ended, wait_s)
         return run.record
+
+    async def settled(self, device_id: str, key: str) -> ExecutionRecord | None:
+        """The run that has a key, once any that is being written with it has been."""
+        while writing := self._unsynced.get((device_id, key)):
+            await asyncio.wait([writing])
+            await asyncio.sleep(0)
+        stored = self._journal.run_with_key(device_id, key)
+        return self._latest(stored) if stored else None
 
     def of_plan(self, device_id: str, key: str) -> ExecutionRecord | None:
         """The run that a plan started under a key, if it did."""

@@ -5,6 +5,7 @@ from benchgate.journal.journal import Journal
 from benchgate.lab.background import Background
 from benchgate.lab.ledger import Ledger
 from benchgate.lab.manifests import Manifests
+from benchgate.lab.voids import Voids
 from benchgate.lab.workers import Spawn, Workers
 
 
@@ -14,6 +15,7 @@ class Services:
     def __init__(self, folder: LabFolder, spawn: Spawn) -> None:
         self.folder = folder
         self.journal = Journal(folder.journal)
+        self.voids = Voids(self.journal)
         self.ledger = Ledger(self.journal)
         self.background = Background()
         self.workers = Workers(spawn)

@@ -14,7 +14,7 @@ from benchgate.platform import seconds_since
 
 log = logging.getLogger(__name__)
 
-CURSOR = "webhook"
+CURSOR = "webhook/last_event"
 LOOK_S = 0.25
 LONGEST_RETRY_S = 60
 STALE_S = 86_400
@@ -36,6 +36,8 @@ def needs_you(event: Event) -> str | None:
             return f"The plan {data['name']!r} is paused. {data['pause']['message']}"
         case "estop.engaged" | "estop.restored":
             return f"{event.actor} engaged the e-stop of {event.device_id}."
+        case "estop.unanswered":
+            return f"Bench {data['bench']} did not answer the e-stop. Use its physical stop."
         case "device.failed" | "device.lost":
             return f"{event.device_id} has a fault: {data['cause']}."
         case kind if kind.startswith("run.") and data.get("released") is False:
@@ -48,10 +50,10 @@ def needs_you(event: Event) -> str | None:
 
 async def send_alerts(journal: Journal, url: str, lab_name: str, after: int) -> None:
     """Post each alert, in order and at least once. The very first time, start from `after`."""
-    if (known := journal.cursor(CURSOR)) is None:
-        journal.keep(changes.cursor_moved(CURSOR, after))
+    if (known := journal.facts(CURSOR).get("")) is None:
+        journal.keep(changes.fact_changed(CURSOR, after))
     else:
-        after = known
+        after = int(known)
     async with httpx2.AsyncClient(timeout=10) as http:
         while True:
             events = journal.events_after(after, 200)
@@ -60,10 +62,10 @@ async def send_alerts(journal: Journal, url: str, lab_name: str, after: int) -> 
                     await _deliver(
                         http, url, _body(event, f"{lab_name}: {brief(text, 1000)}"), event
                     )
-                    journal.note(changes.cursor_moved(CURSOR, event.id))
+                    journal.note(changes.fact_changed(CURSOR, event.id))
             if events:
                 if events[-1].id // 10_000 > after // 10_000:  # So that a restart rereads little.
-                    journal.note(changes.cursor_moved(CURSOR, events[-1].id))
+                    journal.note(changes.fact_changed(CURSOR, events[-1].id))
                 after = events[-1].id
             await asyncio.sleep(0 if len(events) == 200 else LOOK_S)
 

@@ -11,11 +11,14 @@ import ssl
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from benchgate import __version__, platform
+from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import LabConfig, ServerConfig, mistake
+from benchgate.lab.background import ended
 from benchgate.lab.handlers import Handlers
 from benchgate.lab.lab import Lab
 from benchgate.model.roles import SERVER
@@ -55,6 +58,8 @@ async def serve(
         from benchgate.serve.web_server import serving
 
         handlers = Handlers(lab)
+        if config.fleet:
+            stack.push_async_callback(ended, await _join(handlers, config.fleet))
         rpc, mcp = JsonRpc(handlers), McpFace(handlers)
         http, link = (
             Http(handlers, rpc, mcp.http.handle_request, config.server),
@@ -80,10 +85,20 @@ async def serve(
             alerts = send_alerts(lab.journal, webhook, folder.root.name, first_event)
             lab.services.background.start(alerts)
         on_ready(url)
-        if exit_when_idle:
+        if exit_when_idle and not config.fleet:  # Other benches may need it at any time.
             lab.services.background.start(_exit_when_idle(lab, link, http))
         await lab.drained.wait()
         _withdraw(folder)
+
+
+async def _join(handlers: Handlers, config: FleetConfig) -> asyncio.Task[None]:
+    if find_spec("nats") is None:
+        raise mistake(
+            ("fleet",), 'it needs the extra of that name: pip install "PATH_TO_CLONE[fleet]"'
+        )
+    from benchgate.serve.fleet.joining import join
+
+    return await join(handlers, config)
 
 
 def _listen(config: ServerConfig) -> socket.socket:

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 from benchgate.api import params, results
 from benchgate.api.operations import OPERATIONS, Operation
@@ -19,7 +20,7 @@ from benchgate.lab.handlers.tools import ToolHandlers
 from benchgate.lab.lab import Lab
 from benchgate.model import prose
 from benchgate.model.audit import Approval, Token
-from benchgate.model.data import brief
+from benchgate.model.data import JsonObject, brief
 from benchgate.model.device import DeviceDescriptor, DeviceState, DeviceSummary
 from benchgate.model.refusal import Refusal, not_found, violated
 from benchgate.model.roles import SIMULATED, Caller
@@ -29,9 +30,27 @@ from benchgate.model.shapes import Misshapen, shaped
 log = logging.getLogger(__name__)
 
 
+class Fleet(Protocol):
+    """The way to other benches."""
+
+    async def route(
+        self,
+        caller: Caller,
+        operation: Operation,
+        given: Any,
+        here: Callable[[Any], Awaitable[Any]],
+    ) -> Any:
+        """Carry out an operation where it belongs. `here` does so on this bench."""
+
+    async def skills(self, bench: str, params: JsonObject) -> JsonObject: ...
+
+    def description(self, device_id: str) -> str: ...
+
+
 class Handlers:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
+        self.fleet: Fleet | None = None
         self.driver_tools = ToolHandlers(lab)
         groups = (self, ContainerHandlers(lab), PlanHandlers(lab), self.driver_tools)
         self._handlers: dict[str, Callable[[Caller, Any], Awaitable[Any]]] = {
@@ -44,19 +63,29 @@ class Handlers:
 
         It raises `Refusal` and nothing else.
         """
-        caller = self.lab.access.identify(secret)
+        return await self.call_as(self.lab.access.identify(secret), operation, arguments)
+
+    async def call_as(
+        self, caller: Caller, operation: Operation, arguments: object, *, here: bool = False
+    ) -> Any:
+        """`call`, for a caller who is known otherwise. With `here`, no other bench is asked."""
         try:
-            return await self._call(caller, operation, arguments)
+            return await self._call(caller, operation, arguments, here=here)
         except Refusal as refusal:
             self._record(caller, operation, arguments, refusal)
             raise
 
-    async def _call(self, caller: Caller, operation: Operation, arguments: object) -> Any:
+    async def _call(
+        self, caller: Caller, operation: Operation, arguments: object, *, here: bool = True
+    ) -> Any:
         self.lab.access.authorise(caller, operation)
         if operation.takes_items:
             arguments = params.with_items(arguments)
         try:
-            return await self._handlers[operation.name](caller, shaped(arguments, operation.params))
+            handler, given = self._handlers[operation.name], shaped(arguments, operation.params)
+            if here or self.fleet is None:
+                return await handler(caller, given)
+            return await self.fleet.route(caller, operation, given, partial(handler, caller))
         except Misshapen as error:
             raise violated("invalid_arguments", [error.violation]) from None
         except StorageFailed:
@@ -241,6 +270,16 @@ class Handlers:
         return await self.lab.recovery.resolve(
             given.run_id, given.outcome, given.note, caller.name, given.corrections
         )
+
+    async def settle(self, caller: Caller, given: params.Settle) -> results.Settled:
+        device = self.lab.roster.get(given.device_id)
+        return await self.lab.plans.settle(device.device_id, given.idempotency_key, caller.name)
+
+    async def list_benches(self, _: Caller, given: params.Nothing) -> results.Benches:
+        return results.Benches(bench=None, joined=False, fault="lab.toml has no [fleet]", others=[])
+
+    async def forget_bench(self, _: Caller, given: params.OneBench) -> results.Benches:
+        raise not_found("unknown_device", "bench", given.bench, [])
 
     async def list_approvals(self, _: Caller, given: params.Nothing) -> results.Approvals:
         return results.Approvals(self.lab.approvals.listed())

@@ -9,7 +9,7 @@ from uuid import uuid4
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from benchgate.api.results import PlanAccount, PlanForecast, PlanPage
+from benchgate.api.results import PlanAccount, PlanForecast, PlanPage, Settled
 from benchgate.journal import changes
 from benchgate.journal.plans import StoredPlan, StoredPlans
 from benchgate.journal.writer import StorageFailed
@@ -24,6 +24,7 @@ from benchgate.lab.plans.views import account_of
 from benchgate.lab.roster import Roster
 from benchgate.lab.runs import Runs
 from benchgate.lab.services import Services
+from benchgate.lab.voids import PLANS
 from benchgate.model.audit import Subject
 from benchgate.model.data import brief, digest
 from benchgate.model.plans.definition import Plan, outline
@@ -221,6 +222,16 @@ class Plans:
         conductor.follow_outlook()
         return conductor.record
 
+    async def settle(self, device_id: str, key: str, actor: str) -> Settled:
+        """What a key has started. If that is nothing, it never will start anything."""
+        async with self._accepting:
+            if run := await self._runs.settled(device_id, key):
+                return Settled("started", run=run)
+            if found := self._stored.with_key(key):
+                return Settled("started", plan_id=found[0])
+            await self._services.voids.void(device_id, key, actor)
+            return Settled("voided")
+
     def earlier(self, fingerprint: str) -> str | None:
         """The id of the latest plan that was to do the same work."""
         return self._stored.latest_with_fingerprint(fingerprint)
@@ -228,6 +239,7 @@ class Plans:
     def existing(self, identity: Identity) -> PlanRecord | None:
         """The plan that has the key. Raises `Refusal` if a new one would be a mistake."""
         key, content, fingerprint, again = identity
+        self._services.voids.refuse_if_void(PLANS, key)
         if key and (found := self._stored.with_key(key)):
             if found[1] == content:
                 return self.find(found[0])

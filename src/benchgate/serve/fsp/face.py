@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Collection
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, UnsetType, field
+from msgspec import UNSET, Meta, UnsetType, field, to_builtins
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.params import MOST_WAIT_S, Wait
@@ -12,13 +12,15 @@ from benchgate.lab import standing
 from benchgate.lab.device import Device
 from benchgate.lab.handlers import Handlers
 from benchgate.model.data import JsonObject, JsonPath, Name, Record, brief, dotted
-from benchgate.model.offer import Offer
+from benchgate.model.manifest import Capability
+from benchgate.model.offer import CONDITIONS, Offer
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.run import ExecutionRecord
 from benchgate.model.shapes import Misshapen, shaped
 from benchgate.serve.fsp import skills
 from benchgate.serve.intake import number_of
 
+CAPABILITIES = "fsp/get_capabilities"
 TTL_MS = 60_000
 NUMBERS = {
     "invalid_request": -32602,
@@ -97,7 +99,7 @@ class Fsp:
             str, tuple[type[Record], Callable[[str, Any], Awaitable[JsonObject]]]
         ] = {
             "fsp/discover": (_Discover, self._discover),
-            "fsp/get_capabilities": (_GetCapabilities, self._get_capabilities),
+            CAPABILITIES: (_GetCapabilities, self._get_capabilities),
             "x-fsp/execute": (_Execute, self._execute),
             "x-fsp/get_task": (_GetTask, self._get_task),
             "x-fsp/cancel_task": (_CancelTask, self._cancel_task),
@@ -120,7 +122,16 @@ class Fsp:
             paths = [(("arguments", *each["path"]), each["message"]) for each in violations]
             raise Diagnosed(refusal, *paths) from None
 
-    async def _discover(self, _: str, given: _Discover) -> JsonObject:
+    def capabilities_for_peer(self, params: object) -> JsonObject:
+        """The `value` or the `error` of a request that another bench passes on."""
+        try:
+            return {"value": self._own_capabilities(shaped(params, _GetCapabilities))}
+        except Diagnosed as diagnosed:
+            return {"error": diagnosed.error}
+        except Misshapen as error:
+            raise Refusal("invalid_request", str(error)) from None
+
+    async def _discover(self, secret: str, given: _Discover) -> JsonObject:
         devices = [
             _identity(device)
             | {
@@ -129,9 +140,38 @@ class Fsp:
             }
             for device in self._roster.devices.values()
         ]
+        if fleet := self._handlers.fleet:
+            devices += [
+                {
+                    "device_id": other.device_id,
+                    "name": brief(other.display_name, 128),
+                    "description": fleet.description(other.device_id),
+                    "capability_revision": other.descriptor_revision,
+                    "available": other.state.available and other.state.state != "needs_attention",
+                }
+                for other in await self._handlers.call(secret, OPERATIONS["list_devices"], {})
+                if other.device_id not in self._roster.devices
+            ]
         return _result({"devices": devices})
 
     async def _get_capabilities(self, _: str, given: _GetCapabilities) -> JsonObject:
+        bench, colon, _ = given.device_id.partition(":")
+        if not (colon and (fleet := self._handlers.fleet)):
+            return self._own_capabilities(given)
+        try:
+            answer = await fleet.skills(bench, to_builtins(given))
+        except Refusal as refusal:
+            code = (
+                "device_not_found" if refusal.code == "unknown_device" else "capability_unavailable"
+            )
+            raise _diagnosed(code, ("device_id",), refusal.message) from None
+        if "error" in answer:
+            diagnosed = Diagnosed(Refusal("invalid_request", answer["error"]["message"]))
+            diagnosed.error = answer["error"]
+            raise diagnosed
+        return dict(answer["value"])
+
+    def _own_capabilities(self, given: _GetCapabilities) -> JsonObject:
         wanted = given.command_ids or []
         if wanted and given.detail_level != "full":
             raise _diagnosed(
@@ -163,16 +203,37 @@ class Fsp:
         )
 
     async def _execute(self, secret: str, given: _Execute) -> JsonObject:
-        (offer,) = _offers(self._device(given.device_id), {("command_id",): given.command_id})
+        capability = await self._capability(secret, given.device_id, given.command_id)
         request = {
             "device_id": given.device_id,
-            "capability_id": offer.capability.capability_id,
+            "capability_id": capability.capability_id,
             "arguments": given.arguments,
             "idempotency_key": given.idempotency_key,
         }
-        usual_s = 0 if offer.action.kind == "invoke" else MOST_WAIT_S
+        usual_s = 0 if capability.input_schema[CONDITIONS]["kind"] == "invoke" else MOST_WAIT_S
         wait_s = usual_s if given.wait_s is None else given.wait_s
         return await self._task(secret, "submit_execution", request=request, wait_s=wait_s)
+
+    async def _capability(self, secret: str, device_id: str, command_id: str) -> Capability:
+        if ":" not in device_id:
+            (offer,) = _offers(self._device(device_id), {("command_id",): command_id})
+            return offer.capability
+        try:
+            described = await self._handlers.call(
+                secret, OPERATIONS["describe_device"], {"device_id": device_id}
+            )
+        except Refusal as refusal:
+            if refusal.code != "unknown_device":
+                raise
+            raise _diagnosed("device_not_found", ("device_id",), refusal.message) from None
+        prefix = f"{described.model_id}."
+        named: dict[str, Capability] = {
+            c.capability_id.removeprefix(prefix): c for c in described.capabilities
+        }
+        if command_id not in named:
+            unknown = not_found("command_not_found", "command_id", command_id, named)
+            raise _diagnosed("command_not_found", ("command_id",), unknown.message)
+        return named[command_id]
 
     async def _get_task(self, secret: str, given: _GetTask) -> JsonObject:
         return await self._task(secret, "get_execution", run_id=given.task_id, wait_s=given.wait_s)
@@ -218,13 +279,17 @@ def _offers(device: Device, wanted: dict[JsonPath, str]) -> Collection[Offer]:
     return [offers[name] for name in wanted.values()]
 
 
+def description_of(device: Device) -> str:
+    label = "" if device.config.hardware else f" [simulated: {device.config.mode}]"
+    return (brief(device.catalogue.manifest.description, 1024 - len(label)) + label).strip()
+
+
 def _identity(device: Device) -> JsonObject:
     manifest = device.catalogue.manifest
-    label = "" if device.config.hardware else f" [simulated: {device.config.mode}]"
     return {
         "device_id": device.device_id,
         "name": brief(manifest.display_name, 128),
-        "description": (brief(manifest.description, 1024 - len(label)) + label).strip(),
+        "description": description_of(device),
     }
 
 

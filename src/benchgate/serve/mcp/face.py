@@ -60,7 +60,9 @@ class McpFace:
         return types.ListToolsResult(tools=list(map(types.Tool.model_validate, self._offered())))
 
     def _offered(self) -> list[JsonObject]:
-        own = tools.offered(self._handlers.lab.roster.has_hardware)
+        own = tools.offered(
+            self._handlers.lab.roster.has_hardware, self._handlers.fleet is not None
+        )
         added = self._handlers.driver_tools.offered().values()
         return [
             *(tools.tool(operation.name) for operation in own),

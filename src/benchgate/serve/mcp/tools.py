@@ -40,9 +40,10 @@ RESOURCES = {
 }
 
 
-def offered(has_hardware: bool) -> Iterator[Operation]:
+def offered(has_hardware: bool, in_fleet: bool) -> Iterator[Operation]:
+    withheld = {"simulate_operator": has_hardware, "settle": not in_fleet}
     for operation in OPERATIONS.values():
-        if operation.is_tool and not (has_hardware and operation.name == "simulate_operator"):
+        if operation.is_tool and not withheld.get(operation.name):
             yield operation
 
 

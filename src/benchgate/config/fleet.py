@@ -1,0 +1,28 @@
+"""The `[fleet]` table of `lab.toml`."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from benchgate.model.data import Name, Record
+
+Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}\Z")]
+
+
+class Secret(Record, frozen=True):
+    """A value that is kept in the server's environment."""
+
+    env: Name
+
+
+class FleetConfig(Record, frozen=True, kw_only=True):
+    url: Name
+    bench: Word
+    name: Word = "lab"
+    user: Name | None = None
+    password: Secret | None = None
+    token: Secret | None = None
+    credentials_file: Name | None = None
+    tls_ca: Name | None = None
+    tls_certificate: Name | None = None
+    tls_key: Name | None = None

@@ -1,0 +1,116 @@
+"""The other benches: which there are, what they have, and whether they can be reached."""
+
+import asyncio
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from benchgate.journal import changes
+from benchgate.journal.journal import Journal
+from benchgate.model.device import DeviceState, DeviceSummary
+from benchgate.model.refusal import Refusal, not_found
+from benchgate.platform import now
+from benchgate.serve.fleet.wire import SILENCE_S, Beat, Listing
+
+_FACT = "fleet/bench/"
+
+
+class Peer:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.listing: Listing | None = None
+        self.beat: Beat | None = None
+        self.heard_s = 0.0
+        self.seen_at: str | None = None
+        self.calls: set[asyncio.Future[bytes]] = set()
+        """The answers that are awaited from it."""
+
+    @property
+    def reachable(self) -> bool:
+        return (
+            self.beat is not None and asyncio.get_running_loop().time() - self.heard_s < SILENCE_S
+        )
+
+    def clock_s(self) -> float:
+        """Its clock now, or a little earlier: by however long its beat took to get here."""
+        return (
+            (self.beat.clock_s if self.beat else 0)
+            + asyncio.get_running_loop().time()
+            - self.heard_s
+        )
+
+    def heard(self, beat: Beat) -> None:
+        if self.beat and (beat.process, beat.connection) != (
+            self.beat.process,
+            self.beat.connection,
+        ):
+            self.lost()
+        self.beat, self.heard_s, self.seen_at = beat, asyncio.get_running_loop().time(), now()
+
+    def lost(self) -> None:
+        """Stop waiting for answers that may never come."""
+        self.beat = None
+        for answer in self.calls:
+            if not answer.done():
+                answer.set_exception(TimeoutError())
+
+    def unreachable(self) -> Refusal:
+        message = f"Bench {self.name} cannot be reached. It was last seen at {self.seen_at}."
+        return Refusal(
+            "bench_unreachable",
+            f"{message} Nothing was sent.",
+            bench=self.name,
+            last_seen_at=self.seen_at,
+        )
+
+    def devices_as_unavailable(self) -> Iterator[DeviceSummary]:
+        message = self.unreachable().message.removesuffix(" Nothing was sent.")
+        for device in self.listing.devices if self.listing else ():
+            state = DeviceState(
+                available=False,
+                availability_message=message,
+                device_id=device.device_id,
+                state="unavailable",
+                reported_at=now(),
+            )
+            yield replace(device, state=state)
+
+
+class Directory:
+    """It is kept in the journal too, so that a restart with no broker still knows whom to stop."""
+
+    def __init__(self, journal: Journal, own_name: str) -> None:
+        self.peers: dict[str, Peer] = {}
+        self._journal = journal
+        self._own_name = own_name
+        for name, listing in journal.facts(_FACT).items():
+            self._enter(name, msgspec.json.decode(listing, type=Listing))
+
+    def get(self, name: str) -> Peer:
+        """Raises `Refusal`."""
+        if name not in self.peers:
+            raise not_found("unknown_device", "bench", name, [self._own_name, *self.peers])
+        return self.peers[name]
+
+    def heard(self, beat: Beat) -> None:
+        self._peer(beat.bench).heard(beat)
+
+    def listed(self, name: str, listing: Listing) -> None:
+        if name != self._own_name:
+            self._enter(name, listing)
+            self._journal.note(changes.fact_changed(_FACT + name, listing))
+
+    def forget(self, name: str) -> None:
+        if peer := self.peers.pop(name, None):
+            peer.lost()
+            self._journal.keep(changes.fact_changed(_FACT + name, None))
+
+    def _enter(self, name: str, listing: Listing) -> None:
+        peer = self._peer(name)
+        peer.listing, peer.seen_at = listing, max(peer.seen_at or "", listing.seen_at)
+
+    def _peer(self, name: str) -> Peer:
+        if name not in self.peers:
+            self.peers = dict(sorted({**self.peers, name: Peer(name)}.items()))
+        return self.peers[name]

@@ -1,0 +1,24 @@
+"""Putting a lab's server into its fleet."""
+
+import asyncio
+
+from benchgate.config.fleet import FleetConfig
+from benchgate.config.folder import ConfigError
+from benchgate.lab.background import happens
+from benchgate.lab.handlers import Handlers
+from benchgate.serve.fleet.member import Member
+from benchgate.serve.fleet.router import Router
+
+JOIN_PATIENCE_S = 2
+"""A bench works alone if it must, so its start waits no longer than this for the broker."""
+
+
+async def join(handlers: Handlers, config: FleetConfig) -> asyncio.Task[None]:
+    """Cancel the task to leave. Raises `ConfigError` if the bench's name is taken."""
+    member = Member(handlers, config)
+    handlers.fleet = Router(handlers, member)
+    staying = handlers.lab.services.background.start(member.stay_joined())
+    await happens(member.tried, JOIN_PATIENCE_S)
+    if isinstance(member.fault, ConfigError):
+        raise member.fault
+    return staying

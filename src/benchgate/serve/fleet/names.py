@@ -1,0 +1,72 @@
+"""`BENCH:DEVICE`. A bench adds its name to what it sends, and takes it off what it is sent."""
+
+from collections.abc import Container
+from typing import Any
+
+from benchgate.model.plans.definition import ByHand
+
+_ON_A_DEVICE = frozenset({"device_id", "device_ids", "address", "source_address", "target_address"})
+_AS_GIVEN = frozenset(
+    {"arguments", "effective_arguments", "result", "progress", "values", "data"}
+    | {"input_schema", "result_schema", "state_schema", "completion_evidence"}
+)
+"""What a caller or a driver wrote, in which our keys mean nothing."""
+
+
+def bench_of(name: str | None) -> str | None:
+    """The bench in a device's id or a container's address, if it names one."""
+    bench, colon, _ = (name or "").partition("/")[0].partition(":")
+    return bench if colon else None
+
+
+def qualify(value: Any, bench: str) -> None:
+    """Put the bench before each device's id and each address in a result, in place."""
+    if type(value) is dict:
+        for key, inner in value.items():
+            if key in _ON_A_DEVICE:
+                value[key] = _qualified(inner, bench)
+            elif type(inner) in (dict, list, tuple) and key not in _AS_GIVEN:
+                qualify(inner, bench)
+    elif type(value) in (list, tuple):
+        for inner in value:
+            qualify(inner, bench)
+
+
+def _qualified(name: Any, bench: str) -> Any:
+    if isinstance(name, list):
+        return [_qualified(each, bench) for each in name]
+    # Labware that has been unloaded has its permanent id for an address.
+    return f"{bench}:{name}" if isinstance(name, str) and not name.startswith("lw-") else name
+
+
+def unqualified(value: Any, bench: str, devices: Container[str], key: str = "") -> Any:
+    """Parameters without the bench. Among a driver's arguments, only an address can have it."""
+    if isinstance(value, dict):
+        return {name: unqualified(inner, bench, devices, name) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [unqualified(inner, bench, devices, key) for inner in value]
+    if isinstance(value, str) and value.startswith(f"{bench}:") and key != "idempotency_key":
+        name = value.removeprefix(f"{bench}:")
+        if key in ("device_id", "container_id") or name.partition("/")[0] in devices:
+            return name
+    return value
+
+
+def benches_in(given: Any, own: str) -> set[str]:
+    """The benches that an operation's parameters are about. A device with no bench is `own`'s."""
+    subjects = getattr(given, "items", None) or getattr(getattr(given, "plan", None), "steps", None)
+    benches = set()
+    for subject in subjects or [getattr(given, "request", given)]:
+        if device_id := getattr(subject, "device_id", None):
+            benches.add(bench_of(device_id) or own)
+        changes = (getattr(subject, part, None) or [] for part in ByHand.__struct_fields__)
+        items = [item for each in changes for item in (each if isinstance(each, list) else [each])]
+        benches.update(bench_of(str(i["device_id"])) or own for i in items if "device_id" in i)
+        for name in (
+            getattr(subject, "container_id", None),
+            *(i.get("container_id") for i in items),
+        ):
+            # Only an address has a bench. A barcode may have a colon of its own.
+            if isinstance(name, str) and "/" in name and (bench := bench_of(name)):
+                benches.add(bench)
+    return benches

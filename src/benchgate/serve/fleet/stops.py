@@ -1,0 +1,119 @@
+"""The e-stop across benches: sent to all at once, and again until each has answered."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from benchgate.api.results import DeviceStop, Stopped
+from benchgate.journal import changes
+from benchgate.lab.halt import FIRST_REPEAT_S
+from benchgate.lab.services import Services
+from benchgate.model.data import brief
+from benchgate.model.refusal import Refusal
+from benchgate.model.roles import Caller
+from benchgate.serve.fleet.calling import Silence, call
+from benchgate.serve.fleet.directory import Peer
+from benchgate.serve.fleet.member import Member
+
+ANSWER_S = 0.97
+"""Just more than a bench gives its own drivers, and still within the second."""
+LONGEST_REPEAT_S = 1.0
+_FACT = "fleet/stop/"
+
+
+class _Owed(Struct, frozen=True):
+    bench: str
+    device_id: str | None
+    caller: Caller
+    reason: str | None
+
+    @property
+    def key(self) -> str:
+        return self.device_id or self.bench
+
+
+class Stops:
+    """A stop that has not been answered is owed, also after this server has restarted."""
+
+    def __init__(self, member: Member, services: Services) -> None:
+        self._member = member
+        self._services = services
+        self._owed: dict[str, _Owed] = {}
+        for owed in services.journal.facts(_FACT).values():
+            self._repeat(msgspec.json.decode(owed, type=_Owed))
+
+    def owed_to(self, bench: str) -> bool:
+        return any(owed.bench == bench for owed in self._owed.values())
+
+    @property
+    def any_owed(self) -> bool:
+        return bool(self._owed)
+
+    async def stop(
+        self,
+        peers: list[Peer],
+        device_id: str | None,
+        caller: Caller,
+        reason: str | None,
+        here: Awaitable[Stopped] | None = None,
+    ) -> Stopped:
+        """Stop some benches, and this one too if `here` is its own stop, which goes first."""
+        start, reason = self._services.background.start, reason and brief(reason, 500)
+        asked = [
+            start(self._first(peer, _Owed(peer.name, device_id, caller, reason))) for peer in peers
+        ]
+        answers = [await here] if here else []
+        answers += [await asyncio.shield(each) for each in asked]
+        devices = [device for answer in answers for device in answer.devices]
+        return Stopped(
+            devices, [bench for answer in answers for bench in answer.unanswered_benches]
+        )
+
+    async def _first(self, peer: Peer, owed: _Owed) -> Stopped:
+        if stopped := await self._ask(peer, owed):
+            return stopped
+        self._services.journal.keep(
+            changes.fact_changed(_FACT + owed.key, owed),
+            changes.event("estop.unanswered", owed.caller.name, owed.device_id, bench=peer.name),
+        )
+        self._repeat(owed)
+        reason = (
+            f"Bench {peer.name} did not answer, and will be asked until it does. Use the physical "
+            "stop if there is any danger."
+        )
+        known = [device.device_id for device in peer.listing.devices] if peer.listing else []
+        names = [owed.device_id] if owed.device_id else known
+        return Stopped([DeviceStop(name, False, False, reason) for name in names], [peer.name])
+
+    async def _ask(self, peer: Peer, owed: _Owed) -> Stopped | None:
+        params = {"device_id": owed.device_id, "reason": owed.reason}
+        try:
+            stopped: Stopped = await call(
+                self._member, peer, owed.caller, "emergency_stop", params, Stopped, ANSWER_S
+            )
+        except Silence:
+            return None
+        except Refusal as refusal:
+            if refusal.code == "unknown_device":
+                raise
+            return None
+        return stopped
+
+    def _repeat(self, owed: _Owed) -> None:
+        async def until_answered() -> None:
+            delay_s = FIRST_REPEAT_S
+            with suppress(Refusal):  # The device or the bench has gone for good.
+                while True:
+                    await asyncio.sleep(delay_s)
+                    if await self._ask(self._member.directory.get(owed.bench), owed):
+                        break
+                    delay_s = min(2 * delay_s, LONGEST_REPEAT_S)
+            del self._owed[owed.key]
+            self._services.journal.keep(changes.fact_changed(_FACT + owed.key, None))
+
+        if owed.key not in self._owed:
+            self._owed[owed.key] = owed
+            self._services.background.start(until_answered())

@@ -1,0 +1,96 @@
+"""What benches say to each other, and on which subjects."""
+
+import zlib
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from benchgate.model.device import DeviceSummary
+from benchgate.model.refusal import Error
+from benchgate.model.roles import Role
+
+T = TypeVar("T")
+
+BEAT_S = 1.0
+SILENCE_S = 3.5
+"""A bench whose beat has not been heard for this long cannot be reached."""
+TRANSIT_S = 2.0
+"""A call that takes longer than this to arrive is not carried out."""
+
+_PLAIN_BYTES = 64 * 1024
+_MOST_BYTES = 64 * 1024 * 1024
+
+
+class Subjects:
+    def __init__(self, fleet: str) -> None:
+        self._fleet = fleet
+        self._root = f"benchgate.{fleet}"
+        self.beats = f"{self._root}.beat"
+        self.bucket = f"benchgate-{fleet}"
+
+    def calls(self, bench: str, process: str) -> str:
+        return f"{self._root}.call.{bench}.{process}"
+
+    def stops(self, bench: str) -> str:
+        """A stop has a subject of its own, so that it never queues behind calls."""
+        return f"{self._root}.stop.{bench}"
+
+    def roll_call(self, bench: str) -> str:
+        return f"{self._root}.who.{bench}"
+
+    def events(self, bench: str, journal_id: str) -> tuple[str, str]:
+        """The name of a journal's stream, and its subject."""
+        return (
+            f"benchgate-{self._fleet}-{bench}-{journal_id}",
+            f"{self._root}.events.{bench}.{journal_id}",
+        )
+
+
+class Beat(Struct, frozen=True):
+    bench: str
+    process: str
+    connection: int
+    """It changes when the bench has been away, and so may have missed a call."""
+    clock_s: float
+    """The bench's own monotonic clock."""
+    asks_for_beats: bool = False
+
+
+class Listing(Struct, frozen=True):
+    """A bench's entry in the directory. It outlives the bench's server."""
+
+    lab_id: str
+    seen_at: str
+    devices: list[DeviceSummary]
+    descriptions: dict[str, str]
+
+
+class Call(Struct, frozen=True):
+    method: str
+    params: Any
+    caller: str
+    role: Role
+    expires_s: float | None
+    """On the clock of the bench that is called. A stop never expires."""
+    patience_s: float
+
+
+class Answer(Struct, frozen=True):
+    result: Raw = Raw(b"null")
+    error: Error | None = None
+
+
+def packed(message: object) -> bytes:
+    """JSON, compressed if it is large, since a broker takes 1 MB at a time by default."""
+    text = msgspec.json.encode(message)
+    return text if len(text) <= _PLAIN_BYTES else zlib.compress(text, 1)
+
+
+def unpacked(data: bytes, shape: type[T]) -> T:
+    """Raises `ValueError`."""
+    try:
+        text = data if data.startswith(b"{") else zlib.decompressobj().decompress(data, _MOST_BYTES)
+        return msgspec.json.decode(text, type=shape)
+    except (zlib.error, RecursionError) as error:
+        raise ValueError(str(error)) from None
