@@ -88,6 +88,7 @@ class LiveLab:
         self._clients = []
 
     def write(self, name, text):
+        (self.root / name).parent.mkdir(exist_ok=True)
         (self.root / name).write_text(text, encoding="utf-8")
 
     def client(self, **options):

@@ -3,11 +3,12 @@
 import asyncio
 import re
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -28,12 +29,20 @@ from benchgate.worker.process import Worker, WorkerLost
 from benchgate.worker.sources import fingerprints
 
 LOAD_DEADLINE_S = 60
+TURN_S = 3
+"""How long a driver may keep others waiting, before they move on to another process."""
 
 _ACTION_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")  # FSP's rule for a command id.
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_]{1,64}")  # The most that every MCP host accepts.
 
 Described = Manifest | str
 """A manifest, or why the driver could not be loaded."""
+
+
+class _Wanted(NamedTuple):
+    key: str
+    config: DeviceConfig
+    answer: asyncio.Future[Described]
 
 
 class Manifests:
@@ -50,12 +59,16 @@ class Manifests:
     def describe(
         self, configs: Iterable[DeviceConfig], *, afresh: bool = False
     ) -> dict[str, asyncio.Future[Described]]:
-        """Each device's manifest, by id. Each driver loads in a process of its own."""
+        """Each device's manifest, by id.
+
+        Starting a process costs more than loading most drivers, so installed ones that serve no
+        hardware take turns in one. Any other driver has a process to itself.
+        """
         loop = asyncio.get_running_loop()
         by_key: dict[str, asyncio.Future[Described]] = {}
         by_device = {}
         hashes_of, alike = cache(fingerprints), _Alike()
-        missing: defaultdict[str, dict[str, DeviceConfig]] = defaultdict(dict)
+        missing: defaultdict[str | None, list[_Wanted]] = defaultdict(list)
         for config in configs:
             key = digest([config.driver, config.mode, config.settings])
             if key not in by_key:
@@ -66,32 +79,40 @@ class Manifests:
                 elif cached and hashes_of(tuple(cached.sources)) == cached.sources:
                     by_key[key].set_result(alike.served(cached.manifest, config))
                 else:
-                    missing[config.driver][key] = config
+                    alone = config.hardware or ":" in config.driver
+                    wanted = _Wanted(key, config, by_key[key])
+                    missing[config.driver if alone else None].append(wanted)
             by_device[config.device_id] = by_key[key]
-        for driver, wanted in missing.items():
-            self._background.start(self._load_all(driver, wanted, by_key))
+        for queue in missing.values():
+            self._background.start(self._load_in_turn(deque(queue)))
         return by_device
 
     def forget(self, config: DeviceConfig) -> None:
         """Distrust the cache for a device whose driver turned out to declare something else."""
         self._cache.pop(digest([config.driver, config.mode, config.settings]), None)
 
-    async def _load_all(
-        self,
-        driver: str,
-        wanted: dict[str, DeviceConfig],
-        answers: dict[str, asyncio.Future[Described]],
-    ) -> None:
-        worker, alike = self._workers.start(driver), _Alike()
-        for key, config in wanted.items():
-            try:
-                loaded = await load(worker, config)
-            except Refusal as refusal:
-                answers[key].set_result(refusal.message)
+    async def _load_in_turn(self, queue: deque[_Wanted]) -> None:
+        """No driver is failed, or held up for long, by another that shares its process."""
+        worker, alike, hosted = self._workers.start(queue[0].config.driver), _Alike(), set()
+        while queue:
+            wanted = queue.popleft()
+            hosted.add(driver := wanted.config.driver)
+            loading = self._background.start(_loaded_or_why_not(worker, wanted.config))
+            await asyncio.wait([loading], timeout=TURN_S)
+            in_trouble = not loading.done() or isinstance(loading.result(), str)
+            if in_trouble and (others := deque(w for w in queue if w.config.driver != driver)):
+                self._background.start(self._load_in_turn(others))
+                queue = deque(w for w in queue if w.config.driver == driver)
+            loaded = await loading
+            if isinstance(loaded, str) and len(hosted) > 1:
+                self._background.start(self._load_in_turn(deque([wanted, *queue])))
+                break
+            if isinstance(loaded, str):
+                wanted.answer.set_result(loaded)
                 continue
-            if isinstance(described := alike.served(loaded.manifest, config), Manifest):
-                self._cache[key] = loaded
-            answers[key].set_result(described)
+            if isinstance(described := alike.served(loaded.manifest, wanted.config), Manifest):
+                self._cache[wanted.key] = loaded
+            wanted.answer.set_result(described)
         if self._folder.state.is_dir():
             with suppress(OSError):  # It is only a cache, and a torn one is ignored.
                 content = msgspec.json.encode(_CacheFile(_runtime(), self._cache))
@@ -127,6 +148,13 @@ async def load(worker: Worker, config: DeviceConfig) -> Loaded:
     except TimeoutError:
         cause = f"it was still loading after {LOAD_DEADLINE_S} s"
         raise Refusal("backend_unavailable", cause) from None
+
+
+async def _loaded_or_why_not(worker: Worker, config: DeviceConfig) -> Loaded | str:
+    try:
+        return await load(worker, config)
+    except Refusal as refusal:
+        return refusal.message
 
 
 class _CacheFile(msgspec.Struct):
