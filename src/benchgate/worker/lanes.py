@@ -21,6 +21,8 @@ class Lanes:
         self._loop: AbstractEventLoop | None = None
         self._starting = threading.Lock()
         self._ended = threading.Event()
+        self._awaiting = 0
+        self._closing = False
 
     def submit(self, lane: str, job: Job) -> None:
         self.start(lane).put(job)
@@ -50,8 +52,15 @@ class Lanes:
         self.end_repeats()
         for jobs in list(self._queues.values()):
             jobs.put(None)
-        if self._loop:
+        with self._starting:
+            self._closing = True
+            self._drop_idle_loop()
+
+    def _drop_idle_loop(self) -> None:
+        """A loop that stopped under a call, such as a last poll, would never answer it."""
+        if self._closing and self._loop and not self._awaiting:
             self._loop.call_soon_threadsafe(self._loop.stop)
+            self._loop = None
 
     def call(self, method: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         """Call a driver's method and wait for it, whether it is sync or async."""
@@ -71,7 +80,14 @@ class Lanes:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 threading.Thread(target=_spin, args=(self._loop,), daemon=True).start()
-        result, error = asyncio.run_coroutine_threadsafe(caught(), self._loop).result()
+            self._awaiting += 1
+            outcome = asyncio.run_coroutine_threadsafe(caught(), self._loop)
+        try:
+            result, error = outcome.result()
+        finally:
+            with self._starting:
+                self._awaiting -= 1
+                self._drop_idle_loop()
         if error is not None:
             raise error
         return result
