@@ -40,7 +40,7 @@ def test_devices_describe_and_state_label_simulation_and_show_limits(demo_lab, p
     described = demo_lab.cli("describe", "demo-heater").stdout
     assert re.search(r"target_celsius +number degC +>= 4, <= 95", described)
     assert "demo-heater is idle: simulated" in demo_lab.cli("state", "demo-heater").stdout
-    assert len(printed(demo_lab, "devices", "--class", "centrifuge")) == 1
+    assert len(printed(demo_lab, "devices", "--class", "centrifuge")) == 2
     assert printed(demo_lab, "describe", "reader-01") == demo_lab.agent.describe_device("reader-01")
     assert printed(demo_lab, "state", "demo-heater")["state"] == "idle"
 

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -29,6 +30,7 @@ def check_conformance(
     examples: Mapping[str, JsonObject],
     *,
     sabotage: Callable[[Any], object] | None = None,
+    arrange: Mapping[str, Callable[[Bench], object]] | None = None,
     expected: str = "succeeded",
     **table: Any,
 ) -> None:
@@ -36,7 +38,9 @@ def check_conformance(
 
     `examples` has valid arguments for each action; each is tried on a fresh instance, and must end
     with the status `expected`. `sabotage` breaks the simulated instrument of the driver that it is
-    given, after which no action that acts may succeed. Other keywords go to `Bench`.
+    given, after which no action that acts may succeed. `arrange` has, for any action that
+    cannot start from the same state as the others, what to do to each fresh bench first. Other
+    keywords go to `Bench`.
     """
     fresh = partial(Bench, driver, **table)
     with fresh() as bench:
@@ -47,10 +51,22 @@ def check_conformance(
         if action not in examples:
             problems.append(f"{action}: there is no example for it")
             continue
-        trial = _Trial(fresh, action, examples[action], capability["input_schema"])
+        arranged = partial(_arranged, fresh, (arrange or {}).get(action))
+        trial = _Trial(arranged, action, examples[action], capability["input_schema"])
         problems += [f"{action}: {problem}" for problem in trial.problems(expected, sabotage)]
     if problems:
         raise AssertionError("\n".join(["The driver does not conform:", *problems]))
+
+
+@contextmanager
+def _arranged(
+    fresh: Callable[[], Bench], arrange: Callable[[Bench], object] | None
+) -> Iterator[Bench]:
+    with fresh() as bench:
+        if arrange:
+            arrange(bench)
+            bench.trace.clear()
+        yield bench
 
 
 def _repeated_stop(bench: Bench) -> Iterator[str]:
@@ -74,7 +90,11 @@ def _unconfirmed(bench: Bench) -> str | None:
 
 class _Trial:
     def __init__(
-        self, fresh: Callable[[], Bench], action: str, example: JsonObject, schema: JsonObject
+        self,
+        fresh: Callable[[], AbstractContextManager[Bench]],
+        action: str,
+        example: JsonObject,
+        schema: JsonObject,
     ) -> None:
         self._fresh = fresh
         self._action = action

@@ -197,7 +197,8 @@ def test_the_device_list_is_a_bare_array_of_summaries_filtered_by_exact_class(ho
         assert set(summary["state"]) == STATE
     assert len(host.data("list_devices", device_class=None)) == len(summaries)
     assert [d["device_id"] for d in host.data("list_devices", device_class="centrifuge")] == [
-        CENTRIFUGE
+        CENTRIFUGE,
+        "centrifuge",
     ]
     assert host.data("list_devices", device_class="Centrifuge") == []
 

@@ -1,24 +1,19 @@
 """The settings of a liquid handler that `lab.toml` describes, with no code."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from benchgate.sdk import Invalid
-
-
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+from benchgate.drivers.pylabrobot.table import Table
 
 
-class Carrier(_Table):
+class Carrier(Table):
     type: str
     """The name of its PyLabRobot definition."""
     rails: int
 
 
-class Handoff(_Table):
+class Handoff(Table):
     """Where a plate stands on another device: its left, front, bottom corner on our deck's axes."""
 
     site: str
@@ -27,16 +22,16 @@ class Handoff(_Table):
     z_mm: float
 
 
-class Settings(_Table):
+class Settings(Table):
     backend: Literal["star", "chatterbox"]
     deck: str
     """`starlet`, `star`, or a file that PyLabRobot's `deck.save` wrote."""
-    carriers: dict[str, Carrier] = {}
+    carriers: dict[str, Carrier] = Field(default_factory=dict)
     channels: Annotated[int, Field(ge=1, le=16)] = 8
     min_volume_ul: Annotated[float, Field(ge=0.1)] = 1
     max_volume_ul: Annotated[float, Field(le=1000)] = 1000
     gripper: bool = False
-    handoffs: dict[str, Handoff] = {}
+    handoffs: dict[str, Handoff] = Field(default_factory=dict)
     physical_stop: str | None = None
     serial_number: str | None = None
     firmware_log: str | None = None
@@ -52,12 +47,3 @@ class Settings(_Table):
         if self.handoffs and not self.gripper:
             raise ValueError("handoffs need gripper = true")
         return self
-
-    @classmethod
-    def read(cls, table: Mapping[str, Any]) -> Self:
-        """Raises a group of `Invalid`."""
-        try:
-            return cls.model_validate(dict(table))
-        except ValidationError as error:
-            found = [Invalid("settings", *e["loc"], message=e["msg"]) for e in error.errors()]
-            raise ExceptionGroup("the settings cannot be served", found) from None

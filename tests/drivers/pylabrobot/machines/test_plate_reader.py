@@ -3,10 +3,12 @@ import json
 import pytest
 
 from benchgate import Refusal
-from benchgate.drivers.pylabrobot.machines.plate_reader import PlateReader
+from benchgate.drivers.pylabrobot.machines.plate_reader import PlateReader, Simulated
+from benchgate.sdk import Container, Run, Transfers, Unknown, capability
 from benchgate.testing import Bench
+from tests.drivers.pylabrobot.machines.examples import PLATE, READER, plate
+from tests.support.labs import refused
 
-PLATE = "cor_96_wellplate_360uL_Fb"
 GRID = {"kind": "plate", "rows": 8, "columns": 12, "capacity_ul": 360}
 DNA = {"samples": "dna-*", "unit": "ng/uL", "peak_nm": 260, "width_nm": 18, "au_per_cm": 0.02}
 
@@ -26,7 +28,7 @@ def shared():
         PlateReader,
         settings={"speed": 1e4, "noise": 0, "absorbers": [DNA]},
         limits={"read_absorbance": {"wavelength_nm": {"min": 220, "max": 1000}}},
-        labware_types={PLATE: GRID, "home-made": GRID},
+        labware_types={"home-made": GRID},
     ) as bench:
         yield bench
 
@@ -97,16 +99,37 @@ def test_a_reading_needs_an_open_plate_of_known_geometry_on_the_tray(
     if placement:
         load(reader, **placement)
 
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(Refusal) as refusal:
         absorbance(reader)
 
-    assert refused.value.error.details["precondition"] == precondition
+    assert refusal.value.error.details["precondition"] == precondition
 
 
 def test_a_range_that_nobody_has_given_is_left_to_the_operator(reader):
     load(reader)
 
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(Refusal) as refusal:
         reader.run("read_luminescence", focal_height_mm=7)
 
-    assert refused.value.code == "limits_unset"
+    assert refusal.value.code == "limits_unset"
+
+
+class Dripping(Simulated):
+    @capability(
+        containers=[Container("source"), Container("target")],
+        effects=[Transfers("5", source="source", target="target")],
+        completion="Never.",
+    )
+    def drip(self, run: Run, source: str, target: str) -> None:
+        """Leave two wells in doubt."""
+        raise Unknown("It may have dripped.")
+
+
+def test_a_plate_with_uncertain_wells_is_not_read():
+    table = READER.table(settings={"absorbers": [DNA]}, labware={"p": plate("tray", **dna(99, 50))})
+    with Bench(Dripping, **table) as reader:
+        run_id = reader.run("drip", source="p/A1", target="p/B2")["run_id"]
+        reader.operator.resolve_execution(run_id, "undetermined", "Nobody saw it.")
+
+        with refused("precondition_unmet", "p/A1 is uncertain"):
+            absorbance(reader)

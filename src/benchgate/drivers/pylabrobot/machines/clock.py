@@ -12,8 +12,11 @@ SHORTEST_WAIT_S = 0.02
 
 
 class Clock:
+    """Its waits raise `Interrupted` as soon as their run is asked to end."""
+
     def __init__(self, speed: float) -> None:
         self.speed = speed
+        self._period_s = max(LOOK_EVERY_S, SHORTEST_WAIT_S * speed)
 
     def now(self) -> float:
         return time.monotonic() * self.speed
@@ -27,27 +30,35 @@ class Clock:
         run: Run,
         stage: str,
         seconds: float,
-        until: Callable[[], Awaitable[bool]] | None = None,
-    ) -> bool:
-        """Wait for `seconds`, or `until` something is so, and say whether it came to be.
-
-        Raises `Interrupted` as soon as the run is asked to end.
-        """
-        began, period_s = self.now(), max(LOOK_EVERY_S, SHORTEST_WAIT_S * self.speed)
+        meanwhile: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        end = self.now() + seconds
         while True:
-            left_s = max(0, began + seconds - self.now())
-            run.progress(None if until else 1 - left_s / seconds, stage=stage)
-            await run.asleep(min(left_s, period_s) / self.speed)
-            # The time is noted first, so that the last look is after the end, however slow we are.
-            over = self.now() >= began + seconds
-            if until and await until():
-                return True
-            if over:
-                return False
+            run.progress(max(0, 1 - self._left(end) / seconds), stage=stage)
+            await run.asleep(min(self._left(end), self._period_s) / self.speed)
+            if meanwhile:
+                await meanwhile()
+            if not self._left(end):
+                return
+
+    async def wait_until(
+        self, run: Run, stage: str, is_so: Callable[[], Awaitable[bool]], patience_s: float
+    ) -> bool:
+        """Whether something came to be so in time."""
+        end = self.now() + patience_s
+        run.progress(stage=stage)
+        while True:
+            await run.asleep(self._period_s / self.speed)
+            last = not self._left(end)  # Noted first, so that one look is surely after the end.
+            if (so := await is_so()) or last:
+                return so
+
+    def _left(self, end: float) -> float:
+        return max(0, end - self.now())
 
 
 async def finishes(work: asyncio.Task[object], run: Run) -> bool:
-    """Wait for a call that blocks, but only until the run is asked to end."""
+    """Wait for a back end's call that blocks, but only until the run is asked to end."""
     while not (work.done() or run.cancel_requested):
         await asyncio.wait([work], timeout=SHORTEST_WAIT_S)
     return work.done()

@@ -4,16 +4,17 @@ import asyncio
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
+from benchgate.drivers.pylabrobot.definitions import TABLE, library_types
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.clock import Clock
 from benchgate.drivers.pylabrobot.machines.settings import SIMULATED, Settings
-from benchgate.sdk import Backend, Driver, Invalid, Limit, Mode, Run
+from benchgate.sdk import Backend, Driver, Interrupted, Invalid, Limit, Mode, Run
 
 STOP_PATIENCE_S = 0.4
 """How long a stop lets an exchange on the line finish, before it talks over it."""
@@ -44,16 +45,37 @@ def finite(value: Any) -> float | None:
     return None if value is None or not math.isfinite(float(value)) else float(value)
 
 
+@contextmanager
+def stoppable(run: Run) -> Iterator[None]:
+    """Around a call that raises if the instrument is stopped under it, which is then no fault."""
+    try:
+        yield
+    except Exception as error:
+        if run.cancel_requested:
+            raise Interrupted("the instrument was stopped") from error
+        raise
+
+
+def holder(path: str, machine: "Machine") -> Any:
+    """The front end `module:Class`, for those that take a place for one piece of labware."""
+    place = {"child_location": plr("resources").Coordinate.zero(), **SIZELESS}
+    return _named(path)(machine.device_id, backend=machine.instrument, **place)
+
+
+def _named(path: str) -> Any:
+    module, _, name = path.partition(":")
+    return getattr(plr(module), name)
+
+
 def constructed(path: str, arguments: Mapping[str, Any], key: str, **more: Any) -> Any:
     """An instance of PyLabRobot's `module:Class`, from the settings under `key`."""
-    module, _, name = path.partition(":")
-    kind = getattr(plr(module), name)
+    kind = _named(path)
     signature = inspect.signature(kind)
     try:
         signature.bind(**arguments, **more)
     except TypeError as error:
         known = ", ".join(each for each in signature.parameters if each not in more) or "nothing"
-        raise ValueError(f"settings.{key}: {error}. {name} takes: {known}") from None
+        raise ValueError(f"settings.{key}: {error}. {kind.__name__} takes: {known}") from None
     return kind(**arguments, **more)
 
 
@@ -63,6 +85,8 @@ class Machine(Driver):
     provider = "PyLabRobot"
     modes = ("mock", "hardware")
     open_deadline_s = 360  # Some back ends wait minutes for an instrument to initialise.
+    labware_types = tuple(each for each in library_types().values() if each.kind != "tip_rack")
+    files = (TABLE,)
 
     backend: ClassVar[Backend]
     """Set by each subclass that can be chosen."""
@@ -74,10 +98,11 @@ class Machine(Driver):
 
     @classmethod
     def variants(cls) -> Iterator[type["Machine"]]:
-        if "backend" in vars(cls):
+        """The classes to choose among: this one if it has a back end, or else those below it."""
+        if hasattr(cls, "backend"):
             yield cls
-        for subclass in cls.__subclasses__():
-            yield from subclass.variants()
+        else:
+            yield from (each for each in _descendants(cls) if "backend" in vars(each))
 
     @classmethod
     def backends(cls) -> Sequence[Backend]:
@@ -187,3 +212,9 @@ class Machine(Driver):
     def declare(self, state: BaseModel) -> None:
         """Publish a state that follows from the commands sent, and was not read."""
         self.observe(state, "declared" if self.mode == "hardware" else "simulated")
+
+
+def _descendants(kind: type[Machine]) -> Iterator[type[Machine]]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _descendants(subclass)

@@ -5,13 +5,12 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.machine import (
     CONSTRUCTED,
-    SIZELESS,
     Machine,
     checked_in,
     finite,
+    holder,
     simulation,
 )
 from benchgate.drivers.pylabrobot.machines.plates import plate_for, well_area_mm2
@@ -41,9 +40,6 @@ class Reading(BaseModel):
     container_id: str = Field(description="The plate that was read")
     values: dict[str, float | None] = Field(
         description="By well. Null where the reader gave no value, as when out of range"
-    )
-    uncertain_wells: list[str] = Field(
-        description="Wells whose contents the ledger does not know. A simulation gives them null"
     )
     simulated: bool = Field(description="True if the values were computed, not measured")
     well_area_mm2: Annotated[float, Unit("mm2")]
@@ -102,7 +98,7 @@ class PlateReader(Machine):
     motorised: ClassVar[bool] = True
 
     def make_front_end(self) -> Any:
-        return plr("plate_reading").PlateReader(self.device_id, backend=self.instrument, **SIZELESS)
+        return holder("plate_reading:PlateReader", self)
 
     async def open(self) -> None:
         await super().open()
@@ -179,11 +175,9 @@ class PlateReader(Machine):
         if not (count := sum(value is not None for value in values.values())):
             raise Failed("The reader gave no value for any well.", code="no_reading")
         self.attest(run, wells_read=count)
-        wells = run.containers.wells(labware)
         return {
             "container_id": labware.labware_id,
             "values": values,
-            "uncertain_wells": [name for name, well in wells.items() if well.doubt],
             "simulated": self.mode != "hardware",
             "well_area_mm2": round(well_area_mm2(plate), 2),
             "temperature_c": finite(measured.get("temperature")),

@@ -1,44 +1,31 @@
 """A machine's `settings` in `lab.toml`."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, model_validator
 
-from benchgate.sdk import Invalid
+from benchgate.drivers.pylabrobot.table import Table
 
 SIMULATED = "simulated"
 
 
-class Table(BaseModel):
-    """A table that refuses a key which it does not know."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
-
-
 class Settings(Table):
     backend: str = SIMULATED
-    connection: dict[str, Any] = {}
+    connection: dict[str, Any] = Field(default_factory=dict)
     """The arguments of PyLabRobot's class for the back end."""
     physical_stop: str | None = None
-    notes: dict[str, str] = {}
-    speed: float = Field(1, ge=1, le=1e6)
+    notes: dict[str, str] = Field(default_factory=dict)
+    speed: float = Field(default=1, ge=1, le=1e6)
     """How many times faster than life a simulated instrument is."""
 
-    @classmethod
-    def read(cls, table: Mapping[str, Any]) -> Self:
-        """Raises `Invalid`, alone or in a group."""
-        try:
-            settings = cls.model_validate(table)
-        except ValidationError as error:
-            found = [Invalid("settings", *e["loc"], message=e["msg"]) for e in error.errors()]
-            raise ExceptionGroup("settings", found) from None
-        simulated = settings.backend == SIMULATED
-        if (key := "connection" if simulated else "speed") in table:
-            raise Invalid("settings", key, message=f"the back end {settings.backend} has none")
-        return settings
+    @model_validator(mode="after")
+    def _fits_its_backend(self) -> Self:
+        key = "connection" if self.backend == SIMULATED else "speed"
+        if key in self.model_fields_set:
+            raise ValueError(f"the back end {self.backend} takes no `{key}`")
+        return self
 
 
 class BoxSettings(Settings):
-    box: dict[str, Any] = {}
+    box: dict[str, Any] = Field(default_factory=dict)
     """The arguments of PyLabRobot's class for the control box that the instrument hangs on."""

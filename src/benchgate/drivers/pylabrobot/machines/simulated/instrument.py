@@ -2,8 +2,6 @@
 
 from benchgate.drivers.pylabrobot.machines.clock import Clock
 
-AMBIENT_C = 22.0
-
 
 class InstrumentError(RuntimeError):
     """The instrument's answer to a command that it cannot carry out."""

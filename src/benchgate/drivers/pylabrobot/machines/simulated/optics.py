@@ -11,8 +11,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from benchgate.drivers.pylabrobot.machines.clock import Clock
 from benchgate.drivers.pylabrobot.machines.plates import well_area_mm2
-from benchgate.drivers.pylabrobot.machines.settings import Settings, Table
+from benchgate.drivers.pylabrobot.machines.settings import Settings
 from benchgate.drivers.pylabrobot.machines.simulated.instrument import Instrument
+from benchgate.drivers.pylabrobot.table import Table
 from benchgate.sdk import Well
 
 TRAY_S, READ_S = 5, 30
@@ -148,7 +149,7 @@ class ReaderBackend(Instrument):
             signal = blank + per_ul(well) * float(well.volume_ul)
             signal *= self._random.gauss(1, self._optics.noise)
             # NaN is how PyLabRobot's own back ends report a well that is out of range.
-            return round(signal, places) if signal <= ceiling and not well.doubt else math.nan
+            return round(signal, places) if signal <= ceiling else math.nan
 
         down_columns, rows = [value(well) for well in self.wells.values()], plate.num_items_y
         data = [down_columns[row::rows] for row in range(rows)]

@@ -1,0 +1,121 @@
+"""What the temperature controller and the heater-shaker share: a block that is set and read."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from benchgate.drivers.pylabrobot.machines.machine import Machine, finite
+from benchgate.drivers.pylabrobot.machines.quantities import Celsius, Seconds, SetCelsius
+from benchgate.sdk import Container, Failed, Limit, Run, Site, Step, capability
+
+WITHIN_C = 0.5
+"""How near counts as reached, as in PyLabRobot's own `wait_for_temperature`."""
+PATIENCE_S = 1800
+
+ON_BLOCK = Container("labware", site="block")
+REACHED = f"The block has read within {WITHIN_C} degC of the target."
+
+
+class Block(BaseModel):
+    temperature_c: Celsius | None
+    target_c: Annotated[Celsius | None, Field(description="As last commanded. Null when off")]
+
+
+class Held(BaseModel):
+    lowest_c: Celsius
+    highest_c: Celsius
+
+
+def _plan_hold(_: Any, temperature_c: float, duration_s: float) -> list[Step]:
+    return [Step("heat", duration_s), Step("switch off")]
+
+
+class HeatedBlock(Machine):
+    risk = "R2"
+    cancellable = True
+    sites = (Site("block"),)
+    state = Block
+    limits = dict.fromkeys(
+        ("temperature_c", "duration_s"),
+        Limit.operator_required("it depends on the model, the labware and the samples"),
+    )
+
+    async def stop(self) -> bool | None:
+        return await self.halt(self.front.deactivate)
+
+    async def poll(self) -> None:
+        self.observe(await self._read())
+
+    @capability(kind="read", fresh_for_s=1)
+    async def read_temperature(self, run: Run) -> Block:
+        """Read the temperature of the block, which is not that of the samples."""
+        return await self._read()
+
+    @capability(deadline_s=PATIENCE_S + 60, completion=REACHED)
+    async def set_temperature(self, run: Run, temperature_c: SetCelsius) -> Block:
+        """Bring the block to a temperature. It stays there until `switch_off` or a stop."""
+        reached = await self._reach(run, "heat", temperature_c)
+        self.attest(run, temperature_c=reached)
+        return Block(temperature_c=reached, target_c=temperature_c)
+
+    @capability(
+        containers=[ON_BLOCK],
+        prepare=_plan_hold,
+        deadline_s=PATIENCE_S + 60,
+        completion=f"{REACHED} The duration has passed since, and it has been switched off.",
+    )
+    async def hold(self, run: Run, temperature_c: SetCelsius, duration_s: Seconds) -> Held:
+        """Keep the labware on the block at a temperature for a time, and then switch off.
+
+        The time starts once the block has reached the temperature. The result gives the range of
+        the readings since then.
+        """
+        heat, switch_off = run.steps
+        readings = [await self._reach(run, heat, temperature_c)]
+
+        async def look() -> None:
+            if (reading := (await self._read()).temperature_c) is not None:
+                readings.append(reading)
+
+        await self.clock.wait(run, "holding", duration_s, meanwhile=look)
+        async with self.line, run.step(switch_off):
+            await self.front.deactivate()
+        held = Held(lowest_c=min(readings), highest_c=max(readings))
+        self.attest(run, **held.model_dump())
+        return held
+
+    @capability(completion="The command has been accepted. Whether the heater is off is not read.")
+    async def switch_off(self, run: Run) -> None:
+        """End heating and cooling. The block drifts to room temperature, and may still be hot."""
+        async with self.line, run.step("switch off"):
+            await self.front.deactivate()
+        self.attest(run)
+
+    async def _read(self) -> Block:
+        async with self.line:
+            reading = finite(await self.front.get_temperature())
+        return Block(temperature_c=reading, target_c=self.front.target_temperature)
+
+    async def _reach(self, run: Run, step: Step | str, target_c: float) -> float:
+        async with self.line, run.step(step):
+            # For a lower target on a block with no cooling, the front end either raises or, if
+            # told to be passive, leaves the old target in force.
+            self.front.target_temperature = target_c
+            await self.instrument.set_temperature(target_c)
+        reading: float | None = None
+
+        async def reached() -> bool:
+            nonlocal reading
+            reading = (await self._read()).temperature_c
+            return reading is not None and abs(reading - target_c) <= WITHIN_C
+
+        if await self.clock.wait_until(run, "ramping", reached, PATIENCE_S) and reading is not None:
+            return reading
+        async with self.line, run.step("give up"):
+            await self.front.deactivate()
+        raise Failed(
+            f"The block had not reached {target_c:g} degC after {PATIENCE_S} s, and has been "
+            "switched off.",
+            code="temperature_not_reached",
+            temperature_c=reading,
+        )

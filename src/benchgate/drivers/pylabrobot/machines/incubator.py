@@ -1,0 +1,253 @@
+"""Incubators and stores, which take plates from a tray to the slots of their racks."""
+
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from benchgate.drivers.pylabrobot.library import plr
+from benchgate.drivers.pylabrobot.machines.machine import (
+    CONSTRUCTED,
+    SIZELESS,
+    Machine,
+    finite,
+    simulation,
+)
+from benchgate.drivers.pylabrobot.machines.plates import plate_for
+from benchgate.drivers.pylabrobot.machines.quantities import Celsius, SetCelsius
+from benchgate.drivers.pylabrobot.machines.settings import Settings
+from benchgate.drivers.pylabrobot.machines.simulated.mechanical import IncubatorBackend
+from benchgate.sdk import (
+    Backend,
+    Container,
+    Containers,
+    Failed,
+    Limit,
+    MoveLabware,
+    Run,
+    Site,
+    Step,
+    Unknown,
+    Unmet,
+    capability,
+    suggestion,
+)
+
+LID_MM = 3
+"""What a lid adds to a plate's height, as PyLabRobot's `Incubator` reckons it."""
+
+RackName = Annotated[str, Field(pattern=r"^(cytomat|liconic)_rack_\w+mm_\d{1,3}$")]
+
+
+class Racked(Settings):
+    racks: Annotated[list[RackName], Field(min_length=1)]
+    """PyLabRobot's names for them, in the instrument's order. Each ends in its number of slots."""
+
+
+class Chamber(BaseModel):
+    temperature_c: Celsius | None
+
+
+class Moved(BaseModel):
+    container_id: str
+    site: str
+
+
+def _rack(kind: str, name: str) -> Any:
+    maker = kind.partition("_")[0]
+    known = {n: f for n, f in vars(plr(f"storage.{maker}.racks")).items() if n.startswith(maker)}
+    if kind not in known:
+        raise ValueError(f"settings.racks: PyLabRobot has no {kind}.{suggestion(kind, known)}")
+    return known[kind](name)
+
+
+def _plan_store(incubator: "Incubator", containers: Containers) -> list[Step]:
+    labware = containers["plate"].labware
+    height_mm = plate_for(labware).get_size_z() + LID_MM * (labware.position.lid == "closed")
+    taken = {key[2] for each in containers.deck() for key in each.occupied() if key[0] == "site"}
+    heights = {n: s.get_size_z() for n, s in incubator.slots.items() if n not in taken}
+    if not (fitting := [name for name in heights if heights[name] >= height_mm]):
+        raise Unmet("site_free", f"no free slot takes {labware.address}, {height_mm:g} mm high")
+    slot = min(fitting, key=heights.__getitem__)
+    move = MoveLabware(labware.labware_id, incubator.device_id, slot)
+    return [Step("store", 15, data=slot, effects=[move])]
+
+
+def _plan_fetch(incubator: "Incubator", containers: Containers, plate: str) -> list[Step]:
+    labware = containers["plate"].labware
+    if labware.position.site not in incubator.slots:
+        raise Unmet("at_site", f"{labware.address} is not in a slot", path=("plate",))
+    plate_for(labware)
+    move = MoveLabware(labware.labware_id, incubator.device_id, "tray")
+    return [Step("fetch", 15, data=labware.position.site, effects=[move])]
+
+
+class Incubator(Machine):
+    """An incubator or a store for plates, which go in and out by its site `tray`."""
+
+    model_id = "incubator"
+    device_class = "incubator"
+    display_name = "Incubator"
+    risk = "R1"
+    opening_motion = "The handler homes."
+    settings_type = Racked
+
+    @classmethod
+    def declarations(cls, options: Racked) -> dict[str, Any]:
+        slots = (
+            f"rack{number}-{slot + 1}"
+            for number, rack in enumerate(options.racks, 1)
+            for slot in range(int(rack.rpartition("_")[2]))
+        )
+        return {"sites": [Site(name, accepts=("plate",)) for name in ("tray", *slots)]}
+
+    @cached_property
+    def racks(self) -> list[Any]:
+        return [_rack(name, f"rack{n}") for n, name in enumerate(self.options.racks, 1)]
+
+    @cached_property
+    def slots(self) -> dict[str, Any]:
+        return {
+            f"{r.name}-{index + 1}": slot for r in self.racks for index, slot in r.sites.items()
+        }
+
+    def make_front_end(self) -> Any:
+        return plr("storage").Incubator(
+            self.instrument,
+            self.device_id,
+            racks=self.racks,
+            loading_tray_location=plr("resources").Coordinate.zero(),
+            **SIZELESS,
+        )
+
+    @capability(
+        containers=[Container("plate", site="tray")],
+        sees_deck=True,
+        prepare=_plan_store,
+        deadline_s=300,
+        completion="The tray's sensor showed a plate before the move, and none after it.",
+    )
+    async def store(self, run: Run) -> Moved:
+        """Take the plate on the tray into the tightest free slot that it fits."""
+        (step,) = run.steps
+        slot = self.slots[step.data]
+        await self._move(run, self.front.loading_tray, lambda _: self.front.take_in_plate(slot))
+        return Moved(container_id=run.containers["plate"].container_id, site=step.data)
+
+    @capability(
+        containers=[Container("plate")],
+        sees_deck=True,
+        prepare=_plan_fetch,
+        deadline_s=300,
+        completion="The tray's sensor showed no plate before the move, and one after it.",
+    )
+    async def fetch(self, run: Run, plate: Annotated[str, Field(min_length=1)]) -> Moved:
+        """Bring a stored plate, given by its name, id or barcode, out to the tray."""
+        await self._move(run, self.slots[run.steps[0].data], self.front.fetch_plate_to_loading_tray)
+        return Moved(container_id=run.containers["plate"].container_id, site="tray")
+
+    async def tray_occupied(self) -> bool:
+        raise NotImplementedError
+
+    async def _move(self, run: Run, start: Any, carry: Callable[[str], Awaitable[Any]]) -> None:
+        inwards = start is self.front.loading_tray
+        # The ledger knows where every plate is. The front end is told of this one alone.
+        start.assign_child_resource(plate := plate_for(run.containers["plate"].labware))
+        try:
+            async with self.line:
+                before = await self.tray_occupied()
+            if before != inwards:
+                found = "a plate" if before else "no plate"
+                message = f"Nothing was moved: the tray's sensor finds {found}, unlike the ledger."
+                raise Failed(message, code="ledger_mismatch")
+            async with self.line, run.step(run.steps[0]):
+                await carry(plate.name)
+                if await self.tray_occupied() == inwards:
+                    raise Unknown("After the move, the tray's sensor reads as it did before.")
+        finally:
+            plate.unassign()
+        self.attest(run, tray_occupied=not inwards)
+
+
+class Regulated(Incubator):
+    state = Chamber
+    poll_period_s = 5
+
+    async def poll(self) -> None:
+        self.observe(await self._read())
+
+    @capability(kind="read", fresh_for_s=5)
+    async def read_temperature(self, run: Run) -> Chamber:
+        """Read the temperature of the chamber."""
+        return await self._read()
+
+    async def _read(self) -> Chamber:
+        async with self.line:
+            return Chamber(temperature_c=finite(await self.front.get_temperature()))
+
+
+class Simulated(Regulated):
+    backend = simulation("Moves plates, and warms slowly", racks=["cytomat_rack_23mm_21"])
+    limits = dict.fromkeys(["temperature_c"], Limit.operator_required("it depends on the samples"))
+
+    def make_backend(self) -> IncubatorBackend:
+        return IncubatorBackend(self.clock)
+
+    async def tray_occupied(self) -> bool:
+        return bool(self.instrument.tray_occupied)
+
+    def _target(self) -> dict[str, float | None]:
+        return {"temperature_c": self.instrument.chamber.target_c}
+
+    @capability(kind="write", risk="R2", read_back=_target)
+    async def set_temperature(self, run: Run, temperature_c: SetCelsius) -> None:
+        """Set the chamber's target. It takes minutes to get there, and a stop does not end it."""
+        async with self.line, run.step("set target"):
+            await self.front.set_temperature(temperature_c)
+
+    async def _move(self, run: Run, start: Any, carry: Callable[[str], Awaitable[Any]]) -> None:
+        sites = (each.position.site for each in run.containers.deck())
+        self.instrument.tray_occupied = "tray" in sites
+        await super()._move(run, start, carry)
+
+
+def _serial(name: str, instrument: str, rack: str, remarks: str = "", **connection: str) -> Backend:
+    return Backend(
+        name=name,
+        instrument=instrument,
+        tested_against=CONSTRUCTED,
+        settings={"connection": {"port": "COM3", **connection}, "racks": [rack]},
+        requires="pylabrobot[serial]",
+        remarks=remarks,
+    )
+
+
+class Cytomat(Regulated):
+    backend = _serial("cytomat", "Thermo Fisher Cytomat", "cytomat_rack_23mm_21", model="C6002")
+    backend_class = "storage:CytomatBackend"
+
+    async def tray_occupied(self) -> bool:
+        return bool((await self.instrument.get_overview_register()).transfer_station_occupied)
+
+
+class Heraeus(Incubator):
+    backend = _serial("heraeus-cytomat", "Heraeus Cytomat", "cytomat_rack_23mm_21")
+    backend_class = "storage.cytomat.heraeus_cytomat_backend:HeraeusCytomatBackend"
+
+    async def tray_occupied(self) -> bool:
+        return bool(await self.instrument.read_plate_detection_xfer())
+
+
+class Liconic(Regulated):
+    backend = _serial(
+        "liconic",
+        "LiCONiC STX",
+        "liconic_rack_17mm_22",
+        "PyLabRobot calls this back end experimental. For models with climate control.",
+        model="STX44_IC",
+    )
+    backend_class = "storage:ExperimentalLiconicBackend"
+
+    async def tray_occupied(self) -> bool:
+        return bool(await self.instrument.check_transfer_sensor())

@@ -1,0 +1,108 @@
+"""Peristaltic pumps, which deliver a volume by running for a time."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+
+from benchgate.drivers.pylabrobot.library import plr
+from benchgate.drivers.pylabrobot.machines.machine import Machine, simulation
+from benchgate.drivers.pylabrobot.machines.settings import Settings
+from benchgate.drivers.pylabrobot.machines.simulated.mechanical import PumpBackend
+from benchgate.sdk import Backend, Container, Limit, Run, Site, Step, Transfers, Unit, capability
+
+Microlitres = Annotated[float, Unit("uL"), Field(gt=0)]
+
+
+class Calibrated(Settings):
+    rpm: PositiveInt
+    flow_ul_per_s: PositiveFloat
+    """What this tubing was measured to deliver at `rpm`."""
+
+
+class Drive(BaseModel):
+    running: bool
+
+
+def _plan(pump: "Pump", volume_ul: float) -> list[Step]:
+    return [Step("pump", volume_ul / pump.options.flow_ul_per_s)]
+
+
+class Pump(Machine):
+    """A pump whose tubing leads from the vessel at its site `inlet` to the one at `outlet`."""
+
+    model_id = "pump"
+    device_class = "pump"
+    display_name = "Pump"
+    risk = "R2"
+    cancellable = True
+    opening_motion = "Nothing moves."
+    sites = tuple(Site(name, accepts=("tube", "trough")) for name in ("inlet", "outlet"))
+    state = Drive
+    settings_type = Calibrated
+    limits = dict.fromkeys(["volume_ul"], Limit.operator_required("it depends on the tubing"))
+
+    def make_front_end(self) -> Any:
+        return plr("pumps").Pump(self.instrument)
+
+    async def stop(self) -> bool | None:
+        return await self.halt(self._end)
+
+    @capability(
+        containers=[Container("source", site="inlet"), Container("target", site="outlet")],
+        effects=[Transfers("volume_ul", source="source", target="target")],
+        prepare=_plan,
+        completion="The pump was told to run for the calibrated time. No volume is measured.",
+    )
+    async def pump(self, run: Run, volume_ul: Microlitres) -> None:
+        """Pump liquid from the inlet to the outlet, through tubing that is already full.
+
+        If it is cut short, both volumes are uncertain until an operator says what they are.
+        """
+        (step,) = run.steps
+        async with run.step(step):
+            await self.start_drive()
+            self.declare(Drive(running=True))
+            await self.clock.wait(run, "pumping", step.duration_s)
+            await self._end()
+        self.attest(run)
+
+    async def start_drive(self) -> None:
+        await self.front.run_continuously(self.options.rpm)
+
+    async def halt_drive(self) -> None:
+        await self.front.halt()
+
+    async def _end(self) -> None:
+        await self.halt_drive()
+        self.declare(Drive(running=False))
+
+
+class Simulated(Pump):
+    backend = simulation("Runs for the calibrated time", rpm=100, flow_ul_per_s=250)
+
+    def make_backend(self) -> PumpBackend:
+        return PumpBackend(self.clock)
+
+    async def at_rest(self) -> bool:
+        return not self.instrument.running
+
+
+class Masterflex(Pump):
+    """PyLabRobot's front end never awaits this back end, and so would send it nothing."""
+
+    backend = Backend(
+        name="masterflex",
+        instrument="Cole-Parmer Masterflex L/S",
+        tested_against="Constructed from these settings; the bytes that it writes",
+        settings={"connection": {"com_port": "COM3"}, "rpm": 100, "flow_ul_per_s": 250},
+        requires="pylabrobot[serial]",
+        remarks="The back end reads no replies. The computer times the run: if it dies, the pump "
+        "goes on.",
+    )
+    backend_class = "pumps:MasterflexBackend"
+
+    async def start_drive(self) -> None:
+        await self.instrument.run_continuously(self.options.rpm)
+
+    async def halt_drive(self) -> None:
+        await self.instrument.halt()

@@ -1,0 +1,13 @@
+"""The quantities that several machines take or give."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from benchgate.sdk import Unit
+
+Celsius = Annotated[float, Unit("degC")]
+SetCelsius = Annotated[Celsius, Field(multiple_of=0.1)]
+"""The back ends send tenths of a degree, and would round anything finer or raise."""
+Seconds = Annotated[float, Unit("s"), Field(gt=0)]
+WholeSeconds = Annotated[int, Unit("s"), Field(gt=0)]

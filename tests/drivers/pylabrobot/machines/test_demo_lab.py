@@ -1,0 +1,142 @@
+"""The demo lab's work can be done from readings and descriptions alone."""
+
+import json
+import math
+import tomllib
+from statistics import linear_regression
+
+import pytest
+
+from tests.support.labs import LiveLab
+
+WELLS = [f"{row}{column}" for column in range(1, 13) for row in "ABCDEFGH"]
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    lab = LiveLab(tmp_path_factory.mktemp("machines") / "lab")
+    lab.truth = tomllib.loads((lab.root / "lab.toml").read_text(encoding="utf-8"))["devices"]
+    yield lab
+    lab.end()
+
+
+def do(lab, device_id, capability_id, **arguments):
+    record = lab.agent.run(device_id, capability_id, arguments)
+    assert record["status"] == "succeeded", record["error"]
+    return record["result"]
+
+
+def carry(lab, plate, start, end):
+    address = f"{start}/{plate}"
+    do(lab, "star-sim", "liquid_handler.move_plate", labware=address, to_device=end)
+
+
+def read(lab, plate, kind, **arguments):
+    carry(lab, plate, "star-sim", "plate-reader")
+    reading = do(lab, "plate-reader", f"plate_reader.read_{kind}", **arguments)
+    carry(lab, plate, "plate-reader", "star-sim")
+    return reading
+
+
+def fill(lab, plate, recipes):
+    """Each recipe gives the volume from each source, for one well."""
+    moves = [
+        {"source": source, "source_well": "A1", "target": plate, "target_well": well, "volume": ul}
+        for source in dict.fromkeys(name for recipe in recipes.values() for name in recipe)
+        for well, recipe in recipes.items()
+        if (ul := round(recipe.get(source, 0), 1))
+    ]
+    do(lab, "star-sim", "liquid_handler.transfer_many", moves=moves)
+
+
+def test_what_must_be_measured_is_published_nowhere(lab):
+    published = json.dumps(
+        [
+            lab.agent.describe_device("plate-reader"),
+            lab.agent.describe_device("star-sim"),
+            lab.agent.list_containers(),
+            lab.agent.get_container("star-sim/dye_unknown"),
+            lab.agent.trace_sample(sample_id="dye-unknown"),
+        ]
+    )
+
+    assert "dna_plate has 48 DNA samples" in published
+    assert "dye-unknown" in published
+    assert [
+        word for word in (": 17.3", "hidden", "optimum", "rlu_per_ul") if word in published
+    ] == []
+
+
+def test_the_dna_concentrations_follow_from_one_reading(lab):
+    reading = read(lab, "dna_plate", "absorbance", wavelength_nm=260)
+
+    values, path_cm = reading["values"], 150 / reading["well_area_mm2"] / 10
+    blank = sum(values[well] for well in WELLS[48:56]) / 8
+    found = {well: 50 * (values[well] - blank) / path_cm for well in WELLS[:48]}
+
+    wells = lab.truth["star-sim"]["labware"]["dna_plate"]["wells"]
+    hidden = {well: wells[well]["simulated_concentration"] for well in found}
+    assert found == pytest.approx(hidden, rel=0.025)
+
+
+def test_a_standard_curve_gives_the_unknown_dye(lab):
+    standards = {"A1": 0, "B1": 8, "C1": 16, "D1": 32}
+    recipes = {well: {"diluent": 200 - ul, "dye": ul} for well, ul in standards.items()}
+    fill(lab, "curve_plate", recipes | {"E1": {"diluent": 150, "dye_unknown": 50}})
+
+    optics = {"excitation_nm": 490, "emission_nm": 520, "focal_height_mm": 7}
+    values = read(lab, "curve_plate", "fluorescence", **optics)["values"]
+
+    slope, blank = linear_regression(
+        [50 * ul / 200 for ul in standards.values()], [values[well] for well in standards]
+    )
+    hidden = lab.truth["star-sim"]["labware"]["dye_unknown"]["simulated_concentration"]
+    assert (values["E1"] - blank) / slope * 200 / 50 == pytest.approx(hidden, rel=0.025)
+
+
+def test_six_wells_find_the_assays_optimum(lab):
+    def recipe(substrate_um, magnesium_mm):
+        added = {"enzyme": 20, "substrate": substrate_um / 5, "magnesium": magnesium_mm * 5}
+        return {"diluent": 200 - sum(added.values()), **added}
+
+    def peak(middle, fold, signals):
+        """Of the parabola through three points, with both axes logarithmic."""
+        low, mid, high = map(math.log, signals)
+        return middle * fold ** ((low - high) / (2 * (low - 2 * mid + high)))
+
+    trials = [(25, 4), (100, 4), (400, 4), (100, 2), (100, 4), (100, 8)]
+    fill(
+        lab,
+        "assay_plate",
+        {well: recipe(*trial) for well, trial in zip(WELLS, trials, strict=False)},
+    )
+
+    values = read(lab, "assay_plate", "luminescence", focal_height_mm=7)["values"]
+
+    signals = [values[well] - values["H12"] for well in WELLS[:6]]
+    (assay,) = lab.truth["plate-reader"]["settings"]["reactions"]
+    optima = [factor["optimum"] for factor in assay["factors"]]
+    assert [peak(100, 4, signals[:3]), peak(4, 2, signals[3:])] == pytest.approx(optima, rel=0.03)
+
+
+def test_the_gripper_takes_one_plate_through_every_machine(lab):
+    pcr = {"stages": [{"steps": [{"temperature_c": 30, "hold_s": 1}]}], "lid_temperature_c": 40}
+    route = [
+        ("scale", "weigh", {}),
+        ("sealer", "seal", {"temperature_c": 100, "duration_s": 2}),
+        ("heater-shaker", "shake", {"speed_rpm": 800, "duration_s": 5}),
+        ("centrifuge", "spin", {"force_g": 200, "duration_s": 5, "imbalance_ul": 10_000}),
+        ("thermocycler", "run_protocol", pcr),
+        ("temperature-controller", "hold", {"temperature_c": 20, "duration_s": 5}),
+        ("incubator", "store", {}),
+        ("incubator", "fetch", {"plate": "source_plate"}),
+        ("peeler", "peel", {}),
+    ]
+    at = "star-sim"
+    for device_id, action, arguments in route:
+        if device_id != at:
+            carry(lab, "source_plate", at, at := device_id)
+        do(lab, at, f"{at.replace('-', '_')}.{action}", **arguments)
+
+    plate = lab.agent.get_container("peeler/source_plate")
+    assert (plate["lid"], plate["uncertain"]) == ("open", False)

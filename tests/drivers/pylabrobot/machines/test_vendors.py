@@ -1,0 +1,307 @@
+"""The vendors' back ends, as far as they can be tried with no instrument."""
+
+import asyncio
+import math
+import threading
+from types import SimpleNamespace
+from unittest.mock import AsyncMock, create_autospec
+
+import pytest
+
+from benchgate import Refusal
+from benchgate.drivers.pylabrobot.library import plr
+from benchgate.drivers.pylabrobot.machines import machine
+from benchgate.drivers.pylabrobot.machines.clock import Clock
+from benchgate.testing import Bench, check_conformance
+from tests.drivers.pylabrobot.machines.examples import (
+    CENTRIFUGE,
+    CYCLER,
+    EXAMPLES,
+    FAST,
+    INCUBATOR,
+    PEELER,
+    PUMP,
+    READER,
+    SEALER,
+    SHAKER,
+    container,
+)
+from tests.support.labs import until
+
+VENDORS = {
+    backend.name: example
+    for example in EXAMPLES
+    for backend in example.driver.backends()
+    if backend.mode == "hardware"
+}
+
+
+def constructed(name):
+    settings = VENDORS[name].table(name)["settings"]
+    return VENDORS[name].driver.configured("hardware", settings)("device", "hardware", settings)
+
+
+@pytest.mark.parametrize("name", VENDORS)
+def test_each_back_end_is_constructed_from_its_documented_settings(name):
+    instrument = constructed(name).instrument
+
+    assert isinstance(instrument, plr("machines.backend").MachineBackend)
+
+
+@pytest.fixture
+def doubles(monkeypatch):
+    """Replaces each back end with one that has the same signatures, and gives good answers."""
+    construct = machine.constructed
+
+    def double(*arguments, **more):
+        real = construct(*arguments, **more)
+        fake = create_autospec(type(real), instance=True)
+        if hasattr(real, "io"):
+            fake.io = create_autospec(type(real.io), instance=True)
+        for name, answer in answers(fake).items():
+            if hasattr(type(real), name):
+                getattr(fake, name).side_effect = answer
+        if hasattr(real, "num_temp_zones"):
+            fake.num_temp_zones = 3
+        return fake
+
+    monkeypatch.setattr(machine, "constructed", double)
+    monkeypatch.setattr(machine, "Clock", lambda _: Clock(FAST))
+
+
+def answers(fake):
+    def always(value):
+        return lambda *_, **__: value
+
+    def tray():
+        if fake.take_in_plate.called or fake.fetch_plate_to_loading_tray.called:
+            return fake.fetch_plate_to_loading_tray.called
+        return fake.tray_occupied
+
+    plate = [{"data": [[math.nan, *[0.5] * 11]] * 8, "temperature": math.nan}]
+    off = SimpleNamespace(
+        system_status=SimpleNamespace(name="idle"),
+        heater_block_status=SimpleNamespace(name="heater_off"),
+    )
+    return {
+        **dict.fromkeys(
+            ("read_absorbance", "read_fluorescence", "read_luminescence"), always(plate)
+        ),
+        **dict.fromkeys(
+            ("get_current_temperature", "get_temperature", "read_weight"), always(37.1)
+        ),
+        "get_is_shaking": lambda: fake.start_shaking.call_count > fake.stop_shaking.call_count,
+        "get_block_current_temperature": always(["25.0", "25.1", "nan"]),
+        "get_lid_current_temperature": always(["105.0"]),
+        "get_run_info": always(SimpleNamespace(running=False)),
+        "get_error": always("0"),
+        "is_block_running": always(False),
+        "get_overview_register": lambda: SimpleNamespace(transfer_station_occupied=tray()),
+        "read_plate_detection_xfer": tray,
+        "check_transfer_sensor": tray,
+        "get_status": always(off),
+        "peel": always(["*ack", "*ready:00,00,00"]),
+        "seal_check": always("no_seal"),
+    }
+
+
+@pytest.mark.usefixtures("doubles")
+@pytest.mark.parametrize("name", VENDORS)
+def test_every_capability_and_the_stop_fit_the_back_ends_signatures(name):
+    example = VENDORS[name]
+    with example.bench(name) as bench:
+        bench.driver.instrument.tray_occupied = True
+        offered = bench.agent.describe_device("device")["capabilities"]
+        for action in (each["capability_id"].partition(".")[2] for each in offered):
+            if action == "fetch":  # A plate has been stored, and the tray is free.
+                bench.driver.instrument.take_in_plate.assert_awaited_once()
+            record = bench.run(action, **example.calls[action])
+            assert (record["status"], record["device_released"]) == ("succeeded", True), record
+
+        (stop,) = bench.agent.emergency_stop()["devices"]
+
+    if example in (SEALER, CENTRIFUGE):
+        assert stop["confirmed"]
+    else:
+        lack = "no read-back" if example.driver.risk == "R2" else "no native stop"
+        assert lack in stop["reason"]
+
+
+@pytest.mark.usefixtures("doubles")
+def test_a_stop_switches_the_heater_off_even_if_the_shaker_does_not_answer():
+    with SHAKER.bench("hamilton") as shaker:
+        shaker.driver.instrument.stop_shaking.side_effect = TimeoutError
+
+        (stop,) = shaker.agent.emergency_stop()["devices"]
+
+        assert "failed to send" in stop["reason"]
+        shaker.driver.instrument.deactivate.assert_awaited()
+
+
+@pytest.mark.usefixtures("doubles")
+def test_an_incubator_whose_sensor_contradicts_the_ledger_moves_nothing():
+    with INCUBATOR.bench("liconic") as incubator:
+        incubator.driver.instrument.tray_occupied = False
+
+        record = incubator.run("store")
+
+        assert (record["error"]["code"], record["device_released"]) == ("ledger_mismatch", False)
+        incubator.driver.instrument.take_in_plate.assert_not_called()
+
+
+@pytest.mark.usefixtures("doubles")
+def test_a_protocol_that_ends_before_its_holds_could_have_is_not_a_success():
+    long = {"stages": [{"steps": [{"temperature_c": 37, "hold_s": 86_400}], "repeats": 50}]}
+    with CYCLER.bench("atc") as cycler:
+        assert cycler.run("run_protocol", **long, lid_temperature_c=50)["status"] == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("name", "limit", "attempt"),
+    [
+        ("hamilton", "temperature_c", lambda it, value: it.set_temperature(value)),
+        ("hamilton", "speed_rpm", lambda it, value: it.start_shaking(value)),
+        ("inheco-thermoshake", "speed_rpm", lambda it, value: it.start_shaking(value)),
+        ("a4s", "temperature_c", lambda it, value: it.set_temperature(value)),
+        ("microspin", "force_g", lambda it, value: it.spin(value, 5)),
+        ("clariostar", "focal_height_mm", lambda it, value: it._run_luminescence(value, None)),
+        *(
+            (name, limit, attempt)
+            for name in ("cytation", "synergy-h1", "infinite-200-pro")
+            for limit, attempt in {
+                "wavelength_nm": lambda it, nm: it.read_absorbance(None, [], nm),
+                "excitation_nm": lambda it, nm: it.read_fluorescence(None, [], nm, 500, 7),
+                "emission_nm": lambda it, nm: it.read_fluorescence(None, [], 500, nm, 7),
+            }.items()
+        ),
+        *(
+            (name, "focal_height_mm", lambda it, mm: it.read_luminescence(None, [], mm))
+            for name in ("cytation", "synergy-h1")
+        ),
+    ],
+)
+def test_a_limit_cited_from_the_library_is_where_the_library_draws_it(name, limit, attempt):
+    driver = constructed(name)
+    driver.instrument.lock_plate = AsyncMock()
+    bounds = driver.limits[limit]
+    step = 0.01 if limit == "focal_height_mm" else 1
+    lowest = bounds.min if bounds.above is None else bounds.above + step
+
+    def is_refused(value):
+        try:
+            asyncio.run(attempt(driver.instrument, value))
+        except (ValueError, AssertionError, UserWarning):
+            return True
+        except (RuntimeError, AttributeError):  # It went on, and found no instrument or plate.
+            return False
+
+    edges = (lowest - step, lowest, bounds.max, bounds.max + step)
+    assert [is_refused(value) for value in edges] == [True, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("example", "name", "changes", "cause"),
+    [
+        (READER, "cytation", {"backend": "cytaton"}, "one of: clariostar, cytation,"),
+        (READER, "cytation", {"backend": "simulated"}, "in mode hardware it is one of"),
+        (READER, "simulated", {"backend": "cytation"}, "in mode mock it is one of: simulated"),
+        (READER, "cytation", {"speed": 100}, "takes no `speed`"),
+        (READER, "cytation", {"absorbers": []}, "settings.absorbers"),
+        (READER, "cytation", {"connection": {"port": "COM3"}}, "CytationBackend takes: timeout"),
+        (READER, "simulated", {"notes": {"read": "Text."}}, "not one of: read_absorbance"),
+        (SHAKER, "hamilton", {"physical_stop": ""}, "must say where its physical stop is"),
+        (SHAKER, "inheco-thermoshake", {"connection": {"index": 2}}, "must be 1"),
+        (INCUBATOR, "simulated", {"racks": ["cytomat_rack_9mm_50"]}, "cytomat_rack_9mm_51"),
+    ],
+)
+@pytest.mark.usefixtures("doubles")
+def test_settings_that_cannot_be_served_are_refused_with_the_cause(example, name, changes, cause):
+    table = example.table(name)
+    table["settings"] |= changes
+
+    with pytest.raises(Refusal, match=cause), Bench(example.driver, **table | {"limits": {}}):
+        pass
+
+
+@pytest.fixture
+def line(monkeypatch):
+    """A serial line under the real back end: what is written to it, and the replies to give."""
+    line = SimpleNamespace(written=[], replies=[])
+
+    async def write(_, data):
+        line.written.append(data)
+
+    async def readline(_):
+        return line.replies.pop(0) if line.replies else b""
+
+    serial = plr("io.serial").Serial
+    for name in ("setup", "stop", "reset_input_buffer"):
+        monkeypatch.setattr(serial, name, AsyncMock())
+    monkeypatch.setattr(serial, "write", write)
+    monkeypatch.setattr(serial, "readline", readline)
+    monkeypatch.setattr(serial, "read", lambda _: b"")
+    return line
+
+
+def test_a_masterflex_is_sent_its_start_and_its_halt_and_nothing_is_claimed_verified(line):
+    with PUMP.bench("masterflex") as pump:
+        line.written.clear()
+        record = pump.run("pump", volume_ul=25)
+
+    assert line.written == [b"\x02P02S+100G0\r", b"\x02P02H\r"]
+    assert record["completion_evidence"]["physical_completion_verified"] is False
+
+
+@pytest.mark.parametrize(
+    ("replies", "status", "lid", "uncertain"),
+    [
+        ([b"*ack", b"*ready:00,00,00", b"*ack", b"*ready:00,00,00"], "succeeded", "open", False),
+        ([b"*ack", b"*ready:04,00,00", b"*ack", b"*ready:04,00,00"], "failed", "sealed", False),
+        ([b"*ack", b"*ready:06,00,00", b"*ack", b"*ready:06,00,00"], "unknown", "sealed", True),
+        ([b"*ack"], "unknown", "sealed", True),
+    ],
+    ids=["peeled", "still sealed", "no plate", "silence"],
+)
+def test_an_xpeel_succeeds_only_if_its_sensor_finds_no_seal(line, replies, status, lid, uncertain):
+    line.replies = list(replies)
+    with PEELER.bench("xpeel", settings={"connection": {"port": "COM3", "timeout": 0.5}}) as peeler:
+        record, plate = peeler.run("peel"), container(peeler, "plate")
+
+    assert (record["status"], plate["lid"], plate["uncertain"]) == (status, lid, uncertain)
+
+
+@pytest.fixture
+def microspin():
+    """PyLabRobot's mock of the instrument, on a port of its own."""
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+    server = plr("centrifuge.highres.mock_server").MicroSpinMockServer()
+    server.motion_dwell |= {"home": 0, "open": 0}
+    asyncio.run_coroutine_threadsafe(server.start(), loop).result()
+    server.settings = {"connection": {"host": server.host, "port": server.port}}
+    yield server
+    asyncio.run_coroutine_threadsafe(server.stop(), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
+
+
+def test_a_microspin_conforms_on_the_librarys_mock_server(microspin):
+    table = CENTRIFUGE.table("microspin", settings=microspin.settings)
+
+    check_conformance(CENTRIFUGE.driver, CENTRIFUGE.calls, **table)
+
+
+def test_a_microspin_is_stopped_in_the_middle_of_a_spin_and_spins_again_after_a_reset(microspin):
+    with CENTRIFUGE.bench("microspin", settings=microspin.settings) as centrifuge:
+        run_id = centrifuge.submit("spin", force_g=500, duration_s=86_400)
+        until(lambda: microspin.state.spinning)
+
+        centrifuge.agent.emergency_stop()
+
+        assert centrifuge.wait(run_id)["status"] == "cancelled"
+        assert not microspin.state.spinning
+        centrifuge.operator.resolve_execution(run_id, "partial", "The plates are whole.")
+        centrifuge.operator.reset_device("device")
+        assert centrifuge.run("spin", force_g=500, duration_s=1)["status"] == "succeeded"
