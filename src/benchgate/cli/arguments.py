@@ -31,20 +31,30 @@ def with_pairs(
             target = target.setdefault(parent, {}) if isinstance(target, dict) else None
         if not equals or not isinstance(target, dict) or last in target:
             given.usage_error(f"{pair!r} is not NAME=VALUE, or its name is given twice")
-        target[last] = _value(text, _types_at(schema, field))
+        target[last] = _value(text, _types_at(schema, field, text))
     return arguments
 
 
-def _types_at(schema: JsonObject, field: Field) -> set[str]:
-    """The types that the schema allows for a field, and for its items."""
-    types: set[str] = set()
-    for names, node in descendants(schema):
-        if len(names) == len(field) and all(
-            name in (part, "*") for name, part in zip(names, field, strict=True)
-        ):
-            declared = node.get("type", ())
-            types.update([declared] if isinstance(declared, str) else declared)
-    return types
+def _types_at(schema: JsonObject, field: Field, text: str) -> set[str]:
+    """The types that the schema allows for a field, and for its items.
+
+    Where it takes either one value or a list, only a comma or a bracket makes the text a list.
+    """
+    nodes = [
+        node
+        for names, node in descendants(schema)
+        if len(names) == len(field)
+        and all(name in (part, "*") for name, part in zip(names, field, strict=True))
+    ]
+    types = set().union(*map(_types_of, nodes))
+    options = (option for node in nodes[:1] for option in node.get("anyOf", ()))
+    takes_one = any(_types_of(option) - {"array", "null"} for option in options)
+    return types - {"array"} if takes_one and not set(text) & {",", "["} else types
+
+
+def _types_of(node: JsonObject) -> set[str]:
+    declared = node.get("type", ())
+    return {declared} if isinstance(declared, str) else set(declared)
 
 
 def _value(text: str, types: set[str]) -> Any:

@@ -40,7 +40,7 @@ def write_lab(root: Path, template: str) -> list[str]:
 
 def init(given: Namespace) -> int:
     root = LabFolder(given.dir or given.lab).root
-    files = write_lab(root, "demo" if given.demo else "starter")
+    files = write_lab(root, "demo" if given.demo else "star" if given.star else "starter")
     argument = f'"{root}"' if " " in str(root) else root  # These quotes suit every shell.
     lines = [
         f"Wrote {', '.join(files)} in {root}. Next:",

@@ -56,7 +56,12 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
     "init": (
         "setup:init",
         "write a starter lab",
-        [_arg("dir", metavar="DIR", nargs="?"), _flag("--demo", "write the demo lab"), _JSON],
+        [
+            _arg("dir", metavar="DIR", nargs="?"),
+            _flag("--demo", "write the demo lab"),
+            _flag("--star", "write a lab for a Hamilton STAR"),
+            _JSON,
+        ],
     ),
     "check": (
         "setup:check",

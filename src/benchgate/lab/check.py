@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
+from msgspec import json
+
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import DeviceConfig, read_lab
 from benchgate.lab.background import Background
@@ -75,7 +77,10 @@ def _judge(config: DeviceConfig, described: Described) -> DevicePassed | DeviceF
         offers = catalogue_for(config, described).offers
     except ConfigError as error:
         return DeviceFailed(config.device_id, "failed", str(error))
-    if errors := [error for offer in offers.values() for error in _errors(offer)]:
+    errors = [*described.findings]
+    for offer in offers.values():
+        errors += [*_errors(offer), *_oversize(offer, described.capability_bytes)]
+    if errors:
         return DeviceFailed(config.device_id, "failed", "; ".join(errors))
     warnings = [
         Remark(capability_id, message)
@@ -91,6 +96,13 @@ def _errors(offer: Offer) -> Iterator[str]:
         for field, node in descendants(offer.action.capability.input_schema):
             if "default" in node and (fault := Schema(node).first_violation(node["default"])):
                 yield f"{offer.action.name}: the default of {dotted(field)} is invalid: {fault}"
+
+
+def _oversize(offer: Offer, most_bytes: int | None) -> Iterator[str]:
+    shown = offer.capability
+    size = len(json.encode([shown.capability_id, shown.description, shown.input_schema]))
+    if most_bytes and size > most_bytes:
+        yield f"G8.TOOL_SIZE: {offer.action.name} takes {size} bytes, and may take {most_bytes}"
 
 
 def _warnings(offer: Offer, config: DeviceConfig) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 from benchgate.config.labfile import DeviceConfig
@@ -14,6 +14,7 @@ from benchgate.lab.services import Services
 from benchgate.lab.session import Session
 from benchgate.model.audit import Review
 from benchgate.model.data import digest
+from benchgate.model.manifest import Survey
 from benchgate.model.offer import Catalogue
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
@@ -39,6 +40,7 @@ class Device:
         catalogue: Catalogue,
         services: Services,
         on_interlock_open: Callable[["Device"], None],
+        on_surveyed: Callable[[], Awaitable[object]],
     ) -> None:
         self.device_id = config.device_id
         self.config = config
@@ -55,9 +57,11 @@ class Device:
         self.holder: Run | None = None
         self.activities: dict[str, Activity] = {}
         self.session: Session | None = None
+        self.survey: Survey | None = None
         self.operator_turn = asyncio.Lock()
         self._services = services
         self._on_interlock_open = on_interlock_open
+        self._on_surveyed = on_surveyed
         self._opening: asyncio.Task[None] | None = None
         self._closing: asyncio.Task[None] | None = None
         self._opened_s = self._reopen_s = 0.0
@@ -162,6 +166,10 @@ class Device:
     def interlock_opened(self) -> None:
         if self.working and self.latch is None:
             self._on_interlock_open(self)
+
+    async def surveyed(self, survey: Survey) -> None:
+        self.survey = survey
+        await asyncio.shield(self._on_surveyed())
 
     def session_lost(self, session: Session, cause: str) -> None:
         """Replace a worker that has crashed, where opening is harmless."""

@@ -64,7 +64,7 @@ class Lab:
         await self.roster.apply(self.config, START_PATIENCE_S)
         self.services.background.start(self.budgets.keep_time())
         self.journal.keep(changes.event("server.started", SERVER))
-        if opening := [device.open() for device in self.roster.devices.values() if device.enabled]:
+        if opening := [device.open() for device in self.roster.devices.values() if device.opening]:
             await asyncio.wait(opening, timeout=max(0, until_s - asyncio.get_running_loop().time()))
 
     def take_up_latches(self) -> None:

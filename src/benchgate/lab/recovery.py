@@ -14,6 +14,7 @@ from benchgate.lab.roster import Roster
 from benchgate.lab.runs import Runs
 from benchgate.lab.services import Services
 from benchgate.model.audit import Review
+from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.statements import Correction
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.run import ExecutionRecord, Resolution, Resolved
@@ -44,13 +45,11 @@ class Recovery:
                 await self._roster.refresh(device)
             if refusal := standing.broken(device):
                 raise refusal
-            if (device.latch or device.holder) and not note:
+            if (doubt := self._reason_to_look(device)) and not note:
                 motion = standing.opening_motion(device) or "The instrument will be connected."
                 raise Refusal(
                     "attestation_required",
-                    f"{name} is {'latched' if device.latch else 'held'}. {motion} Check that this "
-                    "is "
-                    "safe, and say so in a note.",
+                    f"{name} {doubt}. {motion} Check that this is safe, and say so in a note.",
                     device_id=name,
                 )
             review = Review(device.review_hash, actor, platform.now(), note)
@@ -168,6 +167,15 @@ class Recovery:
         await self._roster.refresh(device)
         if device.enabled:
             await asyncio.wait([device.open()], timeout=REOPEN_PATIENCE_S)
+
+    def _reason_to_look(self, device: Device) -> str | None:
+        """Why an operator must look at a device before it may move."""
+        if device.latch or device.holder:
+            return "is latched" if device.latch else "is held"
+        books = Draft(self._services.ledger)
+        heads = (each for each in books.deck(device.device_id) if each.type.kind == "head")
+        channels = (well for head in heads for well in books.wells(head).values())
+        return "may have tips on its head" if any(c.tip or c.doubt for c in channels) else None
 
     def _refuse_if_others_work(self, device: Device) -> None:
         for other in device.session.worker.listeners if device.session else ():

@@ -132,7 +132,10 @@ class Roster:
     async def _furnish(self) -> dict[str, str]:
         """Bring all that derives from the devices up to date, starting in this turn of the loop."""
         devices = self.devices.values()
-        served = ((d.config, None if d.load_fault else d.catalogue.manifest) for d in devices)
+        served = (
+            (d.config, None if d.load_fault else d.catalogue.manifest.with_survey(d.survey))
+            for d in devices
+        )
         self.furnishing = Furnishing(served, self._labware_types)
         self._services.ledger.set_decks(self.furnishing.decks)
         self.close_index()
@@ -146,7 +149,7 @@ class Roster:
     ) -> Reloaded:
         outcome = Reloaded([], [], [], {}, {})
         added = [
-            Device(config, catalogues[name], self._services, self._on_interlock_open)
+            Device(config, catalogues[name], self._services, self._on_interlock_open, self._furnish)
             for name, config in configs.items()
             if name not in self.devices
         ]
@@ -185,6 +188,7 @@ class Roster:
     ) -> None:
         device.close()
         device.config, device.catalogue, device.fault = config, catalogue, None
+        device.survey = None
         device.load_fault = described if isinstance(described, str) else None
         if (
             device.review
@@ -203,7 +207,9 @@ class Roster:
             )
         reviewed = device.review is not None and not device.load_fault
         device.enabled = reviewed and not catalogue.manifest.opening_may_move
-        if device.enabled:
+        # Software starts on first use, unless the ledger would lack its labware until then.
+        surveys = catalogue.manifest.surveys and config.mode in ("mock", "official_simulation")
+        if device.enabled or surveys:
             device.open()
 
 

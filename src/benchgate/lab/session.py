@@ -13,9 +13,10 @@ from benchgate.lab.readings import Readings
 from benchgate.lab.services import Services
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.snapshot import Snapshot
-from benchgate.model.manifest import Tool, ToolAnswer
+from benchgate.model.manifest import Survey, Tool, ToolAnswer
 from benchgate.model.offer import Catalogue
 from benchgate.model.refusal import Refusal
+from benchgate.model.shapes import Misshapen, shaped
 from benchgate.model.steps import Step
 from benchgate.platform import ProcessLock
 from benchgate.worker import messages
@@ -34,6 +35,8 @@ class Owner(Protocol):
     catalogue: Catalogue
 
     def interlock_opened(self) -> None: ...
+
+    async def surveyed(self, survey: Survey) -> None: ...
 
     def session_lost(self, session: "Session", cause: str) -> None: ...
 
@@ -79,7 +82,12 @@ class Session:
         if not still_wanted():
             raise Refusal("estop_engaged", "a stop arrived before it was opened")
         self.reachable = True
-        await self._answer(self.ask(messages.Open), "opening", self._manifest.open_deadline_s)
+        reply = self.ask(messages.Open)
+        if found := await self._answer(reply, "opening", self._manifest.open_deadline_s):
+            try:
+                await self._owner.surveyed(shaped(found, Survey))
+            except Misshapen as error:
+                raise Refusal("backend_unavailable", f"its survey is not valid: {error}") from None
         self.is_open = True
 
     async def prepare(

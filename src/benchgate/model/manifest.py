@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import field
+from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject, Name, Record
 from benchgate.model.ledger.declared import Container, DeclaredEffect, VolumeUnit
@@ -126,6 +127,13 @@ class Resource(Record, frozen=True, kw_only=True):
     text: str
 
 
+class Survey(Record, frozen=True):
+    """Labware that a driver learns of only by opening its device."""
+
+    labware_types: tuple[LabwareType, ...]
+    labware: dict[LabwareName, Placement]
+
+
 class Manifest(Record, frozen=True, kw_only=True):
     """All that the server knows of a driver, which it never imports."""
 
@@ -153,7 +161,16 @@ class Manifest(Record, frozen=True, kw_only=True):
     prerequisites: tuple[Prerequisite, ...] = ()
     tools: tuple[Tool, ...] = ()
     resources: tuple[Resource, ...] = ()
+    surveys: bool = False
+    findings: tuple[str, ...] = ()
+    capability_bytes: int | None = None
     code_hash: str = ""
+
+    def with_survey(self, survey: Survey | None) -> "Manifest":
+        if survey is None:
+            return self
+        types = (*self.labware_types, *survey.labware_types)
+        return replace(self, labware_types=types, labware=self.labware | survey.labware)
 
     @property
     def opening_may_move(self) -> bool:

@@ -14,12 +14,12 @@ from benchgate.model.ledger.labware import (
     exact,
     spelled,
 )
-from benchgate.model.ledger.statements import Contents, Placement
+from benchgate.model.ledger.statements import LABWARE_NAME, Contents, Placement
 from benchgate.model.ledger.unmet import Unmet
-from benchgate.model.manifest import Mode, Prerequisite, Resource
+from benchgate.model.manifest import Mode, Prerequisite, Resource, Survey
 from benchgate.model.refusal import suggestion
 from benchgate.model.schema import inlined
-from benchgate.model.steps import Step
+from benchgate.model.steps import SLOWEST_HEALTHY, Step
 from benchgate.platform import installed, now
 from benchgate.sdk.backend import Backend
 from benchgate.sdk.containers import Containers
@@ -31,6 +31,8 @@ from benchgate.sdk.settings import Table
 from benchgate.sdk.signals import Cancelled, Failed, Interrupted, Invalid, Unknown
 
 __all__ = [
+    "LABWARE_NAME",
+    "SLOWEST_HEALTHY",
     "Backend",
     "Cancelled",
     "Container",
@@ -57,6 +59,7 @@ __all__ = [
     "Site",
     "Spot",
     "Step",
+    "Survey",
     "Table",
     "Transfer",
     "Transfers",

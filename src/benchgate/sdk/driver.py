@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from benchgate.model.device import ObservationKind
 from benchgate.model.ledger.labware import LabwareType, Site
 from benchgate.model.ledger.statements import Placement
-from benchgate.model.manifest import Mode, Prerequisite, Resource, Risk
+from benchgate.model.manifest import Mode, Prerequisite, Resource, Risk, Survey
 from benchgate.sdk.backend import Backend
 from benchgate.sdk.markers import Limit
 
@@ -60,6 +60,10 @@ class Driver:
     """What the device starts with, by name, such as its pipetting head."""
     files: ClassVar[Sequence[str | PathLike[str]]] = ()
     """Files other than its code that decide its behaviour, and so are part of a review."""
+    findings: ClassVar[Sequence[str]] = ()
+    """What its own review found wrong. It is served all the same, but fails `benchgate check`."""
+    capability_bytes: ClassVar[int | None] = None
+    """`check` fails a capability whose name, description and input schema take more."""
     prerequisites: ClassVar[Sequence[Prerequisite]] = ()
     """What must be installed. Until it is, the device is described but is unavailable."""
     resources: ClassVar[Sequence[Resource]] = ()
@@ -89,6 +93,10 @@ class Driver:
 
     def open(self) -> Awaitable[None] | None:
         """Connect to the instrument. Raise if that cannot be done."""
+        return None
+
+    def survey(self) -> Awaitable[Survey] | Survey | None:
+        """Say what labware `open` found. Like `labware`, each name enters the ledger only once."""
         return None
 
     def close(self) -> Awaitable[None] | None:

@@ -48,6 +48,8 @@ def check_conformance(
         problems = list(_repeated_stop(bench))
     for capability in descriptor["capabilities"]:
         action = capability["capability_id"].removeprefix(f"{descriptor['model_id']}.")
+        if capability["input_schema"]["x-benchgate"].get("operator_only"):
+            continue  # The check acts as an agent, who is refused it.
         if action not in examples:
             problems.append(f"{action}: there is no example for it")
             continue

@@ -138,6 +138,9 @@ class Declared:
             prerequisites=tuple(driver.prerequisites),
             tools=tuple(method.tool for method in self.tools.values()),
             resources=tuple(driver.resources),
+            surveys=_overrides(kind, "survey"),
+            findings=tuple(driver.findings),
+            capability_bytes=driver.capability_bytes,
             code_hash=self._code_hash,
         )
 

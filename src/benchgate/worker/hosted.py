@@ -116,7 +116,7 @@ class Hosted:
         problems = self.lanes.call(self.driver.diagnose)
         return None if problems is None else [str(problem) for problem in problems]
 
-    def _connect(self) -> None:
+    def _connect(self) -> Any:
         try:
             if self._load.mode == "hardware" and not self._lock.acquire():
                 raise Refusal("backend_unavailable", "another worker still holds the device")
@@ -128,6 +128,7 @@ class Hosted:
         finally:
             self._opening = False
         self._sensing.begin()
+        return self.lanes.call(self.driver.survey)
 
     def _disconnect(self) -> None:
         self.lanes.end_repeats()

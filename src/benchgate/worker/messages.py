@@ -42,7 +42,7 @@ class Loaded(Record, frozen=True):
 
 
 class Open(Request, frozen=True):
-    pass
+    """The reply is a `Survey`, if the driver makes one."""
 
 
 class Close(Request, frozen=True):

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +18,11 @@ def sources_of(kind: type, lab_root: Path) -> dict[str, str]:
     are made inside functions, and no further: a vendor's library is not the driver's code.
     """
     code = {file for owner in kind.__mro__ for file in _code_of(owner.__module__, lab_root)}
-    return fingerprints(map(str, code | {lab_root / file for file in getattr(kind, "files", ())}))
+    listed = {lab_root / file for file in getattr(kind, "files", ())}
+    for file in listed:
+        with suppress(SyntaxError):  # Such a file imports nothing, and is still hashed.
+            _follow(file, lab_root, lab_root, code)
+    return fingerprints(map(str, code | listed))
 
 
 @cache

@@ -1,6 +1,6 @@
 """A liquid handler that `lab.toml` describes in full: its back end, its deck and its gripper."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,7 +17,7 @@ from benchgate.drivers.pylabrobot.star import TIP_CHANGE_S, Options, StarTechniq
 from benchgate.drivers.pylabrobot.technique import Technique
 from benchgate.drivers.pylabrobot.twin import Twin
 from benchgate.drivers.pylabrobot.watch import Watch
-from benchgate.sdk import Containers, Driver, Invalid, LabwareType, Limit, Mode, Unmet
+from benchgate.sdk import Backend, Containers, Driver, Invalid, LabwareType, Limit, Mode, Unmet
 
 MOST_CYCLES = 100
 
@@ -60,6 +60,35 @@ class ConfiguredHandler(Handler):
         }
         return type(cls.__name__, (cls,), members | _capabilities(given))
 
+    @classmethod
+    def backends(cls) -> Sequence[Backend]:
+        carriers = {"tips": {"type": "TIP_CAR_480_A00", "rails": 1}}
+        star = {"backend": "star", "deck": "starlet", "carriers": carriers}
+        simulator = "PyLabRobot's STAR simulator"
+        return (
+            Backend(
+                name="star",
+                instrument="Hamilton STAR or STARlet",
+                tested_against=f"{simulator}, and a scripted USB link",
+                settings=star | {"physical_stop": "Where a person finds it"},
+                requires="pylabrobot[usb]",
+            ),
+            Backend(
+                name="star",
+                instrument="A twin of a STAR",
+                tested_against=simulator,
+                mode="official_simulation",
+                settings=star,
+            ),
+            Backend(
+                name="chatterbox",
+                instrument="None: it prints what it is told",
+                tested_against="PyLabRobot's chatterbox",
+                mode="mock",
+                settings=star | {"backend": "chatterbox"},
+            ),
+        )
+
     def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
         super().__init__(device_id, mode, settings)
         self._tips: dict[str, Any] = {}
@@ -74,7 +103,8 @@ class ConfiguredHandler(Handler):
         watch = Watch(handler.backend, log)
         # Set before the homing, which a stop must be able to reach.
         self.robot = Robot(handler, self.mirror, watch, physical=self.mode == "hardware")
-        await handler.setup()
+        with watch:
+            await handler.setup()
         if len(handler.head) != given.channels:
             await handler.stop()
             raise ValueError(f"it has {len(handler.head)} channels, and not {given.channels}")
@@ -88,7 +118,7 @@ class ConfiguredHandler(Handler):
         watch.halt()
         if self.given.backend == "star":
             await self.robot.handler.backend.halt()
-        return True if self.mode != "hardware" or watch.all_answered else None
+        return self.at_rest(watch)
 
     def technique(self, options: Options | None) -> Technique:
         if self.given.backend != "star":

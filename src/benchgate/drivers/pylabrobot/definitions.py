@@ -69,7 +69,15 @@ def type_of(resource: Any, type_id: str) -> LabwareType:
     )
 
 
-def surveyed() -> Iterator[LabwareType]:
+def type_among(types: dict[str, LabwareType], resource: Any) -> LabwareType:
+    """A resource's type, which is added to `types` if it is new. Raises `ValueError`."""
+    found = type_of(resource, resource.model or resource.name)
+    if types.setdefault(found.type_id, found) != found:  # It has been altered from its model.
+        found = type_of(resource, f"{found.type_id}:{resource.name}")
+    return types.setdefault(found.type_id, found)
+
+
+def buildable() -> Iterator[LabwareType]:
     """Each current definition that can stand on a Hamilton carrier, by building it."""
     for name, build in sorted(vars(plr("resources")).items()):
         # The Opentrons definitions download themselves, and Tecan's are for other carriers.
@@ -115,4 +123,4 @@ def _rounded_down(volume_ul: float) -> float:
 
 
 if __name__ == "__main__":
-    TABLE.write_bytes(b"[\n" + b",\n".join(map(msgspec.json.encode, surveyed())) + b"\n]\n")
+    TABLE.write_bytes(b"[\n" + b",\n".join(map(msgspec.json.encode, buildable())) + b"\n]\n")

@@ -6,6 +6,7 @@ from typing import Any
 from benchgate.drivers.pylabrobot.robot import Robot
 from benchgate.drivers.pylabrobot.technique import Technique
 from benchgate.drivers.pylabrobot.tips import HEAD
+from benchgate.drivers.pylabrobot.watch import Watch
 from benchgate.sdk import Containers, Driver, LabwareType, Placement
 
 
@@ -24,6 +25,10 @@ class Handler(Driver, ABC):
 
     def vet(self, containers: Containers, labware_ids: set[str]) -> None:
         """Raises `Invalid` or `Unmet` for labware in the ledger that the handler cannot use."""
+
+    def at_rest(self, watch: Watch | None) -> bool | None:
+        """What a stop that was accepted can say. Only firmware that has answered is a read-back."""
+        return True if self.mode != "hardware" or (watch and watch.all_answered) else None
 
 
 def with_head(channels: int) -> tuple[LabwareType, dict[str, Placement]]:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchgate.drivers.pylabrobot.definitions import kind_of, library_types, type_of
+from benchgate.drivers.pylabrobot.definitions import kind_of, library_types, type_among
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.settings import Carrier, Handoff, Settings
 from benchgate.sdk import Invalid, LabwareType, Placement, Site, suggestion
@@ -41,8 +41,10 @@ class Layout:
         }
 
     def build(self, type_id: str, name: str) -> Any:
-        """A new resource of one of `types`."""
-        return (self._builders.get(type_id) or getattr(self._resources, type_id))(name)
+        """A new resource of one of `types`, with no lid."""
+        resource = (self._builders.get(type_id) or getattr(self._resources, type_id))(name)
+        _take_lid(resource)
+        return resource
 
     def build_lid(self, type_id: str, name: str) -> Any | None:
         """A lid for a type of plate, if PyLabRobot knows its measurements."""
@@ -50,9 +52,7 @@ class Layout:
             plate = getattr(self._resources, type_id)(name, with_lid=True)
         except (AttributeError, NotImplementedError, TypeError):
             return None
-        if lid := plate.lid:
-            lid.unassign()
-        return lid
+        return _take_lid(plate)
 
     def _bare(self, model: str) -> Any:
         return getattr(self._resources, _DECKS[model])()
@@ -89,14 +89,9 @@ class Layout:
         """Take labware off the deck, and keep it as a type and a placement."""
         if any(vars(resource.get_absolute_rotation()).get(axis, 0) % 360 for axis in "xyz"):
             raise Invalid("settings", "deck", message=f"{resource.name} is rotated")
-        parent, location, lid = resource.parent, resource.location, getattr(resource, "lid", None)
-        for each in filter(None, (lid, resource)):
-            each.unassign()
-        type_id = resource.model or resource.name
-        found = type_of(resource, type_id)
-        if self.types.setdefault(type_id, found) != found:
-            type_id = f"{type_id}:{resource.name}"  # It has been altered from its model.
-            self.types[type_id] = type_of(resource, type_id)
+        parent, location, lid = resource.parent, resource.location, _take_lid(resource)
+        resource.unassign()
+        type_id = type_among(self.types, resource).type_id
         if type_id not in library_types():
             self._builders[type_id] = partial(_copy_of, resource.serialize())
         if (
@@ -146,6 +141,12 @@ def _labware_on(resource: Any) -> Iterator[Any]:
             yield from _labware_on(child)
         elif child.model != "hamilton_teaching_tip_rack":
             yield child
+
+
+def _take_lid(resource: Any) -> Any | None:
+    if lid := getattr(resource, "lid", None):
+        lid.unassign()
+    return lid
 
 
 def _site_name(holder: Any) -> str:

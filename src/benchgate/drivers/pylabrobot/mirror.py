@@ -4,18 +4,17 @@ PyLabRobot leaves its trackers wrong after a refusal, an error or a cancellation
 of what an operator does. So they are only ever a copy, which is overwritten and never read back.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 from benchgate.drivers.pylabrobot.definitions import items_of
 from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.tips import head_of
-from benchgate.sdk import Containers, Labware, Spot, Well
+from benchgate.sdk import Containers, Labware, Spot, Survey, Well
 
 
-class Mirror:
-    """For a deck that someone else has laid out, whose resources have the ledger's names."""
-
+class Mirror(ABC):
     def __init__(self, handler: Any) -> None:
         self._handler = handler
         self._items: dict[str, Any] = {}
@@ -39,14 +38,9 @@ class Mirror:
         """The well, tip spot, trough or tube."""
         return self._items[container_id]
 
+    @abstractmethod
     def _arrange(self, containers: Containers) -> dict[str, Any]:
-        """The resource for each piece of labware, by its id."""
-        deck = self._handler.deck
-        return {
-            labware.labware_id: deck.get_resource(labware.name)
-            for labware in containers.deck()
-            if labware.type.kind != "head" and deck.has_resource(labware.name)
-        }
+        """Put labware where the ledger has it, and give each piece's resource by its id."""
 
     def _load_wells(self, labware: Labware, wells: dict[str, Well], resource: Any) -> None:
         for (name, well), item in zip(wells.items(), items_of(resource), strict=True):
@@ -72,6 +66,26 @@ class Mirror:
                 tip = origin.make_tip() if origin else plr("resources").hamilton_tip_1000uL("tip")
                 tip.tracker.set_volume(float(channel.volume_ul))
                 tracker.add_tip(tip)
+
+
+class NamedMirror(Mirror):
+    """For a deck that a lab's own code lays out: its resources stay, and are known by name."""
+
+    def __init__(self, handler: Any, survey: Survey) -> None:
+        super().__init__(handler)
+        types = {each.type_id: each for each in survey.labware_types}
+        self._types = {name: types[placed.type] for name, placed in survey.labware.items()}
+
+    def has(self, labware: Labware) -> bool:
+        return self._types.get(labware.name) == labware.type
+
+    def _arrange(self, containers: Containers) -> dict[str, Any]:
+        arranged = {}
+        for labware in filter(self.has, containers.deck()):
+            resource = arranged[labware.labware_id] = self._handler.deck.get_resource(labware.name)
+            if labware.position.lid == "open" and getattr(resource, "lid", None):
+                resource.lid.unassign()
+        return arranged
 
 
 class LayoutMirror(Mirror):

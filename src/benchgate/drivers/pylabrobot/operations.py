@@ -1,6 +1,6 @@
 """The pipetting capabilities, generated for one handler's labware, channels and limits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -57,6 +57,9 @@ class Operations:
 
     channels: int
     deadline_s: float
+    risk: str = "R2"
+    """The same in every mode, so that a simulation rehearses the rules of the real thing."""
+    limitations: Sequence[str] = ()
     labware: Any = str
     tip_rack: Any = str
     well: Any = str
@@ -121,9 +124,9 @@ class Operations:
 
     @property
     def _acting(self) -> dict[str, Any]:
-        risk = "R2"  # In every mode, so that a simulation rehearses the rules of the real thing.
         return {
-            "risk": risk,
+            "risk": self.risk,
+            "limitations": self.limitations,
             "sees_deck": True,
             "deadline_s": self.deadline_s,
             "completion": _COMPLETION,

@@ -6,7 +6,7 @@ from typing import Any
 
 from benchgate.drivers.pylabrobot.mirror import Mirror
 from benchgate.drivers.pylabrobot.technique import Stroke, Technique
-from benchgate.drivers.pylabrobot.watch import Watch
+from benchgate.drivers.pylabrobot.watch import Halted, Watch
 from benchgate.sdk import Cancelled, Failed, Interrupted, Run, Step, Unknown
 
 Act = Callable[[Step], Awaitable[object]]
@@ -94,6 +94,8 @@ class Robot:
                 with self.watch:
                     await act(step)
             except Exception as error:
+                if isinstance(error, Halted) and not self.watch.sent:
+                    raise Cancelled from None
                 # The class of the error says nothing: STAR raises the front end's own after motion.
                 raise (_sent if self.watch.entered else _unsent)(error, step.name) from error
 

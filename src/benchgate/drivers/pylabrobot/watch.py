@@ -34,6 +34,8 @@ class Watch:
     def __init__(self, backend: Any, log: Path | None = None) -> None:
         self.entered = False
         """Whether the back end has been called since the step began."""
+        self.sent = False
+        """Whether a firmware command has gone out since then, if it `sees_firmware`."""
         self.sees_firmware = hasattr(backend, _WIRE)
         self._log = log
         self._in_step = self._halted = self._unanswered = False
@@ -49,7 +51,7 @@ class Watch:
         self._quoted, self._counts = [], Counter()
 
     def __enter__(self) -> None:
-        self.entered, self._in_step = False, True
+        self.entered, self.sent, self._in_step = False, False, True
 
     def __exit__(self, *_: object) -> None:
         self._in_step = False
@@ -98,6 +100,7 @@ class Watch:
             with self._log.open("a", encoding="utf-8") as log:
                 log.write(f"{command}\n")
         if of_step:
+            self.sent = True
             self._counts[command[:4]] += 1
             if len(self._quoted) < QUOTED_COMMANDS:
                 self._quoted.append(command)

@@ -1,0 +1,233 @@
+"""A liquid handler from a profile of a lab's existing PyLabRobot object."""
+
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from operator import attrgetter
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, JsonValue, WithJsonSchema
+
+from benchgate.drivers.pylabrobot import gate
+from benchgate.drivers.pylabrobot.citations import Sources
+from benchgate.drivers.pylabrobot.declaration import problems_of
+from benchgate.drivers.pylabrobot.handler import Handler, with_head
+from benchgate.drivers.pylabrobot.inputs import generated
+from benchgate.drivers.pylabrobot.mirror import NamedMirror
+from benchgate.drivers.pylabrobot.operations import LIQUID_KINDS, Capability, Operations
+from benchgate.drivers.pylabrobot.profile import PlrProfile
+from benchgate.drivers.pylabrobot.robot import Robot
+from benchgate.drivers.pylabrobot.survey import survey_of
+from benchgate.drivers.pylabrobot.technique import Technique
+from benchgate.drivers.pylabrobot.watch import Watch
+from benchgate.sdk import SLOWEST_HEALTHY, Containers, Driver, Invalid, Mode, Run, Survey, Unmet
+
+_STEPS_OF_A_TRANSFER = 4
+_MOST_LISTED_BYTES = 600
+"""Past this, a schema no longer spells out the labware's names, and the ledger lists them."""
+_NO_ESTOP = "G3.NO_ESTOP: hardware needs a native stop: give the profile a PlrStop"
+
+
+class Reading(BaseModel):
+    value: JsonValue
+
+
+class PyLabRobotDriver(Handler):
+    """Subclass this, set the attributes below and define no method: the rest is generated.
+
+    With `backends = {"fake": "module:Name"}`, that replaces `native` in mode `mock`. With `mode`,
+    "simulated" or "hardware", it cannot be served as the other. Defining the class raises
+    `Invalid`, with every problem of the definition.
+    """
+
+    plr_profile: ClassVar[PlrProfile]
+    native: ClassVar[str]
+    """The class or factory of the lab's object, as `module:Name`. It is given the settings."""
+    reads: ClassVar[Mapping[str, str]] = {}
+    """For each read to generate, the attribute path of a value or of its getter."""
+    device_kind: ClassVar[str | None] = None
+    safe_state: ClassVar[str | None] = None
+    estop_physical_ref: ClassVar[str | None] = None
+
+    opening_motion = "The lab's own setup runs. On most robots that homes the channels and arms."
+    capability_bytes = 2048
+
+    _fake: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, *, served: bool = False) -> None:
+        if not served:
+            _refuse(cls, list(problems_of(cls, PyLabRobotDriver)))
+        if "backends" in vars(cls):
+            cls._fake = vars(cls)["backends"].get("fake")
+            del cls.backends  # On every other driver, that name is a method.
+
+    @classmethod
+    def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:
+        profile, sources = cls.plr_profile, Sources(cls._source_roots())
+        findings = gate.findings(profile, sources)
+        sources.module(cls._absolute(cls.native).partition(":")[0])
+        if fake := cls._fake:
+            findings += gate.fake_findings(cls._absolute(cls.native), cls._absolute(fake), sources)
+        if unfit := list(cls._unfit_for(mode)):
+            _refuse(cls, unfit + findings)
+        if getattr(cls, "mode", None) == "hardware" and not profile.stop:
+            findings.append(_NO_ESTOP)
+        head, labware = with_head(profile.channels)
+        members = {
+            "__doc__": cls.__doc__,
+            "__module__": cls.__module__,
+            "device_class": cls.device_kind or cls.device_class,
+            "physical_stop": cls.estop_physical_ref or cls.physical_stop,
+            "open_deadline_s": profile.setup_timeout_ms / 1000,
+            "labware_types": (head,),
+            "labware": labware,
+            "files": (*cls.files, *sources.files),
+            "findings": findings,
+            **({"stop": cls._send_stop} if profile.stop else {}),
+            **dict(cls._capabilities()),
+        }
+        return type(cls.__name__, (cls,), members, served=True)
+
+    def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
+        super().__init__(device_id, mode, settings)
+        self._mirror: NamedMirror | None = None
+
+    async def open(self) -> None:
+        profile = self.plr_profile
+        factory = self._fakes(self.mode) or self.native
+        module, _, name = self._absolute(factory).partition(":")
+        self.upstream = await _settled(getattr(import_module(module), name)(**self.settings))
+        await self._call(profile.setup)
+        try:
+            handler = (
+                attrgetter(profile.handler)(self.upstream) if profile.handler else self.upstream
+            )
+            if len(handler.head) < profile.channels:
+                raise ValueError(f"it has {len(handler.head)} channels, and not {profile.channels}")
+            self._survey = survey_of(handler.deck, profile.labware)
+        except Exception:
+            await self.close()
+            raise
+        self._mirror = NamedMirror(handler, self._survey)
+        watch = Watch(handler.backend)
+        self.robot = Robot(handler, self._mirror, watch, physical=self.mode == "hardware")
+
+    def survey(self) -> Survey:
+        return self._survey
+
+    async def close(self) -> None:
+        await self._call(self.plr_profile.close)
+
+    def technique(self, options: None) -> Technique:
+        return Technique(None, _share_s(self.plr_profile) / SLOWEST_HEALTHY)
+
+    def vet(self, containers: Containers, labware_ids: set[str]) -> None:
+        declared = [each.name for each in self.plr_profile.labware]
+        for labware in (containers.find(each).labware for each in sorted(labware_ids)):
+            if labware.name not in declared:
+                raise Unmet("container_exists", f"the profile does not declare {labware.name}")
+            if self._mirror and not self._mirror.has(labware):
+                message = f"{labware.address} is not of the type that the lab's own deck has there"
+                raise Unmet("container_type", message)
+
+    async def _send_stop(self) -> bool | None:
+        """Becomes `stop` if the profile has one."""
+        watch = self.robot.watch if self._mirror else None
+        if watch:
+            watch.halt()
+        answer = await self._call(self.plr_profile.stop.native)  # type: ignore[union-attr]
+        return answer if isinstance(answer, bool) else self.at_rest(watch)
+
+    async def _call(self, path: str) -> Any:
+        return await _settled(attrgetter(path)(self.upstream)())
+
+    @classmethod
+    def _fakes(cls, mode: Mode) -> str | None:
+        return cls._fake if mode == "mock" else None
+
+    @classmethod
+    def _unfit_for(cls, mode: Mode) -> Iterator[str]:
+        drives = getattr(cls, "mode", None)
+        if mode == "hardware":
+            if not cls.plr_profile.stop:
+                yield _NO_ESTOP
+            if not (cls.estop_physical_ref or cls.physical_stop):
+                yield "hardware must say where its physical stop is: set estop_physical_ref"
+            if drives == "simulated":
+                yield "its class says that it is simulated, so it cannot be served as hardware"
+        elif drives == "hardware" and not (mode == "schema_validation" or cls._fakes(mode)):
+            yield "its class says that it is hardware, so only its fake can stand in, as a mock"
+
+    @classmethod
+    def _capabilities(cls) -> Iterator[tuple[str, Capability]]:
+        profile = cls.plr_profile
+        liquids, racks = profile.names_of(*LIQUID_KINDS), profile.names_of("tip_rack")
+        listed = len(str([*liquids, *liquids, *racks]).encode()) <= _MOST_LISTED_BYTES
+        notes = {
+            "Native stop": profile.stop and profile.stop.description,
+            "Safe state": cls.safe_state,
+        }
+        operations = Operations(
+            channels=profile.channels,
+            deadline_s=_share_s(profile),
+            risk=max(cls.risk, "R2"),
+            labware=_one_of(liquids, listed),
+            tip_rack=_one_of(racks, listed),
+            well=Annotated[
+                str, WithJsonSchema({"type": "string", "pattern": profile.well_pattern})
+            ],
+            limitations=[f"{title}: {text}" for title, text in notes.items() if text],
+        )
+        for name, operation in profile.operations.items():
+            volume = profile.limit_of(operation)
+            limits = {
+                "mix": (volume, profile.cycles_limit),
+                "tracked_volumes": (),
+                "clear_head": (),
+            }
+            yield name, getattr(operations, operation.kind)(*limits.get(operation.kind, (volume,)))
+        for name, path in cls.reads.items():
+            yield name, _read(name, path)
+
+    @classmethod
+    def _source_roots(cls) -> list[Path]:
+        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+        return [*([Path(file).parent] if file else []), *(Path(p).absolute() for p in sys.path)]
+
+    @classmethod
+    def _absolute(cls, factory: str) -> str:
+        """A name that starts with a dot is of a module beside the class's own."""
+        package = getattr(sys.modules.get(cls.__module__), "__package__", None) or ""
+        return f"{package}{factory}".lstrip(".") if factory.startswith(".") else factory
+
+
+def _share_s(profile: PlrProfile) -> float:
+    """A run's deadline has one such share for each step, and one to spare."""
+    return profile.timeout_ms / 1000 / (_STEPS_OF_A_TRANSFER + 1)
+
+
+def _read(name: str, path: str) -> Capability:
+    async def read(driver: PyLabRobotDriver, run: Run) -> Reading:
+        driver.robot.follow_ledger(run)  # A getter may look at PyLabRobot's trackers.
+        found = attrgetter(path)(driver.upstream)
+        return Reading(value=await _settled(found() if callable(found) else found))
+
+    read.__doc__ = f"Read {name}, as the lab's own code gives it."
+    return generated(read, {}, kind="read", sees_deck=True, fresh_for_s=0)
+
+
+def _one_of(names: list[str], listed: bool) -> Any:
+    if listed and names:
+        return Literal[tuple(names)]
+    return Annotated[str, WithJsonSchema({"type": "string", "description": "See list_containers"})]
+
+
+async def _settled(result: Any) -> Any:
+    return await result if inspect.isawaitable(result) else result
+
+
+def _refuse(kind: type, problems: list[str]) -> None:
+    if problems:
+        raise Invalid(message=f"{kind.__name__}: {'; '.join(problems)}")

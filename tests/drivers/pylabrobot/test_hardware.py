@@ -1,0 +1,117 @@
+"""Mode `hardware`: the real STAR back end and its reading thread, on a scripted USB link."""
+
+import asyncio
+import queue
+
+import pytest
+
+from benchgate.drivers.pylabrobot.library import plr
+from tests.drivers.pylabrobot.rig import correct, star, succeeds, transfer
+from tests.support.labs import refused
+
+
+class Link:
+    """Answers each command as firmware does, unless `replies` has another end for it, or none."""
+
+    def __init__(self):
+        self.sent = []
+        self.replies = {"C0RT": "er00/00rt0 0 0 0 0 0 0 0"}
+        self._pending = queue.SimpleQueue()
+
+    async def write(self, data, **_):
+        command = data.decode()
+        self.sent.append(command[:4])
+        if reply := self.replies.get(command[:4], "er00/00"):
+            self._pending.put(f"{command[:10]}{reply}".encode())
+
+    async def read(self, *_, **__):
+        try:
+            return self._pending.get(timeout=0.01)
+        except queue.Empty:
+            raise TimeoutError from None
+
+    async def setup(self):
+        pass
+
+    async def stop(self):
+        pass
+
+
+@pytest.fixture
+def link(monkeypatch):
+    """No test may reach a real USB device. The homing, which is PyLabRobot's, is left out."""
+    backends = plr("liquid_handling.backends")
+    hamilton = plr("liquid_handling.backends.hamilton.base")
+    simulator = plr("liquid_handling.backends.hamilton.STAR_chatterbox").STARChatterboxBackend()
+    link = Link()
+
+    async def setup(backend):
+        await hamilton.HamiltonLiquidHandler.setup(backend)
+        backend._extended_conf = await simulator.request_extended_configuration()
+        backend._num_channels, backend._iswap_parked, backend._head96_information = 8, True, None
+
+    def read_replies(backend):
+        """PyLabRobot's own leaves its event loop unclosed, which is a warning."""
+        asyncio.run(backend._continuously_read())
+
+    monkeypatch.setattr(backends.STARBackend, "_reading_thread_main", read_replies)
+    monkeypatch.setattr(hamilton, "USB", lambda **_: link)
+    monkeypatch.setattr(backends.STARBackend, "setup", setup)
+    return link
+
+
+def robot(**settings):
+    return star("hardware", physical_stop="The switch at the front.", **settings)
+
+
+def test_the_same_settings_drive_the_real_back_end(link):
+    with robot() as bench:
+        record = succeeds(bench, "transfer", **transfer())
+
+        assert type(bench.driver.robot.handler.backend).__name__ == "STARBackend"
+        assert link.sent == ["C0TT", "C0TP", "C0AS", "C0DS", "C0TR"]
+        assert record["completion_evidence"]["physical_completion_verified"]
+        assert record["device_released"]
+        assert bench.agent.emergency_stop()["devices"][0]["confirmed"]
+        assert link.sent[-1] == "C0HD"
+
+
+def test_a_cancelled_robot_is_released_without_a_halt(link):
+    with robot() as bench:
+        with bench.hold("call") as hold:
+            run_id = bench.submit("transfer", **transfer())
+            hold.wait()
+            bench.agent.cancel_execution(run_id)
+        record = bench.wait(run_id)
+
+    assert (record["status"], record["device_released"], link.sent) == ("cancelled", True, [])
+
+
+@pytest.mark.parametrize(("reply", "confirmed"), [("er99/00 P306/70", True), (None, False)])
+def test_a_stop_is_confirmed_only_if_the_last_command_was_answered(link, reply, confirmed):
+    with robot() as bench:
+        link.replies["C0AS"] = reply
+        backend = bench.driver.robot.handler.backend
+        start_reading = backend._start_reading
+
+        def impatiently(id_, loop, future, command, timeout_s):
+            silent = command.startswith("C0AS") and not reply
+            start_reading(id_, loop, future, command, 0 if silent else timeout_s)
+
+        backend._start_reading = impatiently
+        assert bench.run("transfer", **transfer())["status"] == "unknown"
+        assert bench.agent.emergency_stop()["devices"][0]["confirmed"] == confirmed
+
+
+def test_enabling_needs_a_note_while_tips_may_be_mounted(link):
+    with robot() as bench:
+        correct(bench, "head/1", tip=True)
+        bench.operator.disable_device("star")
+        with refused("attestation_required", "may have tips .* thrown off"):
+            bench.operator.enable_device("star")
+        bench.operator.enable_device("star", note="The way to the waste is clear.")
+
+
+def test_a_robot_with_other_channels_than_the_settings_say_is_not_opened(link):
+    with refused("backend_unavailable", "8 channels, and not 4"), robot(channels=4):
+        pass

@@ -1,0 +1,110 @@
+import socket
+
+import pytest
+
+from benchgate.drivers.pylabrobot.definitions import buildable, library_types
+from benchgate.drivers.pylabrobot.library import plr
+from tests.drivers.pylabrobot.rig import (
+    PLATE,
+    RACK,
+    load,
+    look,
+    move,
+    parameter,
+    star,
+    succeeds,
+    transfer,
+    unmet,
+)
+from tests.support.labs import refused
+
+
+def test_the_table_of_types_is_what_the_library_builds_without_a_network(monkeypatch):
+    monkeypatch.delattr(socket, "socket")
+    assert {each.type_id: each for each in buildable()} == library_types(), (
+        "Run: python -m benchgate.drivers.pylabrobot.definitions"
+    )
+
+
+def test_every_type_that_a_site_takes_can_be_pipetted(twin):
+    taken = {type_id for site in twin.driver.sites for type_id in site.accepts}
+    assert len(taken) > 50
+    for type_id in sorted(taken):
+        is_rack = library_types()[type_id].kind == "tip_rack"
+        load(
+            twin,
+            "new",
+            type_id,
+            site=next(site.name for site in reversed(twin.driver.sites) if type_id in site.accepts),
+        )
+        moves = [move("A1", "A1", 1, target="target" if is_rack else "new")]
+        succeeds(twin, "transfer_many", moves=moves, tips="new" if is_rack else "tips")
+
+
+def test_labware_that_does_not_fit_a_site_is_not_loaded(idle_twin):
+    with unmet("container_type"):
+        load(idle_twin, "new", "hamilton_1_trough_200mL_Vb", site="troughs-2")
+
+
+def test_the_deck_follows_labware_that_is_swapped_by_hand(twin):
+    before = succeeds(twin, "transfer", **transfer(["A1"]))
+    twin.operator.unload_labware(items=[{"container_id": "star/target"}])
+    twin.operator.move_labware(
+        items=[{"container_id": "star/source", "device_id": "star", "site": "plates-2"}]
+    )
+    load(twin, "target", "cor_96_wellplate_2mL_Vb", site="plates-1")
+    after = succeeds(twin, "transfer", **transfer(["A1"]))
+
+    assert parameter(after, "C0AS", "yp") == parameter(before, "C0DS", "yp")
+    assert (look(twin, "source/A1")["volume_ul"], look(twin, "target/A1")["volume_ul"]) == (100, 50)
+
+
+def test_a_saved_deck_gives_the_sites_the_labware_and_types_of_its_own(tmp_path):
+    resources = plr("resources")
+    deck = resources.STARLetDeck()
+    tips, plates = resources.TIP_CAR_480_A00("left"), resources.PLT_CAR_L5AC_A00("middle")
+    tips[1] = getattr(resources, RACK)("tips")
+    plates[0] = getattr(resources, PLATE)("source")
+    plates[1] = getattr(resources, PLATE)("target")
+    plates[1].resource.model = "our_own_plate"
+    loose = getattr(resources, PLATE)("loose")
+    deck.assign_child_resource(tips, rails=1)
+    deck.assign_child_resource(plates, rails=7)
+    deck.assign_child_resource(loose, location=resources.Coordinate(500, 200, 150))
+    deck.save(str(tmp_path / "deck.json"))
+
+    filled = {"source": {"type": PLATE, "site": "middle-1", "volume_ul": 200}}
+    with star(deck=str(tmp_path / "deck.json"), carriers={}, labware=filled) as bench:
+        assert look(bench, "tips")["site"] == "left-2"
+        load(bench, "second", "our_own_plate")
+        for target in ("target", "second", "loose"):
+            record = succeeds(bench, "transfer", **transfer(["A1"], target=target))
+
+    assert parameter(record, "C0DS", "xp")[0] == 5143
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"backend": "evo", "chanels": 8}, "settings.backend: .*; settings.chanels"),
+        ({"deck": "starlett"}, "settings.deck: it is not starlet or star"),
+        ({"deck": __file__}, "settings.deck: PyLabRobot cannot read"),
+        ({"carriers": {}}, "no site for labware"),
+        ({"carriers": {"a": {"type": "TIP_CAR_480_A0", "rails": 1}}}, "Did you mean"),
+        ({"carriers": {n: {"type": "TIP_CAR_480", "rails": 2} for n in "ab"}}, "b: .* occupied"),
+        ({"min_volume_ul": 50, "max_volume_ul": 10}, "min_volume_ul is above"),
+        ({"mode": "hardware"}, "settings.physical_stop"),
+        ({"mode": "mock"}, "only in: official_simulation, hardware"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named(settings, cause):
+    with refused("backend_unavailable", cause), star(labware={}, **settings):
+        pass
+
+
+def test_the_starter_lab_passes_its_check(new_lab, tmp_path):
+    lab = new_lab("")
+    (lab.root / "lab.toml").unlink()
+    assert lab.cli("init", "--star").returncode == 0
+    checked = lab.cli("check")
+    assert (checked.returncode, "warning" in checked.stdout) == (0, False), checked.stdout
