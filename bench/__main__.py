@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench import BUILD, ROOT, machine, report
-from bench.groups import client, interfaces, ledger, mcp, memory, opentrons, start, stop
+from bench.groups import client, interfaces, ledger, liquid, mcp, memory, opentrons, start, stop
 
 GROUPS = {
     "mcp": mcp,
@@ -18,6 +18,7 @@ GROUPS = {
     "memory": memory,
     "interfaces": interfaces,
     "ledger": ledger,
+    "liquid": liquid,
     "opentrons": opentrons,
 }
 

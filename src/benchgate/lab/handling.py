@@ -1,17 +1,21 @@
 """The containers of one request: which they are, what its driver is shown, and what will change."""
 
+import asyncio
 from typing import NamedTuple
 
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.books import Books, Draft
 from benchgate.model.ledger.conditions import Named
-from benchgate.model.ledger.snapshot import Snapshot
+from benchgate.model.ledger.effects import MoveLabware, SetLid
+from benchgate.model.ledger.snapshot import Snapshot, SnapshotBooks
 from benchgate.model.ledger.staging import Staged, stage
 from benchgate.model.offer import Offer
 from benchgate.model.refusal import Refusal
 from benchgate.model.steps import Step
 
 _NOTHING = Named([], {}, [])
+_LONG_RUN = 2000
+"""More effects than this would keep the loop from an e-stop for some tens of milliseconds."""
 
 
 class Prepared(NamedTuple):
@@ -21,6 +25,8 @@ class Prepared(NamedTuple):
     shown: Snapshot | None
     steps: tuple[Step, ...]
     unmet: Refusal | None = None
+    staged: Staged | None = None
+    """The effects of a long run, worked out on `shown`."""
 
 
 class Handling:
@@ -51,6 +57,21 @@ class Handling:
             prepared.shown and prepared.shown.stamp()
         )
 
+    async def accept(self, steps: tuple[Step, ...]) -> Prepared:
+        """Keep a driver's steps. If they are many, they are staged now, off the loop.
+
+        That needs only the snapshot, unless labware moves. Raises `Refusal`.
+        """
+        effects = [type(effect) for step in steps for effect in step.effects]
+        on_deck = self._offer.action.sees_deck and {MoveLabware, SetLid}.isdisjoint(effects)
+        if not (self.shown and on_deck and len(effects) > _LONG_RUN):
+            return Prepared(self._offer, self.shown, steps)
+        copy = Draft(SnapshotBooks(self.shown), self._device_id)
+        terms = (self._offer.conditions, self._named, self._arguments, steps)
+        return Prepared(
+            self._offer, self.shown, steps, staged=await asyncio.to_thread(stage, copy, *terms)
+        )
+
     def stage(self, prepared: Prepared | None) -> Staged | None:
         """What the run will do, or None if it has to do with no container. Raises `Refusal`."""
         prepared = prepared if self._offer.action.prepares else None
@@ -60,4 +81,7 @@ class Handling:
         if not self._offer.uses_containers and not any(step.effects for step in steps):
             return None
         draft = Draft(self._books, self._device_id)
+        if prepared and prepared.staged and not self._named.violations:
+            draft.absorb(prepared.staged.after)
+            return prepared.staged._replace(after=draft)
         return stage(draft, self._offer.conditions, self._named, self._arguments, steps)

@@ -134,6 +134,8 @@ def with_defaults(value: Any, schema: Any, fits: Callable[[JsonObject, Any], boo
         if isinstance(option, dict) and fits(option, value):
             return with_defaults(value, option, fits)
     if isinstance(value, list):
+        if not any("default" in node for _, node in descendants(schema) if node is not schema):
+            return value  # It may be long, and there is nothing to fill in.
         first, rest = schema.get("prefixItems", ()), schema.get("items")
         return [
             with_defaults(item, first[index] if index < len(first) else rest, fits)

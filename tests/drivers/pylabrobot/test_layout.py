@@ -108,3 +108,12 @@ def test_the_starter_lab_passes_its_check(new_lab, tmp_path):
     assert lab.cli("init", "--star").returncode == 0
     checked = lab.cli("check")
     assert (checked.returncode, "warning" in checked.stdout) == (0, False), checked.stdout
+
+
+def test_remembered_rotations_are_the_librarys_own_and_cannot_be_spoilt(idle_twin):
+    turned = plr("resources").Rotation(z=90)
+    turned.get_rotation_matrix()[0][1] = 7
+
+    assert turned.get_rotation_matrix()[0] == pytest.approx([0, -1, 0])
+    turned.z = 0
+    assert turned.get_rotation_matrix() == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]

@@ -194,3 +194,18 @@ def test_a_shortage_in_the_last_move_refuses_the_first(idle_twin):
 def test_moves_that_would_split_without_end_are_refused_quickly(idle_twin):
     with refused("invalid_arguments", "tipfuls"):
         idle_twin.run("transfer_many", moves=[move("A1", "A1", 100_000)] * 1000)
+
+
+def test_a_long_run_is_checked_off_the_loop_just_as_a_short_one_is(mock):
+    load(mock, "plate", PLATE, volume_ul=100)
+    correct(mock, "tips", tip=True)
+    there, back = (
+        [move(a, b, 60, "plate", "plate") for a, b in zip(sources, targets, strict=True)]
+        for sources, targets in ((COLUMN, WELLS[8:16]), (WELLS[8:16], COLUMN))
+    )
+    moves = (there + back) * 64 + there
+    with unmet("liquid_present"):
+        mock.run("transfer_many", moves=moves + there, reuse_tips="always")
+
+    succeeds(mock, "transfer_many", moves=moves, reuse_tips="always")
+    assert volumes(mock, "plate", ["A1", "H2"]) == [40, 160]

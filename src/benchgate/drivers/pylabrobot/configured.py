@@ -12,6 +12,7 @@ from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.mirror import LayoutMirror
 from benchgate.drivers.pylabrobot.operations import MOST_MOVE_UL, Operations
 from benchgate.drivers.pylabrobot.robot import Robot
+from benchgate.drivers.pylabrobot.rotations import remember_rotations
 from benchgate.drivers.pylabrobot.settings import Settings
 from benchgate.drivers.pylabrobot.star import TIP_CHANGE_S, Options, StarTechnique
 from benchgate.drivers.pylabrobot.technique import Technique
@@ -95,6 +96,7 @@ class ConfiguredHandler(Handler):
 
     async def open(self) -> None:
         resources, given = plr("resources"), self.given
+        remember_rotations()
         resources.set_tip_tracking(True)
         resources.set_volume_tracking(True)
         handler = plr("liquid_handling").LiquidHandler(self._backend(), self.layout.deck)

@@ -43,7 +43,10 @@ class Mirror(ABC):
         """Put labware where the ledger has it, and give each piece's resource by its id."""
 
     def _load_wells(self, labware: Labware, wells: dict[str, Well], resource: Any) -> None:
+        loaded = self._revisions.get(labware.labware_id, 0)
         for (name, well), item in zip(wells.items(), items_of(resource), strict=True):
+            if well.revision <= loaded:
+                continue
             self._items[Spot(labware, name).container_id] = item
             if labware.type.kind != "tip_rack":
                 item.tracker.set_volume(float(well.volume_ul))

@@ -27,7 +27,6 @@ from benchgate.lab.runs import Runs
 from benchgate.model.audit import Subject
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.moves import delivered
-from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.ledger.staging import Staged
 from benchgate.model.ledger.views import forecast_of
 from benchgate.model.manifest import EXPECTED_REVISION
@@ -87,7 +86,7 @@ class Stages:
         later = case.projection is not None
         occupied = self._occupancy.of_device(device, offer.action, lasting=later)
         if handling.needs_preparing(case.prepared, settled=not (occupied or later)):
-            case.prepared = await self._prepare(device, offer, arguments, handling.shown)
+            case.prepared = await self._prepare(device, offer, arguments, handling)
             return None
         steps = case.prepared.steps if case.prepared and offer.action.prepares else ()
 
@@ -164,13 +163,12 @@ class Stages:
         return True
 
     async def _prepare(
-        self, device: Device, offer: Offer, arguments: JsonObject, shown: Snapshot | None
+        self, device: Device, offer: Offer, arguments: JsonObject, handling: Handling
     ) -> Prepared:
+        shown = handling.shown
         try:
             session = await device.loaded()
-            return Prepared(
-                offer, shown, await session.prepare(offer.action.name, arguments, shown)
-            )
+            return await handling.accept(await session.prepare(offer.action.name, arguments, shown))
         except Refusal as refusal:
             if refusal.code == "precondition_unmet":  # That is for a later stage to say.
                 return Prepared(offer, shown, (), refusal)
