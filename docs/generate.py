@@ -7,6 +7,7 @@ import json
 import re
 from argparse import SUPPRESS, Action, ArgumentParser
 from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,6 +18,8 @@ from benchgate.api.schemas import schema_of
 from benchgate.cli.usage import COMMANDS
 from benchgate.model.data import JsonObject
 from benchgate.model.run import FINAL, TRANSITIONS
+from benchgate.sdk import Backend, Driver
+from benchgate.worker.loading import ENTRY_POINTS
 
 DOCS = Path(__file__).parent
 
@@ -117,6 +120,45 @@ def run_states() -> Iterator[str]:
     yield "```"
 
 
+def bundled_drivers() -> dict[str, type[Driver]]:
+    points = distribution("benchgate").entry_points.select(group=ENTRY_POINTS)
+    return {name: points[name].load() for name in sorted(points.names)}
+
+
+def _backends() -> Iterator[tuple[str, Backend]]:
+    for name, driver in bundled_drivers().items():
+        yield from ((f"`{name}`", backend) for backend in driver.backends())
+
+
+def drivers() -> Iterator[str]:
+    rows = (
+        (driver, f"`{each.name}`", f"`{each.mode}`", each.instrument, each.tested_against)
+        for driver, each in _backends()
+    )
+    yield from _table(("`driver`", "Back end", "`mode`", "What it is", "Tested against"), rows)
+
+
+def hardware_settings() -> Iterator[str]:
+    rows = (
+        (
+            driver,
+            each.instrument,
+            "<br>".join(f"`{key} = {_toml(value)}`" for key, value in each.settings.items()),
+            each.requires and f"`{each.requires}`",
+            each.remarks,
+        )
+        for driver, each in _backends()
+        if each.mode == "hardware"
+    )
+    yield from _table(("`driver`", "Instrument", "`settings`", "Install", "Remarks"), rows)
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{key} = {_toml(inner)}' for key, inner in value.items())} }}"
+    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
 def _table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterator[str]:
     for row in (heads, ("---",) * len(heads), *rows):
         yield "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |"
@@ -124,6 +166,8 @@ def _table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterator[
 
 PARTS: dict[str, Callable[[], Iterator[str]]] = {
     "commands": commands,
+    "drivers": drivers,
+    "hardware-settings": hardware_settings,
     "operations": operations,
     "objects": objects,
     "run-states": run_states,

@@ -4,7 +4,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from benchgate.sdk import Container, Driver, LabwareType, Limit, Run, Transfers, Unit, capability
+from benchgate.sdk import (
+    Backend,
+    Container,
+    Driver,
+    LabwareType,
+    Limit,
+    Run,
+    Transfers,
+    Unit,
+    capability,
+)
 
 LABELS: dict[Any, str] = {
     "open": "无盖",
@@ -60,6 +70,17 @@ class Dispenser(Driver):
     risk = "R1"
     modes = ("mock",)
     labware_types = (BOTTLE,)
+
+    @classmethod
+    def backends(cls) -> list[Backend]:
+        return [
+            Backend(
+                name="mock",
+                mode="mock",
+                instrument="A dispenser that changes only the ledger",
+                tested_against="Itself, with the conformance check",
+            )
+        ]
 
     def open(self) -> None:
         self._count = 0

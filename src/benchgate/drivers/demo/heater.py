@@ -4,7 +4,17 @@ from typing import Annotated
 
 from pydantic import BaseModel
 
-from benchgate.sdk import Cancelled, Driver, Failed, Interrupted, Limit, Run, Unit, capability
+from benchgate.sdk import (
+    Backend,
+    Cancelled,
+    Driver,
+    Failed,
+    Interrupted,
+    Limit,
+    Run,
+    Unit,
+    capability,
+)
 
 SLICES = 10
 
@@ -28,6 +38,17 @@ class Heater(Driver):
     risk = "R0"
     modes = ("mock",)
     cancellable = True
+
+    @classmethod
+    def backends(cls) -> list[Backend]:
+        return [
+            Backend(
+                name="mock",
+                mode="mock",
+                instrument="A timer that heats nothing",
+                tested_against="Itself, with the conformance check",
+            )
+        ]
 
     @capability(completion="The mock timer has run for the whole duration.")
     def hold(self, run: Run, target_celsius: Celsius, duration_s: Seconds = 1) -> Held:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from benchgate.sdk import Driver, Limit, Run, Unit, capability
+from benchgate.sdk import Backend, Driver, Limit, Run, Unit, capability
 
 WELLS = [f"{row}{column}" for row in "ABCDEFGH" for column in range(1, 13)]
 
@@ -38,6 +38,17 @@ class Reader(Driver):
     risk = "R0"
     modes = ("mock",)
     state = LastRead
+
+    @classmethod
+    def backends(cls) -> list[Backend]:
+        return [
+            Backend(
+                name="mock",
+                mode="mock",
+                instrument="Made-up values",
+                tested_against="Itself, with the conformance check",
+            )
+        ]
 
     @capability(
         completion="A synthetic value has been made for each of 96 wells.",

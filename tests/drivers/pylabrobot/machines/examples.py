@@ -67,7 +67,7 @@ class Example(NamedTuple):
     def table(self, backend="simulated", speed=FAST, **changes):
         """From the back end's documented settings, with the limits that it leaves open."""
         (chosen,) = (each for each in self.driver.backends() if each.name == backend)
-        added = {"speed": speed} if chosen.mode == "mock" else {"physical_stop": "The mains switch"}
+        added = {"speed": speed} if chosen.mode == "mock" else {}
         settings = {**chosen.settings, **added, **changes.pop("settings", {})}
         served = self.driver.configured(chosen.mode, settings)
         offered = set(dir(served)) - set(served.withheld)

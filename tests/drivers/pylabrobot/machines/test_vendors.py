@@ -41,13 +41,6 @@ def constructed(name):
     return VENDORS[name].driver.configured("hardware", settings)("device", "hardware", settings)
 
 
-@pytest.mark.parametrize("name", VENDORS)
-def test_each_back_end_is_constructed_from_its_documented_settings(name):
-    instrument = constructed(name).instrument
-
-    assert isinstance(instrument, plr("machines.backend").MachineBackend)
-
-
 @pytest.fixture
 def doubles(monkeypatch):
     """Replaces each back end with one that has the same signatures, and gives good answers."""

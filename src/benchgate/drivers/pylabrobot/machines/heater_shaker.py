@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 
 from benchgate.drivers.pylabrobot.machines.heating import ON_BLOCK, HeatedBlock
 from benchgate.drivers.pylabrobot.machines.machine import (
-    CONSTRUCTED,
+    ON_A_DOUBLE,
     checked_in,
     holder,
     simulation,
@@ -102,7 +102,7 @@ class Hamilton(HeaterShaker):
     backend = Backend(
         name="hamilton",
         instrument="Hamilton Heater Shaker",
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         settings={"connection": {"index": 1}, "box": {"serial_number": "BOX-SERIAL"}},
         requires="pylabrobot[usb]",
         remarks="The device has its control box to itself. It cannot cool.",
@@ -129,7 +129,7 @@ class Thermoshake(HeaterShaker):
     backend = Backend(
         name="inheco-thermoshake",
         instrument="Inheco Thermoshake",
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         settings={"connection": {"index": 1}, "box": {"serial_number": "BOX-SERIAL"}},
         requires="pylabrobot[hid]",
         remarks="The device has its control box to itself, and is in its slot 1.",
@@ -159,7 +159,7 @@ class BioShake(HeaterShaker):
     backend = Backend(
         name="bioshake",
         instrument="QInstruments BioShake",
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         settings={"connection": {"port": "COM3"}, "ramp_s": 3},
         requires="pylabrobot[serial]",
         remarks="For models with a plate lock and temperature control. The back end takes over "

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.machine import (
-    CONSTRUCTED,
+    ON_A_DOUBLE,
     SIZELESS,
     Machine,
     finite,
@@ -216,7 +216,7 @@ def _serial(name: str, instrument: str, rack: str, remarks: str = "", **connecti
     return Backend(
         name=name,
         instrument=instrument,
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         settings={"connection": {"port": "COM3", **connection}, "racks": [rack]},
         requires="pylabrobot[serial]",
         remarks=remarks,

@@ -19,7 +19,7 @@ from benchgate.sdk import Backend, Driver, Interrupted, Invalid, Limit, Mode, Ru
 STOP_PATIENCE_S = 0.4
 """How long a stop lets an exchange on the line finish, before it talks over it."""
 
-CONSTRUCTED = "Constructed from these settings; its calls checked against the library's signatures"
+ON_A_DOUBLE = "Constructed, and run on a double with the library's signatures"
 
 SIZELESS = {"size_x": 0, "size_y": 0, "size_z": 0}
 """Most front ends want a footprint, for a deck that ours never stand on."""
@@ -106,10 +106,19 @@ class Machine(Driver):
 
     @classmethod
     def backends(cls) -> Sequence[Backend]:
-        return [
-            replace(each, settings={"backend": each.name, **each.settings})
-            for each in (variant.backend for variant in cls.variants())
-        ]
+        return [variant.documented() for variant in cls.variants()]
+
+    @classmethod
+    def documented(cls) -> Backend:
+        backend, lacks = cls.backend, ", ".join(f"`{name}`" for name in cls.withheld)
+        settings = {"backend": backend.name, **backend.settings}
+        if backend.mode == "hardware" and cls.risk >= "R2":
+            settings["physical_stop"] = "..."
+        return replace(
+            backend,
+            settings=settings,
+            remarks=f"{backend.remarks} It has no {lacks}.".strip() if lacks else backend.remarks,
+        )
 
     @classmethod
     def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:

@@ -61,7 +61,7 @@ class XPeel(Peeler):
     backend = Backend(
         name="xpeel",
         instrument="Azenta XPeel",
-        tested_against="Constructed from these settings; scripted replies on its serial line",
+        tested_against="The real back end, with scripted replies on its serial line",
         settings={"connection": {"port": "COM3"}},
         requires="pylabrobot[serial]",
     )

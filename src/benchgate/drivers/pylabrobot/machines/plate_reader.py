@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from pydantic import BaseModel, Field
 
 from benchgate.drivers.pylabrobot.machines.machine import (
-    CONSTRUCTED,
+    ON_A_DOUBLE,
     Machine,
     checked_in,
     finite,
@@ -204,7 +204,7 @@ def _ftdi(name: str, instrument: str) -> Backend:
     return Backend(
         name=name,
         instrument=instrument,
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         settings={"connection": {"device_id": "FTDI-SERIAL"}},
         requires="pylabrobot[ftdi]",
     )
@@ -244,7 +244,7 @@ class Infinite(PlateReader):
     backend = Backend(
         name="infinite-200-pro",
         instrument="Tecan Infinite 200 PRO",
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         requires="pylabrobot[usb]",
         remarks="PyLabRobot calls this back end experimental.",
     )
@@ -261,7 +261,7 @@ class ByonoyLuminescence(PlateReader):
     backend = Backend(
         name="byonoy-luminescence",
         instrument="Byonoy Luminescence 96 Automate",
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         requires="pylabrobot[hid]",
         remarks="96 wells only. It ignores the focal height. Something else must put its top on.",
     )

@@ -93,7 +93,7 @@ class Masterflex(Pump):
     backend = Backend(
         name="masterflex",
         instrument="Cole-Parmer Masterflex L/S",
-        tested_against="Constructed from these settings; the bytes that it writes",
+        tested_against="The real back end, by the bytes that it writes",
         settings={"connection": {"com_port": "COM3"}, "rpm": 100, "flow_ul_per_s": 250},
         requires="pylabrobot[serial]",
         remarks="The back end reads no replies. The computer times the run: if it dies, the pump "

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, NonNegativeFloat
 
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.machine import (
-    CONSTRUCTED,
+    ON_A_DOUBLE,
     SIZELESS,
     Machine,
     finite,
@@ -102,7 +102,7 @@ class MettlerToledo(Scale):
     backend = Backend(
         name="mettler-toledo-wxs205sdu",
         instrument="Mettler Toledo WXS205SDU",
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         settings={"connection": {"port": "COM3"}},
         requires="pylabrobot[serial]",
     )

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.clock import finishes
 from benchgate.drivers.pylabrobot.machines.machine import (
-    CONSTRUCTED,
+    ON_A_DOUBLE,
     Machine,
     checked_in,
     finite,
@@ -121,7 +121,7 @@ class A4s(Sealer):
     backend = Backend(
         name="a4s",
         instrument="Azenta a4S",
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         settings={"connection": {"port": "COM3"}},
         requires="pylabrobot[serial]",
         remarks="The stop cuts the heater, and a cycle under way finishes. The back end gives a "

@@ -3,7 +3,7 @@
 from typing import Any
 
 from benchgate.drivers.pylabrobot.machines.heating import HeatedBlock
-from benchgate.drivers.pylabrobot.machines.machine import CONSTRUCTED, holder, simulation
+from benchgate.drivers.pylabrobot.machines.machine import ON_A_DOUBLE, holder, simulation
 from benchgate.drivers.pylabrobot.machines.settings import BoxSettings
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import BlockBackend
 from benchgate.sdk import Backend
@@ -35,7 +35,7 @@ class InhecoCpac(TemperatureController):
     backend = Backend(
         name="inheco-cpac",
         instrument="Inheco CPAC",
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         settings={"connection": {"index": 1}, "box": {"serial_number": "BOX-SERIAL"}},
         requires="pylabrobot[hid]",
         remarks="The device has its control box to itself.",
@@ -49,7 +49,7 @@ class Opentrons(TemperatureController):
     backend = Backend(
         name="opentrons-usb",
         instrument="Opentrons Temperature Module",
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         settings={"connection": {"port": "COM3"}},
         requires="pylabrobot[serial]",
     )

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.machine import (
-    CONSTRUCTED,
+    ON_A_DOUBLE,
     Machine,
     finite,
     holder,
@@ -179,7 +179,7 @@ def _thermo_fisher(name: str, instrument: str, remarks: str = "") -> Backend:
     return Backend(
         name=name,
         instrument=f"Thermo Fisher {instrument}",
-        tested_against=CONSTRUCTED,
+        tested_against=ON_A_DOUBLE,
         settings={"connection": {"ip": "192.0.2.10"}},
         remarks=f"The back end takes 10 s to abort a run. {remarks}".strip(),
     )
