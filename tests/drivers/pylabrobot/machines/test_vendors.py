@@ -257,7 +257,8 @@ def test_a_masterflex_is_sent_its_start_and_its_halt_and_nothing_is_claimed_veri
 )
 def test_an_xpeel_succeeds_only_if_its_sensor_finds_no_seal(line, replies, status, lid, uncertain):
     line.replies = list(replies)
-    with PEELER.bench("xpeel", settings={"connection": {"port": "COM3", "timeout": 0.5}}) as peeler:
+    connection = {"port": "COM3", "timeout": 30 if replies[1:] else 0.05}
+    with PEELER.bench("xpeel", settings={"connection": connection}) as peeler:
         record, plate = peeler.run("peel"), container(peeler, "plate")
 
     assert (record["status"], plate["lid"], plate["uncertain"]) == (status, lid, uncertain)

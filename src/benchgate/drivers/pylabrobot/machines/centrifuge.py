@@ -30,7 +30,7 @@ from benchgate.sdk import (
 )
 
 Bucket = Literal["bucket1", "bucket2"]
-Force = Annotated[int, Unit("x g"), Field(gt=0)]
+Force = Annotated[int, Unit("x g"), Field(ge=1)]
 Imbalance = Annotated[
     float, Unit("uL"), Field(ge=0, description="How far the plates' total volumes may differ")
 ]

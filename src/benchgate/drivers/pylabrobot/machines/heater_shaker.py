@@ -17,7 +17,7 @@ from benchgate.drivers.pylabrobot.machines.settings import BoxSettings, Settings
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import ShakerBackend
 from benchgate.sdk import Backend, Invalid, Limit, Run, Step, Unit, Unknown, capability
 
-Rpm = Annotated[int, Unit("rpm"), Field(gt=0)]
+Rpm = Annotated[int, Unit("rpm"), Field(ge=1)]
 
 
 def _plan(_: Any, speed_rpm: int, duration_s: float) -> list[Step]:

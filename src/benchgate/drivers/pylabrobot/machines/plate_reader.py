@@ -32,7 +32,7 @@ from benchgate.sdk import (
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-Wavelength = Annotated[int, Unit("nm"), Field(gt=0)]
+Wavelength = Annotated[int, Unit("nm"), Field(ge=1)]
 Height = Annotated[float, Unit("mm"), Field(ge=0, description="The focus, above the tray")]
 
 

@@ -10,4 +10,4 @@ Celsius = Annotated[float, Unit("degC")]
 SetCelsius = Annotated[Celsius, Field(multiple_of=0.1)]
 """The back ends send tenths of a degree, and would round anything finer or raise."""
 Seconds = Annotated[float, Unit("s"), Field(gt=0)]
-WholeSeconds = Annotated[int, Unit("s"), Field(gt=0)]
+WholeSeconds = Annotated[int, Unit("s"), Field(ge=1)]
