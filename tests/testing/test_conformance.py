@@ -9,6 +9,7 @@ import pytest
 from benchgate.cli.setup import write_lab
 from benchgate.sdk import Driver, Failed, Interrupted, Limit, Run, capability
 from benchgate.testing import check_conformance
+from tests.drivers.pylabrobot.machines import examples as machines
 from tests.lab.rig import Volume
 
 HOLD = {"hold": {"target_celsius": 37, "duration_s": 0.01}}
@@ -17,11 +18,15 @@ BUNDLED = {
     "demo-heater-fault": {"examples": HOLD, "expected": "failed"},
     "demo-reader": {"examples": {"read_absorbance": {"plate_id": "p", "wavelength_nm": 600}}},
 }
+CHECKED_WITH_THEIR_OWN_TESTS = {
+    *("demo-dispenser", "liquid-handler", "opentrons-simulator", "scpi"),
+    *(f"plr-{example.driver.model_id.replace('_', '-')}" for example in machines.EXAMPLES),
+}
 INSTALLED = [p.name for p in entry_points(group="benchgate.drivers") if p.dist.name == "benchgate"]
 EXAMPLES = {"dose": {"volume": 10}}
 
 
-@pytest.mark.parametrize("name", sorted({*INSTALLED, *BUNDLED}))
+@pytest.mark.parametrize("name", sorted({*INSTALLED, *BUNDLED} - CHECKED_WITH_THEIR_OWN_TESTS))
 def test_every_bundled_driver_conforms(name):
     check_conformance(name, **BUNDLED[name])
 

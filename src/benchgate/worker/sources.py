@@ -53,21 +53,26 @@ def fingerprints(paths: Iterable[str]) -> dict[str, str]:
 
 
 def _follow(file: Path, root: Path, scope: Path, found: set[Path]) -> None:
-    if file in found or not file.is_relative_to(scope) or not file.is_file():
+    if file in found or not file.is_file() or not file.is_relative_to(scope):
         return
     found.add(file)
-    if file.suffix != ".py":
-        return
-    for parts in (file.parent.relative_to(root).parts, *_imports(file, root)):
-        for end in range(1, len(parts) + 1):
-            module = root.joinpath(*parts[:end])
-            _follow(module / "__init__.py", root, scope, found)
-            _follow(module.with_name(f"{module.name}.py"), root, scope, found)
+    if file.suffix == ".py":
+        for imported in _candidates(file.read_bytes(), file, root) - found:
+            _follow(imported, root, scope, found)
 
 
-def _imports(file: Path, root: Path) -> Iterator[tuple[str, ...]]:
+@cache  # The drivers of one family have most of their files in common.
+def _candidates(code: bytes, file: Path, root: Path) -> set[Path]:
+    """Each file that would be run by importing this one, if it existed."""
     package = file.parent.relative_to(root).parts
-    for node in ast.walk(ast.parse(file.read_bytes(), file.name)):
+    names = (package, *_imports(ast.parse(code, file.name), package))
+    paths = {parts[:end] for parts in names for end in range(1, len(parts) + 1)}
+    modules = [root.joinpath(*parts) for parts in paths]
+    return {each for m in modules for each in (m / "__init__.py", m.with_name(f"{m.name}.py"))}
+
+
+def _imports(tree: ast.Module, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (tuple(alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -38,37 +38,6 @@ class ConfiguredHandler(Handler):
     """In mode `official_simulation`, once open."""
 
     @classmethod
-    def backends(cls) -> list[Backend]:
-        star = {
-            "backend": "star",
-            "deck": "starlet",
-            "carriers": {"plates": {"type": "PLT_CAR_L5AC_A00", "rails": 7}},
-        }
-        return [
-            Backend(
-                name="chatterbox",
-                mode="mock",
-                instrument="PyLabRobot's printing back end",
-                tested_against="Itself, through PyLabRobot's front end",
-                settings=star | {"backend": "chatterbox"},
-            ),
-            Backend(
-                name="star",
-                mode="official_simulation",
-                instrument="A Hamilton STAR, on PyLabRobot's STAR simulator",
-                tested_against="That simulator, which runs the real back end's logic",
-                settings=star,
-            ),
-            Backend(
-                name="star",
-                instrument="Hamilton STAR or STARlet",
-                tested_against="The real back end on a scripted USB link, without its homing",
-                settings=star | {"physical_stop": "The switch at the front"},
-                requires="pylabrobot[usb]",
-            ),
-        ]
-
-    @classmethod
     def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:
         given = Settings.read(settings)
         star = given.backend == "star"
