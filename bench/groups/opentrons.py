@@ -58,7 +58,7 @@ def measure(scratch: Path) -> Iterator[Comparison]:
             host.greet()
             file.write_text(host.call("compile_protocol", {"protocol": PROTOCOL})["code"])
             ours = timed(lambda: host.call("simulate_protocol", {"protocol": PROTOCOL}), 1)
-            times = medians({"ours": ours, "theirs": timed(theirs, 1)}, 7)
+            times = medians({"ours": ours, "theirs": timed(theirs, 1)}, 11)
     finally:
         lab.shut_down()
     what = f"{len(WELLS)} transfers, warm, through MCP"

@@ -121,7 +121,7 @@ def sync_folder(folder: Path) -> None:
 def installed(path: str, variable: str | None = None) -> tuple[Path, bool]:
     """Where a thing that is installed once per user is, and whether the variable said so."""
     if named := variable and os.environ.get(variable):
-        return Path(named), True
+        return Path(named).absolute(), True
     if sys.platform == "win32":
         data = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
     elif sys.platform == "darwin":

@@ -30,6 +30,7 @@ def racks(*names):
 
 
 MISTAKES = {
+    '"mix" is not one of .*pipette_mixing': protocol({"action": "mix"}),
     "ot2/plate/A1 has 40 uL, and 50 uL is needed": protocol(transfer(), transfer()),
     "plate/C1 has 0 uL": protocol(transfer(50, "plate/C1")),
     "plate/B1 has room for 10 uL": protocol(

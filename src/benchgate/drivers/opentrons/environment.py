@@ -20,6 +20,7 @@ PREREQUISITE = Prerequisite(
 
 _NEWEST_PYTHON = (3, 12)
 """Opentrons needs NumPy 1, which has no builds for any later one."""
+_OLDER_PYTHONS = ("python3.12", "python3.11", "python3.10")
 _MARK = "made-by-benchgate"
 _TRIAL = """\
 requirements = {"robotType": "OT-2", "apiLevel": "2.20"}
@@ -59,11 +60,8 @@ def set_up(into: Path | None, report: Callable[[str], None]) -> tuple[Path, bool
             f"{PREREQUISITE.variable} names {place}, but {fault}. Correct it, or unset it to have "
             "an environment built."
         )
-    if (
-        place.exists()
-        and not (place / _MARK).exists()
-        and (place.is_file() or any(place.iterdir()))
-    ):
+    occupied = place.is_file() or any(place.glob("*"))
+    if occupied and not (place / _MARK).exists():
         raise SetupFailed(f"{place} is not benchgate's to replace, and {fault}.")
     place.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{place.name}-", dir=place.parent) as scratch:
@@ -76,7 +74,7 @@ def set_up(into: Path | None, report: Callable[[str], None]) -> tuple[Path, bool
 
 def _build(folder: Path, report: Callable[[str], None]) -> None:
     report("[1/3] Making a Python environment")
-    _run([_base_python(), "-m", "venv", str(folder)], report)
+    _run([_base_python(report), "-m", "venv", str(folder)], report)
     report(f"[2/3] Installing Opentrons {VERSION}, about 100 MB")
     install = ["install", "--disable-pip-version-check", "--no-input", f"opentrons=={VERSION}"]
     _run([str(_interpreter(folder)), "-m", "pip", *install], report)
@@ -96,10 +94,7 @@ def _run(command: list[str], report: Callable[[str], None]) -> None:
             if line.startswith(("Collecting", "Installing")):
                 report(f"      {line.partition(' (')[0].partition(':')[0].strip()}")
     if process.returncode:
-        advice = ""
-        if command[2] == "pip" and _base_python() == sys.executable and _too_new():
-            advice = " Opentrons needs Python 3.12 or older: install one, and try again."
-        raise SetupFailed(f"{command[2]} failed: {' '.join(said[-4:])}{advice}")
+        raise SetupFailed(f"That step failed: {' '.join(said[-4:])}")
 
 
 def _fault(interpreter: Path) -> str | None:
@@ -114,13 +109,13 @@ def _fault(interpreter: Path) -> str | None:
     return None if outcome["status"] == "succeeded" else f"a trial failed ({outcome['error']})"
 
 
-def _too_new() -> bool:
-    return sys.version_info[:2] > _NEWEST_PYTHON
-
-
-def _base_python() -> str:
-    older = (shutil.which(f"python3.{minor}") for minor in (12, 11, 10) if _too_new())
-    return next(filter(None, older), sys.executable)
+def _base_python(report: Callable[[str], None]) -> str:
+    if sys.version_info[:2] <= _NEWEST_PYTHON:
+        return sys.executable
+    if older := next(filter(None, map(shutil.which, _OLDER_PYTHONS)), None):
+        return older
+    report(f"      None of {', '.join(_OLDER_PYTHONS)} is on PATH, so NumPy 1 must be compiled")
+    return sys.executable
 
 
 def _interpreter(path: Path) -> Path:

@@ -11,7 +11,6 @@ from typing import Any
 from benchgate.drivers.opentrons.equipment import MODULE_FOR, PIPETTES, Definition
 from benchgate.drivers.opentrons.layout import layout_problems
 from benchgate.drivers.opentrons.protocol import (
-    ACTIONS,
     InitialLiquid,
     OnModule,
     PipetteMixing,
@@ -63,9 +62,8 @@ class _Rehearsal:
         self._protocol = protocol
         self._setup = setup = protocol.setup
         self._definitions = {each.id: known[each.load_name] for each in setup.labware}
-        self._racks = [
-            self._definitions[n] for n in (setup.pipette and setup.pipette.tip_racks) or ()
-        ]
+        rack_ids = setup.pipette.tip_racks if setup.pipette else []
+        self._racks = [self._definitions[rack_id] for rack_id in rack_ids]
         self._containers = Containers.imagined("ot2")
         self._wells: dict[str, str] = {}
         """The id of the container for each well that has been named, by `labware/well`."""
@@ -124,13 +122,8 @@ class _Rehearsal:
         elif str(well) in self._wells:
             yield self._invalid(*at, "location", message=f"{well} is declared twice")
         elif volume_ul > (capacity_ul := self._capacity_ul(well)):
-            yield self._beyond(
-                *at,
-                "volume_ul",
-                volume_ul=volume_ul,
-                bound=capacity_ul,
-                of=f"above the capacity of {well}",
-            )
+            of = f"above the capacity of {well}"
+            yield self._beyond(*at, "volume_ul", volume_ul=volume_ul, bound=capacity_ul, of=of)
         else:
             self._container(well, volume_ul, liquid.sample_id)
 
@@ -149,12 +142,12 @@ class _Rehearsal:
             of = f"below the minimum of {pipette.model}"
             yield self._beyond(*at, name, volume_ul=volume_ul, bound=least_ul, of=of)
         elif volume_ul > most_ul:
-            of = "never split, and is above the capacity of a tip"
+            of = "above the capacity of a tip"
             yield self._beyond(*at, name, volume_ul=volume_ul, bound=most_ul, of=of)
 
-    def _off_module(self, step: Step) -> str | None:
-        needed = MODULE_FOR[ACTIONS[step.action]]
-        labware_id = dict(step)["labware"]
+    def _off_module(self, step: OnModule) -> str | None:
+        labware_id = step.labware
+        (needed,) = (kind for action, kind in MODULE_FOR.items() if isinstance(step, action))
         if problem := self._missing_labware(labware_id):
             return problem
         module = self._setup.module_under(labware_id)
@@ -163,11 +156,8 @@ class _Rehearsal:
         return None
 
     def _move(self, step: Step, source: WellRef, destination: WellRef, volume_ul: float) -> None:
-        giver, taker, volume = (
-            self._container(source),
-            self._container(destination),
-            exact(volume_ul),
-        )
+        giver, taker = self._container(source), self._container(destination)
+        volume = exact(volume_ul)
         if isinstance(step, PipetteMixing):
             tip = self._containers.imagine("tip", _holding(volume_ul))
             self._containers.rehearse(Transfer(giver, tip, volume))
@@ -214,8 +204,9 @@ class _Rehearsal:
         definition = self._definitions[well.labware]
         if definition.is_tip_rack:
             return f"{well.labware} holds tips, not liquid"
-        if well.well not in (wells := definition.capacities_ul):
-            first, *_, last = *wells, *wells
+        if well.well not in definition.capacities_ul:
+            wells = list(definition.capacities_ul)
+            first, last = wells[0], wells[-1]
             return f"{well.labware} has no well {well.well}: its first is {first}, its last {last}"
         return None
 

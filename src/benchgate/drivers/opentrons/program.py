@@ -41,6 +41,8 @@ def main(home: Path, forks: bool) -> None:
 def _greeting() -> dict[str, Any]:
     try:
         import_module("opentrons.simulate")
+        anyio = import_module("anyio")
+        anyio.run(anyio.sleep, 0)  # This loads a back end that each fork would otherwise import.
         return {"version": sys.modules["opentrons"].__version__, "labware": list(_labware())}
     except Exception as error:
         print(f"Opentrons cannot be imported: {error!r}", file=sys.stderr)

@@ -246,20 +246,25 @@ Step = (
     | _DelayStep
 )
 
+ACTIONS: dict[str, type[Closed]] = {
+    get_args(step.model_fields["action"].annotation)[0]: step.__base__ for step in get_args(Step)
+}
+"""Each action's parameters."""
+
 _AnyStep = Annotated[
     Step,
     Field(
         discriminator="action",
         description="{id, action, ...its parameters}. The tool `capabilities` lists those; an "
         "action is a capability_id without `ot2.`.",
-        json_schema_extra={"type": "object"},
+        # Implied by the union, but with this a mistyped action is told the choices.
+        json_schema_extra={
+            "type": "object",
+            "properties": {"action": {"type": "string", "enum": [*ACTIONS]}},
+            "additionalProperties": True,
+        },
     ),
 ]
-
-ACTIONS: dict[str, type[Closed]] = {
-    get_args(step.model_fields["action"].annotation)[0]: step.__base__ for step in get_args(Step)
-}
-"""Each action's parameters."""
 
 
 class Protocol(Closed):
