@@ -33,7 +33,7 @@ def _statement(template: LiteralString, *values: object) -> str:
 
 
 def _deck(setup: Setup) -> Iterator[str]:
-    yield "modules, labware, liquids = {}, {}, {}"
+    yield "modules, labware = {}, {}"
     for module in setup.modules:
         name = MODULE_NAMES[module.kind]
         yield _statement("modules[{}] = protocol.load_module({}, {})", module.id, name, module.slot)
@@ -56,11 +56,10 @@ def _deck(setup: Setup) -> Iterator[str]:
 
 
 def _liquids(protocol: Protocol) -> Iterator[str]:
-    for sample_id in dict.fromkeys(liquid.sample_id for liquid in protocol.liquids):
-        yield _statement("liquids[{0}] = protocol.define_liquid({0}, None, None)", sample_id)
+    """Only for a reader: `load_liquid` would slow the simulator, which checks nothing by it."""
     for liquid in protocol.liquids:
-        values = (*_names(liquid.location), liquid.sample_id, liquid.volume_ul)
-        yield _statement("labware[{}][{}].load_liquid(liquids[{}], {})", *values)
+        values = (str(liquid.location), liquid.volume_ul, liquid.sample_id)
+        yield _statement("# {} starts with {} uL of {}.", *values)
 
 
 def _step(step: Step, setup: Setup) -> Iterator[str]:
