@@ -58,7 +58,11 @@ def opentrons(given: Namespace) -> int:
         python, built = set_up(given.into and Path(given.into), partial(say, file=sys.stderr))
     except SetupFailed as failed:
         raise Refusal("setup_failed", str(failed)) from None
-    advice = f"Set {PREREQUISITE.variable} to that path." if given.into else "Running servers will find it."
+    advice = (
+        f"Set {PREREQUISITE.variable} to that path."
+        if given.into
+        else "Running servers will find it."
+    )
     lines = [f"The Opentrons simulator works, with {python}", advice]
     show(given, {"python": str(python), "built": built}, lambda _: lines)
     return 0
