@@ -1,7 +1,6 @@
 """One device in the running lab: whether it may be used, and keeping its driver open."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
@@ -9,6 +8,7 @@ from benchgate.config.labfile import DeviceConfig
 from benchgate.config.latches import Latch
 from benchgate.journal import changes
 from benchgate.lab.halt import CLOSED, NOTHING_RUNNING, Halt, Verdict
+from benchgate.lab.prerequisites import missing_prerequisite
 from benchgate.lab.run import Run
 from benchgate.lab.services import Services
 from benchgate.lab.session import Session
@@ -18,7 +18,7 @@ from benchgate.model.manifest import Survey
 from benchgate.model.offer import Catalogue
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
-from benchgate.platform import ProcessLock, installed
+from benchgate.platform import ProcessLock
 from benchgate.worker.messages import Stop
 
 LONGEST_REOPEN_S = 30.0
@@ -98,12 +98,7 @@ class Device:
 
     @property
     def lacking(self) -> str | None:
-        """Which prerequisite is missing as of now, and how to get it."""
-        for needed in self.catalogue.manifest.prerequisites:
-            path, variable_set = installed(needed.path, needed.variable)
-            if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises if it may not look.
-                return needed.absence(variable_set=variable_set)
-        return None
+        return missing_prerequisite(self.catalogue.manifest)
 
     @property
     def lock(self) -> ProcessLock:

@@ -10,6 +10,7 @@ from functools import partial
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import DeviceConfig, LabConfig, read_lab
 from benchgate.lab.manifests import load
+from benchgate.lab.prerequisites import missing_prerequisite
 from benchgate.lab.workers import Workers
 from benchgate.model.data import Record
 from benchgate.model.refusal import Refusal
@@ -83,7 +84,8 @@ async def _examine(folder: LabFolder, workers: Workers, config: DeviceConfig) ->
             return Examined(name, [], "This lab's own worker has it open, so it was left alone.")
     worker = workers.start(name)
     try:
-        await load(worker, config)
+        if missing := missing_prerequisite((await load(worker, config)).manifest):
+            return Examined(name, [missing])
         async with asyncio.timeout(DIAGNOSE_DEADLINE_S):
             problems = await worker.ask(Diagnose, name)
         if problems is None:

@@ -8,7 +8,7 @@ import pytest
 from benchgate.cli import main
 from benchgate.testing import Bench
 from tests.support.labs import refused
-from tests.support.opentrons import DRIVER, MODE, VARIABLE
+from tests.support.opentrons import DRIVER, LAB, MODE, VARIABLE
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")
 
@@ -31,6 +31,13 @@ def test_setup_says_why_a_named_environment_will_not_do(monkeypatch, capsys, pyt
     monkeypatch.setenv(VARIABLE, python)
     assert main(["setup", "opentrons"]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_doctor_names_a_missing_simulator(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv(VARIABLE, str(tmp_path / "absent"))
+    (tmp_path / "lab.toml").write_text(LAB)
+    assert main(["doctor", "--lab", str(tmp_path)]) == 1
+    assert "benchgate setup opentrons" in capsys.readouterr().out
 
 
 def test_setup_never_replaces_a_folder_that_is_not_its_own(tmp_path, capsys):
