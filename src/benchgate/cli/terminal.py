@@ -22,11 +22,12 @@ class Terminal(Client):
             return super().call(operation, *arguments, **params)
         except Refusal as refusal:
             can_ask = not self.token and sys.stdin.isatty()
-            if not (can_ask and refusal.details.get("operator_token_exists")):
+            wanted = refusal.details.get("operator_token_exists") or (self.url and refusal.code == "forbidden")
+            if not (can_ask and wanted):
                 raise
         from getpass import getpass
 
         self.close()
         with suppress(EOFError):  # With no answer, the same refusal comes again.
-            self.token = getpass("Operator token: ")
+            self.token = getpass("Token: " if self.url else "Operator token: ")
         return super().call(operation, *arguments, **params)

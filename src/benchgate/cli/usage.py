@@ -82,6 +82,12 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
         [_arg("--port", type=port, help="0 for any free one"), _flag("--detached", SUPPRESS)],
     ),
     "reload": ("administration:reload", "read lab.toml again", [_JSON]),
+    "backup": (
+        "backups:backup",
+        "copy the journal and lab.toml, while the lab runs",
+        [_arg("file", metavar="FILE", nargs="?", help="a new file, or a folder (default: this one)"), _JSON],
+    ),
+    "restore": ("backups:restore", "with the server stopped, put a backup in place", [_FILE, _JSON]),
     "benches": (
         "administration:benches",
         "show this bench's place in its fleet, and the others",

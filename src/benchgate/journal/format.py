@@ -1,9 +1,13 @@
 """The journal's tables, and opening a journal of any released format."""
 
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from benchgate.config.folder import ConfigError
+
+CHECKED_BYTES = 64 * 2**20
+_NO_FAULT_OF_THE_FILE = ("SQLITE_CANTOPEN", "SQLITE_IOERR", "SQLITE_FULL", "SQLITE_BUSY", "SQLITE_READONLY")
 
 MIGRATIONS = (
     """
@@ -127,25 +131,67 @@ def connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
+def read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=2)
+
+
+def damaged(path: Path, cause: object) -> ConfigError:
+    return ConfigError(
+        f"The journal {path} is damaged ({cause}), and has been left as it is. Put back a backup "
+        "with `benchgate restore FILE`. To start afresh instead, move the whole .benchgate folder "
+        "away: the lab then forgets its runs, keys, containers and e-stop latches."
+    )
+
+
+def check(path: Path, *, shown_as: Path | None = None, thorough: bool = False) -> None:
+    """Raise `ConfigError` unless this benchgate can use a journal. It writes nothing to it.
+
+    Every page is looked at only in a small journal, so that a start does not slow with history.
+    """
+    shown_as = shown_as or path
+    try:
+        if not path.is_file() or not path.stat().st_size:
+            raise damaged(shown_as, "it is missing or empty")
+        with closing(read_only(path)) as connection:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version > len(MIGRATIONS):
+                raise ConfigError(
+                    f"The journal {shown_as} has format {version}, and this benchgate reads up to "
+                    f"{len(MIGRATIONS)}. Upgrade benchgate. Nothing was changed."
+                )
+            if version < 1:
+                raise damaged(shown_as, "it has none of a journal's tables")
+            if thorough or path.stat().st_size <= CHECKED_BYTES:
+                (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+                if verdict != "ok":
+                    raise damaged(shown_as, verdict.splitlines()[-1])
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        if getattr(error, "sqlite_errorname", "").startswith(_NO_FAULT_OF_THE_FILE):
+            raise ConfigError(f"The journal {shown_as} cannot be opened: {error}.") from None
+        raise damaged(shown_as, error) from None
+
+
+def open_format(path: Path) -> None:
+    """Make a lab's journal ready for use. Raises `ConfigError`.
+
+    SQLite takes a lost or emptied file for a new one, so a mark says that there has been one.
+    """
+    mark = path.with_suffix(".exists")
+    if mark.exists():
+        check(path)
+    migrate(path)
+    mark.touch()
+
+
 def migrate(path: Path) -> None:
     """Create the journal, or bring it to the current format. Raises `ConfigError`."""
     try:
-        connection = connect(path)
-        try:
-            _migrate(connection, path)
-        finally:
-            connection.close()
+        with closing(connect(path)) as connection:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version > len(MIGRATIONS):
+                check(path)
+            connection.execute("PRAGMA journal_mode = WAL")
+            for number, script in enumerate(MIGRATIONS[version:], version + 1):
+                connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
     except sqlite3.Error as error:
         raise ConfigError(f"The journal {path} cannot be opened: {error}.") from None
-
-
-def _migrate(connection: sqlite3.Connection, path: Path) -> None:
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if version > len(MIGRATIONS):
-        raise ConfigError(
-            f"The journal {path} has format {version}, and this benchgate reads up to "
-            f"{len(MIGRATIONS)}. Upgrade benchgate. Nothing was changed."
-        )
-    connection.execute("PRAGMA journal_mode = WAL")
-    for number, script in enumerate(MIGRATIONS[version:], version + 1):
-        connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")

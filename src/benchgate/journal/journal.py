@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.json import Decoder, decode
 
-from benchgate.journal.format import connect, migrate
+from benchgate.journal.format import connect, open_format
 from benchgate.journal.writer import Writer
 from benchgate.model.audit import Event, Review, Token
 from benchgate.model.run import ExecutionRecord, Status, Terms
@@ -31,7 +31,7 @@ class Journal:
     """Raises `ConfigError` if the file cannot be opened."""
 
     def __init__(self, path: Path) -> None:
-        migrate(path)
+        open_format(path)
         self._grown: set[asyncio.Event] = set()
         self.writer = Writer(path, self._committed)
         self.commit = self.writer.commit

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from queue import SimpleQueue
@@ -35,6 +36,7 @@ class Writer:
 
     def __init__(self, path: Path, on_commit: Callable[[], None]) -> None:
         self.failing = False
+        self.commits, self.commit_s = 0, 0.0
         self._on_commit = on_commit
         self._loop = asyncio.get_running_loop()
         self._waiting: list[_Entry] = []
@@ -98,7 +100,7 @@ class Writer:
 
     def _write(self) -> None:
         while (batch := self._batches.get()) is not None:
-            failure = None
+            failure, began_s = None, time.perf_counter()
             try:
                 with self._connection:
                     self._connection.execute("BEGIN")
@@ -107,6 +109,8 @@ class Writer:
                             self._connection.execute(statement, parameters)
             except Exception as error:
                 failure = error
+            self.commit_s += time.perf_counter() - began_s
+            self.commits += failure is None
             self._loop.call_soon_threadsafe(self._written, batch, failure)
         self._connection.close()
 

@@ -14,6 +14,7 @@ from benchgate.lab.manifests import Described, Manifests
 from benchgate.lab.roster import catalogue_for
 from benchgate.lab.workers import Workers
 from benchgate.model.data import Record, dotted
+from benchgate.model.limits import NO_MINIMUM
 from benchgate.model.offer import Offer
 from benchgate.model.schema import LIMIT_SOURCES, UNIT, descendants, numbers
 from benchgate.model.validation import Schema
@@ -116,5 +117,5 @@ def _warnings(offer: Offer, config: DeviceConfig) -> Iterator[str]:
         if config.hardware and "maximum" in node:
             if "maximum" not in node.get(LIMIT_SOURCES, {}):
                 yield f"The maximum of {dotted(field)} has no source."
-            if "minimum" not in node and "exclusiveMinimum" not in node:
-                yield f"{dotted(field)} has no minimum, so it may be negative."
+            if node.get(LIMIT_SOURCES, {}).get("minimum") == NO_MINIMUM:
+                yield f"{dotted(field)} has no minimum, so values below 0 are refused."

@@ -1,6 +1,7 @@
 """A running lab: its parts put together, from recovery to shutdown."""
 
 import asyncio
+from collections import Counter
 from functools import partial
 
 from benchgate.api.results import Reloaded
@@ -19,6 +20,8 @@ from benchgate.lab.manifests import LOAD_DEADLINE_S
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.steering import Steering
 from benchgate.lab.recovery import Recovery
+from benchgate.journal.backups import RESTORED
+from benchgate.lab.restoring import doubt_since_backup
 from benchgate.lab.roster import Roster
 from benchgate.lab.runs import Runs
 from benchgate.lab.services import Services
@@ -53,6 +56,7 @@ class Lab:
         self.steering = Steering(*parts, self.plans)
         self.estop.on_engaged = self.plans.stopped
         self.access = Access(self.journal, lambda: self.roster.has_hardware)
+        self.refusals: Counter[str] = Counter()
         self.drained = asyncio.Event()
         """Set once a shutdown has been asked for and no run is active."""
 
@@ -61,6 +65,8 @@ class Lab:
         until_s = asyncio.get_running_loop().time() + START_PATIENCE_S
         await self.runs.recover()
         self.plans.recover()
+        if self.journal.facts(RESTORED):
+            await doubt_since_backup(self.ledger, self.plans)
         await self.roster.apply(self.config, START_PATIENCE_S)
         self.services.background.start(self.budgets.keep_time())
         self.journal.keep(changes.event("server.started", SERVER))

@@ -57,6 +57,9 @@ class Ledger:
     def decks(self) -> dict[str, Deck]:
         return self._decks
 
+    def placed(self) -> list[Labware]:
+        return list(self._placed.values())
+
     def stranded(self) -> list[str]:
         """The labware whose device has left the lab, or gone between simulation and hardware."""
         placed = self._placed.items()

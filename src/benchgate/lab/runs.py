@@ -1,6 +1,7 @@
 """All of the lab's runs: the live ones in memory, and the rest in the journal."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from uuid import uuid4
 
@@ -32,6 +33,8 @@ _SERVER_ENDED = unknown(
 class Runs:
     def __init__(self, services: Services) -> None:
         self.executions: dict[str, Execution] = {}
+        self.ended: Counter[tuple[str, str]] = Counter()
+        """How many runs this server has seen end, by device and status."""
         self._services = services
         self._journal = services.journal
         self._ledger = services.ledger
@@ -153,6 +156,7 @@ class Runs:
         finally:
             self._unsynced.pop((run.device_id, run.record.request.idempotency_key), None)
         await execution.conduct(retire)
+        self.ended[run.device_id, run.record.status] += 1
 
     @property
     def storage_failing(self) -> bool:

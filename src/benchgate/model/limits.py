@@ -22,6 +22,7 @@ from benchgate.model.schema import (
 )
 
 SITE = "lab.toml"
+NO_MINIMUM = "no minimum is declared; lab.toml can set one"
 
 
 class Range(Record, frozen=True):
@@ -56,7 +57,8 @@ class BadRule(ValueError):
 def in_force(declared: JsonObject, action: str, site: SiteRules, *, bounded: bool) -> JsonObject:
     """The input schema with the site's rules in it. Raises `BadRule`.
 
-    With `bounded`, a number that has no maximum is left for the operator to limit.
+    With `bounded`, a number that has no maximum is left for the operator to limit, and one that
+    has no minimum cannot be negative.
     """
     schema = rewritten(declared, lambda node: node)
     nodes: defaultdict[Field, list[JsonObject]] = defaultdict(list)
@@ -84,6 +86,9 @@ def in_force(declared: JsonObject, action: str, site: SiteRules, *, bounded: boo
         for _, node in numbers(schema):
             if not _has_ceiling(node):
                 node.setdefault(LIMIT_REQUIRED, "the driver declares no maximum")
+            elif node.keys().isdisjoint(("minimum", "exclusiveMinimum", "enum", "const")):
+                node["minimum"] = 0
+                node[LIMIT_SOURCES] = node.get(LIMIT_SOURCES, {}) | {"minimum": NO_MINIMUM}
     return schema
 
 

@@ -27,7 +27,7 @@ from benchgate.sdk.declarations import capability, interlock, tool
 from benchgate.sdk.driver import Driver
 from benchgate.sdk.markers import Limit, Unit
 from benchgate.sdk.run import Run
-from benchgate.sdk.settings import Table
+from benchgate.sdk.settings import Table, invalid_under
 from benchgate.sdk.signals import Cancelled, Failed, Interrupted, Invalid, Unknown
 
 __all__ = [
@@ -73,6 +73,7 @@ __all__ = [
     "inlined",
     "installed",
     "interlock",
+    "invalid_under",
     "now",
     "spelled",
     "suggestion",

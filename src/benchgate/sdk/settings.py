@@ -1,11 +1,25 @@
 """Reading a device's `settings` into a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from benchgate.sdk.signals import Invalid
+
+
+@contextmanager
+def invalid_under(name: str) -> Iterator[None]:
+    """Turn pydantic's errors into a group of `Invalid`, with paths that start at a name."""
+    try:
+        yield
+    except ValidationError as error:
+        found = [
+            Invalid(name, *each["loc"], message=each["msg"].removeprefix("Value error, "))
+            for each in error.errors()
+        ]
+        raise ExceptionGroup(name, found) from None
 
 
 class Table(BaseModel):
@@ -16,11 +30,5 @@ class Table(BaseModel):
     @classmethod
     def read(cls, table: Mapping[str, Any]) -> Self:
         """A device's `settings`. Raises `Invalid`, alone or in a group, with each key at fault."""
-        try:
+        with invalid_under("settings"):
             return cls.model_validate(table)
-        except ValidationError as error:
-            found = [
-                Invalid("settings", *each["loc"], message=each["msg"].removeprefix("Value error, "))
-                for each in error.errors()
-            ]
-            raise ExceptionGroup("settings", found) from None

@@ -52,13 +52,15 @@ class Http:
                 Route("/rpc", self._answer_rpc, methods=["POST"]),
                 Route("/mcp", _Screened(mcp)),
                 Route("/events", self._stream_events),
+                Route("/metrics", self._metrics),
             ]
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
-        if rejection := self._stranger(headers) or self._unidentified(headers, scope):
-            await rejection(scope, receive, send)
+        answer = self._stranger(headers) or (self._health() if scope["path"] == "/healthz" else None)
+        if answer := answer or self._unidentified(headers, scope):
+            await answer(scope, receive, send)
             return
         self.in_use += 1
         try:
@@ -103,6 +105,17 @@ class Http:
         except Unreadable as unreadable:
             return _json(413, unreadable.reply)
         return Response(reply, 200 if reply else 204, media_type="application/json")
+
+    def _health(self) -> Response:
+        """It needs no token, so it says no more than a supervisor must know."""
+        lab = self._handlers.lab
+        status = "stopping" if lab.admission.closing else "storage_failed" if lab.journal.writer.failing else "ok"
+        return _json(200 if status == "ok" else 503, {"status": status})
+
+    async def _metrics(self, _: Request) -> Response:
+        from benchgate.serve.metrics import metrics
+
+        return Response(metrics(self._handlers.lab), media_type="text/plain; version=0.0.4")
 
     async def _stream_events(self, request: Request) -> Response:
         given = request.headers.get("last-event-id") or request.query_params.get("after")

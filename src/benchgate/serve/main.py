@@ -7,7 +7,6 @@ from collections.abc import Callable
 from benchgate import platform
 from benchgate.config.folder import ConfigError, LabFolder
 
-LOG_BYTES = 5 * 1024 * 1024
 
 
 class AlreadyServed(ConfigError):
@@ -40,13 +39,14 @@ def run_server(
     from msgspec.structs import replace
 
     from benchgate.config.labfile import read_lab
+    from benchgate.serve.logs import start_logging
     from benchgate.serve.server import serve
 
     try:
         config = read_lab(folder)
         if port is not None:
             config = replace(config, server=replace(config.server, port=port))
-        _start_logging(folder, to_terminal=not detached)
+        start_logging(folder, to_terminal=not detached)
         sys.setswitchinterval(0.0005)  # The journal's thread waits this long for a busy loop.
         with asyncio.Runner(loop_factory=platform.new_event_loop) as runner:
             runner.run(serve(folder, config, exit_when_idle=detached, on_ready=on_ready))
@@ -54,16 +54,3 @@ def run_server(
         lock.release()
 
 
-def _start_logging(folder: LabFolder, *, to_terminal: bool) -> None:
-    import logging
-    from logging.handlers import RotatingFileHandler
-
-    handlers: list[logging.Handler] = [
-        RotatingFileHandler(folder.log, maxBytes=LOG_BYTES, backupCount=3, encoding="utf-8")
-    ]
-    if to_terminal:
-        handlers.append(logging.StreamHandler())
-        handlers[-1].setLevel(logging.WARNING)
-    logging.basicConfig(handlers=handlers, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("benchgate").setLevel(logging.INFO)
-    logging.raiseExceptions = False  # A full disk loses log lines, and must do no more than that.

@@ -7,7 +7,10 @@ import logging
 import os
 import signal
 import socket
+import sqlite3
 import ssl
+import msgspec
+from benchgate.journal.format import damaged
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from importlib import import_module
@@ -41,7 +44,8 @@ async def serve(
         listener = stack.enter_context(_listen(config.server))
         tls = _tls(folder, config.server)
         webhook = config.server.webhook_url()
-        lab = Lab(folder, config)
+        with _damage_refused(folder):
+            lab = Lab(folder, config)
         first_event = lab.journal.last_event_id()
         stack.push_async_callback(lab.close)
         stack.callback(_withdraw, folder)
@@ -50,7 +54,8 @@ async def serve(
             asyncio.to_thread(import_module, "benchgate.serve.mcp.face")
         )
         try:
-            await lab.start()
+            with _damage_refused(folder):
+                await lab.start()
         finally:
             await importing
         from benchgate.serve.http import Http
@@ -99,6 +104,15 @@ async def _join(handlers: Handlers, config: FleetConfig) -> asyncio.Task[None]:
     from benchgate.serve.fleet.joining import join
 
     return await join(handlers, config)
+
+
+@contextmanager
+def _damage_refused(folder: LabFolder) -> Iterator[None]:
+    """Damage that the journal's own check cannot see shows when what is live is read back."""
+    try:
+        yield
+    except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+        raise damaged(folder.journal, error) from None
 
 
 def _listen(config: ServerConfig) -> socket.socket:

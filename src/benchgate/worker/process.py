@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol, cast
@@ -11,10 +12,15 @@ from typing import Any, Protocol, cast
 import msgspec
 
 from benchgate.config.folder import LabFolder
+from benchgate.model.rate import Allowance
 from benchgate.model.refusal import Refusal
 from benchgate.worker.messages import Reply, ToServer, ToWorker
 
 log = logging.getLogger(__name__)
+
+OUTPUT_BYTES_PER_S = 16 * 1024
+OUTPUT_BYTES_AT_ONCE = 1024 * 1024
+"""A driver that prints without end must not push everything else out of the log."""
 
 _decoder: msgspec.json.Decoder[ToServer] = msgspec.json.Decoder(ToServer)
 
@@ -99,6 +105,7 @@ class WorkerProcess(Worker, asyncio.SubprocessProtocol):
         self._process: asyncio.SubprocessTransport | None = None
         self._unsent: list[bytes] = []
         self._partial = bytearray()
+        self._output = Allowance(OUTPUT_BYTES_PER_S, OUTPUT_BYTES_AT_ONCE)
         self._killed = False
         self._starting = asyncio.create_task(self._start(folder))
 
@@ -131,7 +138,11 @@ class WorkerProcess(Worker, asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
-            self._log.info("%s", data.decode(errors="replace").rstrip())
+            left_out = self._output.take(len(data), time.monotonic())
+            if left_out:
+                self._log.warning("%d bytes of its output were left out", left_out)
+            if left_out is not None:
+                self._log.info("%s", data.decode(errors="replace").rstrip())
             return
         self._partial += data
         if b"\n" in data:

@@ -25,6 +25,7 @@ from benchgate.drivers.opentrons.protocol import (
 )
 from benchgate.drivers.opentrons.records import Record
 from benchgate.drivers.opentrons.simulator import VERSION, Simulator, shared
+from benchgate.sdk import invalid_under
 from benchgate.sdk import (
     Backend,
     Driver,
@@ -120,7 +121,7 @@ class Ot2Simulator(Driver):
 
     @classmethod
     def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:
-        with _as_invalid("settings"):
+        with invalid_under("settings"):
             Settings.model_validate(dict(settings))
         return cls
 
@@ -183,7 +184,7 @@ class Ot2Simulator(Driver):
     ) -> Record:
         """OT-2 simulator: compile or simulate one action. `capabilities` gives its parameters."""
         action = capability_id.name
-        with _as_invalid("parameters"):
+        with invalid_under("parameters"):
             typed = ACTIONS[action].model_validate(parameters)
         handle = self.compile_protocol if mode == "compile" else self.simulate_protocol
         return handle(SingleCall.of(action, setup, liquids, typed))
@@ -241,10 +242,3 @@ def _entry(action: str, shape: type[Closed]) -> Record:
     }
 
 
-@contextmanager
-def _as_invalid(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        found = [Invalid(name, *each["loc"], message=each["msg"]) for each in error.errors()]
-        raise ExceptionGroup(f"invalid {name}", found) from None

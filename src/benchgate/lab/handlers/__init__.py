@@ -17,6 +17,7 @@ from benchgate.lab.device import Device
 from benchgate.lab.handlers.containers import ContainerHandlers
 from benchgate.lab.handlers.plans import PlanHandlers
 from benchgate.lab.handlers.tools import ToolHandlers
+from benchgate.lab.throttle import Throttle
 from benchgate.lab.lab import Lab
 from benchgate.model import prose
 from benchgate.model.audit import Approval, Token
@@ -51,6 +52,7 @@ class Handlers:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         self.fleet: Fleet | None = None
+        self._throttle = Throttle()
         self.driver_tools = ToolHandlers(lab)
         groups = (self, ContainerHandlers(lab), PlanHandlers(lab), self.driver_tools)
         self._handlers: dict[str, Callable[[Caller, Any], Awaitable[Any]]] = {
@@ -70,7 +72,11 @@ class Handlers:
     ) -> Any:
         """`call`, for a caller who is known otherwise. With `here`, no other bench is asked."""
         try:
-            return await self._call(caller, operation, arguments, here=here)
+            self._throttle.enter(caller.name, operation.name)
+            try:
+                return await self._call(caller, operation, arguments, here=here)
+            finally:
+                self._throttle.leave(caller.name)
         except Refusal as refusal:
             self._record(caller, operation, arguments, refusal)
             raise
@@ -103,6 +109,9 @@ class Handlers:
     def _record(
         self, caller: Caller, operation: Operation, arguments: Any, refusal: Refusal
     ) -> None:
+        self.lab.refusals[refusal.code] += 1
+        if (left_out := self._throttle.recordable(caller.name)) is None:
+            return
         named = arguments.get("request", arguments) if isinstance(arguments, dict) else None
         device_id = named.get("device_id") if isinstance(named, dict) else None
         known = isinstance(device_id, str) and device_id in self.lab.roster.devices
@@ -114,6 +123,7 @@ class Handlers:
                 operation=operation.name,
                 code=refusal.code,
                 message=brief(refusal.message, 500),
+                **({"left_out_before": left_out} if left_out else {}),
             )
         )
 

@@ -29,7 +29,7 @@ StepStatus = Literal[
 ]
 Choice = Literal["retry", "skip", "done", "abort"]
 PauseReason = Literal[
-    "refused", "failed", "cancelled", "unknown", "held", "estop", "restart", "requested"
+    "refused", "failed", "cancelled", "unknown", "held", "estop", "restart", "restore", "requested"
 ]
 
 ENDED: frozenset[PlanStatus] = frozenset({"succeeded", "cancelled"})
