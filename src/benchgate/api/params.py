@@ -10,6 +10,7 @@ from benchgate.model.plans.definition import Plan
 from benchgate.model.plans.state import Choice
 from benchgate.model.roles import Role
 from benchgate.model.run import ExecutionRequest, Resolved, Status
+from benchgate.model.shapes import matching
 from benchgate.model.tables.reading import MOST_ROWS
 from benchgate.model.worklists.worklist import Worklist
 
@@ -21,8 +22,8 @@ Wait = Annotated[
     float,
     Meta(ge=0, le=MOST_WAIT_S, description="Answer once the run is final, or after this long."),
 ]
-Note = Annotated[str, Meta(pattern=r"\S", max_length=2000)]
-Cursor = Annotated[str, Meta(pattern=r"^[0-9]{1,18}$")]
+Note = Annotated[str, matching(r"\S", "more than blanks", max_length=2000)]
+Cursor = Annotated[str, matching(r"^[0-9]{1,18}$", "a cursor from an earlier reply")]
 Item = TypeVar("Item")
 PageSize = Annotated[int, Meta(ge=1, le=1000)]
 
@@ -235,7 +236,12 @@ class CallDriverTool(Record, frozen=True):
 
 
 class CreateToken(Record, frozen=True):
-    name: Annotated[str, Meta(pattern=r"^\w([\w .@-]{0,62}\w)?\Z")]
+    name: Annotated[
+        str,
+        matching(
+            r"^\w([\w .@-]{0,62}\w)?\Z", "up to 64 letters, digits, spaces and the signs . @ - _"
+        ),
+    ]
     role: Role
 
 

@@ -29,8 +29,10 @@ def with_pairs(
         target: Any = arguments
         for parent in parents:
             target = target.setdefault(parent, {}) if isinstance(target, dict) else None
-        if not equals or not isinstance(target, dict) or last in target:
-            given.usage_error(f"{pair!r} is not NAME=VALUE, or its name is given twice")
+        if not equals:
+            given.usage_error(f"{pair!r} is not NAME=VALUE")
+        if not isinstance(target, dict) or last in target:
+            given.usage_error(f"{name} is given twice")
         target[last] = _value(text, _types_at(schema, field, text))
     return arguments
 

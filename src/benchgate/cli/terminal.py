@@ -22,7 +22,9 @@ class Terminal(Client):
             return super().call(operation, *arguments, **params)
         except Refusal as refusal:
             can_ask = not self.token and sys.stdin.isatty()
-            wanted = refusal.details.get("operator_token_exists") or (self.url and refusal.code == "forbidden")
+            wanted = refusal.details.get("operator_token_exists") or (
+                self.url and refusal.code == "forbidden"
+            )
             if not (can_ask and wanted):
                 raise
         from getpass import getpass

@@ -85,9 +85,21 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
     "backup": (
         "backups:backup",
         "copy the journal and lab.toml, while the lab runs",
-        [_arg("file", metavar="FILE", nargs="?", help="a new file, or a folder (default: this one)"), _JSON],
+        [
+            _arg(
+                "file",
+                metavar="FILE",
+                nargs="?",
+                help="a new file, or a folder (default: this one)",
+            ),
+            _JSON,
+        ],
     ),
-    "restore": ("backups:restore", "with the server stopped, put a backup in place", [_FILE, _JSON]),
+    "restore": (
+        "backups:restore",
+        "with the server stopped, put a backup in place",
+        [_FILE, _JSON],
+    ),
     "benches": (
         "administration:benches",
         "show this bench's place in its fleet, and the others",

@@ -2,11 +2,16 @@
 
 from typing import Annotated
 
-from msgspec import Meta
-
 from benchgate.model.data import Name, Record
+from benchgate.model.shapes import matching
 
-Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}\Z")]
+Word = Annotated[
+    str,
+    matching(
+        r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}\Z",
+        "one word of up to 40 letters, digits, dashes and underscores",
+    ),
+]
 
 
 class Secret(Record, frozen=True):

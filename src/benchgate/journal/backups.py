@@ -38,7 +38,9 @@ def back_up(folder: LabFolder, target: Path) -> None:
         check(copy, shown_as=folder.journal, thorough=True)
         archive.touch(0o600)
         with archive.open("r+b") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as contents:
+            with zipfile.ZipFile(
+                file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+            ) as contents:
                 contents.write(copy, _JOURNAL)
                 contents.write(folder.lab_file, _LAB_FILE)
             file.flush()
@@ -60,7 +62,11 @@ def restore(folder: LabFolder, backup: Path) -> Path | None:
     """
     with tempfile.TemporaryDirectory(dir=folder.state) as scratch:
         copy = Path(scratch, _JOURNAL)
-        with _opened(backup) as contents, contents.open(_JOURNAL) as source, copy.open("wb") as file:
+        with (
+            _opened(backup) as contents,
+            contents.open(_JOURNAL) as source,
+            copy.open("wb") as file,
+        ):
             copyfileobj(source, file)
             file.flush()
             os.fsync(file.fileno())
@@ -82,8 +88,14 @@ def _distrust(journal: Path) -> None:
     with closing(connect(journal)) as connection, connection:
         connection.execute("BEGIN")
         connection.execute("DELETE FROM reviews")
-        connection.execute("UPDATE tokens SET token = json_set(token, '$.revoked_at', ?) WHERE json_extract(token, '$.revoked_at') IS NULL", (now(),))
-        connection.execute("UPDATE facts SET value = lower(hex(randomblob(8))) WHERE name = 'identity/journal'")
+        connection.execute(
+            "UPDATE tokens SET token = json_set(token, '$.revoked_at', ?) WHERE "
+            "json_extract(token, '$.revoked_at') IS NULL",
+            (now(),),
+        )
+        connection.execute(
+            "UPDATE facts SET value = lower(hex(randomblob(8))) WHERE name = 'identity/journal'"
+        )
         connection.execute(*changes.fact_changed(RESTORED, now()))
 
 

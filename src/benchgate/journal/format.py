@@ -7,7 +7,13 @@ from pathlib import Path
 from benchgate.config.folder import ConfigError
 
 CHECKED_BYTES = 64 * 2**20
-_NO_FAULT_OF_THE_FILE = ("SQLITE_CANTOPEN", "SQLITE_IOERR", "SQLITE_FULL", "SQLITE_BUSY", "SQLITE_READONLY")
+_NO_FAULT_OF_THE_FILE = (
+    "SQLITE_CANTOPEN",
+    "SQLITE_IOERR",
+    "SQLITE_FULL",
+    "SQLITE_BUSY",
+    "SQLITE_READONLY",
+)
 
 MIGRATIONS = (
     """
@@ -192,6 +198,8 @@ def migrate(path: Path) -> None:
                 check(path)
             connection.execute("PRAGMA journal_mode = WAL")
             for number, script in enumerate(MIGRATIONS[version:], version + 1):
-                connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+                connection.executescript(
+                    f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;"
+                )
     except sqlite3.Error as error:
         raise ConfigError(f"The journal {path} cannot be opened: {error}.") from None

@@ -8,6 +8,7 @@ from benchgate.api.results import Reloaded
 from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import LabConfig
 from benchgate.journal import changes
+from benchgate.journal.backups import RESTORED
 from benchgate.lab.access import Access
 from benchgate.lab.admission import Admission
 from benchgate.lab.approvals import Approvals
@@ -20,7 +21,6 @@ from benchgate.lab.manifests import LOAD_DEADLINE_S
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.steering import Steering
 from benchgate.lab.recovery import Recovery
-from benchgate.journal.backups import RESTORED
 from benchgate.lab.restoring import doubt_since_backup
 from benchgate.lab.roster import Roster
 from benchgate.lab.runs import Runs

@@ -21,7 +21,9 @@ class Throttle:
     def enter(self, caller: str, operation: str) -> None:
         """Count a call until `leave`. Raises `Refusal`."""
         if self.in_flight[caller] >= MOST_IN_FLIGHT and operation not in _EXEMPT:
-            message = f"{caller} already has {MOST_IN_FLIGHT} calls under way. Wait for some to end."
+            message = (
+                f"{caller} already has {MOST_IN_FLIGHT} calls under way. Wait for some to end."
+            )
             raise Refusal("limit_exceeded", message, limit="calls_in_flight", bound=MOST_IN_FLIGHT)
         self.in_flight[caller] += 1
 

@@ -16,6 +16,15 @@ _UNKNOWN = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 _MISSING = re.compile(r"Object missing required field `(.*)`")
 
 
+_FORMS: dict[str | None, str] = {}
+
+
+def matching(pattern: str, form: str, **limits: Any) -> msgspec.Meta:
+    """A constraint on text, with the words in which a mistake is explained."""
+    _FORMS[pattern] = form
+    return msgspec.Meta(pattern=pattern, **limits)
+
+
 class Misshapen(ValueError):
     """A value that does not have the declared shape."""
 
@@ -47,6 +56,8 @@ def _explain(error: str, shape: Any) -> Violation:
         cause += f" The keys are: {', '.join(keys) or 'none'}"
     elif missing := _MISSING.fullmatch(cause):
         cause = f"the key {missing[1]!r} is required"
+    elif isinstance(expected, inspect.StrType) and "regex" in cause and expected.pattern in _FORMS:
+        cause = f"it must be {_FORMS[expected.pattern]}"
     elif isinstance(expected, inspect.LiteralType):
         cause = f"{brief(cause)}; the choices are {', '.join(map(str, expected.values))}"
     return Violation(path, brief(cause, 1000))

@@ -31,4 +31,4 @@ class Table(BaseModel):
     def read(cls, table: Mapping[str, Any]) -> Self:
         """A device's `settings`. Raises `Invalid`, alone or in a group, with each key at fault."""
         with invalid_under("settings"):
-            return cls.model_validate(table)
+            return cls.model_validate(dict(table))

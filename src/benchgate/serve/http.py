@@ -58,7 +58,9 @@ class Http:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
-        answer = self._stranger(headers) or (self._health() if scope["path"] == "/healthz" else None)
+        answer = self._stranger(headers) or (
+            self._health() if scope["path"] == "/healthz" else None
+        )
         if answer := answer or self._unidentified(headers, scope):
             await answer(scope, receive, send)
             return
@@ -109,7 +111,13 @@ class Http:
     def _health(self) -> Response:
         """It needs no token, so it says no more than a supervisor must know."""
         lab = self._handlers.lab
-        status = "stopping" if lab.admission.closing else "storage_failed" if lab.journal.writer.failing else "ok"
+        status = (
+            "stopping"
+            if lab.admission.closing
+            else "storage_failed"
+            if lab.journal.writer.failing
+            else "ok"
+        )
         return _json(200 if status == "ok" else 503, {"status": status})
 
     async def _metrics(self, _: Request) -> Response:

@@ -25,7 +25,9 @@ class _JsonLines(logging.Formatter):
 
 
 def start_logging(folder: LabFolder, *, to_terminal: bool) -> None:
-    file = RotatingFileHandler(folder.log, maxBytes=LOG_BYTES, backupCount=OLD_LOGS, encoding="utf-8")
+    file = RotatingFileHandler(
+        folder.log, maxBytes=LOG_BYTES, backupCount=OLD_LOGS, encoding="utf-8"
+    )
     file.setFormatter(_JsonLines())
     handlers: list[logging.Handler] = [file]
     if to_terminal:

@@ -8,7 +8,6 @@ from benchgate import platform
 from benchgate.config.folder import ConfigError, LabFolder
 
 
-
 class AlreadyServed(ConfigError):
     """Another process holds the lab's lock."""
 
@@ -52,5 +51,3 @@ def run_server(
             runner.run(serve(folder, config, exit_when_idle=detached, on_ready=on_ready))
     finally:
         lock.release()
-
-

@@ -9,18 +9,19 @@ import signal
 import socket
 import sqlite3
 import ssl
-import msgspec
-from benchgate.journal.format import damaged
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from benchgate import __version__, platform
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import LabConfig, ServerConfig, mistake
+from benchgate.journal.format import damaged
 from benchgate.lab.background import ended
 from benchgate.lab.handlers import Handlers
 from benchgate.lab.lab import Lab

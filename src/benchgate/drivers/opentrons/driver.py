@@ -1,14 +1,13 @@
 """SCP's `ot2-sim`: nine capabilities and six helper tools, on one path to the simulator."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from functools import partial
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from benchgate.drivers.opentrons import environment, records
 from benchgate.drivers.opentrons.compiler import compiled
@@ -25,17 +24,16 @@ from benchgate.drivers.opentrons.protocol import (
 )
 from benchgate.drivers.opentrons.records import Record
 from benchgate.drivers.opentrons.simulator import VERSION, Simulator, shared
-from benchgate.sdk import invalid_under
 from benchgate.sdk import (
     Backend,
     Driver,
     Failed,
-    Invalid,
     Mode,
     Resource,
     Run,
     capability,
     inlined,
+    invalid_under,
     tool,
 )
 
@@ -240,5 +238,3 @@ def _entry(action: str, shape: type[Closed]) -> Record:
         "completion_criteria": COMPLETION,
         "setup_required": True,
     }
-
-

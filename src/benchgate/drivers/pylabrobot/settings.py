@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from benchgate.drivers.pylabrobot.table import Table
+from benchgate.sdk import Table
 
 
 class Carrier(Table):

@@ -17,8 +17,8 @@ from benchgate.lab.device import Device
 from benchgate.lab.handlers.containers import ContainerHandlers
 from benchgate.lab.handlers.plans import PlanHandlers
 from benchgate.lab.handlers.tools import ToolHandlers
-from benchgate.lab.throttle import Throttle
 from benchgate.lab.lab import Lab
+from benchgate.lab.throttle import Throttle
 from benchgate.model import prose
 from benchgate.model.audit import Approval, Token
 from benchgate.model.data import JsonObject, brief

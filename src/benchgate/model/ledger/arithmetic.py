@@ -119,7 +119,10 @@ def available_in(spot: Spot, well: Well) -> Decimal:
 def _in_doubt(address: str, doubt: WellDoubt | PositionDoubt) -> Unmet:
     since = f"step {doubt.step!r} of run {doubt.run_id}" if doubt.run_id else doubt.step
     means = "resolve_execution or set_container" if doubt.run_id else "set_container"
-    return Unmet("certain", f"{address} is uncertain since {since}. An operator must say what is true, with {means}")
+    return Unmet(
+        "certain",
+        f"{address} is uncertain since {since}. An operator must say what is true, with {means}",
+    )
 
 
 def _open_well(draft: Draft, spot: Spot) -> Well:

@@ -3,13 +3,23 @@
 import re
 from typing import Annotated
 
-from msgspec import Meta, field
+from msgspec import field
 
 from benchgate.model.data import Name, Record
 from benchgate.model.ledger.labware import Amount, Label
+from benchgate.model.shapes import matching
 
 LABWARE_NAME = re.compile(r"^(?!lw-[0-9a-f]{12}\Z)\w([\w .-]{0,62}\w)?\Z")
-LabwareName = Annotated[str, Meta(pattern=LABWARE_NAME.pattern)]
+_BARCODE = matching(
+    r"^[^/\s]([^/]{0,126}[^/\s])?\Z",
+    "up to 128 characters with no slash, and no space at either end",
+)
+LabwareName = Annotated[
+    str,
+    matching(
+        LABWARE_NAME.pattern, "up to 64 letters, digits, spaces, dots, dashes and underscores"
+    ),
+]
 
 
 class Sample(Record, frozen=True, omit_defaults=True):
@@ -44,7 +54,7 @@ class Filling(Contents, frozen=True, kw_only=True, omit_defaults=True):
 
     wells: dict[str, Contents] = field(default_factory=dict)
     lid: Label | None = None
-    barcode: Annotated[str, Meta(pattern=r"^[^/\s]([^/]{0,126}[^/\s])?\Z")] | None = None
+    barcode: Annotated[str, _BARCODE] | None = None
 
 
 class Placement(Filling, frozen=True, kw_only=True, omit_defaults=True):

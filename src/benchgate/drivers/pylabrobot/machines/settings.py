@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from benchgate.drivers.pylabrobot.table import Table
+from benchgate.sdk import Table
 
 SIMULATED = "simulated"
 

@@ -13,8 +13,7 @@ from benchgate.drivers.pylabrobot.machines.clock import Clock
 from benchgate.drivers.pylabrobot.machines.plates import well_area_mm2
 from benchgate.drivers.pylabrobot.machines.settings import Settings
 from benchgate.drivers.pylabrobot.machines.simulated.instrument import Instrument
-from benchgate.drivers.pylabrobot.table import Table
-from benchgate.sdk import Well
+from benchgate.sdk import Table, Well
 
 TRAY_S, READ_S = 5, 30
 WAVELENGTHS_NM = range(200, 1001)
