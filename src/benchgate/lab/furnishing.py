@@ -120,5 +120,11 @@ class Furnishing:
                 old = labware.type
                 new = types.get(old.type_id, old)
                 same_wells = (new.kind, new.rows, new.columns) == (old.kind, old.rows, old.columns)
-                if new != old and same_wells and labware.labware_id not in ledger.reserved:
+                # A head cannot be unloaded, so this is its only way to other channels.
+                bare_head = new.kind == old.kind == "head" and not draft.has_tips(labware)
+                if (
+                    new != old
+                    and (same_wells or bare_head)
+                    and labware.labware_id not in ledger.reserved
+                ):
                     draft.put(replace(labware, type=new))

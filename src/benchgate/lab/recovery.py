@@ -174,8 +174,7 @@ class Recovery:
             return "is latched" if device.latch else "is held"
         books = Draft(self._services.ledger)
         heads = (each for each in books.deck(device.device_id) if each.type.kind == "head")
-        channels = (well for head in heads for well in books.wells(head).values())
-        return "may have tips on its head" if any(c.tip or c.doubt for c in channels) else None
+        return "may have tips on its head" if any(map(books.has_tips, heads)) else None
 
     def _refuse_if_others_work(self, device: Device) -> None:
         for other in device.session.worker.listeners if device.session else ():

@@ -115,3 +115,36 @@ def test_enabling_needs_a_note_while_tips_may_be_mounted(link):
 def test_a_robot_with_other_channels_than_the_settings_say_is_not_opened(link):
     with refused("backend_unavailable", "8 channels, and not 4"), robot(channels=4):
         pass
+
+
+@pytest.mark.parametrize(
+    ("installed", "robots", "problem"),
+    [(False, 1, "pip install"), (True, 0, "No STAR"), (True, 2, "2 STARs"), (True, 1, None)],
+)
+def test_the_diagnosis_finds_the_robot_without_a_command(
+    link, monkeypatch, installed, robots, problem
+):
+    monkeypatch.setattr(plr("io.usb"), "USE_USB", installed)
+    link.get_available_devices = lambda: [object()] * robots
+    with robot() as bench:
+        found = bench.driver.diagnose()
+
+    assert [problem in each for each in found] == [True] * bool(problem)
+    assert link.sent == []
+
+
+def test_a_slow_stroke_is_waited_for_beyond_the_librarys_own_time_out(link):
+    with robot() as bench:
+        backend, waits_s = bench.driver.robot.handler.backend, {}
+        start_reading = backend._start_reading
+
+        def noting(id_, loop, future, command, timeout_s):
+            waits_s[command[:4]] = timeout_s
+            start_reading(id_, loop, future, command, timeout_s)
+
+        backend._start_reading = noting
+        succeeds(
+            bench, "transfer", **transfer(volume=100, options={"flow_rate": 1, "mix_after": 5})
+        )
+
+    assert waits_s["C0DS"] > 2 * (100 + 5 * 2 * 100)

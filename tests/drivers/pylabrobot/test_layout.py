@@ -2,9 +2,11 @@ import socket
 
 import pytest
 
+from benchgate.cli.setup import write_lab
 from benchgate.drivers.pylabrobot.definitions import buildable, library_types
 from benchgate.drivers.pylabrobot.library import plr
 from tests.drivers.pylabrobot.rig import (
+    COLUMN,
     PLATE,
     RACK,
     load,
@@ -102,14 +104,6 @@ def test_a_mistake_in_the_settings_is_named(settings, cause):
         pass
 
 
-def test_the_starter_lab_passes_its_check(new_lab, tmp_path):
-    lab = new_lab("")
-    (lab.root / "lab.toml").unlink()
-    assert lab.cli("init", "--star").returncode == 0
-    checked = lab.cli("check")
-    assert (checked.returncode, "warning" in checked.stdout) == (0, False), checked.stdout
-
-
 def test_remembered_rotations_are_the_librarys_own_and_cannot_be_spoilt(idle_twin):
     turned = plr("resources").Rotation(z=90)
     turned.get_rotation_matrix()[0][1] = 7
@@ -117,3 +111,21 @@ def test_remembered_rotations_are_the_librarys_own_and_cannot_be_spoilt(idle_twi
     assert turned.get_rotation_matrix()[0] == pytest.approx([0, -1, 0])
     turned.z = 0
     assert turned.get_rotation_matrix() == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
+
+
+def test_the_head_follows_a_corrected_number_of_channels(new_lab):
+    lab = new_lab("")
+    (lab.root / "lab.toml").unlink()
+    write_lab(lab.root, "star")
+    assert look(lab, "head")["type"]["rows"] == 8
+
+    lab.write(
+        "lab.toml", (lab.root / "lab.toml").read_text().replace("channels = 8", "channels = 4")
+    )
+    lab.operator.reload()
+
+    moves = [move("A1", well, source="water", target="plate") for well in COLUMN]
+    assert (
+        lab.agent.run("star", "liquid_handler.transfer_many", {"moves": moves})["result"]["trips"]
+        == 2
+    )

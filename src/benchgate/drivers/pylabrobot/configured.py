@@ -105,11 +105,21 @@ class ConfiguredHandler(Handler):
         watch = Watch(handler.backend, log)
         # Set before the homing, which a stop must be able to reach.
         self.robot = Robot(handler, self.mirror, watch, physical=self.mode == "hardware")
-        with watch:
+        with watch.step():
             await handler.setup()
         if len(handler.head) != given.channels:
             await handler.stop()
             raise ValueError(f"it has {len(handler.head)} channels, and not {given.channels}")
+
+    def diagnose(self) -> list[str]:
+        """Listing USB devices opens none of them."""
+        if self.mode != "hardware":
+            return []
+        if not plr("io.usb").USE_USB:
+            return ['The USB libraries are missing: pip install "pylabrobot[usb]".']
+        if not (found := self._backend().io.get_available_devices()):
+            return ["No STAR is on USB. Check its power and cable, and on Windows its USB driver."]
+        return [f"{len(found)} STARs are on USB, and any might be opened."] if found[1:] else []
 
     async def close(self) -> None:
         await self.robot.handler.stop()
@@ -151,7 +161,7 @@ class ConfiguredHandler(Handler):
         if given.backend == "chatterbox":
             return backends.LiquidHandlerChatterboxBackend(num_channels=given.channels)
         if self.mode == "hardware":
-            return backends.STARBackend(serial_number=given.serial_number)
+            return backends.STARBackend()
         self.twin = Twin(given.channels, given.pace)
         return self.twin.backend
 

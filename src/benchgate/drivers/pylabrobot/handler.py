@@ -33,5 +33,5 @@ class Handler(Driver, ABC):
 
 def with_head(channels: int) -> tuple[LabwareType, dict[str, Placement]]:
     """The type of a head, and the initial labware that is one."""
-    kind = LabwareType(type_id=f"pipetting_head_{channels}", kind="head", rows=channels)
+    kind = LabwareType(type_id="pipetting_head", kind="head", rows=channels)
     return kind, {HEAD: Placement(type=kind.type_id)}

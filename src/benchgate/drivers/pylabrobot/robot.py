@@ -91,7 +91,7 @@ class Robot:
     async def _take(self, run: Run, step: Step, act: Act) -> None:
         async with run.step(step):
             try:
-                with self.watch:
+                with self.watch.step(step.duration_s):
                     await act(step)
             except Exception as error:
                 if isinstance(error, Halted) and not self.watch.sent:

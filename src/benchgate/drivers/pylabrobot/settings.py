@@ -33,7 +33,6 @@ class Settings(Table):
     gripper: bool = False
     handoffs: dict[str, Handoff] = Field(default_factory=dict)
     physical_stop: str | None = None
-    serial_number: str | None = None
     firmware_log: str | None = None
     pace: Annotated[float, Field(ge=0, le=100)] = 0
     """For the twin: 0 answers at once, and 1 takes as long as a robot is reckoned to."""

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from benchgate.drivers.pylabrobot.inputs import without_nulls
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.technique import Stroke, Technique
-from benchgate.sdk import Invalid, LabwareType, Limit, Unit, exact, spelled
+from benchgate.sdk import Invalid, Labware, LabwareType, Limit, Unit, exact, spelled
 
 # Estimates of a robot's pace. They have not been measured on one.
 TIP_CHANGE_S = 8.0
@@ -73,6 +73,12 @@ class StarTechnique(Technique):
             message = f"these tips carry at most {spelled(most_ul)} uL"
             raise Invalid("options", "mix_volume", message=message, value=self._options.mix_volume)
         return most_ul
+
+    def admit(self, labware: Labware) -> None:
+        height_mm, top_mm = self._options.height, labware.type.height_mm
+        if height_mm and top_mm and height_mm >= top_mm:
+            message = f"{labware.name} is only {top_mm:g} mm high"
+            raise Invalid("options", "height", message=message, value=height_mm)
 
     def mixing_ul(self, stroke: Stroke, volume_ul: Decimal) -> Decimal | None:
         return exact(self._options.mix_volume or volume_ul) if self._cycles[stroke] else None

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any, Literal
 
-from benchgate.sdk import LabwareType, Unmet, exact
+from benchgate.sdk import Labware, LabwareType, Unmet, exact
 
 Stroke = Literal["aspirate", "dispense"]
 
@@ -21,6 +21,9 @@ class Technique:
         if not rack.capacity_ul:
             raise Unmet("room_available", f"what the tips of a {rack.type_id} hold is not known")
         return exact(min(rack.capacity_ul, self._channel_ul or rack.capacity_ul))
+
+    def admit(self, labware: Labware) -> None:
+        """Raises `Invalid` if it cannot be used in the wells of some labware."""
 
     def mixing_ul(self, stroke: Stroke, volume_ul: Decimal) -> Decimal | None:
         """What a channel takes up and gives back to mix the well, if it does."""

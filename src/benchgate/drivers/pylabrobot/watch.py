@@ -1,10 +1,14 @@
 """Watching a PyLabRobot back end: whether a step has reached it, and what it has sent."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
+from math import ceil
 from pathlib import Path
 from typing import Any
+
+from benchgate.sdk import SLOWEST_HEALTHY
 
 Method = Callable[..., Awaitable[Any]]
 
@@ -37,7 +41,9 @@ class Watch:
         self.sent = False
         """Whether a firmware command has gone out since then, if it `sees_firmware`."""
         self.sees_firmware = hasattr(backend, _WIRE)
+        self._backend = backend
         self._log = log
+        self._patience_s = 0
         self._in_step = self._halted = self._unanswered = False
         self._quoted: list[str] = []
         self._counts: Counter[str] = Counter()
@@ -50,11 +56,14 @@ class Watch:
         self._halted = self._unanswered = False
         self._quoted, self._counts = [], Counter()
 
-    def __enter__(self) -> None:
+    @contextmanager
+    def step(self, expected_s: float = 0) -> Iterator[None]:
         self.entered, self.sent, self._in_step = False, False, True
-
-    def __exit__(self, *_: object) -> None:
-        self._in_step = False
+        self._patience_s = ceil(SLOWEST_HEALTHY * expected_s)
+        try:
+            yield
+        finally:
+            self._in_step = False
 
     def halt(self) -> None:
         """One step can be several commands, such as gripping a plate and putting it down."""
@@ -85,6 +94,9 @@ class Watch:
             self._record(cmd, of_step)
             if not of_step:
                 return await send(id_, cmd, **keywords)
+            # PyLabRobot's time-outs are fixed, and a slow stroke with mixing would outlast them.
+            usual_s = keywords.get("read_timeout") or self._backend.read_timeout
+            keywords["read_timeout"] = max(usual_s, self._patience_s)
             try:
                 return await send(id_, cmd, **keywords)
             except Exception as error:

@@ -90,6 +90,10 @@ class Draft:
         recorded = self.recorded_wells(labware.labware_id)
         return {name: recorded.get(name, labware.untouched) for name in wells_of(labware.type)}
 
+    def has_tips(self, head: Labware) -> bool:
+        """Whether any channel has a tip, or may have."""
+        return any(channel.tip or channel.doubt for channel in self.wells(head).values())
+
     def find(self, reference: str) -> Spot:
         """The container for an id, an address, a name or a barcode, each with an optional `/WELL`.
 
