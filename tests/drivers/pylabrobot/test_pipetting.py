@@ -117,6 +117,7 @@ def test_on_384_wells_the_channels_need_every_other_row(twin):
         (transfer(["A1"], [5, 5]), ["volume"]),
         (transfer(options={"liquid_class": "ethanol"}), ["options", "liquid_class"]),
         (transfer(options={"height": 15}), ["options", "height"]),
+        (transfer(options={"source_height": 15}), ["options", "source_height"]),
         (transfer(options={"mix_volume": 20}), ["options", "mix_volume"]),
         (transfer(options={"mix_after": 2, "mix_volume": 400}), ["options", "mix_volume"]),
         (transfer(options={"height": 2, "level_detection": "pressure"}), ["options", "height"]),

@@ -41,7 +41,7 @@ class Itinerary:
     def _stroke(
         self, stroke: Stroke, stop: Stop, load: Load, rack: LabwareType, cancellable: bool
     ) -> None:
-        self._technique.admit(next(iter(stop.values())).labware)
+        self._technique.admit(stroke, next(iter(stop.values())).labware)
         volumes = {channel: load[channel].volume_ul for channel in stop}
         mixed = {
             channel: volume

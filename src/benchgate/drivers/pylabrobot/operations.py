@@ -183,8 +183,7 @@ def _per_channel(limit: Limit) -> Any:
 async def _transfer(
     driver: Handler, run: Run, volume: Any, options: Any = None, **_: Any
 ) -> Transferred:
-    """Move liquid with fresh tips, one well per channel. Each list of wells is in one column,
-    back row first. `volume` is per channel."""
+    """Transfer `volume` per channel, with fresh tips. List wells of one column, back row first."""
     await driver.robot.pipette(run, driver.technique(options))
     tips = _tips_of(run)
     return Transferred(transferred_volume=volume, channels=len(tips), tips=tips)
@@ -203,8 +202,7 @@ async def _mix(
 async def _many(
     driver: Handler, run: Run, moves: list[Any], options: Any = None, **_: Any
 ) -> TransferredMany:
-    """Transfer liquid between any wells in few trips, as if the moves were done in order. Large
-    volumes are split."""
+    """Transfer any volumes between any wells in few trips, as if move by move."""
     await driver.robot.pipette(run, driver.technique(options))
     pick_ups = [step for step in run.steps if step.name == "pick_up_tips"]
     return TransferredMany(

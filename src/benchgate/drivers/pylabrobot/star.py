@@ -24,8 +24,8 @@ _LEVEL_DETECTION = {"capacitive": "GAMMA", "pressure": "PRESSURE"}
 _IMMERSION_MM = 2.0
 
 LiquidClass = Literal["water", "dmso", "ethanol", "serum", "plasma", "glycerin", "glycerin80"]
-_Cycles = Annotated[int, Limit(min=1, max=99, source="STAR")]
-_Height = Annotated[float, Unit("mm"), Limit(min=0, max=90, source="benchgate")]
+_Cycles = Annotated[int, Field(ge=1), Limit(max=99, source="STAR")]
+_Height = Annotated[float, Unit("mm"), Field(ge=0), Limit(max=90, source="benchgate")]
 
 
 class Options(BaseModel):
@@ -39,7 +39,9 @@ class Options(BaseModel):
     blow_out: bool | None = None
     mix_before: _Cycles | None = None
     mix_after: _Cycles | None = None
-    mix_volume: Annotated[float, Unit("uL"), Limit(min=1, max=1000, source="STAR")] | None = None
+    mix_volume: Annotated[float, Unit("uL"), Field(ge=1), Limit(max=1000, source="STAR")] | None = (
+        None
+    )
 
 
 class StarTechnique(Technique):
@@ -74,11 +76,12 @@ class StarTechnique(Technique):
             raise Invalid("options", "mix_volume", message=message, value=self._options.mix_volume)
         return most_ul
 
-    def admit(self, labware: Labware) -> None:
-        height_mm, top_mm = self._options.height, labware.type.height_mm
+    def admit(self, stroke: Stroke, labware: Labware) -> None:
+        option, height_mm = self._height(stroke)
+        top_mm = labware.type.height_mm
         if height_mm and top_mm and height_mm >= top_mm:
             message = f"{labware.name} is only {top_mm:g} mm high"
-            raise Invalid("options", "height", message=message, value=height_mm)
+            raise Invalid("options", option, message=message, value=height_mm)
 
     def mixing_ul(self, stroke: Stroke, volume_ul: Decimal) -> Decimal | None:
         return exact(self._options.mix_volume or volume_ul) if self._cycles[stroke] else None
@@ -91,12 +94,10 @@ class StarTechnique(Technique):
         options, flow_ul_s = self._options, self._flow_ul_s(stroke, tip)
         alike = {
             "flow_rates": flow_ul_s,
-            "liquid_height": options.height,
+            "liquid_height": self._height(stroke)[1],
             "hamilton_liquid_classes": self._liquid(tip),
             "blow_out": bool(options.blow_out),
         }
-        if options.source_height is not None and stroke == "aspirate":
-            alike["liquid_height"] = options.source_height
         # A target may be empty, and then has no surface to find.
         if options.level_detection and stroke == "aspirate":
             modes = plr("liquid_handling.backends.hamilton.STAR_backend").STARBackend.LLDMode
@@ -107,6 +108,12 @@ class StarTechnique(Technique):
             mix = plr("liquid_handling.standard").Mix
             keywords["mix"] = [mix(options.mix_volume or v, cycles, flow_ul_s) for v in volumes_ul]
         return keywords
+
+    def _height(self, stroke: Stroke) -> tuple[str, float | None]:
+        """The option that decides the height of a stroke, and its value."""
+        if stroke == "aspirate" and self._options.source_height is not None:
+            return "source_height", self._options.source_height
+        return "height", self._options.height
 
     def _flow_ul_s(self, stroke: Stroke, tip: Any) -> float:
         rate = "aspiration_flow_rate" if stroke == "aspirate" else "dispense_flow_rate"

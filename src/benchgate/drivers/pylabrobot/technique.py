@@ -22,7 +22,7 @@ class Technique:
             raise Unmet("room_available", f"what the tips of a {rack.type_id} hold is not known")
         return exact(min(rack.capacity_ul, self._channel_ul or rack.capacity_ul))
 
-    def admit(self, labware: Labware) -> None:
+    def admit(self, stroke: Stroke, labware: Labware) -> None:
         """Raises `Invalid` if it cannot be used in the wells of some labware."""
 
     def mixing_ul(self, stroke: Stroke, volume_ul: Decimal) -> Decimal | None:
