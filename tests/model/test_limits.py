@@ -74,3 +74,10 @@ def test_only_a_maximum_fills_a_limit_that_is_left_to_the_operator():
     number = {"type": "number"}
     assert list(unset_limits(narrowed(number, Range(min=1), bounded=True))) == [("x",)]
     assert unset_limits(narrowed(number, Range(max=1), bounded=True)) == {}
+
+
+def test_where_numbers_must_be_bounded_one_with_no_minimum_is_not_negative():
+    node = {"type": "number", "maximum": 5}
+    for limit, least in [(Range(None, None), 0), (Range(-3, None), -3)]:
+        assert narrowed(node, limit, bounded=True)["properties"]["x"]["minimum"] == least
+    assert "minimum" not in narrowed(node, Range(None, None))["properties"]["x"]

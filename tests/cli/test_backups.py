@@ -1,0 +1,133 @@
+"""Backing up a live lab, restoring it, and a journal that cannot be trusted."""
+
+import sqlite3
+import zipfile
+from contextlib import closing
+
+import pytest
+
+from tests.support.labs import MOCK_PUMP, dose, refused, until
+from tests.support.robots import TWO_ROBOTS, transfer, volumes
+
+REAL_AND_MOCK = TWO_ROBOTS.replace('"mock"', '"hardware"', 1) + (
+    'labware.plate = { type = "plate6", site = "s1", volume_ul = 50, sample = "dye" }\n'
+)
+
+
+def journal_files(lab):
+    """All but the index of the write-ahead log, which any reader rebuilds."""
+    found = {path.name: path.read_bytes() for path in lab.folder.state.glob("journal.sqlite*")}
+    return {name: content for name, content in found.items() if content and "-shm" not in name}
+
+
+def test_a_restored_lab_doubts_all_that_may_have_happened_since_its_backup(
+    new_lab, printed, tmp_path
+):
+    lab = new_lab(REAL_AND_MOCK)
+    lab.operator.enable_device("left", note="Inspected.")
+    move = transfer("left", ("A1", "B1", 5))
+    kept = lab.agent.run(**move, idempotency_key="before")
+    plan_id = lab.agent.submit_plan({"name": "assay", "steps": [{"manual": "Look."}, move]})[
+        "plan_id"
+    ]
+    until(lambda: lab.agent.get_plan(plan_id)["status"] == "waiting")
+    assert lab.cli("backup", tmp_path / "lab.zip").returncode == 0
+
+    lab.operator.confirm_step(plan_id)
+    until(lambda: lab.agent.get_plan(plan_id)["status"] == "succeeded")
+    assert lab.cli("restore", tmp_path / "lab.zip").returncode == 1, "its server is running"
+    lab.kill_server()
+    replaced = journal_files(lab)
+    assert lab.cli("restore", tmp_path / "lab.zip").returncode == 0
+    (aside,) = lab.folder.state.glob("replaced-*")
+    assert {name: (aside / name).read_bytes() for name in replaced} == replaced
+
+    operator = lab.client(token=printed(lab, "token", "recover", "olga")["token"])
+    agent = lab.client()
+    with refused("forbidden"):
+        lab.client(token=lab.operator_token).list_devices()
+    assert agent.run(**move, idempotency_key="before") == kept
+    assert volumes(agent, "left/plate/A1", "left/plate/A2", "right/plate/A1") == [
+        (45, 45),
+        (50, 50),
+        50,
+    ]
+    assert agent.get_container("left/tips/H12")["uncertain"]
+    plan = agent.get_plan(plan_id)
+    assert (plan["status"], plan["pause"]["reason"]) == ("paused", "restore")
+    assert [step["status"] for step in plan["steps"]] == ["unknown", "unknown"]
+    with refused("backend_unavailable", "enable"):
+        agent.run(**move)
+    operator.enable_device("left", note="Inspected again.")
+    with refused("precondition_unmet", "backup"):
+        agent.run(**move)
+
+    operator.correct_container(container_id="left/plate/A1", volume_ul=40, note="Measured.")
+    lab.kill_server()
+    assert volumes(lab.client(), "left/plate/A1") == [40], "a second start doubts nothing more"
+
+
+def test_a_lab_is_restored_into_an_empty_folder(new_lab, tmp_path):
+    lab, other = new_lab(MOCK_PUMP), new_lab(MOCK_PUMP)
+    run = lab.agent.run(**dose())
+    lab.cli("backup", tmp_path / "lab.zip")
+    assert "already exists" in lab.cli("backup", tmp_path / "lab.zip").stderr
+    other.folder.lab_file.unlink()
+    assert other.cli("restore", tmp_path / "lab.zip").returncode == 0
+    assert other.agent.get_execution(run["run_id"]) == run
+
+
+@pytest.fixture
+def stopped(new_lab):
+    lab = new_lab(MOCK_PUMP)
+    lab.agent.run(**dose(key="kept"))
+    lab.cli("backup", lab.root / "lab.zip")
+    lab.agent.close()
+    assert lab.cli("shutdown").returncode == 0
+    return lab
+
+
+def scribble(journal):
+    with journal.open("r+b") as file:
+        file.seek(4096)
+        file.write(b"\xa5" * 20_000)
+
+
+def from_the_future(journal):
+    with closing(sqlite3.connect(journal)) as connection:
+        connection.execute("PRAGMA user_version = 999")
+
+
+@pytest.mark.parametrize(
+    ("harm", "advice"),
+    [
+        (scribble, "benchgate restore"),
+        (lambda journal: journal.write_bytes(b""), "benchgate restore"),
+        (lambda journal: journal.unlink(), "benchgate restore"),
+        (from_the_future, "Upgrade benchgate"),
+    ],
+    ids=["scribbled", "emptied", "deleted", "newer"],
+)
+def test_a_journal_that_cannot_be_used_is_refused_and_left_as_it_is(stopped, harm, advice):
+    harm(stopped.folder.journal)
+    before = journal_files(stopped)
+    refusal = stopped.cli("runs")
+    assert (refusal.returncode != 0, advice in refusal.stderr) == (True, True), refusal.stderr
+    assert journal_files(stopped) == before
+
+    assert stopped.cli("restore", stopped.root / "lab.zip").returncode == 0
+    stopped.client().run(**dose(key="kept"))
+    assert stopped.sent().count("dose 10") == 1
+
+
+def test_a_bad_backup_replaces_nothing(stopped):
+    before = journal_files(stopped)
+    whole = (stopped.root / "lab.zip").read_bytes()
+    (stopped.root / "cut.zip").write_bytes(whole[: len(whole) // 2])
+    with zipfile.ZipFile(stopped.root / "other.zip", "w") as other:
+        other.writestr("lab.toml", MOCK_PUMP)
+        other.writestr("journal.sqlite", "These are not the bytes of a journal. " * 200)
+    for name in ("cut.zip", "other.zip"):
+        refusal = stopped.cli("restore", stopped.root / name)
+        assert (refusal.returncode, f"{name} is damaged" in refusal.stderr) == (1, True)
+    assert journal_files(stopped) == before
