@@ -60,9 +60,9 @@ def test_a_restored_lab_doubts_all_that_may_have_happened_since_its_backup(
         agent.run(**move)
     operator.enable_device("left", note="Inspected again.")
     with refused("precondition_unmet", "backup"):
-        agent.run(**move)
+        agent.run("left", "robot.shake")
 
-    operator.correct_container(container_id="left/plate/A1", volume_ul=40, note="Measured.")
+    operator.set_container(container_id="left/plate/A1", volume_ul=40, note="Measured.")
     lab.kill_server()
     assert volumes(lab.client(), "left/plate/A1") == [40], "a second start doubts nothing more"
 

@@ -13,6 +13,9 @@ from benchgate.model.schema import descendants
 MOST_DEVICES = 5
 MOST_WORDS = 32
 
+_FILLERS = frozenset(
+    {"a", "an", "and", "at", "for", "from", "in", "into", "of", "on", "the", "to", "with"}
+)
 _UNSPACED = re.compile("([\u2e80-\u9fff\uf900-\ufaff])")
 """Scripts with no spaces between words are indexed by the character."""
 
@@ -42,6 +45,7 @@ class CapabilityIndex:
 
     def search(self, query: str, limit: int) -> CapabilityMatches:
         words = re.findall(r"[^\W_]+", _spaced(query))[:MOST_WORDS]
+        words = [word for word in words if word.lower() not in _FILLERS] or words
         ranked = (
             range(len(self._entries))
             if not words

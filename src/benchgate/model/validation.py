@@ -95,6 +95,10 @@ class Schema:
             extras = islice((key for key in value if key not in known), MOST_CHOICES)
             message = " ".join(f"unknown key {brief(e)!r}.{suggestion(e, known)}" for e in extras)
             message += f" The keys are: {', '.join(known) or 'none'}"
+        elif rule == "required":
+            bound = getattr(error.kind, "property", None)
+            meaning = node.get("properties", {}).get(bound, {}).get("description")
+            message = brief(error.message + (f": {meaning.rstrip('.')}" if meaning else ""), 400)
         elif rule == "enum":
             message = f"{brief(canonical(value), 80)} is not one of {brief(canonical(bound), 400)}"
         else:

@@ -35,6 +35,12 @@ def test_a_plate_and_the_place_that_it_is_going_stay_reserved_across_a_crash(lab
     assert volumes(lab.agent, "right/plate/B1") == [55]
 
 
+def test_labware_that_has_been_carried_off_is_pointed_to(lab):
+    lab.agent.run(**carry("left", "right"))
+    with refused("precondition_unmet", "That name is at right/plate"):
+        lab.agent.run(**transfer("left", ("A1", "B1", 5)))
+
+
 def test_two_devices_cannot_work_on_one_plate(lab):
     with stalled(lab, "aspirate", transfer("left", ("A1", "B1", 5))) as run_id:
         with refused("precondition_unmet", f"reserved by run {run_id}. Wait"):

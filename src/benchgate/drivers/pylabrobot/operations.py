@@ -183,7 +183,8 @@ def _per_channel(limit: Limit) -> Any:
 async def _transfer(
     driver: Handler, run: Run, volume: Any, options: Any = None, **_: Any
 ) -> Transferred:
-    """Transfer `volume` per channel, with fresh tips. List wells of one column, back row first."""
+    """Pipette liquid, `volume` per channel, with fresh tips. List wells of one column, back row
+    first."""
     await driver.robot.pipette(run, driver.technique(options))
     tips = _tips_of(run)
     return Transferred(transferred_volume=volume, channels=len(tips), tips=tips)
@@ -202,7 +203,8 @@ async def _mix(
 async def _many(
     driver: Handler, run: Run, moves: list[Any], options: Any = None, **_: Any
 ) -> TransferredMany:
-    """Transfer any volumes between any wells in few trips, as if move by move."""
+    """Pipette liquid between any wells in few trips, as if move by move: to fill, copy, dilute or
+    pool."""
     await driver.robot.pipette(run, driver.technique(options))
     pick_ups = [step for step in run.steps if step.name == "pick_up_tips"]
     return TransferredMany(

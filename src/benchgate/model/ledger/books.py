@@ -177,7 +177,16 @@ class Draft:
             message += suggestion(first, {e.name for d in self.decks() for e in self.deck(d)})
             return Unmet("container_exists", f"{message} list_containers shows what is loaded")
         names = [labware.name for labware in self.deck(device_id)]
-        message += f"{suggestion(name.partition('/')[0], names)} On {device_id}: "
+        name = name.partition("/")[0]
+        elsewhere = [
+            f"{other}/{name}" for other in self.decks() if self.holder(("name", other, name))
+        ]
+        message += (
+            suggestion(name, names)
+            if not elsewhere
+            else f" That name is at {', '.join(elsewhere[:MOST_CHOICES])}."
+        )
+        message += f" On {device_id}: "
         message += ", ".join(names[:MOST_CHOICES] or ["nothing"]) + ", ..." * (
             len(names) > MOST_CHOICES
         )

@@ -134,6 +134,7 @@ class Conditions:
             except Unevaluable:
                 verdict = "cannot be evaluated"
             yield self._violation(constraint, verdict, values)
+            yield from _doubts(draft, named, [name for name, v in values.items() if v is None])
 
     def effects(
         self, draft: Draft, named: Named, arguments: JsonObject
@@ -290,3 +291,13 @@ def _picked(value: Any, names: list[str]) -> Any:
     if not names:
         return value
     return _picked(value.get(names[0]), names[1:]) if isinstance(value, dict) else None
+
+
+def _doubts(draft: Draft, named: Named, unknown: list[str]) -> Iterator[Violation]:
+    """The uncertain wells for whose sake some of a constraint's names have no value."""
+    for role in sorted({name.partition(".")[0] for name in unknown} & named.roles.keys()):
+        try:
+            if not named.roles[role].well:
+                certain_wells(draft, named.roles[role].labware)
+        except Unmet as unmet:
+            yield unmet.violation

@@ -135,7 +135,7 @@ def _unit_problems(table: Table, worklist: Worklist) -> Iterator[RowProblem]:
     ):
         yield RowProblem(
             f"The column {heading!r} has no unit, and such files come in both nL and uL. Say "
-            "which (--unit), or put it in the heading",
+            "which with `unit`, or put it in the heading",
             column=heading,
         )
 
