@@ -24,7 +24,7 @@ from benchgate.model.refusal import Refusal, suggestion
 Result = TypeVar("Result")
 
 _UNREACHED = ("server_unavailable", "not_running", "invalid_configuration")
-_BEFORE_THE_KEY = ("forbidden", "unknown_device")
+_BEFORE_THE_KEY = ("forbidden", "unknown_device", "bench_unreachable")
 """The refusals that come before the lab looks for a request's key."""
 
 

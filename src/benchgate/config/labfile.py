@@ -174,6 +174,8 @@ def _check_fleet(fleet: FleetConfig) -> None:
     secure = found["scheme"] == "tls"
     if bool(fleet.user) != bool(fleet.password):
         raise mistake(("fleet",), "`user` and `password` go together")
+    if fleet.tls_key and not fleet.tls_certificate:
+        raise mistake(("fleet", "tls_key"), "it needs `tls_certificate`")
     if not secure and (fleet.tls_ca or fleet.tls_certificate or fleet.tls_key):
         raise mistake(("fleet", "url"), "the TLS files are used only with tls://")
     known = fleet.password or fleet.token or fleet.credentials_file or fleet.tls_certificate

@@ -43,9 +43,14 @@ class Fleet(Protocol):
     ) -> Any:
         """Carry out an operation where it belongs. `here` does so on this bench."""
 
-    async def skills(self, bench: str, params: JsonObject) -> JsonObject: ...
+    def is_here(self, device_id: str) -> bool:
+        """Whether a device's id names this bench, or none."""
 
-    def description(self, device_id: str) -> str: ...
+    async def skills(self, caller: Caller, params: JsonObject) -> JsonObject:
+        """What the device's bench answers to `fsp/get_capabilities`."""
+
+    def description(self, device_id: str) -> str:
+        """Of another bench's device, as it was last listed."""
 
 
 class Handlers:
@@ -78,7 +83,7 @@ class Handlers:
             finally:
                 self._throttle.leave(caller.name)
         except Refusal as refusal:
-            self._record(caller, operation, arguments, refusal)
+            self.record(caller, operation.name, arguments, refusal)
             raise
 
     async def _call(
@@ -106,9 +111,8 @@ class Handlers:
             )
             raise Refusal("internal_error", message) from None
 
-    def _record(
-        self, caller: Caller, operation: Operation, arguments: Any, refusal: Refusal
-    ) -> None:
+    def record(self, caller: Caller, operation: str, arguments: Any, refusal: Refusal) -> None:
+        """Put a refusal in the journal."""
         self.lab.refusals[refusal.code] += 1
         if (left_out := self._throttle.recordable(caller.name)) is None:
             return
@@ -120,7 +124,7 @@ class Handlers:
                 "refused",
                 caller.name,
                 device_id if known else None,
-                operation=operation.name,
+                operation=operation,
                 code=refusal.code,
                 message=brief(refusal.message, 500),
                 **({"left_out_before": left_out} if left_out else {}),

@@ -2,14 +2,49 @@
 
 import asyncio
 import ssl
+from contextlib import suppress
 from typing import Any
 
+import nats.errors
 from nats.aio.client import Client
 
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import mistake, revealed
-from benchgate.lab.background import ended
+
+BROKER_FAULTS = (OSError, nats.errors.Error)
+PARTING_S = 0.5
+
+
+class Connection(Client):
+    """A connection that is used once. When it ends, whatever it has not yet sent is dropped."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lost = asyncio.Event()
+        self.fault: Exception | None = None
+        """The last thing that went wrong."""
+
+    async def note(self, fault: Exception) -> None:
+        self.fault = fault
+
+    async def hang_up(self) -> None:
+        """Give the last answers a moment to leave, and close."""
+        try:
+            if self.is_connected:
+                with suppress(*BROKER_FAULTS):
+                    await self.flush(PARTING_S)  # type: ignore[arg-type]
+        finally:
+            await self.close()
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        # Every way of ending comes through here. nats-py first writes out its buffer, which never
+        # ends on a cut link and raises on a broken one, and then it tells nobody of the loss.
+        self.lost.set()
+        self._pending, self._pending_data_size = [], 0
+        if writer := getattr(self._transport, "_io_writer", None):
+            writer.transport.abort()
+        await super()._close(status, do_cbs)
 
 
 class Broker:
@@ -32,39 +67,33 @@ class Broker:
             "token": config.token and revealed(config.token, ("fleet", "token")),
         }
         if config.credentials_file:
-            if not (path := folder.root / config.credentials_file).is_file():
-                raise mistake(("fleet", "credentials_file"), f"there is no file {path}")
-            self._options["user_credentials"] = str(path)
+            self._options["user_credentials"] = _credentials(folder, config.credentials_file)
         if config.url.startswith("tls://"):
             self._options["tls"] = _tls(config, folder)
 
-    async def connect(self, lost: asyncio.Event, faults: list[Exception]) -> Client:
-        async def on_lost() -> None:
-            lost.set()
-
-        async def on_error(error: Exception) -> None:
-            faults[:] = [error]
-
-        client = Client()
+    async def connect(self) -> Connection:
+        connection = Connection()
         try:
-            await client.connect(
-                **self._options, disconnected_cb=on_lost, closed_cb=on_lost, error_cb=on_error
-            )
-        except BaseException:
-            await hang_up(client)
+            await connection.connect(**self._options, error_cb=connection.note)
+        except BaseException as error:
+            cause = connection.fault
+            await connection.close()
+            if cause and isinstance(error, nats.errors.NoServersError):
+                raise cause from None
             raise
-        return client
+        return connection
 
 
-async def hang_up(client: Client, *users: asyncio.Task[None]) -> None:
-    """End a connection and the tasks that use it, without waiting on a link that is cut."""
-    for user in users:
-        user.cancel()
-    closing = asyncio.create_task(client.close())
+def _credentials(folder: LabFolder, name: str) -> str:
+    key, path = ("fleet", "credentials_file"), folder.root / name
     try:
-        await asyncio.wait([closing], timeout=0.5)
-    finally:
-        await ended(closing, *users)
+        content = path.read_bytes()
+    except OSError as error:
+        raise mistake(key, f"{name} cannot be read: {error.strerror}") from None
+    # nats-py looks for these lines for ever, on the event loop.
+    if b"BEGIN NATS USER JWT" not in content or b"BEGIN USER NKEY SEED" not in content:
+        raise mistake(key, f"{name} is not a .creds file, with a user's JWT and seed")
+    return str(path)
 
 
 def _tls(config: FleetConfig, folder: LabFolder) -> ssl.SSLContext:

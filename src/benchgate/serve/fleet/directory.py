@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -21,52 +22,46 @@ class Peer:
         self.name = name
         self.listing: Listing | None = None
         self.beat: Beat | None = None
-        self.heard_s = 0.0
+        self._heard_s = 0.0
         self.seen_at: str | None = None
-        self.calls: set[asyncio.Future[bytes]] = set()
+        self.calls: set[asyncio.Future[Any]] = set()
         """The answers that are awaited from it."""
 
     @property
+    def devices(self) -> list[DeviceSummary]:
+        """As they were last listed."""
+        return self.listing.devices if self.listing else []
+
+    @property
     def reachable(self) -> bool:
-        return (
-            self.beat is not None and asyncio.get_running_loop().time() - self.heard_s < SILENCE_S
-        )
+        return self.beat is not None and self._silent_s() < SILENCE_S
 
     def clock_s(self) -> float:
         """Its clock now, or a little earlier: by however long its beat took to get here."""
-        return (
-            (self.beat.clock_s if self.beat else 0)
-            + asyncio.get_running_loop().time()
-            - self.heard_s
-        )
+        return (self.beat.clock_s if self.beat else 0) + self._silent_s()
 
     def heard(self, beat: Beat) -> None:
-        if self.beat and (beat.process, beat.connection) != (
-            self.beat.process,
-            self.beat.connection,
+        if (last := self.beat) and (last.process, last.connection) != (
+            beat.process,
+            beat.connection,
         ):
             self.lost()
-        self.beat, self.heard_s, self.seen_at = beat, asyncio.get_running_loop().time(), now()
+        self.beat, self._heard_s, self.seen_at = beat, asyncio.get_running_loop().time(), now()
 
     def lost(self) -> None:
         """Stop waiting for answers that may never come."""
         self.beat = None
         for answer in self.calls:
             if not answer.done():
-                answer.set_exception(TimeoutError())
+                answer.set_result(None)
 
     def unreachable(self) -> Refusal:
-        message = f"Bench {self.name} cannot be reached. It was last seen at {self.seen_at}."
-        return Refusal(
-            "bench_unreachable",
-            f"{message} Nothing was sent.",
-            bench=self.name,
-            last_seen_at=self.seen_at,
-        )
+        message = f"{self._absence()} Nothing was sent."
+        return Refusal("bench_unreachable", message, bench=self.name, last_seen_at=self.seen_at)
 
     def devices_as_unavailable(self) -> Iterator[DeviceSummary]:
-        message = self.unreachable().message.removesuffix(" Nothing was sent.")
-        for device in self.listing.devices if self.listing else ():
+        message = self._absence()
+        for device in self.devices:
             state = DeviceState(
                 available=False,
                 availability_message=message,
@@ -75,6 +70,12 @@ class Peer:
                 reported_at=now(),
             )
             yield replace(device, state=state)
+
+    def _absence(self) -> str:
+        return f"Bench {self.name} cannot be reached. It was last seen at {self.seen_at}."
+
+    def _silent_s(self) -> float:
+        return asyncio.get_running_loop().time() - self._heard_s
 
 
 class Directory:
@@ -85,7 +86,8 @@ class Directory:
         self._journal = journal
         self._own_name = own_name
         for name, listing in journal.facts(_FACT).items():
-            self._enter(name, msgspec.json.decode(listing, type=Listing))
+            if name != own_name:
+                self._enter(name, msgspec.json.decode(listing, type=Listing))
 
     def get(self, name: str) -> Peer:
         """Raises `Refusal`."""
@@ -93,13 +95,15 @@ class Directory:
             raise not_found("unknown_device", "bench", name, [self._own_name, *self.peers])
         return self.peers[name]
 
+    def device_ids(self) -> list[str]:
+        return [device.device_id for peer in self.peers.values() for device in peer.devices]
+
     def heard(self, beat: Beat) -> None:
         self._peer(beat.bench).heard(beat)
 
     def listed(self, name: str, listing: Listing) -> None:
-        if name != self._own_name:
-            self._enter(name, listing)
-            self._journal.note(changes.fact_changed(_FACT + name, listing))
+        self._enter(name, listing)
+        self._journal.note(changes.fact_changed(_FACT + name, listing))
 
     def forget(self, name: str) -> None:
         if peer := self.peers.pop(name, None):

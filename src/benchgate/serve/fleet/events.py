@@ -5,32 +5,66 @@ stream ends with the one before, so the broker itself turns away a repeat or an 
 """
 
 import asyncio
+import secrets
 
 import msgspec
 from msgspec.structs import replace
 from nats.aio.client import Client
 from nats.js.api import Header
+from nats.js.errors import NotFoundError
 
+from benchgate.journal import changes
 from benchgate.journal.journal import Journal
+from benchgate.model.audit import Event
+from benchgate.serve.fleet.wire import Subjects
 
 BATCH = 200
 GATHER_S = 0.1
 KEPT_S = 90 * 86_400
+_HEADER_BYTES = 1024
 
 
-async def publish_events(client: Client, journal: Journal, stream: str, subject: str) -> None:
-    """Catch up from where the stream ends, and then follow. It ends only by raising."""
-    jetstream = client.jetstream(timeout=5)
-    known = await jetstream.add_stream(name=stream, subjects=[subject], max_age=KEPT_S)
-    after = known.state.last_seq
-    while True:
-        events = journal.events_after(after, BATCH)
-        for event in events:
-            if len(body := msgspec.json.encode(event)) > client.max_payload - 1024:
-                body = msgspec.json.encode(replace(event, data={"too_large": True}))
-            headers = {Header.EXPECTED_LAST_SEQUENCE.value: str(event.id - 1)}
-            if event is events[-1]:  # That it is accepted shows that all before it were.
-                after = (await jetstream.publish(subject, body, headers=headers)).seq
-            else:
-                await client.publish(subject, body, headers=headers)
-        await asyncio.sleep(0 if len(events) == BATCH else GATHER_S)
+class EventCopy:
+    def __init__(self, journal: Journal, subjects: Subjects, bench: str) -> None:
+        self._journal = journal
+        self._subjects = subjects
+        self._bench = bench
+
+    async def has_forked(self, client: Client) -> bool:
+        """Whether the stream ends with an event that only another copy of the journal has."""
+        jetstream, (stream, _) = client.jetstream(), self._names()
+        try:
+            last = (await jetstream.stream_info(stream)).state.last_seq
+            if last > self._journal.last_event_id():
+                return True
+            message = await jetstream.get_msg(stream, last) if last else None
+        except NotFoundError:  # There is no stream yet, or its events have all expired.
+            return False
+        if message is None:
+            return False
+        theirs = msgspec.json.decode(message.data or b"", type=Event)
+        (ours,) = self._journal.events_after(last - 1, 1)
+        return replace(ours, data={}) != replace(theirs, data={})
+
+    async def keep_up(self, client: Client) -> None:
+        """Catch up from where the stream ends, and then follow. It ends only by raising."""
+        if await self.has_forked(client):  # Its ids are taken there, so it needs its own stream.
+            await self._journal.commit(changes.fact_changed("fleet/fork", secrets.randbits(32)))
+        jetstream, (stream, subject) = client.jetstream(), self._names()
+        known = await jetstream.add_stream(name=stream, subjects=[subject], max_age=KEPT_S)
+        after = known.state.last_seq
+        while True:
+            events = self._journal.events_after(after, BATCH)
+            for event in events:
+                if len(body := msgspec.json.encode(event)) > client.max_payload - _HEADER_BYTES:
+                    body = msgspec.json.encode(replace(event, data={"too_large": True}))
+                headers = {Header.EXPECTED_LAST_SEQUENCE.value: str(event.id - 1)}
+                if event is events[-1]:  # That it is accepted shows that all before it were.
+                    after = (await jetstream.publish(subject, body, headers=headers)).seq
+                else:
+                    await client.publish(subject, body, headers=headers)
+            await asyncio.sleep(0 if len(events) == BATCH else GATHER_S)
+
+    def _names(self) -> tuple[str, str]:
+        fork = self._journal.facts("fleet/fork").get("", "")
+        return self._subjects.events(self._bench, self._journal.identity("journal") + fork)

@@ -1,73 +1,90 @@
 """Answering other benches. They are callers like any other, with at most an agent's role."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from msgspec import Raw, to_builtins
+from nats.aio.client import Client
+from nats.aio.msg import Msg
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.lab.handlers import Handlers
 from benchgate.model.data import brief
-from benchgate.model.refusal import Refusal
+from benchgate.model.refusal import Error, Refusal, not_found
 from benchgate.model.roles import Caller
+from benchgate.serve.fleet.broker import BROKER_FAULTS
 from benchgate.serve.fleet.names import qualify, unqualified
-from benchgate.serve.fleet.wire import Answer, Call, packed, unpacked
+from benchgate.serve.fleet.wire import STOP, Answer, Call, packed, unpacked
 from benchgate.serve.fsp.face import CAPABILITIES, Fsp
 
 LONGEST_PATIENCE_S = 300
+_TOO_LARGE = Error("outcome_unknown", "The answer is too large for the broker. Ask for less.")
 
 
 class Host:
     def __init__(self, handlers: Handlers, bench: str) -> None:
         self._handlers = handlers
+        self._lab = handlers.lab
         self._bench = bench
         self._fsp = Fsp(handlers)
 
-    async def answer(self, data: bytes, most_bytes: int) -> bytes:
+    async def listen(self, client: Client, *subjects: str) -> None:
+        async def reply_to(message: Msg) -> None:
+            if len(reply := packed(await self._answer(message.data))) > client.max_payload:
+                reply = packed(Answer(error=_TOO_LARGE))
+            with suppress(*BROKER_FAULTS):
+                await client.publish(message.reply, reply)
+
+        async def on_call(message: Msg) -> None:
+            self._lab.services.background.start(reply_to(message))
+
+        for subject in subjects:
+            await client.subscribe(subject, cb=on_call)
+
+    async def _answer(self, data: bytes) -> Answer:
         try:
             result = to_builtins(await self._carry_out(data))
-            qualify(result, self._bench)
-            reply = packed(Answer(Raw(msgspec.json.encode(result))))
-            if len(reply) > most_bytes:
-                message = (
-                    "The request was carried out, but the answer is too large for the broker. "
-                    "Ask for less."
-                )
-                raise Refusal("outcome_unknown", message)
         except Refusal as refusal:
-            details = refusal.error.details
-            qualify(details, self._bench)
-            named = Refusal(
-                refusal.code,
-                f"Bench {self._bench}: {refusal.message}",
-                **details | {"bench": self._bench},
-            )
-            reply = packed(Answer(error=named.error))
-        return reply
+            return Answer(error=self._signed(refusal.error))
+        qualify(result, self._bench)
+        return Answer(Raw(msgspec.json.encode(result)))
+
+    def _signed(self, error: Error) -> Error:
+        """The same refusal, in names that hold at any bench."""
+        qualify(error.details, self._bench)
+        if error.code == "unknown_device" and (wanted := error.details.get("device_id")):
+            # A choice without its bench could name one of the caller's own devices.
+            known = [f"{self._bench}:{name}" for name in self._lab.roster.devices]
+            error = not_found(error.code, "device_id", wanted, known).error
+        message = f"Bench {self._bench}: {error.message}"
+        return Error(error.code, message, error.details | {"bench": self._bench})
 
     async def _carry_out(self, data: bytes) -> Any:
         try:
             call = unpacked(data, Call)
-            params = unqualified(call.params, self._bench, self._handlers.lab.roster.devices)
+            params = unqualified(call.params, self._bench, self._lab.roster.devices)
         except (ValueError, RecursionError) as error:
             raise Refusal("invalid_request", f"The call cannot be read: {error}.") from None
-        now_s, stops = asyncio.get_running_loop().time(), call.method == "emergency_stop"
-        if not stops and (call.expires_s is None or now_s > call.expires_s):
-            raise Refusal(
+        # The name is made here, so that no caller can pass for one that this bench trusts.
+        name = f"{brief(call.caller.name, 100)}@{call.bench}"
+        caller = Caller(name, "agent" if call.caller.ranks_as("agent") else "viewer")
+        now_s = asyncio.get_running_loop().time()
+        if call.method != STOP and (call.expires_s is None or now_s > call.expires_s):
+            late = Refusal(
                 "bench_unreachable", "The call arrived too late, and nothing was started."
             )
+            self._handlers.record(caller, brief(call.method), params, late)
+            raise late
         if call.method == CAPABILITIES:
             return self._fsp.capabilities_for_peer(params)
         operation = OPERATIONS.get(call.method)
         if operation is None or operation.name == "simulate_operator":
             raise Refusal("forbidden", f"{brief(call.method)} is not offered to other benches.")
-        caller = Caller(brief(call.caller), "viewer" if call.role == "viewer" else "agent")
         try:
-            # Its caller stops waiting then, and what has not begun by then must never begin.
             async with asyncio.timeout(min(call.patience_s, LONGEST_PATIENCE_S)):
                 return await self._handlers.call_as(caller, operation, params, here=True)
         except TimeoutError:
-            raise Refusal(
-                "outcome_unknown", "The call took longer than its caller would wait."
-            ) from None
+            message = "The call took longer than its caller would wait."
+            raise Refusal("outcome_unknown", message) from None

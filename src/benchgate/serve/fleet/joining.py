@@ -16,7 +16,8 @@ JOIN_PATIENCE_S = 2
 async def join(handlers: Handlers, config: FleetConfig) -> asyncio.Task[None]:
     """Cancel the task to leave. Raises `ConfigError` if the bench's name is taken."""
     member = Member(handlers, config)
-    handlers.fleet = Router(handlers, member)
+    handlers.fleet = Router(handlers.lab, member)
+    handlers.lab.take_up_latches()  # Other benches can submit before any local client can.
     staying = handlers.lab.services.background.start(member.stay_joined())
     await happens(member.tried, JOIN_PATIENCE_S)
     if isinstance(member.fault, ConfigError):

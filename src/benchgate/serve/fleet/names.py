@@ -1,6 +1,6 @@
 """`BENCH:DEVICE`. A bench adds its name to what it sends, and takes it off what it is sent."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 from benchgate.model.plans.definition import ByHand
@@ -40,33 +40,37 @@ def _qualified(name: Any, bench: str) -> Any:
 
 
 def unqualified(value: Any, bench: str, devices: Container[str], key: str = "") -> Any:
-    """Parameters without the bench. Among a driver's arguments, only an address can have it."""
+    """Parameters without the bench. Other text that begins with its name is left as it is."""
     if isinstance(value, dict):
         return {name: unqualified(inner, bench, devices, name) for name, inner in value.items()}
     if isinstance(value, list | tuple):
         return [unqualified(inner, bench, devices, key) for inner in value]
     if isinstance(value, str) and value.startswith(f"{bench}:") and key != "idempotency_key":
         name = value.removeprefix(f"{bench}:")
-        if key in ("device_id", "container_id") or name.partition("/")[0] in devices:
+        device_id, slash, _ = name.partition("/")
+        if key == "device_id" or (slash and (key == "container_id" or device_id in devices)):
             return name
     return value
 
 
-def benches_in(given: Any, own: str) -> set[str]:
-    """The benches that an operation's parameters are about. A device with no bench is `own`'s."""
+def devices_in(given: Any) -> Iterator[str]:
+    """The devices that an operation's parameters name, by their ids or in an address."""
     subjects = getattr(given, "items", None) or getattr(getattr(given, "plan", None), "steps", None)
-    benches = set()
     for subject in subjects or [getattr(given, "request", given)]:
-        if device_id := getattr(subject, "device_id", None):
-            benches.add(bench_of(device_id) or own)
-        changes = (getattr(subject, part, None) or [] for part in ByHand.__struct_fields__)
-        items = [item for each in changes for item in (each if isinstance(each, list) else [each])]
-        benches.update(bench_of(str(i["device_id"])) or own for i in items if "device_id" in i)
-        for name in (
-            getattr(subject, "container_id", None),
-            *(i.get("container_id") for i in items),
-        ):
-            # Only an address has a bench. A barcode may have a colon of its own.
-            if isinstance(name, str) and "/" in name and (bench := bench_of(name)):
-                benches.add(bench)
-    return benches
+        yield from _named(
+            getattr(subject, "device_id", None), getattr(subject, "container_id", None)
+        )
+        for part in ByHand.__struct_fields__:
+            changes = getattr(subject, part, None) or []
+            for change in changes if isinstance(changes, list) else [changes]:
+                yield from _named(change.get("device_id"), change.get("container_id"))
+
+
+def _named(device_id: object, container_id: object) -> Iterator[str]:
+    if isinstance(device_id, str):
+        yield device_id
+    # Only an address has a device. A barcode may have a colon of its own.
+    if isinstance(container_id, str) and "/" in container_id:
+        address = container_id.partition("/")[0]
+        if bench_of(address):
+            yield address

@@ -14,9 +14,10 @@ from benchgate.lab.services import Services
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
-from benchgate.serve.fleet.calling import Silence, call
+from benchgate.serve.fleet.calling import Silence
 from benchgate.serve.fleet.directory import Peer
 from benchgate.serve.fleet.member import Member
+from benchgate.serve.fleet.wire import STOP
 
 ANSWER_S = 0.97
 """Just more than a bench gives its own drivers, and still within the second."""
@@ -48,10 +49,6 @@ class Stops:
     def owed_to(self, bench: str) -> bool:
         return any(owed.bench == bench for owed in self._owed.values())
 
-    @property
-    def any_owed(self) -> bool:
-        return bool(self._owed)
-
     async def stop(
         self,
         peers: list[Peer],
@@ -62,6 +59,7 @@ class Stops:
     ) -> Stopped:
         """Stop some benches, and this one too if `here` is its own stop, which goes first."""
         start, reason = self._services.background.start, reason and brief(reason, 500)
+        device_id = device_id and brief(device_id, 256)
         asked = [
             start(self._first(peer, _Owed(peer.name, device_id, caller, reason))) for peer in peers
         ]
@@ -84,15 +82,14 @@ class Stops:
             f"Bench {peer.name} did not answer, and will be asked until it does. Use the physical "
             "stop if there is any danger."
         )
-        known = [device.device_id for device in peer.listing.devices] if peer.listing else []
-        names = [owed.device_id] if owed.device_id else known
+        names = [owed.device_id] if owed.device_id else [d.device_id for d in peer.devices]
         return Stopped([DeviceStop(name, False, False, reason) for name in names], [peer.name])
 
     async def _ask(self, peer: Peer, owed: _Owed) -> Stopped | None:
         params = {"device_id": owed.device_id, "reason": owed.reason}
         try:
-            stopped: Stopped = await call(
-                self._member, peer, owed.caller, "emergency_stop", params, Stopped, ANSWER_S
+            stopped: Stopped = await self._member.calls.make(
+                peer, owed.caller, STOP, params, Stopped, ANSWER_S
             )
         except Silence:
             return None

@@ -6,11 +6,14 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
+from benchgate.config.fleet import Word
 from benchgate.model.device import DeviceSummary
 from benchgate.model.refusal import Error
-from benchgate.model.roles import Role
+from benchgate.model.roles import Caller
 
 T = TypeVar("T")
+
+STOP = "emergency_stop"
 
 BEAT_S = 1.0
 SILENCE_S = 3.5
@@ -48,8 +51,8 @@ class Subjects:
 
 
 class Beat(Struct, frozen=True):
-    bench: str
-    process: str
+    bench: Word
+    process: Word
     connection: int
     """It changes when the bench has been away, and so may have missed a call."""
     clock_s: float
@@ -61,6 +64,7 @@ class Listing(Struct, frozen=True):
     """A bench's entry in the directory. It outlives the bench's server."""
 
     lab_id: str
+    process: str
     seen_at: str
     devices: list[DeviceSummary]
     descriptions: dict[str, str]
@@ -69,8 +73,8 @@ class Listing(Struct, frozen=True):
 class Call(Struct, frozen=True):
     method: str
     params: Any
-    caller: str
-    role: Role
+    caller: Caller
+    bench: Word
     expires_s: float | None
     """On the clock of the bench that is called. A stop never expires."""
     patience_s: float

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field, to_builtins
+from msgspec.structs import replace
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.params import MOST_WAIT_S, Wait
@@ -154,12 +155,15 @@ class Fsp:
             ]
         return _result({"devices": devices})
 
-    async def _get_capabilities(self, _: str, given: _GetCapabilities) -> JsonObject:
-        bench, colon, _ = given.device_id.partition(":")
-        if not (colon and (fleet := self._handlers.fleet)):
+    async def _get_capabilities(self, secret: str, given: _GetCapabilities) -> JsonObject:
+        if not (fleet := self._handlers.fleet):
             return self._own_capabilities(given)
+        if fleet.is_here(given.device_id):
+            own_id = given.device_id.split(":", 1)[-1]
+            return self._own_capabilities(replace(given, device_id=own_id))
         try:
-            answer = await fleet.skills(bench, to_builtins(given))
+            caller = self._handlers.lab.access.identify(secret)
+            answer = await fleet.skills(caller, to_builtins(given))
         except Refusal as refusal:
             code = (
                 "device_not_found" if refusal.code == "unknown_device" else "capability_unavailable"

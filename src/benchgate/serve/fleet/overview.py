@@ -1,0 +1,101 @@
+"""The operations that are about every bench at once."""
+
+from collections.abc import Awaitable, Callable
+from itertools import chain, zip_longest
+from typing import Any
+
+from msgspec.structs import replace
+
+from benchgate.api import params, results
+from benchgate.journal import changes
+from benchgate.lab.services import Services
+from benchgate.model.device import DeviceSummary
+from benchgate.model.refusal import Refusal
+from benchgate.model.roles import Caller
+from benchgate.serve.fleet.broker import BROKER_FAULTS
+from benchgate.serve.fleet.forwarding import Forwarder
+from benchgate.serve.fleet.member import Member, in_words
+from benchgate.serve.fleet.names import bench_of
+from benchgate.serve.fleet.stops import Stops
+
+Here = Callable[[Any], Awaitable[Any]]
+"""Carries out the operation on this bench alone."""
+
+
+class Overview:
+    """A public method here has the name of its entry in the table of operations."""
+
+    def __init__(self, member: Member, forwarder: Forwarder, services: Services) -> None:
+        self._member = member
+        self._directory = member.directory
+        self._forwarder = forwarder
+        self._journal = services.journal
+        self._stops = Stops(member, services)
+
+    async def list_devices(
+        self, caller: Caller, given: params.ListDevices, here: Here
+    ) -> list[DeviceSummary]:
+        answers = await self._forwarder.gather(caller, "list_devices", given)
+        devices: list[DeviceSummary] = await here(given)
+        for peer, answer in answers:
+            if isinstance(answer, Refusal):
+                known = peer.devices_as_unavailable()
+                answer = [d for d in known if given.device_class in (None, d.device_class)]
+            devices += answer
+        return devices
+
+    async def search_capabilities(
+        self, caller: Caller, given: params.SearchCapabilities, here: Here
+    ) -> results.CapabilityMatches:
+        """Each bench's best comes before any bench's second best."""
+        answers = await self._forwarder.gather(caller, "search_capabilities", given)
+        found = [await here(given), *(a for _, a in answers if not isinstance(a, Refusal))]
+        in_turn = chain.from_iterable(zip_longest(*(each.capabilities for each in found)))
+        best = list(filter(None, in_turn))[: given.limit]
+        return results.CapabilityMatches(best, sum(each.total for each in found))
+
+    async def emergency_stop(self, caller: Caller, given: params.EmergencyStop, here: Here) -> Any:
+        name, reason = given.device_id, given.reason
+        if name is None:
+            peers = list(self._directory.peers.values())
+            return await self._stops.stop(peers, None, caller, reason, here(given))
+        if (bench := bench_of(name)) is None:
+            return await here(given)
+        if bench == self._member.name:
+            return await here(replace(given, device_id=name.removeprefix(f"{bench}:")))
+        return await self._stops.stop([self._directory.get(bench)], name, caller, reason)
+
+    async def list_benches(self, *_: object) -> results.Benches:
+        fault = self._member.fault
+        others = [
+            results.OtherBench(
+                bench=name,
+                reachable=peer.reachable,
+                last_seen_at=peer.seen_at,
+                device_count=len(peer.devices),
+                stop_owed=self._stops.owed_to(name),
+            )
+            for name, peer in self._directory.peers.items()
+        ]
+        return results.Benches(
+            bench=self._member.name,
+            joined=fault is None,
+            fault=in_words(fault) if fault else None,
+            others=others,
+        )
+
+    async def forget_bench(
+        self, caller: Caller, given: params.OneBench, _: Here
+    ) -> results.Benches:
+        if given.bench == self._member.name or self._directory.get(given.bench).reachable:
+            message = f"Bench {given.bench} is still in the fleet."
+            raise Refusal("invalid_arguments", message, path=["bench"])
+        try:
+            if self._member.bucket is None:
+                raise ConnectionError
+            await self._member.bucket.delete(given.bench)
+        except BROKER_FAULTS:
+            raise Refusal("bench_unreachable", "The broker cannot be reached.") from None
+        self._directory.forget(given.bench)
+        self._journal.keep(changes.event("bench.forgotten", caller.name, bench=given.bench))
+        return await self.list_benches()
