@@ -55,18 +55,21 @@ class Lab:
 
 @contextmanager
 def running_lab(
-    scratch: Path, devices: list[str], trace_points: Mapping[str, int] | None = None
+    scratch: Path,
+    devices: list[str],
+    trace_points: Mapping[str, int] | None = None,
+    more_toml: str = "",
 ) -> Iterator[Lab]:
     """A served lab with every device enabled. `trace_points` makes a device's state large."""
     lab = Lab(scratch / "lab")
-    lab.folder.root.mkdir()
+    lab.folder.root.mkdir(parents=True)
     shutil.copy(PROGRAMS / "stage.py", lab.folder.root)
     tables = (
         f'[devices.{device}]\ndriver = "stage:Stage"\nmode = "hardware"\n'
         f"settings.trace_points = {(trace_points or {}).get(device, 0)}\n"
         for device in devices
     )
-    lab.folder.lab_file.write_text("".join(tables), encoding="utf-8")
+    lab.folder.lab_file.write_text("".join(tables) + more_toml, encoding="utf-8")
     try:
         with lab.client() as agent:
             agent.list_devices()

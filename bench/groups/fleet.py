@@ -1,0 +1,90 @@
+"""Another bench's devices against a bench's own, through a real broker on loopback."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from bench.broker import Broker
+from bench.lab import DEVICE, MOVE, require_success, running_lab
+from bench.report import Comparison, Cost, Row, Times
+from bench.timing import medians, timed
+from benchgate import Client
+
+TITLE = "The fleet"
+
+BENCHES, DEVICES = 10, 1000
+
+
+def measure(scratch: Path) -> Iterator[Row]:
+    with Broker(scratch / "broker") as broker:
+        yield from _one_device(scratch, broker)
+        yield from _many_devices(scratch, broker)
+
+
+def _one_device(scratch: Path, broker: Broker) -> Iterator[Row]:
+    with ExitStack() as stack:
+        near, _ = (
+            stack.enter_context(
+                running_lab(scratch / name, [DEVICE], more_toml=_joining(broker, "pair", name))
+            )
+            for name in ("near", "far")
+        )
+        client = stack.enter_context(near.client())
+        _await_devices(client, 2)
+
+        def move(device: str) -> None:
+            require_success(client.run(device, "stage.move", MOVE))
+
+        ids = {"Local": DEVICE, "Remote": f"far:{DEVICE}"}
+        command, read = (
+            medians({way: timed(partial(work, name), 20) for way, name in ids.items()}, 30)
+            for work in (move, client.get_device_state)
+        )
+    yield Comparison(
+        "A remote command", command["Remote"], "a local one", command["Local"], Cost(2)
+    )
+    yield Times("A state read", read)
+
+
+def _many_devices(scratch: Path, broker: Broker) -> Iterator[Row]:
+    with ExitStack() as stack:
+        tables = {"alone": _simulated(DEVICES)} | {
+            f"b{number}": _simulated(DEVICES // BENCHES) + _joining(broker, "many", f"b{number}")
+            for number in range(BENCHES)
+        }
+        labs = {
+            name: stack.enter_context(running_lab(scratch / name, [], more_toml=text))
+            for name, text in tables.items()
+        }
+        clients = {name: stack.enter_context(labs[name].client()) for name in ("alone", "b0")}
+        _await_devices(clients["b0"], DEVICES)
+
+        def list_all(client: Client) -> None:
+            if _available(client) != DEVICES:
+                raise RuntimeError("A listing that was timed lacked a bench.")
+
+        listing = medians({name: timed(partial(list_all, c), 3) for name, c in clients.items()}, 15)
+    what = f"Listing {DEVICES:,} devices on {BENCHES} benches"
+    yield Comparison(what, listing["b0"], "all on one", listing["alone"], Cost(2))
+
+
+def _joining(broker: Broker, fleet: str, bench: str) -> str:
+    return f'[fleet]\nurl = "nats://127.0.0.1:{broker.port}"\nname = "{fleet}"\nbench = "{bench}"\n'
+
+
+def _simulated(count: int) -> str:
+    return "".join(f'[devices.h{n}]\ndriver = "demo-heater"\nmode = "mock"\n' for n in range(count))
+
+
+def _available(client: Client) -> int:
+    return sum(device["state"]["available"] for device in client.list_devices())
+
+
+def _await_devices(client: Client, count: int) -> None:
+    give_up_s = time.monotonic() + 60
+    while _available(client) != count:
+        if time.monotonic() > give_up_s:
+            raise RuntimeError("The benches did not all join.")
+        time.sleep(0.1)
