@@ -8,7 +8,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench import BUILD, ROOT, machine, report
-from bench.groups import client, interfaces, ledger, liquid, mcp, memory, opentrons, start, stop
+from bench.groups import (
+    client,
+    fleet,
+    interfaces,
+    ledger,
+    liquid,
+    mcp,
+    memory,
+    opentrons,
+    start,
+    stop,
+)
 
 GROUPS = {
     "mcp": mcp,
@@ -20,6 +31,7 @@ GROUPS = {
     "ledger": ledger,
     "liquid": liquid,
     "opentrons": opentrons,
+    "fleet": fleet,
 }
 
 PAGE = ROOT / "docs" / "performance.md"

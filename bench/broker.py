@@ -18,23 +18,23 @@ class Broker:
 
     def __init__(self, folder: Path, configuration: str = "") -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "nats.conf").write_text(f"ports_file_dir: .\n{configuration}", encoding="utf-8")
+        (folder / "nats.conf").write_text(f'ports_file_dir: "."\n{configuration}', encoding="utf-8")
         self.folder = folder
         self.port = -1
 
     def start(self) -> None:
         options = ["-c", "nats.conf", "-js", "-sd", "data", "-l", "nats.log", "-a", "127.0.0.1"]
-        self._process = subprocess.Popen([PROGRAM, *options, f"-p={self.port}"], cwd=self.folder)
-        ports = self.folder / f"{Path(PROGRAM).name}_{self._process.pid}.ports"
+        self.process = subprocess.Popen([PROGRAM, *options, f"-p={self.port}"], cwd=self.folder)
+        ports = self.folder / f"{Path(PROGRAM).name}_{self.process.pid}.ports"
         while not (ports.exists() and (content := ports.read_bytes())):
-            if self._process.poll() is not None:
+            if self.process.poll() is not None:
                 raise RuntimeError(f"nats-server did not start. See {self.folder / 'nats.log'}.")
             time.sleep(0.005)
         self.port = int(json.loads(content)["nats"][0].rpartition(":")[2])
 
     def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        self.process.kill()
+        self.process.wait()
 
     def __enter__(self) -> Self:
         self.start()
