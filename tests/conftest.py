@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support.labs import LiveLab, require
+from tests.support.labs import LiveLab, require, until
 from tests.support.opentrons import VARIABLE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -49,6 +49,6 @@ def new_lab(tmp_path):
 def demo_lab(tmp_path_factory):
     """One running demo lab for tests that leave its devices idle and unlatched."""
     lab = LiveLab(tmp_path_factory.mktemp("demo") / "lab")
-    lab.agent.list_devices()
+    until(lambda: "still loading" not in str(lab.agent.list_devices()), timeout_s=90)
     yield lab
     lab.end()

@@ -22,6 +22,7 @@ from benchgate.platform import ProcessLock
 from benchgate.worker.messages import Stop
 
 LONGEST_REOPEN_S = 30.0
+STILL_LOADING = "it is still loading"
 
 
 class Activity(Protocol):

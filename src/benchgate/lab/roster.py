@@ -9,7 +9,7 @@ from benchgate.api.results import Reloaded
 from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import DeviceConfig, LabConfig, mistake
 from benchgate.journal import changes
-from benchgate.lab.device import Device
+from benchgate.lab.device import STILL_LOADING, Device
 from benchgate.lab.furnishing import Furnishing
 from benchgate.lab.manifests import Described
 from benchgate.lab.search import CapabilityIndex
@@ -20,8 +20,6 @@ from benchgate.model.manifest import Manifest
 from benchgate.model.offer import Catalogue
 from benchgate.model.refusal import not_found
 from benchgate.model.roles import SERVER
-
-_STILL_LOADING = "it is still loading"
 
 
 def catalogue_for(
@@ -96,7 +94,7 @@ class Roster:
             pending = self._services.manifests.describe(configs.values())
             if pending:
                 await asyncio.wait(set(pending.values()), timeout=patience_s)
-            described = {n: f.result() if f.done() else _STILL_LOADING for n, f in pending.items()}
+            described = {n: f.result() if f.done() else STILL_LOADING for n, f in pending.items()}
             catalogues = dict(_catalogues(configs, described))
             loaded = {n: each for n, each in described.items() if isinstance(each, Manifest)}
             wanted = Furnishing(((c, loaded.get(n)) for n, c in configs.items()), lab.labware_types)
@@ -106,7 +104,7 @@ class Roster:
             outcome = self._rearrange(configs, described, catalogues)
             outcome.not_applied.update(await self._furnish())
         for name, future in pending.items():
-            if not future.done() and self.devices[name].load_fault == _STILL_LOADING:
+            if not future.done() and self.devices[name].load_fault == STILL_LOADING:
                 self._services.background.start(self._adopt_late(self.devices[name], future))
         return outcome
 

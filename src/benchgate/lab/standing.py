@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchgate.api.results import BudgetBalance, DeviceAccount, DeviceStop, InterlockReading
-from benchgate.lab.device import Device
+from benchgate.lab.device import STILL_LOADING, Device
 from benchgate.lab.halt import Verdict
 from benchgate.model.data import dotted
 from benchgate.model.device import DeviceIdentity, DeviceState, DeviceSummary, Occupancy
@@ -26,6 +26,9 @@ def latched(device: Device) -> Refusal | None:
 
 def broken(device: Device) -> Refusal | None:
     name = device.device_id
+    if device.load_fault == STILL_LOADING:
+        message = f"The driver of {name} is still loading. Try again in a few seconds."
+        return unavailable(device, "not_loaded", message)
     if device.load_fault:
         return unavailable(
             device,
