@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.broker import Broker
 from bench.lab import DEVICE, MOVE, require_success, running_lab
-from bench.report import Comparison, Cost, Row, Times
+from bench.report import Comparison, Cost
 from bench.timing import medians, timed
 from benchgate import Client
 
@@ -17,13 +17,13 @@ TITLE = "The fleet"
 BENCHES, DEVICES = 10, 1000
 
 
-def measure(scratch: Path) -> Iterator[Row]:
+def measure(scratch: Path) -> Iterator[Comparison]:
     with Broker(scratch / "broker") as broker:
         yield from _one_device(scratch, broker)
         yield from _many_devices(scratch, broker)
 
 
-def _one_device(scratch: Path, broker: Broker) -> Iterator[Row]:
+def _one_device(scratch: Path, broker: Broker) -> Iterator[Comparison]:
     with ExitStack() as stack:
         near, _ = (
             stack.enter_context(
@@ -38,17 +38,13 @@ def _one_device(scratch: Path, broker: Broker) -> Iterator[Row]:
             require_success(client.run(device, "stage.move", MOVE))
 
         ids = {"Local": DEVICE, "Remote": f"far:{DEVICE}"}
-        command, read = (
-            medians({way: timed(partial(work, name), 20) for way, name in ids.items()}, 30)
-            for work in (move, client.get_device_state)
-        )
+        command = medians({way: timed(partial(move, name), 20) for way, name in ids.items()}, 30)
     yield Comparison(
         "A remote command", command["Remote"], "a local one", command["Local"], Cost(2)
     )
-    yield Times("A state read", read)
 
 
-def _many_devices(scratch: Path, broker: Broker) -> Iterator[Row]:
+def _many_devices(scratch: Path, broker: Broker) -> Iterator[Comparison]:
     with ExitStack() as stack:
         tables = {"alone": _simulated(DEVICES)} | {
             f"b{number}": _simulated(DEVICES // BENCHES) + _joining(broker, "many", f"b{number}")
