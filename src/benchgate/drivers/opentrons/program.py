@@ -29,12 +29,13 @@ def main(home: Path, forks: bool) -> None:
     os.write(replies, json.dumps(_greeting()).encode() + b"\n")
     for line in sys.stdin:
         folder = home / line.strip()
-        if not forks:
+        if sys.platform == "win32" or not forks:
             _simulate(folder, home)
-        if (child := os.fork()) == 0:
+        elif (child := os.fork()) == 0:
             os.close(replies)
             _simulate(folder, home)
-        os.waitpid(child, 0)
+        else:
+            os.waitpid(child, 0)
         os.write(replies, b"{}\n")
 
 
