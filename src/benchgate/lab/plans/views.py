@@ -10,7 +10,6 @@ from benchgate.lab.runs import Runs
 from benchgate.model.data import brief
 from benchgate.model.plans.state import ENDED, FINISHED, TROUBLED
 from benchgate.model.refusal import MOST_CHOICES, MOST_VIOLATIONS
-from benchgate.platform import seconds_since
 
 OUTPUTS_ON = "outputs_on"
 """The field of an observation in which a driver lists what it has left on, such as a heater."""
@@ -110,7 +109,7 @@ def _overruns(record: PlanRecord) -> Iterator[Overrun]:
         if (
             wait_s is not None
             and state.started_at
-            and (over_s := seconds_since(state.started_at) - wait_s) > 0
+            and (over_s := record.elapsed_s(index) - wait_s) > 0
         ):
             yield Overrun(record.outline.ids[index], round(over_s, 1))
 
