@@ -90,7 +90,7 @@ def test_text_comes_back_as_it_was_sent(face):
     assert face.data("submit_execution", request=asked) == record
 
 
-KEYS = {field for operation in OPERATIONS.values() for field in operation.params.__struct_fields__}
+KEYS = {field for operation in OPERATIONS.values() for field in operation.fields}
 NAMES = st.sampled_from(sorted(KEYS | set(hold()) | set(hold()["arguments"])))
 VALUES = st.recursive(
     st.none()

@@ -5,7 +5,7 @@ from typing import Annotated, Generic, TypeVar
 from msgspec import Meta, field
 
 from benchgate.model.data import JsonObject, Name, Record
-from benchgate.model.ledger.statements import Correction
+from benchgate.model.ledger.statements import MOST_ITEMS, Correction
 from benchgate.model.plans.definition import Plan
 from benchgate.model.plans.state import Choice
 from benchgate.model.roles import Role
@@ -16,7 +16,6 @@ from benchgate.model.worklists.worklist import Worklist
 
 MOST_WAIT_S = 25
 """MCP hosts give up on a call after 30 seconds."""
-MOST_ITEMS = 2000
 
 Wait = Annotated[
     float,
@@ -85,7 +84,7 @@ class ResolveExecution(Record, frozen=True):
     run_id: str
     outcome: Resolved
     note: Note
-    corrections: tuple[Correction, ...] = ()
+    corrections: Annotated[tuple[Correction, ...], Meta(max_length=MOST_ITEMS)] = ()
 
 
 class SearchCapabilities(Record, frozen=True):

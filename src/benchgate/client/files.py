@@ -9,6 +9,9 @@ from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.tables.writing import csv_lines
 
+MOST_VALUES = 1_000_000
+"""More than a request has room for."""
+
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -31,20 +34,30 @@ def read_text(path: str | os.PathLike[str], sheet: str | None = None) -> str:
 def read_plan(path: str | os.PathLike[str]) -> JsonObject:
     """A plan from JSON or YAML. It is named after its file unless it says. Raises `Refusal`."""
     from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
 
     path = Path(path)
     text = read_text(path)
     try:
         is_json = path.suffix.lower() == ".json"
         plan = json.loads(text) if is_json else YAML(typ="safe", pure=True).load(text)
-    except (ValueError, YAMLError, RecursionError) as error:
+        _refuse_swelling(plan)
+    except Exception as error:  # A YAML tag's constructor lets out whatever it meets.
         raise _unreadable(
             path, " ".join(str(error).replace('"<unicode string>", ', "").split())
         ) from None
     if not isinstance(plan, dict):
         raise _unreadable(path, "a plan has a `name` and a list of `steps`")
     return {"name": path.stem} | plan
+
+
+def _refuse_swelling(plan: object) -> None:
+    """YAML's aliases let a few lines stand for billions of values, or for a list inside itself."""
+    waiting, count = [plan], 0
+    while waiting:
+        if isinstance(value := waiting.pop(), dict | list | tuple):
+            waiting += value.values() if isinstance(value, dict) else value
+            if (count := count + len(value)) > MOST_VALUES:
+                raise ValueError(f"it stands for more than {MOST_VALUES:,} values")
 
 
 def _sheet_as_csv(path: Path, content: bytes, name: str | None) -> str:

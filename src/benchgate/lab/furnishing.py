@@ -67,7 +67,7 @@ class Furnishing:
         complete = all(manifest for _, manifest in self._devices.values())
         for item in self._initial():
             try:
-                self.load(draft, item)
+                self._load_initial(draft, item)
             except Unmet as unmet:
                 # The type may belong to a driver that failed, which is that driver's fault alone.
                 if complete or unmet.violation.rule != "type_exists":
@@ -92,7 +92,7 @@ class Furnishing:
                 if place in done or item.type not in self.types_for(item.device_id):
                     continue
                 try:
-                    self.load(draft, item)
+                    self._load_initial(draft, item)
                 except Unmet as unmet:
                     passed_over[address] = f"it was not loaded, and will not be: {unmet}"
                     log.warning("%s: %s", address, passed_over[address])
@@ -105,6 +105,10 @@ class Furnishing:
         except Refusal as refusal:
             return {"labware": f"{refusal.message} Then reload again"}
         return passed_over
+
+    def _load_initial(self, draft: Draft, item: Load) -> None:
+        draft.stated = 0  # lab.toml cannot be split as a request can, so each item counts alone.
+        self.load(draft, item)
 
     def _initial(self) -> Iterator[Load]:
         for device_id, (config, manifest) in self._devices.items():

@@ -120,6 +120,7 @@ class Ledger:
         Raises what `edit` does, `StorageFailed`, or `Refusal` if a live run has the labware.
         """
         async with self.turn:
+            await asyncio.sleep(0)  # Or a queue of refused changes would all be drafted at once.
             draft = Draft(self)
             alongside = list(edit(draft))
             self._refuse_trespass(draft, actor)

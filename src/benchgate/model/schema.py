@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from itertools import count
 from typing import Any
 
 from benchgate.model.data import JsonObject, JsonPath
@@ -10,6 +11,7 @@ UNIT = "x-scp-unit"
 LIMIT_SOURCES = "x-limit-sources"
 LIMIT_REQUIRED = "x-limit-required"
 BUDGET = "x-budget"
+MOST_SUBSCHEMAS = 20_000
 
 Field = tuple[str, ...]
 """A field's name and its parents'. Arrays are transparent, and `*` is any key of a mapping."""
@@ -39,7 +41,7 @@ def rewritten(schema: JsonObject, rewrite: Callable[[JsonObject], JsonObject]) -
 def inlined(schema: JsonObject) -> JsonObject:
     """The schema without `$ref` or titles: many hosts reject the one, and none needs the other.
 
-    Raises `ValueError` for a reference that is recursive or leads elsewhere.
+    Raises `ValueError` for references that are recursive, lead elsewhere or multiply without end.
     """
 
     def resolve(node: JsonObject) -> JsonObject:
@@ -48,7 +50,7 @@ def inlined(schema: JsonObject) -> JsonObject:
         dropped = ("$defs", "definitions", "title", "discriminator")
         return {key: value for key, value in node.items() if key not in dropped}
 
-    _refuse_cycles(schema, schema, ())
+    _refuse_endless(schema, schema, (), count())
     return rewritten(schema, resolve)
 
 
@@ -72,12 +74,18 @@ def _target(root: JsonObject, reference: Any) -> JsonObject:
     raise ValueError(f"the reference {reference!r} is not to one of the schema's own definitions")
 
 
-def _refuse_cycles(root: JsonObject, start: JsonObject, trail: tuple[str, ...]) -> None:
+def _refuse_endless(
+    root: JsonObject, start: JsonObject, trail: tuple[str, ...], visits: Iterator[int]
+) -> None:
     def follow(node: JsonObject) -> JsonObject:
+        if next(visits) == MOST_SUBSCHEMAS:
+            raise ValueError(
+                f"with its references written out, it has over {MOST_SUBSCHEMAS:,} parts"
+            )
         if (reference := node.get("$ref")) in trail:
             raise ValueError(f"{reference!r} contains itself, and a schema cannot be recursive")
         if reference is not None:
-            _refuse_cycles(root, _target(root, reference), (*trail, reference))
+            _refuse_endless(root, _target(root, reference), (*trail, reference), visits)
         return node
 
     rewritten(start, follow)

@@ -9,7 +9,7 @@ import jsonschema_rs
 
 from benchgate.model.data import JsonObject, brief, canonical, dotted
 from benchgate.model.refusal import MOST_CHOICES, MOST_VIOLATIONS, Violation, suggestion
-from benchgate.model.schema import LIMIT_SOURCES, UNIT, descendants, with_defaults
+from benchgate.model.schema import LIMIT_SOURCES, UNIT, children, descendants, with_defaults
 
 _BOUNDS = {
     "minimum": "is below the minimum of",
@@ -52,7 +52,7 @@ class Schema:
     def violations(self, value: Any) -> list[Violation]:
         if self._validator.is_valid(value):
             return []
-        errors = self._validator.iter_errors(value)
+        errors = self._validator.iter_errors(self._clipped(value, self.document))
         found = (violation for error in errors for violation in self._explain(error))
         return list(islice(found, MOST_VIOLATIONS))
 
@@ -67,6 +67,32 @@ class Schema:
             return value
         filled: JsonObject = with_defaults(value, self.document, self._fits)
         return filled
+
+    def _clipped(self, value: Any, schema: JsonObject) -> Any:
+        """The value with each list ended once it has as many faults as are ever listed.
+
+        The validator builds every error before it gives the first, which for a long list of
+        faults would take minutes.
+        """
+        for name, child in children(schema):
+            if isinstance(value, list) and child is schema.get("items"):
+                if "prefixItems" not in schema:
+                    value = list(self._until_enough_faults(value, child))
+            elif not name:
+                value = self._clipped(value, child)
+            elif isinstance(value, dict) and name[0] in value:
+                value = value | {name[0]: self._clipped(value[name[0]], child)}
+        return value
+
+    def _until_enough_faults(self, items: list[Any], schema: JsonObject) -> Iterator[Any]:
+        faults = 0
+        for item in items:
+            if self._fits(schema, item):
+                yield item
+                continue
+            yield self._clipped(item, schema)
+            if (faults := faults + 1) == MOST_VIOLATIONS:
+                return
 
     def _fits(self, option: JsonObject, value: Any) -> bool:
         if id(option) not in self._options:

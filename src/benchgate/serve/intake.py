@@ -10,6 +10,9 @@ from benchgate.model.refusal import Refusal
 
 MOST_BYTES = 8 * 1024 * 1024
 MOST_DEPTH = 64
+MOST_VALUES = 700_000
+"""The loop handles each of them several times, while a stop would wait."""
+MOST_KEYS = 100_000
 EDGE_BYTES = 256
 """How much of each end of an unreadable request is searched for its id."""
 
@@ -52,26 +55,36 @@ def decode(raw: bytes) -> Any:
     """Strict JSON within the limits. Raises `Unreadable`."""
     try:
         value = msgspec.json.decode(raw)
-        if raw.count(b"{") + raw.count(b"[") <= MOST_DEPTH or not _too_deep(value):
-            return value
     except ValueError as error:
         hint = " JSON has no NaN or Infinity." if b"NaN" in raw or b"Infinity" in raw else ""
         refusal = Refusal("invalid_request", f"The request is not valid JSON: {error}.{hint}")
         raise Unreadable(PARSE_ERROR, refusal, raw) from None
     except RecursionError:
-        pass
-    message = f"The request is nested deeper than the limit of {MOST_DEPTH} levels."
-    refusal = Refusal("limit_exceeded", message, limit="nesting", bound=MOST_DEPTH)
-    raise Unreadable(INVALID_REQUEST, refusal, raw)
+        raise Unreadable(INVALID_REQUEST, _too_deep(), raw) from None
+    may_exceed = len(raw) > MOST_KEYS or raw.count(b"{") + raw.count(b"[") > MOST_DEPTH
+    if may_exceed and (excess := _excess(value)):
+        raise Unreadable(INVALID_REQUEST, excess, raw)
+    return value
 
 
-def _too_deep(value: Any) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
+def _excess(value: Any) -> Refusal | None:
+    level, count = [value] if isinstance(value, dict | list) else [], 0
     for _ in range(MOST_DEPTH):
+        if (count := count + sum(map(len, level))) > MOST_VALUES:
+            message = f"The request has more than the limit of {MOST_VALUES:,} values. Split it."
+            return Refusal("limit_exceeded", message, limit="request_values", bound=MOST_VALUES)
+        if any(len(each) > MOST_KEYS and type(each) is dict for each in level):
+            message = f"The request has an object with more than the limit of {MOST_KEYS:,} keys."
+            return Refusal("limit_exceeded", message, limit="object_keys", bound=MOST_KEYS)
         level = [
             child
             for parent in level
             for child in (parent.values() if type(parent) is dict else parent)
             if type(child) is dict or type(child) is list
         ]
-    return bool(level)
+    return _too_deep() if level else None
+
+
+def _too_deep() -> Refusal:
+    message = f"The request is nested deeper than the limit of {MOST_DEPTH} levels."
+    return Refusal("limit_exceeded", message, limit="nesting", bound=MOST_DEPTH)

@@ -35,6 +35,7 @@ class Admission:
         self, ledger: Ledger, roster: Roster, runs: Runs, budgets: Budgets, approvals: Approvals
     ) -> None:
         self.closing = False
+        self.rehearsal_turn = asyncio.Lock()
         self._ledger = ledger
         self._roster = roster
         self._runs = runs

@@ -24,9 +24,6 @@ from benchgate.model.refusal import MOST_VIOLATIONS, Error, Refusal
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRequest
 
-STEPS_PER_TURN = 20
-"""After this many, the loop gets a turn, so that a long rehearsal cannot delay a stop."""
-
 
 class Rehearsal:
     def __init__(
@@ -72,7 +69,8 @@ class Rehearsal:
         last_user: dict[str, int] = {}
 
         while ready:
-            if len(ends_s) % STEPS_PER_TURN == STEPS_PER_TURN - 1:
+            # A stop waits for one step, however many plans are being rehearsed.
+            async with self._admission.rehearsal_turn:
                 await asyncio.sleep(0)
             _, index = heapq.heappop(ready)
             wait_s = waits_left_s.get(index, self._plan.steps[index].wait_s or 0)
@@ -145,6 +143,7 @@ class Rehearsal:
                 draft = Draft(self.projection.books)
                 enter_manual(draft, step, self._roster.furnishing)
                 shared = list(_touched(draft))
+                draft.entries.clear()  # Nothing reads them, and a long plan would make millions.
                 self.projection.books.absorb(draft)
                 self.note_unchecked("The time that manual steps take is not in the estimate.")
                 return 0, shared

@@ -1,6 +1,6 @@
 """Entering a person's statements in a draft. Each function raises `Unmet` for what cannot be so."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import get_args
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from benchgate.model.ledger.arithmetic import capacity_of, check_barcode, mixed, move, place_for
 from benchgate.model.ledger.books import Draft, Entry
-from benchgate.model.ledger.grid import expand, wells_of
+from benchgate.model.ledger.grid import MOST_WELLS, expand, wells_of
 from benchgate.model.ledger.labware import (
     Labware,
     LabwareType,
@@ -162,7 +162,11 @@ def _fill_ranges(draft: Draft, labware: Labware, filling: Filling) -> None:
         _fill(draft, labware, names, contents)
 
 
-def _fill(draft: Draft, labware: Labware, names: Iterable[str], contents: Contents) -> None:
+def _fill(draft: Draft, labware: Labware, names: Collection[str], contents: Contents) -> None:
+    draft.stated += len(names) * max(1, len(contents.samples or ()))
+    if draft.stated > MOST_WELLS:
+        message = f"one change can state {MOST_WELLS:,} wells, each counted once for each sample"
+        raise Unmet("stated", f"{message}. Split it", bound=MOST_WELLS)
     for name in names:
         spot = Spot(labware, name)
         before = draft.well(spot)

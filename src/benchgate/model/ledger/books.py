@@ -47,6 +47,8 @@ class Draft:
         self.changed_wells: dict[str, dict[str, Well]] = {}
         self.changed_keys: dict[Key, str | None] = {}
         self.entries: list[Entry] = []
+        self.stated = 0
+        """How much a person has said of wells, which is limited."""
 
     def labware(self, labware_id: str) -> Labware | None:
         return self.changed.get(labware_id) or self.base.labware(labware_id)

@@ -7,6 +7,9 @@ from string import ascii_uppercase
 
 from benchgate.model.ledger.labware import LabwareType
 
+MOST_WELLS = 20_000
+"""That one change may name. It is entered in one turn of the loop, while a stop would wait."""
+
 _WRITTEN = re.compile(r"([A-Za-z]{0,2})0*([0-9]{1,3})")
 
 
@@ -45,17 +48,18 @@ def extent(kind: LabwareType) -> str:
 def expand(kind: LabwareType, ranges: str) -> list[str]:
     """The wells of `A1,B2:C3`, where a colon spans a rectangle. Raises `ValueError`."""
     wells = wells_of(kind)
+    names = list(wells)
     found: list[str] = []
-    for part in ranges.split(","):
+    for part in ranges.split(",", MOST_WELLS + 1):
         corners = [well_named(kind, corner) for corner in part.split(":", 1)]
         places = [wells[corner] for corner in corners if corner]
         if len(places) < len(corners):
             raise ValueError(f"{part.strip()[:40]!r} is not a well or a range of {extent(kind)}")
-        if len(places) == 1:
-            found += filter(None, corners)
-            continue
-        (top, bottom), (left, right) = (sorted(axis) for axis in zip(*places, strict=True))
-        found += [n for n, (r, c) in wells.items() if top <= r <= bottom and left <= c <= right]
+        rows, columns = zip(*places, strict=True)
+        for column in range(min(columns), max(columns) + 1):
+            found += names[column * kind.rows + min(rows) : column * kind.rows + max(rows) + 1]
+        if len(found) > MOST_WELLS:
+            raise ValueError(f"the ranges name more than {MOST_WELLS:,} wells")
     return found
 
 

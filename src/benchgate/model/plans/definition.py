@@ -4,13 +4,16 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
+from msgspec.structs import astuple
 
 from benchgate.model.data import JsonObject, Name, Record, brief
-from benchgate.model.ledger.statements import Correction, Load, Move, Unload
-from benchgate.model.refusal import Violation, suggestion, violated
+from benchgate.model.ledger.statements import MOST_ITEMS, Correction, Load, Move, Unload
+from benchgate.model.refusal import Refusal, Violation, suggestion, violated
 from benchgate.model.shapes import Misshapen, shaped
 
 MOST_STEPS = 10_000
+MOST_LINKS = 100_000
+"""The names in all of a plan's `after` lists."""
 LONGEST_WAIT_S = 30 * 86_400
 
 StepId = Annotated[str, Meta(min_length=1, max_length=64)]
@@ -69,6 +72,9 @@ class Outline(NamedTuple):
 
 def outline(plan: Plan) -> Outline:
     """A step with no id has its number, from 1. Raises `Refusal`, with every fault."""
+    if sum(len(step.after) for step in plan.steps if isinstance(step.after, list)) > MOST_LINKS:
+        message = f"The `after` lists of a plan can have {MOST_LINKS:,} names in all."
+        raise Refusal("limit_exceeded", message, limit="plan_links", bound=MOST_LINKS)
     ids = [step.id or str(number) for number, step in enumerate(plan.steps, 1)]
     indexes = {step_id: index for index, step_id in reversed(list(enumerate(ids)))}
     after, faults = [], []
@@ -111,7 +117,9 @@ def _fault(step: PlanStep) -> Violation | None:
     if step.manual is None:
         return Violation((), "only a manual step has unload, move, load or set")
     try:
-        by_hand(step)
+        changes = by_hand(step)
     except Misshapen as error:
         return error.violation
+    if sum(map(len, astuple(changes))) > MOST_ITEMS:
+        return Violation((), f"a manual step can make {MOST_ITEMS:,} changes. Split it")
     return None

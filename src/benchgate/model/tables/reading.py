@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -17,6 +18,8 @@ from benchgate.model.tables.numbers import DecimalMark, read_number, readings
 from benchgate.model.tables.writing import unguarded
 
 MOST_ROWS = 100_000
+MOST_COLUMNS = 16_384
+"""As many as a spreadsheet has."""
 HEADER_WITHIN = 50
 
 _DELIMITERS = "\t;,|"
@@ -74,7 +77,7 @@ class Table:
         text = text.removeprefix("\ufeff")
         self._delimiter, header_row, header = self._header(text, required)
         names = [self._column_of(heading) for heading in header]
-        if twice := next((n for n in names if n and names.count(n) > 1), None):
+        if twice := next((n for n, count in Counter(names).items() if n and count > 1), None):
             rivals = " and ".join(repr(h) for h, n in zip(header, names, strict=True) if n == twice)
             raise _unreadable(f"row {header_row}: {brief(rivals)} both mean {twice}. Keep one")
         self.headings = {name: h for name, h in zip(names, header, strict=True) if name}
@@ -82,9 +85,9 @@ class Table:
         self.ignored = [h for name, h in zip(names, header, strict=True) if h and not name]
         """The headings that match no column."""
         self.rows: list[Row] = []
-        blank, strays = dict.fromkeys(columns, ""), []
+        blank, strays = dict.fromkeys(columns, ""), list[str]()
         for number, cells in islice(_records(text, self._delimiter, strict=True), header_row, None):
-            if len(self.rows) == MOST_ROWS and any(cells):
+            if len(self.rows) + len(strays) == MOST_ROWS and any(cells):
                 message = f"The table has more than {MOST_ROWS:,} rows. Split it."
                 raise Refusal("limit_exceeded", message, limit="table_rows")
             # An unquoted decimal comma splits a number, and pushes the rest of its row along.
@@ -175,6 +178,9 @@ def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, 
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
+            if len(cells) > MOST_COLUMNS:
+                message = f"Row {number} has more than {MOST_COLUMNS:,} columns."
+                raise Refusal("limit_exceeded", message, limit="table_columns")
             yield number, [unguarded(normalize("NFC", c).strip("\0").strip()) for c in cells]
     except csv.Error as error:
         raise _unreadable(f"row {number + 1} cannot be read ({error}). Check its quotes") from None

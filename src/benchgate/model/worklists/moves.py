@@ -8,7 +8,7 @@ from typing import NamedTuple
 from benchgate.model.data import brief
 from benchgate.model.ledger.grid import extent, well_named, wells_of
 from benchgate.model.ledger.labware import Labware
-from benchgate.model.refusal import MOST_CHOICES, suggestion
+from benchgate.model.refusal import MOST_CHOICES, MOST_VIOLATIONS, suggestion
 from benchgate.model.tables.reading import folded
 from benchgate.model.worklists.tabular import read_table
 from benchgate.model.worklists.tecan import is_tecan, read_tecan
@@ -107,11 +107,13 @@ class _Finder:
         found = self._named(mapped or written) or (None if mapped else self._named(end.barcode))
         if found is None:
             names = [labware.name for labware in self._deck]
+            hint = (
+                suggestion(mapped or written, names) if len(self._known) < MOST_VIOLATIONS else ""
+            )
             raise _NotFound(
                 column,
                 written,
-                "the device has no labware "
-                f"{brief(mapped or written, 60)!r}.{suggestion(mapped or written, names)} "
+                f"the device has no labware {brief(mapped or written, 60)!r}.{hint} "
                 f"Load it, or use --map with one of: {', '.join(names[:MOST_CHOICES])}",
             )
         by_barcode = next(

@@ -141,10 +141,11 @@ def _unit_problems(table: Table, worklist: Worklist) -> Iterator[RowProblem]:
 
 
 def _unhonoured(table: Table, ignoring: set[str]) -> Iterator[RowProblem]:
-    for heading in table.ignored:
-        if _PHYSICAL.search(key := heading_key(heading)) and key not in ignoring:
-            for row in table.rows:
-                cell = row.others.get(heading, "")
-                if cell and set(readings(cell).values()) != {0}:
-                    yield cannot_honour(heading, row.number, brief(cell, 60))
-                    break
+    """The first cell that is not zero, of each ignored column that says how to pipette."""
+    keys = {heading: heading_key(heading) for heading in table.ignored}
+    watched = {h for h, key in keys.items() if _PHYSICAL.search(key) and key not in ignoring}
+    for row in table.rows if watched else ():
+        for heading, cell in row.others.items():
+            if heading in watched and set(readings(cell).values()) != {0}:
+                watched.remove(heading)
+                yield cannot_honour(heading, row.number, brief(cell, 60))

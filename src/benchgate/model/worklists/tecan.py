@@ -20,7 +20,7 @@ from benchgate.model.worklists.worklist import (
 )
 
 _PIPETTING = re.compile(
-    r"^\W*[AR] *;[^;\n]*;[^;\n]*;[^;\n]*; *\d+ *;", re.MULTILINE | re.IGNORECASE
+    r"^[^\w\n]*[AR] *;[^;\n]*;[^;\n]*;[^;\n]*; *\d+ *;", re.MULTILINE | re.IGNORECASE
 )
 _NO_EFFECT = re.compile(r"|C|B|F|WD|W[1-4]?")
 """Comments, breaks and washes. Every move gets a fresh tip, and dependent ones keep their order."""
@@ -81,7 +81,7 @@ class _Reader:
                 self._reading.problems.append(
                     RowProblem(f"row {row}, {bad}", row, bad.name, bad.value)
                 )
-            if len(self._reading.lines) > MOST_ROWS:
+            if len(self._reading.lines) + len(self._reading.problems) > MOST_ROWS:
                 message = f"The worklist has more than {MOST_ROWS:,} moves. Split it."
                 raise Refusal("limit_exceeded", message, limit="table_rows")
         self._empty_tips(list(self._drawn))

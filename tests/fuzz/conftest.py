@@ -1,0 +1,37 @@
+import psutil
+import pytest
+
+from tests.support.labs import LiveLab
+
+MOST_MEMORY = 4 * 2**30
+"""Of data, which counts each thread's whole stack. Past it, a process meets `MemoryError`."""
+
+
+def cap_memory(process):
+    if hasattr(psutil, "RLIMIT_DATA"):
+        process.rlimit(psutil.RLIMIT_DATA, (MOST_MEMORY, process.rlimit(psutil.RLIMIT_DATA)[1]))
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """A demo lab that may be left in any state. Its workers inherit the cap on memory."""
+    lab = LiveLab(tmp_path_factory.mktemp("fuzz") / "lab")
+    server = lab.server()
+    cap_memory(server)
+    yield lab
+    survived = lab.server() == server
+    lab.end()
+    assert survived
+    assert "Traceback" not in lab.folder.log.read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def capped():
+    """The cap on memory, for the test's own process."""
+    process = psutil.Process()
+    if not hasattr(psutil, "RLIMIT_DATA"):
+        pytest.skip("needs prlimit")
+    before = process.rlimit(psutil.RLIMIT_DATA)
+    cap_memory(process)
+    yield
+    process.rlimit(psutil.RLIMIT_DATA, before)

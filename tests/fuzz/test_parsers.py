@@ -1,0 +1,162 @@
+"""Generated text to each of our own parsers, which may only accept it or refuse it."""
+
+import json
+import tomllib
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchgate import Refusal
+from benchgate.client.files import read_plan, read_text
+from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.config.labfile import parse_lab, read_lab
+from benchgate.model.expression import Expression, Unevaluable
+from benchgate.model.ledger.grid import compress, expand
+from benchgate.model.plans.definition import Plan, outline
+from benchgate.model.shapes import shaped
+from tests.fuzz.hostile import NUMBERS, SCALE, examples, garbled, mutated
+from tests.model.worklists.test_moves import DECK, ECHO, HEAD, OPENTRONS, read
+
+pytestmark = [pytest.mark.timeout(120 * SCALE), pytest.mark.usefixtures("capped")]
+
+CHANCE = st.randoms(use_true_random=True)
+MODEL = json.loads((files("benchgate.cli") / "labs/demo/centrifuge.json").read_text("utf-8"))
+LAB = """
+server = { host = "127.0.0.1", port = 0, public_names = ["lab"], webhook = "http://127.0.0.1/a" }
+fleet = { url = "nats://127.0.0.1:4222", bench = "one" }
+labware_types.strip = { kind = "plate", rows = 1, columns = 8, capacity_ul = 200 }
+[devices.pump]
+driver = "pump:Pump"
+mode = "mock"
+approval = ["dose"]
+settings = { port = { env = "PORT" } }
+limits.dose.volume = { min = 1, max = 5 }
+budgets.dose.volume = { max = 100, window_s = 60 }
+labware.plate = { type = "strip", site = "s1", wells."A1:A2" = { volume_ul = 5, sample = "dye" } }
+"""
+PLAN = """
+name: wash
+steps:
+  - &first {id: a, device_id: pump, capability_id: pump.dose, arguments: {volume: 5}}
+  - {id: b, after: [a], wait_s: 5}
+  - {manual: Refill., set: {container_id: pump/plate, volume_ul: 5}}
+"""
+WORKLISTS = [
+    ECHO,
+    OPENTRONS,
+    HEAD + "stock,A1,assay,B2,2.5\nwater,1,assay,3,4 uL\n",
+    HEAD.replace(",", ";") + 'stock;A1;"assay";B2;1.250,5\n',
+    "A;stock;;;1;;10;;;1\nD;assay;;;2;;10;;;1\nW;\nR;water;;;1;8;assay;;;1;9;5;;1;1;0;3\n",
+]
+
+
+@contextmanager
+def only_refusals():
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.code in ("internal_error", "server_unavailable"):
+            raise
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return LabFolder(tmp_path_factory.mktemp("files"))
+
+
+@examples(300)
+@given(CHANCE)
+def test_lab_toml(folder, chance):
+    words = ["[", "]]", "{", '"', ".", "=", "inf", "1979-05-27", "07:32:00", "\n[devices]\n", "\\u"]
+    folder.lab_file.write_text(garbled(chance, LAB, words), encoding="utf-8")
+    with suppress(ConfigError):
+        read_lab(folder)
+    with suppress(ConfigError):
+        parse_lab(mutated(chance, tomllib.loads(LAB)))
+
+
+def test_the_samples_are_valid_before_they_are_garbled(folder):
+    assert parse_lab(tomllib.loads(LAB)).devices
+    (path := folder.root / "plan.yaml").write_text(PLAN)
+    assert outline(shaped(read_plan(path), Plan)).ids == ["a", "b", "3"]
+    for text in WORKLISTS:
+        assert read(text, unit="uL", well_order="rows", map={"4": "stock", "D1": "assay"}).found
+
+
+@examples(3)
+@given(CHANCE)
+def test_model_files(lab, chance):
+    words = ["$ref", "$defs", "anyOf", "items", "properties", "pattern", "default", "enum", "type"]
+    tables = []
+    for number in range(40):
+        lab.write(f"m{number}.json", json.dumps(mutated(chance, MODEL, words)))
+        tables.append(f'devices.m{number} = {{driver="m{number}.json", mode="schema_validation"}}')
+    lab.write("lab.toml", "\n".join(tables))
+    lab.operator.reload()
+    for number in range(40):
+        capability_id = MODEL["capabilities"][0]["capability_id"]
+        arguments = {"parameters": {"speed": chance.choice(NUMBERS)}, "bindings": {"sample": {}}}
+        asked = {"device_id": f"m{number}", "capability_id": capability_id, "arguments": arguments}
+        with only_refusals():
+            lab.agent.check_execution(asked)
+
+
+@examples(600)
+@given(CHANCE)
+def test_tables_and_worklists(chance):
+    words = [*',;\t|"\r\n-.e', "1e999", "9999", " mL", "\ufeff", "A;", "Volume", "Source Row"]
+    options = {
+        "unit": chance.choice([None, "uL", "mL"]),
+        "well_order": chance.choice([None, "rows"]),
+        "decimal_mark": chance.choice([None, ","]),
+        "map": {"4": "stock", "D1": "assay", "target": "assay"},
+    }
+    with suppress(Refusal):
+        found = read(garbled(chance, chance.choice(WORKLISTS), words), **options)
+        assert found.found or found.skipped or found.problems
+
+
+@examples(150)
+@given(CHANCE)
+def test_plans(lab, folder, chance):
+    words = ["*first", "&a ", "<<: ", "? ", "!!binary ", "!!set ", "!!int ", "!!bool ", "[", ": "]
+    words += ["2020-01-01", "2020-13-01", ".nan", "\n---\n", "%YAML 1.3\n", "!!timestamp ", "{"]
+    (path := folder.root / "plan.yaml").write_text(garbled(chance, PLAN, words), encoding="utf-8")
+    with only_refusals():
+        lab.agent.check_plan(read_plan(path))
+
+
+@examples(50)
+@given(st.sampled_from([b"", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xff\xfe"]), st.binary())
+def test_files_of_any_bytes(folder, start, rest):
+    (path := folder.root / "list.xlsx").write_bytes(start + rest)
+    with suppress(Refusal):
+        read_text(path).encode()
+
+
+@examples(600)
+@given(CHANCE)
+def test_expressions(chance):
+    words = ["-", "not ", "(", " % 0", "*1e308", "'a'*", "b'a'", "1j", "...", ",k=a", "None", "1if"]
+    text = "sum(a.b) + min(c, 2) * 3 <= len(a.b) / abs(-c) if c is not None else c == 'x'"
+    try:
+        expression = Expression(garbled(chance, text, words))
+    except ValueError:
+        return
+    values = [*NUMBERS, None, "x", [], [1, None], [0.1, 2]]
+    with suppress(Unevaluable):
+        expression.value({name: chance.choice(values) for name in expression.names})
+
+
+@examples(300)
+@given(CHANCE)
+def test_well_ranges(chance):
+    kind = chance.choice(DECK).type
+    try:
+        wells = expand(kind, garbled(chance, "A1:A1,a01", [":", ",", "H12", "P24", "0", ",A1:H6"]))
+    except ValueError:
+        return
+    assert set(expand(kind, compress(kind, wells))) == set(wells)
