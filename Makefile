@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The simulator's environment for tests and benchmarks, unless an existing one is named.
 OPENTRONS := $(if $(BENCHGATE_OPENTRONS_PYTHON),,build/opentrons/pyvenv.cfg)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench soak
 
 demo: .venv/.installed
 	$(BIN)/benchgate demo
@@ -16,11 +16,16 @@ lint: .venv/.developing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 
 bench: .venv/.developing $(OPENTRONS)
 	$(BIN)/python -m compileall -q src bench
 	$(BIN)/python -m bench $(ONLY)
+
+soak: .venv/.developing
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python -m soak $(ONLY)
 
 build/opentrons/pyvenv.cfg: | .venv/.installed
 	$(BIN)/benchgate setup opentrons --into build/opentrons

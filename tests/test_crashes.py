@@ -11,7 +11,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
@@ -37,35 +37,53 @@ def series(pump, key):
     return request(pump, "pump.series", key, volume=1, strokes=STROKES, label=key)
 
 
-def persisting(call, *arguments):
-    def attempt():
-        try:
-            return call(*arguments)
-        except Refusal as refusal:
-            if refusal.code not in PASSING:
-                raise
-
-    return until(attempt, f"an answer to {arguments}", timeout_s=60)
-
-
 class Crowd:
     """The lab's users, and what each has been told."""
 
-    def __init__(self, lab):
+    def __init__(self, lab, passing=PASSING):
         self.lab = lab
+        self.passing = passing
         self.acknowledged = {}
         self.outcomes = {}
         self.enough = threading.Event()
         self.all_home = threading.Event()
 
+    @contextmanager
+    def at_work(self):
+        for pump in PUMPS:
+            self.lab.operator.enable_device(pump)
+        with ThreadPoolExecutor(1 + len(PUMPS) * CLIENTS_PER_PUMP) as pool:
+            operator = pool.submit(self.operate, self.lab.operator_token)
+            clients = [pool.submit(self.work, p, n) for p in PUMPS for n in range(CLIENTS_PER_PUMP)]
+            self.users = [operator, *clients]
+            try:
+                yield self
+            finally:
+                self.enough.set()
+                failures = [client.exception() for client in clients]
+                self.all_home.set()
+        assert [error for error in (operator.exception(), *failures) if error] == []
+
+    def persisting(self, call, *arguments):
+        def attempt():
+            try:
+                return call(*arguments)
+            except Refusal as refusal:
+                if refusal.code not in self.passing:
+                    raise
+
+        return until(attempt, f"an answer to {arguments}", timeout_s=60)
+
     def work(self, pump, name):
         with Client(self.lab.root) as client:
             for number in itertools.takewhile(lambda _: not self.enough.is_set(), range(10**9)):
                 key = f"{pump}/{name}/{number}"
-                record = persisting(client.submit_execution, series(pump, key), number % 2 * 25)
+                record = self.persisting(
+                    client.submit_execution, series(pump, key), number % 2 * 25
+                )
                 self.acknowledged[key] = record["run_id"]
                 if record["status"] not in FINAL:
-                    record = persisting(client.wait, record["run_id"])
+                    record = self.persisting(client.wait, record["run_id"])
                 self.outcomes[key] = record["status"]
 
     def operate(self, token):
@@ -75,7 +93,7 @@ class Crowd:
                     try:
                         self.attend(operator, pump)
                     except Refusal as refusal:
-                        if refusal.code not in {*PASSING, "resolve_refused"}:
+                        if refusal.code not in {*self.passing, "resolve_refused"}:
                             raise
 
     def attend(self, operator, pump):
@@ -85,15 +103,17 @@ class Crowd:
         elif state["state"] == "unavailable":
             operator.enable_device(pump, "It is clear.")
 
-    def disrupt(self, chance, users):
+    def await_work(self):
+        def flowing():
+            return len(self.outcomes) > before + 1 or any(user.done() for user in self.users)
+
+        before = len(self.outcomes)
+        until(flowing, "work to flow", timeout_s=90)
+
+    def disrupt(self, chance):
         """Kill something, and say what. Most kills wait for work to flow; some hit a recovery."""
-
-        def flowing(before):
-            return len(self.outcomes) > before + 1 or any(user.done() for user in users)
-
         if chance.random() < 0.75:
-            before = len(self.outcomes)
-            until(lambda: flowing(before), "work to flow", timeout_s=90)
+            self.await_work()
             time.sleep(chance.uniform(0, 0.1))
         else:
             time.sleep(chance.uniform(0, 1.5))
@@ -117,22 +137,8 @@ def history(client):
             return
 
 
-@pytest.mark.timeout(120 + 20 * KILLS)
-def test_no_kill_repeats_an_effect_or_loses_an_acknowledged_run(new_lab):
-    lab, chance = new_lab(LAB), random.Random(SEED)
-    crowd = Crowd(lab)
-    for pump in PUMPS:
-        lab.operator.enable_device(pump)
-    with ThreadPoolExecutor(1 + len(PUMPS) * CLIENTS_PER_PUMP) as pool:
-        operator = pool.submit(crowd.operate, lab.operator_token)
-        clients = [pool.submit(crowd.work, p, n) for p in PUMPS for n in range(CLIENTS_PER_PUMP)]
-        try:
-            kills = Counter(crowd.disrupt(chance, [operator, *clients]) for _ in range(KILLS))
-        finally:
-            crowd.enough.set()
-            failures = [client.exception() for client in clients]
-            crowd.all_home.set()
-    assert [error for error in (operator.exception(), *failures) if error] == []
+def assert_nothing_repeated_or_lost(lab, crowd):
+    """Gives the number of runs with each status."""
     lab.kill_server()  # What follows is read from the disk alone.
 
     runs = list(history(lab.agent))
@@ -155,8 +161,15 @@ def test_no_kill_repeats_an_effect_or_loses_an_acknowledged_run(new_lab):
         completed, doubtful = steps.count("completed"), steps.count("unknown")
         assert completed <= len(done) <= completed + doubtful, (key, steps, done)
         assert run["status"] == "unknown" or len(done) == STROKES * (run["status"] == "succeeded")
+    return Counter(crowd.outcomes.values())
 
-    statuses = Counter(crowd.outcomes.values())
+
+@pytest.mark.timeout(120 + 20 * KILLS)
+def test_no_kill_repeats_an_effect_or_loses_an_acknowledged_run(new_lab):
+    lab, chance = new_lab(LAB), random.Random(SEED)
+    with Crowd(lab).at_work() as crowd:
+        kills = Counter(crowd.disrupt(chance) for _ in range(KILLS))
+    statuses = assert_nothing_repeated_or_lost(lab, crowd)
     print(f"seed {SEED}: kills {dict(kills)}, runs {dict(statuses)}")
     assert statuses["succeeded"], "no work was done"
     assert statuses["unknown"], "no kill met a run in flight"

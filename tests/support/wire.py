@@ -94,15 +94,18 @@ class HttpFace(Face):
 
 
 @contextmanager
-def ungreeted_link(lab, protocol="rpc"):
+def ungreeted_link(lab, protocol="rpc", timeout_s=60):
     host, _, port = lab.serving()["link"].rpartition(":")
-    with socket.create_connection((host, int(port)), 60) as link, link.makefile("rwb") as stream:
+    with (
+        socket.create_connection((host, int(port)), timeout_s) as link,
+        link.makefile("rwb") as stream,
+    ):
         yield LineFace(protocol, stream, stream)
 
 
 @contextmanager
-def link(lab, protocol, token=None):
-    with ungreeted_link(lab, protocol) as face:
+def link(lab, protocol, token=None, timeout_s=60):
+    with ungreeted_link(lab, protocol, timeout_s) as face:
         greeting = {"token": token or lab.serving()["token"], "protocol": protocol}
         assert face.exchange(greeting) == {"ok": True}
         if protocol == "mcp":
