@@ -77,6 +77,7 @@ async def serve(
         stack.push_async_callback(link.close)
         stack.enter_context(_signals_shut_down(lab))
         gc.freeze()  # Start-up's objects are for life; scanning them again would pause the loop.
+        gc.set_threshold(10_000, 20)  # By default, one large request sets off many full scans.
         gc.enable()
 
         url = _url(config.server, listener.getsockname()[1])
