@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from bench import BUILD, ROOT, machine, report
 from bench.groups import (
     client,
+    console,
     fleet,
     interfaces,
     ledger,
@@ -31,6 +32,7 @@ GROUPS = {
     "ledger": ledger,
     "liquid": liquid,
     "opentrons": opentrons,
+    "console": console,
     "fleet": fleet,
 }
 

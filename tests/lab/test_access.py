@@ -40,8 +40,9 @@ def test_an_agent_is_refused_every_operator_action(serve, mode):
 
 def test_a_viewer_can_read_and_stop_and_nothing_else(bench):
     viewer = holder(bench, "val", "viewer")
+    anyones = ("emergency_stop", "call_driver_tool", "create_sign_in_link")
     for name, operation in OPERATIONS.items():
-        if operation.effect != "reads" and name not in ("emergency_stop", "call_driver_tool"):
+        if operation.effect != "reads" and name not in anyones:
             with refused("forbidden", "val is a viewer"):
                 viewer.call(name)
     assert viewer.check_execution(bench.request("dose"))["ready"]

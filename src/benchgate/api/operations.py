@@ -9,7 +9,7 @@ from benchgate.model.device import DeviceDescriptor, DeviceState, DeviceSummary
 from benchgate.model.ledger.statements import Correction, Load, Move, Unload
 from benchgate.model.ledger.views import ContainerView
 from benchgate.model.manifest import ToolAnswer
-from benchgate.model.roles import Role
+from benchgate.model.roles import Caller, Role
 from benchgate.model.run import ExecutionRecord
 
 
@@ -97,6 +97,25 @@ _DISCOVERY = (
         "Find out why a device cannot be used: its e-stop latch, interlocks and remaining budgets, "
         "and what a human operator must do next.",
     ),
+    Operation(
+        "inspect_devices",
+        params.Nothing,
+        results.DeviceAccounts,
+        "viewer",
+        "reads",
+        "Get what inspect_device gives, for every device. It starts no simulated device.",
+        tool=False,
+    ),
+    Operation(
+        "list_observations",
+        params.OneDevice,
+        results.Observations,
+        "viewer",
+        "reads",
+        "List the numbers that a device has observed lately, oldest first. They are kept in "
+        "memory, and only since its driver was loaded.",
+        tool=False,
+    ),
 )
 
 _RUNS = (
@@ -148,6 +167,17 @@ _RUNS = (
         "reads",
         "List runs, newest first, including those of earlier conversations. Pass next_cursor as "
         "cursor for older ones.",
+    ),
+    Operation(
+        "search_executions",
+        params.SearchExecutions,
+        results.RunPage,
+        "viewer",
+        "reads",
+        "List the runs, newest first, that have every whole word of the query in their device, "
+        "capability, submitter, labware ids or the start of their arguments. A run's id, or its "
+        "first eight characters, finds that run.",
+        tool=False,
     ),
     Operation(
         "inspect_execution",
@@ -215,6 +245,24 @@ _LEDGER = (
         "viewer",
         "reads",
         "List every transfer of liquid from well to well, newest first.",
+        tool=False,
+    ),
+    Operation(
+        "list_decks",
+        params.Nothing,
+        results.Decks,
+        "viewer",
+        "reads",
+        "List each device's sites. A device with none holds labware by name alone.",
+        tool=False,
+    ),
+    Operation(
+        "list_labware_types",
+        params.OneDevice,
+        results.LabwareTypes,
+        "viewer",
+        "reads",
+        "List the types of labware that the lab knows, as a device has them.",
         tool=False,
     ),
     Operation(
@@ -308,12 +356,31 @@ _PLANS = (
         "of polling. It ends succeeded or cancelled.",
     ),
     Operation(
+        "list_plan_steps",
+        params.ListPlanSteps,
+        results.PlanSteps,
+        "viewer",
+        "reads",
+        "Get steps of a plan as its author wrote them, by their ids. An unknown id is left out.",
+        tool=False,
+    ),
+    Operation(
         "list_plans",
         params.ListPlans,
         results.PlanPage,
         "viewer",
         "reads",
         "List plans, newest first.",
+    ),
+    Operation(
+        "search_plans",
+        params.SearchPlans,
+        results.PlanPage,
+        "viewer",
+        "reads",
+        "List the plans, newest first, that have the query in their id, name or submitter. With "
+        "`unended`, leave out those that have ended.",
+        tool=False,
     ),
     Operation(
         "pause_plan",
@@ -479,6 +546,25 @@ _FLEET = (
 )
 
 _ADMINISTRATION = (
+    Operation(
+        "describe_caller",
+        params.Nothing,
+        Caller,
+        "viewer",
+        "reads",
+        "Get your own name and role.",
+        tool=False,
+    ),
+    Operation(
+        "create_sign_in_link",
+        params.Nothing,
+        results.SignInLink,
+        "viewer",
+        "repeatable",
+        "Make a link that signs one browser in to the console as you. Its path follows the lab's "
+        "URL.",
+        tool=False,
+    ),
     Operation(
         "create_token",
         params.CreateToken,

@@ -24,6 +24,7 @@ Wait = Annotated[
 Note = Annotated[str, matching(r"\S", "more than blanks", max_length=2000)]
 Cursor = Annotated[str, matching(r"^[0-9]{1,18}$", "a cursor from an earlier reply")]
 Item = TypeVar("Item")
+Query = Annotated[str, Meta(max_length=200)]
 PageSize = Annotated[int, Meta(ge=1, le=1000)]
 
 
@@ -67,6 +68,10 @@ class ListExecutions(Record, frozen=True):
     status: Status | None = None
     limit: PageSize = 20
     cursor: Cursor | None = None
+
+
+class SearchExecutions(ListExecutions, frozen=True):
+    query: Query = ""
 
 
 class ListEvents(Record, frozen=True):
@@ -185,6 +190,11 @@ class GetPlan(Record, frozen=True):
     cursor: Cursor | None = None
 
 
+class ListPlanSteps(Record, frozen=True):
+    plan_id: str
+    step_ids: Annotated[frozenset[str], Meta(max_length=1000)]
+
+
 class ListTransfers(Record, frozen=True):
     limit: PageSize = 100
     cursor: Cursor | None = None
@@ -193,6 +203,11 @@ class ListTransfers(Record, frozen=True):
 class ListPlans(Record, frozen=True):
     limit: PageSize = 10
     cursor: Cursor | None = None
+
+
+class SearchPlans(ListPlans, frozen=True):
+    query: Query = ""
+    unended: bool = False
 
 
 class ConfirmStep(Record, frozen=True):

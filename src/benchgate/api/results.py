@@ -8,8 +8,10 @@ from benchgate.config.latches import Latch
 from benchgate.model.audit import Approval, Event, HistoryEntry, Review, Token
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.device import DeviceState, Observation
+from benchgate.model.ledger.labware import LabwareType, Site
 from benchgate.model.ledger.views import Forecast, LabwareMap
 from benchgate.model.manifest import Capability, Kind, Mode, Risk
+from benchgate.model.plans.definition import PlanStep
 from benchgate.model.plans.needs import LiquidNeed, TipNeed
 from benchgate.model.plans.state import Pause, PlanState, PlanStatus, StepStatus
 from benchgate.model.refusal import Error
@@ -50,6 +52,7 @@ class RunAccount(Record, frozen=True, kw_only=True):
     approved_by: str | None
     plan_id: str | None
     deadline_s: float
+    planned_steps: int
     steps: list[StepRecord]
 
 
@@ -123,6 +126,21 @@ class DeviceAccount(Record, frozen=True, kw_only=True):
     operator_must: list[str]
 
 
+class DeviceAccounts(Record, frozen=True):
+    devices: list[DeviceAccount]
+
+
+class ObservedNumbers(Record, frozen=True):
+    """By their dotted paths in the observation's values."""
+
+    observed_at: str
+    numbers: dict[str, float]
+
+
+class Observations(Record, frozen=True):
+    observations: list[ObservedNumbers]
+
+
 class CapabilityMatch(Record, frozen=True, kw_only=True):
     capability_id: str
     summary: str
@@ -148,6 +166,14 @@ class CapabilityAccount(Record, frozen=True, kw_only=True):
 class LabwarePage(Record, frozen=True):
     labware: list[LabwareMap]
     next_cursor: str | None
+
+
+class Decks(Record, frozen=True):
+    sites: dict[str, list[Site]]
+
+
+class LabwareTypes(Record, frozen=True):
+    types: list[LabwareType]
 
 
 class Amended(Record, frozen=True):
@@ -270,6 +296,10 @@ class PlanAccount(Record, frozen=True, kw_only=True):
     next_cursor: str | None
 
 
+class PlanSteps(Record, frozen=True):
+    steps: dict[str, PlanStep]
+
+
 class PlanPage(Record, frozen=True):
     plans: list[PlanState]
     next_cursor: str | None
@@ -288,6 +318,13 @@ class NewToken(Record, frozen=True):
     name: str
     role: Role
     token: str
+
+
+class SignInLink(Record, frozen=True):
+    path: str
+    name: str
+    role: Role
+    expires_in_s: float
 
 
 class Tokens(Record, frozen=True):

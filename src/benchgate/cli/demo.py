@@ -2,16 +2,19 @@
 
 import asyncio
 import os
+import signal
 import sys
 import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mcp import Client, StdioServerParameters
 
+from benchgate.cli.console import browse, link_lines, link_to
 from benchgate.cli.output import say, show
 from benchgate.cli.setup import write_lab
 from benchgate.cli.terminal import Terminal
@@ -19,7 +22,7 @@ from benchgate.client.attach import TOKEN_VARIABLE
 from benchgate.config.folder import LabFolder
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
-from benchgate.platform import ProcessLock
+from benchgate.platform import ProcessLock, ending_signals
 
 
 class _Agent:
@@ -48,10 +51,13 @@ def demo(given: Namespace) -> int:
         write_lab(Path(root), "demo")
         try:
             runs = asyncio.run(_in_lab(root, (lambda _: None) if given.json else say))
+            if given.console:
+                _keep_open(given, LabFolder(root))
         finally:
             _shut_down(LabFolder(root))
     closing = ["", "All of this was simulated. For a lab of your own: benchgate init my-lab --demo"]
-    show(given, {"runs": runs}, lambda _: closing)
+    if not (given.console and given.json):
+        show(given, {"runs": runs}, lambda _: closing)
     return 0
 
 
@@ -88,6 +94,19 @@ async def _experiment(agent: _Agent, tell: Callable[[str], None]) -> list[JsonOb
     wells = list(read["result"]["values"].items())[:4]
     tell(f"  {', '.join(f'{well} {value} AU' for well, value in wells)}, ... (synthetic values)")
     return list((await agent.call("list_executions"))["runs"])
+
+
+def _keep_open(given: Namespace, folder: LabFolder) -> None:
+    for number in ending_signals():  # However it is ended, the scratch lab must go with it.
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt, Refusal), Terminal(Namespace(lab=folder.root)) as lab:
+        say(f"The lab stays open, in {folder.root}, until Ctrl-C.", sys.stderr)
+        show(given, link := link_to(lab), link_lines)
+        sys.stdout.flush()
+        if not given.json:
+            browse(link)
+        for _ in lab.events():  # A follower keeps the server from ending as idle.
+            pass
 
 
 def _shut_down(folder: LabFolder) -> None:

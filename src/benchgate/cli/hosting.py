@@ -17,11 +17,12 @@ def serve(given: Namespace) -> int:
 
     folder = LabFolder(given.lab)
 
-    def on_ready(url: str) -> None:
+    def on_ready(url: str, link: str) -> None:
         if given.detached:
             platform.announce_ready()
         else:
-            print(f"Serving {folder.root} at {url}. Ctrl-C ends it.", file=sys.stderr, flush=True)
+            print(f"Serving {folder.root} at {url}. Ctrl-C ends it.", file=sys.stderr)
+            print(f"This link signs in to the console, once: {link}", file=sys.stderr, flush=True)
 
     if given.detached:
         platform.leave_parent()

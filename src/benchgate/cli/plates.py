@@ -1,14 +1,14 @@
-"""Containers in words, and plates as maps that need no colour."""
+"""Containers as lines, and plates as maps that need no colour."""
 
 from collections.abc import Iterator
-from decimal import Decimal
 from itertools import islice
 from shutil import get_terminal_size
 
 from benchgate.cli.output import table
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.grid import expand, row_name, wells_of
-from benchgate.model.ledger.labware import LabwareType, spelled
+from benchgate.model.ledger.labware import LabwareType
+from benchgate.model.ledger.words import content_words, number, place_words, sample_words
 
 MOST_GROUPS = 12
 
@@ -34,27 +34,6 @@ def wells_in(view: JsonObject) -> dict[str, JsonObject]:
         for name in expand(shape, group["wells"])
     }
     return {name: listed.get(name, view["contents"][-1]) for name in wells_of(shape)}
-
-
-def content_words(content: JsonObject) -> str:
-    volume, tip = content.get("volume_ul"), content.get("tip")
-    words = "empty" if tip is None else "a tip" if tip else "no tip"
-    if volume:
-        samples = f" of {_sample_words(content)}" if content.get("samples") else ""
-        words = f"{'a tip with ' if tip else ''}{number(volume)} uL{samples}"
-    if content.get("uncertain"):
-        return f"UNCERTAIN: {words}, or else {content_words(content['if_completed'])}"
-    return words
-
-
-def place_words(position: JsonObject) -> str:
-    site = f" at site {position['site']}" if position.get("site") else ""
-    where = f"on {position['device_id']}{site}" if position.get("device_id") else "unloaded"
-    return f"{where}, lid {position.get('lid', 'open')}"
-
-
-def number(value: float) -> str:
-    return spelled(Decimal(str(value)))
 
 
 def forecast_lines(effects: list[JsonObject]) -> Iterator[str]:
@@ -101,7 +80,7 @@ def container_lines(view: JsonObject) -> Iterator[str]:
         places = (place_words(doubt[key]) for key in ("before", "if_completed"))
         facts["UNCERTAIN"] = ", or else ".join(places)
     if len(wells) == 1:
-        facts["holds"] = content_words(*wells.values())
+        facts["holds"] = content_words(next(iter(wells.values())))
     yield from (f"  {line}" for line in table(fact for fact in facts.items() if fact[1]))
     if len(wells) > 1:
         yield from _map_lines(shape, wells)
@@ -110,14 +89,14 @@ def container_lines(view: JsonObject) -> Iterator[str]:
 
 
 def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str]:
-    liquids = dict.fromkeys(_sample_words(c) for c in wells.values() if not c.get("uncertain"))
+    liquids = dict.fromkeys(sample_words(c) for c in wells.values() if not c.get("uncertain"))
     keys = {words: row_name(n).lower() for n, words in enumerate(filter(None, liquids))}
 
     def cell(content: JsonObject) -> str:
         if content.get("uncertain"):
             return "?"
         if content.get("volume_ul"):
-            return number(content["volume_ul"]) + keys.get(_sample_words(content), "")
+            return number(content["volume_ul"]) + keys.get(sample_words(content), "")
         return "T" if content.get("tip") else "."
 
     cells = {place: cell(wells[name]) for name, place in wells_of(shape).items()}
@@ -134,16 +113,6 @@ def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str
     tips = ", T a tip" if shape.kind in ("tip_rack", "head") else ""
     yield f"Volumes are in uL, by the books and not measured. . empty{tips}, ? uncertain"
     yield from table((key, words) for words, key in keys.items())
-
-
-def _sample_words(content: JsonObject) -> str:
-    def said(sample: JsonObject) -> str:
-        if "concentration" in sample:
-            return f"{sample['sample_id']} {sample['concentration']:.6g} {sample['unit']}"
-        diluted = f" x{sample['fraction']:.6g}" if sample.get("fraction", 1) != 1 else ""
-        return f"{sample['sample_id']}{diluted}"
-
-    return " + ".join(map(said, content.get("samples", ())))
 
 
 def _summary(labware: JsonObject) -> Iterator[str]:

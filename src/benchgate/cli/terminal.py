@@ -21,15 +21,22 @@ class Terminal(Client):
         try:
             return super().call(operation, *arguments, **params)
         except Refusal as refusal:
-            can_ask = not self.token and sys.stdin.isatty()
             wanted = refusal.details.get("operator_token_exists") or (
                 self.url and refusal.code == "forbidden"
             )
-            if not (can_ask and wanted):
+            if not (self.can_ask and wanted):
                 raise
+        # With no answer, the same refusal comes again.
+        self.ask_for_token("Token: " if self.url else "Operator token: ")
+        return super().call(operation, *arguments, **params)
+
+    @property
+    def can_ask(self) -> bool:
+        return not self.token and sys.stdin.isatty()
+
+    def ask_for_token(self, prompt: str) -> None:
         from getpass import getpass
 
         self.close()
-        with suppress(EOFError):  # With no answer, the same refusal comes again.
-            self.token = getpass("Token: " if self.url else "Operator token: ")
-        return super().call(operation, *arguments, **params)
+        with suppress(EOFError):
+            self.token = getpass(prompt)

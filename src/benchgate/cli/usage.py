@@ -52,7 +52,11 @@ _RUNNING = [
 _STEERING = [_arg("plan", metavar="PLAN"), _arg("--step", metavar="ID"), _NOTE, _NO_WAIT, _JSON]
 
 COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
-    "demo": ("demo:demo", "run an example experiment in a scratch lab, through MCP", [_JSON]),
+    "demo": (
+        "demo:demo",
+        "run an example experiment in a scratch lab, through MCP",
+        [_flag("--console", "then open the lab's console, until Ctrl-C"), _JSON],
+    ),
     "init": (
         "setup:init",
         "write a starter lab",
@@ -80,6 +84,11 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
         "hosting:serve",
         "run the lab's server in the foreground",
         [_arg("--port", type=port, help="0 for any free one"), _flag("--detached", SUPPRESS)],
+    ),
+    "console": (
+        "console:console",
+        "open the console in a browser, signed in",
+        [_flag("--no-open", "only print the link"), _JSON],
     ),
     "reload": ("administration:reload", "read lab.toml again", [_JSON]),
     "backup": (

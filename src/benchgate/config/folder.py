@@ -20,6 +20,7 @@ class LabFolder:
         self.state = self.root / ".benchgate"
         self.server_file = self.state / "server.json"
         self.server_lock = self.state / "server.lock"
+        self.last_port = self.state / "port"
         self.journal = self.state / "journal.sqlite"
         self.log = self.state / "server.log"
         self.manifests = self.state / "manifests.json"

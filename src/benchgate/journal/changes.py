@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from benchgate.journal.writer import Change
-from benchgate.model.audit import HistoryEntry, Review, Token
+from benchgate.model.audit import HistoryEntry, Review, SignIn, Token
 from benchgate.model.ledger.books import Entry
 from benchgate.model.ledger.labware import Labware, Well
 from benchgate.model.plans.definition import Plan
@@ -16,6 +16,9 @@ from benchgate.model.plans.state import ENDED, Outlook, PlanState, StepState
 from benchgate.model.run import ExecutionRecord, Terms
 from benchgate.model.steps import StepRecord
 from benchgate.platform import now
+
+SEARCHED_CHARACTERS = 1000
+"""How much of a run's arguments can be found by a search."""
 
 
 def _json(value: object) -> str:
@@ -34,9 +37,13 @@ def event(
 def run_added(number: int, record: ExecutionRecord, terms: Terms) -> Change:
     request = record.request
     identity = (number, record.run_id, request.device_id, request.idempotency_key)
+    words = (
+        f"{record.run_id[:8]} {request.device_id} {request.capability_id} {terms.submitted_by} "
+        f"{' '.join(terms.labware_ids)} {_json(request.arguments)[:SEARCHED_CHARACTERS]}"
+    )
     return (
-        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, 1, ?, ?)",
-        (*identity, record.status, _json(terms), _json(record)),
+        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?)",
+        (*identity, record.status, words, _json(terms), _json(record)),
     )
 
 
@@ -135,6 +142,12 @@ def key_voided(scope: str, key: str) -> Change:
 
 def token_changed(secret_hash: str, token: Token) -> Change:
     return "REPLACE INTO tokens VALUES (?, ?)", (secret_hash, _json(token))
+
+
+def sign_in_changed(cookie_hash: str, sign_in: SignIn | None) -> Change:
+    if sign_in is None:
+        return "DELETE FROM sign_ins WHERE hash = ?", (cookie_hash,)
+    return "REPLACE INTO sign_ins VALUES (?, ?)", (cookie_hash, _json(sign_in))
 
 
 def review_changed(device_id: str, review: Review | None) -> Change:

@@ -24,6 +24,7 @@ MIGRATIONS = (
         idempotency_key TEXT,
         status TEXT NOT NULL,
         unreleased INTEGER NOT NULL,
+        words TEXT NOT NULL,
         terms TEXT NOT NULL,
         record TEXT NOT NULL
     );
@@ -33,6 +34,21 @@ MIGRATIONS = (
     -- Nearly every run succeeds and is released, so these two stay small.
     CREATE INDEX runs_by_status ON runs (status, number) WHERE status != 'succeeded';
     CREATE INDEX runs_unreleased ON runs (number) WHERE unreleased;
+
+    -- Words are indexed in batches, which keeps the cost off nearly every run's commit.
+    CREATE VIRTUAL TABLE run_words USING fts5 (
+        words, device, content = '', detail = column, columnsize = 0,
+        tokenize = 'unicode61 remove_diacritics 0'
+    );
+    CREATE TABLE indexed_runs (id INTEGER PRIMARY KEY CHECK (id = 1), last INTEGER NOT NULL);
+    INSERT INTO indexed_runs VALUES (1, 0);
+    CREATE TRIGGER index_runs AFTER INSERT ON runs
+    WHEN new.number >= (SELECT last FROM indexed_runs) + 256 BEGIN
+        INSERT INTO run_words (rowid, words, device)
+            SELECT number, words, hex(device_id) FROM runs
+            WHERE number > (SELECT last FROM indexed_runs);
+        UPDATE indexed_runs SET last = new.number;
+    END;
 
     CREATE TABLE steps (
         run INTEGER NOT NULL,
@@ -110,6 +126,7 @@ MIGRATIONS = (
         ('identity/journal', lower(hex(randomblob(8))));
 
     CREATE TABLE tokens (hash TEXT PRIMARY KEY, token TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE sign_ins (hash TEXT PRIMARY KEY, sign_in TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE reviews (device_id TEXT PRIMARY KEY, review TEXT NOT NULL) WITHOUT ROWID;
 
     CREATE TABLE spending (

@@ -13,7 +13,7 @@ from msgspec.json import Decoder, decode
 
 from benchgate.journal.format import connect, open_format
 from benchgate.journal.writer import Writer
-from benchgate.model.audit import Event, Review, Token
+from benchgate.model.audit import Event, Review, SignIn, Token
 from benchgate.model.run import ExecutionRecord, Status, Terms
 from benchgate.model.steps import StepRecord
 
@@ -51,6 +51,9 @@ class Journal:
 
     def run(self, run_id: str) -> StoredRun | None:
         return next(iter(self._runs("run_id = ?", run_id)), None)
+
+    def run_numbered(self, number: int) -> StoredRun:
+        return self._runs("number = ?", number)[0]
 
     def run_with_key(self, device_id: str, key: str) -> StoredRun | None:
         return next(iter(self._runs("device_id = ? AND idempotency_key = ?", device_id, key)), None)
@@ -113,6 +116,10 @@ class Journal:
     def tokens(self) -> dict[str, Token]:
         """Every token that was ever made, by the hash of its secret."""
         return {key: decode(token, type=Token) for key, token in self.rows("SELECT * FROM tokens")}
+
+    def sign_ins(self) -> dict[str, SignIn]:
+        """By the hash of each one's cookie."""
+        return {key: decode(each, type=SignIn) for key, each in self.rows("SELECT * FROM sign_ins")}
 
     def reviews(self) -> dict[str, Review]:
         rows = self.rows("SELECT * FROM reviews")

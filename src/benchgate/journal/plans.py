@@ -44,9 +44,19 @@ class StoredPlans:
         query = "SELECT plan_id FROM plans WHERE fingerprint = ? ORDER BY number DESC LIMIT 1"
         return next((plan_id for (plan_id,) in self._rows(query, fingerprint)), None)
 
-    def states_before(self, number: int, limit: int) -> list[tuple[int, PlanState]]:
-        query = "SELECT number, state FROM plans WHERE number < ? ORDER BY 1 DESC LIMIT ?"
-        return [(n, decode(state, type=PlanState)) for n, state in self._rows(query, number, limit)]
+    def states_before(
+        self, number: int, limit: int, text: str, *, unended: bool
+    ) -> list[tuple[int, PlanState]]:
+        """Newest first, those with the text in their id, their name or their submitter's."""
+        query = f"""
+            SELECT number, state FROM plans
+            WHERE {"live AND" * unended} number < ?1 AND (?2 = '' OR instr(
+                lower(json_extract(state, '$.plan_id', '$.name', '$.submitted_by')), lower(?2)
+            ))
+            ORDER BY 1 DESC LIMIT ?3
+        """
+        rows = self._rows(query, number, text, limit)
+        return [(n, decode(state, type=PlanState)) for n, state in rows]
 
     def _load(self, number: int) -> StoredPlan:
         query = (

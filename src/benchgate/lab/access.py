@@ -1,18 +1,17 @@
 """Tokens, and the one place where a caller's role is checked."""
 
-import hashlib
-import secrets
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from benchgate.api.operations import Operation
 from benchgate.api.params import CreateToken
-from benchgate.api.results import NewToken
+from benchgate.api.results import NewToken, SignInLink
 from benchgate.config.folder import LabFolder
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.journal.writer import Change, StorageFailed
+from benchgate.lab.sign_ins import LINK_S, Browser, SignIns, hashed, new_secret
 from benchgate.model.audit import Token
 from benchgate.model.refusal import Refusal, not_found, violated
 from benchgate.model.roles import SERVER, Caller, Role
@@ -28,26 +27,54 @@ class Access:
     """Two secrets are made at each start, for the lab's owner-only `server.json`."""
 
     def __init__(self, journal: Journal, has_hardware: Callable[[], bool]) -> None:
-        self.agent_secret = _new_secret()
-        self.cli_secret = _new_secret()
-        self._agent_hash, self._cli_hash = _hashed(self.agent_secret), _hashed(self.cli_secret)
+        self.agent_secret = new_secret()
+        self.cli_secret = new_secret()
+        self.sign_ins = SignIns(journal)
+        self._local_holders = {
+            hashed(self.agent_secret): LOCAL_AGENT.name,
+            hashed(self.cli_secret): LOCAL_CLI,
+        }
         self._journal = journal
         self._has_hardware = has_hardware
         self._tokens = journal.tokens()
         self._being_made: list[Token] = []
 
-    def identify(self, secret: str) -> Caller:
-        """Who holds a secret, as of now. Raises `Refusal`."""
-        key = _hashed(secret)
-        if key == self._agent_hash:
-            return LOCAL_AGENT
-        if key == self._cli_hash:
-            return Caller(LOCAL_CLI, "agent" if self._has_hardware() else "operator")
-        token = self._tokens.get(key)
-        if token is None or token.revoked_at:
+    def identify(self, credential: str | Browser) -> Caller:
+        """Who holds a secret, or is signed in, as of now. Raises `Refusal`."""
+        if isinstance(credential, Browser):
+            caller = self._caller(self.sign_ins.holder_of(credential))
+            message = "This browser is not signed in. `benchgate console` gives a link."
+        else:
+            caller = self._caller(self._holder_of(credential))
             message = "The token is not valid. An operator makes one with `benchgate token create`."
+        if caller is None:
             raise Refusal("forbidden", message, reason="bad_token")
-        return Caller(token.name, token.role)
+        return caller
+
+    def invite(self, caller: Caller) -> SignInLink:
+        """Raises `Refusal`."""
+        holders = {token.name: key for key, token in self._in_use().items()}
+        holder = holders.get(caller.name, caller.name)
+        if self._caller(holder) != caller:  # A name is not enough: anyone may have that.
+            raise Refusal("forbidden", "Only the holder of one of this lab's tokens can sign in.")
+        code = self.sign_ins.invite(holder)
+        # A browser never sends a fragment, so no proxy logs the code and no preview spends it.
+        return SignInLink(f"/sign-in#{code}", caller.name, caller.role, LINK_S)
+
+    async def sign_in(self, secret: str) -> Browser:
+        """Sign a browser in, with a link's code or with a token. Raises `Refusal`."""
+        holder = self.sign_ins.redeem(secret) or self._holder_of(secret)
+        if (caller := self._caller(holder)) is None:
+            message = (
+                "That link or token is not valid. A link works once, within "
+                f"{LINK_S // 60} minutes; `benchgate console` gives a new one."
+            )
+            raise Refusal("forbidden", message, reason="bad_token")
+        return await self.sign_ins.begin(holder, caller.name)
+
+    async def sign_out(self, browser: Browser) -> None:
+        """Raises `Refusal`."""
+        await self.sign_ins.end(browser, self.identify(browser).name)
 
     def authorise(self, caller: Caller, operation: Operation) -> None:
         """Raises `Refusal`."""
@@ -82,14 +109,14 @@ class Access:
         if name.casefold() in map(str.casefold, taken):
             message = f"The name {name!r} is taken. Choose another, or revoke that token first."
             raise Refusal("invalid_arguments", message, path=["name"])
-        secret, token = _new_secret(), Token(name, role, actor, now())
+        secret, token = new_secret(), Token(name, role, actor, now())
         self._being_made.append(token)
         try:
             event = changes.event("token.created", actor, name=name, role=role)
-            await self._journal.commit(*also, changes.token_changed(_hashed(secret), token), event)
+            await self._journal.commit(*also, changes.token_changed(hashed(secret), token), event)
         finally:
             self._being_made.remove(token)
-        self._tokens[_hashed(secret)] = token
+        self._tokens[hashed(secret)] = token
         return NewToken(name, role, secret)
 
     async def revoke(self, name: str, actor: str) -> Token:
@@ -105,6 +132,18 @@ class Access:
         lost = [key for key, token in self._in_use().items() if token.role == "operator"]
         revoked = [change for key in lost for change in self._revoked(key, RECOVERY)]
         return await self.create(name, "operator", RECOVERY, *revoked)
+
+    def _holder_of(self, secret: str) -> str:
+        key = hashed(secret)
+        return self._local_holders.get(key, key)
+
+    def _caller(self, holder: str | None) -> Caller | None:
+        if holder == LOCAL_AGENT.name:
+            return LOCAL_AGENT
+        if holder == LOCAL_CLI:
+            return Caller(LOCAL_CLI, "agent" if self._has_hardware() else "operator")
+        token = self._tokens.get(holder or "")
+        return Caller(token.name, token.role) if token and not token.revoked_at else None
 
     def _revoked(self, key: str, actor: str) -> tuple[Change, Change]:
         token = self._tokens[key] = replace(self._tokens[key], revoked_at=now())
@@ -128,12 +167,3 @@ async def recover_operator(folder: LabFolder, name: str) -> NewToken:
         raise Refusal("storage_failed", f"The journal cannot be written: {error}.") from None
     finally:
         await journal.close()
-
-
-def _new_secret() -> str:
-    return f"bg_{secrets.token_urlsafe(32)}"
-
-
-def _hashed(secret: str) -> str:
-    """A plain hash is enough for 256 random bits, and a lookup by hash leaks nothing by timing."""
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

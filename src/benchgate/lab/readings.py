@@ -1,16 +1,27 @@
 """The latest that a worker has pushed about its device, and when that stops being believed."""
 
 import asyncio
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
 
+from benchgate.api.results import ObservedNumbers
+from benchgate.model.data import JsonObject
 from benchgate.model.device import Observation
 from benchgate.model.offer import Catalogue
+
+MOST_RECENT = 300
+RECENT_PERIOD_S = 2
+"""Of the observations within one such period, only the last is kept."""
+MOST_NUMBERS = 12
 
 
 class Readings:
     def __init__(self, catalogue: Catalogue, on_interlock_open: Callable[[], None]) -> None:
         self.observation: Observation | None = None
         self.observation_fault: str | None = None
+        self.recent: deque[ObservedNumbers] = deque(maxlen=MOST_RECENT)
+        self._period_began_s = 0.0
         self._catalogue = catalogue
         self._on_interlock_open = on_interlock_open
         self._loop = asyncio.get_running_loop()
@@ -29,6 +40,8 @@ class Readings:
             self.observation_fault = schema.first_violation(observation.values)
         self.observation = None if self.observation_fault else observation
         self._observed_s = self._loop.time()
+        if self.observation:
+            self._remember(self.observation)
 
     @property
     def observation_stale(self) -> bool:
@@ -50,6 +63,15 @@ class Readings:
         if self._watchdog:
             self._watchdog.cancel()
 
+    def _remember(self, observation: Observation) -> None:
+        if not (numbers := dict(islice(_numbers(observation.values), MOST_NUMBERS))):
+            return
+        if self.recent and self._observed_s - self._period_began_s < RECENT_PERIOD_S:
+            self.recent.pop()
+        else:
+            self._period_began_s = self._observed_s
+        self.recent.append(ObservedNumbers(observation.observed_at, numbers))
+
     def _believe(self, opened: dict[str, str]) -> None:
         self.open_interlocks = opened
         if opened:
@@ -57,3 +79,11 @@ class Readings:
 
     def _all_open(self, cause: str) -> dict[str, str]:
         return {interlock.name: cause for interlock in self._catalogue.manifest.interlocks}
+
+
+def _numbers(values: JsonObject, prefix: str = "") -> Iterator[tuple[str, float]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _numbers(value, f"{prefix}{name}.")
+        elif type(value) in (int, float):
+            yield prefix + name, value

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from benchgate.api.results import RunAccount, RunPage
 from benchgate.journal import changes
 from benchgate.journal.journal import StoredRun
+from benchgate.journal.search import runs_with, words_in
 from benchgate.journal.writer import Change, StorageFailed
 from benchgate.lab.background import happens
 from benchgate.lab.device import Device
@@ -228,6 +229,7 @@ class Runs:
             approved_by=run.terms.approved_by,
             plan_id=run.terms.plan_id,
             deadline_s=run.terms.deadline_s,
+            planned_steps=run.terms.planned_steps,
             steps=[
                 step if step.status == "unknown" else replace(step, effects=()) for step in steps
             ],
@@ -251,6 +253,23 @@ class Runs:
         numbers = sorted(found, reverse=True)
         next_cursor = str(numbers[limit - 1]) if len(numbers) > limit else None
         return RunPage([found[number] for number in numbers[:limit]], next_cursor)
+
+    def search(
+        self,
+        query: str,
+        device_id: str | None,
+        status: Status | None,
+        limit: int,
+        cursor: str | None,
+    ) -> RunPage:
+        if stored := self._journal.run(query.strip()):
+            return RunPage([self._latest(stored)], None)
+        if not (words := words_in(query)):
+            return self.page(device_id, status, limit, cursor)
+        before = int(cursor) if cursor else self._last_number + 1
+        numbers = runs_with(self._journal, words, device_id, status, before, limit + 1)
+        records = [self._latest(self._journal.run_numbered(n)) for n in numbers[:limit]]
+        return RunPage(records, str(numbers[limit - 1]) if len(numbers) > limit else None)
 
     def _latest(self, stored: StoredRun) -> ExecutionRecord:
         run = self._in_memory.get(stored.record.run_id)

@@ -49,6 +49,15 @@ class Token(Record, frozen=True):
     revoked_at: str | None = None
 
 
+class SignIn(Record, frozen=True):
+    """A browser that stands for the holder of a token. Its secrets are stored only as hashes."""
+
+    holder: str
+    """The token's hash, or the name of a local caller, whose secret changes at each start."""
+    key_hash: str
+    created_at: str
+
+
 class Review(Record, frozen=True):
     """An operator's enabling of one version of a driver's code and settings."""
 

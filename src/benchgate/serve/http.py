@@ -1,9 +1,10 @@
-"""The HTTP face: `/rpc`, `/mcp` and `/events`, behind one gate."""
+"""The HTTP face: `/rpc`, `/mcp`, `/events` and the console, behind one gate."""
 
 import asyncio
 import json
 import re
 from collections.abc import AsyncIterator
+from importlib import import_module
 from urllib.parse import urlsplit
 
 import msgspec
@@ -55,23 +56,32 @@ class Http:
                 Route("/metrics", self._metrics),
             ]
         )
+        self._token_paths = {route.path for route in self._routes.routes if type(route) is Route}
+        self._console: ASGIApp | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
+        headers, by_token = Headers(scope=scope), scope["path"].rstrip("/") in self._token_paths
         answer = self._stranger(headers) or (
             self._health() if scope["path"] == "/healthz" else None
         )
-        if answer := answer or self._unidentified(headers, scope):
+        if answer := answer or (self._unidentified(headers, scope) if by_token else None):
             await answer(scope, receive, send)
             return
         self.in_use += 1
         try:
-            await self._routes(scope, receive, send)
+            await (self._routes if by_token else self._serve_console)(scope, receive, send)
         except ClientDisconnect:
             pass
         finally:
             self.in_use -= 1
             self.last_use_s = asyncio.get_running_loop().time()
+
+    async def _serve_console(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """It is imported on first use, and off the loop, so that no start or stop waits for it."""
+        if self._console is None:
+            face = await asyncio.to_thread(import_module, "benchgate.serve.console.face")
+            self._console = face.Console(self._handlers)
+        await self._console(scope, receive, send)
 
     def _stranger(self, headers: Headers) -> Response | None:
         """Turn away what a web page elsewhere could make a browser on this network send."""

@@ -27,7 +27,7 @@ def own(folder: LabFolder, patience_s: float = 0.5) -> platform.ProcessLock:
 
 
 def run_server(
-    folder: LabFolder, port: int | None, *, detached: bool, on_ready: Callable[[str], None]
+    folder: LabFolder, port: int | None, *, detached: bool, on_ready: Callable[[str, str], None]
 ) -> None:
     """Serve until shut down. Raises `ConfigError`."""
     # The lock comes before the imports, so that of several that start at once only one pays.

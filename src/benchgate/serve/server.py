@@ -38,11 +38,18 @@ LATCH_POLL_S = 0.25
 
 
 async def serve(
-    folder: LabFolder, config: LabConfig, *, exit_when_idle: bool, on_ready: Callable[[str], None]
+    folder: LabFolder,
+    config: LabConfig,
+    *,
+    exit_when_idle: bool,
+    on_ready: Callable[[str, str], None],
 ) -> None:
-    """Serve a lab whose lock the caller holds. Raises `ConfigError` if it cannot start."""
+    """Serve a lab whose lock the caller holds. Raises `ConfigError` if it cannot start.
+
+    `on_ready` is given its URL, and a link to the console for the local command line's role.
+    """
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(_listen(config.server))
+        listener = stack.enter_context(_listen_again(folder, config.server))
         tls = _tls(folder, config.server)
         webhook = config.server.webhook_url()
         with _damage_refused(folder):
@@ -90,7 +97,7 @@ async def serve(
 
             alerts = send_alerts(lab.journal, webhook, folder.root.name, first_event)
             lab.services.background.start(alerts)
-        on_ready(url)
+        on_ready(url, url + lab.access.invite(lab.access.identify(lab.access.cli_secret)).path)
         if exit_when_idle and not config.fleet:  # Other benches may need it at any time.
             lab.services.background.start(_exit_when_idle(lab, link, http))
         await lab.drained.wait()
@@ -116,13 +123,26 @@ def _damage_refused(folder: LabFolder) -> Iterator[None]:
         raise damaged(folder.journal, error) from None
 
 
-def _listen(config: ServerConfig) -> socket.socket:
+def _listen_again(folder: LabFolder, config: ServerConfig) -> socket.socket:
+    """Where any port will do, the last one is best: open consoles and bookmarks go on working."""
+    if config.port:
+        return _listen(config, config.port)
+    with suppress(ConfigError, OSError, ValueError):
+        if 0 < (last := int(folder.last_port.read_bytes())) < 2**16:
+            return _listen(config, last)
+    listener = _listen(config, 0)
+    with suppress(OSError):
+        folder.last_port.write_bytes(b"%d" % listener.getsockname()[1])
+    return listener
+
+
+def _listen(config: ServerConfig, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
     try:
-        return socket.create_server((config.host, config.port), family=family, backlog=1024)
+        return socket.create_server((config.host, port), family=family, backlog=1024)
     except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0].rstrip(".")
-        raise ConfigError(f"Cannot listen on {config.host} port {config.port}: {cause}.") from None
+        raise ConfigError(f"Cannot listen on {config.host} port {port}: {cause}.") from None
 
 
 def _tls(folder: LabFolder, config: ServerConfig) -> ssl.SSLContext | None:

@@ -18,6 +18,7 @@ from benchgate.lab.handlers.containers import ContainerHandlers
 from benchgate.lab.handlers.plans import PlanHandlers
 from benchgate.lab.handlers.tools import ToolHandlers
 from benchgate.lab.lab import Lab
+from benchgate.lab.sign_ins import Browser
 from benchgate.lab.throttle import Throttle
 from benchgate.model import prose
 from benchgate.model.audit import Approval, Token
@@ -65,12 +66,21 @@ class Handlers:
             for name in OPERATIONS
         }
 
-    async def call(self, secret: str, operation: Operation, arguments: object) -> Any:
+    async def call(
+        self,
+        credential: str | Browser,
+        operation: Operation,
+        arguments: object,
+        *,
+        here: bool = False,
+    ) -> Any:
         """Carry out an operation for the holder of a token. Every face comes through here.
 
         It raises `Refusal` and nothing else.
         """
-        return await self.call_as(self.lab.access.identify(secret), operation, arguments)
+        return await self.call_as(
+            self.lab.access.identify(credential), operation, arguments, here=here
+        )
 
     async def call_as(
         self, caller: Caller, operation: Operation, arguments: object, *, here: bool = False
@@ -184,6 +194,13 @@ class Handlers:
         device.start_watching()
         return self._account(device)
 
+    async def inspect_devices(self, _: Caller, given: params.Nothing) -> results.DeviceAccounts:
+        return results.DeviceAccounts(list(map(self._account, self.lab.roster.devices.values())))
+
+    async def list_observations(self, _: Caller, given: params.OneDevice) -> results.Observations:
+        session = self.lab.roster.get(given.device_id).session
+        return results.Observations(list(session.readings.recent) if session else [])
+
     async def check_execution(
         self, caller: Caller, given: params.CheckExecution
     ) -> results.Prediction:
@@ -216,6 +233,11 @@ class Handlers:
         if given.device_id is not None and not page.runs and not (given.status or given.cursor):
             self.lab.roster.get(given.device_id)  # A mistyped id must not read as "no runs".
         return page
+
+    async def search_executions(self, _: Caller, given: params.SearchExecutions) -> results.RunPage:
+        return self.lab.runs.search(
+            given.query, given.device_id, given.status, given.limit, given.cursor
+        )
 
     async def inspect_execution(self, _: Caller, given: params.OneRun) -> results.RunAccount:
         return self.lab.runs.account(given.run_id)
@@ -303,6 +325,14 @@ class Handlers:
 
     async def deny(self, caller: Caller, given: params.Decision) -> Approval:
         return await self.lab.approvals.decide(given.approval_id, "denied", caller, given.note)
+
+    async def describe_caller(self, caller: Caller, given: params.Nothing) -> Caller:
+        return caller
+
+    async def create_sign_in_link(
+        self, caller: Caller, given: params.Nothing
+    ) -> results.SignInLink:
+        return self.lab.access.invite(caller)
 
     async def create_token(self, caller: Caller, given: params.CreateToken) -> results.NewToken:
         return await self.lab.access.create(given.name, given.role, caller.name)

@@ -74,6 +74,15 @@ class ContainerHandlers:
         page = found[: given.limit]
         return results.TransferPage(page, str(page[-1].id) if len(found) > given.limit else None)
 
+    async def list_decks(self, _: Caller, given: params.Nothing) -> results.Decks:
+        decks = self._ledger.decks()
+        return results.Decks({name: list(deck.sites.values()) for name, deck in decks.items()})
+
+    async def list_labware_types(self, _: Caller, given: params.OneDevice) -> results.LabwareTypes:
+        roster = self._lab.roster
+        types = roster.furnishing.types_for(roster.get(given.device_id).device_id)
+        return results.LabwareTypes([types[type_id] for type_id in sorted(types)])
+
     async def load_labware(self, caller: Caller, given: params.Amendment[Load]) -> results.Amended:
         return await self._amend("labware.loaded", caller, given, self._lab.roster.furnishing.load)
 

@@ -77,8 +77,17 @@ class PlanHandlers:
         record = self._plans.find(given.plan_id)
         return await self._plans.account(record, given.wait_s, int(given.cursor or 0), given.limit)
 
+    async def list_plan_steps(self, _: Caller, given: params.ListPlanSteps) -> results.PlanSteps:
+        record = self._plans.find(given.plan_id)
+        named = zip(record.outline.ids, record.plan.steps, strict=True)
+        return results.PlanSteps({name: step for name, step in named if name in given.step_ids})
+
     async def list_plans(self, _: Caller, given: params.ListPlans) -> results.PlanPage:
         return self._plans.page(given.limit, given.cursor)
+
+    async def search_plans(self, _: Caller, given: params.SearchPlans) -> results.PlanPage:
+        text = given.query.strip()
+        return self._plans.page(given.limit, given.cursor, text, unended=given.unended)
 
     async def pause_plan(self, caller: Caller, given: params.OnePlan) -> results.PlanAccount:
         record = self._plans.find(given.plan_id)

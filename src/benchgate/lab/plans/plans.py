@@ -120,8 +120,11 @@ class Plans:
         await happens(record.resting, wait_s)
         return account_of(record, self._roster, self._runs, start, limit)
 
-    def page(self, limit: int, cursor: str | None) -> PlanPage:
-        found = self._stored.states_before(int(cursor or self._last_number + 1), limit + 1)
+    def page(
+        self, limit: int, cursor: str | None, text: str = "", *, unended: bool = False
+    ) -> PlanPage:
+        before = int(cursor or self._last_number + 1)
+        found = self._stored.states_before(before, limit + 1, text, unended=unended)
         states = [
             replace(live.record.state, finished_count=live.record.finished_count)
             if (live := self.live.get(state.plan_id))

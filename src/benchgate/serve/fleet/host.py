@@ -80,7 +80,7 @@ class Host:
         if call.method == CAPABILITIES:
             return self._fsp.capabilities_for_peer(params)
         operation = OPERATIONS.get(call.method)
-        if operation is None or operation.name == "simulate_operator":
+        if operation is None or operation.name in ("simulate_operator", "create_sign_in_link"):
             raise Refusal("forbidden", f"{brief(call.method)} is not offered to other benches.")
         try:
             async with asyncio.timeout(min(call.patience_s, LONGEST_PATIENCE_S)):

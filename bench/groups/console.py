@@ -1,0 +1,167 @@
+"""The console's pages over a long history, and what open consoles cost the lab's work."""
+
+import math
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from uuid import uuid4
+
+import httpx2
+import msgspec
+import psutil
+from playwright.sync_api import sync_playwright
+
+from bench import PROGRAMS
+from bench.child import Caller
+from bench.lab import DEVICE, MOVE, Lab, require_success, running_lab
+from bench.report import Comparison, Cost, megabytes, per_second
+from bench.timing import medians, timed
+from benchgate import Client
+from benchgate.journal import changes
+from benchgate.journal.format import connect
+from benchgate.model.run import ExecutionRecord, Terms
+
+TITLE = "The console"
+
+RUNS = 100_000
+FULL_PAGE = 25
+DEVICES = [DEVICE, *(f"stage-{number}" for number in range(7))]
+PAGES = {
+    "the overview": "/",
+    "a device": f"/devices/{DEVICE}",
+    "the runs": "/runs",
+    "a search that every run matches": "/runs?query=move",
+    "a search that none does": "/runs?query=move+nothing",
+}
+WATCHED = ["/"] * 5 + [f"/devices/{DEVICE}"] * 2 + ["/runs"] * 2 + ["/deck"]
+ROUND_S = 1.5
+
+
+def measure(scratch: Path) -> Iterator[Comparison]:
+    with ExitStack() as stack:
+        empty, short, long = (stack.enter_context(_lab(scratch, n)) for n in (0, FULL_PAGE, RUNS))
+        yield from _in_a_browser(long, empty)
+        yield from _served(long, short)
+        yield from _while_watched(empty)
+
+
+@contextmanager
+def _lab(scratch: Path, runs: int) -> Iterator[Lab]:
+    (scratch / str(runs)).mkdir()
+    with running_lab(scratch / str(runs), DEVICES) as lab:
+        if runs:
+            with lab.client() as client:
+                record = msgspec.convert(client.run(DEVICE, "stage.move", MOVE), ExecutionRecord)
+                lab.shut_down()
+                _copy(lab, record, runs)
+                require_success(client.list_executions(limit=1)["runs"][0])
+        yield lab
+
+
+def _copy(lab: Lab, first: ExecutionRecord, runs: int) -> None:
+    """Write the runs and their events as the server would have, in one commit."""
+    terms, replace = Terms(submitted_by="local-agent", deadline_s=60), msgspec.structs.replace
+    with closing(connect(lab.folder.journal)) as journal, journal:
+        journal.execute("BEGIN")
+        for number in range(2, runs + 1):
+            request = replace(
+                first.request, idempotency_key=str(number), arguments={"position": number / 1000}
+            )
+            record = replace(first, run_id=str(uuid4()), request=request)
+            journal.execute(*changes.run_added(number, record, terms))
+            journal.execute(*changes.run_changed(number, record))
+            for kind in ("run.accepted", "run.running", "run.succeeded"):
+                journal.execute(*changes.event(kind, "local-agent", DEVICE, record.run_id))
+
+
+def _link(lab: Lab) -> str:
+    with lab.client() as client:
+        return lab.server()["url"] + client.create_sign_in_link()["path"]
+
+
+@contextmanager
+def _signed_in(lab: Lab) -> Iterator[httpx2.Client]:
+    url = lab.server()["url"]
+    with httpx2.Client(base_url=url, headers={"Origin": url}, trust_env=False) as web:
+        web.post("/sign-in", data={"secret": _link(lab).partition("#")[2]}).raise_for_status()
+        yield web
+
+
+def _in_a_browser(long: Lab, empty: Lab) -> Iterator[Comparison]:
+    if not (chromium := shutil.which("chromium")):
+        yield Comparison("Chromium is not installed", math.nan, "an empty lab", None, Cost(1.5))
+        return
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        tab = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
+
+        def load(url: str) -> list[float]:
+            if not tab.goto(url).ok:
+                raise RuntimeError(f"{url} was not served.")
+            return [
+                tab.evaluate("performance.getEntriesByType('navigation')[0].domComplete") / 1000
+            ]
+
+        urls = {"long": long.server()["url"], "empty": empty.server()["url"]}
+        for lab in (long, empty):
+            tab.goto(_link(lab))
+            tab.wait_for_selector("#stop")
+        for name, path in PAGES.items():
+            times = medians({n: partial(load, url + path) for n, url in urls.items()}, 15)
+            what = f"Chromium loads {name}, {RUNS:,} runs"
+            yield Comparison(what, times["long"], "an empty lab", times["empty"], Cost(1.5))
+
+
+def _served(long: Lab, short: Lab) -> Iterator[Comparison]:
+    """The server's part alone. Both pages have as many rows, so only the history differs."""
+    with _signed_in(long) as to_long, _signed_in(short) as to_short:
+        for name, path in PAGES.items():
+            webs = {"long": to_long, "short": to_short}
+            times = medians({n: timed(partial(_get, web, path), 5) for n, web in webs.items()}, 20)
+            what = f"Serving {name}, {RUNS:,} runs"
+            yield Comparison(what, times["long"], f"{FULL_PAGE} runs", times["short"], Cost(1.5))
+
+
+def _get(web: httpx2.Client, path: str) -> None:
+    web.get(path).raise_for_status()
+
+
+def _while_watched(lab: Lab) -> Iterator[Comparison]:
+    with _signed_in(lab) as web:
+        ((name, secret),) = web.cookies.items()
+    command = [sys.executable, PROGRAMS / "consoles.py", lab.server()["url"], f"{name}={secret}"]
+    resident = psutil.Process(lab.server()["pid"]).memory_info
+    with Caller([*command, *WATCHED]) as consoles, lab.client() as client:
+
+        def rate_with(order: str) -> list[float]:
+            before = consoles.order(order)
+            rate = _rate(client, ROUND_S)
+            if consoles.order("close") == before and order == "watch":
+                raise RuntimeError("The consoles fetched no page.")
+            return rate
+
+        rounds = {order: partial(rate_with, order) for order in ("watch", "stall")}
+        rates = medians(rounds | {"none": partial(_rate, client, ROUND_S)}, 9)
+        before = resident().rss
+        consoles.order("stall")
+        _rate(client, 20)
+        after = resident().rss
+
+    for order, how, most in (("watch", "open", 1.1), ("stall", "stalled", 1.05)):
+        what = f"Commands, {len(WATCHED)} consoles {how}"
+        yield Comparison(what, rates[order], "none", rates["none"], Cost(most), per_second)
+    what = "The server's memory, after 20 s of that"
+    yield Comparison(what, after, "before", before, Cost(1.05), megabytes)
+
+
+def _rate(client: Client, for_s: float) -> list[float]:
+    """Commands a second, one after another. A median of their times would hide each pause."""
+    began, count = perf_counter(), 0
+    while (elapsed := perf_counter() - began) < for_s:
+        require_success(client.run(DEVICE, "stage.move", MOVE))
+        count += 1
+    return [count / elapsed]

@@ -1,0 +1,1 @@
+"""The operator's console: pages over the same operations and roles as every other face."""

@@ -1,0 +1,115 @@
+"""What the pages' forms do."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+from benchgate.api.operations import OPERATIONS
+from benchgate.api.schemas import schema_of
+from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal, Violation, violated
+from benchgate.serve.console.forms import Form, typed
+from benchgate.serve.console.labware import previews
+from benchgate.serve.console.visit import Done, View, Visit
+from benchgate.serve.console.wording import counted, url
+
+OUTCOMES: dict[str, Callable[[Any], Done]] = {
+    "approve": lambda _: Done("Approved."),
+    "deny": lambda _: Done("Denied."),
+    "cancel_execution": lambda _: Done("The run has been asked to end."),
+    "resolve_execution": lambda _: Done("Recorded."),
+    "reset_device": lambda _: Done("Reset."),
+    "enable_device": lambda _: Done("Enabled."),
+    "disable_device": lambda _: Done("Disabled."),
+    "restart_worker": lambda _: Done("The driver has been loaded afresh."),
+    "load_labware": lambda done: Done(go=url("/labware", done.labware[-1].container_id)),
+    "move_labware": lambda _: Done("Moved."),
+    "unload_labware": lambda _: Done("Unloaded."),
+    "set_container": lambda _: Done("Recorded."),
+    "confirm_step": lambda _: Done("Confirmed."),
+    "pause_plan": lambda _: Done("No further step will start."),
+    "resume_plan": lambda plan: Done(f"The plan is {plan.status.replace('_', ' ')}."),
+    "cancel_plan": lambda _: Done("The plan has been asked to end."),
+}
+"""The operations whose forms are simply their parameters, and what follows each."""
+
+
+@cache
+def _parameters(name: str) -> JsonObject:
+    return schema_of(OPERATIONS[name].params)
+
+
+def arguments_for(name: str, fields: JsonObject) -> JsonObject:
+    return typed(fields, _parameters(name)) or {}
+
+
+async def carry_out(name: str, visit: Visit, form: Form) -> Done:
+    fields = {field: given for field, given in form.fields.items() if field != "key"}
+    return OUTCOMES[name](await visit.call(name, **arguments_for(name, fields)))
+
+
+async def stop(visit: Visit) -> View:
+    stopped = await visit.call("emergency_stop", reason="Pressed in the console.")
+    real = set()
+    with suppress(Refusal):  # The stop has happened, and must not read as refused.
+        real = {d.device_id for d in await visit.call("list_devices") if d.physical_execution}
+    return View(
+        "parts/stopped.html", stops=stopped.devices, silent=stopped.unanswered_benches, real=real
+    )
+
+
+async def reset(visit: Visit, form: Form) -> Done:
+    """Each device that is ticked. One that is refused does not keep the others latched."""
+    ticked, problems = form.ticked("devices"), []
+    for device_id in ticked:
+        try:
+            note = form.text("note").strip() or None
+            await visit.call("reset_device", device_id=device_id, note=note)
+        except Refusal as refusal:
+            if refusal.code == "forbidden":
+                raise
+            problems.append(Violation(("devices", device_id), refusal.message))
+    if problems:
+        raise violated("reset_refused", problems)
+    return Done(f"Reset {counted(len(ticked), 'device')}.")
+
+
+async def refill(visit: Visit, form: Form) -> Done:
+    items = [{"container_id": rack, "tip": True} for rack in form.ticked("racks")]
+    await visit.call("set_container", items=items, note="The tips were refilled.")
+    return Done(f"Refilled {counted(len(items), 'rack')}.")
+
+
+async def check(visit: Visit, form: Form) -> View:
+    with _among_the_arguments():
+        prediction = await visit.call("check_execution", request=await _request(visit, form))
+    plates = await previews(visit, prediction.effects)
+    return View("parts/prediction.html", prediction=prediction, plates=plates)
+
+
+async def run(visit: Visit, form: Form) -> Done:
+    with _among_the_arguments():
+        request = await _request(visit, form) | {"idempotency_key": form.text("key")}
+        record = await visit.call("submit_execution", request=request)
+    return Done(go=url("/runs", record.run_id))
+
+
+async def _request(visit: Visit, form: Form) -> JsonObject:
+    named = {"device_id": visit.subject, "capability_id": form.text("capability_id")}
+    schema = (await visit.call("describe_capability", **named)).capability.input_schema
+    return named | {
+        "arguments": typed(form.fields.get("arguments"), schema) or {},
+        "expected_descriptor_revision": form.text("revision"),
+    }
+
+
+@contextmanager
+def _among_the_arguments() -> Iterator[None]:
+    """A violation's path starts within the arguments, and a field's name above them."""
+    try:
+        yield
+    except Refusal as refusal:
+        for violation in refusal.details.get("violations", ()):
+            violation["path"] = ["arguments", *violation["path"]]
+        raise

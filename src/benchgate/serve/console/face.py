@@ -1,0 +1,183 @@
+"""The console as an ASGI application: its paths, and what a request must show to use them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from sse_starlette import EventSourceResponse
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.routing import Route, Router
+from starlette.types import Message, Receive, Scope, Send
+
+from benchgate.lab.handlers import Handlers
+from benchgate.model.refusal import Refusal
+from benchgate.serve.console import actions, assets, entrance, forms, worklists
+from benchgate.serve.console.pages import approvals, deck, devices, overview, plans, runs
+from benchgate.serve.console.rendering import render
+from benchgate.serve.console.situation import Situation
+from benchgate.serve.console.visit import Done, View, Visit
+
+log = logging.getLogger(__name__)
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+Page = Callable[[Visit, Situation], Awaitable[View | Response]]
+Action = Callable[[Visit, forms.Form], Awaitable[View | Done]]
+
+PAGES: dict[str, Page] = {
+    "/": overview.overview,
+    "/blank": overview.blank,
+    "/approvals/{id}": approvals.approval,
+    "/devices/{id}": devices.device,
+    "/deck": deck.deck,
+    "/deck/{id}": deck.load,
+    "/labware/{id}": deck.labware,
+    "/samples": deck.sample,
+    "/runs": runs.history,
+    "/runs/{id}": runs.run,
+    "/runs/{id}/readings.csv": runs.readings,
+    "/plans": plans.history,
+    "/plans/{id}": plans.plan,
+    "/worklist": worklists.page,
+}
+ACTIONS: dict[str, Action] = {
+    "/reset": actions.reset,
+    "/refill": actions.refill,
+    "/devices/{id}/check": actions.check,
+    "/devices/{id}/run": actions.run,
+    "/worklist/check": worklists.check,
+    "/worklist/run": worklists.run,
+    **{f"/do/{name}": partial(actions.carry_out, name) for name in actions.OUTCOMES},
+}
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+BEAT_S = 0.5
+STALLED_S = 10
+
+
+class Console:
+    def __init__(self, handlers: Handlers) -> None:
+        self._handlers = handlers
+        self._lab_name = handlers.lab.services.folder.root.name
+        self._entrance = entrance.Entrance(handlers.lab)
+        posted: dict[str, Endpoint] = {
+            "/sign-in": self._entrance.sign_in,
+            "/sign-out": self._entrance.sign_out,
+            "/stop": self._stop,
+            **{path: partial(self._act, action) for path, action in ACTIONS.items()},
+        }
+        self._router = Router(
+            [
+                Route("/pulse", self._pulse),
+                Route("/static/{version}/{name}", assets.serve),
+                Route("/sign-in", self._sign_in_page),
+                *(Route(path, partial(self._show, page)) for path, page in PAGES.items()),
+                *(
+                    Route(path, partial(_posted, answer), methods=["POST"])
+                    for path, answer in posted.items()
+                ),
+            ],
+            redirect_slashes=False,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await self._router(scope, receive, guarded)
+
+    async def _sign_in_page(self, request: Request) -> Response:
+        return HTMLResponse(await render(View("sign_in.html")))
+
+    async def _show(self, page: Page, request: Request) -> Response:
+        began_s, status = time.thread_time(), 200
+        try:
+            visit = Visit(request, self._handlers, self._entrance.watching(request))
+            lab = await Situation.seen_by(visit)
+        except Refusal as refusal:
+            return RedirectResponse("/sign-in", 303) if _signed_out(refusal) else _refused(refusal)
+        framed = partial(render, visit=visit, lab=lab, lab_name=self._lab_name)
+        try:
+            if isinstance(view := await page(visit, lab), Response):
+                return view
+            text = await framed(view)
+        except Refusal as refusal:
+            view = View("missing.html", heading="Not here", why=refusal.message)
+            text, status = await framed(view), _status_of(refusal)
+        except Exception:  # Whatever is wrong with one page, it must still have the e-stop.
+            log.exception("The console could not show %s", request.url.path)
+            view = View(
+                "missing.html", heading="This page failed", why="The server's log says why."
+            )
+            text, status = await framed(view), 500
+        # The page paces its refreshing by what it cost.
+        cost = f"cpu;dur={(time.thread_time() - began_s) * 1000:.1f}"
+        return HTMLResponse(text, status, {"Server-Timing": cost})
+
+    async def _stop(self, request: Request) -> Response:
+        """It needs no key and has no body, so that nothing that can be lost stands in its way."""
+        visit = Visit(request, self._handlers, self._entrance.watching(request))
+        return JSONResponse({"html": await render(await actions.stop(visit))})
+
+    async def _act(self, action: Action, request: Request) -> Response:
+        visit = Visit(request, self._handlers, self._entrance.acting(request))
+        answer = await action(visit, await forms.posted(request))
+        if isinstance(answer, Done):
+            return JSONResponse(answer._asdict())
+        return JSONResponse({"html": await render(answer, visit=visit)})
+
+    async def _pulse(self, request: Request) -> Response:
+        try:
+            visit = Visit(request, self._handlers, self._entrance.watching(request))
+        except Refusal as refusal:
+            return _refused(refusal)
+        return EventSourceResponse(self._beats(visit), send_timeout=STALLED_S)
+
+    async def _beats(self, visit: Visit) -> AsyncIterator[str]:
+        """The latest event's id, at a steady rate. Nothing is queued for a browser that stalls."""
+        with suppress(Refusal):
+            while not self._handlers.lab.drained.is_set():
+                yield str((await visit.call("list_events", limit=1)).last_id)
+                await asyncio.sleep(BEAT_S)
+
+
+async def _posted(answer: Endpoint, request: Request) -> Response:
+    try:
+        # The gate has turned away every foreign origin. Browsers name one with each POST.
+        if "origin" not in request.headers:
+            raise Refusal("forbidden", "Only the console's pages may post to it.", reason="origin")
+        return await answer(request)
+    except Refusal as refusal:
+        return _refused(refusal)
+
+
+def _refused(refusal: Refusal) -> Response:
+    return JSONResponse(forms.complaint(refusal), _status_of(refusal))
+
+
+def _signed_out(refusal: Refusal) -> bool:
+    return refusal.details.get("reason") == "bad_token"
+
+
+def _status_of(refusal: Refusal) -> int:
+    if refusal.code == "forbidden":
+        return 401 if _signed_out(refusal) else 403
+    return 404 if refusal.code.startswith("unknown_") else 422

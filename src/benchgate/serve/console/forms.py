@@ -1,0 +1,142 @@
+"""What a browser posts, as typed arguments; and a refusal, as problems at its fields.
+
+A field's name is a path such as `arguments/moves/0/volume`, escaped as in a JSON pointer.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException
+from starlette.requests import Request
+
+from benchgate.model.data import JsonObject, JsonPath, dotted
+from benchgate.model.refusal import Refusal
+from benchgate.serve.intake import MOST_BYTES, MOST_DEPTH, Unreadable, decode
+
+MOST_FIELDS = 10_000
+
+
+class Upload(NamedTuple):
+    name: str
+    content: bytes
+
+
+class Form(NamedTuple):
+    fields: JsonObject
+    """The text of each, nested by the parts of its name."""
+    upload: Upload | None
+
+    def text(self, name: str) -> str:
+        return given if isinstance(given := self.fields.get(name), str) else ""
+
+    def ticked(self, name: str) -> list[str]:
+        """Raises `Refusal` if none is."""
+        if not isinstance(given := self.fields.get(name), dict):
+            raise Refusal("invalid_arguments", f"Tick at least one of the {name}.")
+        return list(given)
+
+    def rows(self, name: str) -> list[Any]:
+        return list(given.values()) if isinstance(given := self.fields.get(name), dict) else []
+
+
+async def posted(request: Request, most_bytes: int = MOST_BYTES) -> Form:
+    """Raises `Refusal`."""
+    length = request.headers.get("content-length", "")
+    if not length.isdecimal() or int(length) > most_bytes:
+        message = f"A form must say how long it is, and be at most {most_bytes:,} bytes."
+        raise Refusal("limit_exceeded", message, limit="request_bytes", bound=most_bytes)
+    fields: JsonObject = {}
+    upload = None
+    try:
+        async with request.form(max_fields=MOST_FIELDS, max_part_size=most_bytes) as data:
+            for name, value in data.items():
+                if not isinstance(value, UploadFile):
+                    _put(fields, name, value)
+                elif value.filename:
+                    upload = Upload(value.filename, await value.read())
+    except (MultiPartException, ValueError) as error:
+        raise Refusal("invalid_request", f"The form cannot be read: {error}") from None
+    return Form(fields, upload)
+
+
+def name_of(path: JsonPath) -> str:
+    return "/".join(str(part).replace("~", "~0").replace("/", "~1") for part in path)
+
+
+def _put(fields: JsonObject, name: str, text: str) -> None:
+    *parents, last = (p.replace("~1", "/").replace("~0", "~") for p in name.split("/", MOST_DEPTH))
+    for parent in parents:
+        if not isinstance(fields := fields.setdefault(parent, {}), dict):
+            raise ValueError(f"{parent!r} is given twice")
+    fields[last] = text
+
+
+def options_of(schema: Any) -> dict[str, JsonObject]:
+    """What a value may be, apart from null, by type. Each has what the options have in common."""
+    if not isinstance(schema, dict):
+        return {}
+    common = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf")}
+    options: dict[str, JsonObject] = {}
+    listed: list[Any] = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
+    for option in listed or [{}]:
+        merged = common | (option if isinstance(option, dict) else {})
+        kinds = merged.get("type", "any")
+        for kind in [kinds] if isinstance(kinds, str) else kinds:
+            # Of two options of one type, neither may stand for both.
+            options[kind] = common | {"type": kind} if kind in options else merged
+    options.pop("null", None)
+    return options
+
+
+def typed(given: Any, schema: Any) -> Any:
+    """Fields as the schema types them, so a plate called 007 keeps its name. Blank is left out.
+
+    Text that cannot be what it should stays text, for the lab to refuse in its own words.
+    """
+    options = options_of(schema)
+    if isinstance(given, dict):
+        return _typed_parts(given, options)
+    if given is None or not given.strip():
+        return None
+    if "array" in options and not given.lstrip().startswith("["):
+        if "," in given or len(options) == 1:
+            return [typed(item.strip(), options["array"].get("items")) for item in given.split(",")]
+    elif options.keys() == {"string"}:
+        return given
+    with suppress(Unreadable):
+        return decode(given.encode(errors="replace"))
+    return given
+
+
+def _typed_parts(given: JsonObject, options: Mapping[str, JsonObject]) -> Any:
+    if "array" in options:
+        rows = [typed(row, options["array"].get("items")) for row in given.values()]
+        while rows and rows[-1] is None:
+            rows.pop()
+        return [row or {} for row in rows] or None  # A gap stays, to keep the rows' numbers.
+    node = options.get("object", {})
+    known, others = node.get("properties", {}), node.get("additionalProperties")
+    parts = {name: typed(part, known.get(name, others)) for name, part in given.items()}
+    return {name: part for name, part in parts.items() if part is not None} or None
+
+
+def _place(violation: JsonObject) -> JsonPath:
+    """A schema finds that something is missing from its parent, and a person looks at the field."""
+    if violation.get("rule") == "required":
+        for name in violation["bound"]:
+            if violation["message"].startswith(f'"{name}" '):
+                return (*violation["path"], name)
+    return tuple(violation["path"])
+
+
+def complaint(refusal: Refusal) -> JsonObject:
+    """`problems` are for the fields that they name, and `message` is for where none does."""
+    details = refusal.error.details
+    problems = [
+        {"field": name_of(_place(v)), "where": dotted(v["path"]), "message": v["message"]}
+        for v in details.get("violations", ())
+    ]
+    pending = refusal.code == "approval_required" and details.get("approval_id")
+    return {"message": refusal.message, "problems": problems, "approval_id": pending or None}

@@ -1,0 +1,54 @@
+"""Fetching labware to be drawn: as it is, and as some work would leave it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from benchgate.model.ledger.views import ContainerView, Forecast, LabwareMap
+from benchgate.serve.console.plates import Plate
+from benchgate.serve.console.visit import Visit
+
+MOST_PREVIEWS = 24
+
+
+class Drawn(NamedTuple):
+    view: ContainerView
+    plate: Plate
+
+
+class Preview(NamedTuple):
+    forecast: Forecast
+    plate: Plate | None
+    """None if the labware is not loaded, or there is too much of it to draw."""
+    changed: str = ""
+    """An SVG path of the wells that change."""
+
+
+async def loaded(visit: Visit, device_id: str | None = None) -> list[LabwareMap]:
+    found, cursor = [], None
+    while True:
+        page = await visit.call("list_containers", device_id=device_id, limit=200, cursor=cursor)
+        found += page.labware
+        if not (cursor := page.next_cursor):
+            return found
+
+
+async def drawn(visit: Visit, container_id: str) -> Drawn:
+    """The labware that a container is, or is part of."""
+    view = await visit.call("get_container", container_id=container_id.partition("/")[0])
+    return Drawn(view, Plate.of(view))
+
+
+async def previews(visit: Visit, forecasts: Sequence[Forecast]) -> list[Preview]:
+    present = {each.container_id for each in await loaded(visit)} if forecasts else set()
+    return [
+        await _preview(visit, forecast)
+        if forecast.container_id in present and number < MOST_PREVIEWS
+        else Preview(forecast, None)
+        for number, forecast in enumerate(forecasts)
+    ]
+
+
+async def _preview(visit: Visit, forecast: Forecast) -> Preview:
+    _, now = await drawn(visit, forecast.container_id)
+    changed = (name for group in forecast.contents for name in now.wells_in(group))
+    return Preview(forecast, Plate(now.kind, [*now.groups, *forecast.contents]), now.path(changed))

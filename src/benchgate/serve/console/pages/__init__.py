@@ -1,0 +1,1 @@
+"""What each page reads, and gives to its template."""

@@ -1,0 +1,39 @@
+"""One device: how it stands, what it has observed, and a form for each capability."""
+
+from benchgate.model.device import DeviceDescriptor
+from benchgate.model.manifest import EXPECTED_REVISION
+from benchgate.serve.console.charts import plots
+from benchgate.serve.console.fields import fields_of
+from benchgate.serve.console.forms import name_of
+from benchgate.serve.console.labware import loaded
+from benchgate.serve.console.situation import Device, Situation
+from benchgate.serve.console.visit import View, Visit
+from benchgate.serve.console.wording import units_of
+
+LATEST_RUNS = 6
+
+
+async def device(visit: Visit, lab: Situation) -> View:
+    named = {"device_id": visit.subject}
+    descriptor: DeviceDescriptor = await visit.call("describe_device", **named)
+    account = await visit.call("inspect_device", **named)
+    shown = Device(visit.subject, lab.devices[visit.subject].summary, account)
+    first = next((each.capability_id for each in descriptor.capabilities), None)
+    capability_id, offer, fields = visit.asked("capability") or first, None, []
+    if first and capability_id:
+        offer = await visit.call("describe_capability", **named, capability_id=capability_id)
+        fields = fields_of(offer.capability.input_schema, ("arguments",))
+    return View(
+        "device.html",
+        device=shown,
+        descriptor=descriptor,
+        active=shown.run_id and await visit.call("inspect_execution", run_id=shown.run_id),
+        units=units_of(descriptor.state_schema),
+        plots=plots((await visit.call("list_observations", **named)).observations),
+        offer=offer,
+        fields=fields,
+        # A write is decided on the state that the page shows.
+        known={name_of(("arguments", EXPECTED_REVISION)): account.state_revision},
+        labware=await loaded(visit, visit.subject),
+        runs=(await visit.call("list_executions", **named, limit=LATEST_RUNS)).runs,
+    )

@@ -1,0 +1,45 @@
+"""The history of plans, and one plan, with its recovery if it is paused."""
+
+from benchgate.api.results import PlanAccount
+from benchgate.model.plans.state import TROUBLED
+from benchgate.serve.console.recovery import recovery_of
+from benchgate.serve.console.situation import Situation
+from benchgate.serve.console.visit import View, Visit
+
+PAGE = 25
+STEPS_PAGE = 50
+
+
+async def history(visit: Visit, lab: Situation) -> View:
+    query = visit.asked("query") or ""
+    page = await visit.call("search_plans", query=query, limit=PAGE, cursor=visit.asked("cursor"))
+    return View("plans.html", page=page, query=query)
+
+
+async def plan(visit: Visit, lab: Situation) -> View:
+    account: PlanAccount = await visit.call(
+        "get_plan", plan_id=visit.subject, limit=STEPS_PAGE, cursor=visit.asked("cursor")
+    )
+    runs = {
+        step.id: await visit.call("inspect_execution", run_id=step.run_id)
+        for step in account.current
+        if step.run_id
+    }
+    troubled, recovery = [step for step in account.current if step.status in TROUBLED], None
+    if account.status == "paused":
+        broken_off = [runs[step.id] for step in troubled if step.id in runs]
+        used = (device.device_id for device in account.devices)
+        recovery = await recovery_of(visit, lab, broken_off, used)
+    shown = [step.id for step in (*account.steps, *account.current)]
+    written = (await visit.call("list_plan_steps", plan_id=account.plan_id, step_ids=shown)).steps
+    used_here = (lab.devices.get(step.device_id) for step in written.values())
+    physical = any(device.hardware for device in used_here if device)
+    return View(
+        "plan.html",
+        plan=account,
+        written=written,
+        physical=physical,
+        runs=runs,
+        troubled=troubled,
+        recovery=recovery,
+    )

@@ -1,0 +1,65 @@
+"""The history of runs, one run, and its readings as a file."""
+
+from typing import get_args
+
+from msgspec import to_builtins
+from starlette.responses import Response
+
+from benchgate.api.results import RunAccount
+from benchgate.model.readings import READING_COLUMNS, is_reading, reading_rows
+from benchgate.model.refusal import Refusal
+from benchgate.model.run import ExecutionRecord, Status
+from benchgate.model.tables.writing import ENCODING, csv_lines
+from benchgate.serve.console.charts import heat_map
+from benchgate.serve.console.recovery import recovery_of
+from benchgate.serve.console.situation import Situation
+from benchgate.serve.console.visit import View, Visit
+from benchgate.serve.console.wording import units_of
+
+PAGE = 25
+MOST_STEPS_SHOWN = 200
+
+
+async def history(visit: Visit, lab: Situation) -> View:
+    asked = {name: visit.asked(name) for name in ("query", "device_id", "status")}
+    asked = {name: value for name, value in asked.items() if value}
+    page = await visit.call("search_executions", **asked, limit=PAGE, cursor=visit.asked("cursor"))
+    return View("runs.html", page=page, asked=asked, statuses=get_args(Status))
+
+
+async def run(visit: Visit, lab: Situation) -> View:
+    account: RunAccount = await visit.call("inspect_execution", run_id=visit.subject)
+    record, recovery = account.record, None
+    paused = any(plan.plan_id == account.plan_id for plan in lab.paused)
+    if record.final and not paused and await _left_its_device_as_it_is(visit, record):
+        recovery = await recovery_of(visit, lab, [account])
+    offered = await lab.capability(visit, record.request.device_id, record.request.capability_id)
+    reading = is_reading(to_builtins(record))
+    return View(
+        "run.html",
+        run=account,
+        steps=account.steps[-MOST_STEPS_SHOWN:],
+        argument_units=units_of(offered.input_schema) if offered else {},
+        result_units=units_of(offered.result_schema) if offered else {},
+        paused=paused,
+        recovery=recovery if recovery and recovery.unfinished else None,
+        reading=reading,
+        heat=heat_map(record.result["values"]) if reading else None,
+    )
+
+
+async def _left_its_device_as_it_is(visit: Visit, record: ExecutionRecord) -> bool:
+    """Whether it holds its device, or went wrong and was the last run there."""
+    if not record.device_released or record.status == "succeeded":
+        return not record.device_released
+    latest = await visit.call("list_executions", device_id=record.request.device_id, limit=1)
+    return bool(latest.runs[0].run_id == record.run_id)
+
+
+async def readings(visit: Visit, lab: Situation) -> Response:
+    record = to_builtins(await visit.call("get_execution", run_id=visit.subject))
+    if not is_reading(record):
+        raise Refusal("invalid_arguments", "This run has no readings.")
+    text = "".join(csv_lines([READING_COLUMNS, *reading_rows(record)]))
+    saved = {"Content-Disposition": f'attachment; filename="readings-{record["run_id"][:8]}.csv"'}
+    return Response(text.encode(ENCODING), 200, saved, "text/csv")

@@ -1,0 +1,199 @@
+"""Labware, laid out for drawing. Size and letters say what colour says."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from benchgate.model.ledger.grid import expand, row_name, wells_of
+from benchgate.model.ledger.labware import LabwareType
+from benchgate.model.ledger.views import ContainerView, Content, WellGroup
+from benchgate.serve.console.wording import content as in_words
+from benchgate.serve.console.wording import counted, figure
+
+CELL = 10
+"""A well's pitch, in a drawing's own units."""
+COLOURS = 8
+
+
+class Liquid(NamedTuple):
+    """What tells one set of samples from the others in the same labware."""
+
+    letter: str
+    colour: int
+    samples: tuple[str, ...]
+
+
+class Mark(NamedTuple):
+    """The wells that are drawn alike, as an SVG path of points."""
+
+    style: str
+    width: float
+    path: str
+
+
+class Lettering(NamedTuple):
+    """A letter for each of some wells, as SVG text."""
+
+    text: str
+    xs: str
+    ys: str
+
+
+class Look(NamedTuple):
+    """How a well appears on a map that is large enough for text."""
+
+    style: str
+    text: str
+    letter: str
+    words: str
+
+
+class Plate:
+    """Where groups name the same well, the later one counts."""
+
+    def __init__(self, kind: LabwareType, groups: Sequence[WellGroup]) -> None:
+        self.kind = kind
+        self.groups = groups
+        self.wells = dict.fromkeys(wells_of(kind), groups[0])
+        for group in sorted(groups, key=lambda group: group.wells != "rest"):
+            self.wells |= dict.fromkeys(self.wells_in(group), group)
+
+    def wells_in(self, group: WellGroup) -> list[str]:
+        return list(self.wells) if group.wells == "rest" else expand(self.kind, group.wells)
+
+    @classmethod
+    def of(cls, view: ContainerView) -> Self:
+        if view.contents:
+            return cls(view.type, view.contents)
+        other = view.doubt.if_completed if view.doubt else None
+        other = other if isinstance(other, Content) else None
+        only = WellGroup(
+            wells="rest",
+            volume_ul=view.volume_ul,
+            samples=view.samples,
+            tip=view.tip,
+            uncertain=other is not None,
+            if_completed=other,
+        )
+        return cls(view.type, [only])
+
+    @cached_property
+    def rows(self) -> list[tuple[str, list[str]]]:
+        """Each row's label and wells. A head's channels make one row."""
+        if self.kind.kind == "head":
+            return [("", list(self.wells))]
+        columns = range(1, self.kind.columns + 1)
+        labels = map(row_name, range(self.kind.rows))
+        return [(label, [f"{label}{column}" for column in columns]) for label in labels]
+
+    @cached_property
+    def liquids(self) -> dict[tuple[str, ...], Liquid]:
+        named = dict.fromkeys(filter(None, map(_samples, self.wells.values())))
+        return {
+            samples: Liquid(row_name(number % 702).lower(), number % COLOURS, samples)
+            for number, samples in enumerate(named)
+        }
+
+    def style(self, content: WellGroup) -> str:
+        if content.uncertain:
+            return "uncertain"
+        if liquid := self.liquid(content):
+            return f"liquid c{liquid.colour}"
+        return "liquid" if content.volume_ul else "tip" if content.tip else "bare"
+
+    def level(self, content: WellGroup) -> str:
+        return f"f{math.ceil(10 * self.fullness(content))}"
+
+    def look(self, well: str) -> Look:
+        return self._looks[id(self.wells[well])]
+
+    @cached_property
+    def _looks(self) -> dict[int, Look]:
+        return {id(content): self._look(content) for content in self.groups}
+
+    def _look(self, content: WellGroup) -> Look:
+        text = figure(content.volume_ul, 3) if content.volume_ul else "■" if content.tip else ""
+        return Look(
+            f"{self.style(content)} {self.level(content)}",
+            "?" if content.uncertain else text,
+            self._letter(content),
+            in_words(content),
+        )
+
+    def _letter(self, content: WellGroup) -> str:
+        liquid = self.liquid(content)
+        return liquid.letter if liquid and not content.uncertain else ""
+
+    def liquid(self, content: WellGroup) -> Liquid | None:
+        return self.liquids.get(_samples(content))
+
+    def fullness(self, content: WellGroup) -> float:
+        return min(1, (content.volume_ul or 0) / self._full_ul)
+
+    @cached_property
+    def _full_ul(self) -> float:
+        return self.kind.capacity_ul or max(group.volume_ul or 0 for group in self.groups) or 1
+
+    @cached_property
+    def marks(self) -> list[Mark]:
+        """A liquid's area follows its volume."""
+        alike: dict[tuple[str, float], list[str]] = {}
+        for name, content in self.wells.items():
+            size = math.sqrt(self.fullness(content)) if content.volume_ul else 0.45
+            width = 0.8 if content.uncertain else max(0.25, 0.8 * size)
+            alike.setdefault((self.style(content), round(width * CELL, 1)), []).append(name)
+        return [Mark(*look, self.path(names)) for look, names in alike.items()]
+
+    @cached_property
+    def letters(self) -> Lettering | None:
+        """Where there is more than one liquid to tell apart, and room for a letter."""
+        if not (1 < len(self.liquids) <= 26 and len(self.wells) <= 96):
+            return None
+        lettered = {name: self._letter(content) for name, content in self.wells.items()}
+        xs, ys = (
+            " ".join(str(self._centres[name][axis]) for name in lettered if lettered[name])
+            for axis in (0, 1)
+        )
+        return Lettering("".join(lettered.values()), xs, ys)
+
+    @cached_property
+    def outline(self) -> str:
+        return self.path(self.wells)
+
+    def path(self, names: Iterable[str]) -> str:
+        return "".join("M{} {}h0".format(*self._centres[name]) for name in names)
+
+    @cached_property
+    def _centres(self) -> dict[str, tuple[int, int]]:
+        return {
+            name: (x * CELL + CELL // 2, y * CELL + CELL // 2)
+            for y, (_, names) in enumerate(self.rows)
+            for x, name in enumerate(names)
+        }
+
+    @cached_property
+    def uncertain(self) -> int:
+        return sum(content.uncertain for content in self.wells.values())
+
+    @cached_property
+    def summary(self) -> str:
+        return " · ".join(self._facts())
+
+    def _facts(self) -> Iterator[str]:
+        certain = [content for content in self.wells.values() if not content.uncertain]
+        volumes = [content.volume_ul for content in certain if content.volume_ul]
+        if self.kind.kind in ("tip_rack", "head"):
+            yield f"{sum(bool(content.tip) for content in certain)} of {len(self.wells)} tips"
+        elif not self.kind.single and volumes:
+            yield counted(len(volumes), "well")
+        elif not volumes and certain:
+            yield "empty"
+        if volumes:
+            yield " to ".join(map(figure, sorted({min(volumes), max(volumes)}))) + " µL"
+        if samples := list(dict.fromkeys(name for each in self.liquids for name in each)):
+            yield ", ".join(samples) if len(samples) <= 2 else counted(len(samples), "sample")
+
+
+def _samples(content: Content) -> tuple[str, ...]:
+    return tuple(sample.sample_id for sample in content.samples)

@@ -1,0 +1,53 @@
+"""What an operator needs to know to bring interrupted work back."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from benchgate.api.results import RunAccount
+from benchgate.model.steps import StepRecord
+from benchgate.serve.console.labware import Drawn, drawn, loaded
+from benchgate.serve.console.situation import Device, Situation
+from benchgate.serve.console.visit import Visit
+
+
+class Recovery(NamedTuple):
+    runs: list[RunAccount]
+    devices: list[Device]
+    uncertain: list[Drawn]
+    """The labware that the runs have left in doubt, and that still is."""
+    heads: list[Drawn]
+    """The devices' pipetting heads that have tips, or may have."""
+
+    @property
+    def held(self) -> bool:
+        return not all(run.record.device_released for run in self.runs)
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether anything is still to be put right."""
+        shut = any(device.account.latch or not device.account.enabled for device in self.devices)
+        return bool(self.held or shut or self.uncertain or self.heads)
+
+
+async def recovery_of(
+    visit: Visit, lab: Situation, runs: Sequence[RunAccount], device_ids: Iterable[str] = ()
+) -> Recovery:
+    names = dict.fromkeys((*(run.record.request.device_id for run in runs), *device_ids))
+    devices = [lab.devices[name] for name in names if name in lab.devices]
+    touched = dict.fromkeys(name for run in runs for step in run.steps for name in _touched(step))
+    labware = [await drawn(visit, labware_id) for labware_id in touched]
+    heads = [
+        await drawn(visit, each.container_id)
+        for device in devices
+        if device.standing != "busy"
+        for each in await loaded(visit, device.id)
+        if each.kind == "head" and any(group.tip or group.uncertain for group in each.contents)
+    ]
+    return Recovery(list(runs), devices, [each for each in labware if each.view.uncertain], heads)
+
+
+def _touched(step: StepRecord) -> Iterable[str]:
+    """The ids of its labware. Only a step in doubt is shown with its effects."""
+    for effect in step.effects:
+        ends = (getattr(effect, end, None) for end in ("source", "target"))
+        yield from (container_id.partition("/")[0] for container_id in ends if container_id)

@@ -1,0 +1,97 @@
+"""How the lab stands, and what in it needs a person. Every page begins with this."""
+
+from typing import NamedTuple, Self
+
+from benchgate.api.results import DeviceAccount, PlanAccount, PlanStepView
+from benchgate.config.latches import Latch
+from benchgate.model.audit import Approval
+from benchgate.model.device import DeviceSummary
+from benchgate.model.manifest import Capability
+from benchgate.serve.console.visit import Visit
+
+MOST_PLANS = 100
+
+
+class Device(NamedTuple):
+    id: str
+    summary: DeviceSummary
+    account: DeviceAccount
+
+    @property
+    def hardware(self) -> bool:
+        return self.summary.physical_execution
+
+    @property
+    def run_id(self) -> str | None:
+        return self.account.state.active_run_id
+
+    @property
+    def may_be_moving(self) -> bool:
+        return self.account.stop is not None and not self.account.stop.confirmed
+
+    @property
+    def standing(self) -> str:
+        """One word for the most that there is to say of it."""
+        state = self.account.state
+        if state.state == "needs_attention":
+            return "held"
+        if self.account.latch:
+            return "stopped"
+        if state.state == "unavailable" and not self.account.enabled:
+            return "off"
+        return state.state
+
+
+class Situation:
+    def __init__(
+        self, devices: list[Device], approvals: list[Approval], plans: list[PlanAccount]
+    ) -> None:
+        self.devices = {device.id: device for device in devices}
+        self.approvals = approvals
+        self.plans = plans
+        """Those that have not ended."""
+        self.pending = [approval for approval in approvals if approval.status == "pending"]
+        self.paused = [plan for plan in plans if plan.status == "paused"]
+        self.manual: list[tuple[PlanAccount, PlanStepView]] = [
+            (plan, step) for plan in plans for step in plan.current if step.status == "waiting"
+        ]
+        of_plans = {step.run_id for plan in self.paused for step in plan.current}
+        self.held = [d for d in devices if d.standing == "held" and d.run_id not in of_plans]
+        """Apart from those that are recovered with their plan."""
+        self.latched = [device for device in devices if device.account.latch]
+        self.faulty = [device for device in devices if device.standing == "unavailable"]
+        self.unconfirmed = [device for device in devices if device.may_be_moving]
+
+    @classmethod
+    async def seen_by(cls, visit: Visit) -> Self:
+        summaries = await visit.call("list_devices")
+        accounts = (await visit.call("inspect_devices")).devices
+        unended = (await visit.call("search_plans", unended=True, limit=MOST_PLANS)).plans
+        return cls(
+            [Device(s.device_id, s, a) for s, a in zip(summaries, accounts, strict=True)],
+            (await visit.call("list_approvals")).approvals,
+            [await visit.call("get_plan", plan_id=plan.plan_id, limit=0) for plan in unended],
+        )
+
+    async def capability(
+        self, visit: Visit, device_id: str, capability_id: str
+    ) -> Capability | None:
+        """None if the lab no longer has it."""
+        if device_id not in self.devices:
+            return None
+        offered = (await visit.call("describe_device", device_id=device_id)).capabilities
+        return next((each for each in offered if each.capability_id == capability_id), None)
+
+    @property
+    def needs(self) -> int:
+        singly = [*self.pending, *self.paused, *self.manual, *self.held, *self.faulty]
+        return len(singly) + bool(self.latched)
+
+    @property
+    def latest_latch(self) -> Latch:
+        latches = filter(None, (device.account.latch for device in self.latched))
+        return max(latches, key=lambda latch: latch.engaged_at or "")
+
+    @property
+    def has_hardware(self) -> bool:
+        return any(device.hardware for device in self.devices.values())

@@ -1,0 +1,8 @@
+// The script of every page behind the sign-in.
+
+import "./stop.js";
+import "./wells.js";
+import { handleForms } from "./forms.js";
+import { refresh } from "./live.js";
+
+handleForms(refresh);

@@ -1,0 +1,139 @@
+// Posts forms without leaving the page, and shows a refusal at the fields that it is about.
+
+// With the stream and the refresh, these leave one of a browser's six connections to the e-stop.
+const LANES = ["first", "second", "third"];
+const NO_ANSWER = "The lab did not answer. It may have acted: look before you change anything.";
+
+// An idempotency key for each form. It lasts until the form is changed, so that pressing again
+// after a lost reply gives the same run.
+const keys = new WeakMap();
+let problemCount = 0;
+let saidTimer;
+
+export function handleForms(refresh) {
+  document.addEventListener("submit", async (event) => {
+    const form = event.target;
+    if (event.defaultPrevented || form.getAttribute("method") !== "post") return;
+    event.preventDefault();
+    if (form.ariaBusy === "true") return;
+    if (!isSecureContext) return complain(form, { message: "The console needs https://." });
+    const path = event.submitter?.getAttribute("formaction") ?? form.getAttribute("action");
+    form.ariaBusy = "true";
+    await answer(form, await post(path, contentOf(form)), refresh);
+    form.ariaBusy = null;
+  });
+
+  document.addEventListener("input", ({ target }) => {
+    if (!target.form || target.closest(".answer")) return;
+    keys.delete(target.form);
+    target.form.querySelector(".answer")?.remove(); // It was about something else.
+  });
+
+  document.addEventListener("click", ({ target }) => {
+    if (target.matches("[data-add-row]")) addRow(target.closest("fieldset").querySelector(".rows"));
+  });
+}
+
+function contentOf(form) {
+  if (!keys.has(form)) keys.set(form, crypto.randomUUID());
+  const content = new FormData(form);
+  content.set("key", keys.get(form));
+  return content;
+}
+
+async function post(path, body) {
+  const send = async () => {
+    const headers = { "X-Console-Key": localStorage.getItem("key") ?? "" };
+    return (await fetch(path, { method: "POST", headers, body })).json();
+  };
+  for (const lane of LANES) {
+    const reply = await navigator.locks
+      .request(lane, { ifAvailable: true }, (free) => free && send())
+      .catch(() => ({ message: NO_ANSWER }));
+    if (reply) return reply;
+  }
+  return { message: "Nothing was sent: too many requests are waiting. Try again shortly." };
+}
+
+async function answer(form, reply, refresh) {
+  clearProblems(form);
+  if (reply.key) localStorage.setItem("key", reply.key);
+  if (reply.message) return complain(form, reply);
+  if (reply.html) {
+    form.querySelector(".answer")?.remove();
+    form.append(Object.assign(mine("div", "answer"), { innerHTML: reply.html, role: "status" }));
+    return;
+  }
+  keys.delete(form);
+  if (reply.go) return location.assign(reply.go);
+  form.closest("dialog")?.hidePopover();
+  form.reset();
+  await refresh();
+  say(reply.said);
+}
+
+function complain(form, { message, problems = [], approval_id: approvalId }) {
+  const elsewhere = problems.filter((problem) => !showAtField(form, problem));
+  const first = form.querySelector("[aria-invalid]");
+  first?.focus();
+  if (first && !elsewhere.length) return;
+  const notice = mine("p", "refusal notice bad", first ? elsewhere.map(inWords).join("; ") : message);
+  notice.role = "alert";
+  if (approvalId) {
+    const link = { href: `/approvals/${approvalId}`, target: "_blank" };
+    notice.append(" ", Object.assign(mine("a", "", "Open the request"), link));
+  }
+  form.append(notice);
+  notice.scrollIntoView({ block: "nearest" });
+}
+
+function inWords({ where, message }) {
+  return where ? `${where}: ${message}` : message;
+}
+
+// A problem with an item of a list is shown at the list.
+function showAtField(form, { field, message }) {
+  const input = [...form.querySelectorAll(".field [name]")].find(({ name }) =>
+    `${field}/`.startsWith(`${name}/`),
+  );
+  if (!input) return false;
+  const problem = Object.assign(mine("span", "problem", message), { role: "alert" });
+  problem.id = `problem-${++problemCount}`;
+  input.closest(".field").append(problem);
+  input.setAttribute("aria-invalid", "true");
+  input.setAttribute("aria-errormessage", problem.id);
+  input.closest("details")?.setAttribute("open", "");
+  return true;
+}
+
+function clearProblems(within) {
+  within.querySelectorAll(".problem, .refusal").forEach((each) => each.remove());
+  within.querySelectorAll("[aria-invalid]").forEach((each) => each.removeAttribute("aria-invalid"));
+}
+
+// A copy of the first row, whose fields have the next number in their names.
+function addRow(rows) {
+  const row = rows.firstElementChild.cloneNode(true);
+  clearProblems(row);
+  const prefix = rows.dataset.name;
+  for (const each of row.querySelectorAll("[name], .rows")) {
+    const attribute = each.matches(".rows") ? "data-name" : "name";
+    const rest = each.getAttribute(attribute).slice(`${prefix}/0`.length);
+    each.setAttribute(attribute, `${prefix}/${rows.children.length}${rest}`);
+  }
+  rows.append(row);
+  row.querySelector("[name]").focus();
+}
+
+function mine(tag, className, textContent = "") {
+  const element = Object.assign(document.createElement(tag), { className, textContent });
+  element.dataset.mine = "";
+  return element;
+}
+
+function say(words) {
+  const line = document.getElementById("said");
+  line.textContent = words;
+  clearTimeout(saidTimer);
+  saidTimer = setTimeout(() => (line.textContent = ""), 4000);
+}

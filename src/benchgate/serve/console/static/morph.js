@@ -1,0 +1,53 @@
+// Brings a part of the page up to date in place, so that focus, typing and open dialogs survive.
+//
+// An element with an id is only ever matched with the same id. What a script added is marked
+// `data-mine` and stays, and so does everything within `data-keep`.
+
+const THE_USERS = new Set(["open", "tabindex", "aria-busy", "aria-invalid", "aria-errormessage"]);
+
+export function morph(shown, fresh) {
+  if (shown.isEqualNode(fresh)) return;
+  if (shown.nodeType !== Node.ELEMENT_NODE) {
+    shown.nodeValue = fresh.nodeValue;
+    return;
+  }
+  copyAttributes(shown, fresh);
+  if (!shown.hasAttribute("data-keep")) morphChildren(shown, fresh);
+}
+
+function copyAttributes(shown, fresh) {
+  for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (THE_USERS.has(name) || shown.getAttribute(name) === value) continue;
+    if (value === null) shown.removeAttribute(name);
+    else shown.setAttribute(name, value);
+  }
+}
+
+function morphChildren(shown, fresh) {
+  const spare = Map.groupBy([...shown.childNodes].filter(isTheServers), keyOf);
+  const pairs = [...fresh.childNodes].map((node) => [spare.get(keyOf(node))?.shift(), node]);
+  for (const unmatched of spare.values()) unmatched.forEach((node) => node.remove());
+  let next = shown.firstChild;
+  for (const [old, node] of pairs) {
+    // Moving an element would take its focus, so it is the text between elements that moves.
+    while (next && next !== old && old?.nodeType === Node.ELEMENT_NODE && !isAnchor(next)) {
+      next = next.nextSibling;
+    }
+    if (old && old === next) next = next.nextSibling;
+    else shown.insertBefore(old ?? node, next);
+    if (old) morph(old, node);
+  }
+}
+
+function keyOf(node) {
+  return `${node.nodeName} ${node.getAttribute?.("id") ?? node.getAttribute?.("name") ?? ""}`;
+}
+
+function isTheServers(node) {
+  return !node.hasAttribute?.("data-mine");
+}
+
+function isAnchor(node) {
+  return node.nodeType === Node.ELEMENT_NODE && isTheServers(node);
+}

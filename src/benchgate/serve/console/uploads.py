@@ -1,0 +1,54 @@
+"""An uploaded file as text. Run as a program, this module does the decoding.
+
+A small workbook can unfold to more than the machine's memory. That must not end the lab's server,
+so it happens in a process of its own.
+"""
+
+import asyncio
+import subprocess
+import sys
+from typing import TYPE_CHECKING
+
+from msgspec import msgpack
+
+from benchgate.model.refusal import Refusal, Violation, violated
+from benchgate.model.tables.decoding import decoded
+from benchgate.serve.intake import MOST_BYTES
+
+if TYPE_CHECKING:
+    from benchgate.serve.console.forms import Upload
+
+DEADLINE_S = 20
+
+
+async def text_of(upload: "Upload", sheet: str) -> str:
+    """Raises `Refusal`."""
+    try:
+        child = await asyncio.to_thread(
+            subprocess.run,
+            [sys.executable, "-P", "-m", __name__],
+            input=msgpack.encode([*upload, sheet or None]),
+            capture_output=True,
+            timeout=DEADLINE_S,
+            check=True,
+        )
+        text, fault = msgpack.decode(child.stdout, type=tuple[str, str])
+    except subprocess.SubprocessError:
+        text, fault = "", f"{upload.name} cannot be read: it is too large, or damaged."
+    if fault:
+        raise violated("invalid_arguments", [Violation(("file",), fault.removesuffix("."))])
+    return text
+
+
+def _decode(name: str, content: bytes, sheet: str | None) -> tuple[str, str]:
+    try:
+        text = decoded(name, content, sheet)
+    except Refusal as refusal:
+        return "", refusal.message
+    if len(text) > MOST_BYTES:
+        return "", f"{name} holds more than {MOST_BYTES // 2**20} MiB of text."
+    return text, ""
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(msgpack.encode(_decode(*msgpack.decode(sys.stdin.buffer.read()))))

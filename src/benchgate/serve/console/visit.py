@@ -1,0 +1,54 @@
+"""One request from a signed-in browser, and what it can be answered with."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+from starlette.requests import Request
+
+from benchgate.api.operations import OPERATIONS
+from benchgate.lab.handlers import Handlers
+from benchgate.lab.sign_ins import Browser
+
+
+class Visit:
+    """The pages' only way to the lab. Raises `Refusal` unless the browser is signed in."""
+
+    def __init__(self, request: Request, handlers: Handlers, browser: Browser) -> None:
+        self.request = request
+        self.caller = handlers.lab.access.identify(browser)
+        self._call = partial(handlers.call, browser)
+
+    async def call(self, name: str, /, **arguments: Any) -> Any:
+        """Carry out an operation. Raises `Refusal`."""
+        operation = OPERATIONS[name]
+        if operation.effect != "reads" and self.request.method != "POST":
+            raise RuntimeError(f"{name} changes something, so a page must not call it")
+        # In a fleet, a console is its own bench's, since no other takes its operator's word.
+        return await self._call(operation, arguments, here=name != "emergency_stop")
+
+    def may(self, name: str) -> bool:
+        """Whether to offer an operation. The lab decides, whatever is offered."""
+        return self.caller.ranks_as(OPERATIONS[name].role)
+
+    @property
+    def subject(self) -> str:
+        """The id in the page's path."""
+        return str(self.request.path_params["id"])
+
+    def asked(self, name: str) -> str | None:
+        return self.request.query_params.get(name) or None
+
+
+class View:
+    """A template and its values: a whole page, or the part that answers a form."""
+
+    def __init__(self, template: str, /, **values: Any) -> None:
+        self.template = template
+        self.values = values
+
+
+class Done(NamedTuple):
+    """A form has had its effect. The browser goes to another page, or stays and says so."""
+
+    said: str = ""
+    go: str | None = None

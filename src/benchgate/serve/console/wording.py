@@ -1,0 +1,123 @@
+"""Values as a person reads them."""
+
+import json
+from collections.abc import Callable, Iterator
+from datetime import date, datetime
+from itertools import islice
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from msgspec import to_builtins
+
+from benchgate.model.data import JsonObject, brief
+from benchgate.model.ledger.labware import Position
+from benchgate.model.ledger.views import Content
+from benchgate.model.ledger.words import content_words, place_words
+from benchgate.model.schema import UNIT, descendants
+from benchgate.platform import seconds_since
+
+_SYMBOLS = {"uL": "µL", "uL/s": "µL/s", "uM": "µM", "degC": "°C", "mm2": "mm²", "1": ""}
+
+
+def url(page: str, subject: str = "", /, **query: object) -> str:
+    asked = urlencode({name: value for name, value in query.items() if value})
+    return page + (subject and f"/{quote(subject, safe='')}") + (asked and f"?{asked}")
+
+
+def container_url(container_id: str) -> str:
+    labware_id, _, well = container_id.partition("/")
+    return url("/labware", labware_id, well=well)
+
+
+def moment(timestamp: str) -> str:
+    """In the time zone of the lab's machine, and with no date if it is today."""
+    local = datetime.fromisoformat(timestamp).astimezone()
+    return local.isoformat(" ", "seconds")[11 * (local.date() == date.today()) : 19]  # noqa: DTZ011
+
+
+def duration(seconds: float) -> str:
+    if 0 < seconds < 0.1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 10:
+        return f"{round(seconds, 1):g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min".removesuffix(" 0 min")
+    return f"{minutes} min {rest} s".removeprefix("0 min ").removesuffix(" 0 s")
+
+
+def took(began: str, ended: str | None) -> str:
+    return duration(max(0, seconds_since(began) - (seconds_since(ended) if ended else 0)))
+
+
+def figure(value: float, digits: int = 6) -> str:
+    """A number to so many digits, or to all that it has before the point."""
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def without(record: Any, *names: str) -> JsonObject:
+    return {name: value for name, value in to_builtins(record).items() if name not in names}
+
+
+def content(held: Content | JsonObject) -> str:
+    return content_words(to_builtins(held), unit("uL"))
+
+
+def place(position: Position) -> str:
+    return place_words(to_builtins(position))
+
+
+def unit(name: str | None) -> str:
+    return _SYMBOLS.get(name, name) if name else ""
+
+
+def units_of(schema: JsonObject | None) -> dict[str, str]:
+    """By dotted path."""
+    return {
+        ".".join(at): unit(node[UNIT]) for at, node in descendants(schema or {}) if UNIT in node
+    }
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def exactly(value: Any, indent: int | None = None) -> str:
+    """JSON, in which a character that is invisible or turns the text around is spelled out."""
+    text = json.dumps(to_builtins(value), ensure_ascii=False, indent=indent)
+    if text.isascii():
+        return text
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+
+
+def glimpse(value: Any) -> str:
+    """A little of any value, in a time that does not grow with it."""
+    if isinstance(value, dict):
+        shown = (f"{name}: {glimpse(item)}" for name, item in islice(value.items(), 8))
+        return brief(" · ".join(shown) + " …" * (len(value) > 8))
+    if isinstance(value, list):
+        if len(value) > 8 or any(isinstance(item, dict | list) for item in value):
+            return counted(len(value), "item")
+        return ", ".join(map(glimpse, value)) or "none"
+    if value is None or isinstance(value, bool):
+        return {None: "—", True: "yes", False: "no"}[value]
+    return figure(value) if isinstance(value, float) else brief(str(value)) or "“”"
+
+
+def leaves(values: JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested values by their dotted paths."""
+    for name, value in values.items():
+        if isinstance(value, dict) and 0 < len(value) <= 8:
+            yield from leaves(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+FILTERS: tuple[Callable[..., Any], ...] = (
+    *(container_url, content, counted, duration, exactly, figure, glimpse, leaves),
+    *(moment, place, took, unit, without, words),
+)

@@ -1,0 +1,55 @@
+"""Uploading a worklist: its page, its preview, and running it."""
+
+from benchgate.api.results import WorklistCheck
+from benchgate.lab.plans.worklists import ACTION
+from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Violation, violated
+from benchgate.serve.console.actions import arguments_for
+from benchgate.serve.console.forms import Form
+from benchgate.serve.console.labware import loaded, previews
+from benchgate.serve.console.situation import Situation
+from benchgate.serve.console.uploads import text_of
+from benchgate.serve.console.visit import Done, View, Visit
+from benchgate.serve.console.wording import url
+
+MOST_ROWS_SHOWN = 100
+_CHOICES = ("device_id", "unit", "ignore", "well_order", "decimal_mark")
+
+
+async def page(visit: Visit, lab: Situation) -> View:
+    able = [
+        device
+        for device in lab.devices.values()
+        if await lab.capability(visit, device.id, f"{device.summary.model_id}.{ACTION}")
+    ]
+    labware = [each for device in able for each in await loaded(visit, device.id)]
+    return View("worklist.html", able=able, labware=labware)
+
+
+async def check(visit: Visit, form: Form) -> View:
+    worklist = await _worklist(form)
+    checked: WorklistCheck = await visit.call("check_worklist", **worklist, limit=MOST_ROWS_SHOWN)
+    device = await visit.call("describe_device", device_id=worklist["device_id"])
+    plates = await previews(visit, checked.forecast.final if checked.forecast else [])
+    return View("parts/preview.html", checked=checked, device=device, plates=plates)
+
+
+async def run(visit: Visit, form: Form) -> Done:
+    plan = await visit.call(
+        "submit_worklist",
+        **await _worklist(form),
+        name=form.upload and form.upload.name[:200],
+        again=bool(form.text("again")),
+        idempotency_key=form.text("key"),
+    )
+    return Done(go=url("/plans", plan.plan_id))
+
+
+async def _worklist(form: Form) -> JsonObject:
+    if form.upload is None:
+        raise violated("invalid_arguments", [Violation(("file",), "choose a file")])
+    rows = (Form(row, None) for row in form.rows("map") if isinstance(row, dict))
+    return arguments_for("check_worklist", {name: form.text(name) for name in _CHOICES}) | {
+        "text": await text_of(form.upload, form.text("sheet")),
+        "map": {row.text("name"): row.text("labware") for row in rows if row.text("name")},
+    }

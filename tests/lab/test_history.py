@@ -1,0 +1,92 @@
+"""Searching the runs, and a device's recent observations."""
+
+import pytest
+from pydantic import BaseModel
+
+from benchgate.lab import readings
+from benchgate.sdk import Driver, Failed, Run, capability
+from benchgate.testing import Bench
+from tests.support.labs import until
+
+RUNS = 300
+"""Enough for some to be in the index of words, and some to be waiting for it."""
+
+
+class Seen(BaseModel):
+    count: int
+    lid: dict[str, float]
+    on: bool
+
+
+class Labeller(Driver):
+    """It prints any label, and jams on some."""
+
+    model_id = "labeller"
+    device_class = "printer"
+    risk = "R0"
+    state = Seen
+
+    @capability(completion="It printed.")
+    def label(self, run: Run, text: str) -> None:
+        """Print a label."""
+        run.evidence("mock_trace")
+        if "jam" in text:
+            raise Failed("It jammed.")
+
+
+@pytest.fixture(scope="module")
+def bench():
+    with Bench(Labeller, beside={"Other.1": {"driver": Labeller}}) as bench:
+        bench.runs = []
+        for number in range(RUNS):
+            text = f"n{number} {'Größe' * (number % 3 == 0)} {'jam' * (number % 7 == 0)}"
+            device_id = "Other.1" if number % 2 else "device"
+            bench.runs.insert(0, bench.agent.run(device_id, "labeller.label", {"text": text}))
+        yield bench
+
+
+def found(bench, **asked):
+    runs, cursor = [], None
+    while True:
+        page = bench.agent.search_executions(**asked, limit=13, cursor=cursor)
+        runs += page["runs"]
+        if not (cursor := page["next_cursor"]):
+            return runs
+
+
+@pytest.mark.parametrize("device_id", [None, "Other.1"])
+@pytest.mark.parametrize("status", [None, "succeeded", "failed"])
+def test_a_search_finds_every_run_with_the_words_once_and_newest_first(bench, device_id, status):
+    expected = [
+        run
+        for run in bench.runs
+        if "Größe" in run["request"]["arguments"]["text"]
+        and device_id in (None, run["request"]["device_id"])
+        and status in (None, run["status"])
+    ]
+    assert expected
+    assert found(bench, query="größe LABEL", device_id=device_id, status=status) == expected
+
+
+@pytest.mark.parametrize("number", [2, RUNS - 1])
+def test_a_run_is_found_by_its_id_or_a_whole_word(bench, number):
+    run = bench.runs[RUNS - 1 - number]
+    for query in (run["run_id"], run["run_id"][:8], f'"n{number}"*', f"-n{number} (local-agent"):
+        assert found(bench, query=query) == [run]
+    assert found(bench, query=f"n{number} OR jam") == []
+
+
+def test_only_the_latest_numbers_that_a_device_observed_are_kept(monkeypatch):
+    monkeypatch.setattr(readings, "RECENT_PERIOD_S", 0)
+    last = readings.MOST_RECENT + 20
+    with Bench(Labeller) as bench:
+        for count in range(last + 1):
+            bench.driver.observe(Seen(count=count, lid={"angle": 0.5}, on=True))
+
+            def latest(count=count):
+                seen = bench.agent.get_device_state("device")["observation"]
+                return seen and seen["values"]["count"] == count
+
+            until(latest)
+        kept = [each["numbers"] for each in bench.agent.list_observations("device")["observations"]]
+    assert kept == [{"count": count, "lid.angle": 0.5} for count in range(21, last + 1)]

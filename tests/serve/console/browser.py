@@ -1,0 +1,31 @@
+"""Chromium, and signing it in to a lab."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+expect.set_options(timeout=30_000)
+
+
+@contextmanager
+def chromium(path):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield browser
+        browser.close()
+
+
+def link_for(lab, client):
+    return lab.serving()["url"] + client.create_sign_in_link()["path"]
+
+
+def sign_in(page, link):
+    page.goto(link)
+    expect(page.locator("#link")).to_have_text("Live")
+    return page
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()

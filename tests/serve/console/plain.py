@@ -1,0 +1,24 @@
+"""The console over plain HTTP, as its own pages use it."""
+
+import httpx2
+
+
+class Plain(httpx2.Client):
+    def __init__(self, lab, **options):
+        url = lab.serving()["url"]
+        super().__init__(
+            base_url=url, headers={"Origin": url}, trust_env=False, timeout=60, **options
+        )
+
+    def sign_in(self, secret):
+        response = self.post("/sign-in", data={"secret": secret})
+        if response.is_success:
+            self.headers["X-Console-Key"] = response.json()["key"]
+        return response
+
+    def sign_in_as(self, client):
+        return self.sign_in(client.create_sign_in_link()["path"].partition("#")[2])
+
+    @property
+    def signed_in(self):
+        return self.get("/").status_code == 200

@@ -1,0 +1,147 @@
+"""Every page of a busy lab."""
+
+import re
+
+import pytest
+
+from benchgate.serve.console.face import ACTIONS, PAGES
+from tests.serve.console.busy import FILES, LAB, make_busy
+from tests.serve.console.plain import Plain
+from tests.support.labs import LiveLab, until
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    lab = LiveLab(tmp_path_factory.mktemp("busy") / "lab", LAB, FILES)
+    try:
+        lab.paths = make_busy(lab)
+        yield lab
+    finally:
+        lab.end()
+
+
+@pytest.fixture(scope="module")
+def web(lab):
+    with Plain(lab) as web:
+        web.sign_in_as(lab.operator)
+        yield web
+
+
+def is_route(routes, path):
+    return any(
+        re.fullmatch(route.replace("{id}", "[^/]+"), path.partition("?")[0]) for route in routes
+    )
+
+
+def test_every_page_has_the_stop_and_a_strict_policy_and_changes_nothing(lab, web):
+    unvisited = {page for page in PAGES if not any(is_route([page], p) for p in lab.paths.values())}
+    assert unvisited == {"/runs/{id}/readings.csv", "/blank"}
+    before = lab.agent.list_events(limit=1)["last_id"]
+    for path in lab.paths.values():
+        response = web.get(path)
+        assert (path, response.status_code) == (path, 200)
+        assert "default-src 'none'" in response.headers["content-security-policy"]
+        assert "unsafe" not in response.headers["content-security-policy"]
+        targets = set(re.findall(r' (?:form)?action="([^"]+)"', response.text))
+        assert {path for path in targets if not is_route(ACTIONS, path)} == {"/stop", "/sign-out"}
+    assert {web.get(path).status_code for path in (*ACTIONS, "/stop", "/sign-out")} <= {404, 405}
+    assert [e for e in lab.agent.list_events(before)["events"] if e["actor"] == "olga"] == []
+
+
+def test_every_page_fits_a_tablet_and_names_its_controls(lab, new_page):
+    page = new_page(lab, viewport={"width": 768, "height": 1024})
+    unnamed = """() => [...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
+        .filter((each) => !each.labels.length && !each.ariaLabel).map((each) => each.name)"""
+    for path in lab.paths.values():
+        page.goto(lab.serving()["url"] + path)
+        assert (path, page.evaluate("document.documentElement.scrollWidth")) == (path, 768)
+        assert (path, page.evaluate(unnamed)) == (path, [])
+
+
+def test_the_overview_puts_what_needs_a_person_first_and_hardware_apart(web):
+    text = web.get("/").text
+    marks = (
+        "Dye series",
+        "asks for",
+        "Seal the assay plate",
+        "<h2>Hardware",
+        "device-pump",
+        "<h2>Simulated",
+        "device-bath",
+    )
+    assert "3 things need you" in text
+    assert sorted(marks, key=text.index) == list(marks)
+
+
+def test_a_devices_page_plots_what_it_has_observed(web):
+    until(lambda: re.search(r"<figcaption>temperature <b>[\d.]+ °C", web.get("/devices/bath").text))
+
+
+def test_the_history_is_searched_by_words(lab, web):
+    def found(**asked):
+        return re.findall(r'id="run-([^"]+)"', web.get("/runs", params=asked).text)
+
+    run_id = lab.paths["reading"].rpartition("/")[2]
+    assert found(query="Absorbance 260") == found(query=run_id[:8]) == [run_id]
+    assert found(query="absorbance", device_id="pump") == []
+    assert len(found(status="unknown")) == 1
+    assert re.findall(r'/plans/[^"]+">([^<]+)', web.get("/plans?query=DIGEST").text) == [
+        "Overnight digest"
+    ]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *(
+            "/devices/nobody",
+            "/devices/pump?capability=x",
+            "/deck/nobody",
+            "/labware/lw-0",
+            "/samples",
+        ),
+        *(
+            "/runs/0",
+            "/runs?status=odd",
+            "/runs?cursor=x",
+            "/plans/0",
+            "/approvals/0",
+            "/deck?cursor=-1",
+        ),
+    ],
+)
+def test_a_page_that_is_not_there_says_why_and_still_has_the_stop(web, path):
+    response = web.get(path)
+    assert response.status_code in (404, 422)
+    assert "E-STOP" in response.text
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"arguments/volume": "NaN"},
+        {"arguments/volume": "1e999"},
+        {"arguments/volume": "1,5"},
+        {"arguments/volume": "[" * 5000},
+        {"arguments": "1", "arguments/volume": "1"},
+        {"arguments/volume" + "/a" * 5000: "1"},
+    ],
+)
+def test_a_form_that_makes_no_sense_is_refused_and_sends_nothing(lab, web, fields):
+    revision = lab.agent.describe_device("pump")["descriptor_revision"]
+    fixed, sent = {"capability_id": "pump.dose", "revision": revision, "key": "k"}, lab.sent()
+    reply = web.post("/devices/pump/run", data=fixed | fields)
+    assert (reply.status_code, lab.sent()) == (422, sent)
+    assert re.search("volume|given twice", reply.json()["message"])
+
+
+def test_a_form_that_is_sent_twice_runs_once(lab, web):
+    revision = lab.agent.describe_device("pump")["descriptor_revision"]
+    fields = {
+        "capability_id": "pump.dose",
+        "revision": revision,
+        "key": "twice",
+        "arguments/volume": "3",
+    }
+    first, second = (web.post("/devices/pump/run", data=fields).json()["go"] for _ in range(2))
+    assert first == second
