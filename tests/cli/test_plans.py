@@ -59,6 +59,7 @@ def test_a_plan_file_that_cannot_be_run_names_the_cause(demo_lab, tmp_path):
         ("a.yaml", "steps:\n  - wait_s: 1\n   id: x\n", "line 3"),
         ("b.yaml", "steps:\n  - {wait_s: 1, wait_s: 2}\n", "duplicate key"),
         ("c.json", '{"steps": [{"wait": 1}]}', "Did you mean 'wait_s'"),
+        ("b.json", '{"steps": [{"wait_s": 1, "wait_s": 2}]}', "duplicate key"),
         ("d.json", "[]", "a list of `steps`"),
         (
             "e.json",

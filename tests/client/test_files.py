@@ -13,6 +13,13 @@ def test_text_is_read_in_the_encoding_that_it_was_saved_in(tmp_path, encoding):
     assert read_text(tmp_path / "list.csv") == TEXT
 
 
+@pytest.mark.parametrize("name", ["Saë Tölä-Doçbüdâ", "恋叫弓距恋叫弓距恋叫弓距", "Gito 👨‍💻 ✅"])
+def test_a_few_letters_of_utf8_are_not_taken_for_a_code_page(tmp_path, name):
+    text = f"Source Plate,Source Well,Volume (uL)\n{name},A1,50\n" + "source_plate,B1,12.5\n" * 3
+    (tmp_path / "list.csv").write_bytes(text.encode())
+    assert read_text(tmp_path / "list.csv") == text
+
+
 def test_a_workbook_gives_its_one_filled_sheet_as_it_is_shown(tmp_path):
     book = Workbook()
     sheet = book.create_sheet("Plate")

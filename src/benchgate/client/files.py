@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from pathlib import Path
 
 from benchgate.model.data import JsonObject
@@ -29,7 +30,11 @@ def read_plan(path: str | os.PathLike[str]) -> JsonObject:
     text = read_text(path)
     try:
         is_json = path.suffix.lower() == ".json"
-        plan = json.loads(text) if is_json else YAML(typ="safe", pure=True).load(text)
+        plan = (
+            json.loads(text, object_pairs_hook=_unique)
+            if is_json
+            else YAML(typ="safe", pure=True).load(text)
+        )
         _refuse_swelling(plan)
     except Exception as error:  # A YAML tag's constructor lets out whatever it meets.
         raise unreadable(
@@ -48,3 +53,11 @@ def _refuse_swelling(plan: object) -> None:
             waiting += value.values() if isinstance(value, dict) else value
             if (count := count + len(value)) > MOST_VALUES:
                 raise ValueError(f"it stands for more than {MOST_VALUES:,} values")
+
+
+def _unique(pairs: list[tuple[str, object]]) -> JsonObject:
+    """JSON lets the last of two volumes win, and says nothing."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"found duplicate key {key!r}")
+    return dict(pairs)

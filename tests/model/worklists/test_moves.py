@@ -106,6 +106,26 @@ def test_what_is_skipped_ignored_and_honoured_is_listed():
     assert opentrons.ignored == ["ot2set", "source_labware", "dest_labware"]
 
 
+@pytest.mark.parametrize(
+    ("heading", "volume_ul"),
+    [("Volume (U L)", 2), ("volume_n_l", 0.002), ("VOLUMEML", 2000), ("Volume in L", 2e6)],
+)
+def test_a_unit_keeps_its_prefix_however_the_heading_is_spaced(heading, volume_ul):
+    text = HEAD.replace("Volume (uL)", heading) + "stock,A1,assay,A1,2\n"
+    assert moves(text) == [("stock/A1", "assay/A1", volume_ul)]
+
+
+def test_slots_saved_as_floats_heights_with_units_and_old_line_ends_are_read():
+    text = OPENTRONS.replace(",4,", ",4.0,").replace(",1.5,", ",1.5 mm,")
+    assert moves(text, map={"4": "stock", "D1": "assay"}, unit="uL") == TWO
+    assert moves("C;one\rA;stock;;;9;;2.5\rD;assay;;;9;;2.5\r") == TWO[:1]
+
+
+def test_a_row_with_only_a_note_is_listed_as_skipped():
+    found = read(f"{HEAD[:-1]},Note\nstock,A1,assay,A1,2,\n,,,,,checked by Ann\n")
+    assert (len(found.found), [s.row for s in found.skipped], found.problems) == (1, [3], [])
+
+
 def test_order_and_repeats_are_kept():
     assert [m[2] for m in moves(HEAD + "stock,A1,assay,A1,3\n" * 2 + "stock,A1,assay,A1,1")] == [
         3,

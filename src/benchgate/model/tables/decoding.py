@@ -12,11 +12,14 @@ def decoded(file_name: str, content: bytes, sheet: str | None = None) -> str:
     """A workbook gives one sheet, as CSV. Raises `Refusal`."""
     if content.startswith(_WORKBOOKS):
         return _sheet_as_csv(file_name, content, sheet)
-    from charset_normalizer import from_bytes
+    import chardet
 
-    if (text := from_bytes(content).best()) is None:
+    if (encoding := chardet.detect(content, max_bytes=len(content) + 1)["encoding"]) is None:
         raise unreadable(file_name, "it is neither text nor a workbook")
-    return str(text)
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise unreadable(file_name, f"it is damaged at byte {error.start}") from None
 
 
 def unreadable(file: object, cause: str | None) -> Refusal:

@@ -25,7 +25,9 @@ HEADER_WITHIN = 50
 _DELIMITERS = "\t;,|"
 """In order of preference: a heading may well have a comma in it, and hardly ever a tab."""
 _UNITS = {unit.casefold(): unit for unit in MICROLITRES}
-_VOLUME_UNIT = re.compile(r"(?<![a-z/])([num]?l)\W*$")
+_PREFIXED_UNIT = re.compile(r"(ul|ml|(?<!i)nl)$")
+"""At the end of a heading's key. That of "Volume in L" ends in nl too."""
+_LITRES = re.compile(r"(?<![a-z/])(l)\W*$")
 _QUANTITY = re.compile(r"(.*[\d.,])\s*([^\W\d]{1,2})")
 
 
@@ -109,9 +111,9 @@ class Table:
         if strays:
             raise _unreadable(*strays)
 
-    def number(self, row: Row, column: str) -> Decimal:
-        """Raises `BadCell`."""
-        return self._number(row, column, row.cells[column])
+    def number(self, row: Row, column: str, unit: str = "") -> Decimal:
+        """A number, which may be followed by the column's `unit`. Raises `BadCell`."""
+        return self._number(row, column, row.cells[column].removesuffix(unit).rstrip())
 
     def volume_ul(self, row: Row, column: str, unit: str | None = None) -> Decimal:
         """A volume in the unit of its cell, else its heading's, else `unit`. Raises `BadCell`."""
@@ -123,8 +125,9 @@ class Table:
 
     def volume_unit(self, column: str) -> str | None:
         """The unit with which a column's heading ends, if any."""
-        words = re.sub(r"(?<=[a-z])(?=[numµμ]L\b)", " ", self.headings.get(column, ""))
-        found = _VOLUME_UNIT.search(folded(words))
+        heading = self.headings.get(column, "")
+        words = re.sub(r"(?<=[a-z])(?=L\b)", " ", heading)
+        found = _PREFIXED_UNIT.search(heading_key(heading)) or _LITRES.search(folded(words))
         return _UNITS[found[1]] if found else None
 
     def _number(self, row: Row, column: str, written: str) -> Decimal:

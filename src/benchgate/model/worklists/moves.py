@@ -35,7 +35,7 @@ def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
     """The moves in file order. Raises `Refusal` if the file as a whole cannot be read."""
     reading = read_tecan(worklist) if is_tecan(worklist.text) else read_table(worklist)
     finder = _Finder(deck, worklist.map, reading.well_order)
-    moves = Moves([], [], reading.problems, reading.ignored)
+    moves = Moves([], reading.skipped, reading.problems, reading.ignored)
     for number, line in enumerate(reading.lines):
         if not line.volume_ul:
             moves.skipped.append(RowProblem(f"row {line.row}: its volume is 0", line.row))

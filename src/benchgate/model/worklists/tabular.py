@@ -39,6 +39,7 @@ _COLUMNS = {
     "volume": "(transfer|xfer)?(volume|vol|amount)(totransfer)?(in)?([num]?l)?",
     "height": "(source)?asp(irat(e|ion))?height(abovebottom)?(in)?(mm)?",
 }
+_WHOLE = re.compile(r"([0-9]+)[.,]0{1,2}")
 _PHYSICAL = re.compile(
     "vol|offset|delay|wait|mix|liquidclass|height|depth|speed|rate|airgap|blow|touchtip|newtip|tiptype"
 )
@@ -58,14 +59,17 @@ def read_table(worklist: Worklist) -> Reading:
     if heights_ignored := heading_key(table.headings.get("height", "-")) in ignoring:
         ignored.append(table.headings["height"])
 
-    lines = []
+    lines, skipped = [], []
     for row in () if problems and problems[0].row is None else table.rows:
+        if not any(row.cells.values()):
+            skipped.append(RowProblem(f"row {row.number}: it has no move", row.number))
+            continue
         try:
             volume_ul = table.volume_ul(row, "volume", worklist.unit)
             if volume_ul < 0:
                 raise BadCell(row, "volume", "is negative")
             given = row.cells["height"] and not heights_ignored
-            height_mm = float(table.number(row, "height")) if given else None
+            height_mm = float(table.number(row, "height", "mm")) if given else None
             lines.append(
                 Line(
                     row.number,
@@ -84,11 +88,16 @@ def read_table(worklist: Worklist) -> Reading:
                     brief(row.cells[bad.column], 60),
                 )
             )
-    return Reading(lines, problems, ignored, worklist.well_order)
+    return Reading(lines, skipped, problems, ignored, worklist.well_order)
 
 
 def _end(row: Row, side: Literal["source", "target"], table: Table | None = None) -> End:
-    cells = row.cells
+    # A tool that keeps its numbers as floats writes slot 2 as 2.0.
+    cells = row.cells | {
+        name: whole[1]
+        for name in (f"{side} slot", f"{side} well", f"{side} column")
+        if (whole := _WHOLE.fullmatch(row.cells[name]))
+    }
     well: str | None = cells[f"{side} well"]
     if not well and cells[f"{side} row"]:
         if not cells[f"{side} row"].isalpha():

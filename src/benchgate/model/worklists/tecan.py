@@ -19,9 +19,7 @@ from benchgate.model.worklists.worklist import (
     cannot_honour,
 )
 
-_PIPETTING = re.compile(
-    r"^[^\w\n]*[AR] *;[^;\n]*;[^;\n]*;[^;\n]*; *\d+ *;", re.MULTILINE | re.IGNORECASE
-)
+_PIPETTING = re.compile(r"(?<![^\r\n])[^\w\r\n]*[AR] *(;[^;\r\n]*){3}; *\d+ *;", re.IGNORECASE)
 _NO_EFFECT = re.compile(r"|C|B|F|WD|W[1-4]?")
 """Comments, breaks and washes. Every move gets a fresh tip, and dependent ones keep their order."""
 _PIPETTE = (
@@ -66,7 +64,7 @@ def read_tecan(worklist: Worklist) -> Reading:
 class _Reader:
     def __init__(self, worklist: Worklist) -> None:
         self._worklist = worklist
-        self._reading = Reading([], [], [], "columns")
+        self._reading = Reading([], [], [], [], "columns")
         self._drawn: dict[str, tuple[int, End, Decimal]] = {}
         """By tip: the row that filled it, from where, and what it has yet to dispense."""
         self._unhonoured: set[str] = set()

@@ -61,6 +61,7 @@ class Line(NamedTuple):
 
 class Reading(NamedTuple):
     lines: list[Line]
+    skipped: list[RowProblem]
     problems: list[RowProblem]
     ignored: list[str]
     well_order: WellOrder | None
