@@ -15,7 +15,7 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     simulation,
     stoppable,
 )
-from benchgate.drivers.pylabrobot.machines.quantities import WholeSeconds
+from benchgate.drivers.pylabrobot.machines.quantities import Outputs, WholeSeconds
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import CentrifugeBackend
 from benchgate.sdk import (
     Backend,
@@ -38,6 +38,7 @@ Imbalance = Annotated[
 
 class Rotor(BaseModel):
     spinning: bool
+    outputs_on: Outputs = []
     presented: Bucket | None = Field(
         default=None, description="The bucket at the open door, if known"
     )
@@ -93,7 +94,7 @@ class Centrifuge(Machine):
         """
         await self._clear_own_abort(run)
         async with self.line, run.step(run.steps[0]):
-            self.declare(Rotor(spinning=True))
+            self.declare(Rotor(spinning=True, outputs_on=["rotor"]))
             spin = asyncio.create_task(self.front.spin(g=force_g, duration=duration_s))
             if not await finishes(spin, run):
                 await self._abort()

@@ -53,6 +53,7 @@ class HeaterShaker(HeatedBlock):
         """
         start, stop, unlock = run.steps
         async with self.line, run.step(start):
+            self.shaking = True
             await self.start_shaking(speed_rpm)
             if await self.is_shaking() is False:
                 raise Unknown("The shaker was started, and does not read as moving.")
@@ -75,6 +76,7 @@ class HeaterShaker(HeatedBlock):
 
     async def stop_shaking(self) -> None:
         await self.front.stop_shaking()
+        self.shaking = False
 
     async def is_shaking(self) -> bool | None:
         return None

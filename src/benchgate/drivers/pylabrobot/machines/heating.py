@@ -5,7 +5,13 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from benchgate.drivers.pylabrobot.machines.machine import Machine, finite
-from benchgate.drivers.pylabrobot.machines.quantities import Celsius, Seconds, SetCelsius
+from benchgate.drivers.pylabrobot.machines.quantities import (
+    Celsius,
+    Outputs,
+    Seconds,
+    SetCelsius,
+    switched_on,
+)
 from benchgate.sdk import Container, Failed, Limit, Run, Site, Step, capability
 
 WITHIN_C = 0.5
@@ -21,6 +27,10 @@ class Block(BaseModel):
     target_c: Annotated[Celsius | None, Field(description="As last commanded. Null when off")]
 
 
+class BlockState(Block):
+    outputs_on: Outputs
+
+
 class Held(BaseModel):
     lowest_c: Celsius
     highest_c: Celsius
@@ -34,17 +44,19 @@ class HeatedBlock(Machine):
     risk = "R2"
     cancellable = True
     sites = (Site("block"),)
-    state = Block
+    state = BlockState
     limits = dict.fromkeys(
         ("temperature_c", "duration_s"),
         Limit.operator_required("it depends on the model, the labware and the samples"),
     )
 
+    shaking = False
+
     async def stop(self) -> bool | None:
         return await self.halt(self.front.deactivate)
 
     async def poll(self) -> None:
-        self.observe(await self._read())
+        await self._read()
 
     @capability(kind="read", fresh_for_s=1)
     async def read_temperature(self, run: Run) -> Block:
@@ -94,7 +106,10 @@ class HeatedBlock(Machine):
     async def _read(self) -> Block:
         async with self.line:
             reading = finite(await self.front.get_temperature())
-        return Block(temperature_c=reading, target_c=self.front.target_temperature)
+        block = Block(temperature_c=reading, target_c=self.front.target_temperature)
+        on = switched_on(temperature_control=block.target_c is not None, shaker=self.shaking)
+        self.observe(BlockState(**block.model_dump(), outputs_on=on))
+        return block
 
     async def _reach(self, run: Run, step: Step | str, target_c: float) -> float:
         async with self.line, run.step(step):

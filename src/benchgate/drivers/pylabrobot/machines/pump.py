@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.machine import Machine, simulation
+from benchgate.drivers.pylabrobot.machines.quantities import Outputs
 from benchgate.drivers.pylabrobot.machines.settings import Settings
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import PumpBackend
 from benchgate.sdk import Backend, Container, Limit, Run, Site, Step, Transfers, Unit, capability
@@ -21,6 +22,7 @@ class Calibrated(Settings):
 
 class Drive(BaseModel):
     running: bool
+    outputs_on: Outputs
 
 
 def _plan(pump: "Pump", volume_ul: float) -> list[Step]:
@@ -61,7 +63,7 @@ class Pump(Machine):
         (step,) = run.steps
         async with run.step(step):
             await self.start_drive()
-            self.declare(Drive(running=True))
+            self.declare(Drive(running=True, outputs_on=["drive"]))
             await self.clock.wait(run, "pumping", step.duration_s)
             await self._end()
         self.attest(run)
@@ -74,7 +76,7 @@ class Pump(Machine):
 
     async def _end(self) -> None:
         await self.halt_drive()
-        self.declare(Drive(running=False))
+        self.declare(Drive(running=False, outputs_on=[]))
 
 
 class Simulated(Pump):

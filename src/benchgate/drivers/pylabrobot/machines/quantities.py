@@ -11,3 +11,8 @@ SetCelsius = Annotated[Celsius, Field(multiple_of=0.1)]
 """The back ends send tenths of a degree, and would round anything finer or raise."""
 Seconds = Annotated[float, Unit("s"), Field(gt=0)]
 WholeSeconds = Annotated[int, Unit("s"), Field(ge=1)]
+Outputs = Annotated[list[str], Field(description="What is on, as last commanded")]
+
+
+def switched_on(**outputs: bool) -> list[str]:
+    return [name for name, on in outputs.items() if on]

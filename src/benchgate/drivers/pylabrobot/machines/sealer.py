@@ -1,7 +1,6 @@
 """Heat sealers."""
 
 import asyncio
-from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel
@@ -16,7 +15,12 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     simulation,
     stoppable,
 )
-from benchgate.drivers.pylabrobot.machines.quantities import Celsius, WholeSeconds
+from benchgate.drivers.pylabrobot.machines.quantities import (
+    Celsius,
+    Outputs,
+    WholeSeconds,
+    switched_on,
+)
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import SealerBackend
 from benchgate.sdk import (
     Backend,
@@ -35,6 +39,7 @@ from benchgate.sdk import (
 
 class Heater(BaseModel):
     temperature_c: Celsius | None
+    outputs_on: Outputs
 
 
 def _plan(_: Any, containers: Containers, temperature_c: int, duration_s: int) -> list[Step]:
@@ -62,16 +67,23 @@ class Sealer(Machine):
         Limit.operator_required("it depends on the film and the plate"),
     )
 
+    _heating = False
+
     def make_front_end(self) -> Any:
         return plr("sealing").Sealer(self.instrument)
 
     async def stop(self) -> bool | None:
         """It cuts the heater. Nothing aborts a cycle, so one that is under way finishes."""
-        return await self.halt(partial(self.instrument.set_heater, on=False))
+        return await self.halt(self._switch_off)
 
     async def poll(self) -> None:
         async with self.line:
-            self.observe(Heater(temperature_c=await self.temperature()))
+            self.observe(
+                Heater(
+                    temperature_c=await self.temperature(),
+                    outputs_on=switched_on(heater=self._heating),
+                )
+            )
 
     @capability(
         containers=[Container("plate", site="tray", lid=("open",))],
@@ -85,6 +97,7 @@ class Sealer(Machine):
         """Heat up, seal the plate on the tray, and switch the heater off again."""
         heat, seal, switch_off = run.steps
         async with self.line, run.step(heat):
+            self._heating = True
             await self.instrument.set_heater(on=True)
             # All that this call does, once it has sent the target, is to wait for minutes.
             heating = asyncio.create_task(self.front.set_temperature(temperature_c))
@@ -98,8 +111,12 @@ class Sealer(Machine):
                 await self.front.seal(temperature_c, duration_s)
             sealed_at_c = await self.temperature()
         async with self.line, run.step(switch_off):
-            await self.instrument.set_heater(on=False)
+            await self._switch_off()
         self.attest(run, temperature_c=sealed_at_c)
+
+    async def _switch_off(self) -> None:
+        await self.instrument.set_heater(on=False)
+        self._heating = False
 
     async def temperature(self) -> float | None:
         return finite(await self.front.get_temperature())

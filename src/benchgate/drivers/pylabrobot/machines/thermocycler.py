@@ -13,7 +13,13 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     holder,
     simulation,
 )
-from benchgate.drivers.pylabrobot.machines.quantities import Celsius, SetCelsius, WholeSeconds
+from benchgate.drivers.pylabrobot.machines.quantities import (
+    Celsius,
+    Outputs,
+    SetCelsius,
+    WholeSeconds,
+    switched_on,
+)
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import CyclerBackend
 from benchgate.sdk import Backend, Container, Limit, Run, Site, Step, Unit, Unknown, capability
 
@@ -40,6 +46,10 @@ class Temperatures(BaseModel):
     lid_c: list[Celsius | None]
 
 
+class CyclerState(Temperatures):
+    outputs_on: Outputs
+
+
 def _seconds(stages: list[Stage], for_each_step: float = 0) -> float:
     return sum(s.repeats * (step.hold_s + for_each_step) for s in stages for step in s.steps)
 
@@ -59,7 +69,7 @@ class Thermocycler(Machine):
     cancellable = True
     opening_motion = "The block and the lid may start to heat."
     sites = (Site("block", accepts=("plate",)),)
-    state = Temperatures
+    state = CyclerState
     limits = dict.fromkeys(
         ("temperature_c", "lid_temperature_c", "hold_s", "repeats"),
         Limit.operator_required("the back end does not give the thermocycler's range"),
@@ -68,14 +78,19 @@ class Thermocycler(Machine):
     block: ClassVar[dict[str, int]] = {}
     """The arguments by which the back end is told which block is meant."""
 
+    _heating = False
+
     def make_front_end(self) -> Any:
         return holder("thermocycling:Thermocycler", self)
 
     async def stop(self) -> bool | None:
-        return await self.halt(*self.switches())
+        at_rest = await self.halt(*self.switches())
+        self._heating = False
+        return at_rest
 
     async def poll(self) -> None:
-        self.observe(await self._read())
+        read, on = await self._read(), switched_on(block=self._heating, lid=self._heating)
+        self.observe(CyclerState(**read.model_dump(), outputs_on=on))
 
     @capability(kind="read", fresh_for_s=1)
     async def read_temperatures(self, run: Run) -> Temperatures:
@@ -104,6 +119,7 @@ class Thermocycler(Machine):
                 await self.front.close_lid()
         began = self.clock.now()
         async with self.line, run.step(start := next(steps)):
+            self._heating = True
             await self.start(run, protocol, fullest_ul, lid_temperature_c)
 
         async def over() -> bool:
@@ -116,6 +132,7 @@ class Thermocycler(Machine):
         async with self.line, run.step(next(steps)):
             for switch in self.switches():
                 await switch()
+            self._heating = False
         if elapsed_s < _seconds(stages):
             raise Unknown(
                 "The protocol ended too soon. It may have been stopped at the instrument."
