@@ -221,6 +221,7 @@ class PlanForecast(Record, frozen=True, kw_only=True):
     liquids: list[LiquidNeed]
     final: list[Forecast]
     estimated_s: float
+    simulated_devices: tuple[str, ...]
     unchecked: list[str]
 
 
@@ -283,6 +284,7 @@ class PlanAccount(Record, frozen=True, kw_only=True):
     approved_by: str | None
     submitted_at: str
     finished_at: str | None
+    simulated_devices: tuple[str, ...]
     step_count: int
     counts: dict[str, int]
     fraction: float

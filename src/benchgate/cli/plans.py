@@ -138,6 +138,8 @@ def _outlook_lines(forecast: JsonObject) -> Iterator[str]:
     facts.append(
         ("time", f"about {_duration(forecast['estimated_s'])} at the instruments' real speed")
     )
+    if simulated := forecast["simulated_devices"]:
+        facts.append(("simulated", ", ".join(simulated)))
     facts += [("unchecked", what) for what in forecast["unchecked"]]
     yield from table(facts)
 
@@ -181,6 +183,8 @@ def account_lines(account: JsonObject) -> Iterator[str]:
             for m in step.get("skipped_moves", ())
         ]
         yield from _abridged(skipped, step.get("skipped_move_count", 0), most=len(skipped))
+    if simulated := account["simulated_devices"]:
+        yield f"Simulated: {', '.join(simulated)}"
     if account["pause"]:
         yield account["pause"]["message"]
     for device in account["devices"]:

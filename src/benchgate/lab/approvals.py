@@ -5,7 +5,8 @@ of day extends one. The journal has each request, decision and use.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 from uuid import uuid4
@@ -72,6 +73,18 @@ class Approvals:
     def refund(self, petition: Petition) -> None:
         """Undo `spend`, for a run whose intent could not be written."""
         self._petitions[petition.binding] = petition
+
+    @contextmanager
+    def spending(self, petition: Petition | None) -> Iterator[None]:
+        """Spend an approval, if there is one, and refund it if the block raises."""
+        if petition:
+            self.spend(petition)
+        try:
+            yield
+        except Exception:
+            if petition:
+                self.refund(petition)
+            raise
 
     def listed(self) -> list[Approval]:
         return [self._shown(petition) for petition in self._current().values()]

@@ -167,3 +167,8 @@ def test_a_plan_that_passes_its_check_runs_unrefused_and_ends_as_predicted(steps
         assert cell.agent.submit_plan(plan(*steps), wait_s=25)["status"] == "succeeded"
         assert {well: volume(cell, well) for well in wells} == expected
         assert {i: cell.agent.get_container(i)["address"] for i in places} == places
+
+
+def test_an_operators_plan_is_rehearsed_with_the_role_that_its_steps_will_have(cell):
+    (problem,) = cell.operator.check_plan(plan(on("oven", "service")))["problems"]
+    assert problem["code"] == "forbidden"

@@ -1,6 +1,16 @@
 import pytest
 
-from tests.lab.plans.workcell import move, on, pipetting, plan, statuses, volume
+from tests.lab.plans.workcell import (
+    Kiln,
+    Oven,
+    move,
+    on,
+    pipetting,
+    plan,
+    statuses,
+    volume,
+    workcell,
+)
 from tests.support.labs import refused, until
 
 FOUR = pipetting(
@@ -166,3 +176,87 @@ def test_a_step_that_is_refused_when_its_turn_comes_pauses_the_plan(cell):
     assert (paused["status"], statuses(paused)[1], cell.trace) == ("paused", "refused", [])
     cell.operator.set_container(container_id="a/A1", volume_ul=80, note="Topped up.")
     assert resume(cell, account, "retry")["status"] == "succeeded"
+
+
+def test_a_choice_is_never_assumed_and_never_ignored(cell):
+    failed = cell.agent.submit_plan(plan(on("oven", "idle", fail=True)), wait_s=25)
+    with refused("resume_refused", "choose one of: retry"):
+        resume(cell, failed, step_id="1")
+    account = cell.agent.submit_plan(plan({"wait_s": 3600}, on("oven", "idle")))
+    cell.agent.pause_plan(account["plan_id"])
+    with refused("resume_refused", "Name the step"):
+        resume(cell, account, "done")
+
+
+def test_what_follows_a_skipped_step_still_waits_for_what_came_before_it(cell):
+    account = cell.agent.submit_plan(plan({"manual": "Load."}, {"wait_s": 1}, {"manual": "Read."}))
+    cell.agent.pause_plan(account["plan_id"])
+    assert statuses(resume(cell, account, "skip", step_id="2")) == ["waiting", "skipped", "pending"]
+    confirmed = cell.operator.confirm_step(account["plan_id"])
+    assert statuses(confirmed) == ["succeeded", "skipped", "waiting"]
+
+
+FRESH = {"device_id": "pipette", "name": "b", "type": "plate", "replace": True}
+
+
+def test_doubt_about_a_plate_does_not_pass_to_the_fresh_one_that_takes_its_name(cell):
+    first, second = pipetting(("a/A1", "b/A1", 10)), pipetting(("a/B1", "b/A1", 20))
+    account = crashed_at(cell, "give", 0, first, {"manual": "Swap.", "load": FRESH}, second)
+    resolve(cell, account, "undetermined")
+    resume(cell, account, "retry")
+    ended = cell.operator.confirm_step(account["plan_id"], wait_s=25)
+    assert (statuses(ended), volume(cell, "b/A1")) == (["succeeded"] * 3, 20)
+
+
+def test_a_step_can_be_done_by_hand_on_a_plate_that_the_plan_loaded(cell):
+    steps = {"manual": "Swap.", "load": FRESH}, on("pipette", "carry", plate="b", to="oven")
+    account = cell.agent.submit_plan(plan(*steps))
+    cell.agent.pause_plan(account["plan_id"])
+    cell.operator.confirm_step(account["plan_id"])
+    assert resume(cell, account, "done", step_id="2")["status"] == "succeeded"
+    assert cell.agent.get_container("b")["address"] == "oven/b"
+
+
+def cut_short(cell):
+    with cell.hold("look") as hold:
+        account = cell.agent.submit_plan(plan(on("oven", "inspect")))
+        hold.wait()
+        hold.release(OSError("the cable came out"))
+    account = cell.agent.get_plan(account["plan_id"], wait_s=25)
+    resolve(cell, account, "not_performed")
+    return account
+
+
+def test_a_run_that_was_cut_short_is_retried_whole_only_if_it_is_reversible(cell):
+    assert resume(cell, cut_short(cell), "retry")["status"] == "succeeded"
+    with workcell("mock", {"driver": Kiln}) as hot, refused("resume_refused", "would repeat"):
+        resume(hot, cut_short(hot), "retry")
+
+
+def test_an_estop_during_a_rehearsal_stands(cell, monkeypatch):
+    def stop_and_reset():
+        cell.agent.emergency_stop("oven-2")
+        cell.operator.reset_device("oven-2")
+
+    monkeypatch.setattr(Oven, "while_preparing", staticmethod(stop_and_reset))
+    account = cell.agent.submit_plan(plan(on("oven-2", "idle"), on("oven", "inspect")), wait_s=25)
+    assert (account["status"], account["pause"]["reason"]) == ("paused", "estop")
+    with refused("resume_refused", "stopped again"):
+        resume(cell, account)
+    assert "call" not in cell.trace
+
+
+def test_a_last_wait_that_runs_out_after_an_estop_is_no_success(cell):
+    account = cell.agent.submit_plan(plan(on("oven", "heat", celsius=37), {"wait_s": 1}))
+    until(lambda: statuses(cell.agent.get_plan(account["plan_id"]))[0] == "succeeded")
+    cell.agent.emergency_stop("oven")
+    until(lambda: statuses(cell.agent.get_plan(account["plan_id"]))[1] == "succeeded")
+    assert cell.agent.get_plan(account["plan_id"], wait_s=25)["status"] == "paused"
+    aborted = resume(cell, account, "abort")
+    assert (aborted["status"], aborted["devices"][0]["outputs_on"]) == ("cancelled", ["heater"])
+
+
+def test_a_cancelled_plan_still_says_which_run_must_be_resolved(cell):
+    account = crashed_at(cell, "give", 0, FOUR)
+    aborted = resume(cell, account, "abort")
+    assert f"resolve {account['steps'][0]['run_id']}" in aborted["operator_must"][0]

@@ -80,8 +80,11 @@ def test_the_rows_that_would_overdraw_are_named_beside_those_that_cannot_be_read
         False,
         [3, 4, 5],
     )
-    with refused("invalid_arguments", "row 4"):
+    with refused("invalid_arguments", "row 3.*row 4.*row 5"):
         demo_lab.agent.submit_worklist(device_id="star-sim", text=text)
+    overdrawn = rows(("A1", "A1", 150), ("A1", "B1", 150))
+    with refused("precondition_unmet", "row 3"):
+        demo_lab.agent.submit_worklist(device_id="star-sim", text=overdrawn)
 
 
 def test_a_worklist_that_outlasts_the_tips_stops_for_a_refill(demo_lab):

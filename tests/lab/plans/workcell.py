@@ -117,6 +117,7 @@ class Oven(Stopping):
     sites = (Site("shelf"),)
     state = OvenState
     celsius = 0
+    while_preparing = staticmethod(lambda: None)
 
     @capability
     def idle(self, run: Run, duration: Seconds = 0, fail: bool = False) -> None:
@@ -131,6 +132,20 @@ class Oven(Stopping):
         """Bake the plate on the shelf."""
         self._perform(run)
 
+    def _inspection(self):
+        self.while_preparing()
+        return [Step("open"), Step("look")]
+
+    @capability(prepare=_inspection)
+    def inspect(self, run: Run) -> None:
+        """Open the door and look."""
+        self._perform(run)
+
+    @capability(operator_only=True)
+    def service(self, run: Run) -> None:
+        """Not for agents."""
+        self._perform(run)
+
     def _setpoint(self):
         return Setpoint(celsius=self.celsius)
 
@@ -139,6 +154,12 @@ class Oven(Stopping):
         """Turn the heater on."""
         self.celsius = celsius
         self.observe(OvenState(outputs_on=["heater"]))
+
+
+class Kiln(Oven):
+    """An oven whose work cannot be undone."""
+
+    risk = "R2"
 
 
 def workcell(mode="hardware", oven=None):

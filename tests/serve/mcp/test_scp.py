@@ -8,6 +8,8 @@ import uuid
 import pytest
 from jsonschema import Draft202012Validator
 
+from benchgate.api.operations import OPERATIONS
+from benchgate.serve.mcp.tools import tool as tool_named
 from tests.support import wire
 from tests.support.labs import hold, request, until
 
@@ -138,6 +140,14 @@ def test_each_tool_costs_a_model_at_most_two_kilobytes(host):
     for name, tool in host.tools.items():
         shown = json.dumps([name, tool["description"], tool["inputSchema"]])
         assert len(shown.encode()) <= 2048, name
+
+
+def test_all_but_the_opentrons_helpers_cost_a_model_at_most_sixteen_kilobytes(host):
+    # With `settle`, which only a bench in a fleet offers.
+    tools = [tool_named(name) for name, operation in OPERATIONS.items() if operation.is_tool]
+    assert {each["name"] for each in tools} - host.tools.keys() == {"settle"}
+    shown = [[each["name"], each["description"], each["inputSchema"]] for each in tools]
+    assert len(json.dumps(shown, separators=(",", ":")).encode()) <= 16_000
 
 
 def test_annotations_put_a_dialog_before_a_run_and_never_before_a_stop(host):

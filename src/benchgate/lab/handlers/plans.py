@@ -11,7 +11,7 @@ from benchgate.lab.lab import Lab
 from benchgate.lab.plans.plans import Identity
 from benchgate.lab.plans.worklists import Picks, refusal_for
 from benchgate.model.data import digest
-from benchgate.model.refusal import MOST_VIOLATIONS
+from benchgate.model.refusal import MOST_VIOLATIONS, Refusal
 from benchgate.model.roles import Caller
 from benchgate.model.worklists.worklist import RowProblem, Worklist
 
@@ -60,10 +60,18 @@ class PlanHandlers:
         if existing := self._plans.existing(identity):
             return await self._plans.account(existing, given.wait_s)
         picks = await self._read(given)
-        if picks.moves.problems or (planned := picks.planned(given.name)) is None:
-            raise refusal_for(picks.moves.problems or [RowProblem("Every volume is 0")])
-        identity = identity._replace(fingerprint=picks.fingerprint, again=given.again)
-        return await self._plans.submit(planned.plan, caller, identity, given.wait_s)
+        code = "invalid_arguments"
+        if not picks.moves.problems and (planned := await picks.planned(given.name)):
+            identity = identity._replace(fingerprint=picks.fingerprint, again=given.again)
+            try:
+                return await self._plans.submit(planned.plan, caller, identity, given.wait_s)
+            except Refusal as refusal:
+                if "problems" not in refusal.details:
+                    raise
+                code = refusal.code
+        # The plan's problems are by step, and the file's author needs them by row.
+        _, problems = await picks.check(lambda plan: self._plans.check(plan, caller))
+        raise refusal_for(code, problems or [RowProblem("The worklist has nothing to run")])
 
     async def _read(self, worklist: Worklist) -> Picks:
         device = self._lab.roster.get(worklist.device_id)

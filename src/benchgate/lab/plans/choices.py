@@ -30,9 +30,19 @@ class _Attempt(NamedTuple):
 
 
 def decide(
-    record: PlanRecord, index: int, choice: Choice, actor: str, runs: Runs, books: Draft
+    record: PlanRecord,
+    index: int,
+    choice: Choice,
+    actor: str,
+    runs: Runs,
+    books: Draft,
+    *,
+    reversible: bool,
 ) -> Decision:
-    """Raises `Refusal` if the choice would repeat work, or the step's run is not resolved."""
+    """Raises `Refusal` if the choice would repeat work, or the step's run is not resolved.
+
+    What a `reversible` run did apart from the ledger, such as closing a tray, may be done again.
+    """
     step, step_id = record.plan.steps[index], record.outline.ids[index]
     state = replace(record.steps[index], decided_by=actor)
     attempt = _attempt(state, step_id, runs)
@@ -42,7 +52,9 @@ def decide(
     if choice == "skip":
         return Decision(replace(state, status="skipped", finished_at=now()))
 
-    progress = "none" if moves is not None or attempt is None else _progress(attempt, books)
+    progress = (
+        "none" if moves is not None or attempt is None else _progress(attempt, books, reversible)
+    )
     if choice == "done":
         effects: Sequence[Effect] = (
             record.outlook.net_effects.get(index, ()) if progress == "none" else ()
@@ -87,7 +99,7 @@ def _attempt(state: StepState, step_id: str, runs: Runs) -> _Attempt | None:
     return _Attempt(runs.steps_of(run), resolution.get("outcome"), run.terms.planned_steps)
 
 
-def _progress(attempt: _Attempt, books: Draft) -> str:
+def _progress(attempt: _Attempt, books: Draft, reversible: bool) -> str:
     """How much of a run's work has been done: none, some, all, or unknown."""
     settled = attempt.outcome == "completed"
     done = [
@@ -95,7 +107,7 @@ def _progress(attempt: _Attempt, books: Draft) -> str:
     ]
     if settled and len([step for step in done if step.number]) >= attempt.planned_steps:
         return "all"
-    if any(_lasts(step, books) for step in done):
+    if any(_lasts(step, books) if step.effects else not reversible for step in done):
         return "some"
     return "unknown" if attempt.outcome in ("partial", "undetermined") else "none"
 
@@ -108,4 +120,4 @@ def _lasts(step: StepRecord, books: Draft) -> bool:
             return books.find(effect.target).labware.type.kind != "head"
         return isinstance(effect, MoveLabware | SetLid)
 
-    return not step.effects or any(map(delivers, step.effects))
+    return any(map(delivers, step.effects))

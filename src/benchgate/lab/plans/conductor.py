@@ -13,7 +13,7 @@ from benchgate.lab.plans.turns import Turns
 from benchgate.lab.run import Run
 from benchgate.lab.services import Services
 from benchgate.model.plans.remainder import arguments_of
-from benchgate.model.plans.state import ENDED, FINISHED, Pause, PauseReason, PlanStatus, key_for
+from benchgate.model.plans.state import FINISHED, Pause, PauseReason, PlanStatus, key_for
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
 from benchgate.model.run import ExecutionRecord, ExecutionRequest
@@ -41,7 +41,7 @@ class Conductor:
         self._followers: defaultdict[int, list[int]] = defaultdict(list)
         self._on_end = on_end
         self._paused_by = SERVER
-        self._ending = False
+        self._ending = self._aborted = False
 
     @property
     def moving(self) -> bool:
@@ -49,6 +49,11 @@ class Conductor:
         queued = len(self._queued) > self._turns.blocked.get(self.record.plan_id, 0)
         going = self.record.state.status in ("running", "waiting") and not self.record.state.pause
         return going and bool(self.runs or queued or self.record.open_steps)
+
+    @property
+    def over(self) -> bool:
+        """Whether it has ended or is bound to. From then on only the conductor may write to it."""
+        return self._ending or self.record.state.status == "cancel_requested"
 
     @property
     def ready(self) -> list[int]:
@@ -60,6 +65,8 @@ class Conductor:
 
     def follow_outlook(self) -> None:
         """Take up the order of the latest rehearsal, and start what is ready unless paused."""
+        if self.over:
+            return
         steps = self.record.steps
         self.stop_timers()
         self._followers.clear()
@@ -80,7 +87,7 @@ class Conductor:
     ) -> None:
         record = self.record
         self.pauses += 1
-        if not record.state.pause and record.state.status not in (*ENDED, "cancel_requested"):
+        if not (record.state.pause or self.over):
             step_id = None if index is None else record.outline.ids[index]
             record.keep(
                 replace(record.state, pause=Pause(reason, message, now(), step_id)), None, actor
@@ -91,7 +98,8 @@ class Conductor:
     def cancel(self, actor: str) -> None:
         """Start nothing more, and end once the runs in flight have."""
         record = self.record
-        if not self._ending and record.state.status not in (*ENDED, "cancel_requested"):
+        if not self.over:
+            self._aborted = record.state.status == "paused"
             record.keep(
                 replace(record.state, status="cancel_requested"), "plan.cancel_requested", actor
             )
@@ -150,9 +158,7 @@ class Conductor:
 
     def _launch(self, indexes: list[int]) -> None:
         record = self.record
-        for index in (
-            indexes if record.state.status != "cancel_requested" and not record.state.pause else ()
-        ):
+        for index in () if self.over or record.state.pause else indexes:
             step = record.plan.steps[index]
             if record.steps[index].status != "pending":
                 continue
@@ -193,11 +199,8 @@ class Conductor:
 
     async def _run(self, index: int) -> None:
         record = self.record
-        step, state, device_id = (
-            record.plan.steps[index],
-            record.steps[index],
-            str(record.plan.steps[index].device_id),
-        )
+        step, state = record.plan.steps[index], record.steps[index]
+        device_id = str(step.device_id)
         request = ExecutionRequest(
             device_id,
             str(step.capability_id),
@@ -239,12 +242,14 @@ class Conductor:
     def _take_stock(self) -> None:
         """Move to the status that the steps now call for."""
         record, state = self.record, self.record.state
-        if self._ending or state.status in ENDED:
+        if self._ending:
             return
+        # A wait that runs out during a pause ends nothing: its heater may have been stopped.
+        complete = record.finished_count == len(record.steps) and state.status != "paused"
         status: PlanStatus = "running"
         if self.runs:
             pass
-        elif record.finished_count == len(record.steps) or state.status == "cancel_requested":
+        elif complete or state.status == "cancel_requested":
             self._ending = True
             self.stop_timers()
             self._services.background.start(self._end())
@@ -261,7 +266,7 @@ class Conductor:
 
     async def _end(self) -> None:
         record = self.record
-        aborted = record.finished_count < len(record.steps)
+        aborted = record.finished_count < len(record.steps) or self._aborted
         for index in [
             i for i in record.open_steps if record.steps[i].status in ("running", "waiting")
         ]:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from benchgate.api.results import PlanAccount, PlanForecast, PlanPage, Settled
 from benchgate.journal import changes
 from benchgate.journal.plans import StoredPlan, StoredPlans
-from benchgate.journal.writer import StorageFailed
 from benchgate.lab.admission import Admission
 from benchgate.lab.approvals import Approvals, Petition, refusal_for
 from benchgate.lab.background import happens
@@ -184,6 +183,7 @@ class Plans:
     async def _accept(self, plan: Plan, caller: Caller, identity: Identity) -> PlanRecord:
         if existing := self.existing(identity):
             return existing
+        stops = {name: device.stops for name, device in self._roster.devices.items()}
         rehearsal = await self._rehearsed(plan, caller)
         async with self._accepting:
             if existing := self.existing(identity):
@@ -199,15 +199,14 @@ class Plans:
                 submitted_by=caller.name,
                 submitted_at=now(),
                 grant=grant,
+                simulated_devices=rehearsal.simulated_devices,
                 step_count=len(plan.steps),
             )
             self._last_number += 1
             stored = StoredPlan(
                 self._last_number, plan, state, [StepState()] * len(plan.steps), rehearsal.outlook()
             )
-            if petition:
-                self._approvals.spend(petition)
-            try:
+            with self._approvals.spending(petition):
                 await self._services.journal.commit(
                     *changes.plan_added(stored.number, plan, state, *identity[:3]),
                     changes.plan_outlook_changed(stored.number, stored.outlook),
@@ -215,13 +214,13 @@ class Plans:
                         "plan.accepted", caller.name, plan_id=state.plan_id, name=plan.name
                     ),
                 )
-            except StorageFailed:
-                if petition:
-                    self._approvals.refund(petition)
-                raise
         conductor = self._conduct(stored)
         if self._admission.closing:
             self.pause_all(SERVER)
+        for name in stored.outlook.revisions:
+            if (device := self._roster.devices.get(name)) and device.stops > stops.get(name, 0):
+                message = f"The e-stop of {name} was engaged while the plan was being accepted."
+                conductor.pause("estop", message, SERVER)
         conductor.follow_outlook()
         return conductor.record
 
@@ -268,10 +267,11 @@ class Plans:
         return None
 
     async def _rehearsed(self, plan: Plan, caller: Caller) -> Rehearsal:
+        states = [StepState()] * len(plan.steps)
         rehearsal = Rehearsal(
-            self._admission, self._roster, plan, outline(plan), [StepState()] * len(plan.steps)
+            self._admission, self._roster, plan, outline(plan), states, caller.name
         )
-        await rehearsal.perform(caller, {})
+        await rehearsal.perform({})
         if self.active:
             rehearsal.note_unchecked(
                 "Other plans are under way. What they have yet to use or move is not counted."

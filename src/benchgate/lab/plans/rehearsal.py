@@ -6,8 +6,10 @@ run in that order too, even if their author left it open, so the plan ends as it
 
 import asyncio
 import heapq
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from graphlib import TopologicalSorter
+
+from msgspec.structs import replace
 
 from benchgate.api.results import PlanForecast, StepProblem
 from benchgate.lab.admission import Admission, Projection
@@ -18,7 +20,7 @@ from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.views import forecast_of
 from benchgate.model.plans.definition import Outline, Plan
 from benchgate.model.plans.needs import Needs, net_effects
-from benchgate.model.plans.remainder import arguments_of, moves_of
+from benchgate.model.plans.remainder import arguments_of, around_doubt, moves_of
 from benchgate.model.plans.state import FINISHED, Outlook, StepState
 from benchgate.model.refusal import MOST_VIOLATIONS, Error, Refusal
 from benchgate.model.roles import Caller
@@ -33,7 +35,10 @@ class Rehearsal:
         plan: Plan,
         outline: Outline,
         states: Sequence[StepState],
+        submitted_by: str,
     ) -> None:
+        self.trimmed: dict[int, StepState] = {}
+        """The steps that must leave out some moves."""
         self.problems: list[StepProblem] = []
         self.problem_count = 0
         self.blockers: dict[str, Error] = {}
@@ -44,47 +49,58 @@ class Rehearsal:
         self._plan = plan
         self._outline = outline
         self._states = states
+        self._caller = Caller(submitted_by, "agent")  # As its steps will be, whoever sent it.
+        self._spoiled: set[str] | None = None
         self._unchecked: dict[str, None] = {}
         self._needs = Needs()
         self._after: dict[int, list[int]] = {}
         self._durations_s: dict[int, float] = {}
         self._revisions: dict[str, str] = {}
+        self._hardware: set[str] = set()
         self._net: dict[int, tuple[Effect, ...]] = {}
 
-    async def perform(self, caller: Caller, waits_left_s: dict[int, float]) -> None:
+    def avoid_doubt(self, spoiled: set[str]) -> None:
+        """Leave out the moves that depend on an uncertain or a `spoiled` well, and refuse none."""
+        self._spoiled = spoiled
+
+    @property
+    def simulated_devices(self) -> tuple[str, ...]:
+        return tuple(name for name in self._revisions if name not in self._hardware)
+
+    async def perform(self, waits_left_s: dict[int, float]) -> None:
         """Rehearse the steps that have not finished. Some waits may already be under way."""
-        todo = [i for i, state in enumerate(self._states) if state.status not in FINISHED]
-        needed = {
-            i: [j for j in self._outline.after[i] if self._states[j].status not in FINISHED]
-            for i in todo
-        }
-        followers = defaultdict(list)
-        for index in todo:
-            for earlier in needed[index]:
-                followers[earlier].append(index)
-        missing = {index: len(needed[index]) for index in todo}
-        ready = [(0.0, index) for index in todo if not missing[index]]
+        order = TopologicalSorter(dict(enumerate(self._outline.after)))
+        order.prepare()
+        ready = sorted((0.0, index) for index in order.get_ready())
+        stands_for: dict[int, set[int]] = {}  # After a skipped step is after what it came after.
         ends_s: dict[int, float] = {}
         waited_s: dict[int, float] = {}
         last_user: dict[str, int] = {}
+
+        def needed_by(index: int) -> set[int]:
+            return {k for j in self._outline.after[index] for k in stands_for.get(j, (j,))}
 
         while ready:
             # A stop waits for one step, however many plans are being rehearsed.
             async with self._admission.rehearsal_turn:
                 await asyncio.sleep(0)
             _, index = heapq.heappop(ready)
-            wait_s = waits_left_s.get(index, self._plan.steps[index].wait_s or 0)
-            self.projection.waited_s = max((waited_s[j] for j in needed[index]), default=0)
-            waited_s[index] = self.projection.waited_s + wait_s
-            duration_s, shared = await self._rehearse(index, caller)
-            after = {*needed[index], *(last_user[each] for each in shared if each in last_user)}
-            last_user |= dict.fromkeys(shared, index)
-            self._after[index], self._durations_s[index] = sorted(after), duration_s + wait_s
-            ends_s[index] = max((ends_s[j] for j in after), default=0) + duration_s + wait_s
-            for follower in followers[index]:
-                missing[follower] -= 1
-                if not missing[follower]:
-                    heapq.heappush(ready, (max(ends_s[j] for j in needed[follower]), follower))
+            needed = needed_by(index)
+            if self._still_to_do(index):
+                wait_s = waits_left_s.get(index, self._plan.steps[index].wait_s or 0)
+                self.projection.waited_s = max((waited_s[j] for j in needed), default=0)
+                waited_s[index] = self.projection.waited_s + wait_s
+                duration_s, shared = await self._rehearse(index)
+                after = needed | {last_user[each] for each in shared if each in last_user}
+                last_user |= dict.fromkeys(shared, index)
+                self._after[index], self._durations_s[index] = sorted(after), duration_s + wait_s
+                ends_s[index] = max((ends_s[j] for j in after), default=0) + duration_s + wait_s
+            else:
+                stands_for[index] = needed
+            order.done(index)
+            for follower in order.get_ready():
+                starts_s = max((ends_s[j] for j in needed_by(follower)), default=0)
+                heapq.heappush(ready, (starts_s, follower))
 
     def outlook(self) -> Outlook:
         tails_s = dict(self._durations_s)
@@ -110,6 +126,7 @@ class Rehearsal:
             liquids=self._needs.liquids(books),
             final=forecast_of(books),
             estimated_s=max(self.outlook().tails_s.values(), default=0),
+            simulated_devices=self.simulated_devices,
             unchecked=list(self._unchecked),
         )
 
@@ -133,12 +150,22 @@ class Rehearsal:
     def note_unchecked(self, what: str) -> None:
         self._unchecked[what] = None
 
-    async def _rehearse(self, index: int, caller: Caller) -> tuple[float, list[str]]:
+    def _still_to_do(self, index: int) -> bool:
+        """Moves are trimmed no sooner than this, since by now a name may mean a fresh plate."""
+        step, state = self._plan.steps[index], self._states[index]
+        if state.status == "pending" and self._spoiled is not None and (moves := moves_of(step)):
+            books = Draft(self.projection.books, step.device_id)
+            if (left := around_doubt(books, moves, state, self._spoiled)) is not state:
+                state = left if left.moves else replace(left, status="skipped")
+                self.trimmed[index] = state
+        return state.status not in FINISHED
+
+    async def _rehearse(self, index: int) -> tuple[float, list[str]]:
         """How long a step takes, and what it shares with others. One that fails changes nothing."""
         step = self._plan.steps[index]
         try:
             if step.device_id:
-                return await self._on_device(index, step.device_id, caller)
+                return await self._on_device(index, step.device_id)
             if step.manual:
                 draft = Draft(self.projection.books)
                 enter_manual(draft, step, self._roster.furnishing)
@@ -160,14 +187,12 @@ class Rehearsal:
                 )
         return 0, []
 
-    async def _on_device(
-        self, index: int, device_id: str, caller: Caller
-    ) -> tuple[float, list[str]]:
-        step = self._plan.steps[index]
-        request = ExecutionRequest(
-            device_id, str(step.capability_id), arguments_of(step, self._states[index])
-        )
-        admitted, found = await self._admission.rehearse(request, caller, self.projection)
+    async def _on_device(self, index: int, device_id: str) -> tuple[float, list[str]]:
+        step, state = self._plan.steps[index], self.trimmed.get(index, self._states[index])
+        request = ExecutionRequest(device_id, str(step.capability_id), arguments_of(step, state))
+        admitted, found = await self._admission.rehearse(request, self._caller, self.projection)
+        if admitted.device.config.hardware:
+            self._hardware.add(device_id)
         self.blockers |= {blocker.message: blocker for blocker in found.blockers}
         for what in found.unchecked:
             self.note_unchecked(what)
@@ -177,7 +202,9 @@ class Rehearsal:
         if (staged := admitted.staged) is None:
             return found.expected_s, [device_id]
         self._needs.add(staged)
-        if moves_of(step) is None and (net := tuple(net_effects(staged))):
+        if moves_of(step) is None and (
+            net := tuple(net_effects(staged, self.projection.books.base))
+        ):
             self._net[index] = net
         self.projection.books.absorb(staged.after)
         return found.expected_s, [device_id, *staged.labware_ids, *staged.other_devices]

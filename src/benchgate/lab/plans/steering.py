@@ -22,7 +22,8 @@ from benchgate.model.ledger.arithmetic import apply
 from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.unmet import each_of
 from benchgate.model.plans import remainder
-from benchgate.model.plans.state import FINISHED, TROUBLED, Choice, StepState
+from benchgate.model.plans.definition import PlanStep
+from benchgate.model.plans.state import FINISHED, TROUBLED, Choice
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.roles import Caller
 from benchgate.platform import now
@@ -73,6 +74,7 @@ class Steering:
             )
 
             def edit(draft: Draft) -> Iterator[Change]:
+                self._live(plan_id, "confirm_refused")
                 enter_manual(draft, record.plan.steps[index], self._roster.furnishing)
                 yield changes.plan_step_changed(record.number, index, state)
                 yield record.event(
@@ -80,6 +82,7 @@ class Steering:
                 )
 
             await self._ledger.amend(edit, actor, note or record.plan.steps[index].manual)
+            # Written again, since a cancellation during the commit has written the step too.
             record.keep_step(
                 index, **{name: getattr(state, name) for name in state.__struct_fields__}
             )
@@ -100,100 +103,114 @@ class Steering:
             return
         async with conductor.operator_turn:
             if record.state.status != "paused":
-                raise Refusal(
-                    "resume_refused",
-                    f"The plan is {record.state.status}, not paused.",
-                    reason="not_paused",
-                )
+                message = f"The plan is {record.state.status}, not paused."
+                raise Refusal("resume_refused", message, reason="not_paused")
             pauses, books = conductor.pauses, Draft(self._ledger)
             decisions = {
-                i: decide(record, i, choice or "retry", actor, self._runs, books)
+                i: decide(
+                    record,
+                    i,
+                    choice or "retry",
+                    actor,
+                    self._runs,
+                    books,
+                    reversible=self._reversible(record.plan.steps[i]),
+                )
                 for i in _chosen(record, choice, step_id)
             }
             states = {index: decision.state for index, decision in decisions.items()}
-            still_troubled = any(
-                record.steps[i].status in TROUBLED for i in record.open_steps - states.keys()
-            )
-            state, rehearsal, petition = record.state, None, None
-            if not still_troubled:
-                rehearsal = await self._rehearse(record, decisions, states)
-                grant, outlook = state.grant, rehearsal.outlook()
-                if rehearsal.needing_approval and not (
-                    grant and outlook.revisions.items() <= grant.revisions.items()
-                ):
+            others = record.open_steps - states.keys()
+            outlook, petition, grant = None, None, record.state.grant
+            if not any(record.steps[index].status in TROUBLED for index in others):
+                rehearsal = await self._rehearse(record, decisions)
+                outlook = rehearsal.outlook()
+                states |= rehearsal.trimmed
+                covered = grant and outlook.revisions.items() <= grant.revisions.items()
+                if rehearsal.needing_approval and not covered:
                     petition, grant = self._plans.grant(record.plan, rehearsal, caller, plan_id)
-                state = replace(state, status="running", pause=None, grant=grant)
 
             def edit(draft: Draft) -> Iterator[Change]:
-                if conductor.pauses != pauses or record.state.status != "paused":
-                    raise Refusal(
-                        "resume_refused",
-                        "The plan was stopped again meanwhile.",
-                        reason="stopped_again",
-                    )
+                if conductor.pauses != pauses or conductor.over:
+                    message = "The plan was stopped again meanwhile."
+                    raise Refusal("resume_refused", message, reason="stopped_again")
                 _enter_by_hand(draft, record, decisions, self._roster)
-                yield from (
-                    changes.plan_step_changed(record.number, *item) for item in states.items()
-                )
-                if rehearsal:
+                for index, state in states.items():
+                    yield changes.plan_step_changed(record.number, index, state)
+                if outlook:
                     yield changes.plan_outlook_changed(record.number, outlook)
                 chosen = [record.outline.ids[index] for index in decisions]
                 yield record.event(
-                    "plan.resumed" if rehearsal else "plan.step_decided",
+                    "plan.resumed" if outlook else "plan.step_decided",
                     actor,
                     choice=choice,
                     step_ids=chosen,
                     note=note,
                 )
 
-            await self._ledger.amend(edit, actor, note or "Done by hand.")
-            if petition:
-                self._approvals.spend(petition)
-            for index, step in states.items():
-                record.show_step(index, step)
-            if rehearsal:
-                record.outlook = outlook
-                # A stop or a cancellation that came during the commit stands.
-                stands = conductor.pauses != pauses or record.state.status != "paused"
-                record.keep(
-                    replace(record.state, grant=state.grant) if stands else state, None, actor
-                )
+            with self._approvals.spending(petition):
+                await self._ledger.amend(edit, actor, note or "Done by hand.")
+            for index, state in states.items():
+                record.show_step(index, state)
+            # A cancellation or a stop that came during the commit stands.
+            if outlook and not conductor.over:
+                record.outlook, going = outlook, replace(record.state, grant=grant)
+                if conductor.pauses == pauses:
+                    going = replace(going, status="running", pause=None)
+                record.keep(going, None, actor)
                 conductor.follow_outlook()
 
-    async def _rehearse(
-        self, record: PlanRecord, decisions: dict[int, Decision], states: dict[int, StepState]
-    ) -> Rehearsal:
-        """Rehearse the rest. `states` gains the steps whose moves must avoid an uncertain well."""
-        steps = [states.get(index, state) for index, state in enumerate(record.steps)]
-        rehearsal = Rehearsal(self._admission, self._roster, record.plan, record.outline, steps)
+    async def _rehearse(self, record: PlanRecord, decisions: dict[int, Decision]) -> Rehearsal:
+        """Rehearse the rest, as the decisions leave it."""
+        steps = [decisions[i].state if i in decisions else s for i, s in enumerate(record.steps)]
+        rehearsal = Rehearsal(
+            self._admission,
+            self._roster,
+            record.plan,
+            record.outline,
+            steps,
+            record.state.submitted_by,
+        )
         books = rehearsal.projection.books
         _enter_by_hand(books, record, decisions, self._roster)
         spoiled: set[str] = set()
-        for index, (step, state) in enumerate(zip(record.plan.steps, steps, strict=True)):
-            pending = state.status == "pending"
-            if (pending or state.skipped_moves) and (moves := remainder.moves_of(step)):
-                owing = state if pending else replace(state, moves={})
-                trimmed = remainder.around_doubt(
-                    Draft(books, step.device_id), moves, owing, spoiled
-                )
-                if pending and trimmed is not state:
-                    status = "skipped" if trimmed.moves == {} else "pending"
-                    steps[index] = states[index] = replace(trimmed, status=status)
+        for index in record.outlook.after:  # The last rehearsal has allowed for all the others.
+            step, state = record.plan.steps[index], steps[index]
+            if state.error and state.skipped_moves and (moves := remainder.moves_of(step)):
+                ended = replace(state, moves={})
+                remainder.around_doubt(Draft(books, step.device_id), moves, ended, spoiled)
+        rehearsal.avoid_doubt(spoiled)
         waits_left_s = {
             index: max(wait_s - record.elapsed_s(index), 0)
             for index in record.open_steps
             if (wait_s := record.plan.steps[index].wait_s) is not None
         }
-        await rehearsal.perform(Caller(record.state.submitted_by, "agent"), waits_left_s)
+        await rehearsal.perform(waits_left_s)
+        _refuse_change_of_mode(record, rehearsal)
         if refusal := rehearsal.refusal():
             raise refusal
         return rehearsal
 
+    def _reversible(self, step: PlanStep) -> bool:
+        device = self._roster.devices.get(step.device_id or "")
+        offer = device.catalogue.offers.get(str(step.capability_id)) if device else None
+        return offer is not None and offer.action.risk <= "R1"
+
     def _live(self, plan_id: str, code: str) -> Conductor:
         status = self._plans.find(plan_id).state.status
-        if plan_id not in self._plans.live or status == "cancel_requested":
+        if (conductor := self._plans.live.get(plan_id)) is None or conductor.over:
             raise Refusal(code, f"The plan is already {status}.", reason="ended")
-        return self._plans.live[plan_id]
+        return conductor
+
+
+def _refuse_change_of_mode(record: PlanRecord, rehearsal: Rehearsal) -> None:
+    before, simulated = record.state.simulated_devices, rehearsal.simulated_devices
+    for name in rehearsal.outlook().revisions:
+        if (name in before) != (name in simulated):
+            message = (
+                f"{name} has become {'simulated' if name in simulated else 'real'} since the plan "
+                "was submitted. Change it back, or abort the plan."
+            )
+            raise Refusal("resume_refused", message, reason="mode_changed", device_id=name)
 
 
 def _chosen(record: PlanRecord, choice: Choice | None, step_id: str | None) -> list[int]:
@@ -204,6 +221,9 @@ def _chosen(record: PlanRecord, choice: Choice | None, step_id: str | None) -> l
             names = ", ".join(record.outline.ids[index] for index in troubled)
             message = f"Choose retry, skip, done or abort for step {names}."
             raise Refusal("resume_refused", message, reason="choice_needed")
+        if not troubled and choice in ("skip", "done"):
+            message = f"No step is in trouble. Name the step that {choice} is meant for (--step)."
+            raise Refusal("resume_refused", message, reason="step_needed")
         return troubled
     unfinished = {
         name: i
@@ -212,12 +232,11 @@ def _chosen(record: PlanRecord, choice: Choice | None, step_id: str | None) -> l
     }
     if step_id not in unfinished:
         raise not_found("resume_refused", "unfinished step", step_id, unfinished)
-    if choice not in ("skip", "done") and record.steps[unfinished[step_id]].status not in TROUBLED:
-        raise Refusal(
-            "resume_refused",
-            f"Step {step_id} is in no trouble; choose skip or done.",
-            reason="choice_needed",
-        )
+    in_trouble = record.steps[unfinished[step_id]].status in TROUBLED
+    choices = ("retry", "skip", "done") if in_trouble else ("skip", "done")
+    if choice not in choices:
+        message = f"For step {step_id}, choose one of: {', '.join(choices)}."
+        raise Refusal("resume_refused", message, reason="choice_needed")
     return [unfinished[step_id]]
 
 

@@ -20,6 +20,7 @@ def account_of(
 ) -> PlanAccount:
     state, total = record.state, len(record.steps)
     paused = state.status == "paused"
+    broken_off = paused or state.status == "cancelled"
     open_steps = sorted(record.open_steps)[:MOST_CHOICES]
     done = record.finished_count + sum(
         _fraction(record, index, runs) for index in record.open_steps
@@ -32,16 +33,15 @@ def account_of(
         approved_by=state.grant.approved_by if state.grant else None,
         submitted_at=state.submitted_at,
         finished_at=state.finished_at,
+        simulated_devices=state.simulated_devices,
         step_count=total,
         counts={str(status): count for status, count in record.counts.items() if count},
         fraction=round(done / total, 4),
         remaining_s=0 if state.status in ENDED else round(_remaining_s(record), 1),
         pause=state.pause,
-        devices=list(islice(_devices_left(record, roster), MOST_CHOICES)) if paused else [],
+        devices=list(islice(_devices_left(record, roster), MOST_CHOICES)) if broken_off else [],
         overrun_waits=list(islice(_overruns(record), MOST_CHOICES)) if paused else [],
-        operator_must=[]
-        if state.status in ENDED
-        else list(_operator_must(record, open_steps, runs)),
+        operator_must=list(_operator_must(record, open_steps, runs)),
         current=[_step_view(record, index) for index in open_steps],
         steps=[_step_view(record, index) for index in range(start, min(start + limit, total))],
         next_cursor=str(start + limit) if start + limit < total else None,

@@ -79,7 +79,10 @@ class Picks:
             ]
         )
 
-    def planned(self, name: str, without: Collection[int | None] = ()) -> Planned | None:
+    async def planned(self, name: str, without: Collection[int | None] = ()) -> Planned | None:
+        return await asyncio.to_thread(self._planned, name, without)
+
+    def _planned(self, name: str, without: Collection[int | None]) -> Planned | None:
         found = [each for each in self.moves.found if each.row not in without]
         batches = list(_batches(found, self._racks, self._tips))
         if len(batches) > MOST_STEPS:
@@ -104,7 +107,7 @@ class Picks:
         forecast, problems = None, list(self.moves.problems)
         bad_rows: set[int | None] = set()
         for _ in range(MOST_ROUNDS):
-            if (planned := self.planned("worklist", bad_rows)) is None:
+            if (planned := await self.planned("worklist", bad_rows)) is None:
                 break
             forecast = await rehearse(planned.plan)
             found = list(planned.problems(forecast))
@@ -131,9 +134,9 @@ class Picks:
         return problems
 
 
-def refusal_for(problems: list[RowProblem]) -> Refusal:
+def refusal_for(code: str, problems: list[RowProblem]) -> Refusal:
     return violated(
-        "invalid_arguments",
+        code,
         [Violation((), each.message.removesuffix("."), each.value) for each in problems],
     )
 

@@ -3,9 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import chain
+
+from msgspec.structs import replace
 
 from benchgate.model.data import Record
-from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.books import Books, Draft
 from benchgate.model.ledger.effects import Effect, MoveLabware, MoveTip, SetLid, Transfer
 from benchgate.model.ledger.grid import compress
 from benchgate.model.ledger.labware import ZERO, exact
@@ -61,10 +64,20 @@ class Needs:
         return needs
 
 
-def net_effects(staged: Staged) -> Iterable[Effect]:
-    """What a run changes in the end, without the tips and channels by which it does so."""
+def net_effects(staged: Staged, loaded: Books) -> Iterable[Effect]:
+    """What a run changes in the end, without the tips and channels by which it does so.
+
+    Labware that is not yet `loaded` is named by its address, since it will get another id.
+    """
+    before = Draft(staged.after.base)
+
+    def name(container_id: str) -> str:
+        spot = before.find(container_id)
+        return container_id if loaded.labware(spot.labware.labware_id) else spot.address
+
     for entry in staged.after.entries:
         if entry.kind == "transfer" and entry.source:
-            yield Transfer(entry.source, entry.target, exact(entry.data["volume_ul"]))
-    for effects in (staged.call_effects, *staged.step_effects):
-        yield from (effect for effect in effects if isinstance(effect, MoveLabware | SetLid))
+            yield Transfer(name(entry.source), name(entry.target), exact(entry.data["volume_ul"]))
+    for effect in chain(staged.call_effects, *staged.step_effects):
+        if isinstance(effect, MoveLabware | SetLid):
+            yield replace(effect, target=name(effect.target))

@@ -76,6 +76,7 @@ class PlanState(Record, frozen=True, kw_only=True, omit_defaults=True):
     finished_at: str | None = None
     pause: Pause | None = None
     grant: Grant | None = None
+    simulated_devices: tuple[str, ...] = ()
     step_count: int
     finished_count: int = 0
 

@@ -5,7 +5,9 @@ from typing import Any
 
 from benchgate.model.plans.definition import ByHand
 
-_ON_A_DEVICE = frozenset({"device_id", "device_ids", "address", "source_address", "target_address"})
+_ON_A_DEVICE = frozenset(
+    {"device_id", "device_ids", "address", "source_address", "target_address", "simulated_devices"}
+)
 _AS_GIVEN = frozenset(
     {"arguments", "effective_arguments", "result", "progress", "values", "data"}
     | {"input_schema", "result_schema", "state_schema", "completion_evidence"}
@@ -33,7 +35,7 @@ def qualify(value: Any, bench: str) -> None:
 
 
 def _qualified(name: Any, bench: str) -> Any:
-    if isinstance(name, list):
+    if isinstance(name, list | tuple):
         return [_qualified(each, bench) for each in name]
     # Labware that has been unloaded has its permanent id for an address.
     return f"{bench}:{name}" if isinstance(name, str) and not name.startswith("lw-") else name
