@@ -14,7 +14,9 @@ from typing import Any
 from benchgate.cli.output import compact
 from benchgate.cli.terminal import Terminal
 from benchgate.model.data import JsonObject
+from benchgate.model.ledger.labware import LABWARE_ID
 from benchgate.model.readings import READING_COLUMNS, reading_rows
+from benchgate.model.refusal import Refusal
 from benchgate.model.tables.writing import ENCODING, csv_lines
 
 Rows = Iterator[tuple[Any, ...]]
@@ -120,11 +122,23 @@ def _transfers(lab: Terminal, device_id: str | None) -> Rows:
 
 
 def _readings(lab: Terminal, device_id: str | None) -> Rows:
-    return chain.from_iterable(map(reading_rows, _records(lab, device_id)))
+    @cache
+    def named(plate: str | None) -> tuple[str | None, str | None]:
+        try:
+            labware = lab.get_container(plate) if LABWARE_ID.fullmatch(str(plate)) else {}
+        except Refusal as refusal:  # A driver's own name for a plate may look like one of our ids.
+            if refusal.code != "unknown_container":
+                raise
+            labware = {}
+        return labware.get("name"), labware.get("barcode")
+
+    for record in _records(lab, device_id):
+        for row in reading_rows(record):
+            yield *row, *named(row[READING_COLUMNS.index("plate")])
 
 
 _TABLES: dict[str, tuple[tuple[str, ...], Callable[[Terminal, str | None], Rows]]] = {
     "runs": (_RUN_COLUMNS, _runs),
     "transfers": (_TRANSFER_COLUMNS, _transfers),
-    "readings": (READING_COLUMNS, _readings),
+    "readings": ((*READING_COLUMNS, "plate_name", "barcode"), _readings),
 }

@@ -1,0 +1,121 @@
+"""The demo's experiment: a dye's concentration, found from a serial dilution through MCP tools."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from statistics import LinearRegression, correlation, linear_regression, mean
+from typing import Any
+
+from mcp import Client
+
+from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal
+
+ROBOT, READER, PLATE = "star-sim", "plate-reader", "curve_plate"
+STANDARDS = [f"{row}1" for row in "ABCDEFG"]
+BLANK, WASTE = "H1", "H12"
+WELL_UL = 150
+STOCK_UM = 50
+_WIDTH, _HEIGHT = 60, 12
+
+
+class Agent:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def call(self, tool: str, **arguments: Any) -> Any:
+        """A tool's data. Raises `Refusal`."""
+        envelope: Any = (await self._client.call_tool(tool, arguments)).structured_content
+        if not envelope["ok"]:
+            raise Refusal(envelope["error"]["code"], envelope["error"]["message"])
+        return envelope["data"]
+
+
+async def find_the_unknown(agent: Agent, tell: Callable[[str], None]) -> list[JsonObject]:
+    """Do the experiment, and give the records of its runs. Raises `Refusal`."""
+    devices = await agent.call("list_devices")
+    tell(f"An MCP client connects to a scratch lab, and finds {len(devices)} devices.")
+    tell(f"It is to measure the tube dye_unknown, against a dilution of the {STOCK_UM} uM dye.")
+
+    tell("")
+    tell("Its first plan would take 10 wells from a tube that holds 8, and is refused:")
+    try:
+        await agent.call("submit_plan", plan=_plan([f"A{column}" for column in range(2, 12)]))
+    except Refusal as refusal:
+        tell(f"  {refusal}")
+    tell(f"  Runs so far: {len((await agent.call('list_executions'))['runs'])}.")
+
+    unknowns = ["A2", "B2", "C2"]
+    plan = _plan(unknowns)
+    forecast = await agent.call("check_plan", plan=plan)
+    tell("")
+    tell(
+        f"With {len(unknowns)} wells the rehearsal passes. It needs "
+        f"{sum(need['count'] for need in forecast['tips'])} tips, and would take about "
+        f"{forecast['estimated_s'] / 60:.0f} min on real instruments:"
+    )
+    account = await agent.call("submit_plan", plan=plan, idempotency_key="curve", wait_s=25)
+    while account["status"] == "running":
+        account = await agent.call("get_plan", plan_id=account["plan_id"], wait_s=25)
+    for step in account["steps"]:
+        tell(f"  {step['status']}  {step['id']:<6}  {step['summary']}")
+    if account["status"] != "succeeded":
+        raise Refusal("demo_failed", f"The plan is {account['status']}: {account['pause']}")
+
+    reading = await agent.call("get_execution", run_id=account["steps"][-1]["run_id"])
+    for line in _analysis(reading["result"]["values"], unknowns):
+        tell(line)
+    return list((await agent.call("list_executions"))["runs"])
+
+
+def _plan(unknowns: list[str]) -> JsonObject:
+    def move(source: str, source_well: str, well: str, volume: int = WELL_UL) -> JsonObject:
+        ends = {"source": source, "source_well": source_well, "target": PLATE, "target_well": well}
+        return ends | {"volume": volume}
+
+    def step(name: str, device_id: str, capability_id: str, **arguments: Any) -> JsonObject:
+        call = {"device_id": device_id, "capability_id": capability_id, "arguments": arguments}
+        return {"id": name} | call
+
+    fill = [move("dye", "A1", STANDARDS[0], 2 * WELL_UL)]
+    fill += [move("diluent", "A1", well) for well in (*STANDARDS[1:], BLANK)]
+    # The last standard gives up its half too, since the light's path depends on the volume.
+    dilute = [move(PLATE, *wells) for wells in pairwise((*STANDARDS, WASTE))]
+    sample = [move("dye_unknown", "A1", well) for well in unknowns]
+    pipette, mixing = "liquid_handler.transfer_many", {"mix_after": 3, "mix_volume": 100}
+    steps = [
+        step("fill", ROBOT, pipette, moves=fill),
+        step("dilute", ROBOT, pipette, moves=dilute, options=mixing),
+        step("sample", ROBOT, pipette, moves=sample),
+        step("carry", ROBOT, "liquid_handler.move_plate", labware=PLATE, to_device=READER),
+        step("read", READER, "plate_reader.read_absorbance", wavelength_nm=490),
+    ]
+    return {"name": "Standard curve", "steps": steps}
+
+
+def _analysis(values: dict[str, float], unknowns: list[str]) -> Iterator[str]:
+    known = [STOCK_UM / 2**halvings for halvings in range(len(STANDARDS))] + [0.0]
+    read = [values[well] for well in (*STANDARDS, BLANK)]
+    fit, absorbance = linear_regression(known, read), mean(values[well] for well in unknowns)
+    found = (absorbance - fit.intercept) / fit.slope
+    yield ""
+    yield "Absorbance at 490 nm (o: a standard, X: the unknown)"
+    marks = [(x, y, "o") for x, y in zip(known, read, strict=True)]
+    yield from _chart(fit, [*marks, (found, absorbance, "X")])
+    yield ""
+    yield (
+        f"The line fits with R^2 = {correlation(known, read) ** 2:.4f}. The unknown reads "
+        f"{absorbance:.3f} AU, so it is {found:.1f} uM."
+    )
+
+
+def _chart(fit: LinearRegression, marks: list[tuple[float, float, str]]) -> Iterator[str]:
+    along = (STOCK_UM * column / _WIDTH for column in range(_WIDTH + 1))
+    points = [*((x, fit.intercept + fit.slope * x, ".") for x in along), *marks]
+    top = max(y for _, y, _ in points)
+    cells = {(round(x / STOCK_UM * _WIDTH), round(y / top * _HEIGHT)): m for x, y, m in points}
+    for row in range(_HEIGHT, -1, -1):
+        label = "" if row % 4 else f"{top * row / _HEIGHT:.2f}"
+        line = "".join(cells.get((column, row), " ") for column in range(_WIDTH + 1))
+        yield f"{label:>6} |{line}".rstrip()
+    yield f"{'':>6} +{'-' * (_WIDTH + 1)}"
+    yield f"{'':>8}{0:<{_WIDTH // 2}}{STOCK_UM / 2:<{_WIDTH // 2 - 1}g}{STOCK_UM} uM"
