@@ -42,7 +42,10 @@ def measure(scratch: Path) -> Iterator[Row]:
             agent.list_devices()
             with lab.client(lab.server()["cli_token"]) as operator:
                 yield _trips(agent, operator)
-                ways = {"ours": _through_gateway(agent, operator), "direct": _directly(runner)}
+                ways = {
+                    "ours": _through_gateway(agent, operator),
+                    "direct": directly(runner, COLUMN),
+                }
                 transfer = medians(ways, 30)
                 remember_rotations()  # As the driver does, which hides what the gateway adds.
                 alike = medians(ways, 15)
@@ -60,7 +63,7 @@ def measure(scratch: Path) -> Iterator[Row]:
     yield Comparison("Planning 10,000 moves", planning[10_000], "1,000", planning[1000], Cost(12))
 
 
-def _moves(number: int) -> list[dict[str, Any]]:
+def scattered_moves(number: int) -> list[dict[str, Any]]:
     """Whole plates, copied back and forth in any order and to any wells."""
     chance, moves = random.Random(number), []
     while len(moves) < number:
@@ -78,7 +81,7 @@ def _trips(agent: Client, operator: Client) -> Comparison:
         require_success(record)
         return record["completion_evidence"]["details"]["command_counts"]["C0TP"]
 
-    moves = _moves(len(WELLS))
+    moves = scattered_moves(len(WELLS))
     packed = pick_ups(moves)
     _refill(operator)
     singly = sum(pick_ups([move]) for move in moves)
@@ -104,7 +107,7 @@ def _through_gateway(agent: Client, operator: Client) -> Round:
     return one_round
 
 
-def _directly(runner: asyncio.Runner) -> Round:
+def directly(runner: asyncio.Runner, wells: list[str]) -> Round:
     """The same deck and the same tracking, with nothing of benchgate's in between."""
     resources = plr("resources")
     resources.set_tip_tracking(True)
@@ -122,9 +125,9 @@ def _directly(runner: asyncio.Runner) -> Round:
     runner.run(handler.setup())
 
     async def transfer(column: int) -> None:
-        await handler.pick_up_tips(rack[f"A{column}:H{column}"])
-        await handler.aspirate(source[COLUMN], [1] * len(COLUMN))
-        await handler.dispense(target[COLUMN], [1] * len(COLUMN))
+        await handler.pick_up_tips(rack[[f"{well[0]}{column}" for well in wells]])
+        await handler.aspirate(source[wells], [1] * len(wells))
+        await handler.dispense(target[wells], [1] * len(wells))
         await handler.discard_tips()
 
     def one_round() -> list[float]:
@@ -140,6 +143,6 @@ def _planning(agent: Client, number: int) -> Callable[[], object]:
     request = {
         "device_id": "star",
         "capability_id": "liquid_handler.transfer_many",
-        "arguments": {"moves": _moves(number), "reuse_tips": "always"},
+        "arguments": {"moves": scattered_moves(number), "reuse_tips": "always"},
     }
     return lambda: agent.check_execution(request)

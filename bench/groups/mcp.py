@@ -26,7 +26,7 @@ def measure(scratch: Path) -> Iterator[Comparison]:
             "ours": lambda: ours.call("get_device_state", {"device_id": DEVICE}),
             "baseline": lambda: baseline.call("get_device_state", {"device_id": DEVICE}),
         }
-        commands = {"ours": lambda: _submit(ours), "baseline": lambda: _submit_and_poll(baseline)}
+        commands = {"ours": lambda: _submit(ours), "baseline": lambda: submit_and_poll(baseline)}
         if labmcp := rivals.labmcp():
             greeted(labmcp)
             commands["labmcp, blocking tool"] = lambda: labmcp.call("move", MOVE)
@@ -51,7 +51,7 @@ def _submit(client: McpClient) -> None:
     require_success(client.call("submit_execution", submitting("move", MOVE))["data"])
 
 
-def _submit_and_poll(client: McpClient) -> None:
+def submit_and_poll(client: McpClient) -> None:
     request = submitting("move", MOVE)["request"]
     record = client.call("submit_execution", {"request": request})["data"]
     while record["status"] == "accepted":

@@ -229,7 +229,7 @@ def cut_short(cell):
 
 def test_a_run_that_was_cut_short_is_retried_whole_only_if_it_is_reversible(cell):
     assert resume(cell, cut_short(cell), "retry")["status"] == "succeeded"
-    with workcell("mock", {"driver": Kiln}) as hot, refused("resume_refused", "would repeat"):
+    with workcell(oven={"driver": Kiln}) as hot, refused("resume_refused", "would repeat"):
         resume(hot, cut_short(hot), "retry")
 
 

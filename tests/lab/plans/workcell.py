@@ -160,6 +160,7 @@ class Kiln(Oven):
     """An oven whose work cannot be undone."""
 
     risk = "R2"
+    physical_stop = "The plug"
 
 
 def workcell(mode="hardware", oven=None):

@@ -1,0 +1,77 @@
+"""A long plan against as many calls, and how the check of a worklist scales."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from bench import rivals
+from bench.groups.liquid import LAB, directly, scattered_moves
+from bench.groups.mcp import submit_and_poll
+from bench.lab import DEVICE, MOVE, Lab, require_success, running_lab, submitting
+from bench.mcp_client import McpClient
+from bench.report import Comparison, Cost, Speed
+from bench.timing import medians, timed
+from benchgate import Client
+
+TITLE = "Plans and worklists"
+
+STEPS = 1000
+HEADINGS = "Source Plate,Source Well,Destination Plate,Destination Well,Volume (uL)"
+
+
+def measure(scratch: Path) -> Iterator[Comparison]:
+    yield from _long_plan(scratch)
+    yield from _worklists(scratch)
+
+
+def _long_plan(scratch: Path) -> Iterator[Comparison]:
+    with running_lab(scratch, [DEVICE]) as lab, lab.mcp() as ours, rivals.baseline() as baseline:
+        ours.greet()
+        baseline.greet()
+
+        def submit() -> None:
+            baseline.call("submit_execution", {"request": submitting("move", MOVE)["request"]})
+
+        ways = {
+            "ours": lambda: _run_plan(ours),
+            "baseline, a call each": lambda: [submit() for _ in range(STEPS)],
+            "baseline, each to its result": lambda: [
+                submit_and_poll(baseline) for _ in range(STEPS)
+            ],
+        }
+        times = medians({name: timed(work, 1) for name, work in ways.items()}, rounds=3)
+    plan_s = times.pop("ours")
+    for rival, rival_s in times.items():
+        yield Comparison(f"{STEPS:,} steps as one plan", plan_s, rival, rival_s, Speed(2))
+
+
+def _run_plan(host: McpClient) -> None:
+    step = {"device_id": DEVICE, "capability_id": "stage.move", "arguments": MOVE}
+    plan = {"name": "bench", "steps": [step] * STEPS}
+    require_success(host.call("submit_plan", {"plan": plan, "wait_s": 25})["data"])
+
+
+def _worklists(scratch: Path) -> Iterator[Comparison]:
+    lab = Lab(scratch)
+    lab.folder.lab_file.write_text(LAB, encoding="utf-8")
+    try:
+        with lab.client() as agent, asyncio.Runner() as runner:
+            checks = {rows: timed(_checking(agent, rows), 1) for rows in (1000, 10_000)}
+            times = medians(checks | {1: directly(runner, ["A1"])}, rounds=5)
+    finally:
+        lab.shut_down()
+    yield Comparison("Checking 10,000 rows", times[10_000], "1,000", times[1000], Cost(12))
+    rival = "a row on PyLabRobot's STAR simulator"
+    yield Comparison("A row of the 10,000", times[10_000] / 10_000, rival, times[1], Speed(20))
+
+
+def _checking(agent: Client, rows: int) -> Callable[[], None]:
+    lines = (",".join(map(str, move.values())) for move in scattered_moves(rows))
+    text = "\n".join((HEADINGS, *lines))
+
+    def check() -> None:
+        checked = agent.check_worklist(device_id="star", text=text)
+        if not checked["ok"] or checked["move_count"] != rows:
+            raise RuntimeError(f"A check that was timed did not pass: {checked['problems']}")
+
+    return check
