@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from bench import BUILD, ROOT, machine, report
 from bench.groups import (
     client,
+    console,
     fleet,
     interfaces,
     ledger,
@@ -17,6 +18,7 @@ from bench.groups import (
     mcp,
     memory,
     opentrons,
+    plans,
     start,
     stop,
 )
@@ -29,8 +31,10 @@ GROUPS = {
     "memory": memory,
     "interfaces": interfaces,
     "ledger": ledger,
+    "plans": plans,  # Before `liquid`, which makes this process's PyLabRobot faster than it comes.
     "liquid": liquid,
     "opentrons": opentrons,
+    "console": console,
     "fleet": fleet,
 }
 
