@@ -45,12 +45,14 @@ def arguments_for(name: str, fields: JsonObject) -> JsonObject:
 
 
 async def carry_out(name: str, visit: Visit, form: Form) -> Done:
+    if name == "cancel_execution":
+        visit = visit.across_benches()
     fields = {field: given for field, given in form.fields.items() if field != "key"}
     return OUTCOMES[name](await visit.call(name, **arguments_for(name, fields)))
 
 
 async def stop(visit: Visit) -> View:
-    stopped = await visit.call("emergency_stop", reason="Pressed in the console.")
+    stopped = await visit.across_benches().call("emergency_stop", reason="Pressed in the console.")
     real = set()
     with suppress(Refusal):  # The stop has happened, and must not read as refused.
         real = {d.device_id for d in await visit.call("list_devices") if d.physical_execution}
@@ -82,6 +84,7 @@ async def refill(visit: Visit, form: Form) -> Done:
 
 
 async def check(visit: Visit, form: Form) -> View:
+    visit = visit.across_benches()
     with _among_the_arguments():
         prediction = await visit.call("check_execution", request=await _request(visit, form))
     plates = await previews(visit, prediction.effects)
@@ -89,6 +92,7 @@ async def check(visit: Visit, form: Form) -> View:
 
 
 async def run(visit: Visit, form: Form) -> Done:
+    visit = visit.across_benches()
     with _among_the_arguments():
         request = await _request(visit, form) | {"idempotency_key": form.text("key")}
         record = await visit.call("submit_execution", request=request)

@@ -17,7 +17,7 @@ from starlette.types import Message, Receive, Scope, Send
 from benchgate.lab.handlers import Handlers
 from benchgate.model.refusal import Refusal
 from benchgate.serve.console import actions, assets, entrance, forms, worklists
-from benchgate.serve.console.pages import approvals, deck, devices, overview, plans, runs
+from benchgate.serve.console.pages import approvals, benches, deck, devices, overview, plans, runs
 from benchgate.serve.console.rendering import render
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.visit import Done, View, Visit
@@ -43,6 +43,7 @@ PAGES: dict[str, Page] = {
     "/plans": plans.history,
     "/plans/{id}": plans.plan,
     "/worklist": worklists.page,
+    "/benches": benches.benches,
 }
 ACTIONS: dict[str, Action] = {
     "/reset": actions.reset,

@@ -5,16 +5,20 @@ from typing import NamedTuple, Self
 from benchgate.api.results import DeviceAccount, PlanAccount, PlanStepView
 from benchgate.config.latches import Latch
 from benchgate.model.audit import Approval
-from benchgate.model.device import DeviceSummary
+from benchgate.model.device import DeviceIdentity
 from benchgate.model.manifest import Capability
 from benchgate.serve.console.visit import Visit
 
 MOST_PLANS = 100
 
 
+def is_remote(device_id: str) -> bool:
+    return ":" in device_id
+
+
 class Device(NamedTuple):
     id: str
-    summary: DeviceSummary
+    summary: DeviceIdentity
     account: DeviceAccount
 
     @property
@@ -77,7 +81,7 @@ class Situation:
         self, visit: Visit, device_id: str, capability_id: str
     ) -> Capability | None:
         """None if the lab no longer has it."""
-        if device_id not in self.devices:
+        if device_id not in self.devices and not is_remote(device_id):
             return None
         offered = (await visit.call("describe_device", device_id=device_id)).capabilities
         return next((each for each in offered if each.capability_id == capability_id), None)

@@ -1,7 +1,8 @@
 """One request from a signed-in browser, and what it can be answered with."""
 
+from copy import copy
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from starlette.requests import Request
 
@@ -16,15 +17,21 @@ class Visit:
     def __init__(self, request: Request, handlers: Handlers, browser: Browser) -> None:
         self.request = request
         self.caller = handlers.lab.access.identify(browser)
-        self._call = partial(handlers.call, browser)
+        self.in_fleet = handlers.fleet is not None
+        self._call = partial(handlers.call, browser, here=True)
+
+    def across_benches(self) -> Self:
+        """The same visit, whose calls reach the fleet. Otherwise they are for this bench alone."""
+        wider = copy(self)
+        wider._call = partial(self._call, here=False)
+        return wider
 
     async def call(self, name: str, /, **arguments: Any) -> Any:
         """Carry out an operation. Raises `Refusal`."""
         operation = OPERATIONS[name]
         if operation.effect != "reads" and self.request.method != "POST":
             raise RuntimeError(f"{name} changes something, so a page must not call it")
-        # In a fleet, a console is its own bench's, since no other takes its operator's word.
-        return await self._call(operation, arguments, here=name != "emergency_stop")
+        return await self._call(operation, arguments)
 
     def may(self, name: str) -> bool:
         """Whether to offer an operation. The lab decides, whatever is offered."""

@@ -6,7 +6,7 @@ from benchgate.serve.console.charts import plots
 from benchgate.serve.console.fields import fields_of
 from benchgate.serve.console.forms import name_of
 from benchgate.serve.console.labware import loaded
-from benchgate.serve.console.situation import Device, Situation
+from benchgate.serve.console.situation import Device, Situation, is_remote
 from benchgate.serve.console.visit import View, Visit
 from benchgate.serve.console.wording import units_of
 
@@ -14,10 +14,11 @@ LATEST_RUNS = 6
 
 
 async def device(visit: Visit, lab: Situation) -> View:
+    visit = visit.across_benches()
     named = {"device_id": visit.subject}
     descriptor: DeviceDescriptor = await visit.call("describe_device", **named)
     account = await visit.call("inspect_device", **named)
-    shown = Device(visit.subject, lab.devices[visit.subject].summary, account)
+    shown = Device(descriptor.device_id, descriptor, account)
     first = next((each.capability_id for each in descriptor.capabilities), None)
     capability_id, offer, fields = visit.asked("capability") or first, None, []
     if first and capability_id:
@@ -27,6 +28,7 @@ async def device(visit: Visit, lab: Situation) -> View:
         "device.html",
         device=shown,
         descriptor=descriptor,
+        remote=is_remote(shown.id),
         active=shown.run_id and await visit.call("inspect_execution", run_id=shown.run_id),
         units=units_of(descriptor.state_schema),
         plots=plots((await visit.call("list_observations", **named)).observations),

@@ -12,7 +12,7 @@ from benchgate.model.run import ExecutionRecord, Status
 from benchgate.model.tables.writing import ENCODING, csv_lines
 from benchgate.serve.console.charts import heat_map
 from benchgate.serve.console.recovery import recovery_of
-from benchgate.serve.console.situation import Situation
+from benchgate.serve.console.situation import Situation, is_remote
 from benchgate.serve.console.visit import View, Visit
 from benchgate.serve.console.wording import units_of
 
@@ -21,6 +21,7 @@ MOST_STEPS_SHOWN = 200
 
 
 async def history(visit: Visit, lab: Situation) -> View:
+    visit = visit.across_benches()
     asked = {name: visit.asked(name) for name in ("query", "device_id", "status")}
     asked = {name: value for name, value in asked.items() if value}
     page = await visit.call("search_executions", **asked, limit=PAGE, cursor=visit.asked("cursor"))
@@ -28,12 +29,18 @@ async def history(visit: Visit, lab: Situation) -> View:
 
 
 async def run(visit: Visit, lab: Situation) -> View:
+    visit = visit.across_benches()
     account: RunAccount = await visit.call("inspect_execution", run_id=visit.subject)
     record, recovery = account.record, None
     paused = any(plan.plan_id == account.plan_id for plan in lab.paused)
-    if record.final and not paused and await _left_its_device_as_it_is(visit, record):
+    device_id, cancellable = record.request.device_id, False
+    remote = is_remote(device_id)
+    if not record.final:
+        described = await visit.call("describe_device", device_id=device_id)
+        cancellable = described.cancellation_supported
+    elif not (paused or remote) and await _left_its_device_as_it_is(visit, record):
         recovery = await recovery_of(visit, lab, [account])
-    offered = await lab.capability(visit, record.request.device_id, record.request.capability_id)
+    offered = await lab.capability(visit, device_id, record.request.capability_id)
     reading = is_reading(to_builtins(record))
     return View(
         "run.html",
@@ -42,6 +49,8 @@ async def run(visit: Visit, lab: Situation) -> View:
         argument_units=units_of(offered.input_schema) if offered else {},
         result_units=units_of(offered.result_schema) if offered else {},
         paused=paused,
+        remote=remote,
+        cancellable=cancellable,
         recovery=recovery if recovery and recovery.unfinished else None,
         reading=reading,
         heat=heat_map(record.result["values"]) if reading else None,
@@ -57,6 +66,7 @@ async def _left_its_device_as_it_is(visit: Visit, record: ExecutionRecord) -> bo
 
 
 async def readings(visit: Visit, lab: Situation) -> Response:
+    visit = visit.across_benches()
     record = to_builtins(await visit.call("get_execution", run_id=visit.subject))
     if not is_reading(record):
         raise Refusal("invalid_arguments", "This run has no readings.")

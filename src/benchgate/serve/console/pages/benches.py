@@ -1,0 +1,14 @@
+"""The other benches of the fleet, and their devices."""
+
+from benchgate.model.device import DeviceSummary
+from benchgate.serve.console.situation import Situation, is_remote
+from benchgate.serve.console.visit import View, Visit
+
+
+async def benches(visit: Visit, lab: Situation) -> View:
+    visit = visit.across_benches()
+    devices: dict[str, list[DeviceSummary]] = {}
+    for device in await visit.call("list_devices"):
+        if is_remote(device.device_id):
+            devices.setdefault(device.device_id.partition(":")[0], []).append(device)
+    return View("benches.html", fleet=await visit.call("list_benches"), devices=devices)
