@@ -22,7 +22,8 @@ def lab(tmp_path_factory):
     survived = lab.server() == server
     lab.end()
     assert survived
-    assert "Traceback" not in lab.folder.log.read_text(encoding="utf-8")
+    logged = lab.folder.log.read_text(encoding="utf-8").splitlines()
+    assert not [line for line in logged if "Traceback" in line]
 
 
 @pytest.fixture

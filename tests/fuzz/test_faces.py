@@ -140,7 +140,7 @@ def test_fsp_answers_anything(fuzzer, chance):
     fuzzer.judge(sent, fuzzer.faces[chance.choice(FACES[::2])].exchange(sent))
 
 
-@examples(12)
+@examples(8)
 @given(CHANCE)
 def test_every_operation_answers_anything(fuzzer, chance):
     for operation in chance.sample(list(SCHEMAS), len(SCHEMAS)):

@@ -7,6 +7,7 @@ import pytest
 
 from benchgate import Refusal
 from benchgate.client.files import read_plan
+from benchgate.model.expression import Expression
 from benchgate.model.schema import inlined
 from benchgate.model.validation import Schema
 from tests.model.worklists.test_moves import HEAD, problems, read
@@ -77,6 +78,21 @@ def test_a_long_list_of_faults_is_explained_by_its_first():
     good = dict.fromkeys("abcdefgh")
     found = Schema({"properties": {"x": listed}}).violations({"x": [good] * 500 + [{}] * 3_000_000})
     assert (len(found), found[0].path) == (100, ("x", 500))
+
+
+@pytest.mark.parametrize("depth", [600, 100_000])
+def test_an_expression_too_deep_to_evaluate_is_refused(depth):
+    with pytest.raises(ValueError, match="too long"):
+        Expression("-" * depth + "1")
+
+
+def test_ignoring_a_heading_with_no_letters_ignores_nothing():
+    assert read(HEAD + "stock,A1,assay,A1,1", ignore=("#",)).ignored == []
+
+
+def test_a_missing_key_whose_schema_is_only_true_is_explained():
+    (violation,) = Schema({"properties": {"a": True}, "required": ["a"]}).violations({})
+    assert violation.rule == "required"
 
 
 def test_references_that_multiply_are_refused():

@@ -17,7 +17,7 @@ from benchgate.model.expression import Expression, Unevaluable
 from benchgate.model.ledger.grid import compress, expand
 from benchgate.model.plans.definition import Plan, outline
 from benchgate.model.shapes import shaped
-from tests.fuzz.hostile import NUMBERS, SCALE, examples, garbled, mutated
+from tests.fuzz.hostile import NUMBERS, SCALE, TEXTS, examples, garbled, mutated
 from tests.model.worklists.test_moves import DECK, ECHO, HEAD, OPENTRONS, read
 
 pytestmark = [pytest.mark.timeout(120 * SCALE), pytest.mark.usefixtures("capped")]
@@ -111,6 +111,7 @@ def test_tables_and_worklists(chance):
     options = {
         "unit": chance.choice([None, "uL", "mL"]),
         "well_order": chance.choice([None, "rows"]),
+        "ignore": tuple(chance.sample(TEXTS, 2)),
         "decimal_mark": chance.choice([None, ","]),
         "map": {"4": "stock", "D1": "assay", "target": "assay"},
     }

@@ -7,6 +7,9 @@ from typing import Any
 
 from simpleeval import SimpleEval
 
+_MOST_NODES = 400
+"""Few enough that no expression is too deep to evaluate."""
+_TOO_LONG = "the expression is too long. Write it as several"
 _FUNCTIONS = {"abs": abs, "min": min, "max": max, "sum": sum, "len": lambda of: Decimal(len(of))}
 _GRAMMAR = (
     *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.Not, ast.USub, ast.IfExp),
@@ -29,7 +32,11 @@ class Expression:
             self._tree = ast.parse(text.strip(), mode="eval").body
         except SyntaxError as error:
             raise ValueError(error.msg) from None
-        for node in ast.walk(self._tree):
+        except (MemoryError, RecursionError):  # How Python's parser says that it is too deep.
+            raise ValueError(_TOO_LONG) from None
+        for count, node in enumerate(ast.walk(self._tree)):
+            if count == _MOST_NODES:
+                raise ValueError(_TOO_LONG)
             if not isinstance(node, _GRAMMAR):
                 raise ValueError(f"an expression cannot use {type(node).__name__}")
         self.names = list(dict.fromkeys(_names(self._tree)))

@@ -123,7 +123,7 @@ class Schema:
             message += f" The keys are: {', '.join(known) or 'none'}"
         elif rule == "required":
             bound = getattr(error.kind, "property", None)
-            meaning = node.get("properties", {}).get(bound, {}).get("description")
+            meaning = dict(children(node)).get((str(bound),), {}).get("description")
             message = brief(error.message + (f": {meaning.rstrip('.')}" if meaning else ""), 400)
         elif rule == "enum":
             message = f"{brief(canonical(value), 80)} is not one of {brief(canonical(bound), 400)}"

@@ -56,7 +56,10 @@ def read_table(worklist: Worklist) -> Reading:
     for side in _SIDES:  # Beside a slot, the name is that of a type of labware.
         if f"{side} slot" in table.headings and f"{side} plate" in table.headings:
             ignored.append(table.headings[f"{side} plate"])
-    if heights_ignored := heading_key(table.headings.get("height", "-")) in ignoring:
+    heights_ignored = (
+        "height" in table.headings and heading_key(table.headings["height"]) in ignoring
+    )
+    if heights_ignored:
         ignored.append(table.headings["height"])
 
     lines, skipped = [], []
