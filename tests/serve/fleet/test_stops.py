@@ -25,6 +25,7 @@ def test_a_stop_of_one_device_reaches_only_that(trio):
 
 def test_a_silent_bench_is_named_and_asked_until_it_answers_also_after_a_restart(trio):
     a, b, c = trio
+    before = len(events(a, "estop.unanswered"))
     c.link.stall()
     stopped = a.agent.emergency_stop()
     assert "c" in stopped["unanswered_benches"]
@@ -32,7 +33,7 @@ def test_a_silent_bench_is_named_and_asked_until_it_answers_also_after_a_restart
     assert not stopped["devices"][-1]["latched"]
     assert "physical stop" in stopped["devices"][-1]["reason"]
     until(lambda: is_latched(b))
-    until(lambda: {"bench": "c"} in [event["data"] for event in events(a, "estop.unanswered")])
+    until(lambda: {"bench": "c"} in [e["data"] for e in events(a, "estop.unanswered")[before:]])
 
     c.link.cut()
     a.kill_server()

@@ -71,11 +71,19 @@ class Stops:
         )
 
     async def _first(self, peer: Peer, owed: _Owed) -> Stopped:
-        if stopped := await self._ask(peer, owed):
+        # Written alongside, so that a crash while we wait for the answer does not lose the stop.
+        self._store(owed.key, owed)
+        try:
+            stopped = await self._ask(peer, owed)
+        except Refusal:
+            self._store(owed.key, None)
+            raise
+        if stopped:
+            self._store(owed.key, None)
             return stopped
+        self._store(owed.key, owed)  # The answer to an earlier stop may have struck it off.
         self._services.journal.keep(
-            changes.fact_changed(_FACT + owed.key, owed),
-            changes.event("estop.unanswered", owed.caller.name, owed.device_id, bench=peer.name),
+            changes.event("estop.unanswered", owed.caller.name, owed.device_id, bench=peer.name)
         )
         self._repeat(owed)
         reason = (
@@ -99,6 +107,9 @@ class Stops:
             return None
         return stopped
 
+    def _store(self, key: str, owed: _Owed | None) -> None:
+        self._services.journal.keep(changes.fact_changed(_FACT + key, owed))
+
     def _repeat(self, owed: _Owed) -> None:
         async def until_answered() -> None:
             delay_s = FIRST_REPEAT_S
@@ -109,7 +120,7 @@ class Stops:
                         break
                     delay_s = min(2 * delay_s, LONGEST_REPEAT_S)
             del self._owed[owed.key]
-            self._services.journal.keep(changes.fact_changed(_FACT + owed.key, None))
+            self._store(owed.key, None)
 
         if owed.key not in self._owed:
             self._owed[owed.key] = owed
