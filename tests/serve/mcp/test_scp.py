@@ -147,7 +147,7 @@ def test_all_but_the_opentrons_helpers_cost_a_model_at_most_sixteen_kilobytes(ho
     tools = [tool_named(name) for name, operation in OPERATIONS.items() if operation.is_tool]
     assert {each["name"] for each in tools} - host.tools.keys() == {"settle"}
     shown = [[each["name"], each["description"], each["inputSchema"]] for each in tools]
-    assert len(json.dumps(shown, separators=(",", ":")).encode()) <= 16_000
+    assert len(json.dumps(shown).encode()) <= 16 * 1024
 
 
 def test_annotations_put_a_dialog_before_a_run_and_never_before_a_stop(host):

@@ -13,7 +13,7 @@ from benchgate.model.device import DeviceDescriptor, DeviceState
 from benchgate.model.manifest import Resource, Tool
 from benchgate.model.refusal import Error
 from benchgate.model.run import ExecutionRecord, ExecutionRequest
-from benchgate.model.schema import outlined
+from benchgate.model.schema import outlined, rewritten
 
 INSTRUCTIONS = """\
 This server runs laboratory instruments. Some actions are physical and cannot be undone.
@@ -51,6 +51,8 @@ def offered(has_hardware: bool, in_fleet: bool) -> Iterator[Operation]:
 def tool(name: str) -> JsonObject:
     operation = OPERATIONS[name]
     description, input_schema = operation.description, schema_of(operation.params)
+    if "plan" in input_schema.get("properties", ()):
+        input_schema = rewritten(input_schema, _without_null)
     if name == "simulate_operator":
         simulated = [other for other in OPERATIONS.values() if other.simulated]
         input_schema["properties"]["action"] = {
@@ -113,6 +115,14 @@ def _annotations(name: str, effect: Literal["reads", "repeatable", "adds", "acts
         "idempotentHint": effect in ("reads", "repeatable"),
         "openWorldHint": False,
     }
+
+
+def _without_null(node: JsonObject) -> JsonObject:
+    """A step has many keys to leave out, and a model need not read that each may also be null."""
+    if "anyOf" not in node or node.get("default", ...) is not None:
+        return node
+    options = [option for option in node["anyOf"] if option != {"type": "null"}]
+    return {"anyOf": options} if options[1:] else dict(options[0])
 
 
 def _signature(operation: Operation) -> str:
