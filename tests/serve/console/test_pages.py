@@ -145,3 +145,12 @@ def test_a_form_that_is_sent_twice_runs_once(lab, web):
     }
     first, second = (web.post("/devices/pump/run", data=fields).json()["go"] for _ in range(2))
     assert first == second
+
+
+def test_a_large_deck_is_shown_a_page_at_a_time(lab, web):
+    items = [{"device_id": "heater", "name": f"stored-{n}", "type": "plate6"} for n in range(70)]
+    lab.operator.load_labware(items)
+    first = web.get("/deck").text
+    second = web.get("/deck" + re.search(r'href="([^"]+)">More labware', first)[1]).text
+    assert "stored-69" not in first
+    assert re.findall(r">(stored-\d+)<", first + second) == [item["name"] for item in items]

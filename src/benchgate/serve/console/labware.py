@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from benchgate.api.results import LabwarePage
 from benchgate.model.ledger.views import ContainerView, Forecast, LabwareMap
 from benchgate.serve.console.plates import Plate
 from benchgate.serve.console.visit import Visit
 
+MOST_LISTED = 200
 MOST_PREVIEWS = 24
 
 
@@ -24,12 +26,9 @@ class Preview(NamedTuple):
 
 
 async def loaded(visit: Visit, device_id: str | None = None) -> list[LabwareMap]:
-    found, cursor = [], None
-    while True:
-        page = await visit.call("list_containers", device_id=device_id, limit=200, cursor=cursor)
-        found += page.labware
-        if not (cursor := page.next_cursor):
-            return found
+    """The first of it. A page is made on the lab's loop, and a stop must not wait for a store."""
+    page: LabwarePage = await visit.call("list_containers", device_id=device_id, limit=MOST_LISTED)
+    return page.labware
 
 
 async def drawn(visit: Visit, container_id: str) -> Drawn:

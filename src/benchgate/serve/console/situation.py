@@ -40,7 +40,7 @@ class Device(NamedTuple):
         if state.state == "needs_attention":
             return "held"
         if self.account.latch:
-            return "stopped"
+            return "latched"
         if state.state == "unavailable" and not self.account.enabled:
             return "off"
         return state.state
@@ -63,7 +63,7 @@ class Situation:
         self.held = [d for d in devices if d.standing == "held" and d.run_id not in of_plans]
         """Apart from those that are recovered with their plan."""
         self.latched = [device for device in devices if device.account.latch]
-        self.faulty = [device for device in devices if device.standing == "unavailable"]
+        self.faulty = [d for d in devices if d.hardware and d.standing == "unavailable"]
         self.unconfirmed = [device for device in devices if device.may_be_moving]
 
     @classmethod

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 from urllib.parse import quote, urlencode
 
+import msgspec
 from msgspec import to_builtins
 
 from benchgate.model.data import JsonObject, brief
@@ -86,12 +87,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def exactly(value: Any, indent: int | None = None) -> str:
+def exactly(value: Any, indent: int = 0) -> str:
     """JSON, in which a character that is invisible or turns the text around is spelled out."""
-    text = json.dumps(to_builtins(value), ensure_ascii=False, indent=indent)
-    if text.isascii():
-        return text
-    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    unusual = () if text.isascii() else (c for c in set(text) - {"\n"} if not c.isprintable())
+    for character in unusual:
+        text = text.replace(character, json.dumps(character)[1:-1])
+    return text
 
 
 def glimpse(value: Any) -> str:

@@ -9,6 +9,7 @@ from benchgate.serve.console.labware import Drawn, drawn, loaded
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.visit import View, Visit
 
+DECK_PAGE = 60
 HISTORY_PAGE = 16
 RUNS_SEARCHED = 25
 """How many of labware's latest runs are looked through for readings."""
@@ -16,16 +17,18 @@ RUNS_SEARCHED = 25
 
 async def deck(visit: Visit, lab: Situation) -> View:
     sites = await _sites(visit)
-    on: dict[str | None, list[Drawn]] = {name: [] for name in sites if sites[name]}
-    for each in await loaded(visit):
+    page = await visit.call("list_containers", limit=DECK_PAGE, cursor=visit.asked("cursor"))
+    whole = not (page.next_cursor or visit.asked("cursor"))
+    on: dict[str | None, list[Drawn]] = {name: [] for name in sites if sites[name] and whole}
+    for each in page.labware:
         labware = await drawn(visit, each.container_id)
         on.setdefault(labware.view.device_id, []).append(labware)
     decks = [(device, on[name]) for name, device in lab.devices.items() if name in on]
     decks.sort(key=lambda deck: -len(deck[1]))
-    gone = await visit.call(
-        "list_containers", unloaded=True, limit=10, cursor=visit.asked("cursor")
+    gone = await visit.call("list_containers", unloaded=True, limit=10, cursor=visit.asked("gone"))
+    return View(
+        "deck.html", decks=decks, sites=sites, whole=whole, cursor=page.next_cursor, gone=gone
     )
-    return View("deck.html", decks=decks, sites=sites, gone=gone)
 
 
 async def load(visit: Visit, lab: Situation) -> View:

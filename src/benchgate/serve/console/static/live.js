@@ -4,7 +4,6 @@ import { morph } from "./morph.js";
 import { listen } from "./pulse.js";
 
 const SILENCE_MS = 2500;
-const RETRY_MS = 1000;
 const LONGEST_MS = 5000;
 // A page waits this many times what it cost the server, so that it takes at most 0.5% of it.
 const REST = 200;
@@ -69,7 +68,7 @@ function watch() {
     beat.eventId = null;
     show("lost");
   }
-  if (beat.eventId === null && lost && !document.hidden && Date.now() - retriedAt > RETRY_MS) {
+  if (beat.eventId === null && lost && !document.hidden && Date.now() - retriedAt > SILENCE_MS) {
     retriedAt = Date.now();
     pulse.takeOver();
     if (!refreshing) refresh(); // It may be the sign-in that has ended, and not the server.
