@@ -124,11 +124,8 @@ def _typed_parts(given: JsonObject, options: Mapping[str, JsonObject]) -> Any:
 
 def _place(violation: JsonObject) -> JsonPath:
     """A schema finds that something is missing from its parent, and a person looks at the field."""
-    if violation.get("rule") == "required":
-        for name in violation["bound"]:
-            if violation["message"].startswith(f'"{name}" '):
-                return (*violation["path"], name)
-    return tuple(violation["path"])
+    missing = violation.get("bound") if violation.get("rule") == "required" else None
+    return (*violation["path"], missing) if missing else tuple(violation["path"])
 
 
 def complaint(refusal: Refusal) -> JsonObject:
