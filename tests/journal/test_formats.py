@@ -1,0 +1,46 @@
+"""A journal of each format must open, whole, in every later release.
+
+Each folder of `formats` has a lab that was killed in the middle of a transfer, and what its server
+answered afterwards. Add a folder with each migration, and never change an old one.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchgate.journal.format import MIGRATIONS
+from tests.support.labs import dose, refused
+from tests.support.robots import transfer, volumes
+
+FORMATS = Path(__file__).with_name("formats")
+
+
+def within(later, earlier):
+    """The later answer without any fields that it has gained."""
+    if isinstance(later, dict) and isinstance(earlier, dict):
+        return {key: within(later[key], earlier[key]) for key in later.keys() & earlier.keys()}
+    if isinstance(later, list) and isinstance(earlier, list) and len(later) == len(earlier):
+        return list(map(within, later, earlier))
+    return later
+
+
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+def test_a_stored_lab_opens_whole_and_goes_on(new_lab, version):
+    stored = FORMATS / str(version)
+    lab = new_lab((stored / "lab.toml").read_text())
+    lab.folder.state.mkdir(mode=0o700)
+    shutil.copy(stored / "journal.sqlite", lab.folder.journal)
+
+    for asked in map(json.loads, (stored / "answers.jsonl").read_text().splitlines()):
+        answer = lab.agent.call(asked["operation"], **asked["params"])
+        assert within(answer, asked["result"]) == asked["result"]
+
+    assert lab.agent.run(**dose(key="first dose"))["status"] == "succeeded"
+    assert "dose 10" not in lab.sent()
+    assert lab.agent.inspect_device("pump")["budgets"][0]["remaining"] == 85
+    assert volumes(lab.agent, "007/A2", "0042/A1") == [(50, 40), 12.5]
+    with refused("device_busy", "resolve"):
+        lab.agent.run(**transfer("left", ("A1", "B1", 5)))
+    assert lab.agent.run("right", "robot.clear")["status"] == "succeeded"
