@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from tests.support.labs import LiveLab
+from tests.support.labs import LiveLab, until
 
 MOST_MEMORY = 4 * 2**30
 """Of data, which counts each thread's whole stack. Past it, a process meets `MemoryError`."""
@@ -16,6 +16,7 @@ def cap_memory(process):
 def lab(tmp_path_factory):
     """A demo lab that may be left in any state. Its workers inherit the cap on memory."""
     lab = LiveLab(tmp_path_factory.mktemp("fuzz") / "lab")
+    until(lambda: "still loading" not in str(lab.agent.list_devices()), timeout_s=90)
     server = lab.server()
     cap_memory(server)
     yield lab

@@ -45,7 +45,11 @@ async def _in_lab(root: str, tell: Callable[[str], None]) -> list[JsonObject]:
     arguments = ["-P", "-m", "benchgate", "mcp", "--lab", root]
     relay = StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
     async with Client(relay) as client:
-        return await find_the_unknown(Agent(client), tell)
+        try:
+            return await find_the_unknown(Agent(client), tell)
+        except Refusal as caught:
+            refusal = caught
+    raise refusal  # Inside the block, the client's task groups would wrap it beyond recognition.
 
 
 def _keep_open(given: Namespace, folder: LabFolder) -> None:

@@ -1,5 +1,6 @@
 """The demo's experiment: a dye's concentration, found from a serial dilution through MCP tools."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from statistics import LinearRegression, correlation, linear_regression, mean
@@ -32,6 +33,7 @@ class Agent:
 
 async def find_the_unknown(agent: Agent, tell: Callable[[str], None]) -> list[JsonObject]:
     """Do the experiment, and give the records of its runs. Raises `Refusal`."""
+    await _await_drivers(agent)
     devices = await agent.call("list_devices")
     tell(f"An MCP client connects to a scratch lab, and finds {len(devices)} devices.")
     tell(f"It is to measure the tube dye_unknown, against a dilution of the {STOCK_UM} uM dye.")
@@ -65,6 +67,15 @@ async def find_the_unknown(agent: Agent, tell: Callable[[str], None]) -> list[Js
     for line in _analysis(reading["result"]["values"], unknowns):
         tell(line)
     return list((await agent.call("list_executions"))["runs"])
+
+
+async def _await_drivers(agent: Agent) -> None:
+    """On a slow first start the lab is served before its drivers have loaded, or failed to."""
+    while True:
+        problems = (await agent.call("check_plan", plan=_plan(["A2"])))["problems"]
+        if not any(problem["details"].get("reason") == "loading" for problem in problems):
+            return
+        await asyncio.sleep(0.5)
 
 
 def _plan(unknowns: list[str]) -> JsonObject:

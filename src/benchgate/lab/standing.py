@@ -28,7 +28,7 @@ def broken(device: Device) -> Refusal | None:
     name = device.device_id
     if device.load_fault == STILL_LOADING:
         message = f"The driver of {name} is still loading. Try again in a few seconds."
-        return unavailable(device, "not_loaded", message)
+        return unavailable(device, "loading", message)
     if device.load_fault:
         return unavailable(
             device,
