@@ -10,7 +10,6 @@ import itertools
 from contextlib import suppress
 
 import nats.errors
-from msgspec import convert, to_builtins
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js.errors import KeyNotFoundError, KeyWrongLastSequenceError
@@ -20,10 +19,9 @@ from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import mistake
 from benchgate.lab import standing
 from benchgate.lab.lab import Lab
-from benchgate.model.device import DeviceSummary
 from benchgate.platform import now
 from benchgate.serve.fleet.events import EventCopy
-from benchgate.serve.fleet.names import qualify
+from benchgate.serve.fleet.names import qualified_summary
 from benchgate.serve.fleet.wire import Listing, Subjects, packed, unpacked
 from benchgate.serve.fsp.face import description_of
 
@@ -110,13 +108,11 @@ class Claim:
 
     def _listing(self) -> bytes:
         devices = self._lab.roster.devices.values()
-        summaries = to_builtins([standing.summary_of(device) for device in devices])
-        qualify(summaries, self._name)
         listing = Listing(
             lab_id=self._lab.journal.identity("lab"),
             process=self._process,
             seen_at=now(),
-            devices=convert(summaries, list[DeviceSummary]),
+            devices=[qualified_summary(standing.summary_of(d), self._name) for d in devices],
             descriptions={f"{self._name}:{d.device_id}": description_of(d) for d in devices},
         )
         return packed(listing)

@@ -12,10 +12,11 @@ from nats.aio.msg import Msg
 from benchgate.api.operations import OPERATIONS
 from benchgate.lab.handlers import Handlers
 from benchgate.model.data import brief
+from benchgate.model.device import DeviceSummary
 from benchgate.model.refusal import Error, Refusal, not_found
 from benchgate.model.roles import Caller
 from benchgate.serve.fleet.broker import BROKER_FAULTS
-from benchgate.serve.fleet.names import qualify, unqualified
+from benchgate.serve.fleet.names import qualified_summary, qualify, unqualified
 from benchgate.serve.fleet.wire import STOP, Answer, Call, packed, unpacked
 from benchgate.serve.fsp.face import CAPABILITIES, Fsp
 
@@ -45,10 +46,13 @@ class Host:
 
     async def _answer(self, data: bytes) -> Answer:
         try:
-            result = to_builtins(await self._carry_out(data))
+            result = await self._carry_out(data)
         except Refusal as refusal:
             return Answer(error=self._signed(refusal.error))
-        qualify(result, self._bench)
+        if isinstance(result, list) and result and isinstance(result[0], DeviceSummary):
+            result = [qualified_summary(device, self._bench) for device in result]
+        else:
+            qualify(result := to_builtins(result), self._bench)
         return Answer(Raw(msgspec.json.encode(result)))
 
     def _signed(self, error: Error) -> Error:

@@ -3,6 +3,9 @@
 from collections.abc import Container, Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
+from benchgate.model.device import DeviceSummary
 from benchgate.model.plans.definition import ByHand
 
 _ON_A_DEVICE = frozenset(
@@ -32,6 +35,12 @@ def qualify(value: Any, bench: str) -> None:
     elif type(value) in (list, tuple):
         for inner in value:
             qualify(inner, bench)
+
+
+def qualified_summary(device: DeviceSummary, bench: str) -> DeviceSummary:
+    """What `qualify` would make of it, several times as fast, since listings are long."""
+    name = f"{bench}:{device.device_id}"
+    return replace(device, device_id=name, state=replace(device.state, device_id=name))
 
 
 def _qualified(name: Any, bench: str) -> Any:

@@ -21,7 +21,7 @@ SILENCE_S = 3.5
 TRANSIT_S = 2.0
 """A call that takes longer than this to arrive is not carried out."""
 
-_PLAIN_BYTES = 64 * 1024
+_PLAIN_BYTES = 256 * 1024
 _MOST_BYTES = 64 * 1024 * 1024
 
 
