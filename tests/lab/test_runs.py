@@ -316,7 +316,7 @@ def test_only_a_read_that_needs_no_link_goes_ahead_of_an_active_run(bench):
     with bench.hold() as hold:
         bench.submit("dose")
         hold.wait()
-        assert bench.run("recall")["result"] == {"volume": 2}
+        assert bench.run("recall")["result"]["volume"] == 2
         with refused("device_busy"):
             bench.run("weigh")
 

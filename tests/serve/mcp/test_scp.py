@@ -154,11 +154,11 @@ def test_annotations_put_a_dialog_before_a_run_and_never_before_a_stop(host):
     def hinted(hint):
         return {name for name, tool in host.tools.items() if tool["annotations"][hint]}
 
-    acting = {"submit_execution", "simulate_operator"}
+    acting = {"submit_execution", "submit_plan", "submit_worklist", "simulate_operator"}
     assert hinted("destructiveHint") == acting
     acting |= {"simulate_protocol", "invoke_capability"}  # These only add a simulation's record.
     assert set(host.tools) - hinted("idempotentHint") == acting
-    stops = {"cancel_execution", "emergency_stop"}
+    stops = {"cancel_execution", "pause_plan", "cancel_plan", "emergency_stop"}
     assert set(host.tools) - hinted("readOnlyHint") == acting | stops
 
 

@@ -203,8 +203,7 @@ async def _mix(
 async def _many(
     driver: Handler, run: Run, moves: list[Any], options: Any = None, **_: Any
 ) -> TransferredMany:
-    """Pipette liquid between any wells in few trips, as if move by move: to fill, copy, dilute or
-    pool."""
+    """Pipette liquid between any wells in few trips, as if move by move: fill, copy, dilute."""
     await driver.robot.pipette(run, driver.technique(options))
     pick_ups = [step for step in run.steps if step.name == "pick_up_tips"]
     return TransferredMany(
