@@ -6,7 +6,7 @@ import pytest
 
 from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import parse_lab
-from tests.support.labs import PUMP, dose, refused, until
+from tests.support.labs import PUMP, dose, refused, request, until
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_what_needs_a_person_is_posted_in_order_even_across_an_outage_and_a_cras
     hook.up = False
     assert lab.agent.run(**dose())["status"] == "succeeded"
     with refused("approval_required"):
-        lab.agent.run("pump", "pump.series", {"volume": 1, "strokes": 1})
+        lab.agent.submit_execution(request("pump", "pump.series", volume=1, strokes=1))
     lab.agent.submit_plan({"name": "p", "steps": [{"manual": "Tell <!channel>."}]}, wait_s=25)
     assert lab.agent.run(**dose(trouble="unknown"))["status"] == "unknown"
     until(lambda: hook.tries)
