@@ -10,7 +10,7 @@ demo: .venv/.installed
 
 test: .venv/.developing $(OPENTRONS)
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.developing
 	$(BIN)/ruff check .
