@@ -62,6 +62,8 @@ def test_a_restored_lab_doubts_all_that_may_have_happened_since_its_backup(
     with refused("precondition_unmet", "backup"):
         agent.run("left", "robot.shake")
 
+    with refused("resume_refused", "choose skip"):
+        operator.resume_plan(plan_id, choice="done", step_id="2")
     operator.set_container(container_id="left/plate/A1", volume_ul=40, note="Measured.")
     lab.kill_server()
     assert volumes(lab.client(), "left/plate/A1") == [40], "a second start doubts nothing more"

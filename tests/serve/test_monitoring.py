@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import httpx2
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -87,8 +88,9 @@ def test_a_flood_of_refusals_is_answered_in_full_and_recorded_in_part(new_lab):
 @pytest.mark.anyio
 async def test_a_caller_with_too_many_calls_under_way_can_still_stop(new_lab):
     lab = new_lab(MOCK_PUMP)
-    other = lab.operator
-    with stalled_run(lab) as run_id:
+    other, url = lab.operator, lab.serving()["url"]
+    with stalled_run(lab) as run_id, httpx2.Client(base_url=url) as browser:
+        browser.post("/sign-in", data={"secret": lab.serving()["token"]}, headers={"Origin": url})
         async with AsyncClient(lab.root) as client:
             waits = [
                 asyncio.ensure_future(client.get_execution(run_id, wait_s=20))
@@ -97,6 +99,8 @@ async def test_a_caller_with_too_many_calls_under_way_can_still_stop(new_lab):
             (turned_away,), _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             assert turned_away.exception().details["limit"] == "calls_in_flight"
             assert other.list_devices()
+            page = await asyncio.to_thread(browser.get, "/")
+            assert ("E-STOP" in page.text, "1000 calls under way" in page.text) == (True, True)
             assert (await client.emergency_stop())["devices"][0]["device_id"] == "pump"
             for wait in waits:
                 wait.cancel()

@@ -74,10 +74,12 @@ def restore(folder: LabFolder, backup: Path) -> Path | None:
         migrate(copy)
         _distrust(copy)
         aside = None
-        if old := list(folder.state.glob(f"{_JOURNAL}*")):
+        if old := sorted(folder.state.glob(f"{_JOURNAL}*")):
             aside = Path(tempfile.mkdtemp(prefix=f"replaced-{now()[:10]}-", dir=folder.state))
-            for path in old:
+            for path in old:  # The journal first: without its log it would pass for a whole one.
                 path.rename(aside / path.name)
+                sync_folder(aside)
+                sync_folder(folder.state)
         copy.rename(folder.journal)
     sync_folder(folder.state)
     return aside
@@ -88,6 +90,7 @@ def _distrust(journal: Path) -> None:
     with closing(connect(journal)) as connection, connection:
         connection.execute("BEGIN")
         connection.execute("DELETE FROM reviews")
+        connection.execute("DELETE FROM sign_ins")
         connection.execute(
             "UPDATE tokens SET token = json_set(token, '$.revoked_at', ?) WHERE "
             "json_extract(token, '$.revoked_at') IS NULL",

@@ -106,7 +106,7 @@ class WorkerProcess(Worker, asyncio.SubprocessProtocol):
         self._unsent: list[bytes] = []
         self._partial = bytearray()
         self._output = Allowance(OUTPUT_BYTES_PER_S, OUTPUT_BYTES_AT_ONCE)
-        self._killed = False
+        self._killed = self._signalled = False
         self._starting = asyncio.create_task(self._start(folder))
 
     async def _start(self, folder: LabFolder) -> None:
@@ -132,7 +132,9 @@ class WorkerProcess(Worker, asyncio.SubprocessProtocol):
 
     def kill(self) -> None:
         self._killed = True
-        if self._process is not None:
+        # Only once: a second signal would reap the process behind the back of asyncio's watcher.
+        if self._process is not None and not self._signalled:
+            self._signalled = True
             with suppress(ProcessLookupError):
                 self._process.kill()
 

@@ -58,7 +58,7 @@ def test_a_running_transfer_is_stopped_and_recovered_to_a_finished_plan(lab, new
     plan_id = lab.agent.submit_worklist("star-sim", columns(6), name="Copy")["plan_id"]
     until(lambda: wells_holding(lab, "dest_plate") != {"A1:H12": 0}, "the first dispense")
     press(page, "E-STOP")
-    expect(page.locator("#stopped")).to_contain_text("The e-stop is latched")
+    expect(page.locator("#stopped")).to_contain_text("The e-stop was latched")
     expect(page.locator("#stopped li")).to_have_count(len(lab.agent.list_devices()))
     until(lambda: lab.agent.get_plan(plan_id)["counts"].get("running") is None)
     assert wells_holding(lab, "dest_plate").get("A1:H6") is None

@@ -61,6 +61,14 @@ def decide(
         )
         if moves is not None:
             effects = remainder.as_transfers(moves, state)
+        if effects and state.error and state.error.code == "restored":
+            raise Refusal(
+                "resume_refused",
+                f"Step {step_id} may have been done after the backup, and done would enter it on "
+                "top of corrections that include it. Correct its containers, and choose skip.",
+                reason="would_repeat",
+                step_id=step_id,
+            )
         return Decision(replace(state, status="done_by_hand", finished_at=now()), effects)
 
     if progress == "all" or state.moves == {}:

@@ -9,6 +9,7 @@ from benchgate.api.operations import OPERATIONS
 from benchgate.api.schemas import schema_of
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, Violation, violated
+from benchgate.platform import now
 from benchgate.serve.console.forms import Form, typed
 from benchgate.serve.console.labware import previews
 from benchgate.serve.console.visit import Done, View, Visit
@@ -57,7 +58,11 @@ async def stop(visit: Visit) -> View:
     with suppress(Refusal):  # The stop has happened, and must not read as refused.
         real = {d.device_id for d in await visit.call("list_devices") if d.physical_execution}
     return View(
-        "parts/stopped.html", stops=stopped.devices, silent=stopped.unanswered_benches, real=real
+        "parts/stopped.html",
+        stops=stopped.devices,
+        silent=stopped.unanswered_benches,
+        real=real,
+        at=now(),
     )
 
 

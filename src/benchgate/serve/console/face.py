@@ -114,7 +114,10 @@ class Console:
             visit = Visit(request, self._handlers, self._entrance.watching(request))
             lab = await Situation.seen_by(visit)
         except Refusal as refusal:
-            return RedirectResponse("/sign-in", 303) if _signed_out(refusal) else _refused(refusal)
+            if _signed_out(refusal):
+                return RedirectResponse("/sign-in", 303)
+            only_stop = View("only_stop.html", why=refusal.message)
+            return HTMLResponse(await render(only_stop), _status_of(refusal))
         framed = partial(render, visit=visit, lab=lab, lab_name=self._lab_name)
         try:
             if isinstance(view := await page(visit, lab), Response):

@@ -19,8 +19,15 @@ export function handleForms(refresh) {
     if (!isSecureContext) return complain(form, { message: "The console needs https://." });
     const path = event.submitter?.getAttribute("formaction") ?? form.getAttribute("action");
     form.ariaBusy = "true";
-    await answer(form, await post(path, contentOf(form)), refresh);
-    form.ariaBusy = null;
+    const content = contentOf(form);
+    const reply = await post(path, content);
+    // A preview of what the form no longer says must not offer to run it.
+    if (!reply.html || keys.get(form) === content.get("key")) await answer(form, reply, refresh);
+    if (!reply.go) form.ariaBusy = null; // This page is still there until the next one has come.
+  });
+
+  addEventListener("pageshow", () => {
+    document.querySelectorAll("form[aria-busy]").forEach((form) => (form.ariaBusy = null));
   });
 
   document.addEventListener("input", ({ target }) => {
@@ -29,7 +36,10 @@ export function handleForms(refresh) {
     target.form.querySelector(".answer")?.remove(); // It was about something else.
   });
 
-  document.addEventListener("click", ({ target }) => {
+  document.addEventListener("click", (event) => {
+    const { target } = event;
+    // By the second click of a double one, the next step's button may be in the same place.
+    if (event.detail > 1 && target.closest("form:not(#stop) button")) event.preventDefault();
     if (target.matches("[data-add-row]")) addRow(target.closest("fieldset").querySelector(".rows"));
   });
 }

@@ -11,6 +11,9 @@ export function morph(shown, fresh) {
     shown.nodeValue = fresh.nodeValue;
     return;
   }
+  // An open dialog is about the revision that its user saw on opening it.
+  const dialog = shown.matches("[name$=expected_revision]") && shown.closest(":popover-open");
+  if (dialog) return dialog.addEventListener("toggle", () => morph(shown, fresh), { once: true });
   copyAttributes(shown, fresh);
   if (!shown.hasAttribute("data-keep")) morphChildren(shown, fresh);
 }
