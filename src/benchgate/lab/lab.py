@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 
 from benchgate.api.results import Reloaded
@@ -9,6 +10,7 @@ from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import LabConfig
 from benchgate.journal import changes
 from benchgate.journal.backups import RESTORED
+from benchgate.journal.writer import StorageFailed
 from benchgate.lab.access import Access
 from benchgate.lab.admission import Admission
 from benchgate.lab.approvals import Approvals
@@ -136,6 +138,8 @@ class Lab:
                 if device.halt.verdict
             )
         )
+        with suppress(StorageFailed):  # So that streams carry the last events before they end.
+            await self.journal.commit()
         self.drained.set()
 
     def _remember(self, devices: list[Device]) -> None:

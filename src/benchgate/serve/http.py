@@ -155,9 +155,9 @@ class Http:
                 for event in page.events:
                     # All ASCII, since some readers also end a line at U+2028 and its kin.
                     yield {"id": str(event.id), "data": json.dumps(msgspec.to_builtins(event))}
-                if not page.events and self._handlers.lab.drained.is_set():
+                after, lab = page.last_id, self._handlers.lab
+                if lab.drained.is_set() and after >= lab.journal.last_event_id():
                     return
-                after = page.last_id
         except Refusal:
             return
 

@@ -16,7 +16,7 @@ def test_a_page_says_when_it_has_lost_the_server_and_comes_back_after_a_restart(
     press(page, "E-STOP")
     expect(page.locator("#stopped")).to_contain_text("has not answered. Use the physical stop.")
     server.resume()
-    expect(page.locator("#stopped")).to_contain_text("every device has confirmed")
+    expect(page.locator("#stopped")).to_contain_text("every device confirmed")
     expect(lost).to_be_hidden()
 
     lab.kill_server()
