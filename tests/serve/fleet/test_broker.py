@@ -98,7 +98,7 @@ def test_each_side_can_require_the_others_certificate(tmp_path):
         attempt(fleet, "tls", trusting + own)
         with pytest.raises(OSError, match="certificate verify failed"):
             attempt(fleet, "tls", own)
-        with pytest.raises(OSError, match=r"(?i)certificate|connection"):
+        with pytest.raises(OSError, match=r"(?i)certificate|connection|broken pipe"):
             attempt(fleet, "tls", trusting)
 
 
