@@ -1,9 +1,15 @@
-"""Finding capabilities by words, so that an agent need not read every descriptor."""
+"""Finding capabilities by words, so that an agent need not read every descriptor.
 
+A query is read as an order, such as "move a plate to the reader": its first word says what to do,
+and what follows a preposition only says where or how. Each word counts once for a capability, by
+the best place in which it is found there, and a rare word counts for more than a common one.
+"""
+
+import math
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from benchgate.api.results import CapabilityMatch, CapabilityMatches
 from benchgate.model.data import brief
@@ -13,30 +19,53 @@ from benchgate.model.schema import descendants
 MOST_DEVICES = 5
 MOST_WORDS = 32
 
+_PLACES = {"name": 4, "summary": 2, "device": 2, "remarks": 1}
+"""What a word is worth in each part of a capability's text."""
+_FIRST_WORD, _AFTER_PREPOSITION, _SYNONYM, _PREFIX = 2, 0.6, 0.8, 0.5
+"""By how much each of these multiplies a word's worth."""
+
+_PREPOSITIONS = frozenset({"at", "for", "from", "in", "into", "of", "on", "onto", "to", "with"})
 _FILLERS = frozenset(
-    {"a", "an", "and", "at", "for", "from", "in", "into", "of", "on", "the", "to", "with"}
+    {"a", "an", "the", "this", "my", "some", "it", "and", "i", "is", "do", "can", "how", "what"}
 )
+_SYNONYMS = {
+    word: usual
+    for usual, words in {
+        "set temperature": ("heat", "warm", "cool", "chill"),
+        "read temperature": ("hot", "cold"),
+        "read": ("measure", "check"),
+        "move": ("carry", "put", "place", "send"),
+        "transfer": ("pipette", "aliquot", "dispense"),
+        "switch": ("turn",),
+        "take": ("remove",),
+        "labware": ("plate", "tube"),
+    }.items()
+    for word in words
+}
+"""The words that drivers use for what is often asked for in others."""
 _UNSPACED = re.compile("([\u2e80-\u9fff\uf900-\ufaff])")
 """Scripts with no spaces between words are indexed by the character."""
+
+Entry = list[tuple[Catalogue, Offer]]
 
 
 class CapabilityIndex:
     """Devices that offer the same capability share one entry, however many of them there are."""
 
     def __init__(self, catalogues: Iterable[Catalogue]) -> None:
-        alike: defaultdict[tuple[str, str, str], list[tuple[Catalogue, Offer]]] = defaultdict(list)
+        alike: defaultdict[tuple[str, str, str], Entry] = defaultdict(list)
         for catalogue in catalogues:
             for capability_id, offer in catalogue.offers.items():
                 mode = catalogue.descriptor.execution_mode
                 alike[capability_id, offer.capability.description, mode].append((catalogue, offer))
         self._entries = list(alike.values())
         self._index = sqlite3.connect(":memory:")
+        columns = ", ".join(_PLACES)
         self._index.execute(
-            "CREATE VIRTUAL TABLE entries USING fts5(name, purpose, device, inputs, tokenize = "
-            "'porter unicode61')"
+            f"CREATE VIRTUAL TABLE entries USING fts5({columns}, tokenize = 'porter unicode61')"
         )
         self._index.executemany(
-            "INSERT INTO entries (rowid, name, purpose, device, inputs) VALUES (?, ?, ?, ?, ?)",
+            f"INSERT INTO entries (rowid, {columns}) VALUES (?, ?, ?, ?, ?)",
             ((number, *map(_spaced, _texts(entry))) for number, entry in enumerate(self._entries)),
         )
 
@@ -44,56 +73,71 @@ class CapabilityIndex:
         self._index.close()
 
     def search(self, query: str, limit: int) -> CapabilityMatches:
-        words = re.findall(r"[^\W_]+", _spaced(query))[:MOST_WORDS]
-        words = [word for word in words if word.lower() not in _FILLERS] or words
-        ranked = (
-            range(len(self._entries))
-            if not words
-            else [
-                number
-                for (number,) in self._index.execute(
-                    "SELECT rowid FROM entries WHERE entries MATCH ? ORDER BY bm25(entries, 4, "
-                    "2, 2, 1)",
-                    (" OR ".join(f'"{word}"' + "*" * (len(word) > 2) for word in words),),
-                )
-            ]
-        )
+        """Best first. A query with no word that counts finds every capability."""
+        words = list(_weighed(query))
+        scores = dict.fromkeys(() if words else range(len(self._entries)), 0.0)
+        for word, weight in words:
+            found = self._worth(word)
+            rarity = math.log(1 + len(self._entries) / max(len(found), 1))
+            for number, worth in found.items():
+                scores[number] = scores.get(number, 0) + weight * rarity * worth
+        ranked = sorted(scores, key=lambda number: (-scores[number], number))
         named = set(query.split())
         matches = [_match(self._entries[number], named) for number in ranked[:limit]]
         return CapabilityMatches(matches, total=len(ranked))
 
+    def _worth(self, word: str) -> dict[int, float]:
+        """For each entry that has a word in some form, the most that it is worth there."""
+        forms: dict[str, float] = {f'"{word}"': 1}
+        if len(word) > 2:
+            forms[f'"{word}"*'] = _PREFIX
+        if word in _SYNONYMS:
+            forms[f'"{_SYNONYMS[word]}"'] = _SYNONYM
+        found: dict[int, float] = {}
+        for form, closeness in forms.items():
+            for place, worth in _PLACES.items():
+                query = f"SELECT rowid FROM entries WHERE {place} MATCH ?"
+                for (number,) in self._index.execute(query, (form,)):
+                    found[number] = max(found.get(number, 0), closeness * worth)
+        return found
 
-def _texts(entry: list[tuple[Catalogue, Offer]]) -> tuple[str, str, str, str]:
+
+def _weighed(query: str) -> Iterator[tuple[str, float]]:
+    """The words that count, each with its weight."""
+    weight: float = _FIRST_WORD
+    for word in re.findall(r"[^\W_]+", _spaced(query.lower()))[:MOST_WORDS]:
+        if word in _PREPOSITIONS and weight != _FIRST_WORD:
+            weight = _AFTER_PREPOSITION
+        elif word not in _PREPOSITIONS | _FILLERS:
+            yield word, weight
+            weight = min(weight, 1)
+
+
+def _texts(entry: Entry) -> tuple[str, str, str, str]:
+    """What is in each of `_PLACES`."""
     catalogue, offer = entry[0]
     manifest, capability = catalogue.manifest, offer.capability
+    summary, _, remarks = capability.description.partition("\n\n")
     ids = (each.descriptor.device_id for each, _ in entry)
+    inputs = (field[-1] for field, _ in descendants(capability.input_schema) if field)
     return (
         f"{offer.action.name} {offer.action.title or ''}",
-        capability.description,
-        " ".join(
-            (
-                manifest.model_id,
-                manifest.device_class,
-                manifest.display_name,
-                manifest.description,
-                *ids,
-            )
-        ),
-        " ".join(field[-1] for field, _ in descendants(capability.input_schema) if field),
+        summary,
+        " ".join((manifest.model_id, manifest.device_class, manifest.display_name, *ids)),
+        " ".join((remarks, manifest.description, *inputs)),
     )
 
 
-def _match(entry: list[tuple[Catalogue, Offer]], named: set[str]) -> CapabilityMatch:
+def _match(entry: Entry, named: set[str]) -> CapabilityMatch:
+    """A device that the query names is listed first."""
     catalogue, offer = entry[0]
-    ids = sorted(
-        (each.descriptor.device_id for each, _ in entry), key=lambda name: name not in named
-    )
+    ids = [each.descriptor.device_id for each, _ in entry]
     return CapabilityMatch(
         capability_id=offer.capability.capability_id,
         summary=brief(offer.capability.description.partition("\n\n")[0], 160),
         kind=offer.action.kind,
         execution_mode=catalogue.descriptor.execution_mode,
-        device_ids=ids[:MOST_DEVICES],
+        device_ids=sorted(ids, key=lambda name: name not in named)[:MOST_DEVICES],
         device_count=len(ids),
     )
 

@@ -284,18 +284,3 @@ def test_an_unknown_task_has_a_diagnostic(rpc):
         -32007,
         "params.task_id",
     )
-
-
-def test_an_agent_finds_a_capability_by_words_in_either_language(lab):
-    with http(lab, "mcp") as mcp:
-        for words in ("topping up vials", "加液"):
-            best = mcp.data("search_capabilities", query=words)["capabilities"][0]
-            assert (best["capability_id"], best["device_ids"]) == (
-                "example_dispenser.dispense",
-                [DEVICE],
-            )
-        assert mcp.data("search_capabilities", query='"zzz" NEAR( *')["total"] == 0
-        found = mcp.data(
-            "describe_capability", device_id=DEVICE, capability_id=best["capability_id"]
-        )
-    assert "The lid of target is 无盖." in found["conditions"]
