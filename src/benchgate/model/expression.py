@@ -45,12 +45,11 @@ class Expression:
             for node in ast.walk(self._tree)
             if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot)
         }
-        self._evaluator = SimpleEval(functions=_FUNCTIONS)
-        self._evaluator.nodes[ast.Constant] = lambda node: _exactly(node.value)
 
     @property
     def is_test(self) -> bool:
-        return isinstance(self._tree, ast.Compare | ast.BoolOp | ast.UnaryOp)
+        """Whether it comes out true or false."""
+        return _is_test(self._tree)
 
     def value(self, values: Mapping[str, Any]) -> Any:
         """The result, given a value for each of `names`. Raises `Unevaluable`.
@@ -63,11 +62,22 @@ class Expression:
                 raise ValueError(node)
             return _exactly(value)
 
-        self._evaluator.nodes[ast.Name] = self._evaluator.nodes[ast.Attribute] = look_up
+        evaluator = SimpleEval(functions=_FUNCTIONS)  # One for each call, as threads share `self`.
+        evaluator.nodes[ast.Constant] = lambda node: _exactly(node.value)
+        evaluator.nodes[ast.Name] = evaluator.nodes[ast.Attribute] = look_up
         try:
-            return self._evaluator.eval(self.text, self._tree)
+            return evaluator.eval(self.text, self._tree)
         except (TypeError, ValueError, ArithmeticError, KeyError) as error:
             raise Unevaluable(type(error).__name__) from None
+
+
+def _is_test(node: ast.AST) -> bool:
+    match node:
+        case ast.IfExp():
+            return _is_test(node.body) and _is_test(node.orelse)
+        case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
+            return True
+    return False
 
 
 def _names(node: ast.AST) -> Iterator[str]:
