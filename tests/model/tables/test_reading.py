@@ -70,8 +70,9 @@ def test_what_is_not_a_number_is_named(cell):
         volumes(f"well,volume_ul\nA1,{cell}\n")
 
 
-def test_a_unit_is_never_guessed():
-    table = read("well,volume\nA1,5\n")
+@pytest.mark.parametrize("heading", ["volume", "Volume (?L)", "Volume (\ufffdL)"])
+def test_a_unit_is_never_guessed(heading):
+    table = read(f"well,{heading}\nA1,5\n")
     with pytest.raises(BadCell, match="has no unit"):
         table.volume_ul(table.rows[0], "volume")
     assert table.volume_ul(table.rows[0], "volume", "nL") == Decimal("0.005")

@@ -126,6 +126,17 @@ def test_a_row_with_only_a_note_is_listed_as_skipped():
     assert (len(found.found), [s.row for s in found.skipped], found.problems) == (1, [3], [])
 
 
+def test_a_table_whose_rows_look_like_tecan_records_is_a_table():
+    text = "Source Row;Source Column;Dest Row;Dest;Dest Column;Vol (uL)\nA;2;I;assay;1;2,5\n"
+    assert moves(text, map={"source": "stock"}) == TWO[:1]
+    assert moves("C;volumes of Monday\nA;stock;;;9;;2.5\nD;assay;;;9;;2.5") == TWO[:1]
+
+
+def test_a_substrate_is_no_flow_rate():
+    text = f"{HEAD[:-1]},Substrate,Flow Rate\nstock,A1,assay,A1,5,pNPP,50"
+    assert [problem.column for problem in read(text).problems] == ["Flow Rate"]
+
+
 def test_order_and_repeats_are_kept():
     assert [m[2] for m in moves(HEAD + "stock,A1,assay,A1,3\n" * 2 + "stock,A1,assay,A1,1")] == [
         3,

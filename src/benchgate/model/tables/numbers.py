@@ -19,7 +19,7 @@ _FORMS: dict[DecimalMark, re.Pattern[str]] = {
 _LONGEST = 60
 
 
-def readings(written: str) -> dict[DecimalMark, Decimal]:
+def meanings(written: str) -> dict[DecimalMark, Decimal]:
     """What a text means under each decimal mark with which it is a number."""
     # NFKC makes full-width digits and no-break spaces plain, but it would also make 10³ into 103.
     if len(written) > _LONGEST or any(c.isdigit() and not c.isdecimal() for c in written):
@@ -34,7 +34,7 @@ def readings(written: str) -> dict[DecimalMark, Decimal]:
 
 def read_number(written: str, mark: DecimalMark | None = None) -> Decimal:
     """`mark` decides a number such as 1,250. Raises `ValueError`, with the rest of a sentence."""
-    found = readings(written)
+    found = meanings(written)
     if not found:
         raise ValueError("is not a number" if written else "is empty, and needs a number")
     if len(set(found.values())) == 1:

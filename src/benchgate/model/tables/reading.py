@@ -4,17 +4,17 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 from unicodedata import normalize
 
 from benchgate.model.data import brief
 from benchgate.model.ledger.declared import MICROLITRES
 from benchgate.model.refusal import Refusal, Violation, violated
-from benchgate.model.tables.numbers import DecimalMark, read_number, readings
+from benchgate.model.tables.numbers import DecimalMark, meanings, read_number
 from benchgate.model.tables.writing import unguarded
 
 MOST_ROWS = 100_000
@@ -27,7 +27,8 @@ _DELIMITERS = "\t;,|"
 _UNITS = {unit.casefold(): unit for unit in MICROLITRES}
 _PREFIXED_UNIT = re.compile(r"(ul|ml|(?<!i)nl)$")
 """At the end of a heading's key. That of "Volume in L" ends in nl too."""
-_LITRES = re.compile(r"(?<![a-z/])(l)\W*$")
+_LITRES = re.compile(r"[\s(\[_,:-](l)\W*$")
+"""On its own. In "Volume (?L)" a wrong encoding has eaten the micro sign."""
 _QUANTITY = re.compile(r"(.*[\d.,])\s*([^\W\d]{1,2})")
 
 
@@ -78,38 +79,17 @@ class Table:
         self._marks: dict[str, DecimalMark | None] = {}
         text = text.removeprefix("\ufeff")
         self._delimiter, header_row, header = self._header(text, required)
-        names = [self._column_of(heading) for heading in header]
-        if twice := next((n for n, count in Counter(names).items() if n and count > 1), None):
-            rivals = " and ".join(repr(h) for h, n in zip(header, names, strict=True) if n == twice)
+        headed = [(self._column_of(heading), heading) for heading in header]
+        counts = Counter(name for name, _ in headed if name)
+        if twice := next((name for name, count in counts.items() if count > 1), None):
+            rivals = " and ".join(repr(heading) for name, heading in headed if name == twice)
             raise _unreadable(f"row {header_row}: {brief(rivals)} both mean {twice}. Keep one")
-        self.headings = {name: h for name, h in zip(names, header, strict=True) if name}
+        self.headings = {name: heading for name, heading in headed if name}
         """Each column that the file has, with its heading as written."""
-        self.ignored = [h for name, h in zip(names, header, strict=True) if h and not name]
+        self.ignored = [heading for name, heading in headed if heading and not name]
         """The headings that match no column."""
-        self.rows: list[Row] = []
-        blank, strays = dict.fromkeys(columns, ""), list[str]()
-        for number, cells in islice(_records(text, self._delimiter, strict=True), header_row, None):
-            if len(self.rows) + len(strays) == MOST_ROWS and any(cells):
-                message = f"The table has more than {MOST_ROWS:,} rows. Split it."
-                raise Refusal("limit_exceeded", message, limit="table_rows")
-            # An unquoted decimal comma splits a number, and pushes the rest of its row along.
-            if stray := next(
-                (c for i, c in enumerate(cells) if c and not any(header[i : i + 1])), ""
-            ):
-                strays.append(
-                    f"row {number}: {brief(stray, 60)!r} is under no heading. Give its column one, "
-                    f"or put quotes around a cell that has {self._delimiter!r} in it"
-                )
-            elif any(cells):
-                named = {name: cell for name, cell in zip(names, cells, strict=False) if name}
-                others = {
-                    h: cell
-                    for name, h, cell in zip(names, header, cells, strict=False)
-                    if cell and not name
-                }
-                self.rows.append(Row(number, blank | named, others))
-        if strays:
-            raise _unreadable(*strays)
+        body = islice(_records(text, self._delimiter, strict=True), header_row, None)
+        self.rows = self._rows(body, headed)
 
     def number(self, row: Row, column: str, unit: str = "") -> Decimal:
         """A number, which may be followed by the column's `unit`. Raises `BadCell`."""
@@ -130,6 +110,37 @@ class Table:
         found = _PREFIXED_UNIT.search(heading_key(heading)) or _LITRES.search(folded(words))
         return _UNITS[found[1]] if found else None
 
+    def _rows(
+        self, records: Iterable[tuple[int, list[str]]], headed: list[tuple[str | None, str]]
+    ) -> list[Row]:
+        rows: list[Row] = []
+        strays: list[str] = []
+        for number, cells in records:
+            if not any(cells):
+                continue
+            if len(rows) + len(strays) == MOST_ROWS:
+                message = f"The table has more than {MOST_ROWS:,} rows. Split it."
+                raise Refusal("limit_exceeded", message, limit="table_rows")
+            row = Row(number, dict.fromkeys(self._columns, ""), {})
+            for (name, heading), cell in zip(
+                chain(headed, repeat((None, ""))), cells, strict=False
+            ):
+                if name:
+                    row.cells[name] = cell
+                elif cell and heading:
+                    row.others[heading] = cell
+                elif cell:  # An unquoted decimal comma splits a number, and pushes the rest along.
+                    strays.append(
+                        f"row {number}: {brief(cell, 60)!r} is under no heading. Give its column "
+                        f"one, or put quotes around a cell that has {self._delimiter!r} in it"
+                    )
+                    break
+            else:
+                rows.append(row)
+        if strays:
+            raise _unreadable(*strays)
+        return rows
+
     def _number(self, row: Row, column: str, written: str) -> Decimal:
         try:
             return read_number(written, self._decimal_mark or self._mark_for(column, written))
@@ -142,7 +153,7 @@ class Table:
             return "."
         if column not in self._marks:
             cells = {row.cells[column] for row in self.rows}
-            found = (readings(_quantity(cell)[0]) for cell in cells)
+            found = (meanings(_quantity(cell)[0]) for cell in cells)
             marks = {mark for each in found if len(each) == 1 for mark in each}
             self._marks[column] = marks.pop() if len(marks) == 1 else None
         return self._marks[column]

@@ -14,6 +14,8 @@ from benchgate.model.worklists.tabular import read_table
 from benchgate.model.worklists.tecan import is_tecan, read_tecan
 from benchgate.model.worklists.worklist import End, RowProblem, WellOrder, Worklist, WorklistMove
 
+_MOST_UL = Decimal("1e15")
+"""A larger volume is passed on as this one, which every device refuses and JSON can carry."""
 _TROUGH_POSITIONS = re.compile(r"[1-8](-[1-8])?")
 """Tecan numbers a trough by the channels that can stand in it."""
 
@@ -40,23 +42,17 @@ def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
         if not line.volume_ul:
             moves.skipped.append(RowProblem(f"row {line.row}: its volume is 0", line.row))
             continue
-        ends: list[str] = []
+        places = []
         for end in (line.source, line.target):
             try:
-                ends += finder.find(end, number)
+                places.append(finder.find(end, number))
             except _NotFound as error:
                 if not error.repeated:
                     message = f"row {line.row}, {error.column}: {error}"
                     moves.problems.append(RowProblem(message, line.row, error.column, error.value))
-        if len(ends) == 4:
-            volume_ul = float(min(line.volume_ul, Decimal("1e15")))
-            moves.found.append(
-                Found(
-                    line.row,
-                    WorklistMove(ends[0], ends[1], ends[2], ends[3], volume_ul),
-                    line.height_mm,
-                )
-            )
+        if len(places) == 2:
+            move = WorklistMove(*places[0], *places[1], float(min(line.volume_ul, _MOST_UL)))
+            moves.found.append(Found(line.row, move, line.height_mm))
     if not (reading.lines or moves.problems):
         moves.problems.append(RowProblem("The worklist has no moves"))
     return moves
@@ -99,30 +95,24 @@ class _Finder:
         mapped = self._map.get(folded(written) or end.side)
         if mapped is None and (end.slot or not written):
             what = f"slot {brief(end.slot, 20)}" if end.slot else f"the {end.side}"
-            raise _NotFound(
-                column,
-                written,
-                f"say which labware {what} is, as in --map {written or end.side}=LABWARE",
-            )
+            message = f"say which labware {what} is, as in --map {written or end.side}=LABWARE"
+            raise _NotFound(column, written, message)
         found = self._named(mapped or written) or (None if mapped else self._named(end.barcode))
         if found is None:
-            names = [labware.name for labware in self._deck]
-            hint = (
-                suggestion(mapped or written, names) if len(self._known) < MOST_VIOLATIONS else ""
-            )
-            raise _NotFound(
-                column,
-                written,
-                f"the device has no labware {brief(mapped or written, 60)!r}.{hint} "
-                f"Load it, or use --map with one of: {', '.join(names[:MOST_CHOICES])}",
-            )
-        by_barcode = next(
-            (each for each in self._deck if end.barcode and each.barcode == end.barcode), None
-        )
+            raise _NotFound(column, written, self._missing(mapped or written))
+        by_barcode = next((each for each in self._deck if each.barcode == end.barcode), None)
         if end.barcode and found is not by_barcode and (by_barcode or found.barcode):
             message = f"the barcode {brief(end.barcode, 60)!r} is not that of {found.name}"
             raise _NotFound(f"{end.side} barcode", end.barcode, message)
         return found
+
+    def _missing(self, name: str) -> str:
+        names = [labware.name for labware in self._deck]
+        hint = suggestion(name, names) if len(self._known) < MOST_VIOLATIONS else ""
+        return (
+            f"the device has no labware {brief(name, 60)!r}.{hint} "
+            f"Load it, or use --map with one of: {', '.join(names[:MOST_CHOICES])}"
+        )
 
     def _named(self, name: str) -> Labware | None:
         exactly = [
@@ -132,28 +122,29 @@ class _Finder:
         return alike[0] if len(alike) == 1 else None
 
     def _well(self, labware: Labware, end: End, number: int) -> str:
-        kind, written = labware.type, str(number + 1) if end.well is None else end.well
+        """`number` counts the moves from 0, for a plate that is filled in order."""
+        kind, written, wells = labware.type, end.well, self._in_order(labware)
+        if kind.single and (not written or _TROUGH_POSITIONS.fullmatch(written)):
+            return wells[0]
+        if written is None:
+            if number < len(wells):
+                return wells[number]
+            raise _NotFound(f"{end.side} well", "", f"{labware.name} has no well left to fill")
         if well := well_named(kind, written):
             return well
-        if kind.single and (
-            not written or end.well is None or _TROUGH_POSITIONS.fullmatch(written)
-        ):
-            return extent(kind)
         fault = f"{brief(written, 20)!r} is not a well of {labware.name}, which has {extent(kind)}"
         if not written:
             fault = "it is empty, and needs a well"
         elif written.isdecimal() and len(written) < 6:
-            if kind.kind == "trough" and end.well is not None:
+            if kind.kind == "trough":
                 fault = f"position {written} of a trough differs between robots. Write it as a well"
-            elif self._order is None and end.well is not None:
+            elif self._order is None:
                 fault = (
-                    f"well {written} could count down columns or along rows. Say which "
-                    "(--well-order)"
+                    f"well {written} could count down columns or along rows. "
+                    "Say which (--well-order)"
                 )
-            elif 1 <= int(written) <= len(wells := self._in_order(labware)):
+            elif 1 <= int(written) <= len(wells):
                 return wells[int(written) - 1]
-            elif end.well is None:
-                fault = f"{labware.name} has no well left to fill"
         raise _NotFound(f"{end.side} well", written, fault)
 
     def _in_order(self, labware: Labware) -> list[str]:

@@ -6,17 +6,17 @@ nanolitres and a Hamilton file in microlitres can have the very same headings.
 
 import re
 from collections.abc import Iterator
-from typing import Literal
 
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
-from benchgate.model.tables.numbers import readings
+from benchgate.model.tables.numbers import meanings
 from benchgate.model.tables.reading import BadCell, Row, Table, folded, heading_key
 from benchgate.model.worklists.worklist import (
     End,
     Line,
     Reading,
     RowProblem,
+    Side,
     Worklist,
     cannot_honour,
 )
@@ -41,7 +41,8 @@ _COLUMNS = {
 }
 _WHOLE = re.compile(r"([0-9]+)[.,]0{1,2}")
 _PHYSICAL = re.compile(
-    "vol|offset|delay|wait|mix|liquidclass|height|depth|speed|rate|airgap|blow|touchtip|newtip|tiptype"
+    "vol|offset|delay|wait|mix|liquidclass|height|depth|speed|airgap|blow|touchtip|newtip|tiptype"
+    "|(?<!t)rate"  # But not substrate, filtrate or concentrate.
 )
 """Headings that say how, or how much, to pipette."""
 
@@ -49,73 +50,58 @@ _PHYSICAL = re.compile(
 def read_table(worklist: Worklist) -> Reading:
     """Raises `Refusal` if the file as a whole cannot be read."""
     table = Table(worklist.text, _COLUMNS, ["volume"], worklist.decimal_mark)
-    ignoring = set(map(heading_key, worklist.ignore))
     _refuse_missing_wells(table, worklist)
-    problems = [*_unit_problems(table, worklist), *_unhonoured(table, ignoring)]
-    ignored = list(table.ignored)
-    for side in _SIDES:  # Beside a slot, the name is that of a type of labware.
-        if f"{side} slot" in table.headings and f"{side} plate" in table.headings:
-            ignored.append(table.headings[f"{side} plate"])
-    heights_ignored = (
-        "height" in table.headings and heading_key(table.headings["height"]) in ignoring
-    )
-    if heights_ignored:
-        ignored.append(table.headings["height"])
+    ignoring = set(map(heading_key, worklist.ignore))
+    # Beside a slot, the plate's name is that of a type of labware.
+    unused = [f"{side} plate" for side in _SIDES if f"{side} slot" in table.headings]
+    if "height" in table.headings and heading_key(table.headings["height"]) in ignoring:
+        unused.append("height")
+    ignored = table.ignored + [table.headings[name] for name in unused if name in table.headings]
+    reading = Reading([], [], list(_unhonoured(table, ignoring)), ignored, worklist.well_order)
+    if problem := _unit_problem(table, worklist):
+        reading.problems.insert(0, problem)
+        return reading
 
-    lines, skipped = [], []
-    for row in () if problems and problems[0].row is None else table.rows:
+    for row in table.rows:
         if not any(row.cells.values()):
-            skipped.append(RowProblem(f"row {row.number}: it has no move", row.number))
+            reading.skipped.append(RowProblem(f"row {row.number}: it has no move", row.number))
             continue
         try:
-            volume_ul = table.volume_ul(row, "volume", worklist.unit)
-            if volume_ul < 0:
-                raise BadCell(row, "volume", "is negative")
-            given = row.cells["height"] and not heights_ignored
-            height_mm = float(table.number(row, "height", "mm")) if given else None
-            lines.append(
-                Line(
-                    row.number,
-                    _end(row, "source"),
-                    _end(row, "target", table),
-                    volume_ul,
-                    height_mm,
-                )
-            )
+            reading.lines.append(_line(table, row, worklist.unit, heights="height" not in unused))
         except BadCell as bad:
-            problems.append(
-                RowProblem(
-                    str(bad),
-                    bad.row,
-                    table.headings.get(bad.column),
-                    brief(row.cells[bad.column], 60),
-                )
-            )
-    return Reading(lines, skipped, problems, ignored, worklist.well_order)
+            heading, value = table.headings.get(bad.column), bad.violation.value
+            reading.problems.append(RowProblem(str(bad), row.number, heading, value))
+    return reading
 
 
-def _end(row: Row, side: Literal["source", "target"], table: Table | None = None) -> End:
-    # A tool that keeps its numbers as floats writes slot 2 as 2.0.
-    cells = row.cells | {
-        name: whole[1]
-        for name in (f"{side} slot", f"{side} well", f"{side} column")
-        if (whole := _WHOLE.fullmatch(row.cells[name]))
-    }
-    well: str | None = cells[f"{side} well"]
-    if not well and cells[f"{side} row"]:
-        if not cells[f"{side} row"].isalpha():
+def _line(table: Table, row: Row, unit: str | None, *, heights: bool) -> Line:
+    if (volume_ul := table.volume_ul(row, "volume", unit)) < 0:
+        raise BadCell(row, "volume", "is negative")
+    has_height = heights and row.cells["height"]
+    height_mm = float(table.number(row, "height", "mm")) if has_height else None
+    source, target = _end(table, row, "source"), _end(table, row, "target")
+    return Line(row.number, source, target, volume_ul, height_mm)
+
+
+def _end(table: Table, row: Row, side: Side) -> End:
+    def cell(part: str) -> str:
+        return row.cells[f"{side} {part}"]
+
+    def place(part: str) -> str:
+        """A tool that keeps its numbers as floats writes slot 2 as 2.0."""
+        return whole[1] if (whole := _WHOLE.fullmatch(cell(part))) else cell(part)
+
+    well = place("well") if _has_wells(table, side) else None
+    if well == "" and cell("row"):
+        if not cell("row").isalpha():
             raise BadCell(row, f"{side} row", "could count from 0 or from 1. Write wells as A1")
-        well = cells[f"{side} row"] + cells[f"{side} column"]
-    if table and not _has_wells(table, side):
-        well = None
-    return End(side, well, cells[f"{side} plate"], cells[f"{side} barcode"], cells[f"{side} slot"])
+        well = cell("row") + place("column")
+    return End(side, well, cell("plate"), cell("barcode"), place("slot"))
 
 
 def _has_wells(table: Table, side: str) -> bool:
-    return f"{side} well" in table.headings or table.headings.keys() >= {
-        f"{side} row",
-        f"{side} column",
-    }
+    columns = table.headings.keys()
+    return f"{side} well" in columns or columns >= {f"{side} row", f"{side} column"}
 
 
 def _refuse_missing_wells(table: Table, worklist: Worklist) -> None:
@@ -135,21 +121,18 @@ def _refuse_missing_wells(table: Table, worklist: Worklist) -> None:
             )
 
 
-def _unit_problems(table: Table, worklist: Worklist) -> Iterator[RowProblem]:
+def _unit_problem(table: Table, worklist: Worklist) -> RowProblem | None:
     heading, own = table.headings["volume"], table.volume_unit("volume")
     if own and worklist.unit not in (None, own):
-        yield RowProblem(
-            f"The heading {heading!r} says {own}, but the unit was given as {worklist.unit}",
-            column=heading,
+        message = f"The heading {heading!r} says {own}, but the unit was given as {worklist.unit}"
+    elif own or worklist.unit or any(row.cells["volume"][-1:] in ("l", "L") for row in table.rows):
+        return None
+    else:
+        message = (
+            f"The column {heading!r} has no unit, and such files come in both nL and uL. "
+            "Say which with `unit` (--unit), or put it in the heading"
         )
-    elif not (
-        own or worklist.unit or any(row.cells["volume"][-1:] in ("l", "L") for row in table.rows)
-    ):
-        yield RowProblem(
-            f"The column {heading!r} has no unit, and such files come in both nL and uL. Say "
-            "which with `unit`, or put it in the heading",
-            column=heading,
-        )
+    return RowProblem(message, column=heading)
 
 
 def _unhonoured(table: Table, ignoring: set[str]) -> Iterator[RowProblem]:
@@ -158,6 +141,6 @@ def _unhonoured(table: Table, ignoring: set[str]) -> Iterator[RowProblem]:
     watched = {h for h, key in keys.items() if _PHYSICAL.search(key) and key not in ignoring}
     for row in table.rows if watched else ():
         for heading, cell in row.others.items():
-            if heading in watched and set(readings(cell).values()) != {0}:
+            if heading in watched and set(meanings(cell).values()) != {0}:
                 watched.remove(heading)
                 yield cannot_honour(heading, row.number, brief(cell, 60))

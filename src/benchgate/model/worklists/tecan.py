@@ -3,8 +3,8 @@
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
 
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
@@ -15,24 +15,19 @@ from benchgate.model.worklists.worklist import (
     Line,
     Reading,
     RowProblem,
+    Side,
     Worklist,
     cannot_honour,
 )
 
 _PIPETTING = re.compile(r"(?<![^\r\n])[^\w\r\n]*[AR] *(;[^;\r\n]*){3}; *\d+ *;", re.IGNORECASE)
-_NO_EFFECT = re.compile(r"|C|B|F|WD|W[1-4]?")
-"""Comments, breaks and washes. Every move gets a fresh tip, and dependent ones keep their order."""
+_HEADINGS = re.compile(r"(?<![^\r\n])(?![^\w\r\n]*C *;)[^\r\n]*(vol|amount)", re.IGNORECASE)
+_WASH = re.compile(r"F|WD|W[1-4]?")
+_REMARKS = ("C", "B")
+"""Comments and breaks. Moves that depend on each other keep their order without a break."""
 _PIPETTE = (
-    "kind",
-    "label",
-    "id",
-    "type",
-    "position",
-    "tube",
-    "volume",
-    "LiquidClass",
-    "TipType",
-    "mask",
+    *("kind", "label", "id", "type", "position"),
+    *("tube", "volume", "LiquidClass", "TipType", "mask"),
 )
 _DISTRIBUTE = (
     *("kind", "label", "id", "type", "position", "last_source"),
@@ -47,8 +42,19 @@ class _BadField(ValueError):
         self.name, self.value = name, brief(value, 60)
 
 
+@dataclass
+class _Tip:
+    row: int
+    """Of the record that filled it."""
+    source: End
+    left_ul: Decimal | None = None
+    """What it has yet to dispense. After a record that could not be read, that is not known."""
+
+
 def is_tecan(text: str) -> bool:
-    return _PIPETTING.search(text) is not None
+    """A table's row can look like a record too, but it comes under a heading for volume."""
+    first = _PIPETTING.search(text)
+    return first is not None and not _HEADINGS.search(text, 0, first.start())
 
 
 def read_tecan(worklist: Worklist) -> Reading:
@@ -65,41 +71,42 @@ class _Reader:
     def __init__(self, worklist: Worklist) -> None:
         self._worklist = worklist
         self._reading = Reading([], [], [], [], "columns")
-        self._drawn: dict[str, tuple[int, End, Decimal]] = {}
-        """By tip: the row that filled it, from where, and what it has yet to dispense."""
+        self._tips: dict[str, _Tip] = {}
+        """By their mask."""
         self._unhonoured: set[str] = set()
 
     def read(self) -> Reading:
         text = io.StringIO(self._worklist.text.removeprefix("\ufeff"), newline=None)
         for row, line in enumerate(text, 1):
-            kind, *rest = (cell.strip().strip('"') for cell in line.split(";"))
             try:
-                self._record(row, kind.upper(), [kind, *rest])
+                self._record(row, [cell.strip().strip('"') for cell in line.split(";")])
             except _BadField as bad:
-                self._reading.problems.append(
-                    RowProblem(f"row {row}, {bad}", row, bad.name, bad.value)
-                )
+                problem = RowProblem(f"row {row}, {bad}", row, bad.name, bad.value)
+                self._reading.problems.append(problem)
             if len(self._reading.lines) + len(self._reading.problems) > MOST_ROWS:
                 message = f"The worklist has more than {MOST_ROWS:,} moves. Split it."
                 raise Refusal("limit_exceeded", message, limit="table_rows")
-        self._empty_tips(list(self._drawn))
+        self._empty_tips(*self._tips)
         return self._reading
 
-    def _record(self, row: int, kind: str, cells: list[str]) -> None:
+    def _record(self, row: int, cells: list[str]) -> None:
+        kind = cells[0].upper()
         names = _DISTRIBUTE if kind == "R" else _PIPETTE
         fields = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
         if kind == "A":
-            self._empty_tips([fields["mask"]])
-            self._drawn[fields["mask"]] = row, _end("source", fields), Decimal("NaN")
-            self._drawn[fields["mask"]] = row, _end("source", fields), self._volume(fields)
+            self._empty_tips(fields["mask"])
+            tip = self._tips[fields["mask"]] = _Tip(row, _end("source", fields))
+            tip.left_ul = self._volume(fields)
         elif kind == "D":
             self._dispense(row, fields)
         elif kind == "R":
             self._reading.lines.extend(self._distribute(row, fields, cells[len(names) :]))
         elif kind == "S":
             fields = {"TipType": fields["label"]}
-        elif _NO_EFFECT.fullmatch(kind) and (kind or not any(cells)):
-            self._empty_tips(list(self._drawn) if kind[:1] in ("W", "F") else [])
+        elif _WASH.fullmatch(kind):
+            self._empty_tips(*self._tips)
+            return
+        elif kind in _REMARKS or not any(cells):
             return
         else:
             raise _BadField("record", cells[0], "is not a kind of record that can be run here")
@@ -112,56 +119,45 @@ class _Reader:
                     self._reading.problems.append(cannot_honour(name, row, brief(fields[name], 60)))
 
     def _dispense(self, row: int, fields: dict[str, str]) -> None:
-        mask = (
-            fields["mask"] if fields["mask"] in self._drawn else next(reversed(self._drawn), None)
-        )
-        if mask is None or (fields["mask"] and mask and mask != fields["mask"]):
+        # Where either record has no mask, a dispense is from the latest aspiration.
+        own, latest = fields["mask"], next(reversed(self._tips), None)
+        if latest is None or (own and latest and own not in self._tips):
             raise _BadField("record", "D", "follows no A record for its tip")
-        filled, source, held = self._drawn[mask]
-        self._drawn[mask] = filled, source, Decimal("NaN")  # Unknown, unless this record is sound.
+        tip = self._tips[own if own in self._tips else latest]
+        held, tip.left_ul = tip.left_ul, None
         volume = self._volume(fields)
-        if not held.is_nan() and volume > held:
-            raise _BadField(
-                "volume", fields["volume"], f"is more than the {held} uL left from row {filled}"
-            )
-        self._drawn[mask] = filled, source, held - volume
-        self._reading.lines.append(Line(row, source, _end("target", fields), volume))
+        if held is not None:
+            if volume > held:
+                fault = f"is more than the {held} uL left from row {tip.row}"
+                raise _BadField("volume", fields["volume"], fault)
+            tip.left_ul = held - volume
+        self._reading.lines.append(Line(row, tip.source, _end("target", fields), volume))
 
     def _distribute(self, row: int, fields: dict[str, str], excluded: list[str]) -> Iterator[Line]:
-        for name, value in (
-            *((n, fields[n]) for n in ("first", "last")),
-            *(("excluded", e) for e in excluded if e),
-        ):
-            if not re.fullmatch("[0-9]{1,4}", value):
-                raise _BadField(name, value, "is not a position")
-        if int(fields["last"]) < int(fields["first"]):
+        first, last = _position("first", fields["first"]), _position("last", fields["last"])
+        skipped = {_position("excluded", written) for written in excluded if written}
+        if last < first:
             raise _BadField("last", fields["last"], "comes before the first position")
         source, volume = _end("source", fields), self._volume(fields)
         if fields["last_source"] != fields["position"]:  # That is clear only for one trough.
             source = source._replace(well=f"{fields['position']}-{fields['last_source']}")
-        skipped = {int(position) for position in excluded if position}
-        for position in range(int(fields["first"]), int(fields["last"]) + 1):
+        for position in range(first, last + 1):
             if position not in skipped:
-                yield Line(
-                    row,
-                    source,
-                    End("target", str(position), fields["to_label"], fields["to_id"]),
-                    volume,
-                )
+                target = End("target", str(position), fields["to_label"], fields["to_id"])
+                yield Line(row, source, target, volume)
 
-    def _empty_tips(self, masks: list[str]) -> None:
+    def _empty_tips(self, *masks: str) -> None:
         for mask in masks:
-            row, _, held = self._drawn.pop(mask, (0, None, Decimal()))
-            if held and not held.is_nan():
-                message = f"row {row}: {held} uL of what is aspirated here is never dispensed"
-                self._reading.problems.append(RowProblem(message, row, "volume"))
+            if (tip := self._tips.pop(mask, None)) and tip.left_ul:
+                fault = f"{tip.left_ul} uL of what is aspirated here is never dispensed"
+                problem = RowProblem(f"row {tip.row}: {fault}", tip.row, "volume")
+                self._reading.problems.append(problem)
 
     def _volume(self, fields: dict[str, str]) -> Decimal:
         written = fields["volume"]
+        mark = self._worklist.decimal_mark or (None if "," in written else ".")
         try:
-            volume = read_number(
-                written, self._worklist.decimal_mark or (None if "," in written else ".")
-            )
+            volume = read_number(written, mark)
         except ValueError as error:
             raise _BadField("volume", written, str(error)) from None
         if volume < 0:
@@ -169,5 +165,11 @@ class _Reader:
         return volume
 
 
-def _end(side: Literal["source", "target"], fields: dict[str, str]) -> End:
+def _position(name: str, written: str) -> int:
+    if not re.fullmatch("[0-9]{1,4}", written):
+        raise _BadField(name, written, "is not a position")
+    return int(written)
+
+
+def _end(side: Side, fields: dict[str, str]) -> End:
     return End(side, fields["position"], fields["label"], fields["id"])

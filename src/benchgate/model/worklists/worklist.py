@@ -9,6 +9,7 @@ from benchgate.model.data import Record
 from benchgate.model.ledger.declared import VolumeUnit
 from benchgate.model.tables.numbers import DecimalMark
 
+Side = Literal["source", "target"]
 WellOrder = Literal["columns", "rows"]
 
 
@@ -44,7 +45,7 @@ class RowProblem(Record, frozen=True, omit_defaults=True):
 class End(NamedTuple):
     """One end of a move, in the file's own words. With no well, wells are filled in order."""
 
-    side: Literal["source", "target"]
+    side: Side
     well: str | None
     name: str = ""
     barcode: str = ""
@@ -60,6 +61,8 @@ class Line(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """A file in its own words, before its labware and wells have been found."""
+
     lines: list[Line]
     skipped: list[RowProblem]
     problems: list[RowProblem]
