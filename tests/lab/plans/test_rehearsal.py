@@ -29,6 +29,12 @@ def test_a_check_says_what_a_plan_needs_and_leaves_and_changes_nothing(cell):
     assert cell.agent.list_executions()["runs"] == cell.trace == []
 
 
+def test_liquid_is_needed_where_it_is_drawn_wherever_its_plate_goes_afterwards(cell):
+    steps = pipetting(("a/A1", "b/A1", 30)), on("pipette", "carry", plate="a", to="oven")
+    (need,) = cell.agent.check_plan(plan(*steps))["liquids"]
+    assert need["address"] == "pipette/a"
+
+
 def test_every_step_with_a_problem_is_listed_and_submitting_sends_nothing(cell):
     faulty = plan(
         pipetting(("a/A1", "b/A1", 80)),

@@ -124,6 +124,37 @@ def test_a_retry_never_repeats_what_a_single_run_has_done(cell):
     assert cell.trace.count("call") == calls
 
 
+def test_moves_that_the_driver_does_not_account_for_are_never_made_twice(cell):
+    pouring = on("pipette", "pour", moves=[move("a/A1", "b/A1", 10), move("a/B1", "b/B1", 20)])
+    account = crashed_at(cell, "pour", 1, pouring)
+    resolve(cell, account, "not_performed")
+    with refused("resume_refused", "would repeat"):
+        resume(cell, account, "retry")
+    resume(cell, account, "skip")
+
+    account = crashed_at(cell, "pour", 0, pouring)
+    resolve(cell, account, "not_performed")
+    assert resume(cell, account, "done")["status"] == "succeeded"
+    assert [volume(cell, "b/A1"), volume(cell, "b/B1")] == [20, 20]
+
+
+def test_a_delivery_that_was_partly_made_is_not_made_again_in_full(cell):
+    account = crashed_at(cell, "give", 0, on("pipette", "transfer", move=move("a/A1", "b/A1", 10)))
+    resolve(cell, account, "partial")
+    cell.operator.set_container(container_id="b/A1", volume_ul=4, note="Weighed.")
+    with refused("resume_refused", "would repeat"):
+        resume(cell, account, "retry")
+
+
+def test_irreversible_work_that_was_partly_done_is_not_retried():
+    with workcell(oven={"driver": Kiln}) as hot:
+        hot.hold("call").release(OSError("the cable came out"))
+        account = hot.agent.submit_plan(plan(on("oven", "idle")), wait_s=25)
+        resolve(hot, account, "partial")
+        with refused("resume_refused", "would repeat"):
+            resume(hot, account, "retry")
+
+
 def test_a_resume_whose_rehearsal_fails_changes_nothing(cell):
     account = crashed_at(
         cell, "give", 0, pipetting(("a/A1", "b/A1", 10)), pipetting(("b/A1", "b/B1", 10))

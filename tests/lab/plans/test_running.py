@@ -126,6 +126,16 @@ def test_a_manual_step_waits_for_the_operator_and_then_changes_the_ledger(cell):
         cell.operator.confirm_step(account["plan_id"])
 
 
+def test_a_manual_step_can_fill_the_plate_that_it_loads(cell):
+    by_hand = {
+        "manual": "Bring a plate of water.",
+        "load": {"device_id": "pipette", "name": "water", "type": "plate"},
+        "set": {"container_id": "water", "volume_ul": 50},
+    }
+    cell.operator.confirm_step(cell.agent.submit_plan(plan(by_hand))["plan_id"])
+    assert volume(cell, "water/B3") == 50
+
+
 def test_a_write_in_a_plan_is_given_the_revision_that_it_meets(cell):
     steps = on("oven", "heat", celsius=30), on("oven", "idle"), on("oven", "heat", celsius=40)
     assert cell.agent.submit_plan(plan(*steps), wait_s=25)["status"] == "succeeded"

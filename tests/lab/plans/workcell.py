@@ -37,6 +37,9 @@ class Move(BaseModel):
     target_well: str
     volume: Volume
 
+    def ends(self):
+        return f"{self.source}/{self.source_well}", f"{self.target}/{self.target_well}"
+
 
 class Stopping(Driver):
     device_class = "test"
@@ -70,11 +73,7 @@ class Pipette(Stopping):
         if len(tips) < len(moves):
             raise Unmet("tip_available", "there are too few tips")
         for index, (move, tip) in enumerate(zip(moves, tips, strict=False)):
-            source, target = (
-                f"{move.source}/{move.source_well}",
-                f"{move.target}/{move.target_well}",
-            )
-            volume = exact(move.volume)
+            (source, target), volume = move.ends(), exact(move.volume)
             yield Step("pick", 1, effects=[MoveTip(f"tips/{tip}", "head")])
             yield Step("draw", 2, effects=[Transfer(source, "head", volume)])
             yield Step("give", 2, effects=[Transfer("head", target, volume, index)])
@@ -91,6 +90,15 @@ class Pipette(Stopping):
     @capability(prepare=_trip, sees_deck=True)
     def transfer(self, run: Run, move: Move) -> None:
         """Make one move."""
+        self._perform(run)
+
+    def _pours(self, moves):
+        for move in moves:
+            yield Step("pour", effects=[Transfer(*move.ends(), exact(move.volume))])
+
+    @capability(prepare=_pours, sees_deck=True)
+    def pour(self, run: Run, moves: list[Move]) -> None:
+        """Make the moves, without saying which step delivers which."""
         self._perform(run)
 
     def _carry(self, plate, to):

@@ -1,7 +1,7 @@
 """What an operator's choice means for a step in trouble. Finished work is never repeated."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from benchgate.model.ledger.effects import Effect, MoveLabware, SetLid, Transfer
 from benchgate.model.plans import remainder
 from benchgate.model.plans.state import Choice, StepState
 from benchgate.model.refusal import Refusal
-from benchgate.model.run import Resolved
+from benchgate.model.run import Resolved, Terms
 from benchgate.model.steps import StepRecord
 from benchgate.platform import now
 
@@ -26,7 +26,10 @@ class Decision(NamedTuple):
 class _Attempt(NamedTuple):
     steps: list[StepRecord]
     outcome: Resolved | None
-    planned_steps: int
+    terms: Terms
+
+
+_Progress = Literal["none", "some", "all", "unknown"]
 
 
 def decide(
@@ -47,19 +50,19 @@ def decide(
     state = replace(record.steps[index], decided_by=actor)
     attempt = _attempt(state, step_id, runs)
     moves = remainder.moves_of(step)
-    if moves is not None and attempt:
+    progress: _Progress = "none"
+    if attempt and moves and remainder.accounted_for(step, state, attempt.terms.moves):
         state = remainder.after_run(moves, state, attempt.steps, attempt.outcome)
+    elif attempt:
+        moves, progress = None, _progress(attempt, books, reversible)
+
     if choice == "skip":
         return Decision(replace(state, status="skipped", finished_at=now()))
-
-    progress = (
-        "none" if moves is not None or attempt is None else _progress(attempt, books, reversible)
-    )
     if choice == "done":
-        effects: Sequence[Effect] = (
-            record.outlook.net_effects.get(index, ()) if progress == "none" else ()
-        )
-        if moves is not None:
+        effects: Sequence[Effect] = ()
+        if progress == "none":
+            effects = record.outlook.net_effects.get(index, ())
+        if moves and not effects:
             effects = remainder.as_transfers(moves, state)
         if effects and state.error and state.error.code == "restored":
             raise Refusal(
@@ -104,24 +107,26 @@ def _attempt(state: StepState, step_id: str, runs: Runs) -> _Attempt | None:
             run_id=run.run_id,
         )
     resolution = run.record.completion_evidence.details.get("resolution", {})
-    return _Attempt(runs.steps_of(run), resolution.get("outcome"), run.terms.planned_steps)
+    return _Attempt(runs.steps_of(run), resolution.get("outcome"), run.terms)
 
 
-def _progress(attempt: _Attempt, books: Draft, reversible: bool) -> str:
-    """How much of a run's work has been done: none, some, all, or unknown."""
-    settled = attempt.outcome == "completed"
-    done = [
-        s for s in attempt.steps if s.status == "completed" or (settled and s.status == "unknown")
-    ]
-    if settled and len([step for step in done if step.number]) >= attempt.planned_steps:
+def _progress(attempt: _Attempt, books: Draft, reversible: bool) -> _Progress:
+    """How much of a run's work has been done."""
+    outcome = attempt.outcome
+    begun = ("completed", "unknown") if outcome in ("completed", "partial") else ("completed",)
+    done = [step for step in attempt.steps if step.status in begun]
+    # The step with the number 0 is the call itself, and was not planned.
+    if outcome == "completed" and sum(s.number > 0 for s in done) >= attempt.terms.planned_steps:
         return "all"
     if any(_lasts(step, books) if step.effects else not reversible for step in done):
         return "some"
-    return "unknown" if attempt.outcome in ("partial", "undetermined") else "none"
+    if outcome == "partial" and not attempt.steps and not reversible:
+        return "some"
+    return "unknown" if outcome in ("partial", "undetermined") else "none"
 
 
 def _lasts(step: StepRecord, books: Draft) -> bool:
-    """Whether a completed step did part of the work. Fetching tips or filling them is not that."""
+    """Whether a step does part of the work. Fetching tips or filling them is not that."""
 
     def delivers(effect: Effect) -> bool:
         if isinstance(effect, Transfer):

@@ -20,7 +20,7 @@ from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.views import forecast_of
 from benchgate.model.plans.definition import Outline, Plan
 from benchgate.model.plans.needs import Needs, net_effects
-from benchgate.model.plans.remainder import arguments_of, around_doubt, moves_of
+from benchgate.model.plans.remainder import accounted_for, arguments_of, around_doubt, moves_of
 from benchgate.model.plans.state import FINISHED, Outlook, StepState
 from benchgate.model.refusal import MOST_VIOLATIONS, Error, Refusal
 from benchgate.model.roles import Caller
@@ -112,7 +112,7 @@ class Rehearsal:
         return Outlook(self._after, tails_s, self._revisions, self._net)
 
     def forecast(self) -> PlanForecast:
-        books, ids = self.projection.books, self._outline.ids
+        ids = self._outline.ids
         return PlanForecast(
             ok=not self.problem_count,
             ready=not self.problem_count and not self.blockers,
@@ -121,10 +121,10 @@ class Rehearsal:
             blockers=list(self.blockers.values()),
             approvals_needed=[ids[index] for index in self.needing_approval[:MOST_VIOLATIONS]],
             manual_steps=sum(step.manual is not None for step in self._plan.steps),
-            tips=self._needs.tips(books),
+            tips=self._needs.tips(),
             tip_pickups=self._needs.tip_pickups,
-            liquids=self._needs.liquids(books),
-            final=forecast_of(books),
+            liquids=self._needs.liquids(),
+            final=forecast_of(self.projection.books),
             estimated_s=max(self.outlook().tails_s.values(), default=0),
             simulated_devices=self.simulated_devices,
             unchecked=list(self._unchecked),
@@ -202,9 +202,8 @@ class Rehearsal:
         if (staged := admitted.staged) is None:
             return found.expected_s, [device_id]
         self._needs.add(staged)
-        if moves_of(step) is None and (
-            net := tuple(net_effects(staged, self.projection.books.base))
-        ):
+        by_move = accounted_for(step, state, admitted.terms.moves)
+        if not by_move and (net := tuple(net_effects(staged, self.projection.books.base))):
             self._net[index] = net
         self.projection.books.absorb(staged.after)
         return found.expected_s, [device_id, *staged.labware_ids, *staged.other_devices]

@@ -74,7 +74,7 @@ def unload(draft: Draft, reference: str) -> None:
         return
     spot = draft.find(reference)
     labware = spot.labware
-    if spot.container_id != labware.labware_id or labware.type.kind == "head":
+    if not spot.whole or labware.type.kind == "head":
         raise Unmet("container_type", f"{spot.address} cannot be unloaded on its own")
     if labware.position.device_id is None:
         raise Unmet("at_device", f"{labware.labware_id} has already been unloaded")
@@ -87,14 +87,10 @@ def unload(draft: Draft, reference: str) -> None:
 def correct(draft: Draft, item: Correction) -> None:
     """What is stated becomes certain. A move that is in doubt is settled by `relocate`."""
     spot = draft.find(item.container_id)
-    labware, whole = spot.labware, spot.container_id == spot.labware.labware_id
-    # The revision that the person saw is from before any other part of the same change.
-    seen = Draft(draft.base)
-    revision = seen.find(labware.labware_id).labware.revision if whole else seen.well(spot).revision
-    if item.expected_revision not in (None, revision):
-        message = f"{spot.address} has changed: its revision is {revision}"
-        raise Unmet("revision", message, value=item.expected_revision, bound=revision)
-    if not whole and (item.wells or item.lid or item.barcode):
+    labware = spot.labware
+    if item.expected_revision is not None:
+        _check_revision(draft, spot, item.expected_revision)
+    if not spot.whole and (item.wells or item.lid or item.barcode):
         raise Unmet(
             "container_type",
             f"`wells`, `lid` and `barcode` are for labware, and {spot.address} is a well",
@@ -138,6 +134,16 @@ def settle_doubts(
                     well.doubt.if_completed if completed else replace(well, doubt=None),
                 )
                 draft.entries.append(Entry("resolved", Spot(labware, name).container_id, data=data))
+
+
+def _check_revision(draft: Draft, spot: Spot, expected: int) -> None:
+    """The revision that the person saw is from before any other part of the same change."""
+    seen = Draft(draft.base)
+    labware = seen.labware(spot.labware.labware_id) or spot.labware
+    revision = labware.revision if spot.whole else seen.well(spot).revision
+    if expected != revision:
+        message = f"{spot.address} has changed: its revision is {revision}"
+        raise Unmet("revision", message, value=expected, bound=revision)
 
 
 def _make_room(draft: Draft, item: Load) -> str | None:

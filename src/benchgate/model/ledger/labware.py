@@ -211,6 +211,11 @@ class Spot(Record, frozen=True):
     well: str | None = None
 
     @property
+    def whole(self) -> bool:
+        """Whether it is all of its labware, as a tube's one well is."""
+        return self.well is None or self.labware.type.single
+
+    @property
     def container_id(self) -> str:
         return self._under(self.labware.labware_id)
 
@@ -219,4 +224,4 @@ class Spot(Record, frozen=True):
         return self._under(self.labware.address)
 
     def _under(self, parent: str) -> str:
-        return parent if self.well is None or self.labware.type.single else f"{parent}/{self.well}"
+        return parent if self.whole else f"{parent}/{self.well}"

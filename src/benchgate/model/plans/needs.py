@@ -11,7 +11,7 @@ from benchgate.model.data import Record
 from benchgate.model.ledger.books import Books, Draft
 from benchgate.model.ledger.effects import Effect, MoveLabware, MoveTip, SetLid, Transfer
 from benchgate.model.ledger.grid import compress
-from benchgate.model.ledger.labware import ZERO, exact
+from benchgate.model.ledger.labware import ZERO, Labware, Spot, exact
 from benchgate.model.ledger.staging import Staged
 
 
@@ -29,39 +29,50 @@ class LiquidNeed(Record, frozen=True):
 
 
 class Needs:
+    """Labware is named as it stood when it was first drawn on, wherever the plan leaves it."""
+
     def __init__(self) -> None:
         self.tip_pickups = 0
         self._tips: Counter[str] = Counter()
         self._balance: defaultdict[str, Decimal] = defaultdict(Decimal)
         self._lowest: dict[str, Decimal] = {}
+        self._sources: dict[str, Spot] = {}
 
     def add(self, staged: Staged) -> None:
-        books = staged.after
+        """Count a run's effects. They must not have been absorbed into its books yet."""
+        before = Draft(staged.after.base)
         for effects in (staged.call_effects, *staged.step_effects):
-            racks = [books.find(e.source).labware for e in effects if isinstance(e, MoveTip)]
-            picked = [rack.labware_id for rack in racks if rack.type.kind == "tip_rack"]
+            racks = [before.find(e.source).labware for e in effects if isinstance(e, MoveTip)]
+            picked = [rack.address for rack in racks if rack.type.kind == "tip_rack"]
             self._tips.update(picked)
             self.tip_pickups += bool(picked)
             for effect in effects:
                 if isinstance(effect, Transfer):
-                    self._balance[effect.target] += effect.volume_ul
-                    self._balance[effect.source] -= effect.volume_ul
-                    if self._balance[effect.source] < self._lowest.get(effect.source, ZERO):
-                        self._lowest[effect.source] = self._balance[effect.source]
+                    self._count(effect, before)
 
-    def tips(self, books: Draft) -> list[TipNeed]:
-        return [TipNeed(books.find(rack).address, count) for rack, count in self._tips.items()]
+    def tips(self) -> list[TipNeed]:
+        return [TipNeed(address, count) for address, count in self._tips.items()]
 
-    def liquids(self, books: Draft) -> list[LiquidNeed]:
+    def liquids(self) -> list[LiquidNeed]:
+        first: dict[str, Labware] = {}
         alike: defaultdict[tuple[str, Decimal], list[str]] = defaultdict(list)
-        for container_id, lowest in self._lowest.items():
-            spot = books.find(container_id)
-            alike[spot.labware.labware_id, spot.labware.dead_ul - lowest].append(str(spot.well))
-        needs = []
-        for (labware_id, volume), wells in alike.items():
-            labware = books.find(labware_id).labware
-            needs.append(LiquidNeed(labware.address, compress(labware.type, wells), float(volume)))
-        return needs
+        for container_id, spot in self._sources.items():
+            labware = first.setdefault(spot.labware.labware_id, spot.labware)
+            volume = labware.dead_ul - self._lowest[container_id]
+            alike[labware.labware_id, volume].append(str(spot.well))
+        return [
+            LiquidNeed(first[i].address, compress(first[i].type, wells), float(volume))
+            for (i, volume), wells in alike.items()
+        ]
+
+    def _count(self, transfer: Transfer, books: Draft) -> None:
+        source = transfer.source
+        self._balance[transfer.target] += transfer.volume_ul
+        self._balance[source] -= transfer.volume_ul
+        if self._balance[source] < self._lowest.get(source, ZERO):
+            self._lowest[source] = self._balance[source]
+            if source not in self._sources:
+                self._sources[source] = books.find(source)
 
 
 def net_effects(staged: Staged, loaded: Books) -> Iterable[Effect]:

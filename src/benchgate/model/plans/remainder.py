@@ -3,7 +3,7 @@
 Each move is `{source, source_well, target, target_well, volume}`, with the volume in uL.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -23,11 +23,18 @@ _KEYS = {"source", "source_well", "target", "target_well", "volume"}
 
 
 def moves_of(step: PlanStep) -> list[JsonObject] | None:
+    """The step's moves, if it has some in the form that is understood here."""
     moves = (step.arguments or {}).get("moves")
-    shaped = isinstance(moves, list) and all(
-        isinstance(m, dict) and m.keys() >= _KEYS for m in moves
-    )
-    return moves if shaped else None
+    return moves if isinstance(moves, list) and all(map(_is_move, moves)) else None
+
+
+def accounted_for(step: PlanStep, state: StepState, planned: Mapping[int, Decimal]) -> bool:
+    """Whether a run is `planned` to deliver just the moves that are left, each under its index.
+
+    If not, its record cannot tell which of them were made.
+    """
+    moves = moves_of(step)
+    return moves is not None and planned == dict(enumerate(_owed(moves, state).values()))
 
 
 def arguments_of(step: PlanStep, state: StepState) -> JsonObject:
@@ -39,15 +46,6 @@ def arguments_of(step: PlanStep, state: StepState) -> JsonObject:
     return arguments | {"moves": [moves[i] | {"volume": float(v)} for i, v in state.moves.items()]}
 
 
-def owed(moves: list[JsonObject], state: StepState) -> dict[int, Decimal]:
-    """The volume that each move has yet to deliver, by its index in the plan."""
-    return (
-        {i: exact(move["volume"]) for i, move in enumerate(moves)}
-        if state.moves is None
-        else state.moves
-    )
-
-
 def after_run(
     moves: list[JsonObject], state: StepState, steps: Sequence[StepRecord], outcome: Resolved | None
 ) -> StepState:
@@ -57,7 +55,7 @@ def after_run(
     settled = outcome in ("completed", "not_performed")
     doubtful = delivered(step.effects for step in steps if step.status == "unknown" and not settled)
     left, skipped = {}, dict(state.skipped_moves)
-    for position, (index, volume) in enumerate(owed(moves, state).items()):
+    for position, (index, volume) in enumerate(_owed(moves, state).items()):
         if position in doubtful:
             skipped[index] = "it may have been delivered"
         elif rest := volume - done.get(position, 0):
@@ -73,13 +71,14 @@ def around_doubt(
     `spoiled` has the ids of the wells that earlier steps left short, and gains this step's.
     """
     left: dict[int, Decimal] = {}
-    skipped, volumes = dict(state.skipped_moves), owed(moves, state)
+    skipped, volumes = dict(state.skipped_moves), _owed(moves, state)
     for index, move in enumerate(moves):
         try:
             source, target = (books.find(_well(move, end)) for end in ("source", "target"))
             doubted = next((spot for spot in (source, target) if books.well(spot).doubt), None)
         except Unmet:  # It may be brought by a later step. The rehearsal will tell.
-            left |= {index: volumes[index]} if index in volumes else {}
+            if index in volumes:
+                left[index] = volumes[index]
             continue
         if index in volumes and doubted:
             skipped[index] = f"{doubted.address} is uncertain"
@@ -89,19 +88,30 @@ def around_doubt(
             left[index] = volumes[index]
         if index in skipped:
             spoiled.add(target.container_id)
-    return (
-        state
-        if skipped == state.skipped_moves
-        else replace(state, moves=left, skipped_moves=skipped)
-    )
+    if skipped == state.skipped_moves:
+        return state
+    return replace(state, moves=left, skipped_moves=skipped)
 
 
 def as_transfers(moves: list[JsonObject], state: StepState) -> list[Transfer]:
     """The moves that are left, from well to well, as a person would make them."""
-    left = owed(moves, state).items()
     return [
-        Transfer(_well(moves[i], "source"), _well(moves[i], "target"), volume) for i, volume in left
+        Transfer(_well(moves[index], "source"), _well(moves[index], "target"), volume)
+        for index, volume in _owed(moves, state).items()
     ]
+
+
+def _owed(moves: list[JsonObject], state: StepState) -> dict[int, Decimal]:
+    """The volume that each move has yet to deliver, by its index in the plan."""
+    if state.moves is not None:
+        return state.moves
+    return {index: exact(move["volume"]) for index, move in enumerate(moves)}
+
+
+def _is_move(move: object) -> bool:
+    return (
+        isinstance(move, dict) and move.keys() >= _KEYS and isinstance(move["volume"], int | float)
+    )
 
 
 def _well(move: JsonObject, end: str) -> str:
