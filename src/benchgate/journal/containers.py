@@ -56,18 +56,17 @@ class StoredContainers:
         return int(self._rows("SELECT min(id) FROM history WHERE target = ?", labware_id)[0][0])
 
     def history_into(self, container_id: str, before: int, limit: int) -> list[HistoryEntry]:
-        return self._history(
-            "target = ? AND id < ? ORDER BY id DESC LIMIT ?", container_id, before, limit
-        )
+        where = "target = ? AND id < ? ORDER BY id DESC LIMIT ?"
+        return self._history(where, container_id, before, limit)
 
     def history_out_of(self, container_id: str, before: int, limit: int) -> list[HistoryEntry]:
-        return self._history(
-            "source = ? AND id < ? ORDER BY id DESC LIMIT ?", container_id, before, limit
-        )
+        where = "source = ? AND id < ? ORDER BY id DESC LIMIT ?"
+        return self._history(where, container_id, before, limit)
 
     def history_of_wells(self, labware_id: str, before: int, limit: int) -> list[HistoryEntry]:
         """The entries that have any well of some labware at either end."""
-        # `0` is the character after `/`, so these are index ranges.
+        # `0` is the character after `/`, so these are index ranges. A `+` keeps SQLite from
+        # using a column's index instead.
         ids = """
             SELECT id FROM history WHERE target > ?1 || '/' AND target < ?1 || '0' AND +id < ?2
             UNION
@@ -77,10 +76,10 @@ class StoredContainers:
         return self._history(f"id IN ({ids})", labware_id, before, limit)
 
     def history_of_sample(self, sample_id: str, before: int, limit: int) -> list[HistoryEntry]:
-        ids = (
-            "SELECT entry FROM sample_history WHERE sample_id = ? AND entry < ? ORDER BY 1 DESC "
-            "LIMIT ?"
-        )
+        ids = """
+            SELECT entry FROM sample_history WHERE sample_id = ? AND entry < ?
+            ORDER BY 1 DESC LIMIT ?
+        """
         return self._history(f"id IN ({ids}) ORDER BY id DESC", sample_id, before, limit)
 
     def transfers_before(self, before: int, limit: int) -> list[HistoryEntry]:

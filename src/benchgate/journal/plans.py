@@ -25,9 +25,8 @@ class StoredPlans:
         return int(self._rows("SELECT coalesce(max(number), 0) FROM plans")[0][0])
 
     def unended(self) -> list[StoredPlan]:
-        return [
-            self._load(n) for (n,) in self._rows("SELECT number FROM plans WHERE live ORDER BY 1")
-        ]
+        rows = self._rows("SELECT number FROM plans WHERE live ORDER BY 1")
+        return [self._load(number) for (number,) in rows]
 
     def plan(self, plan_id: str) -> StoredPlan | None:
         rows = self._rows("SELECT number FROM plans WHERE plan_id = ?", plan_id)
@@ -35,10 +34,8 @@ class StoredPlans:
 
     def with_key(self, key: str) -> tuple[str, str] | None:
         """The id of the plan that has a key, and the digest of its content."""
-        return next(
-            iter(self._rows("SELECT plan_id, content FROM plans WHERE idempotency_key = ?", key)),
-            None,
-        )
+        rows = self._rows("SELECT plan_id, content FROM plans WHERE idempotency_key = ?", key)
+        return rows[0] if rows else None
 
     def latest_with_fingerprint(self, fingerprint: str) -> str | None:
         query = "SELECT plan_id FROM plans WHERE fingerprint = ? ORDER BY number DESC LIMIT 1"
@@ -47,7 +44,7 @@ class StoredPlans:
     def states_before(
         self, number: int, limit: int, text: str, *, unended: bool
     ) -> list[tuple[int, PlanState]]:
-        """Newest first, those with the text in their id, their name or their submitter's."""
+        """Newest first, those with the text in their id, their name or their submitter's name."""
         query = f"""
             SELECT number, state FROM plans
             WHERE {"live AND" * unended} number < ?1 AND (?2 = '' OR instr(

@@ -40,17 +40,16 @@ class Furnishing:
     ) -> None:
         self._devices = {config.device_id: (config, manifest) for config, manifest in devices}
         self._lab_types = lab_types
+        # Devices of one driver share a manifest, so a thousand of them cost no more than one.
         manifests = {id(m): m for _, m in self._devices.values() if m}
         self._own_types = {
             key: {t.type_id: t for t in m.labware_types} for key, m in manifests.items()
         }
         self._driver_types = {i: t for own in self._own_types.values() for i, t in own.items()}
-        self.decks = {
-            name: Deck(
-                config.hardware, {site.name: site for site in manifest.sites} if manifest else {}
-            )
-            for name, (config, manifest) in self._devices.items()
-        }
+        self.decks: dict[str, Deck] = {}
+        for device_id, (config, manifest) in self._devices.items():
+            sites = {site.name: site for site in manifest.sites} if manifest else {}
+            self.decks[device_id] = Deck(config.hardware, sites)
 
     def types_for(self, device_id: str) -> Mapping[str, LabwareType]:
         """Every type that the lab knows. Where two drivers disagree, the device's own is meant."""
@@ -61,8 +60,10 @@ class Furnishing:
 
     def mistakes(self) -> Iterator[tuple[str, ConfigError]]:
         """By device, what could not be loaded even into an empty lab. Raises `ConfigError` too."""
-        for type_id in self._lab_types.keys() & self._driver_types.keys():
-            raise mistake(("labware_types", type_id), "a driver already has a type with this id")
+        if clashes := self._lab_types.keys() & self._driver_types.keys():
+            raise mistake(
+                ("labware_types", min(clashes)), "a driver already has a type with this id"
+            )
         draft = Draft(SnapshotBooks(Snapshot(shown_decks=self.decks)))
         complete = all(manifest for _, manifest in self._devices.values())
         for item in self._initial():
@@ -86,9 +87,8 @@ class Furnishing:
             done = ledger.stored.furnished()
             for item in self._initial():
                 address = f"{item.device_id}/{item.name}"
-                place = (
-                    f"{'real' if self.decks[item.device_id].physical else 'simulated'}:{address}"
-                )
+                world = "real" if self.decks[item.device_id].physical else "simulated"
+                place = f"{world}:{address}"
                 if place in done or item.type not in self.types_for(item.device_id):
                     continue
                 try:
@@ -126,9 +126,6 @@ class Furnishing:
                 same_wells = (new.kind, new.rows, new.columns) == (old.kind, old.rows, old.columns)
                 # A head cannot be unloaded, so this is its only way to other channels.
                 bare_head = new.kind == old.kind == "head" and not draft.has_tips(labware)
-                if (
-                    new != old
-                    and (same_wells or bare_head)
-                    and labware.labware_id not in ledger.reserved
-                ):
+                free = labware.labware_id not in ledger.reserved
+                if new != old and free and (same_wells or bare_head):
                     draft.put(replace(labware, type=new))

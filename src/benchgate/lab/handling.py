@@ -53,9 +53,8 @@ class Handling:
             return False
         if prepared is None or prepared.offer is not self._offer:
             return True
-        return settled and (self.shown and self.shown.stamp()) != (
-            prepared.shown and prepared.shown.stamp()
-        )
+        then, now = prepared.shown, self.shown
+        return settled and (then and then.stamp()) != (now and now.stamp())
 
     async def accept(self, steps: tuple[Step, ...]) -> Prepared:
         """Keep a driver's steps. If they are many, they are staged now, off the loop.
@@ -68,9 +67,8 @@ class Handling:
             return Prepared(self._offer, self.shown, steps)
         copy = Draft(SnapshotBooks(self.shown), self._device_id)
         terms = (self._offer.conditions, self._named, self._arguments, steps)
-        return Prepared(
-            self._offer, self.shown, steps, staged=await asyncio.to_thread(stage, copy, *terms)
-        )
+        staged = await asyncio.to_thread(stage, copy, *terms)
+        return Prepared(self._offer, self.shown, steps, staged=staged)
 
     def stage(self, prepared: Prepared | None) -> Staged | None:
         """What the run will do, or None if it has to do with no container. Raises `Refusal`."""

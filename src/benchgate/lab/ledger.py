@@ -20,7 +20,10 @@ CACHED_LABWARE = 256
 
 
 class Ledger:
-    """It is `Books`. Labware is in play only while its device is as real as it was loaded."""
+    """The lab's own `Books`.
+
+    Labware is in play only while it and its device are both real, or both simulated.
+    """
 
     def __init__(self, journal: Journal) -> None:
         self.stored = StoredContainers(journal)
@@ -89,10 +92,9 @@ class Ledger:
         self, run_id: str, actor: str, labware_ids: Iterable[str], capability_id: str
     ) -> list[Change]:
         """The entries through which labware keeps its readings."""
-        entries = [
-            Entry("used", each, data={"capability_id": capability_id}) for each in labware_ids
-        ]
-        return self._entered(Draft(self), entries, actor, run_id, None)
+        draft, data = Draft(self), {"capability_id": capability_id}
+        draft.entries += [Entry("used", labware_id, data=data) for labware_id in labware_ids]
+        return self._written(draft, actor, run_id, None)
 
     def settle(self, step: StepRecord, run_id: str, actor: str) -> list[Change]:
         """Enter a finished step's effects, or the doubt that it leaves. The caller writes these."""
@@ -146,13 +148,7 @@ class Ledger:
         written = [changes.labware_changed(labware) for labware in draft.changed.values()]
         for labware_id, wells in draft.changed_wells.items():
             written += [changes.well_changed(labware_id, *item) for item in wells.items()]
-        return written + self._entered(draft, draft.entries, actor, run_id, note)
-
-    def _entered(
-        self, draft: Draft, entries: list[Entry], actor: str, run_id: str | None, note: str | None
-    ) -> list[Change]:
-        written: list[Change] = []
-        for entry in entries:
+        for entry in draft.entries:
             self._last_entry += 1
             addresses = [end and draft.find(end).address for end in (entry.source, entry.target)]
             written += changes.history_added(

@@ -3,6 +3,7 @@
 from collections import deque
 
 from benchgate.api.results import SampleLocation, Trace
+from benchgate.journal.containers import StoredContainers
 from benchgate.lab.ledger import Ledger
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.ledger.books import Draft
@@ -10,6 +11,8 @@ from benchgate.model.ledger.labware import Spot
 from benchgate.model.ledger.views import content_of
 
 LATEST = 2**62
+"""Later than any entry's id."""
+_FILLINGS = ("transfer", "set", "loaded", "resolved")
 
 
 def trace_container(ledger: Ledger, spot: Spot, limit: int, before: int) -> Trace:
@@ -22,29 +25,12 @@ def trace_container(ledger: Ledger, spot: Spot, limit: int, before: int) -> Trac
     own = leaving(start, before, limit + 1)
     for container_id in {start, spot.labware.labware_id}:
         own += stored.history_into(container_id, before, limit + 1)
-    own = _newest_first(own)
+    own.sort(key=lambda entry: -entry.id)
     history = own[:limit]
-
-    upstream: dict[int, HistoryEntry] = {}
-    covered = {start: LATEST}
-    waiting = deque(entry for entry in history if entry.target == start)
-    while waiting and len(upstream) <= limit:
-        flow = waiting.popleft()
-        if flow.source and covered.get(flow.source, 0) < flow.id:
-            covered[flow.source] = flow.id
-            earlier = stored.history_into(flow.source, flow.id, limit + 1)
-            if (labware_id := flow.source.partition("/")[0]) != flow.source:
-                earlier += stored.history_into(labware_id, stored.loading_of(labware_id) + 1, 1)
-            for entry in earlier:
-                if (
-                    entry.kind in ("transfer", "set", "loaded", "resolved")
-                    and entry.id not in upstream
-                ):
-                    upstream[entry.id] = entry
-                    waiting.append(entry)
+    upstream = _upstream(stored, start, history, limit)
     return Trace(
         history=history,
-        upstream=list(upstream.values())[:limit],
+        upstream=upstream[:limit],
         upstream_complete=len(upstream) <= limit,
         next_cursor=str(history[-1].id) if len(own) > limit else None,
     )
@@ -75,5 +61,24 @@ def trace_sample(ledger: Ledger, sample_id: str, limit: int, before: int) -> Tra
     return Trace(history=history, locations=list(locations.values()), next_cursor=next_cursor)
 
 
-def _newest_first(entries: list[HistoryEntry]) -> list[HistoryEntry]:
-    return sorted(entries, key=lambda entry: -entry.id)
+def _upstream(
+    stored: StoredContainers, start: str, history: list[HistoryEntry], limit: int
+) -> list[HistoryEntry]:
+    """What had entered each source by the time that it gave, nearest first, until past `limit`."""
+    found: dict[int, HistoryEntry] = {}
+    read_up_to = {start: LATEST}
+    waiting = deque(entry for entry in history if entry.target == start)
+    while waiting and len(found) <= limit:
+        flow = waiting.popleft()
+        if not flow.source or read_up_to.get(flow.source, 0) >= flow.id:
+            continue
+        read_up_to[flow.source] = flow.id
+        earlier = stored.history_into(flow.source, flow.id, limit + 1)
+        labware_id, _, well = flow.source.partition("/")
+        if well:  # What a well held at first is in the entry of its labware's loading.
+            earlier += stored.history_into(labware_id, stored.loading_of(labware_id) + 1, 1)
+        for entry in earlier:
+            if entry.kind in _FILLINGS and entry.id not in found:
+                found[entry.id] = entry
+                waiting.append(entry)
+    return list(found.values())

@@ -16,10 +16,8 @@ def preconditions(offer: Offer) -> Iterator[str]:
     for effect in action.effects:
         if isinstance(effect, Transfers):
             yield f"{effect.source} and {effect.target} are open, and are not the same container."
-            yield (
-                f"{effect.source} holds at least {effect.volume} {action.volume_unit} above its "
-                "dead volume."
-            )
+            volume = f"{effect.volume} {action.volume_unit}"
+            yield f"{effect.source} holds at least {volume} above its dead volume."
     if action.kind == "write":
         yield "expected_revision is the device's state revision."
     if action.prepares:
@@ -56,10 +54,8 @@ def verification(offer: Offer) -> Iterator[str]:
     action = offer.action
     yield offer.capability.completion_criteria
     if action.kind == "read":
-        yield (
-            "It changes nothing. The values are as of observed_at, and fresh for "
-            f"{action.fresh_for_s or 0:g} s."
-        )
+        fresh_s = action.fresh_for_s or 0
+        yield f"It changes nothing. The values are as of observed_at, and fresh for {fresh_s:g} s."
     elif action.kind == "write":
         within = f", within {action.read_back_tolerance:g}" if action.read_back_tolerance else ""
         yield f"The values are read back and agree{within}; the result has the new state_revision."

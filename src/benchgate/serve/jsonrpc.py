@@ -9,7 +9,8 @@ from benchgate.api.operations import OPERATIONS
 from benchgate.lab.handlers import Handlers
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found
-from benchgate.serve.fsp.face import Diagnosed, Fsp
+from benchgate.serve.fsp.diagnostics import Diagnosed
+from benchgate.serve.fsp.face import Fsp
 from benchgate.serve.intake import INVALID_REQUEST, Unreadable, decode, error_reply, number_of
 
 METHOD_NOT_FOUND = -32601

@@ -32,9 +32,8 @@ class ContainerHandlers:
 
     async def get_container(self, _: Caller, given: params.OneContainer) -> ContainerView:
         spot = self._find(given.container_id)
-        return view_of(
-            Draft(self._ledger), spot, self._ledger.reserved.get(spot.labware.labware_id)
-        )
+        reserved_by = self._ledger.reserved.get(spot.labware.labware_id)
+        return view_of(Draft(self._ledger), spot, reserved_by)
 
     async def list_containers(self, _: Caller, given: params.ListContainers) -> results.LabwarePage:
         if given.unloaded:
@@ -48,29 +47,26 @@ class ContainerHandlers:
             page = islice(enumerate(ids, 1), skip, skip + given.limit + 1)
             found = [(number, self._find(labware_id).labware) for number, labware_id in page]
         next_cursor = str(found[given.limit - 1][0]) if len(found) > given.limit else None
-        return results.LabwarePage(
-            [self._map(labware) for _, labware in found[: given.limit]], next_cursor
-        )
+        maps = [self._map(labware) for _, labware in found[: given.limit]]
+        return results.LabwarePage(maps, next_cursor)
 
     async def trace_sample(self, _: Caller, given: params.TraceSample) -> results.Trace:
         before = int(given.cursor or tracing.LATEST)
         if given.container_id is not None:
-            return tracing.trace_container(
-                self._ledger, self._find(given.container_id), given.limit, before
-            )
+            spot = self._find(given.container_id)
+            return tracing.trace_container(self._ledger, spot, given.limit, before)
         trace = tracing.trace_sample(self._ledger, str(given.sample_id), given.limit, before)
         if not trace.history and not given.cursor:
             message = (
-                f"No sample {brief(str(given.sample_id))!r} was ever entered. list_containers "
-                "shows those that are loaded."
+                f"No sample {brief(str(given.sample_id))!r} was ever entered. "
+                "list_containers shows those that are loaded."
             )
             raise Refusal("unknown_sample", message)
         return trace
 
     async def list_transfers(self, _: Caller, given: params.ListTransfers) -> results.TransferPage:
-        found = self._ledger.stored.transfers_before(
-            int(given.cursor or tracing.LATEST), given.limit + 1
-        )
+        before = int(given.cursor or tracing.LATEST)
+        found = self._ledger.stored.transfers_before(before, given.limit + 1)
         page = found[: given.limit]
         return results.TransferPage(page, str(page[-1].id) if len(found) > given.limit else None)
 
@@ -95,9 +91,10 @@ class ContainerHandlers:
     async def unload_labware(
         self, caller: Caller, given: params.Amendment[Unload]
     ) -> results.Amended:
-        return await self._amend(
-            "labware.unloaded", caller, given, lambda d, item: amending.unload(d, item.container_id)
-        )
+        def enter(draft: Draft, item: Unload) -> None:
+            amending.unload(draft, item.container_id)
+
+        return await self._amend("labware.unloaded", caller, given, enter)
 
     async def set_container(
         self, caller: Caller, given: params.NotedAmendment[Correction]
@@ -118,10 +115,9 @@ class ContainerHandlers:
             each_of("items", given.items, lambda item: enter(draft, item))
             yield changes.event(kind, caller.name, labware_ids=list(draft.changed), note=given.note)
 
-        changed = list((await self._ledger.amend(edit, caller.name, given.note)).changed.values())
-        return results.Amended(
-            [self._map(labware) for labware in changed[:MOST_CHOICES]], len(changed)
-        )
+        draft = await self._ledger.amend(edit, caller.name, given.note)
+        shown = islice(draft.changed.values(), MOST_CHOICES)
+        return results.Amended([self._map(labware) for labware in shown], len(draft.changed))
 
     def _map(self, labware: Labware) -> LabwareMap:
         return map_of(Draft(self._ledger), labware, self._ledger.reserved.get(labware.labware_id))

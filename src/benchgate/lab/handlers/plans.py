@@ -123,6 +123,5 @@ class PlanHandlers:
         await self._lab.steering.resume(
             given.plan_id, given.choice, given.step_id, caller, given.note
         )
-        return await self._plans.account(
-            record, max(given.wait_s, SETTLE_S * (given.choice == "abort"))
-        )
+        wait_s = max(given.wait_s, SETTLE_S) if given.choice == "abort" else given.wait_s
+        return await self._plans.account(record, wait_s)

@@ -73,9 +73,8 @@ class Plans:
         for stored in self._stored.unended():
             conductor = self._conduct(stored)
             conductor.pause("restart", "The server ended while the plan was under way.", SERVER)
-            for index, (step, state) in enumerate(
-                zip(stored.plan.steps, stored.steps, strict=True)
-            ):
+            for index, step in enumerate(stored.plan.steps):
+                state = stored.steps[index]
                 key = key_for(stored.state.plan_id, index, state.attempt)
                 untold = step.device_id and state.status in ("pending", "refused")
                 if untold and (run := self._runs.of_plan(str(step.device_id), key)):
@@ -84,21 +83,17 @@ class Plans:
 
     def pause_all(self, actor: str) -> None:
         for conductor in list(self.live.values()):
-            conductor.pause(
-                "restart", "The server was shut down while the plan was under way.", actor
-            )
+            message = "The server was shut down while the plan was under way."
+            conductor.pause("restart", message, actor)
 
     def stopped(self, device_ids: Iterable[str], actor: str) -> None:
         """Pause the plans that use a device whose e-stop has been engaged."""
         stopped = set(device_ids)
         for conductor in list(self.live.values()):
             # Even one whose steps are done: the stop may have ended the heating of a wait.
-            if names := sorted(
-                stopped & {step.device_id or "" for step in conductor.record.plan.steps}
-            ):
-                conductor.pause(
-                    "estop", f"{actor} engaged the e-stop of {brief(', '.join(names))}.", actor
-                )
+            used = {step.device_id for step in conductor.record.plan.steps if step.device_id}
+            if names := brief(", ".join(sorted(stopped & used))):
+                conductor.pause("estop", f"{actor} engaged the e-stop of {names}.", actor)
 
     def close(self) -> None:
         for conductor in self.live.values():
@@ -171,14 +166,11 @@ class Plans:
             physical_execution=any(self._roster.get(name).config.hardware for name in revisions),
             effects=rehearsal.forecast().final,
         )
-        petition = self._approvals.find(caller, subject) or self._approvals.petition(
-            caller, subject
-        )
-        if petition.approval.status != "approved":
+        approvals = self._approvals
+        petition = approvals.find(caller, subject) or approvals.petition(caller, subject)
+        if (approval := petition.approval).status != "approved":
             raise refusal_for(petition)
-        return petition, Grant(
-            petition.approval.approval_id, str(petition.approval.decided_by), revisions
-        )
+        return petition, Grant(approval.approval_id, str(approval.decided_by), revisions)
 
     async def _accept(self, plan: Plan, caller: Caller, identity: Identity) -> PlanRecord:
         if existing := self.existing(identity):
@@ -190,9 +182,9 @@ class Plans:
                 return existing
             if refusal := rehearsal.refusal():
                 raise refusal
-            petition, grant = (
-                self.grant(plan, rehearsal, caller) if rehearsal.needing_approval else (None, None)
-            )
+            petition, grant = None, None
+            if rehearsal.needing_approval:
+                petition, grant = self.grant(plan, rehearsal, caller)
             state = PlanState(
                 plan_id=str(uuid4()),
                 name=plan.name,
@@ -206,9 +198,10 @@ class Plans:
             stored = StoredPlan(
                 self._last_number, plan, state, [StepState()] * len(plan.steps), rehearsal.outlook()
             )
+            key, content, fingerprint, _ = identity
             with self._approvals.spending(petition):
                 await self._services.journal.commit(
-                    *changes.plan_added(stored.number, plan, state, *identity[:3]),
+                    *changes.plan_added(stored.number, plan, state, key, content, fingerprint),
                     changes.plan_outlook_changed(stored.number, stored.outlook),
                     changes.event(
                         "plan.accepted", caller.name, plan_id=state.plan_id, name=plan.name
@@ -243,28 +236,23 @@ class Plans:
         key, content, fingerprint, again = identity
         self._services.voids.refuse_if_void(PLANS, key)
         if key and (found := self._stored.with_key(key)):
-            if found[1] == content:
-                return self.find(found[0])
-            message = (
-                f"The key {key!r} belongs to plan {found[0]}, which differs. For new work, use a "
-                "new key."
-            )
-            raise Refusal("idempotency_conflict", message, plan_id=found[0])
-        if fingerprint and not again and (plan_id := self.earlier(fingerprint)):
-            status = self.find(plan_id).state.status
-            way_on = (
-                f"To go on with that one: `benchgate resume {plan_id}`. "
-                if plan_id in self.live
-                else ""
-            )
-            raise Refusal(
-                "already_run",
-                f"This work was already submitted on this labware, as plan {plan_id} ({status}). "
-                f"{way_on}To do all of it a second time, say `again` (--again).",
-                plan_id=plan_id,
-                status=status,
-            )
+            plan_id, its_content = found
+            if its_content == content:
+                return self.find(plan_id)
+            message = f"The key {key!r} belongs to plan {plan_id}, which differs."
+            advice = "For new work, use a new key."
+            raise Refusal("idempotency_conflict", f"{message} {advice}", plan_id=plan_id)
+        if fingerprint and not again and (earlier := self.earlier(fingerprint)):
+            raise self._already_run(earlier)
         return None
+
+    def _already_run(self, plan_id: str) -> Refusal:
+        status = self.find(plan_id).state.status
+        message = f"This work was already submitted on this labware, as plan {plan_id} ({status})."
+        if plan_id in self.live:
+            message += f" To go on with that one: `benchgate resume {plan_id}`."
+        message += " To do all of it a second time, say `again` (--again)."
+        return Refusal("already_run", message, plan_id=plan_id, status=status)
 
     async def _rehearsed(self, plan: Plan, caller: Caller) -> Rehearsal:
         states = [StepState()] * len(plan.steps)

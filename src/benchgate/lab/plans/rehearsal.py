@@ -18,7 +18,7 @@ from benchgate.lab.roster import Roster
 from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.views import forecast_of
-from benchgate.model.plans.definition import Outline, Plan
+from benchgate.model.plans.definition import Outline, Plan, PlanStep
 from benchgate.model.plans.needs import Needs, net_effects
 from benchgate.model.plans.remainder import accounted_for, arguments_of, around_doubt, moves_of
 from benchgate.model.plans.state import FINISHED, Outlook, StepState
@@ -106,9 +106,8 @@ class Rehearsal:
         tails_s = dict(self._durations_s)
         for index in reversed(self._after):
             for earlier in self._after[index]:
-                tails_s[earlier] = max(
-                    tails_s[earlier], self._durations_s[earlier] + tails_s[index]
-                )
+                through_s = self._durations_s[earlier] + tails_s[index]
+                tails_s[earlier] = max(tails_s[earlier], through_s)
         return Outlook(self._after, tails_s, self._revisions, self._net)
 
     def forecast(self) -> PlanForecast:
@@ -138,13 +137,9 @@ class Rehearsal:
             message += f" {more} more steps have problems: see details.problems." if more else ""
             details = first.details | {"step_id": first.step_id, "problems": self.problems}
             return Refusal(first.code, message, **details)
-        for blocker in self.blockers.values():
-            return Refusal(
-                blocker.code,
-                blocker.message,
-                **blocker.details,
-                blockers=list(self.blockers.values()),
-            )
+        if blockers := list(self.blockers.values()):
+            blocker = blockers[0]
+            return Refusal(blocker.code, blocker.message, **blocker.details, blockers=blockers)
         return None
 
     def note_unchecked(self, what: str) -> None:
@@ -167,25 +162,29 @@ class Rehearsal:
             if step.device_id:
                 return await self._on_device(index, step.device_id)
             if step.manual:
-                draft = Draft(self.projection.books)
-                enter_manual(draft, step, self._roster.furnishing)
-                shared = list(_touched(draft))
-                draft.entries.clear()  # Nothing reads them, and a long plan would make millions.
-                self.projection.books.absorb(draft)
-                self.note_unchecked("The time that manual steps take is not in the estimate.")
-                return 0, shared
+                return 0, self._by_hand(step)
         except Refusal as refusal:
-            self.problem_count += 1
-            if len(self.problems) < MOST_VIOLATIONS:
-                error = refusal.error
-                self.problems.append(
-                    StepProblem(self._outline.ids[index], error.code, error.message, error.details)
-                )
-            if index + 1 < len(self._plan.steps):
-                self.note_unchecked(
-                    "Steps after one with a problem were rehearsed as if it were left out."
-                )
+            self._note_problem(index, refusal.error)
         return 0, []
+
+    def _note_problem(self, index: int, error: Error) -> None:
+        self.problem_count += 1
+        if len(self.problems) < MOST_VIOLATIONS:
+            step_id = self._outline.ids[index]
+            self.problems.append(StepProblem(step_id, error.code, error.message, error.details))
+        if index + 1 < len(self._plan.steps):
+            self.note_unchecked(
+                "Steps after one with a problem were rehearsed as if it were left out."
+            )
+
+    def _by_hand(self, step: PlanStep) -> list[str]:
+        draft = Draft(self.projection.books)
+        enter_manual(draft, step, self._roster.furnishing)
+        shared = list(_touched(draft))
+        draft.entries.clear()  # Nothing reads them, and a long plan would make millions.
+        self.projection.books.absorb(draft)
+        self.note_unchecked("The time that manual steps take is not in the estimate.")
+        return shared
 
     async def _on_device(self, index: int, device_id: str) -> tuple[float, list[str]]:
         step, state = self._plan.steps[index], self.trimmed.get(index, self._states[index])

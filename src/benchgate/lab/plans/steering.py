@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from benchgate.journal import changes
 from benchgate.journal.writer import Change
@@ -22,7 +22,6 @@ from benchgate.model.ledger.arithmetic import apply
 from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.unmet import each_of
 from benchgate.model.plans import remainder
-from benchgate.model.plans.definition import PlanStep
 from benchgate.model.plans.state import FINISHED, TROUBLED, Choice
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.roles import Caller
@@ -54,21 +53,7 @@ class Steering:
         conductor = self._live(plan_id, "confirm_refused")
         record = conductor.record
         async with conductor.operator_turn:
-            waiting = {
-                record.outline.ids[i]: i
-                for i in sorted(record.open_steps)
-                if record.steps[i].status == "waiting"
-            }
-            if not waiting or (step_id is None and len(waiting) > 1):
-                message = (
-                    f"Name one of the steps that are waiting: {', '.join(waiting)}."
-                    if waiting
-                    else "No step of the plan is waiting for an operator."
-                )
-                raise Refusal("confirm_refused", message, waiting=list(waiting))
-            if step_id is not None and step_id not in waiting:
-                raise not_found("confirm_refused", "waiting step", step_id, waiting)
-            index = waiting[step_id or next(iter(waiting))]
+            index = _waiting(record, step_id)
             state = replace(
                 record.steps[index], status="succeeded", finished_at=now(), decided_by=actor
             )
@@ -83,9 +68,7 @@ class Steering:
 
             await self._ledger.amend(edit, actor, note or record.plan.steps[index].manual)
             # Written again, since a cancellation during the commit has written the step too.
-            record.keep_step(
-                index, **{name: getattr(state, name) for name in state.__struct_fields__}
-            )
+            record.keep_step(index, **asdict(state))
             conductor.finished(index)
 
     async def resume(
@@ -105,18 +88,10 @@ class Steering:
             if record.state.status != "paused":
                 message = f"The plan is {record.state.status}, not paused."
                 raise Refusal("resume_refused", message, reason="not_paused")
-            pauses, books = conductor.pauses, Draft(self._ledger)
+            pauses = conductor.pauses
             decisions = {
-                i: decide(
-                    record,
-                    i,
-                    choice or "retry",
-                    actor,
-                    self._runs,
-                    books,
-                    reversible=self._reversible(record.plan.steps[i]),
-                )
-                for i in _chosen(record, choice, step_id)
+                index: self._decide(record, index, choice or "retry", actor)
+                for index in _chosen(record, choice, step_id)
             }
             states = {index: decision.state for index, decision in decisions.items()}
             others = record.open_steps - states.keys()
@@ -139,13 +114,8 @@ class Steering:
                 if outlook:
                     yield changes.plan_outlook_changed(record.number, outlook)
                 chosen = [record.outline.ids[index] for index in decisions]
-                yield record.event(
-                    "plan.resumed" if outlook else "plan.step_decided",
-                    actor,
-                    choice=choice,
-                    step_ids=chosen,
-                    note=note,
-                )
+                kind = "plan.resumed" if outlook else "plan.step_decided"
+                yield record.event(kind, actor, choice=choice, step_ids=chosen, note=note)
 
             with self._approvals.spending(petition):
                 await self._ledger.amend(edit, actor, note or "Done by hand.")
@@ -190,10 +160,12 @@ class Steering:
             raise refusal
         return rehearsal
 
-    def _reversible(self, step: PlanStep) -> bool:
+    def _decide(self, record: PlanRecord, index: int, choice: Choice, actor: str) -> Decision:
+        step, books = record.plan.steps[index], Draft(self._ledger)
         device = self._roster.devices.get(step.device_id or "")
         offer = device.catalogue.offers.get(str(step.capability_id)) if device else None
-        return offer is not None and offer.action.risk <= "R1"
+        reversible = offer is not None and offer.action.risk <= "R1"
+        return decide(record, index, choice, actor, self._runs, books, reversible=reversible)
 
     def _live(self, plan_id: str, code: str) -> Conductor:
         status = self._plans.find(plan_id).state.status
@@ -211,6 +183,21 @@ def _refuse_change_of_mode(record: PlanRecord, rehearsal: Rehearsal) -> None:
                 "was submitted. Change it back, or abort the plan."
             )
             raise Refusal("resume_refused", message, reason="mode_changed", device_id=name)
+
+
+def _waiting(record: PlanRecord, step_id: str | None) -> int:
+    """The manual step that is named, or else the only one that is waiting."""
+    indexes = (i for i in sorted(record.open_steps) if record.steps[i].status == "waiting")
+    waiting = {record.outline.ids[index]: index for index in indexes}
+    if not waiting:
+        message = "No step of the plan is waiting for an operator."
+        raise Refusal("confirm_refused", message, waiting=[])
+    if step_id is None and len(waiting) > 1:
+        message = f"Name one of the steps that are waiting: {', '.join(waiting)}."
+        raise Refusal("confirm_refused", message, waiting=list(waiting))
+    if step_id is not None and step_id not in waiting:
+        raise not_found("confirm_refused", "waiting step", step_id, waiting)
+    return waiting[step_id or next(iter(waiting))]
 
 
 def _chosen(record: PlanRecord, choice: Choice | None, step_id: str | None) -> list[int]:

@@ -22,9 +22,7 @@ def account_of(
     paused = state.status == "paused"
     broken_off = paused or state.status == "cancelled"
     open_steps = sorted(record.open_steps)[:MOST_CHOICES]
-    done = record.finished_count + sum(
-        _fraction(record, index, runs) for index in record.open_steps
-    )
+    done = record.finished_count + sum(_fraction(record, i, runs) for i in record.open_steps)
     return PlanAccount(
         plan_id=state.plan_id,
         name=state.name,
@@ -80,37 +78,30 @@ def _remaining_s(record: PlanRecord) -> float:
     for index, tail_s in tails_s.items():
         status = record.steps[index].status
         if status not in FINISHED:
-            left_s = max(
-                left_s, tail_s - record.elapsed_s(index) if status == "running" else tail_s
-            )
+            elapsed_s = record.elapsed_s(index) if status == "running" else 0
+            left_s = max(left_s, tail_s - elapsed_s)
     return left_s
 
 
 def _devices_left(record: PlanRecord, roster: Roster) -> Iterator[DeviceLeft]:
     """What each device that the plan has used says that it is still doing."""
     pairs = zip(record.plan.steps, record.steps, strict=True)
-    for device_id in dict.fromkeys(
-        step.device_id for step, state in pairs if state.run_id or state.earlier_run_ids
-    ):
-        device = roster.devices.get(device_id or "")
+    used = (str(step.device_id) for step, state in pairs if state.run_id or state.earlier_run_ids)
+    for device_id in dict.fromkeys(used):
+        device = roster.devices.get(device_id)
         readings = device.session.readings if device and device.session else None
         seen = readings.observation if readings and not readings.observation_stale else None
         outputs = seen.values.get(OUTPUTS_ON) if seen else None
-        yield DeviceLeft(
-            str(device_id), list(map(str, outputs)) if isinstance(outputs, list) else None, seen
-        )
+        outputs_on = list(map(str, outputs)) if isinstance(outputs, list) else None
+        yield DeviceLeft(device_id, outputs_on, seen)
 
 
 def _overruns(record: PlanRecord) -> Iterator[Overrun]:
     """The waits that are over, while what should follow them has not begun."""
     pending = (i for i, state in enumerate(record.steps) if state.status in ("pending", "refused"))
     for index in dict.fromkeys(j for i in pending for j in record.outline.after[i]):
-        wait_s, state = record.plan.steps[index].wait_s, record.steps[index]
-        if (
-            wait_s is not None
-            and state.started_at
-            and (over_s := record.elapsed_s(index) - wait_s) > 0
-        ):
+        wait_s = record.plan.steps[index].wait_s
+        if wait_s is not None and (over_s := record.elapsed_s(index) - wait_s) > 0:
             yield Overrun(record.outline.ids[index], round(over_s, 1))
 
 
@@ -118,20 +109,13 @@ def _operator_must(record: PlanRecord, open_steps: list[int], runs: Runs) -> Ite
     plan_id, troubled = record.plan_id, False
     for index in open_steps:
         state, step_id = record.steps[index], record.outline.ids[index]
+        run_id = state.run_id
         troubled |= state.status in TROUBLED
         if state.status == "waiting":
-            yield (
-                f"{record.plan.steps[index].manual} Then: benchgate confirm {plan_id} --step "
-                f"{step_id}"
-            )
-        elif (
-            state.run_id
-            and state.status in TROUBLED
-            and not runs.find(state.run_id).record.device_released
-        ):
-            yield (
-                f"Find out what step {step_id} did, and record it: benchgate resolve {state.run_id}"
-            )
+            asked = record.plan.steps[index].manual
+            yield f"{asked} Then: benchgate confirm {plan_id} --step {step_id}"
+        elif state.status in TROUBLED and run_id and not runs.find(run_id).record.device_released:
+            yield f"Find out what step {step_id} did, and record it: benchgate resolve {run_id}"
     if record.state.status == "paused":
         choices = " --choice retry, skip, done or abort" if troubled else ""
         yield f"Once its devices are ready, go on with: benchgate resume {plan_id}{choices}"

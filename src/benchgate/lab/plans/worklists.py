@@ -5,9 +5,11 @@ import math
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import asdict
+
 from benchgate.api.results import PlanForecast
 from benchgate.lab.device import Device
-from benchgate.model.data import JsonObject, digest
+from benchgate.model.data import JsonObject, brief, digest
 from benchgate.model.ledger.arithmetic import apply
 from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.effects import Transfer
@@ -16,10 +18,11 @@ from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.plans.definition import MOST_STEPS, Plan, PlanStep
 from benchgate.model.refusal import Refusal, Violation, violated
 from benchgate.model.worklists.moves import Found, Moves, read_moves
-from benchgate.model.worklists.worklist import RowProblem, Worklist
+from benchgate.model.worklists.worklist import RowProblem, Worklist, WorklistMove
 
 ACTION = "transfer_many"
 MOST_ROUNDS = 3
+"""How often a check rehearses, each time without the rows that have failed so far."""
 ROWS_PER_TURN = 100
 MOST_IN_STEP = 384
 """A long worklist becomes several steps, so that no run's record is large."""
@@ -71,15 +74,14 @@ class Picks:
                 raise
             self.moves = Moves([], [], [RowProblem(refusal.message)], [])
         ids = {labware.name: labware.labware_id for labware in self._deck}
-        moves = (found.move for found in self.moves.found)
-        self.fingerprint = digest(
-            [
-                (ids[m.source], m.source_well, ids[m.target], m.target_well, m.volume_ul)
-                for m in moves
-            ]
-        )
+        moves = [
+            (ids[m.source], m.source_well, ids[m.target], m.target_well, m.volume_ul)
+            for _, m, _ in self.moves.found
+        ]
+        self.fingerprint = digest(moves)
 
     async def planned(self, name: str, without: Collection[int | None] = ()) -> Planned | None:
+        """The plan for all rows but those `without`, or None if that leaves no move."""
         return await asyncio.to_thread(self._planned, name, without)
 
     def _planned(self, name: str, without: Collection[int | None]) -> Planned | None:
@@ -88,17 +90,22 @@ class Picks:
         if len(batches) > MOST_STEPS:
             message = f"The worklist would take more than {MOST_STEPS:,} steps. Split it."
             raise Refusal("limit_exceeded", message, limit="plan_steps")
-        steps = [
-            _transfer(self._device_id, self._capability_id, batch)
-            if batch
-            else _refill(self._racks)
-            for batch in batches
-        ]
-        return (
-            Planned(Plan(name, steps), [[each.row for each in b] for b in batches])
-            if steps
-            else None
+        steps = [self._transfer(batch) if batch else self._refill() for batch in batches]
+        rows = [[each.row for each in batch] for batch in batches]
+        return Planned(Plan(name, steps), rows) if steps else None
+
+    def _transfer(self, batch: list[Found]) -> PlanStep:
+        arguments: JsonObject = {"moves": [_as_argument(each.move) for each in batch]}
+        if batch[0].height_mm is not None:
+            arguments["options"] = {"source_height": batch[0].height_mm}
+        return PlanStep(
+            device_id=self._device_id, capability_id=self._capability_id, arguments=arguments
         )
+
+    def _refill(self) -> PlanStep:
+        names = brief(", ".join(rack.name for rack in self._racks), 1500)
+        refills = [{"container_id": rack.address, "tip": True} for rack in self._racks]
+        return PlanStep(manual=f"Fill every tip rack of {self._device_id}: {names}.", set=refills)
 
     async def check(
         self, rehearse: Callable[[Plan], Awaitable[PlanForecast]]
@@ -135,10 +142,8 @@ class Picks:
 
 
 def refusal_for(code: str, problems: list[RowProblem]) -> Refusal:
-    return violated(
-        code,
-        [Violation((), each.message.removesuffix("."), each.value) for each in problems],
-    )
+    violations = [Violation((), each.message.removesuffix("."), each.value) for each in problems]
+    return violated(code, violations)
 
 
 def _batches(found: list[Found], racks: list[Labware], tips: int) -> Iterator[list[Found]]:
@@ -161,27 +166,7 @@ def _batches(found: list[Found], racks: list[Labware], tips: int) -> Iterator[li
         yield batch
 
 
-def _transfer(device_id: str, capability_id: str, batch: list[Found]) -> PlanStep:
-    arguments: JsonObject = {
-        "moves": [
-            {
-                "source": m.source,
-                "source_well": m.source_well,
-                "target": m.target,
-                "target_well": m.target_well,
-                "volume": m.volume_ul,
-            }
-            for _, m, _ in batch
-        ]
-    }
-    if batch[0].height_mm is not None:
-        arguments["options"] = {"source_height": batch[0].height_mm}
-    return PlanStep(device_id=device_id, capability_id=capability_id, arguments=arguments)
-
-
-def _refill(racks: list[Labware]) -> PlanStep:
-    names = ", ".join(rack.name for rack in racks)
-    refills = [{"container_id": rack.address, "tip": True} for rack in racks]
-    return PlanStep(
-        manual=f"Fill every tip rack of {racks[0].position.device_id}: {names}."[:2000], set=refills
-    )
+def _as_argument(move: WorklistMove) -> JsonObject:
+    argument = asdict(move)
+    argument["volume"] = argument.pop("volume_ul")
+    return argument

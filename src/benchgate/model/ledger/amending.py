@@ -1,12 +1,10 @@
 """Entering a person's statements in a draft. Each function raises `Unmet` for what cannot be so."""
 
 from collections.abc import Collection, Iterable, Mapping
-from decimal import Decimal
 from typing import get_args
 
 from msgspec.structs import replace
 
-from benchgate.model.ledger.arithmetic import capacity_of, check_barcode, mixed, move, place_for
 from benchgate.model.ledger.books import Draft, Entry
 from benchgate.model.ledger.grid import MOST_WELLS, expand, wells_of
 from benchgate.model.ledger.labware import (
@@ -14,14 +12,12 @@ from benchgate.model.ledger.labware import (
     LabwareType,
     Lid,
     Position,
-    Share,
     Spot,
-    Tip,
     Well,
-    exact,
-    spelled,
 )
-from benchgate.model.ledger.statements import Contents, Correction, Filling, Load, Move, Sample
+from benchgate.model.ledger.places import check_barcode, move, place_for
+from benchgate.model.ledger.restating import new_tip, restated
+from benchgate.model.ledger.statements import Contents, Correction, Filling, Load, Move
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.refusal import MOST_CHOICES, nearest, suggestion
 
@@ -33,9 +29,9 @@ def load(
         choices = list(types) if len(types) <= MOST_CHOICES else nearest(item.type, types, 5)
         raise Unmet(
             "type_exists",
-            f"there is no labware type {item.type!r}.{suggestion(item.type, types)} Choices "
-            "include: "
-            f"{', '.join(choices) or 'none'}. lab.toml can define more, in [labware_types]",
+            f"there is no labware type {item.type!r}.{suggestion(item.type, types)} "
+            f"Choices include: {', '.join(choices) or 'none'}. "
+            "lab.toml can define more, in [labware_types]",
         )
     site = _make_room(draft, item) if item.replace else item.site
     deck = draft.decks().get(item.device_id)
@@ -45,14 +41,15 @@ def load(
         position=Position(item.name, lid=_lid(kind, item.lid or "open")),
         physical=bool(deck and deck.physical),
         loaded_at=at,
+        barcode=item.barcode,
         own_dead_ul=item.dead_ul,
     )
     labware = replace(labware, position=place_for(draft, labware, item.device_id, site, item.name))
-    fresh = Well(tip=_new_tip(kind) if kind.kind == "tip_rack" else None)
-    untouched = _restated(Spot(labware), fresh, item)
-    labware = draft.put(
-        check_barcode(draft, replace(labware, untouched=untouched, barcode=item.barcode))
-    )
+    fresh = Well(tip=new_tip(kind) if kind.kind == "tip_rack" else None)
+    untouched = restated(Spot(labware), fresh, item)
+    labware = replace(labware, untouched=untouched)
+    check_barcode(draft, labware)
+    labware = draft.put(labware)
     data = {
         "address": labware.address,
         "type": kind.type_id,
@@ -79,9 +76,8 @@ def unload(draft: Draft, reference: str) -> None:
     if labware.position.device_id is None:
         raise Unmet("at_device", f"{labware.labware_id} has already been unloaded")
     draft.entries.append(Entry("unloaded", labware.labware_id, data={"address": labware.address}))
-    draft.put(
-        replace(labware, position=Position(labware.name, lid=labware.position.lid), doubt=None)
-    )
+    nowhere = Position(labware.name, lid=labware.position.lid)
+    draft.put(replace(labware, position=nowhere, doubt=None))
 
 
 def correct(draft: Draft, item: Correction) -> None:
@@ -91,25 +87,17 @@ def correct(draft: Draft, item: Correction) -> None:
     if item.expected_revision is not None:
         _check_revision(draft, spot, item.expected_revision)
     if not spot.whole and (item.wells or item.lid or item.barcode):
-        raise Unmet(
-            "container_type",
-            f"`wells`, `lid` and `barcode` are for labware, and {spot.address} is a well",
-        )
+        message = f"`wells`, `lid` and `barcode` are for labware, and {spot.address} is a well"
+        raise Unmet("container_type", message)
     if not (item.stated or item.wells or item.lid or item.barcode):
-        raise Unmet(
-            "stated",
-            f"nothing is said of {spot.address}: give volume_ul, samples, tip, lid or wells",
-        )
+        message = f"nothing is said of {spot.address}: give volume_ul, samples, tip, lid or wells"
+        raise Unmet("stated", message)
     if item.lid:
-        put_down = labware.doubt.if_completed.lid_at if labware.doubt else None
-        position = labware.position.with_lid(_lid(labware.type, item.lid), put_down)
-        if doubt := labware.doubt:
-            other = doubt.if_completed.with_lid(position.lid, position.lid_at)
-            doubt = None if other == position else replace(doubt, if_completed=other)
-        labware = draft.put(replace(labware, position=position, doubt=doubt))
-        draft.entries.append(Entry("lid", labware.labware_id, data={"lid": position.lid}))
+        labware = _set_lid(draft, labware, _lid(labware.type, item.lid))
     if item.barcode:
-        labware = draft.put(check_barcode(draft, replace(labware, barcode=item.barcode)))
+        labware = replace(labware, barcode=item.barcode)
+        check_barcode(draft, labware)
+        labware = draft.put(labware)
         draft.entries.append(Entry("barcode", labware.labware_id, data={"barcode": item.barcode}))
     if item.stated:
         _fill(draft, labware, [spot.well] if spot.well else wells_of(labware.type), item)
@@ -128,11 +116,8 @@ def settle_doubts(
             draft.entries.append(Entry("resolved", labware.labware_id, data=data))
         for name, well in list(draft.recorded_wells(labware.labware_id).items()):
             if well.doubt and well.doubt.run_id == run_id:
-                draft.put_well(
-                    labware,
-                    name,
-                    well.doubt.if_completed if completed else replace(well, doubt=None),
-                )
+                settled = well.doubt.if_completed if completed else replace(well, doubt=None)
+                draft.put_well(labware, name, settled)
                 draft.entries.append(Entry("resolved", Spot(labware, name).container_id, data=data))
 
 
@@ -144,6 +129,17 @@ def _check_revision(draft: Draft, spot: Spot, expected: int) -> None:
     if expected != revision:
         message = f"{spot.address} has changed: its revision is {revision}"
         raise Unmet("revision", message, value=expected, bound=revision)
+
+
+def _set_lid(draft: Draft, labware: Labware, lid: Lid) -> Labware:
+    """Set it in both places that labware in doubt may be. If they then agree, the doubt ends."""
+    doubt = labware.doubt
+    position = labware.position.with_lid(lid, doubt.if_completed.lid_at if doubt else None)
+    if doubt:
+        other = doubt.if_completed.with_lid(lid, position.lid_at)
+        doubt = None if other == position else replace(doubt, if_completed=other)
+    draft.entries.append(Entry("lid", labware.labware_id, data={"lid": lid}))
+    return draft.put(replace(labware, position=position, doubt=doubt))
 
 
 def _make_room(draft: Draft, item: Load) -> str | None:
@@ -176,95 +172,15 @@ def _fill(draft: Draft, labware: Labware, names: Collection[str], contents: Cont
     for name in names:
         spot = Spot(labware, name)
         before = draft.well(spot)
-        well = _restated(spot, before, contents)
+        well = restated(spot, before, contents)
         draft.put_well(labware, name, well)
-        if labware.type.kind in ("tip_rack", "head"):
+        if labware.type.holds_tips:
             data: dict[str, object] = {"tip": well.tip is not None}
         else:
             data = {"volume_ul": float(well.volume_ul), "was_ul": float(before.volume_ul)}
         draft.entries.append(
             Entry("set", spot.container_id, data=data, samples=tuple(well.samples))
         )
-
-
-def _restated(spot: Spot, well: Well, stated: Contents) -> Well:
-    kind, shares = spot.labware.type, _shares(spot, stated)
-    holds_tips = kind.kind in ("tip_rack", "head")
-    if stated.tip is not None and not holds_tips:
-        raise Unmet("container_type", f"{spot.address} does not hold tips")
-    volume = None if stated.volume_ul is None else exact(stated.volume_ul)
-    if stated.tip is False or (kind.kind == "tip_rack" and not volume):
-        volume = volume or Decimal()
-    if well.doubt:
-        after = well.doubt.if_completed
-        tip_in_doubt = (well.tip is None) != (after.tip is None)
-        if (stated.tip is None and tip_in_doubt) or (
-            volume is None and after.volume_ul != well.volume_ul
-        ):
-            raise Unmet(
-                "stated",
-                f"{spot.address} is uncertain: say its {'tip' if tip_in_doubt else 'volume_ul'}",
-            )
-        if stated.tip and not well.tip:
-            well = replace(well, tip=after.tip)
-        if volume and volume > well.volume_ul < after.volume_ul:
-            well = _partly_filled(well, after, volume)
-    volume = well.volume_ul if volume is None else volume
-    tip = well.tip if stated.tip is None else (well.tip or _new_tip(kind)) if stated.tip else None
-    if not volume:
-        if shares:
-            raise Unmet("stated", f"{spot.address} has a sample, so it needs a volume_ul above 0")
-        return Well(tip=tip)
-    restated = Well(volume, well.samples if shares is None else shares, tip, well.drawn_from)
-    capacity = Decimal() if kind.kind == "tip_rack" else capacity_of(spot, restated)
-    if capacity is not None and volume > capacity:
-        message = f"{spot.address} takes at most {spelled(capacity)} uL, not {spelled(volume)} uL"
-        raise Unmet(
-            "room_available", message, value=float(volume), bound=float(capacity), unit="uL"
-        )
-    return restated
-
-
-def _partly_filled(before: Well, after: Well, volume: Decimal) -> Well:
-    """Any liquid beyond what was there before can only be some of what the step was adding."""
-    done = min((volume - before.volume_ul) / (after.volume_ul - before.volume_ul), Decimal(1))
-    old = (1 - done) * before.volume_ul / volume
-    samples = mixed(before.samples, after.samples, old, 1 - old)
-    return replace(before, samples=samples, drawn_from=after.drawn_from)
-
-
-def _shares(spot: Spot, stated: Contents) -> dict[str, Share] | None:
-    short = (stated.concentration, stated.unit, stated.simulated_concentration)
-    if stated.sample and stated.samples is not None:
-        raise Unmet("stated", f"{spot.address}: give `sample` or `samples`, not both")
-    if not stated.sample and short != (None, None, None):
-        raise Unmet("stated", f"{spot.address}: a concentration needs the `sample` that it is of")
-    samples = (Sample(stated.sample, *short),) if stated.sample else stated.samples
-    if samples is None:
-        return None
-    shares = {}
-    for sample in samples:
-        known, hidden = sample.concentration, sample.simulated_concentration
-        if (known is not None or hidden is not None) and not sample.unit:
-            raise Unmet(
-                "stated", f"{spot.address}: the concentration of {sample.sample_id} needs a `unit`"
-            )
-        if hidden is not None and spot.labware.physical:
-            raise Unmet(
-                "same_world", f"{spot.address} is real, so it has no simulated_concentration"
-            )
-        if sample.sample_id in shares:
-            raise Unmet("stated", f"{spot.address}: {sample.sample_id} is listed twice")
-        shares[sample.sample_id] = Share(
-            concentration=None if known is None else Decimal(str(known)),
-            unit=sample.unit,
-            hidden=None if hidden is None else Decimal(str(hidden)),
-        )
-    return shares
-
-
-def _new_tip(kind: LabwareType) -> Tip:
-    return Tip(None if kind.capacity_ul is None else exact(kind.capacity_ul))
 
 
 def _lid(kind: LabwareType, written: str) -> Lid:

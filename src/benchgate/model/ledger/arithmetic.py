@@ -10,19 +10,17 @@ from benchgate.model.ledger.books import Draft, Entry
 from benchgate.model.ledger.labware import (
     ZERO,
     Labware,
-    Position,
     PositionDoubt,
     Share,
     Spot,
     Tip,
     Well,
     WellDoubt,
-    barcode_key,
     exact,
     spelled,
 )
+from benchgate.model.ledger.places import check_free, move, put_at
 from benchgate.model.ledger.unmet import Unmet
-from benchgate.model.refusal import MOST_CHOICES, suggestion
 
 
 def apply(draft: Draft, effect: effects.Effect) -> effects.Effect:
@@ -44,7 +42,7 @@ def apply(draft: Draft, effect: effects.Effect) -> effects.Effect:
         case effects.SetLid():
             labware = certain(draft.find(effect.target).labware)
             if effect.at:
-                _require_free(draft, *effect.at)
+                check_free(draft, *effect.at)
             position = labware.position.with_lid(effect.lid, effect.at)
             draft.put(replace(labware, position=position))
             draft.entries.append(Entry("lid", labware.labware_id, data={"lid": effect.lid}))
@@ -62,7 +60,7 @@ def perform(draft: Draft, effect: effects.Effect) -> None:
         place = replace(
             labware.position, name=effect.name, device_id=effect.device_id, site=effect.site
         )
-        _put_at(draft, labware, place)
+        put_at(draft, labware, place)
     else:
         apply(draft, effect)
 
@@ -85,6 +83,7 @@ def cast_doubt(
 
 
 def certain(labware: Labware) -> Labware:
+    """The labware. Raises `Unmet` if its place or its lid is in doubt."""
     if labware.doubt:
         raise _in_doubt(labware.address, labware.doubt)
     return labware
@@ -106,7 +105,7 @@ def certain_wells(draft: Draft, labware: Labware) -> list[Well]:
 
 
 def capacity_of(spot: Spot, well: Well) -> Decimal | None:
-    if spot.labware.type.kind in ("head", "tip_rack"):
+    if spot.labware.type.holds_tips:
         return well.tip.capacity_ul if well.tip else ZERO
     capacity_ul = spot.labware.type.capacity_ul
     return None if capacity_ul is None else exact(capacity_ul)
@@ -137,43 +136,44 @@ def _open_well(draft: Draft, spot: Spot) -> Well:
     return well
 
 
+def _check_available(source: Spot, well: Well, volume: Decimal) -> None:
+    if volume > (available := available_in(source, well)):
+        has = f"{source.address} has {spelled(available)} uL"
+        if dead_ul := source.labware.dead_ul:
+            has += f" above its dead volume of {spelled(dead_ul)} uL"
+        message = f"{has}, and {spelled(volume)} uL is needed"
+        raise Unmet(
+            "liquid_present", message, value=float(volume), bound=float(available), unit="uL"
+        )
+
+
+def _check_room(target: Spot, well: Well, volume: Decimal) -> None:
+    if (capacity := capacity_of(target, well)) is None:
+        raise Unmet("room_available", f"the capacity of {target.address} is not known")
+    if volume > (room := max(capacity - well.volume_ul, ZERO)):
+        has = f"{target.address} has room for {spelled(room)} uL"
+        message = f"{has}, and {spelled(volume)} uL would go in"
+        raise Unmet("room_available", message, value=float(volume), bound=float(room), unit="uL")
+
+
 def _transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None:
     giving, taking = _open_well(draft, source), _open_well(draft, target)
     if volume <= 0:
         raise Unmet("volume_positive", "a volume must be more than 0", value=float(volume))
     if source.container_id == target.container_id:
         raise Unmet("distinct_containers", f"{source.address} is both source and target")
-    if volume > (available := available_in(source, giving)):
-        dead = (
-            f" above its dead volume of {spelled(source.labware.dead_ul)} uL"
-            if source.labware.dead_ul
-            else ""
-        )
-        message = (
-            f"{source.address} has {spelled(available)} uL{dead}, and {spelled(volume)} uL is "
-            "needed"
-        )
-        raise Unmet(
-            "liquid_present", message, value=float(volume), bound=float(available), unit="uL"
-        )
-    if (capacity := capacity_of(target, taking)) is None:
-        raise Unmet("room_available", f"the capacity of {target.address} is not known")
-    if volume > (room := max(capacity - taking.volume_ul, ZERO)):
-        message = (
-            f"{target.address} has room for {spelled(room)} uL, and {spelled(volume)} uL would go "
-            "in"
-        )
-        raise Unmet("room_available", message, value=float(volume), bound=float(room), unit="uL")
+    _check_available(source, giving, volume)
+    _check_room(target, taking, volume)
 
     # A channel remembers where it drew from, so that history runs from well to well.
     origins = giving.drawn_from or {source.container_id: Decimal(1)}
     total, left = taking.volume_ul + volume, giving.volume_ul - volume
-    parts = (taking.volume_ul / total, volume / total)
-    filled = replace(taking, volume_ul=total, samples=mixed(taking.samples, giving.samples, *parts))
+    kept, added = taking.volume_ul / total, volume / total
+    samples = mixed(taking.samples, giving.samples, kept, added)
+    filled = replace(taking, volume_ul=total, samples=samples)
     if target.labware.type.kind == "head":
         drawn = {
-            origin: taking.drawn_from.get(origin, ZERO) * parts[0]
-            + origins.get(origin, ZERO) * parts[1]
+            origin: taking.drawn_from.get(origin, ZERO) * kept + origins.get(origin, ZERO) * added
             for origin in taking.drawn_from | origins
         }
         filled = replace(filled, drawn_from=drawn)
@@ -228,7 +228,7 @@ def _tip_of(draft: Draft, spot: Spot) -> tuple[Well, Tip]:
 
 def _move_tip(draft: Draft, source: Spot, target: Spot) -> None:
     well, tip = _tip_of(draft, source)
-    if target.labware.type.kind not in ("head", "tip_rack"):
+    if not target.labware.type.holds_tips:
         raise Unmet("container_type", f"{target.address} cannot hold a tip")
     if certain_well(draft, target).tip:
         raise Unmet("channel_free", f"{target.address} already has a tip")
@@ -243,77 +243,3 @@ def _discard_tip(draft: Draft, source: Spot) -> None:
     well, _ = _tip_of(draft, source)
     _record_flow(draft, "discarded", well.drawn_from, source.container_id, well.volume_ul, well)
     draft.put_well(source.labware, str(source.well), Well())
-
-
-def move(
-    draft: Draft, labware: Labware, device_id: str, site: str | None, name: str | None
-) -> Labware:
-    """Put labware on a device, with no doubt left about where it is."""
-    if labware.type.kind == "head" and labware.position.device_id:
-        raise Unmet("container_type", f"{labware.address} is part of its device")
-    check_barcode(draft, labware)
-    return _put_at(draft, labware, place_for(draft, labware, device_id, site, name or labware.name))
-
-
-def check_barcode(draft: Draft, labware: Labware) -> Labware:
-    """Raises `Unmet` if other labware that is loaded has the same barcode."""
-    barcode = labware.barcode
-    other = barcode and draft.holder(barcode_key(barcode, physical=labware.physical))
-    if other and other != labware.labware_id:
-        message = f"{draft.find(other).address} already has the barcode {barcode!r}"
-        raise Unmet("barcode_free", message)
-    return labware
-
-
-def _put_at(draft: Draft, labware: Labware, position: Position) -> Labware:
-    to = f"{position.device_id}/{position.name}"
-    data = {"from": labware.address, "to": to, "site": position.site}
-    draft.entries.append(Entry("moved", labware.labware_id, data=data))
-    return draft.put(replace(labware, position=position, doubt=None))
-
-
-def place_for(
-    draft: Draft, labware: Labware, device_id: str, site: str | None, name: str
-) -> Position:
-    """Where labware would stand on a device. Raises `Unmet` if there is no place for it."""
-    if (deck := draft.decks().get(device_id)) is None:
-        raise Unmet(
-            "device_exists",
-            f"there is no device {device_id!r}.{suggestion(device_id, draft.decks())}",
-        )
-    if deck.physical != labware.physical:
-        raise Unmet("same_world", "labware cannot pass between simulated devices and hardware")
-
-    def taken(kind: str, value: str) -> bool:
-        own_lid = kind == "site" and labware.position.lid_at == (device_id, value)
-        return own_lid or draft.holder((kind, device_id, value)) not in (None, labware.labware_id)
-
-    if taken("name", name):
-        raise Unmet("name_free", f"{device_id} already has labware named {name!r}")
-    if deck.sites and labware.type.kind != "head":
-        if site is None:
-            fitting = (n for n, each in deck.sites.items() if each.takes(labware.type))
-            if (site := next((n for n in fitting if not taken("site", n)), None)) is None:
-                raise Unmet(
-                    "site_free", f"{device_id} has no free site for a {labware.type.type_id}"
-                )
-        elif site not in deck.sites:
-            sites = ", ".join(list(deck.sites)[:MOST_CHOICES])
-            raise Unmet(
-                "site_exists",
-                f"{device_id} has no site {site!r}.{suggestion(site, deck.sites)} Its sites: "
-                f"{sites}",
-            )
-        elif not deck.sites[site].takes(labware.type):
-            accepts = ", ".join(deck.sites[site].accepts[:MOST_CHOICES])
-            raise Unmet("container_type", f"site {site} of {device_id} takes only: {accepts}")
-    if site and taken("site", site):
-        _require_free(draft, device_id, site)
-    return replace(labware.position, name=name, device_id=device_id, site=site)
-
-
-def _require_free(draft: Draft, device_id: str, site: str) -> None:
-    if holder := draft.holder(("site", device_id, site)):
-        occupant = draft.find(holder).labware
-        part = "the lid of " if occupant.position.lid_at == (device_id, site) else ""
-        raise Unmet("site_free", f"site {site} of {device_id} holds {part}{occupant.name}")

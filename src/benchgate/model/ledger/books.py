@@ -48,7 +48,7 @@ class Draft:
         self.changed_keys: dict[Key, str | None] = {}
         self.entries: list[Entry] = []
         self.stated = 0
-        """How much a person has said of wells, which is limited."""
+        """How many wells a person has stated, each once for each sample. `MOST_WELLS` limits it."""
 
     def labware(self, labware_id: str) -> Labware | None:
         return self.changed.get(labware_id) or self.base.labware(labware_id)
@@ -76,16 +76,12 @@ class Draft:
     def well(self, spot: Spot | str) -> Well:
         """What a well or a tube holds. Raises `Unmet`."""
         spot = self.find(spot) if isinstance(spot, str) else spot
-        if spot.well is None:
-            kind = spot.labware.type
-            raise Unmet(
-                "container_type", f"{spot.address} has several wells: name one, of {extent(kind)}"
-            )
-        labware_id = spot.labware.labware_id
-        changed = self.changed_wells.get(labware_id, {}).get(spot.well)
-        return changed or self.base.recorded_wells(labware_id).get(
-            spot.well, spot.labware.untouched
-        )
+        labware, name = spot.labware, spot.well
+        if name is None:
+            message = f"{spot.address} has several wells: name one, of {extent(labware.type)}"
+            raise Unmet("container_type", message)
+        changed = self.changed_wells.get(labware.labware_id, {}).get(name)
+        return changed or self.base.recorded_wells(labware.labware_id).get(name, labware.untouched)
 
     def wells(self, labware: Labware) -> dict[str, Well]:
         """Every well by name, down each column in turn."""
@@ -108,15 +104,12 @@ class Draft:
         labware = labware or self._by_name(first)
         if not labware or rest[1:]:
             raise self._missing(reference)
+        kind = labware.type
         if not rest:
-            return Spot(
-                labware, next(iter(wells_of(labware.type))) if labware.type.single else None
-            )
-        if well := well_named(labware.type, rest[0]):
+            return Spot(labware, next(iter(wells_of(kind))) if kind.single else None)
+        if well := well_named(kind, rest[0]):
             return Spot(labware, well)
-        message = (
-            f"{labware.address} has no well {brief(rest[0], 20)!r}, only {extent(labware.type)}"
-        )
+        message = f"{labware.address} has no well {brief(rest[0], 20)!r}, only {extent(kind)}"
         raise Unmet("container_exists", message)
 
     def address_of(self, spot: Spot) -> str | None:
@@ -129,18 +122,13 @@ class Draft:
         """Record labware as changed, under its next revision."""
         labware_id = labware.labware_id
         before, original = self.labware(labware_id), self.base.labware(labware_id)
-        keys = labware.occupied()
-        held = (
-            {key for key in before.occupied() if self.holder(key) == labware_id}
-            if before
-            else set()
-        )
+        keys, old_keys = labware.occupied(), before.occupied() if before else set()
+        held = {key for key in old_keys if self.holder(key) == labware_id}
         self.changed_keys |= dict.fromkeys(held - keys)
-        if not before or before.occupied() != keys:
+        if keys != old_keys:  # Labware that is out of play takes no keys by staying where it is.
             self.changed_keys |= dict.fromkeys(keys - held, labware_id)
-        self.changed[labware_id] = replace(
-            labware, revision=original.revision + 1 if original else 1
-        )
+        revision = original.revision + 1 if original else 1
+        self.changed[labware_id] = replace(labware, revision=revision)
         return self.changed[labware_id]
 
     def put_well(self, labware: Labware, name: str, well: Well) -> None:
@@ -180,16 +168,11 @@ class Draft:
             return Unmet("container_exists", f"{message} list_containers shows what is loaded")
         names = [labware.name for labware in self.deck(device_id)]
         name = name.partition("/")[0]
-        elsewhere = [
-            f"{other}/{name}" for other in self.decks() if self.holder(("name", other, name))
-        ]
-        message += (
-            suggestion(name, names)
-            if not elsewhere
-            else f" That name is at {', '.join(elsewhere[:MOST_CHOICES])}."
-        )
-        message += f" On {device_id}: "
-        message += ", ".join(names[:MOST_CHOICES] or ["nothing"]) + ", ..." * (
-            len(names) > MOST_CHOICES
-        )
-        return Unmet("container_exists", f"{message}. An operator loads labware")
+        elsewhere = [f"{d}/{name}" for d in self.decks() if self.holder(("name", d, name))]
+        if elsewhere:
+            message += f" That name is at {', '.join(elsewhere[:MOST_CHOICES])}."
+        else:
+            message += suggestion(name, names)
+        shown = [*names[:MOST_CHOICES], "..."] if names[MOST_CHOICES:] else names
+        message += f" On {device_id}: {', '.join(shown) or 'nothing'}."
+        return Unmet("container_exists", f"{message} An operator loads labware")

@@ -63,37 +63,26 @@ class Named(NamedTuple):
 
 
 class Conditions:
-    """Raises `ValueError`, with every problem, for declarations that cannot be evaluated."""
+    """One capability's declarations. Raises `ValueError`, with each that cannot be evaluated."""
 
     def __init__(self, action: Action) -> None:
         self.action = action
         self._roles = {container.role: container for container in action.containers}
-        self._fields = {
-            dotted(f): node for f, node in descendants(action.capability.input_schema) if f
-        }
+        inputs = descendants(action.capability.input_schema)
+        self._fields = {dotted(path): node for path, node in inputs if path}
         self._problems: list[str] = []
         for container in action.containers:
             if not container.site and (name := dotted(container.field)) not in self._fields:
                 self._problems.append(f"the container {container.role!r} has no input {name!r}")
-        self._constraints = [
-            e for text in action.constraints if (e := self._parsed(text, test=True))
-        ]
-        self._volumes = {}
+        parsed = (self._parsed(text, test=True) for text in action.constraints)
+        self._constraints = list(filter(None, parsed))
+        self._volumes: dict[Transfers, Expression] = {}
         for effect in action.effects:
-            ends = (
-                (effect.source, effect.target)
-                if isinstance(effect, Transfers)
-                else (effect.target,)
-            )
-            self._problems += [
-                f"an effect names {r!r}, which is not among `containers`"
-                for r in ends
-                if r not in self._roles
-            ]
-            if isinstance(effect, Transfers) and (
-                volume := self._parsed(effect.volume, test=False)
-            ):
-                self._volumes[effect] = volume
+            if isinstance(effect, Transfers):
+                self._check_role(effect.source)
+                if volume := self._parsed(effect.volume, test=False):
+                    self._volumes[effect] = volume
+            self._check_role(effect.target)
         if self._problems:
             raise ValueError("; ".join(self._problems))
 
@@ -109,11 +98,9 @@ class Conditions:
                 seen.add(reference)
                 try:
                     if reference is None:
-                        raise Unmet(
-                            "container_exists",
-                            f"there is nothing at site {container.site} of {draft.device_id}. An "
-                            "operator, or a gripper, must put labware there",
-                        )
+                        message = f"there is nothing at site {container.site} of {draft.device_id}"
+                        advice = "An operator, or a gripper, must put labware there"
+                        raise Unmet("container_exists", f"{message}. {advice}")
                     named.spots.append(spot := draft.find(reference))
                     if len(references) == 1:
                         named.roles[container.role] = spot
@@ -150,16 +137,13 @@ class Conditions:
             if isinstance(effect, SetsLid):
                 yield effects.SetLid(one(effect.target), effect.lid)
                 continue
-            values = self._values(self._volumes[effect], draft, named, arguments)
+            expression = self._volumes[effect]
+            values = self._values(expression, draft, named, arguments)
             try:
-                volume = exact(
-                    self._volumes[effect].value(values) * MICROLITRES[self.action.volume_unit]
-                )
+                volume = exact(expression.value(values) * MICROLITRES[self.action.volume_unit])
             except (TypeError, ValueError, ArithmeticError):
-                raise Unmet(
-                    "constraint",
-                    self._violation(self._volumes[effect], "is not a volume", values).message,
-                ) from None
+                message = self._violation(expression, "is not a volume", values).message
+                raise Unmet("constraint", message) from None
             yield effects.Transfer(one(effect.source), one(effect.target), volume)
 
     def _references(
@@ -168,21 +152,21 @@ class Conditions:
         if container.site:
             yield (), draft.holder(("site", str(draft.device_id), container.site))
         else:
-            yield from (
-                (p, v) for p, v in found_at(arguments, container.field) if isinstance(v, str)
-            )
+            found = found_at(arguments, container.field)
+            yield from ((path, value) for path, value in found if isinstance(value, str))
 
     def _check(self, draft: Draft, container: Container, spot: Spot) -> None:
         labware, kind = spot.labware, spot.labware.type
         check_reach(draft, spot, anywhere=container.anywhere)
         allowed = [*(each.type_id for each in container.types), *container.kinds]
         if allowed and kind.type_id not in allowed and kind.kind not in allowed:
-            message = (
-                f"{spot.address} is a {kind.type_id} ({kind.kind}), and must be one of: "
-                f"{', '.join(allowed)}"
-            )
+            message = f"{spot.address} is a {kind.type_id} ({kind.kind})"
+            message += f", and must be one of: {', '.join(allowed)}"
             raise Unmet("container_type", message, value=kind.type_id, bound=allowed)
-        certain_well(draft, spot) if spot.well else certain(labware)
+        if spot.well:
+            certain_well(draft, spot)
+        else:
+            certain(labware)
         states: list[tuple[str, Any, Any]] = [("lid", labware.position.lid, container.lid)]
         if container.holding:
             wells = [draft.well(spot)] if spot.well else certain_wells(draft, labware)
@@ -191,10 +175,8 @@ class Conditions:
         for aspect, state, required in states:
             if required and state not in required:
                 labels = [kind.label(each) for each in required]
-                message = (
-                    f"the {aspect} of {spot.address} is {kind.label(state)}, and must be "
-                    f"{' or '.join(labels)}"
-                )
+                message = f"the {aspect} of {spot.address} is {kind.label(state)}"
+                message += f", and must be {' or '.join(labels)}"
                 raise Unmet(aspect, message, value=kind.label(state), bound=labels)
 
     def _values(
@@ -211,10 +193,10 @@ class Conditions:
         return values
 
     def _attribute(self, draft: Draft, spot: Spot, attribute: str) -> Any:
+        if attribute == "lid":
+            return spot.labware.position.lid
         if attribute not in _VOLUMES:
-            return getattr(
-                spot.labware.position if attribute == "lid" else spot.labware.type, attribute
-            )
+            return getattr(spot.labware.type, attribute)
         try:
             volume = _VOLUMES[attribute](draft, spot)
         except Unmet:  # A whole plate has no one volume, and an uncertain one no fullest well.
@@ -222,16 +204,7 @@ class Conditions:
         return None if volume is None else exact(volume) / MICROLITRES[self.action.volume_unit]
 
     def _violation(self, expression: Expression, verdict: str, values: JsonObject) -> Violation:
-        def said(value: Any) -> str:
-            return (
-                "unknown"
-                if value is None
-                else spelled(value)
-                if isinstance(value, Decimal)
-                else f"{value!r:.60}"
-            )
-
-        given = ", ".join(f"{name} = {said(value)}" for name, value in values.items())
+        given = ", ".join(f"{name} = {_said(value)}" for name, value in values.items())
         shown = {
             name: float(v) if isinstance(v, Decimal) else v
             for name, v in values.items()
@@ -241,6 +214,10 @@ class Conditions:
         unit = self.action.volume_unit if has_volumes else None
         message = f"{expression.text} {verdict}, with {given}{f' (in {unit})' if unit else ''}"
         return Violation((), message, shown, "constraint", expression.text, unit)
+
+    def _check_role(self, role: str) -> None:
+        if role not in self._roles:
+            self._problems.append(f"an effect names {role!r}, which is not among `containers`")
 
     def _parsed(self, text: str, *, test: bool) -> Expression | None:
         try:
@@ -257,10 +234,8 @@ class Conditions:
         known = [*self._fields, *(f"{role}.{each}" for role in self._roles for each in ATTRIBUTES)]
         for name in expression.names:
             if name not in known:
-                raise ValueError(
-                    f"{name} is neither an input nor a property of a "
-                    f"container.{suggestion(name, known)}"
-                )
+                message = f"{name} is neither an input nor a property of a container."
+                raise ValueError(message + suggestion(name, known))
             unit = self._fields.get(name, {}).get(UNIT)
             if self._roles and unit in MICROLITRES and unit != self.action.volume_unit:
                 raise ValueError(
@@ -272,16 +247,18 @@ def check_reach(draft: Draft, spot: Spot, *, anywhere: bool) -> None:
     """Raises `Unmet` unless the draft's device may work on a container."""
     labware, here = spot.labware, str(draft.device_id)
     if labware.physical != draft.decks()[here].physical:
-        raise Unmet(
-            "same_world",
-            f"{spot.address} is {'real' if labware.physical else 'simulated'}, and {here} is not",
-        )
+        world = "real" if labware.physical else "simulated"
+        raise Unmet("same_world", f"{spot.address} is {world}, and {here} is not")
     where = labware.position.device_id
     if where != here and not (anywhere and where):
-        raise Unmet(
-            "at_device",
-            f"{spot.address} is not on {here}. An operator, or a gripper, must move it there",
-        )
+        message = f"{spot.address} is not on {here}. An operator, or a gripper, must move it there"
+        raise Unmet("at_device", message)
+
+
+def _said(value: Any) -> str:
+    if value is None:
+        return "unknown"
+    return spelled(value) if isinstance(value, Decimal) else f"{value!r:.60}"
 
 
 def _picked(value: Any, names: list[str]) -> Any:

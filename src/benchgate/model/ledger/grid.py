@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from benchgate.model.ledger.labware import LabwareType
 
 MOST_WELLS = 20_000
-"""That one change may name. It is entered in one turn of the loop, while a stop would wait."""
+"""The most that one change may name: it takes one turn of the loop, and a stop waits for that."""
 
 _WRITTEN = re.compile(r"([A-Za-z]{0,2})0*([0-9]{1,3})")
 
@@ -41,6 +41,7 @@ def well_named(kind: LabwareType, written: str) -> str | None:
 
 
 def extent(kind: LabwareType) -> str:
+    """Its wells in words, such as `A1 to H12`."""
     wells = list(wells_of(kind))
     return f"{wells[0]} to {wells[-1]}" if wells[1:] else wells[0]
 

@@ -71,6 +71,10 @@ class LabwareType(Record, frozen=True, kw_only=True, omit_defaults=True):
     def single(self) -> bool:
         return self.rows * self.columns == 1
 
+    @property
+    def holds_tips(self) -> bool:
+        return self.kind in ("tip_rack", "head")
+
     def label(self, state: Lid | Holding) -> str:
         return self.labels.get(state, state)
 
@@ -82,9 +86,8 @@ class Site(Record, frozen=True, omit_defaults=True):
     accepts: tuple[str, ...] = ()
 
     def takes(self, labware_type: LabwareType) -> bool:
-        return not self.accepts or not {labware_type.kind, labware_type.type_id}.isdisjoint(
-            self.accepts
-        )
+        names = (labware_type.kind, labware_type.type_id)
+        return not self.accepts or any(name in self.accepts for name in names)
 
 
 class Deck(Record, frozen=True):
@@ -120,10 +123,6 @@ class Well(Record, frozen=True, omit_defaults=True):
     revision: int = 1
     doubt: "WellDoubt | None" = None
     """Set if a step may have changed it. The other fields are then its state before that step."""
-
-    @property
-    def holding(self) -> Holding:
-        return "liquid" if self.volume_ul else "empty"
 
 
 class WellDoubt(Record, frozen=True):

@@ -22,12 +22,8 @@ def outcomes(planned: Mapping[int, Decimal], steps: Sequence[StepRecord]) -> Jso
     """The indexes of the moves, by outcome. Liquid that never left its tip was not delivered."""
     done = delivered(step.effects for step in steps if step.status == "completed")
     doubtful = delivered(step.effects for step in steps if step.status == "unknown")
-    found: dict[str, list[int]] = {
-        "completed": [],
-        "partial": [],
-        "unknown": [],
-        "not_delivered": [],
-    }
+    names = ("completed", "partial", "unknown", "not_delivered")
+    found: dict[str, list[int]] = {name: [] for name in names}
     for move, volume in sorted(planned.items()):
         so_far = done.get(move, 0)
         outcome = "completed" if so_far == volume else "partial" if so_far else "not_delivered"

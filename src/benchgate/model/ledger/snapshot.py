@@ -11,7 +11,7 @@ from benchgate.model.ledger.labware import Deck, Key, Labware, Well
 
 
 class Snapshot(Record, frozen=True, omit_defaults=True):
-    """Books that can be sent to a worker."""
+    """Some labware with its wells, in a form that can be sent to a worker."""
 
     shown: dict[str, Labware] = field(default_factory=dict)
     wells: dict[str, dict[str, Well]] = field(default_factory=dict)
@@ -33,6 +33,8 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
 
 
 class SnapshotBooks:
+    """A snapshot as `Books`."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._holders = {

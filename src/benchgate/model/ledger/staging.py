@@ -48,22 +48,15 @@ def stage(
     if violations := named.violations or [*conditions.broken_constraints(draft, named, arguments)]:
         raise precondition_unmet(violations)
     try:
-        call_effects = _applied(
-            draft, list(conditions.effects(draft, named, arguments)), violations
-        )
+        declared_effects = list(conditions.effects(draft, named, arguments))
     except Unmet as unmet:
-        violations.append(unmet.violation)
-    if violations:
-        raise precondition_unmet(violations)
-    outcomes = {
-        role: outcome_of(draft, s.container_id) for role, s in named.roles.items() if call_effects
-    }
-
-    step_effects = []
-    for step in steps:
-        step_effects.append(_applied(draft, step.effects, violations))
-        if violations:
-            raise precondition_unmet(violations, step=step.name, completed_steps=[])
+        raise precondition_unmet([unmet.violation]) from None
+    call_effects = _applied(draft, declared_effects)
+    roles = named.roles if call_effects else {}
+    outcomes = {role: outcome_of(draft, spot.container_id) for role, spot in roles.items()}
+    step_effects = tuple(
+        _applied(draft, step.effects, step=step.name, completed_steps=[]) for step in steps
+    )
 
     before = Draft(draft.base, draft.device_id)
     declared = {spot.labware.labware_id: spot for spot in named.spots}
@@ -79,15 +72,12 @@ def stage(
         raise precondition_unmet([unmet.violation]) from None
     ends = (*(spot.labware for spot in touched.values()), *draft.changed.values())
     others = frozenset(filter(None, (each.position.device_id for each in ends))) - {draft.device_id}
-    return Staged(
-        draft, call_effects, tuple(step_effects), tuple(touched), others, to_builtins(outcomes)
-    )
+    return Staged(draft, call_effects, step_effects, tuple(touched), others, to_builtins(outcomes))
 
 
-def _applied(
-    draft: Draft, effects: Iterable[Effect], violations: list[Violation]
-) -> tuple[Effect, ...]:
-    applied = []
+def _applied(draft: Draft, effects: Iterable[Effect], **details: object) -> tuple[Effect, ...]:
+    """Raises `Refusal`, with `details` and each effect that cannot happen."""
+    applied, violations = [], []
     for effect in effects:
         try:
             applied.append(apply(draft, effect))
@@ -95,4 +85,6 @@ def _applied(
             violations.append(unmet.violation)
         except ValueError as error:
             violations.append(Violation((), str(error), rule="volume_positive"))
+    if violations:
+        raise precondition_unmet(violations, **details)
     return tuple(applied)

@@ -29,9 +29,8 @@ class Unmet(Exception):
         unit: str | None = None,
     ) -> None:
         super().__init__(message)
-        self.violation = Violation(
-            path, message.removesuffix("."), value, precondition, bound, unit
-        )
+        message = message.removesuffix(".")
+        self.violation = Violation(path, message, value, precondition, bound, unit)
 
 
 def each_of(name: str, items: Sequence[T], enter: Callable[[T], object]) -> None:
@@ -41,7 +40,8 @@ def each_of(name: str, items: Sequence[T], enter: Callable[[T], object]) -> None
         try:
             enter(item)
         except Unmet as unmet:
-            violations.append(replace(unmet.violation, path=(name, index) if items[1:2] else ()))
+            path = (name, index) if len(items) > 1 else ()
+            violations.append(replace(unmet.violation, path=path))
         if len(violations) >= MOST_VIOLATIONS:
             break
     if violations and violations[0].rule == "revision":

@@ -124,6 +124,7 @@ def content_of(kind: LabwareType, well: Well) -> Content:
 def groups_of(kind: LabwareType, wells: dict[str, Well], *, whole: bool = True) -> list[WellGroup]:
     """Wells by what they hold. Of a whole plate, the largest group may be left as the `rest`."""
     alike: defaultdict[tuple[Content, Content | None], list[str]] = defaultdict(list)
+    # Untouched wells are one object, whose content is worked out once.
     seen: dict[int, tuple[Content, Content | None]] = {}
     for name, well in wells.items():
         if id(well) not in seen:
@@ -170,15 +171,6 @@ def view_of(draft: Draft, spot: Spot, reserved_by: str | None = None) -> Contain
     content = content_of(kind, well) if well else Content()
     capacity = capacity_of(spot, well) if well else kind.capacity_ul
     volume = sum(each.volume_ul for each in wells.values())
-    doubt = None
-    if well and well.doubt:
-        doubt = Doubt(
-            well.doubt.run_id, well.doubt.step, content, content_of(kind, well.doubt.if_completed)
-        )
-    elif labware.doubt:
-        doubt = Doubt(
-            labware.doubt.run_id, labware.doubt.step, position, labware.doubt.if_completed
-        )
     return ContainerView(
         container_id=spot.container_id,
         address=draft.address_of(spot),
@@ -201,7 +193,7 @@ def view_of(draft: Draft, spot: Spot, reserved_by: str | None = None) -> Contain
         tip=content.tip,
         contents=[] if well else groups_of(kind, wells),
         uncertain=bool(labware.doubt) or any(each.doubt for each in wells.values()),
-        doubt=doubt,
+        doubt=_doubt_of(labware, well),
         reserved_by=reserved_by,
         revision=well.revision if well and not kind.single else labware.revision,
     )
@@ -225,19 +217,28 @@ def forecast_of(draft: Draft) -> list[Forecast]:
     before, forecasts = Draft(draft.base), []
     for labware_id, labware in draft.changed.items():
         old = before.labware(labware_id) or labware
-        wells = {
-            name: well
-            for name, well in draft.changed_wells.get(labware_id, {}).items()
-            if content_of(old.type, well) != content_of(old.type, before.well(Spot(old, name)))
-        }
-        if before.labware(labware_id) is None:
+        if before.labware(labware_id):
+            wells = {
+                name: well
+                for name, well in draft.changed_wells.get(labware_id, {}).items()
+                if content_of(old.type, well) != content_of(old.type, before.well(Spot(old, name)))
+            }
+        else:
             wells = draft.wells(labware)
         position = None if labware.position == old.position else labware.position
         if wells or position:
-            forecasts.append(
-                Forecast(labware_id, old.address, groups_of(old.type, wells, whole=False), position)
-            )
+            contents = groups_of(old.type, wells, whole=False)
+            forecasts.append(Forecast(labware_id, old.address, contents, position))
     return forecasts
+
+
+def _doubt_of(labware: Labware, well: Well | None) -> Doubt | None:
+    if well and (doubt := well.doubt):
+        before, after = (content_of(labware.type, each) for each in (well, doubt.if_completed))
+        return Doubt(doubt.run_id, doubt.step, before, after)
+    if moved := labware.doubt:
+        return Doubt(moved.run_id, moved.step, labware.position, moved.if_completed)
+    return None
 
 
 def _rounded(number: Decimal) -> float:

@@ -91,9 +91,8 @@ def outline(plan: Plan) -> Outline:
         after.append(sorted({indexes[name] for name in named if name in indexes}))
         for name in (name for name in named if name not in indexes):
             hint = suggestion(name, indexes) if len(faults) < 3 else ""
-            faults.append(
-                Violation((*path, "after"), f"no step has the id {name!r}.{hint}".removesuffix("."))
-            )
+            message = f"no step has the id {name!r}.{hint}".removesuffix(".")
+            faults.append(Violation((*path, "after"), message))
     try:
         TopologicalSorter(dict(enumerate(after))).prepare()
     except CycleError as error:
@@ -107,9 +106,8 @@ def outline(plan: Plan) -> Outline:
 def _fault(step: PlanStep) -> Violation | None:
     on_device = (step.device_id, step.capability_id, step.arguments) != (None, None, None)
     if on_device + (step.wait_s is not None) + (step.manual is not None) != 1:
-        return Violation(
-            (), "a step is one of {device_id, capability_id, arguments}, {wait_s} and {manual}"
-        )
+        kinds = "{device_id, capability_id, arguments}, {wait_s} and {manual}"
+        return Violation((), f"a step is one of {kinds}")
     if on_device and not (step.device_id and step.capability_id):
         return Violation((), "a device's step needs both device_id and capability_id")
     if (step.unload, step.move, step.load, step.set) == (None, None, None, None):

@@ -49,7 +49,7 @@ class StepState(Record, frozen=True, omit_defaults=True):
     moves: dict[int, Decimal] | None = None
     """If only some of its `moves` are left: the volume that each still has to deliver."""
     skipped_moves: dict[int, str] = field(default_factory=dict)
-    """Why each move that was left out was."""
+    """For each move that was left out, the reason."""
 
 
 class Pause(Record, frozen=True):

@@ -69,7 +69,7 @@ class _Finder:
     def __init__(
         self, deck: list[Labware], names: Mapping[str, str], order: WellOrder | None
     ) -> None:
-        self._deck = [labware for labware in deck if labware.type.kind not in ("head", "tip_rack")]
+        self._deck = [labware for labware in deck if not labware.type.holds_tips]
         self._map = {folded(name).strip(): labware for name, labware in names.items()}
         self._order = order
         self._known: dict[tuple[str, ...], Labware | _NotFound] = {}

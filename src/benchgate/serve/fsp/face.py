@@ -12,29 +12,21 @@ from benchgate.api.params import MOST_WAIT_S, Wait
 from benchgate.lab import standing
 from benchgate.lab.device import Device
 from benchgate.lab.handlers import Handlers
-from benchgate.model.data import JsonObject, JsonPath, Name, Record, brief, dotted
+from benchgate.model.data import JsonObject, JsonPath, Name, Record, brief
 from benchgate.model.manifest import Capability
 from benchgate.model.offer import CONDITIONS, Offer
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.run import ExecutionRecord
 from benchgate.model.shapes import Misshapen, shaped
 from benchgate.serve.fsp import skills
-from benchgate.serve.intake import number_of
+from benchgate.serve.fsp.diagnostics import Diagnosed, diagnosed, explained
 
 CAPABILITIES = "fsp/get_capabilities"
 TTL_MS = 60_000
-NUMBERS = {
-    "invalid_request": -32602,
-    "device_not_found": -32003,
-    "command_not_found": -32004,
-    "invalid_revision": -32005,
-    "capability_unavailable": -32006,
-    "task_not_found": -32007,
-}
 
 Id = Annotated[str, Meta(min_length=1, max_length=128)]
 
-_UNKNOWN_KEY = re.compile(r"unknown key '([^']*)'|the key '([^']*)' is required")
+_NAMED_KEY = re.compile(r"unknown key '([^']*)'|the key '([^']*)' is required")
 
 
 class _Discover(Record, frozen=True):
@@ -65,40 +57,14 @@ class _GetTask(Record, frozen=True):
     wait_s: Wait = 0
 
 
-class Diagnosed(Exception):
-    """An FSP error. `error` is the JSON-RPC error object."""
-
-    def __init__(self, refusal: Refusal, *paths: tuple[JsonPath, str]) -> None:
-        super().__init__(refusal.message)
-        diagnostics = [
-            {"code": refusal.code, "path": dotted(("params", *path)), "message": message}
-            for path, message in paths or [((), refusal.message)]
-        ]
-        data: JsonObject = {"diagnostics": diagnostics}
-        if refusal.code not in NUMBERS:  # A refusal of the lab's own keeps its details.
-            data |= {
-                "code": refusal.code,
-                "message": refusal.message,
-                "details": refusal.error.details,
-            }
-        self.error = {
-            "code": NUMBERS.get(refusal.code) or number_of(refusal),
-            "message": refusal.message,
-            "data": data,
-        }
-
-
-def _diagnosed(code: str, path: JsonPath, message: str) -> Diagnosed:
-    return Diagnosed(Refusal(code, message), (path, message))
+_Handler = Callable[[str, Any], Awaitable[JsonObject]]
 
 
 class Fsp:
     def __init__(self, handlers: Handlers) -> None:
         self._handlers = handlers
         self._roster = handlers.lab.roster
-        self.methods: dict[
-            str, tuple[type[Record], Callable[[str, Any], Awaitable[JsonObject]]]
-        ] = {
+        self.methods: dict[str, tuple[type[Record], _Handler]] = {
             "fsp/discover": (_Discover, self._discover),
             CAPABILITIES: (_GetCapabilities, self._get_capabilities),
             "x-fsp/execute": (_Execute, self._execute),
@@ -113,22 +79,22 @@ class Fsp:
             self._handlers.lab.access.identify(secret)  # Every role may read what is published.
             return await handler(secret, shaped(params, shape))
         except Misshapen as error:
-            key = _UNKNOWN_KEY.match(str(error))
+            key = _NAMED_KEY.match(str(error))
             path = (*error.violation.path, *([key[1] or key[2] or ""] if key else ()))
-            raise _diagnosed("invalid_request", path, str(error)) from None
+            raise diagnosed("invalid_request", path, str(error)) from None
         except Refusal as refusal:
             if refusal.code == "unknown_run":
-                raise _diagnosed("task_not_found", ("task_id",), refusal.message) from None
+                raise diagnosed("task_not_found", ("task_id",), refusal.message) from None
             violations = refusal.details.get("violations", ())
             paths = [(("arguments", *each["path"]), each["message"]) for each in violations]
-            raise Diagnosed(refusal, *paths) from None
+            raise explained(refusal, *paths) from None
 
     def capabilities_for_peer(self, params: object) -> JsonObject:
         """The `value` or the `error` of a request that another bench passes on."""
         try:
             return {"value": self._own_capabilities(shaped(params, _GetCapabilities))}
-        except Diagnosed as diagnosed:
-            return {"error": diagnosed.error}
+        except Diagnosed as fault:
+            return {"error": fault.error}
         except Misshapen as error:
             raise Refusal("invalid_request", str(error)) from None
 
@@ -137,7 +103,7 @@ class Fsp:
             _identity(device)
             | {
                 "capability_revision": device.catalogue.descriptor.descriptor_revision,
-                "available": _device_state(device) in ("idle", "busy"),
+                "available": _available(device),
             }
             for device in self._roster.devices.values()
         ]
@@ -165,31 +131,25 @@ class Fsp:
             caller = self._handlers.lab.access.identify(secret)
             answer = await fleet.skills(caller, to_builtins(given))
         except Refusal as refusal:
-            code = (
-                "device_not_found" if refusal.code == "unknown_device" else "capability_unavailable"
-            )
-            raise _diagnosed(code, ("device_id",), refusal.message) from None
+            missing = refusal.code == "unknown_device"
+            code = "device_not_found" if missing else "capability_unavailable"
+            raise diagnosed(code, ("device_id",), refusal.message) from None
         if "error" in answer:
-            diagnosed = Diagnosed(Refusal("invalid_request", answer["error"]["message"]))
-            diagnosed.error = answer["error"]
-            raise diagnosed
+            raise Diagnosed(answer["error"])
         return dict(answer["value"])
 
     def _own_capabilities(self, given: _GetCapabilities) -> JsonObject:
         wanted = given.command_ids or []
         if wanted and given.detail_level != "full":
-            raise _diagnosed(
-                "invalid_request", ("command_ids",), "command_ids needs detail_level full."
-            )
+            message = "command_ids needs detail_level full."
+            raise diagnosed("invalid_request", ("command_ids",), message)
         for index, command_id in enumerate(wanted):
             if command_id in wanted[:index]:
-                raise _diagnosed(
-                    "invalid_request", ("command_ids", index), f"{command_id!r} is listed twice."
-                )
+                message = f"{command_id!r} is listed twice."
+                raise diagnosed("invalid_request", ("command_ids", index), message)
         if given.if_revision is not UNSET and not 1 <= len(given.if_revision) <= 128:
-            raise _diagnosed(
-                "invalid_revision", ("if_revision",), "A revision has 1 to 128 characters."
-            )
+            message = "A revision has 1 to 128 characters."
+            raise diagnosed("invalid_revision", ("if_revision",), message)
         device = self._device(given.device_id)
         offers = _offers(device, {("command_ids", i): name for i, name in enumerate(wanted)})
         revision = device.catalogue.descriptor.descriptor_revision
@@ -229,14 +189,14 @@ class Fsp:
         except Refusal as refusal:
             if refusal.code != "unknown_device":
                 raise
-            raise _diagnosed("device_not_found", ("device_id",), refusal.message) from None
+            raise diagnosed("device_not_found", ("device_id",), refusal.message) from None
         prefix = f"{described.model_id}."
         named: dict[str, Capability] = {
             c.capability_id.removeprefix(prefix): c for c in described.capabilities
         }
         if command_id not in named:
             unknown = not_found("command_not_found", "command_id", command_id, named)
-            raise _diagnosed("command_not_found", ("command_id",), unknown.message)
+            raise diagnosed("command_not_found", ("command_id",), unknown.message)
         return named[command_id]
 
     async def _get_task(self, secret: str, given: _GetTask) -> JsonObject:
@@ -263,13 +223,13 @@ class Fsp:
         try:
             return self._roster.get(device_id)
         except Refusal as refusal:
-            raise _diagnosed("device_not_found", ("device_id",), refusal.message) from None
+            raise diagnosed("device_not_found", ("device_id",), refusal.message) from None
 
 
 def _offers(device: Device, wanted: dict[JsonPath, str]) -> Collection[Offer]:
     """The offers with the names wanted, or all of them if none is."""
     if device.load_fault and (refusal := standing.broken(device)):
-        raise _diagnosed("capability_unavailable", ("device_id",), refusal.message)
+        raise diagnosed("capability_unavailable", ("device_id",), refusal.message)
     if not wanted:
         return device.catalogue.offers.values()
     offers = {offer.action.name: offer for offer in device.catalogue.offers.values()}
@@ -279,7 +239,7 @@ def _offers(device: Device, wanted: dict[JsonPath, str]) -> Collection[Offer]:
         if name not in offers
     ]
     if missing:
-        raise Diagnosed(Refusal("command_not_found", missing[0][1]), *missing)
+        raise explained(Refusal("command_not_found", missing[0][1]), *missing)
     return [offers[name] for name in wanted.values()]
 
 
@@ -297,13 +257,11 @@ def _identity(device: Device) -> JsonObject:
     }
 
 
-def _device_state(device: Device) -> str:
-    state = standing.state_of(device).state
-    if device.latch or state == "needs_attention":
-        return "fault"
-    if standing.disabled(device):
-        return "maintenance"
-    return "offline" if state == "unavailable" else state
+def _available(device: Device) -> bool:
+    """Whether it is in none of FSP's states `fault`, `maintenance` and `offline`."""
+    if device.latch or standing.disabled(device):
+        return False
+    return standing.state_of(device).state in ("idle", "busy")
 
 
 def _result(value: JsonObject, result_type: str = "complete") -> JsonObject:

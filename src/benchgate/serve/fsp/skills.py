@@ -1,12 +1,12 @@
 """A capability as an FSP skill."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 from benchgate.model import prose
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.declared import Container, SetsLid
-from benchgate.model.ledger.labware import LabwareType, exact
+from benchgate.model.ledger.labware import Holding, LabwareType, Lid, exact
 from benchgate.model.offer import CONDITIONS, Offer
 from benchgate.model.run import Status
 from benchgate.model.schema import LIMIT_SOURCES, UNIT, rewritten
@@ -30,6 +30,8 @@ _BOUNDS = {
     "description": "description",
     UNIT: "unit",
 }
+_THE_DEVICE = {"role": "device", "description": "The device itself.", "container_types": []}
+_LIDS, _HOLDINGS = get_args(Lid), get_args(Holding)
 _SIZES = ("shape", "height_mm", "length_mm", "width_mm", "outer_diameter_mm", "material")
 
 
@@ -64,14 +66,11 @@ def full(offer: Offer) -> JsonObject:
         },
         "system": {
             "required_device_states": [] if reads else ["idle"],
-            "forbidden_device_states": ["fault", "maintenance", "offline"][reads:],
+            "forbidden_device_states": ([] if reads else ["fault"]) + ["maintenance", "offline"],
             "safety_fences": list(prose.fences(offer)),
             "result_verification": list(prose.verification(offer)),
         },
     }
-
-
-_THE_DEVICE = {"role": "device", "description": "The device itself.", "container_types": []}
 
 
 def _object(container: Container) -> JsonObject:
@@ -100,10 +99,8 @@ def _container_type(container: Container, kind: LabwareType) -> JsonObject:
             "dead_volume_mL": millilitres(kind.dead_ul) if kind in container.types else None,
         },
         "required_states": {
-            "container_status": [
-                kind.label(s) for s in container.lid or ("open", "closed", "sealed")
-            ],
-            "sample_status": [kind.label(s) for s in container.holding or ("empty", "liquid")],
+            "container_status": [kind.label(state) for state in container.lid or _LIDS],
+            "sample_status": [kind.label(state) for state in container.holding or _HOLDINGS],
         },
     }
 
@@ -111,21 +108,20 @@ def _container_type(container: Container, kind: LabwareType) -> JsonObject:
 def _effects(offer: Offer) -> JsonObject:
     """How the states of the skill's object change: for each state before, the one after."""
     changes: JsonObject = {}
-    for container in offer.action.containers[:1]:
-        for effect in offer.action.effects:
-            if effect.target != container.role:
-                continue
-            if isinstance(effect, SetsLid):
-                before = prose.labels(container, container.lid or ("open", "closed", "sealed"))
-                changes["container_status"] = dict.fromkeys(
-                    before, prose.labels(container, (effect.lid,))[0]
-                )
-            else:
-                before = prose.labels(container, container.holding or ("empty", "liquid"))
-                changes["sample_status"] = dict.fromkeys(
-                    before, prose.labels(container, ("liquid",))[0]
-                )
+    for effect in offer.action.effects:
+        if effect.target != (container := offer.action.containers[0]).role:
+            continue
+        if isinstance(effect, SetsLid):
+            changes["container_status"] = _change(container, container.lid or _LIDS, effect.lid)
+        else:
+            changes["sample_status"] = _change(container, container.holding or _HOLDINGS, "liquid")
     return changes
+
+
+def _change(
+    container: Container, before: tuple[Lid | Holding, ...], after: Lid | Holding
+) -> dict[str, str]:
+    return dict.fromkeys(prose.labels(container, before), prose.labels(container, (after,))[0])
 
 
 def _output_schema(offer: Offer) -> JsonObject:
@@ -160,9 +156,8 @@ def _parameters(offer: Offer, schema: JsonObject) -> Iterator[JsonObject]:
     """Each has a description. One that names a container has the container's, if not its own."""
     described = {each.field: each.description for each in offer.action.containers}
     for field in _fields(schema):
-        yield field | {
-            "description": field.get("description") or described.get((field["name"],), "")
-        }
+        description = field.get("description") or described.get((field["name"],), "")
+        yield field | {"description": description}
 
 
 def _fields(schema: JsonObject) -> Iterator[JsonObject]:
@@ -194,11 +189,9 @@ def _field(node: Any) -> JsonObject:
 
 
 def _constraints(node: JsonObject) -> Iterator[str]:
-    for word, low, high in (
-        ("length", "minLength", "maxLength"),
-        ("items", "minItems", "maxItems"),
-    ):
-        if low in node or high in node:
-            yield f"{word} {node.get(low, 0)}..{node.get(high, '')}"
+    for what in ("Length", "Items"):
+        low, high = node.get(f"min{what}"), node.get(f"max{what}")
+        if (low, high) != (None, None):
+            yield f"{what.lower()} {low or 0}..{'' if high is None else high}"
     if "pattern" in node:
         yield f"pattern {node['pattern']}"
