@@ -1,0 +1,101 @@
+"""The e-stop, recovery and approvals."""
+
+from benchgate.api import params, results
+from benchgate.api.operations.entry import Operation
+from benchgate.model.audit import Approval
+from benchgate.model.run import ExecutionRecord
+
+ENTRIES = (
+    Operation(
+        "emergency_stop",
+        params.EmergencyStop,
+        results.Stopped,
+        "viewer",
+        "repeatable",
+        "Stop one device now, or all if device_id is left out. Use it whenever something seems "
+        "unsafe. The stop latches, and only an operator can reset it. Where confirmed is false "
+        "the device may still be moving: tell the user at once.",
+    ),
+    Operation(
+        "simulate_operator",
+        params.SimulateOperator,
+        results.Simulated,
+        "agent",
+        "acts",
+        "This lab has no hardware, so you may stand in for the human operator. It is recorded as "
+        "simulated.",
+    ),
+    Operation(
+        "reset_device",
+        params.NotedDevice,
+        results.DeviceAccount,
+        "operator",
+        "acts",
+        "Lift a device's e-stop latch. It resumes nothing. Where software cannot confirm the "
+        "stop, the note attests that you have checked.",
+        simulated=True,
+    ),
+    Operation(
+        "resolve_execution",
+        params.ResolveExecution,
+        ExecutionRecord,
+        "operator",
+        "acts",
+        "Record what happened in a finished run that holds its device, and release the device. "
+        "`completed` and `not_performed` settle the containers of the step in doubt; otherwise "
+        "they stay uncertain unless `corrections` states them. "
+        "Where software cannot confirm that hardware has stopped, the note attests it.",
+        simulated=True,
+    ),
+    Operation(
+        "enable_device",
+        params.NotedDevice,
+        results.DeviceAccount,
+        "operator",
+        "acts",
+        "Record your review of a hardware device's driver code and settings, and open it, which "
+        "may move it. A latched or held device needs a note that attests that this is safe.",
+    ),
+    Operation(
+        "disable_device",
+        params.NotedDevice,
+        results.DeviceAccount,
+        "operator",
+        "repeatable",
+        "Close a hardware device, and keep it closed until it is enabled again.",
+    ),
+    Operation(
+        "restart_worker",
+        params.NotedDevice,
+        results.DeviceAccount,
+        "operator",
+        "acts",
+        "Kill a device's worker, and any left by an earlier server, and load its driver afresh. "
+        "A run in flight is sent the native stop first, and ends unknown if it does not finish.",
+    ),
+    Operation(
+        "list_approvals",
+        params.Nothing,
+        results.Approvals,
+        "viewer",
+        "reads",
+        "List the requests for approval that have been neither used nor outlived, oldest first.",
+        tool=False,
+    ),
+    Operation(
+        "approve",
+        params.Decision,
+        Approval,
+        "operator",
+        "acts",
+        "Let the caller who asked submit that exact request, once.",
+    ),
+    Operation(
+        "deny",
+        params.Decision,
+        Approval,
+        "operator",
+        "acts",
+        "Refuse a request for approval, or withdraw an approval that has not been used.",
+    ),
+)

@@ -1,0 +1,61 @@
+"""The operations on runs and events."""
+
+from benchgate.api import params, results
+from benchgate.lab.lab import Lab
+from benchgate.model.refusal import Refusal
+from benchgate.model.roles import Caller
+from benchgate.model.run import ExecutionRecord
+
+
+class RunHandlers:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+
+    async def check_execution(
+        self, caller: Caller, given: params.CheckExecution
+    ) -> results.Prediction:
+        return await self._lab.admission.check(given.request, caller)
+
+    async def submit_execution(
+        self, caller: Caller, given: params.SubmitExecution
+    ) -> ExecutionRecord:
+        return await self._lab.admission.submit(given.request, caller, given.wait_s)
+
+    async def get_execution(self, _: Caller, given: params.GetExecution) -> ExecutionRecord:
+        return await self._lab.runs.record(given.run_id, given.wait_s)
+
+    async def cancel_execution(self, caller: Caller, given: params.OneRun) -> ExecutionRecord:
+        run = self._lab.runs.find(given.run_id)
+        if run.ending or run.record.final:
+            return await self._lab.runs.record(run.run_id, params.MOST_WAIT_S)
+        if not self._lab.roster.get(run.device_id).catalogue.manifest.cancellable:
+            raise Refusal(
+                "cancellation_unsupported",
+                f"{run.device_id} cannot cancel a run. Wait for it, or use emergency_stop if there "
+                "is danger.",
+                run_id=run.run_id,
+            )
+        self._lab.runs.executions[run.run_id].cancel(caller.name)
+        return run.record
+
+    async def list_executions(self, _: Caller, given: params.ListExecutions) -> results.RunPage:
+        page = self._lab.runs.page(given.device_id, given.status, given.limit, given.cursor)
+        if given.device_id is not None and not page.runs and not (given.status or given.cursor):
+            self._lab.roster.get(given.device_id)  # A mistyped id must not read as "no runs".
+        return page
+
+    async def search_executions(self, _: Caller, given: params.SearchExecutions) -> results.RunPage:
+        return self._lab.runs.search(
+            given.query, given.device_id, given.status, given.limit, given.cursor
+        )
+
+    async def inspect_execution(self, _: Caller, given: params.OneRun) -> results.RunAccount:
+        return self._lab.runs.account(given.run_id)
+
+    async def list_events(self, _: Caller, given: params.ListEvents) -> results.EventPage:
+        journal = self._lab.journal
+        after = (
+            max(0, journal.last_event_id() - given.limit) if given.after is None else given.after
+        )
+        events = await journal.await_events_after(after, given.limit, given.wait_s)
+        return results.EventPage(events, events[-1].id if events else after)
