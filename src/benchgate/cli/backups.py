@@ -17,7 +17,8 @@ def backup(given: Namespace) -> int:
     if target.is_dir():
         target /= f"{folder.root.name}-{stamp}.zip"
     backups.back_up(folder, target)
-    show(given, {"file": str(target)}, lambda _: [f"Wrote {target}: the journal and lab.toml."])
+    wrote = f"Wrote {target}: the journal and lab.toml, with any e-stop latches."
+    show(given, {"file": str(target)}, lambda _: [wrote])
     return 0
 
 
@@ -35,6 +36,7 @@ def restore(given: Namespace) -> int:
     lines = [
         "Restored. The backup does not know what happened after it was made, so:",
         "  hardware is disabled, its containers are uncertain, and unfinished plans are paused;",
+        "  whatever was latched then is latched again, even if it has been reset since;",
         "  every token is revoked: `benchgate token recover NAME` makes an operator's.",
     ]
     if aside:

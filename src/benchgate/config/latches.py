@@ -6,8 +6,10 @@ server.
 """
 
 import os
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -27,11 +29,7 @@ class Latch(Record, frozen=True):
 def write_latches(folder: LabFolder, device_ids: Iterable[str], latch: Latch) -> None:
     """Create the latches that do not exist yet. The caller then syncs the folder."""
     for device_id in device_ids:
-        path = folder.latches / file_name(device_id)
-        if not path.exists():
-            path.touch()
-            with suppress(OSError):  # Who and why are worth having, and not worth failing for.
-                path.write_bytes(msgspec.json.encode(latch))
+        _create(folder.latches / file_name(device_id), msgspec.json.encode(latch))
 
 
 def read_latches(folder: LabFolder, device_ids: Collection[str]) -> dict[str, Latch]:
@@ -49,3 +47,26 @@ def read_latches(folder: LabFolder, device_ids: Collection[str]) -> dict[str, La
 
 def remove_latch(folder: LabFolder, device_id: str) -> None:
     (folder.latches / file_name(device_id)).unlink(missing_ok=True)
+
+
+def latch_files(folder: LabFolder) -> dict[str, bytes]:
+    """Every latch's content by its file's name, also of devices that lab.toml no longer has."""
+    files = {}
+    for path in folder.latches.glob("*"):
+        with suppress(FileNotFoundError):  # It has just been reset.
+            files[path.name] = path.read_bytes()
+    return files
+
+
+def add_latch_files(folder: LabFolder, files: Mapping[str, bytes]) -> None:
+    """Create those of `latch_files` that do not exist yet. The caller then syncs the folder."""
+    for name, content in files.items():
+        if re.fullmatch("[0-9a-f]+", name):  # As `file_name` makes them, so never a path.
+            _create(folder.latches / name, content)
+
+
+def _create(path: Path, content: bytes) -> None:
+    if not path.exists():
+        path.touch()
+        with suppress(OSError):  # Who and why are worth having, and not worth failing for.
+            path.write_bytes(content)

@@ -1,4 +1,4 @@
-"""Copying a live lab's journal, and putting a copy back."""
+"""Copying a live lab's journal, latches and lab.toml, and putting a copy back."""
 
 import os
 import sqlite3
@@ -11,6 +11,7 @@ from pathlib import Path
 from shutil import copyfileobj
 
 from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.config.latches import add_latch_files, latch_files
 from benchgate.journal import changes
 from benchgate.journal.format import check, connect, migrate, read_only
 from benchgate.platform import now, sync_folder
@@ -18,7 +19,7 @@ from benchgate.platform import now, sync_folder
 RESTORED = "restored"
 """The fact that tells the next server to doubt all that may have changed since the backup."""
 
-_JOURNAL, _LAB_FILE = "journal.sqlite", "lab.toml"
+_JOURNAL, _LAB_FILE, _LATCHES = "journal.sqlite", "lab.toml", "latches/"
 
 
 def back_up(folder: LabFolder, target: Path) -> None:
@@ -26,62 +27,84 @@ def back_up(folder: LabFolder, target: Path) -> None:
     folder.require_lab_file()
     if target.exists():
         raise ConfigError(f"{target} already exists, so nothing was written.")
+    if not target.parent.is_dir():
+        raise ConfigError(f"There is no folder {target.parent}.")
     if not folder.journal.exists():
         raise ConfigError("This lab has never been served, so it has no journal to back up.")
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         copy, archive = Path(scratch, _JOURNAL), Path(scratch, "backup")
+        latches = latch_files(folder)
         try:
             with closing(read_only(folder.journal)) as live, closing(sqlite3.connect(copy)) as made:
                 live.backup(made)
         except sqlite3.Error as error:
             raise ConfigError(f"The journal {folder.journal} cannot be copied: {error}.") from None
+        latches |= latch_files(folder)  # A device may be stopped or reset during the copy.
         check(copy, shown_as=folder.journal, thorough=True)
-        archive.touch(0o600)
-        with archive.open("r+b") as file:
-            with zipfile.ZipFile(
-                file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-            ) as contents:
-                contents.write(copy, _JOURNAL)
-                contents.write(folder.lab_file, _LAB_FILE)
-            file.flush()
-            os.fsync(file.fileno())
+        _pack(archive, copy, folder.lab_file, latches)
         archive.rename(target)
     sync_folder(target.parent)
 
 
+def _pack(archive: Path, journal: Path, lab_file: Path, latches: dict[str, bytes]) -> None:
+    archive.touch(0o600)
+    with archive.open("r+b") as file:
+        with zipfile.ZipFile(
+            file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+        ) as contents:
+            contents.write(journal, _JOURNAL)
+            contents.write(lab_file, _LAB_FILE)
+            for name, content in latches.items():
+                contents.writestr(_LATCHES + name, content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def lab_file_in(backup: Path) -> bytes:
-    """Raises `ConfigError`."""
+    """The content of a backup's lab.toml. Raises `ConfigError`."""
     with _opened(backup) as contents:
         return contents.read(_LAB_FILE)
 
 
 def restore(folder: LabFolder, backup: Path) -> Path | None:
-    """Replace the journal, and give the folder to which the old one has gone.
+    """Replace the journal, add the backup's latches, and give the old journal's new folder.
 
     The caller holds the lab's lock. Raises `ConfigError`, and then nothing has changed.
     """
     with tempfile.TemporaryDirectory(dir=folder.state) as scratch:
         copy = Path(scratch, _JOURNAL)
-        with (
-            _opened(backup) as contents,
-            contents.open(_JOURNAL) as source,
-            copy.open("wb") as file,
-        ):
-            copyfileobj(source, file)
-            file.flush()
-            os.fsync(file.fileno())
+        latches = _unpack(backup, copy)
         check(copy, shown_as=backup, thorough=True)
         migrate(copy)
         _distrust(copy)
-        aside = None
-        if old := sorted(folder.state.glob(f"{_JOURNAL}*")):
-            aside = Path(tempfile.mkdtemp(prefix=f"replaced-{now()[:10]}-", dir=folder.state))
-            for path in old:  # The journal first: without its log it would pass for a whole one.
-                path.rename(aside / path.name)
-                sync_folder(aside)
-                sync_folder(folder.state)
+        # The latches first, so that no crash leaves a lab that can start without them.
+        add_latch_files(folder, latches)
+        sync_folder(folder.latches)
+        aside = _set_journal_aside(folder)
         copy.rename(folder.journal)
     sync_folder(folder.state)
+    return aside
+
+
+def _unpack(backup: Path, journal: Path) -> dict[str, bytes]:
+    """Write the backup's journal to a file, and give its latches."""
+    with _opened(backup) as contents:
+        with contents.open(_JOURNAL) as source, journal.open("wb") as file:
+            copyfileobj(source, file)
+            file.flush()
+            os.fsync(file.fileno())
+        names = (name for name in contents.namelist() if name.startswith(_LATCHES))
+        return {name.removeprefix(_LATCHES): contents.read(name) for name in names}
+
+
+def _set_journal_aside(folder: LabFolder) -> Path | None:
+    if not (files := sorted(folder.state.glob(f"{_JOURNAL}*"))):
+        return None
+    aside = Path(tempfile.mkdtemp(prefix=f"replaced-{now()[:10]}-", dir=folder.state))
+    for path in files:  # The journal first: without its log it would pass for a whole one.
+        path.rename(aside / path.name)
+        sync_folder(aside)
+        sync_folder(folder.state)
     return aside
 
 
