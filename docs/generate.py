@@ -9,13 +9,14 @@ from argparse import SUPPRESS, Action, ArgumentParser
 from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.schemas import schema_of
-from benchgate.cli.usage import COMMANDS
+from benchgate.cli.usage import TOPICS
+from benchgate.cli.usage.entry import Command
 from benchgate.model.data import JsonObject
 from benchgate.model.run import FINAL, TRANSITIONS
 from benchgate.sdk import Backend, Driver
@@ -28,15 +29,17 @@ _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusi
 
 
 def commands() -> Iterator[str]:
-    rows = []
-    for name, (_, text, options) in COMMANDS.items():
-        parser = ArgumentParser()
-        actions = [cast(Action, option(parser)) for option in options]
-        shown = [action for action in actions if action.help != SUPPRESS]
-        usage = " ".join([name, *map(_usage, shown)])
-        notes = [f"<br>`{_name(a)}`: {a.help}" for a in shown if a.help and a.dest != "json"]
-        rows.append((f"`{usage}`", f"{text[0].upper()}{text[1:]}.{''.join(notes)}"))
-    yield from _table(("Command", "Does"), rows)
+    for topic, entries in TOPICS.items():
+        yield from ("", f"### {topic}", "", *_table(("Command", "Does"), map(_command, entries)))
+
+
+def _command(command: Command) -> tuple[str, str]:
+    parser, text = ArgumentParser(), command.summary
+    actions = [add_to(parser) for add_to in command.arguments]
+    shown = [action for action in actions if action.help != SUPPRESS]
+    usage = " ".join([command.name, *map(_usage, shown)])
+    notes = [f"<br>`{_name(a)}`: {a.help}" for a in shown if a.help and a.dest != "json"]
+    return f"`{usage}`", f"{text[0].upper()}{text[1:]}.{''.join(notes)}"
 
 
 def _name(action: Action) -> str:
@@ -85,10 +88,9 @@ def _parameters(schema: JsonObject, prefix: str = "") -> Iterator[tuple[str, str
 
 def objects() -> Iterator[str]:
     definitions = _published(*(operation.result for operation in OPERATIONS.values()))[1]
-    for index, (name, schema) in enumerate(sorted(definitions.items())):
+    for name, schema in sorted(definitions.items()):
         fields = ((f"`{field}`", _type(node)) for field, node in schema["properties"].items())
-        yield from [""] * bool(index)
-        yield from (f"### {name}", "", *_table(("Field", "Type"), fields))
+        yield from ("", f"### {name}", "", *_table(("Field", "Type"), fields))
 
 
 def _published(*shapes: Any) -> tuple[JsonObject, JsonObject]:

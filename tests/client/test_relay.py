@@ -146,5 +146,5 @@ def test_estop_loads_no_server_code(new_lab, served):
     if served:
         lab.serving()
     loaded = modules_loaded_by_command("estop", "--lab", str(lab.root))
-    assert "benchgate.cli.safety" in loaded
+    assert "benchgate.cli.estop" in loaded
     assert not loaded & {*SERVER_LIBRARIES, *(f"benchgate.{name}" for name in SERVER_PACKAGES)}

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from argparse import Namespace
 from importlib import import_module
 
 from benchgate.cli.usage import parse
@@ -22,16 +23,26 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
-        from benchgate.cli.output import complain
-        from benchgate.model.refusal import Refusal
-
-        if isinstance(error, Refusal):
-            complain(given, error)
-        elif isinstance(error, NotAttached):
-            complain(given, Refusal(error.code, str(error)))
-        elif isinstance(error, ConfigError | OSError):
-            complain(given, Refusal("invalid_configuration", str(error)))
-        else:
+        if not _reported(given, error):
             raise
         return 1
     return code
+
+
+def _reported(given: Namespace, error: Exception) -> bool:
+    """Print an error as a refusal, unless it is a fault of ours, which keeps its traceback."""
+    from benchgate.cli.output import complain
+    from benchgate.model.refusal import Refusal
+
+    match error:
+        case Refusal():
+            complain(given, error)
+        case NotAttached():
+            complain(given, Refusal(error.code, str(error)))
+        case OSError(filename=str() as file):
+            complain(given, Refusal("invalid_configuration", f"{file}: {error.strerror}."))
+        case ConfigError() | OSError():
+            complain(given, Refusal("invalid_configuration", str(error)))
+        case _:
+            return False
+    return True

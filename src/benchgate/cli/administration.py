@@ -1,22 +1,19 @@
-"""`reload`, `shutdown`, `benches` and `token`."""
+"""`reload`, `shutdown` and `benches`."""
 
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
 
-from msgspec import to_builtins
-
 from benchgate.cli.output import moment, say, show, table
 from benchgate.cli.terminal import Terminal
-from benchgate.config.folder import LabFolder
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
 from benchgate.platform import ProcessLock
 
 
 def reload(given: Namespace) -> int:
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         outcome = lab.reload()
     show(given, outcome, _reload_lines)
     return int(bool(outcome["not_applied"]))
@@ -33,7 +30,7 @@ def _reload_lines(outcome: JsonObject) -> Iterator[str]:
 
 
 def shutdown(given: Namespace) -> int:
-    with Terminal(given, start=False) as lab:
+    with Terminal(given.lab, start=False) as lab:
         lock = ProcessLock(lab.folder.server_lock)
         owner = None if lab.url else lock.owner()
         try:
@@ -47,89 +44,30 @@ def shutdown(given: Namespace) -> int:
         say(f"Waiting for {', '.join(outcome['active_run_ids'])}. --now would stop it.", sys.stderr)
     while owner and lock.owner() == owner:
         time.sleep(0.02)
-    show(
-        given, outcome, lambda _: ["The server is ending." if lab.url else "The server has ended."]
-    )
+    ended = "The server is ending." if lab.url else "The server has ended."
+    show(given, outcome, lambda _: [ended])
     return 0
 
 
 def benches(given: Namespace) -> int:
-    with Terminal(given) as lab:
-        show(
-            given,
-            lab.forget_bench(given.forget) if given.forget else lab.list_benches(),
-            _bench_lines,
-        )
+    with Terminal(given.lab) as lab:
+        fleet = lab.forget_bench(given.forget) if given.forget else lab.list_benches()
+    show(given, fleet, _bench_lines)
     return 0
 
 
 def _bench_lines(fleet: JsonObject) -> Iterator[str]:
-    yield (
-        f"This is bench {fleet['bench']}."
-        if fleet["joined"]
-        else f"This lab is in no fleet now: {fleet['fault']}"
-    )
-    rows = [
-        (
-            other["bench"],
-            "reachable"
-            if other["reachable"]
-            else "UNREACHABLE, stop not delivered"
-            if other["stop_owed"]
-            else "UNREACHABLE",
-            moment(other["last_seen_at"]),
-            other["device_count"],
-        )
-        for other in fleet["others"]
-    ]
-    yield from table(rows, "BENCH", "STATE", "LAST SEEN", "DEVICES") if rows else ()
+    if fleet["joined"]:
+        yield f"This is bench {fleet['bench']}."
+    else:
+        yield f"This lab is in no fleet now: {fleet['fault']}"
+    if fleet["others"]:
+        yield from table(map(_bench_row, fleet["others"]), "BENCH", "STATE", "LAST SEEN", "DEVICES")
 
 
-def create_token(given: Namespace) -> int:
-    with Terminal(given) as lab:
-        show(given, lab.create_token(given.name, given.role), _token_lines)
-    return 0
-
-
-def _token_lines(made: JsonObject) -> Iterator[str]:
-    say(f"The {made['role']} token of {made['name']}. It will not be shown again.", sys.stderr)
-    yield made["token"]
-
-
-def list_tokens(given: Namespace) -> int:
-    with Terminal(given) as lab:
-        listed = lab.list_tokens()
-    rows = [
-        (t["name"], t["role"], moment(t["created_at"]), t["created_by"]) for t in listed["tokens"]
-    ]
-    show(given, listed, lambda _: table(rows, "NAME", "ROLE", "CREATED", "BY"))
-    return 0
-
-
-def revoke_token(given: Namespace) -> int:
-    with Terminal(given) as lab:
-        show(given, lab.revoke_token(given.name), lambda token: [f"Revoked {token['name']}."])
-    return 0
-
-
-def recover_token(given: Namespace) -> int:
-    import asyncio
-
-    from benchgate.lab.access import recover_operator
-    from benchgate.serve.main import AlreadyServed, own
-
-    folder = LabFolder(given.lab)
-    try:
-        lock = own(folder)
-    except AlreadyServed:
-        owner = ProcessLock(folder.server_lock).owner()
-        message = (
-            f"Stop the lab's server first: with no token, end process {owner} through the "
-            "operating system."
-        )
-        raise Refusal("forbidden", message) from None
-    try:
-        show(given, to_builtins(asyncio.run(recover_operator(folder, given.name))), _token_lines)
-    finally:
-        lock.release()
-    return 0
+def _bench_row(other: JsonObject) -> tuple[str, str, str, int]:
+    state = "reachable"
+    if not other["reachable"]:
+        state = "UNREACHABLE, stop not delivered" if other["stop_owed"] else "UNREACHABLE"
+    seen = moment(other["last_seen_at"]) if other["last_seen_at"] else "unknown"
+    return other["bench"], state, seen, other["device_count"]

@@ -12,7 +12,7 @@ from benchgate.model.data import JsonObject
 
 
 def console(given: Namespace) -> int:
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         if lab.describe_caller()["role"] != "operator" and lab.can_ask:
             lab.ask_for_token("Operator token (or Enter, to sign in as an agent): ")
         link = link_to(lab)

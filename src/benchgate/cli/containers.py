@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchgate.cli.contents import ContentsTable, rows_of
+from benchgate.cli.export import write_new
 from benchgate.cli.output import compact, moment, show, table
-from benchgate.cli.plates import container_lines, labware_lines
+from benchgate.cli.plates import TIP_KINDS, container_lines, labware_lines
 from benchgate.cli.terminal import Terminal
 from benchgate.client.files import read_text
 from benchgate.model.data import JsonObject
@@ -18,15 +19,17 @@ from benchgate.model.tables.writing import ENCODING, csv_lines
 def containers(given: Namespace) -> int:
     if given.source and given.export:
         given.usage_error("give one of --import and --export")
+    if given.check and not given.source:
+        given.usage_error("--check goes with --import")
     if given.unloaded and (given.container or given.source):
         given.usage_error("--unloaded lists or exports all that has been unloaded")
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         if given.source:
             show(given, _import(lab, given), _imported_lines)
             return 0
         view, maps = _chosen(lab, given)
         if given.export:
-            liquid = (each for each in maps if each["kind"] not in ("tip_rack", "head"))
+            liquid = (each for each in maps if each["kind"] not in TIP_KINDS)
             views = [view] if view else [lab.get_container(m["container_id"]) for m in liquid]
             show(given, _export(views, Path(given.export)), _exported_lines)
         elif view:
@@ -44,12 +47,8 @@ def _chosen(lab: Terminal, given: Namespace) -> tuple[JsonObject | None, list[Js
         except Refusal:
             if given.container not in (device["device_id"] for device in lab.list_devices()):
                 raise
-    maps, cursor = [], None
-    while True:
-        page = lab.list_containers(given.container, given.unloaded, 200, cursor)
-        maps += page["labware"]
-        if not (cursor := page["next_cursor"]):
-            return None, maps
+    chosen = {"device_id": given.container, "unloaded": given.unloaded}
+    return None, list(lab.paged("list_containers", "labware", **chosen, limit=200))
 
 
 def _import(lab: Terminal, given: Namespace) -> JsonObject:
@@ -72,12 +71,10 @@ def _imported_lines(imported: JsonObject) -> Iterator[str]:
 
 
 def _export(views: list[JsonObject], path: Path) -> JsonObject:
-    if any(view["type"]["kind"] in ("tip_rack", "head") for view in views):
+    if any(view["type"]["kind"] in TIP_KINDS for view in views):
         raise Refusal("invalid_arguments", "Only plates, tubes and troughs can be exported.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise Refusal("invalid_arguments", f"An export is CSV, so call it {path.stem}.csv.")
     lines = list(csv_lines(rows_of(views)))
-    path.write_text("".join(lines), encoding=ENCODING, newline="")
+    write_new(path, lines, ENCODING)
     return {"file": str(path), "rows": len(lines) - 1}
 
 
@@ -88,7 +85,7 @@ def _exported_lines(exported: JsonObject) -> Iterator[str]:
 def trace(given: Namespace) -> int:
     if bool(given.container) == bool(given.sample):
         given.usage_error("give one of CONTAINER and --sample")
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         found = lab.trace_sample(given.container, given.sample, given.limit, given.cursor)
     show(given, found, _trace_lines)
     return 0
@@ -111,7 +108,7 @@ def _trace_lines(found: JsonObject) -> Iterator[str]:
 
 def _entry(entry: JsonObject) -> tuple[str, str, str]:
     data = dict(entry["data"])
-    words = ["UNCERTAIN"] * data.pop("uncertain", False) + [entry["kind"]]
+    words = ["UNCERTAIN" if data.pop("uncertain", False) else "", entry["kind"]]
     data.pop("address", None)
     if "source" in entry:
         words.append(f"{number(data.pop('volume_ul'))} uL from {entry['source_address']} to")
@@ -126,6 +123,5 @@ def _held(location: JsonObject) -> str:
     strength = f"x{location['fraction']:.6g}"
     if location["concentration"] is not None:
         strength = f"{location['concentration']:.6g} {location['unit']}"
-    return f"{number(location['volume_ul'])} uL at {strength}" + ", UNCERTAIN" * bool(
-        location["uncertain"]
-    )
+    doubt = ", UNCERTAIN" if location["uncertain"] else ""
+    return f"{number(location['volume_ul'])} uL at {strength}{doubt}"

@@ -91,9 +91,8 @@ class ContentsTable:
         shape, written = shape_of(view), row.cells["well"]
         name = well_named(shape, written) if written or not shape.single else extent(shape)
         if name is None:
-            raise BadCell(
-                row, "well", f"is not a well of {view['name']}, which has {extent(shape)}"
-            )
+            cause = f"is not a well of {view['name']}, which has {extent(shape)}"
+            raise BadCell(row, "well", cause)
         if (volume := self._table.volume_ul(row, "volume")) < 0:
             raise BadCell(row, "volume", "is negative")
         sample = self._sample(row)

@@ -15,7 +15,7 @@ from mcp import Client, StdioServerParameters
 
 from benchgate.cli.console import browse, link_lines, link_to
 from benchgate.cli.output import say, show
-from benchgate.cli.setup import write_lab
+from benchgate.cli.setup import relay_command, write_lab
 from benchgate.cli.standard_curve import Agent, find_the_unknown
 from benchgate.cli.terminal import Terminal
 from benchgate.client.attach import TOKEN_VARIABLE
@@ -42,8 +42,7 @@ def demo(given: Namespace) -> int:
 
 
 async def _in_lab(root: str, tell: Callable[[str], None]) -> list[JsonObject]:
-    arguments = ["-P", "-m", "benchgate", "mcp", "--lab", root]
-    relay = StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
+    relay = StdioServerParameters(**relay_command(Path(root)), env=dict(os.environ))
     async with Client(relay) as client:
         try:
             return await find_the_unknown(Agent(client), tell)
@@ -55,7 +54,7 @@ async def _in_lab(root: str, tell: Callable[[str], None]) -> list[JsonObject]:
 def _keep_open(given: Namespace, folder: LabFolder) -> None:
     for number in ending_signals():  # However it is ended, the scratch lab must go with it.
         signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt, Refusal), Terminal(Namespace(lab=folder.root)) as lab:
+    with suppress(KeyboardInterrupt, Refusal), Terminal(folder.root) as lab:
         say(f"The lab stays open, in {folder.root}, until Ctrl-C.", sys.stderr)
         show(given, link := link_to(lab), link_lines)
         sys.stdout.flush()
@@ -68,7 +67,7 @@ def _keep_open(given: Namespace, folder: LabFolder) -> None:
 def _shut_down(folder: LabFolder) -> None:
     lock = ProcessLock(folder.server_lock)
     if lock.held():
-        with Terminal(Namespace(lab=folder.root), start=False) as lab:
+        with Terminal(folder.root, start=False) as lab:
             lab.shutdown(now=True)
     while lock.held():
         time.sleep(0.02)

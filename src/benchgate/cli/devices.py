@@ -3,16 +3,17 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from benchgate.cli.output import compact, label, moment, show, table
+from benchgate.cli.output import compact, duty_lines, indented, label, moment, show, table
 from benchgate.cli.terminal import Terminal
 from benchgate.model.data import JsonObject, dotted
+from benchgate.model.ledger.words import number
 from benchgate.model.schema import BUDGET, LIMIT_REQUIRED, UNIT, descendants
 
 _BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
 
 
 def devices(given: Namespace) -> int:
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         show(given, lab.list_devices(given.device_class), _device_lines)
     return 0
 
@@ -30,7 +31,7 @@ def _device_lines(summaries: list[JsonObject]) -> Iterator[str]:
 
 
 def search(given: Namespace) -> int:
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         show(given, lab.search_capabilities(" ".join(given.words), given.limit), _match_lines)
     return 0
 
@@ -38,14 +39,14 @@ def search(given: Namespace) -> int:
 def _match_lines(found: JsonObject) -> Iterator[str]:
     for match in found["capabilities"]:
         more = match["device_count"] - len(match["device_ids"])
-        devices = ", ".join(match["device_ids"]) + f" and {more} more" * bool(more)
+        devices = ", ".join(match["device_ids"]) + (f" and {more} more" if more else "")
         yield f"{match['capability_id']} on {devices}, {label(match['execution_mode'])}"
         yield f"  {' '.join(match['summary'].split())}"
     yield f"Shown: {len(found['capabilities'])} of {found['total']}."
 
 
 def describe(given: Namespace) -> int:
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         show(given, lab.describe_device(given.device), _descriptor_lines)
     return 0
 
@@ -60,7 +61,7 @@ def _descriptor_lines(device: JsonObject) -> Iterator[str]:
         approval = ", needs approval" if terms["approval"] else ""
         yield ""
         yield f"{capability['capability_id']} ({terms['kind']}, risk {terms['risk']}{approval})"
-        yield from (f"  {line}" for line in capability["description"].splitlines())
+        yield from indented(capability["description"].splitlines())
         rows = [(dotted(field), *_input(node)) for field, node in descendants(schema) if field]
         yield from (f"    {line}" for line in table(row for row in rows if any(row[1:])))
         yield from (f"  Constraint: {line}" for line in terms.get("constraints", ()))
@@ -76,31 +77,23 @@ def _input(node: JsonObject) -> tuple[str, str]:
     if LIMIT_REQUIRED in node:
         facts.append("NO LIMIT SET")
     if BUDGET in node:
-        facts.append(f"budget {node[BUDGET]['max']} per {node[BUDGET]['window_s']:g} s")
+        facts.append(f"budget {node[BUDGET]['max']} per {number(node[BUDGET]['window_s'])} s")
     return f"{node.get('type', '')} {node.get(UNIT, '')}".strip(), ", ".join(facts)
 
 
 def state(given: Namespace) -> int:
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         account = lab.inspect_device(given.device)
-    show(
-        given,
-        account["state"] | {k: v for k, v in account.items() if k != "state"},
-        lambda _: account_lines(account),
-    )
+    flat = account["state"] | {key: value for key, value in account.items() if key != "state"}
+    show(given, flat, lambda _: account_lines(account))
     return 0
 
 
 def account_lines(account: JsonObject) -> Iterator[str]:
-    now = account["state"]
-    yield (
-        f"{now['device_id']} is {now['state']}: {label(account['execution_mode'])}, risk "
-        f"{account['risk']}"
-    )
-    yield from (f"  {line}" for line in table(_facts(account)))
-    if account["operator_must"]:
-        yield "The operator must:"
-        yield from (f"  {n}. {task}" for n, task in enumerate(account["operator_must"], 1))
+    now, mode = account["state"], label(account["execution_mode"])
+    yield f"{now['device_id']} is {now['state']}: {mode}, risk {account['risk']}"
+    yield from indented(table(_facts(account)))
+    yield from duty_lines(account)
 
 
 def _facts(account: JsonObject) -> Iterator[tuple[str, str]]:
@@ -116,11 +109,10 @@ def _facts(account: JsonObject) -> Iterator[tuple[str, str]]:
     for interlock in account["interlocks"]:
         yield "interlock", f"{interlock['name']}: {interlock['cause'] or 'closed'}"
     for budget in account["budgets"]:
-        left = f"{budget['remaining']:g} of {budget['max']:g} left per {budget['window_s']:g} s"
-        yield "budget", f"{budget['capability_id']} {budget['field']}: {left}"
+        left, most, window_s = (number(budget[key]) for key in ("remaining", "max", "window_s"))
+        what = f"{budget['capability_id']} {budget['field']}"
+        yield "budget", f"{what}: {left} of {most} left per {window_s} s"
     if seen := account["state"]["observation"]:
         stale = ", STALE" if account["observation_stale"] else ""
-        yield (
-            "observed",
-            f"{compact(seen['values'])} ({seen['kind']}, {moment(seen['observed_at'])}{stale})",
-        )
+        origin = f"{seen['kind']}, {moment(seen['observed_at'])}{stale}"
+        yield "observed", f"{compact(seen['values'])} ({origin})"

@@ -1,13 +1,11 @@
 """`export`: the record as tidy tables, one observation to a row, newest first."""
 
-import io
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +21,8 @@ Rows = Iterator[tuple[Any, ...]]
 
 _RUN_COLUMNS = (
     *("run_id", "device_id", "capability_id", "status", "simulated"),
-    *(
-        "submitted_at",
-        "started_at",
-        "finished_at",
-        "error_code",
-        "resolution",
-        "arguments",
-        "result",
-    ),
+    *("submitted_at", "started_at", "finished_at"),
+    *("error_code", "resolution", "arguments", "result"),
 )
 _TRANSFER_COLUMNS = (
     *("at", "run_id", "actor", "source", "source_id", "target", "target_id"),
@@ -43,61 +34,55 @@ def export(given: Namespace) -> int:
     columns, rows_of = _TABLES[given.table]
     named = Path(given.output).suffix.lower() if given.output else ""
     as_lines = given.json or (given.format or named.lstrip(".")) in ("jsonl", "ndjson")
-    with Terminal(given) as lab, ExitStack() as stack:
+    with Terminal(given.lab) as lab:
         rows = rows_of(lab, given.device)
-        first = next(rows, None)  # A refusal comes before any file is made.
-        rows = chain([first] if first else (), rows)
-        raw = (
-            stack.enter_context(Path(given.output).open("xb"))
-            if given.output
-            else sys.stdout.buffer
-        )
-        encoding = ENCODING if given.output and not as_lines else "utf-8"
-        text = io.TextIOWrapper(raw, encoding, newline="")
+        lines: Iterator[str]
         if as_lines:
-            text.writelines(json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
+            lines = (json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
         else:
-            text.writelines(csv_lines(chain([columns], (map(_cell, row) for row in rows))))
-        text.detach()
+            rows = chain(list(islice(rows, 1)), rows)  # A refusal comes before the headings.
+            lines = csv_lines(chain([columns], (map(_cell, row) for row in rows)))
+        if given.output:
+            write_new(Path(given.output), lines, "utf-8" if as_lines else ENCODING)
+        else:
+            sys.stdout.buffer.writelines(line.encode() for line in lines)
     return 0
+
+
+def write_new(path: Path, lines: Iterable[str], encoding: str) -> None:
+    """Write a file that does not exist yet. One that is cut short is removed again."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise Refusal("invalid_arguments", f"An export is text, so call it {path.stem}.csv.")
+    file = path.open("x", encoding=encoding, newline="")
+    try:
+        with file:
+            file.writelines(lines)
+    except BaseException:
+        path.unlink()
+        raise
 
 
 def _cell(value: Any) -> Any:
     return compact(value) if isinstance(value, dict | list) else value
 
 
-def _paged(fetch: Callable[[str | None], JsonObject], key: str) -> Iterator[JsonObject]:
-    page = fetch(None)
-    yield from page[key]
-    while page["next_cursor"]:
-        page = fetch(page["next_cursor"])
-        yield from page[key]
-
-
 def _records(lab: Terminal, device_id: str | None) -> Iterator[JsonObject]:
-    return _paged(lambda cursor: lab.list_executions(device_id, None, 200, cursor), "runs")
+    return lab.paged("list_executions", "runs", device_id=device_id, limit=200)
 
 
 def _resolution(record: JsonObject) -> str | None:
-    outcome: str | None = (
-        record["completion_evidence"]["details"].get("resolution", {}).get("outcome")
-    )
-    return outcome
+    resolution = record["completion_evidence"]["details"].get("resolution")
+    return resolution["outcome"] if resolution else None
 
 
 def _runs(lab: Terminal, device_id: str | None) -> Rows:
     for run in _records(lab, device_id):
-        request = run["request"]
+        request, error_code = run["request"], run["error"] and run["error"]["code"]
         yield (
             *(run["run_id"], request["device_id"], request["capability_id"], run["status"]),
             not run["physical_execution"],
             *(run["submitted_at"], run["started_at"], run["finished_at"]),
-            *(
-                (run["error"] or {}).get("code"),
-                _resolution(run),
-                run["effective_arguments"],
-                run["result"],
-            ),
+            *(error_code, _resolution(run), run["effective_arguments"], run["result"]),
         )
 
 
@@ -107,7 +92,7 @@ def _transfers(lab: Terminal, device_id: str | None) -> Rows:
         lab.list_executions(device_id, limit=1)  # A mistyped id must not read as "no transfers".
     simulated = cache(lambda labware_id: not lab.get_container(labware_id)["physical"])
     resolution = cache(lambda run_id: _resolution(lab.get_execution(run_id)))
-    for entry in _paged(lambda cursor: lab.list_transfers(1000, cursor), "transfers"):
+    for entry in lab.paged("list_transfers", "transfers", limit=1000):
         if device_id and not entry["target_address"].startswith(f"{device_id}/"):
             continue
         outcome = "completed" if entry.get("run_id") else "by_hand"

@@ -64,7 +64,7 @@ def _amend(
     def renamed(path: JsonPath) -> JsonPath:
         return (names[int(path[1])], *path[2:]) if path[:1] == ("items",) and path[1:] else path
 
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         try:
             amended = lab.call(operation, items, given.note)
         except Refusal as refusal:
@@ -91,10 +91,9 @@ def _deck(file: str) -> Iterator[tuple[tuple[str, str], JsonObject]]:
             raise Refusal("invalid_arguments", f"{file}: it has no labware; {_DECK_FORM}.")
         for key, inner in content.items():
             if not isinstance(inner, dict) or only not in (None, key):
-                hint = ', and an id with a dot needs quotes: [devices."a.b"...]' * bool(only)
-                raise Refusal(
-                    "invalid_arguments", f"{file}: {key!r} is out of place; {_DECK_FORM}{hint}."
-                )
+                hint = ', and an id with a dot needs quotes: [devices."a.b"...]' if only else ""
+                message = f"{file}: {key!r} is out of place; {_DECK_FORM}{hint}."
+                raise Refusal("invalid_arguments", message)
         return tables(content[only]) if only else content
 
     try:

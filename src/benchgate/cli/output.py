@@ -4,17 +4,19 @@ import json
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 from msgspec import to_builtins
 
+from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def inert(text: object) -> str:
+    """Text with its control characters spelled out."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
@@ -57,6 +59,29 @@ def table(rows: Iterable[Sequence[object]], *heads: str) -> list[str]:
     cells = [[inert(cell) for cell in row] for row in (*([heads] if heads else ()), *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells]
+
+
+def indented(lines: Iterable[str]) -> Iterator[str]:
+    return (f"  {line}" for line in lines)
+
+
+def abridged(lines: Sequence[str], count: int) -> Iterator[str]:
+    """The first lines of `count`, and how many are left out."""
+    yield from lines
+    if count > len(lines):
+        yield f"... and {count - len(lines)} more"
+
+
+def duty_lines(account: JsonObject) -> Iterator[str]:
+    """What the account of a device or a plan asks of the operator."""
+    if tasks := account["operator_must"]:
+        yield "The operator must:"
+        yield from (f"  {number}. {task}" for number, task in enumerate(tasks, 1))
+
+
+def reality(work: JsonObject) -> str:
+    """Whether a run, or a request for approval, touches the real world."""
+    return "HARDWARE" if work["physical_execution"] else "simulated"
 
 
 def label(mode: str) -> str:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from itertools import islice
 from shutil import get_terminal_size
 
-from benchgate.cli.output import table
+from benchgate.cli.output import indented, table
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.grid import expand, row_name, wells_of
 from benchgate.model.ledger.labware import LabwareType
 from benchgate.model.ledger.words import content_words, number, place_words, sample_words
 
 MOST_GROUPS = 12
+TIP_KINDS = ("tip_rack", "head")
 
 
 def shape_of(view: JsonObject) -> LabwareType:
@@ -81,7 +82,7 @@ def container_lines(view: JsonObject) -> Iterator[str]:
         facts["UNCERTAIN"] = ", or else ".join(places)
     if len(wells) == 1:
         facts["holds"] = content_words(next(iter(wells.values())))
-    yield from (f"  {line}" for line in table(fact for fact in facts.items() if fact[1]))
+    yield from indented(table(fact for fact in facts.items() if fact[1]))
     if len(wells) > 1:
         yield from _map_lines(shape, wells)
         doubtful = (group for group in view["contents"] if group.get("uncertain"))
@@ -110,7 +111,7 @@ def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str
             label = row + 1 if shape.kind == "head" else row_name(row)
             yield f"{label:<3}" + "".join(f"{cells[row, column]:>{width}}" for column in band)
     yield ""
-    tips = ", T a tip" if shape.kind in ("tip_rack", "head") else ""
+    tips = ", T a tip" if shape.kind in TIP_KINDS else ""
     yield f"Volumes are in uL, by the books and not measured. . empty{tips}, ? uncertain"
     yield from table((key, words) for words, key in keys.items())
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from benchgate.cli.arguments import arguments_of
-from benchgate.cli.output import compact, label, moment, say, show, table
+from benchgate.cli.output import compact, indented, label, moment, reality, say, show, table
 from benchgate.cli.plates import forecast_lines
 from benchgate.cli.progress import follow
 from benchgate.cli.terminal import Terminal
@@ -15,9 +15,7 @@ from benchgate.model.run import FINAL
 
 
 def run(given: Namespace) -> int:
-    if given.key == "":  # An unset shell variable would otherwise start a new run at each retry.
-        given.usage_error("--key is empty")
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         device = lab.describe_device(given.device)
         schemas = {each["capability_id"]: each["input_schema"] for each in device["capabilities"]}
         full_id = f"{device['model_id']}.{given.capability}"
@@ -43,13 +41,11 @@ def _follow(lab: Terminal, record: JsonObject) -> JsonObject:
     run_id = record["run_id"]
 
     def progress(now: JsonObject) -> tuple[str, float | None] | None:
+        if now["status"] in FINAL:
+            return None
+        stage = now["progress"].get("stage", now["status"])
         fraction = now["progress"].get("fraction")
-        shown = now["progress"].get("stage", now["status"])
-        return (
-            None
-            if now["status"] in FINAL
-            else (shown, fraction if isinstance(fraction, int | float) else None)
-        )
+        return stage, fraction if isinstance(fraction, int | float) else None
 
     advice = f"The run goes on. To end it: benchgate cancel {run_id}, or benchgate estop"
     return follow(record, lambda: lab.get_execution(run_id, wait_s=0.1), progress, advice)
@@ -57,10 +53,8 @@ def _follow(lab: Terminal, record: JsonObject) -> JsonObject:
 
 def record_lines(record: JsonObject) -> Iterator[str]:
     request, evidence = record["request"], record["completion_evidence"]
-    yield (
-        f"{record['status']}: {request['capability_id']} on {request['device_id']}, "
-        f"{label(record['execution_mode'])}"
-    )
+    mode = label(record["execution_mode"])
+    yield f"{record['status']}: {request['capability_id']} on {request['device_id']}, {mode}"
     facts = [("run", record["run_id"]), ("arguments", compact(record["effective_arguments"]))]
     if record["result"]:
         facts.append(("result", compact(record["result"])))
@@ -83,15 +77,13 @@ def _prediction_lines(prediction: JsonObject) -> Iterator[str]:
     yield from (f"  {n}. {step['name']}" for n, step in enumerate(prediction["steps"], 1))
     if prediction["effects"]:
         yield from ("Afterwards:", *forecast_lines(prediction["effects"]))
-    yield (
-        f"Expected to take {prediction['expected_duration_s']:g} s; deadline "
-        f"{prediction['deadline_s']:g} s."
-    )
+    expected_s, deadline_s = prediction["expected_duration_s"], prediction["deadline_s"]
+    yield f"Expected to take {expected_s:g} s; deadline {deadline_s:g} s."
     yield from (f"Not checked: {what}" for what in prediction["unchecked"])
 
 
 def runs(given: Namespace) -> int:
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         if given.run:
             show(given, lab.inspect_execution(given.run), _account_lines)
         else:
@@ -103,12 +95,10 @@ def runs(given: Namespace) -> int:
 def _account_lines(account: JsonObject) -> Iterator[str]:
     yield from record_lines(account["record"])
     approved = f", approved by {account['approved_by']}" if account["approved_by"] else ""
-    yield (
-        f"  submitted  {moment(account['record']['submitted_at'])} by "
-        f"{account['submitted_by']}{approved}"
-    )
+    submitted = moment(account["record"]["submitted_at"])
+    yield f"  submitted  {submitted} by {account['submitted_by']}{approved}"
     steps = ((f"step {step['number']}", step["status"], step["name"]) for step in account["steps"])
-    yield from (f"  {line}" for line in table(steps))
+    yield from indented(table(steps))
 
 
 def _page_lines(page: JsonObject) -> Iterator[str]:
@@ -119,7 +109,7 @@ def _page_lines(page: JsonObject) -> Iterator[str]:
             run["status"],
             run["request"]["device_id"],
             run["request"]["capability_id"],
-            "HARDWARE" if run["physical_execution"] else "simulated",
+            reality(run),
         )
         for run in page["runs"]
     )
@@ -129,14 +119,14 @@ def _page_lines(page: JsonObject) -> Iterator[str]:
 
 
 def cancel(given: Namespace) -> int:
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         record = _follow(lab, lab.cancel_execution(given.run))
     show(given, record, record_lines)
     return int(record["status"] == "unknown")
 
 
 def settle(given: Namespace) -> int:
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         show(given, lab.settle(given.device, given.key), _settled_lines)
     return 0
 
@@ -151,7 +141,7 @@ def _settled_lines(settled: JsonObject) -> Iterator[str]:
 
 
 def events(given: Namespace) -> int:
-    with Terminal(given) as lab:
+    with Terminal(given.lab) as lab:
         page = lab.list_events(given.after, given.limit)
         while page["events"]:
             for event in page["events"]:

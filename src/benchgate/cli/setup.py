@@ -39,6 +39,8 @@ def write_lab(root: Path, template: str) -> list[str]:
 
 
 def init(given: Namespace) -> int:
+    if given.demo and given.star:
+        given.usage_error("give one of --demo and --star")
     root = LabFolder(given.dir or given.lab).root
     files = write_lab(root, "demo" if given.demo else "star" if given.star else "starter")
     argument = f'"{root}"' if " " in str(root) else root  # These quotes suit every shell.
@@ -58,11 +60,9 @@ def opentrons(given: Namespace) -> int:
         python, built = set_up(given.into and Path(given.into), partial(say, file=sys.stderr))
     except SetupFailed as failed:
         raise Refusal("setup_failed", str(failed)) from None
-    advice = (
-        f"Set {PREREQUISITE.variable} to that path."
-        if given.into
-        else "Running servers will find it."
-    )
+    advice = "Running servers will find it."
+    if given.into:
+        advice = f"Set {PREREQUISITE.variable} to that path."
     lines = [f"The Opentrons simulator works, with {python}", advice]
     show(given, {"python": str(python), "built": built}, lambda _: lines)
     return 0
@@ -93,10 +93,8 @@ def _doctor_lines(report: JsonObject) -> Iterator[str]:
     for device in report["devices"]:
         yield from (f"PROBLEM  {device['device_id']}: {problem}" for problem in device["problems"])
         if not device["problems"]:
-            yield (
-                "ok       "
-                f"{device['device_id']}{': ' + device['remark'] if device['remark'] else ''}"
-            )
+            remark = f": {device['remark']}" if device["remark"] else ""
+            yield f"ok       {device['device_id']}{remark}"
     yield "Nothing was moved."
 
 
@@ -114,13 +112,12 @@ def _check_lines(report: JsonObject) -> Iterator[str]:
 def mcp_config(given: Namespace) -> int:
     folder = LabFolder(given.lab)
     folder.require_lab_file()
-    arguments = ["-P", "-m", "benchgate", "mcp", "--lab", str(folder.root)]
     if not given.json:
-        for line in _WHERE_TO_PASTE.split("\n"):
-            say(line, sys.stderr)
-    print(
-        json.dumps(
-            {"mcpServers": {"benchgate": {"command": sys.executable, "args": arguments}}}, indent=2
-        )
-    )
+        print(_WHERE_TO_PASTE, file=sys.stderr, flush=True)
+    print(json.dumps({"mcpServers": {"benchgate": relay_command(folder.root)}}, indent=2))
     return 0
+
+
+def relay_command(root: Path) -> JsonObject:
+    """How an MCP host starts the relay. `-P` keeps the host's folder off Python's import path."""
+    return {"command": sys.executable, "args": ["-P", "-m", "benchgate", "mcp", "--lab", str(root)]}

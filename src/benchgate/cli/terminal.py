@@ -1,11 +1,12 @@
 """The client as the command line uses it."""
 
 import sys
-from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from benchgate.client.blocking import Client
+from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
 
 
@@ -13,9 +14,6 @@ class Terminal(Client):
     """The operator in a lab without hardware. With hardware, it asks for a token when it must."""
 
     local_token = "cli_token"
-
-    def __init__(self, given: Namespace, **options: Any) -> None:
-        super().__init__(given.lab, **options)
 
     def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
         try:
@@ -29,6 +27,14 @@ class Terminal(Client):
         # With no answer, the same refusal comes again.
         self.ask_for_token("Token: " if self.url else "Operator token: ")
         return super().call(operation, *arguments, **params)
+
+    def paged(self, operation: str, key: str, **params: Any) -> Iterator[JsonObject]:
+        """What an operation lists under a key, from its first page to its last."""
+        page = self.call(operation, **params)
+        yield from page[key]
+        while page["next_cursor"]:
+            page = self.call(operation, **params, cursor=page["next_cursor"])
+            yield from page[key]
 
     @property
     def can_ask(self) -> bool:

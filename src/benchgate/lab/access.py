@@ -14,12 +14,11 @@ from benchgate.journal.writer import Change, StorageFailed
 from benchgate.lab.sign_ins import LINK_S, Browser, SignIns, hashed, new_secret
 from benchgate.model.audit import Token
 from benchgate.model.refusal import Refusal, not_found, violated
-from benchgate.model.roles import SERVER, Caller, Role
+from benchgate.model.roles import LOCAL_CLI, SERVER, Caller, Role
 from benchgate.model.shapes import Misshapen, shaped
 from benchgate.platform import now
 
 LOCAL_AGENT = Caller("local-agent", "agent")
-LOCAL_CLI = "local-cli"
 RECOVERY = "token-recovery"
 
 
@@ -52,9 +51,8 @@ class Access:
         return caller
 
     def invite(self, caller: Caller) -> SignInLink:
-        """Raises `Refusal`."""
-        holders = {token.name: key for key, token in self._in_use().items()}
-        holder = holders.get(caller.name, caller.name)
+        """Make a link that signs a browser in as the caller. Raises `Refusal`."""
+        holder = self._keys_by_name().get(caller.name, caller.name)
         if self._caller(holder) != caller:  # A name is not enough: anyone may have that.
             raise Refusal("forbidden", "Only the holder of one of this lab's tokens can sign in.")
         code = self.sign_ins.invite(holder)
@@ -77,7 +75,10 @@ class Access:
         await self.sign_ins.end(browser, self.identify(browser).name)
 
     def authorise(self, caller: Caller, operation: Operation) -> None:
-        """Raises `Refusal`."""
+        """Raises `Refusal` unless the caller's role is enough.
+
+        The one exception lets the local command line make tokens until an operator has one.
+        """
         if caller.ranks_as(operation.role):
             return
         advice = f"Ask someone who has the {operation.role} role."
@@ -120,7 +121,7 @@ class Access:
         return NewToken(name, role, secret)
 
     async def revoke(self, name: str, actor: str) -> Token:
-        keys = {token.name: key for key, token in self._in_use().items()}
+        keys = self._keys_by_name()
         if name not in keys:
             raise not_found("unknown_token", "name", name, keys)
         self._journal.keep(*self._revoked(keys[name], actor))  # It holds even if the disk is full.
@@ -134,6 +135,7 @@ class Access:
         return await self.create(name, "operator", RECOVERY, *revoked)
 
     def _holder_of(self, secret: str) -> str:
+        """A local caller's name, or else the hash by which a token is known."""
         key = hashed(secret)
         return self._local_holders.get(key, key)
 
@@ -147,9 +149,11 @@ class Access:
 
     def _revoked(self, key: str, actor: str) -> tuple[Change, Change]:
         token = self._tokens[key] = replace(self._tokens[key], revoked_at=now())
-        return changes.token_changed(key, token), changes.event(
-            "token.revoked", actor, name=token.name
-        )
+        event = changes.event("token.revoked", actor, name=token.name)
+        return changes.token_changed(key, token), event
+
+    def _keys_by_name(self) -> dict[str, str]:
+        return {token.name: key for key, token in self._in_use().items()}
 
     def _in_use(self) -> dict[str, Token]:
         return {key: token for key, token in self._tokens.items() if not token.revoked_at}

@@ -18,6 +18,9 @@ class Caller(Record, frozen=True):
         return _RANK[self.role] >= _RANK[least]
 
 
+LOCAL_CLI = "local-cli"
+"""The name recorded for the command line in the lab's folder, when it has no token."""
+
 SIMULATED = " (simulated operator)"
 """How the name of an agent ends when it stands in for the operator. No token's name can."""
 

@@ -1,0 +1,116 @@
+"""Plans and worklists as lines: their previews, and how they stand."""
+
+from collections.abc import Iterator
+
+from benchgate.cli.output import abridged, duty_lines, indented, moment, table
+from benchgate.cli.plates import forecast_lines
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.words import number
+
+SHOWN = 12
+"""How many of a long list's items a preview shows."""
+
+
+def rehearsal_lines(forecast: JsonObject) -> Iterator[str]:
+    problems = [f"PROBLEM  step {p['step_id']}: {p['message']}" for p in forecast["problems"]]
+    yield from abridged(problems, forecast["problem_count"])
+    yield from _outlook_lines(forecast)
+    yield from forecast_lines(forecast["final"])
+
+
+def _outlook_lines(forecast: JsonObject) -> Iterator[str]:
+    facts = [("BLOCKED", blocker["message"]) for blocker in forecast["blockers"]]
+    facts += [("tips", f"{need['count']} from {need['address']}") for need in forecast["tips"]]
+    liquids = [
+        f"{number(need['volume_ul'])} uL in {need['address']} {need['wells']}"
+        for need in forecast["liquids"][:SHOWN]
+    ]
+    facts += [("liquid", line) for line in abridged(liquids, len(forecast["liquids"]))]
+    if steps := forecast["approvals_needed"]:
+        listed = ", ".join(abridged(steps[:SHOWN], len(steps)))
+        facts.append(("approval", f"needed for step {listed}"))
+    if forecast["manual_steps"]:
+        facts.append(("by hand", f"steps for a person: {forecast['manual_steps']}"))
+    estimate = duration(forecast["estimated_s"])
+    facts.append(("time", f"about {estimate} at the instruments' real speed"))
+    if simulated := forecast["simulated_devices"]:
+        facts.append(("simulated", ", ".join(simulated)))
+    facts += [("unchecked", what) for what in forecast["unchecked"]]
+    yield from table(facts)
+
+
+def worklist_lines(checked: JsonObject) -> Iterator[str]:
+    yield from abridged(list(map(_move_line, checked["moves"][:SHOWN])), checked["move_count"])
+    yield f"Moves: {checked['move_count']}. Trips: {checked['trips']}."
+    skipped = [f"Skipped {row['message']}" for row in checked["skipped"][:SHOWN]]
+    yield from abridged(skipped, checked["skipped_count"])
+    if checked["ignored_columns"]:
+        yield f"Ignored columns: {', '.join(checked['ignored_columns'])}"
+    if earlier := checked["earlier_plan_id"]:
+        yield f"The same moves were submitted on this labware before, as plan {earlier}."
+    problems = [f"PROBLEM  {row['message']}" for row in checked["problems"]]
+    yield from abridged(problems, checked["problem_count"])
+    if checked["ok"] and checked["forecast"]:
+        yield from _outlook_lines(checked["forecast"])
+
+
+def _move_line(move: JsonObject) -> str:
+    source, target = (f"{move[end]}/{move[f'{end}_well']}" for end in ("source", "target"))
+    return f"{source} -> {target}  {number(move['volume_ul'])} uL"
+
+
+def account_lines(account: JsonObject) -> Iterator[str]:
+    counts = ", ".join(f"{count} {status}" for status, count in account["counts"].items())
+    yield f"{account['status']}: {account['name']} (plan {account['plan_id']}; steps: {counts})"
+    yield from _step_lines(account)
+    if simulated := account["simulated_devices"]:
+        yield f"Simulated: {', '.join(simulated)}"
+    yield from _pause_lines(account)
+    yield from duty_lines(account)
+
+
+def _step_lines(account: JsonObject) -> Iterator[str]:
+    steps = {step["id"]: step for step in (*account["steps"], *account["current"])}.values()
+    rows = ((step["id"], step["status"], step["summary"], step["run_id"] or "") for step in steps)
+    yield from indented(table(rows))
+    if account["next_cursor"]:
+        yield f"  For more: benchgate plans {account['plan_id']} --cursor {account['next_cursor']}"
+    for step in steps:
+        skipped = [
+            f"Step {step['id']} left out move {move['move'] + 1}: {move['why']}."
+            for move in step.get("skipped_moves", ())
+        ]
+        yield from abridged(skipped, step.get("skipped_move_count", 0))
+
+
+def _pause_lines(account: JsonObject) -> Iterator[str]:
+    if account["pause"]:
+        yield account["pause"]["message"]
+    outputs = {device["device_id"]: device["outputs_on"] for device in account["devices"]}
+    yield from (f"Still on in {name}: {', '.join(on)}" for name, on in outputs.items() if on)
+    if silent := [name for name, on in outputs.items() if on is None]:
+        yield f"These do not say whether anything is still on: {', '.join(silent)}"
+    for wait in account["overrun_waits"]:
+        yield f"The wait {wait['step_id']} has overrun by {duration(wait['overrun_s'])}."
+
+
+def page_lines(page: JsonObject) -> Iterator[str]:
+    rows = (
+        (
+            p["plan_id"],
+            moment(p["submitted_at"]),
+            p["status"],
+            f"{p['finished_count']}/{p['step_count']}",
+            p["name"],
+        )
+        for p in page["plans"]
+    )
+    yield from table(rows, "PLAN", "SUBMITTED", "STATUS", "STEPS", "NAME")
+    if page["next_cursor"]:
+        yield f"For older plans, add: --cursor {page['next_cursor']}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

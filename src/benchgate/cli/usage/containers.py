@@ -1,0 +1,82 @@
+"""The commands that show the ledger, and change it."""
+
+from benchgate.cli.usage.entry import (
+    DECIMAL_MARK,
+    DEVICE,
+    JSON,
+    NOTE,
+    SHEET,
+    Command,
+    argument,
+    flag,
+    paging,
+)
+
+_CONTAINER = argument("container", metavar="CONTAINER", help="an id, an address or a barcode")
+_CONTENTS = "such as volume_ul=200, sample=dye, lid=closed or wells.A1:H1.volume_ul=0"
+
+ENTRIES = (
+    Command(
+        "containers",
+        "containers:containers",
+        "list labware, draw a plate, or import or export contents",
+        argument("container", metavar="CONTAINER", nargs="?", help="one container, or a device"),
+        flag("--unloaded", "the labware that is no longer on any device"),
+        argument("--export", metavar="FILE", help="write the contents to a new CSV file"),
+        argument("--import", dest="source", metavar="FILE", help="set them from CSV or a workbook"),
+        flag("--check", "show what the import would change"),
+        SHEET,
+        DECIMAL_MARK,
+        NOTE,
+        JSON,
+    ),
+    Command(
+        "trace",
+        "containers:trace",
+        "show a container's history and sources, or where a sample went",
+        argument("container", metavar="CONTAINER", nargs="?"),
+        argument("--sample"),
+        *paging(30),
+        JSON,
+    ),
+    Command(
+        "load",
+        "labware:load",
+        "put new labware on a device",
+        argument("address", metavar="DEVICE/NAME", nargs="?"),
+        argument("type", metavar="TYPE", nargs="?"),
+        argument("values", metavar="NAME=VALUE", nargs="*", help=_CONTENTS),
+        argument("--file", help="a whole deck, in the form that labware has in lab.toml"),
+        flag("--replace", "unload whatever has the name or the site"),
+        NOTE,
+        JSON,
+    ),
+    Command(
+        "move",
+        "labware:move",
+        "record that labware is now on a device",
+        _CONTAINER,
+        DEVICE,
+        argument("--site"),
+        argument("--name", help="its name there"),
+        NOTE,
+        JSON,
+    ),
+    Command(
+        "unload",
+        "labware:unload",
+        "take labware off its device",
+        argument("containers", metavar="CONTAINER", nargs="+", help="or a device, for all on it"),
+        NOTE,
+        JSON,
+    ),
+    Command(
+        "correct",
+        "labware:correct",
+        "say what a container really holds",
+        _CONTAINER,
+        argument("values", metavar="NAME=VALUE", nargs="+", help=_CONTENTS),
+        argument("--note", required=True, help="how you know; it goes on the record"),
+        JSON,
+    ),
+)

@@ -1,0 +1,47 @@
+"""How a command is declared, and the arguments that several topics share."""
+
+from argparse import Action, ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+
+Argument = Callable[[ArgumentParser], Action]
+
+
+class Command:
+    """`handler` is `module:function` in `benchgate.cli`. It gives the exit code."""
+
+    def __init__(self, name: str, handler: str, summary: str, *arguments: Argument) -> None:
+        self.name = name
+        self.handler = handler
+        self.summary = summary
+        self.arguments = arguments
+
+
+def argument(name: str, **options: object) -> Argument:
+    return lambda parser: parser.add_argument(name, **options)  # type: ignore[arg-type]
+
+
+def flag(name: str, text: str) -> Argument:
+    return argument(name, action="store_true", help=text)
+
+
+def paging(limit: int) -> tuple[Argument, Argument]:
+    return argument("--limit", type=int, default=limit), argument("--cursor")
+
+
+def _key(text: str) -> str:
+    if not text:  # An unset shell variable would otherwise start new work at each retry.
+        raise ArgumentTypeError("it is empty")
+    return text
+
+
+JSON = flag("--json", "print the result as JSON")
+DEVICE = argument("device", metavar="DEVICE")
+RUN = argument("run", metavar="RUN", help="the run's id")
+FILE = argument("file", metavar="FILE")
+NOTE = argument("--note", help="what you checked, or why; it goes on the record")
+KEY = argument("--key", type=_key, help="an idempotency key: the same key never starts work twice")
+NO_WAIT = flag("--no-wait", "leave it going, and return at once")
+DECIMAL_MARK = argument(
+    "--decimal-mark", choices=[".", ","], metavar="MARK", help="decides a number such as 1,250"
+)
+SHEET = argument("--sheet", help="of a workbook that has several")

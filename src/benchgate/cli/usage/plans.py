@@ -1,0 +1,98 @@
+"""The commands that run plans and worklists, and steer them."""
+
+from argparse import ArgumentTypeError
+
+from benchgate.cli.usage.entry import (
+    DECIMAL_MARK,
+    FILE,
+    JSON,
+    KEY,
+    NO_WAIT,
+    NOTE,
+    SHEET,
+    Command,
+    argument,
+    flag,
+    paging,
+)
+
+
+def _unit(text: str) -> str:
+    """A unit of volume, however it is typed."""
+    plain = text.casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
+    if plain not in ("nl", "ul", "ml"):
+        raise ArgumentTypeError("it must be nL, uL or mL")
+    return f"{plain[0]}L"
+
+
+_RUNNING = (
+    flag("--check", "only preview it"),
+    flag("--yes", "do not ask before running it"),
+    NO_WAIT,
+    JSON,
+)
+_STEERING = (
+    argument("plan", metavar="PLAN"),
+    argument("--step", metavar="ID"),
+    NOTE,
+    NO_WAIT,
+    JSON,
+)
+
+ENTRIES = (
+    Command(
+        "plan",
+        "plans:plan",
+        "rehearse a plan from a JSON or YAML file, and then run it",
+        FILE,
+        KEY,
+        *_RUNNING,
+    ),
+    Command(
+        "worklist",
+        "plans:worklist",
+        "preview a pick list (CSV, TSV, xlsx or gwl), and then run it",
+        FILE,
+        argument("--device", metavar="ID", required=True, help="the liquid handler"),
+        argument("--unit", type=_unit, metavar="U", help="nL, uL or mL, if the file does not say"),
+        argument(
+            "--map",
+            metavar="NAME=LABWARE",
+            action="append",
+            default=[],
+            help="the labware that a name or slot means",
+        ),
+        argument(
+            "--ignore",
+            metavar="COLUMN",
+            action="append",
+            default=[],
+            help="a column that cannot be honoured",
+        ),
+        argument("--well-order", choices=["columns", "rows"], help="how numbered wells count"),
+        DECIMAL_MARK,
+        SHEET,
+        flag("--again", "run it although it has been run on this labware"),
+        *_RUNNING,
+    ),
+    Command(
+        "plans",
+        "plans:plans",
+        "list plans, newest first, or show, pause or cancel one",
+        argument("plan", metavar="PLAN", nargs="?"),
+        flag("--pause", "start no more of its steps"),
+        flag("--cancel", "end it for good"),
+        *paging(20),
+        JSON,
+    ),
+    Command("confirm", "plans:confirm", "say that a plan's manual step has been done", *_STEERING),
+    Command(
+        "resume",
+        "plans:resume",
+        "go on with a paused plan",
+        argument(
+            "--choice", choices=["retry", "skip", "done", "abort"], help="for the steps in trouble"
+        ),
+        *_STEERING,
+    ),
+)

@@ -1,0 +1,92 @@
+"""The commands that find devices, start runs and show what has happened."""
+
+from benchgate.cli.usage.entry import (
+    DEVICE,
+    JSON,
+    KEY,
+    NO_WAIT,
+    RUN,
+    Command,
+    argument,
+    flag,
+    paging,
+)
+
+ENTRIES = (
+    Command(
+        "devices",
+        "devices:devices",
+        "list the devices",
+        argument("--class", dest="device_class", metavar="CLASS"),
+        JSON,
+    ),
+    Command(
+        "search",
+        "devices:search",
+        "find capabilities by words",
+        argument("words", metavar="WORD", nargs="*"),
+        argument("--limit", type=int, default=8),
+        JSON,
+    ),
+    Command("describe", "devices:describe", "show a device's capabilities", DEVICE, JSON),
+    Command(
+        "state",
+        "devices:state",
+        "show a device's state, and what the operator must do next",
+        DEVICE,
+        JSON,
+    ),
+    Command(
+        "run",
+        "runs:run",
+        "run a capability, and wait for it",
+        DEVICE,
+        argument("capability", metavar="ACTION", help="an action, or a capability's full id"),
+        argument("values", metavar="NAME=VALUE", nargs="*", help="nested names take dots"),
+        argument("--args", metavar="JSON", help="the arguments as one JSON object"),
+        KEY,
+        flag("--check", "rehearse it, and move nothing"),
+        NO_WAIT,
+        JSON,
+    ),
+    Command(
+        "runs",
+        "runs:runs",
+        "list runs, newest first, or show one",
+        argument("run", metavar="RUN", nargs="?"),
+        argument("--device"),
+        argument("--status"),
+        *paging(20),
+        JSON,
+    ),
+    Command("cancel", "runs:cancel", "ask a run to end, and wait until it has", RUN, JSON),
+    Command(
+        "settle",
+        "runs:settle",
+        "find the run or plan that a key started, or void the key",
+        DEVICE,
+        argument("key", metavar="KEY"),
+        JSON,
+    ),
+    Command(
+        "events",
+        "runs:events",
+        "show the latest events",
+        argument("--after", type=int, metavar="ID", help="show all that follow this one"),
+        argument("--limit", type=int, default=20),
+        flag("--follow", "keep showing new ones"),
+        JSON,
+    ),
+    Command(
+        "export",
+        "export:export",
+        "write runs, transfers or plate readings as CSV or JSON Lines",
+        argument("table", choices=["runs", "transfers", "readings"]),
+        argument("--output", metavar="FILE", help="a new file, in place of standard output"),
+        argument(
+            "--format", choices=["csv", "jsonl"], help="default: by the file's name, else csv"
+        ),
+        argument("--device", metavar="ID"),
+        flag("--json", "the same as --format jsonl"),
+    ),
+)
