@@ -1,14 +1,18 @@
 """Backing up a live lab, restoring it, and a journal that cannot be trusted."""
 
+import shutil
 import sqlite3
 import zipfile
 from contextlib import closing
 
 import pytest
 
-from tests.support.labs import MOCK_PUMP, dose, refused, until
+from benchgate.config.latches import read_latches
+from tests.support.command import cli, printed
+from tests.support.labs import MOCK_PUMP, LiveLab, dose, refused, until
 from tests.support.robots import TWO_ROBOTS, transfer, volumes
 
+SPARE = MOCK_PUMP.replace("devices.pump", "devices.spare")
 REAL_AND_MOCK = TWO_ROBOTS.replace('"mock"', '"hardware"', 1) + (
     'labware.plate = { type = "plate6", site = "s1", volume_ul = 50, sample = "dye" }\n'
 )
@@ -20,25 +24,22 @@ def journal_files(lab):
     return {name: content for name, content in found.items() if content and "-shm" not in name}
 
 
-def test_a_restored_lab_doubts_all_that_may_have_happened_since_its_backup(
-    new_lab, printed, tmp_path
-):
+def test_a_restored_lab_doubts_all_that_may_have_happened_since_its_backup(new_lab, tmp_path):
     lab = new_lab(REAL_AND_MOCK)
     lab.operator.enable_device("left", note="Inspected.")
     move = transfer("left", ("A1", "B1", 5))
     kept = lab.agent.run(**move, idempotency_key="before")
-    plan_id = lab.agent.submit_plan({"name": "assay", "steps": [{"manual": "Look."}, move]})[
-        "plan_id"
-    ]
+    assay = {"name": "assay", "steps": [{"manual": "Look."}, move]}
+    plan_id = lab.agent.submit_plan(assay)["plan_id"]
     until(lambda: lab.agent.get_plan(plan_id)["status"] == "waiting")
-    assert lab.cli("backup", tmp_path / "lab.zip").returncode == 0
+    assert cli(lab, "backup", tmp_path / "lab.zip").returncode == 0
 
     lab.operator.confirm_step(plan_id)
     until(lambda: lab.agent.get_plan(plan_id)["status"] == "succeeded")
-    assert lab.cli("restore", tmp_path / "lab.zip").returncode == 1, "its server is running"
+    assert cli(lab, "restore", tmp_path / "lab.zip").returncode == 1, "its server is running"
     lab.kill_server()
     replaced = journal_files(lab)
-    assert lab.cli("restore", tmp_path / "lab.zip").returncode == 0
+    assert cli(lab, "restore", tmp_path / "lab.zip").returncode == 0
     (aside,) = lab.folder.state.glob("replaced-*")
     assert {name: (aside / name).read_bytes() for name in replaced} == replaced
 
@@ -47,11 +48,8 @@ def test_a_restored_lab_doubts_all_that_may_have_happened_since_its_backup(
     with refused("forbidden"):
         lab.client(token=lab.operator_token).list_devices()
     assert agent.run(**move, idempotency_key="before") == kept
-    assert volumes(agent, "left/plate/A1", "left/plate/A2", "right/plate/A1") == [
-        (45, 45),
-        (50, 50),
-        50,
-    ]
+    wells = ("left/plate/A1", "left/plate/A2", "right/plate/A1")
+    assert volumes(agent, *wells) == [(45, 45), (50, 50), 50]
     assert agent.get_container("left/tips/H12")["uncertain"]
     plan = agent.get_plan(plan_id)
     assert (plan["status"], plan["pause"]["reason"]) == ("paused", "restore")
@@ -69,24 +67,50 @@ def test_a_restored_lab_doubts_all_that_may_have_happened_since_its_backup(
     assert volumes(lab.client(), "left/plate/A1") == [40], "a second start doubts nothing more"
 
 
-def test_a_lab_is_restored_into_an_empty_folder(new_lab, tmp_path):
-    lab, other = new_lab(MOCK_PUMP), new_lab(MOCK_PUMP)
-    run = lab.agent.run(**dose())
-    lab.cli("backup", tmp_path / "lab.zip")
-    assert "already exists" in lab.cli("backup", tmp_path / "lab.zip").stderr
-    other.folder.lab_file.unlink()
-    assert other.cli("restore", tmp_path / "lab.zip").returncode == 0
-    assert other.agent.get_execution(run["run_id"]) == run
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """A lab that ran once, had its spare pump stopped, was backed up and was shut down."""
+    lab = LiveLab(tmp_path_factory.mktemp("backed-up") / "lab", MOCK_PUMP + SPARE)
+    try:
+        lab.agent.run(**dose(key="kept"))
+        lab.agent.emergency_stop("spare", "smoke")
+        assert cli(lab, "backup", lab.root / "lab.zip").returncode == 0
+        assert cli(lab, "shutdown").returncode == 0
+    finally:
+        lab.end()
+    return lab
 
 
 @pytest.fixture
-def stopped(new_lab):
-    lab = new_lab(MOCK_PUMP)
-    lab.agent.run(**dose(key="kept"))
-    lab.cli("backup", lab.root / "lab.zip")
-    lab.agent.close()
-    assert lab.cli("shutdown").returncode == 0
+def stopped(original, new_lab):
+    lab = new_lab("")
+    shutil.copytree(original.root, lab.root, dirs_exist_ok=True)
     return lab
+
+
+def test_a_lab_restored_into_an_empty_folder_has_its_runs_and_its_stop(original, new_lab):
+    lab = new_lab("")
+    lab.folder.lab_file.unlink()
+    assert cli(lab, "restore", original.root / "lab.zip").returncode == 0
+    assert lab.agent.run(**dose(key="kept"))["status"] == "succeeded"
+    assert "dose 10" not in lab.sent()
+    with refused("estop_engaged", "by local-agent: smoke"):
+        lab.agent.run(**dose(device_id="spare"))
+
+
+def test_a_restore_lifts_no_latch_and_writes_none_elsewhere(stopped):
+    with zipfile.ZipFile(stopped.root / "lab.zip", "a") as backup:
+        backup.writestr("latches/../stray", "")
+    printed(stopped, "estop", "pump", "--reason", "later")
+    printed(stopped, "restore", stopped.root / "lab.zip")
+    latches = read_latches(stopped.folder, ["pump", "spare"]).values()
+    assert [latch.reason for latch in latches] == ["later", "smoke"]
+    assert not (stopped.folder.state / "stray").exists()
+
+
+def test_a_backup_overwrites_nothing_and_names_a_folder_that_is_missing(stopped):
+    assert "already exists" in cli(stopped, "backup", stopped.root / "lab.zip").stderr
+    assert "no folder" in cli(stopped, "backup", stopped.root / "typo" / "lab.zip").stderr
 
 
 def scribble(journal):
@@ -113,11 +137,11 @@ def from_the_future(journal):
 def test_a_journal_that_cannot_be_used_is_refused_and_left_as_it_is(stopped, harm, advice):
     harm(stopped.folder.journal)
     before = journal_files(stopped)
-    refusal = stopped.cli("runs")
+    refusal = cli(stopped, "runs")
     assert (refusal.returncode != 0, advice in refusal.stderr) == (True, True), refusal.stderr
     assert journal_files(stopped) == before
 
-    assert stopped.cli("restore", stopped.root / "lab.zip").returncode == 0
+    assert cli(stopped, "restore", stopped.root / "lab.zip").returncode == 0
     stopped.client().run(**dose(key="kept"))
     assert stopped.sent().count("dose 10") == 1
 
@@ -130,6 +154,6 @@ def test_a_bad_backup_replaces_nothing(stopped):
         other.writestr("lab.toml", MOCK_PUMP)
         other.writestr("journal.sqlite", "These are not the bytes of a journal. " * 200)
     for name in ("cut.zip", "other.zip"):
-        refusal = stopped.cli("restore", stopped.root / name)
+        refusal = cli(stopped, "restore", stopped.root / name)
         assert (refusal.returncode, f"{name} is damaged" in refusal.stderr) == (1, True)
     assert journal_files(stopped) == before

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from benchgate.cli import main
+from tests.support.command import in_process, printed
 from tests.support.labs import LiveLab
 from tests.support.robots import TWO_ROBOTS, stalled, transfer, volumes
 
@@ -29,13 +29,13 @@ def lab(tmp_path_factory):
 
 
 @pytest.fixture
-def cli(lab, capsys, monkeypatch):
+def cli(lab, monkeypatch):
     """Gives what a command printed, with single spaces. Each test starts with a fresh deck."""
 
     def run(command, code=0):
-        assert main(shlex.split(command)) == code, capsys.readouterr()
-        lines = "".join(capsys.readouterr()).splitlines()
-        return "\n".join(" ".join(line.split()) for line in lines)
+        done = in_process(*shlex.split(command), merged=True)
+        assert done.returncode == code, done.stdout
+        return "\n".join(" ".join(line.split()) for line in done.stdout.splitlines())
 
     monkeypatch.chdir(lab.root)
     run("load --file deck.toml --replace")
@@ -83,6 +83,7 @@ def test_an_export_opens_safely_and_importing_it_loses_nothing(lab, cli):
     lab.agent.run(**transfer("left", ("A1", "A3", 20)))
     before = lab.agent.get_container("left/plate")
     cli("containers left --export out.csv")
+    assert "exists" in cli("containers left/plate/A1 --export out.csv", code=1)
     rows = (lab.root / "out.csv").read_text(encoding="utf-8-sig").splitlines()
     assert rows[5:7] == ["left/plate,A3,30,'=1+1,,,", "left/plate,A3,30,dye,5.33333333333,µM,"]
     assert cli("containers --import out.csv") == "Wells that changed: 0."
@@ -109,11 +110,11 @@ def test_a_spreadsheet_is_previewed_and_then_imported(lab, cli):
     assert "Imported from sheet.csv." in cli("trace left/plate/A2")
 
 
-def test_every_bad_row_is_reported_and_nothing_is_imported(lab, cli, capsys):
+def test_every_bad_row_is_reported_and_nothing_is_imported(lab, cli):
     rows = ["plate,A1,1", "plate,A1,2", "plate,Z9,1", "plate,A2,-1", "plate,A3,", "Total,,4"]
     lab.write("bad.csv", "\n".join(["plate,well,volume_ul", *rows]))
-    assert main(["containers", "--import", "bad.csv", "--json"]) == 1
-    violations = json.loads(capsys.readouterr().out)["error"]["details"]["violations"]
+    error = printed(lab, "containers", "--import", "bad.csv", code=1)["error"]
+    violations = error["details"]["violations"]
     assert [each["message"].partition(":")[0] for each in violations] == [
         *("row 3, well", "row 4, well", "row 5, volume", "row 6, volume", "row 7, labware")
     ]
@@ -127,8 +128,8 @@ def test_an_uncertain_well_is_shown_as_such_until_a_resolution_corrects_it(lab, 
     assert "A 30.5a ? 10b" in drawn
     assert "A2: UNCERTAIN: empty, or else 20 uL of dye 8 µM" in drawn
     assert "UNCERTAIN: a tip with 20 uL" in cli("containers left/head/1")
-    cli("containers left/plate --export out.csv")
-    assert "row 4, volume: it is empty" in cli("containers --import out.csv", code=1)
+    cli("containers left/plate --export doubt.csv")
+    assert "row 4, volume: it is empty" in cli("containers --import doubt.csv", code=1)
     cli(
         f"resolve {run_id} --outcome partial --note Half "
         "--correct left/plate/A2 volume_ul=10 --correct left/head/1 tip=false"

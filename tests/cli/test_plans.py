@@ -3,10 +3,13 @@ import io
 import json
 import re
 
-HEATER = (
-    '[devices.heater]\ndriver = "demo-heater-fault"\nmode = "mock"\n[devices.reader]\ndriver = '
-    '"demo-reader"\nmode = "mock"\n'
-)
+from tests.support.command import cli
+
+HEATER = """
+[devices]
+heater = { driver = "demo-heater-fault", mode = "mock" }
+reader = { driver = "demo-reader", mode = "mock" }
+"""
 PLAN = """
 steps:
   - id: no
@@ -22,36 +25,43 @@ steps:
 
 def test_a_plan_is_checked_run_confirmed_resumed_and_exported(new_lab):
     lab = new_lab(HEATER, {"assay.yaml": PLAN})
-    checked = lab.cli("plan", lab.root / "assay.yaml", "--check")
+    checked = cli(lab, "plan", lab.root / "assay.yaml", "--check")
     assert (checked.returncode, lab.agent.list_plans()["plans"]) == (0, [])
     assert "steps for a person: 1" in checked.stdout
 
-    waiting = lab.cli("plan", lab.root / "assay.yaml")
+    waiting = cli(lab, "plan", lab.root / "assay.yaml")
     assert waiting.returncode == 0
     plan_id = re.search(r"Take the lid off. Then: benchgate confirm (\S+)", waiting.stdout)[1]
-    failed = lab.cli("confirm", plan_id)
+    failed = cli(lab, "confirm", plan_id)
     assert failed.returncode == 1
     assert f"benchgate resume {plan_id} --choice" in failed.stdout
-    assert re.search(r"paused +2/3 +assay", lab.cli("plans").stdout)
-    ended = json.loads(lab.cli("resume", plan_id, "--choice", "skip", "--json").stdout)
+    assert re.search(r"paused +2/3 +assay", cli(lab, "plans").stdout)
+    ended = json.loads(cli(lab, "resume", plan_id, "--choice", "skip", "--json").stdout)
     assert [(s["id"], s["status"]) for s in ended["steps"]] == [
         ("no", "succeeded"),
         ("2", "succeeded"),
         ("3", "skipped"),
     ]
 
-    readings = list(csv.DictReader(io.StringIO(lab.cli("export", "readings").stdout)))
+    readings = list(csv.DictReader(io.StringIO(cli(lab, "export", "readings").stdout)))
     assert len(readings) == 96
     assert (readings[0]["plate"], readings[0]["well"], readings[0]["unit"]) == ("'=1+1", "A1", "AU")
-    assert lab.cli("export", "runs", "--output", lab.root / "runs.jsonl").returncode == 0
+    assert cli(lab, "export", "runs", "--output", lab.root / "runs.jsonl").returncode == 0
     runs = [json.loads(line) for line in (lab.root / "runs.jsonl").read_text().splitlines()]
     assert [(run["status"], run["simulated"]) for run in runs] == [
         ("failed", True),
         ("succeeded", True),
     ]
     assert runs[1]["arguments"]["plate_id"] == "=1+1"
-    again = lab.cli("export", "readings", "--output", lab.root / "runs.jsonl")
-    assert (again.returncode, "exists" in again.stderr) == (1, True)
+    again = cli(lab, "export", "readings", "--output", lab.root / "runs.jsonl")
+    assert (again.returncode, "runs.jsonl: " in again.stderr) == (1, True)
+    assert len((lab.root / "runs.jsonl").read_text().splitlines()) == 2
+    for words in (
+        ("--output", lab.root / "new.xlsx"),
+        ("--output", lab.root / "new.jsonl", "--device", "x"),
+    ):
+        assert cli(lab, "export", "runs", *words).returncode == 1
+    assert list(lab.root.glob("new.*")) == []
 
 
 def test_a_plan_file_that_cannot_be_run_names_the_cause(demo_lab, tmp_path):
@@ -68,5 +78,5 @@ def test_a_plan_file_that_cannot_be_run_names_the_cause(demo_lab, tmp_path):
         ),
     ]:
         (tmp_path / name).write_text(text)
-        done = demo_lab.cli("plan", tmp_path / name)
+        done = cli(demo_lab, "plan", tmp_path / name)
         assert (done.returncode, cause in done.stdout + done.stderr) == (1, True), done

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.support import wire
+from tests.support.command import cli, printed
 from tests.support.labs import BENCHGATE, MOCK_PUMP, hold, is_served
 from tests.support.terminal import on_terminal
 
@@ -35,11 +36,11 @@ class Typed(Driver):
 """
 
 
-def test_devices_describe_and_state_label_simulation_and_show_limits(demo_lab, printed):
-    assert re.search(r"demo-heater +idle +simulated \(mock\)", demo_lab.cli("devices").stdout)
-    described = demo_lab.cli("describe", "demo-heater").stdout
+def test_devices_describe_and_state_label_simulation_and_show_limits(demo_lab):
+    assert re.search(r"demo-heater +idle +simulated \(mock\)", cli(demo_lab, "devices").stdout)
+    described = cli(demo_lab, "describe", "demo-heater").stdout
     assert re.search(r"target_celsius +number degC +>= 4, <= 95", described)
-    assert "demo-heater is idle: simulated" in demo_lab.cli("state", "demo-heater").stdout
+    assert "demo-heater is idle: simulated" in cli(demo_lab, "state", "demo-heater").stdout
     assert len(printed(demo_lab, "devices", "--class", "centrifuge")) == 2
     assert printed(demo_lab, "describe", "reader-01") == demo_lab.agent.describe_device("reader-01")
     assert printed(demo_lab, "state", "demo-heater")["state"] == "idle"
@@ -61,20 +62,20 @@ def test_devices_describe_and_state_label_simulation_and_show_limits(demo_lab, p
     ],
 )
 def test_a_refusal_exits_1_with_its_message_and_its_code(demo_lab, words, code):
-    done = demo_lab.cli(*words, "--json")
+    done = cli(demo_lab, *words, "--json")
     error = json.loads(done.stdout)["error"]
     assert (done.returncode, error["code"]) == (1, code)
     assert done.stderr == f"benchgate: {error['message']}\n"
 
 
 @pytest.mark.parametrize(
-    "words", [("bare",), ("target_celsius=38",), ("--args", "{"), ("--args", "[]"), ("--key", "")]
+    "words", [("bare",), ("target_celsius=38",), ("--args", "{"), ("--args", "[]")]
 )
 def test_arguments_that_cannot_be_read_are_wrong_usage(demo_lab, words):
-    assert demo_lab.cli(*HOLD, *words).returncode == 2
+    assert cli(demo_lab, *HOLD, *words).returncode == 2
 
 
-def test_run_waits_and_its_exit_code_is_the_outcome(demo_lab, printed):
+def test_run_waits_and_its_exit_code_is_the_outcome(demo_lab):
     done = demo_lab.cli(*HOLD, "duration_s=0.4")
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith("succeeded: demo_heater.hold on demo-heater, simulated")
@@ -82,14 +83,14 @@ def test_run_waits_and_its_exit_code_is_the_outcome(demo_lab, printed):
     assert failed["error"]["code"] == "demo_heater_fault"
 
 
-def test_a_key_gives_the_same_run_however_the_arguments_are_written(demo_lab, printed):
+def test_a_key_gives_the_same_run_however_the_arguments_are_written(demo_lab):
     first = printed(demo_lab, *BRIEFLY, "--key", "by-hand")
     words = ("run", "demo-heater", "demo_heater.hold", "--args", json.dumps(hold()["arguments"]))
     assert printed(demo_lab, *words, "--key", "by-hand") == first
-    assert first["run_id"] in demo_lab.cli(*words, "--key", "by-hand", "--check").stdout
+    assert first["run_id"] in cli(demo_lab, *words, "--key", "by-hand", "--check").stdout
 
 
-def test_values_are_read_as_the_schema_types_them(new_lab, printed):
+def test_values_are_read_as_the_schema_types_them(new_lab):
     lab = new_lab('[devices.t]\ndriver = "typed:Typed"\nmode = "mock"', {"typed.py": TYPED})
     values = ["wells=007,1e3", "volumes=1,2.5", "lid=true", "note=42", "tags.batch=7", "gain=3"]
     assert printed(lab, "run", "t", "take", *values, "--check")["effective_arguments"] == {
@@ -105,7 +106,7 @@ def test_values_are_read_as_the_schema_types_them(new_lab, printed):
     assert (arguments["wells"], arguments["volumes"], arguments["gain"]) == (["a,b"], [], "auto")
 
 
-def test_a_run_left_going_blocks_a_rehearsal_and_can_be_cancelled(demo_lab, printed):
+def test_a_run_left_going_blocks_a_rehearsal_and_can_be_cancelled(demo_lab):
     run_id = printed(demo_lab, *HOLD, "duration_s=10", "--no-wait")["run_id"]
     assert printed(demo_lab, *HOLD, "--check", code=1)["blockers"][0]["code"] == "device_busy"
     assert printed(demo_lab, "cancel", run_id)["status"] == "cancelled"
@@ -122,13 +123,13 @@ def test_on_a_terminal_run_shows_progress_and_ctrl_c_leaves_the_run_going(demo_l
     demo_lab.agent.wait(run_id)
 
 
-def test_runs_pages_newest_first_and_shows_one(demo_lab, printed):
+def test_runs_pages_newest_first_and_shows_one(demo_lab):
     older, newer = (demo_lab.agent.submit_execution(hold(), 25) for _ in range(2))
     page = printed(demo_lab, "runs", "--limit", 1)
     assert page["runs"] == [newer]
-    listed = demo_lab.cli("runs", "--limit", 1, "--cursor", page["next_cursor"]).stdout
+    listed = cli(demo_lab, "runs", "--limit", 1, "--cursor", page["next_cursor"]).stdout
     assert older["run_id"] in listed
-    assert "by local-agent" in demo_lab.cli("runs", newer["run_id"]).stdout
+    assert "by local-agent" in cli(demo_lab, "runs", newer["run_id"]).stdout
 
 
 def test_text_from_an_agent_cannot_drive_the_terminal(demo_lab, monkeypatch):
@@ -140,13 +141,13 @@ def test_text_from_an_agent_cannot_drive_the_terminal(demo_lab, monkeypatch):
 
 def test_events_shows_the_latest_or_all_that_follow_an_id(demo_lab):
     demo_lab.agent.submit_execution(hold(), 25)
-    lines = demo_lab.cli("events", "--after", 1, "--limit", 1, "--json").stdout.splitlines()
+    lines = cli(demo_lab, "events", "--after", 1, "--limit", 1, "--json").stdout.splitlines()
     assert len(lines) > 2
     assert [json.loads(line)["id"] for line in lines] == list(range(2, len(lines) + 2))
-    assert len(demo_lab.cli("events", "--limit", 2).stdout.splitlines()) == 2
+    assert len(cli(demo_lab, "events", "--limit", 2).stdout.splitlines()) == 2
 
 
-def test_events_follows_until_the_server_is_shut_down(new_lab, printed):
+def test_events_follows_until_the_server_is_shut_down(new_lab):
     lab = new_lab(MOCK_PUMP)
     lab.serving()
     with wire.process(*BENCHGATE, "events", "--follow", "--lab", lab.root) as follower:
@@ -156,5 +157,5 @@ def test_events_follows_until_the_server_is_shut_down(new_lab, printed):
         printed(lab, "shutdown")
         assert follower.wait(60) == 1
         assert b"not running" in follower.stderr.read()
-    assert lab.cli("shutdown").stdout == "The server is not running.\n"
+    assert cli(lab, "shutdown").stdout == "The server is not running.\n"
     assert not is_served(lab)

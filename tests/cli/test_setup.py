@@ -5,13 +5,14 @@ import os
 import re
 import subprocess
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
 from benchgate import __version__
-from benchgate.cli import main
 from benchgate.cli.usage import COMMANDS
 from tests.support import wire
+from tests.support.command import in_process, printed
 from tests.support.labs import BENCHGATE, MOCK_PUMP, is_served
 
 
@@ -19,34 +20,48 @@ def benchgate(*words, **options):
     return subprocess.run([*BENCHGATE, *words], capture_output=True, encoding="utf-8", **options)
 
 
-def exit_of(*words):
-    with pytest.raises(SystemExit) as caught:
-        main(list(words))
-    return caught.value.code
-
-
 @pytest.mark.parametrize("command", COMMANDS)
-def test_every_command_has_help_and_exits_2_on_wrong_usage(command, capsys):
-    assert exit_of(*command.split(), "--help") == 0
-    assert "--lab DIR" in capsys.readouterr().out
-    assert exit_of(*command.split(), "--no-such-option") == 2
+def test_every_command_has_help_and_code_and_exits_2_on_wrong_usage(command):
+    helped = in_process(*command.split(), "--help")
+    assert (helped.returncode, "--lab DIR" in helped.stdout) == (0, True)
+    assert in_process(*command.split(), "--no-such-option").returncode == 2
+    assert callable(resolve_name(f"benchgate.cli.{COMMANDS[command].handler}"))
 
 
-def test_the_overview_lists_the_commands(capsys):
-    assert exit_of() == exit_of("--version") == 0
-    shown = capsys.readouterr().out.split()
-    assert {__version__, *(command.split()[0] for command in COMMANDS)} <= set(shown)
-    assert exit_of("frobnicate") == exit_of("token") == exit_of("serve", "--port", "70000") == 2
+def test_the_overview_lists_the_commands():
+    assert {command.split()[0] for command in COMMANDS} <= set(in_process().stdout.split())
+    assert in_process("--version").stdout == f"benchgate {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("frobnicate", "invalid choice"),
+        ("token", "required"),
+        ("serve --port 70000", "from 0 to 65535"),
+        ("run pump dose --key=", "--key: it is empty"),
+        ("plan assay.yaml --key=", "--key: it is empty"),
+        ("worklist picks.csv --device star --unit L", "nL, uL or mL"),
+        ("init --demo --star", "give one of"),
+        ("plans 1 --pause --cancel", "give one of"),
+        ("containers --check", "goes with --import"),
+    ],
+)
+def test_wrong_usage_names_its_cause_and_does_nothing(command, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = in_process(*command.split())
+    assert (done.returncode, cause in done.stderr, list(tmp_path.iterdir())) == (2, True, [])
 
 
 @pytest.mark.parametrize(
     "command", ["check", "mcp-config", "devices", "reload", "shutdown", "estop", "token recover me"]
 )
 def test_a_folder_that_is_no_lab_is_refused_and_left_untouched(command, tmp_path):
-    done = benchgate(*command.split(), "--json", cwd=tmp_path)
+    done = in_process(*command.split(), "--json", "--lab", tmp_path)
     assert done.returncode == 1
     assert json.loads(done.stdout)["error"]["code"] == "invalid_configuration"
     assert "benchgate init" in done.stderr
+    assert ("physical stop" in done.stderr) == (command == "estop")
     assert list(tmp_path.iterdir()) == []
 
 
@@ -94,12 +109,11 @@ def test_init_overwrites_nothing(tmp_path):
     assert (done.returncode, [file.name for file in tmp_path.iterdir()]) == (1, ["stirrer.py"])
     assert "stirrer.py already exists" in done.stderr
     assert (
-        "lab.toml"
-        in json.loads(benchgate("init", "--demo", "--json", cwd=tmp_path).stdout)["files"]
+        "lab.toml" in json.loads(in_process("init", tmp_path, "--demo", "--json").stdout)["files"]
     )
 
 
-def test_check_prints_scps_report_and_neither_serves_nor_opens(new_lab, printed):
+def test_check_prints_scps_report_and_neither_serves_nor_opens(new_lab):
     lab = new_lab(MOCK_PUMP)
     report = printed(lab, "check")
     assert report.pop("limitations")

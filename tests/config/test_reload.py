@@ -1,5 +1,6 @@
 import json
 
+from tests.support.command import cli
 from tests.support.labs import MOCK_PUMP, dose, refused, stalled_run
 
 SPARE = MOCK_PUMP.replace("devices.pump", "devices.spare")
@@ -8,7 +9,7 @@ NOTHING = {"added": [], "changed": [], "removed": [], "not_applied": {}, "unavai
 
 def reload(lab, lab_toml, code=0):
     lab.write("lab.toml", lab_toml)
-    done = lab.cli("reload", "--json")
+    done = cli(lab, "reload", "--json")
     assert done.returncode == code, done.stderr
     return json.loads(done.stdout)
 
@@ -16,7 +17,7 @@ def reload(lab, lab_toml, code=0):
 def test_reload_touches_only_what_changed_and_is_idle(new_lab):
     lab = new_lab(MOCK_PUMP)
     lab.agent.submit_execution(dose(), 25)
-    assert lab.cli("reload").stdout == "Nothing has changed.\n"
+    assert cli(lab, "reload").stdout == "Nothing has changed.\n"
     assert reload(lab, MOCK_PUMP + SPARE) == NOTHING | {"added": ["spare"]}
     assert lab.sent() == ["open", "dose 10"]
 

@@ -20,12 +20,12 @@ from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import parse_lab
 from benchgate.platform import ProcessLock
 from tests.docs.pages import blocks
+from tests.support.command import in_process
 from tests.support.labs import require
 
 _FILE = re.compile(r"(Add to )?`([\w./-]+)`:")
 _PLACEHOLDER = re.compile(r"<([A-Z_]+)>")
 _EXIT = re.compile(r"# exit (\d+)$")
-_MODULES = ("benchgate", "pytest")
 
 
 class Reader:
@@ -100,17 +100,8 @@ class Reader:
         elif program == "export":
             self._monkeypatch.setenv(*words[0].split("=", 1))
         else:
-            ours = program in _MODULES
-            start = [sys.executable, "-m", program] if ours else [require(program, "this page")]
-            done = subprocess.run(
-                [*start, *words],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                env=os.environ | {"no_proxy": "*"},
-                timeout=90,
-            )
+            ours = program == "benchgate"
+            done = in_process(*words, merged=True) if ours else _as_process(program, words)
             code = int(stated[1]) if (stated := _EXIT.search(command)) else 0
             assert done.returncode == code, f"`{command}` exited {done.returncode}:\n{done.stdout}"
             return done.stdout
@@ -133,6 +124,19 @@ class Reader:
         found = re.fullmatch(pattern, " ".join(actual.split()))
         assert found, f"The page shows:\n{shown}\nThe output was:\n{actual}"
         self._values |= found.groupdict()
+
+
+def _as_process(program, words):
+    start = ["-m", program] if program == "pytest" else []
+    return subprocess.run(
+        [sys.executable if start else require(program, "this page"), *start, *words],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        env=os.environ | {"no_proxy": "*"},
+        timeout=90,
+    )
 
 
 def _unfolded(commands):
