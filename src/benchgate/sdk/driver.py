@@ -68,6 +68,9 @@ class Driver:
     """What must be installed. Until it is, the device is described but is unavailable."""
     resources: ClassVar[Sequence[Resource]] = ()
 
+    device_id: str
+    mode: Mode
+    settings: Mapping[str, Any]
     folder: Path
     """Where this driver's devices may keep files in the lab's state. It is set after
     construction, and is not made until the driver makes it."""

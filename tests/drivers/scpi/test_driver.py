@@ -12,8 +12,8 @@ from tests.support.labs import refused, until
 
 DEMO = Path(benchgate.cli.__file__).with_name("labs") / "demo"
 VOLTAGE = {"command": "VOLT {value}", "query": "VOLT?", "unit": "V"}
+SWEEP = {"command": "SWEEP", "description": "Sweep the voltage."}
 SETTINGS = {
-    "address": "TCPIP::127.0.0.1::1::SOCKET",
     "identity": "acme,ps-30",
     "model_id": "supply",
     "risk": "R1",
@@ -27,22 +27,19 @@ SETTINGS = {
             "choices": {"low": "LOW", "high": "HIGH"},
         },
     },
-    "actions": {"sweep": {"command": "SWEEP", "description": "Sweep the voltage."}},
+    "actions": {"sweep": SWEEP},
     "stop": {"command": "OUTP 0", "stopped": {"query": "OUTP?", "answer": "0"}},
 }
 
 
 @contextmanager
-def connected(**settings):
+def connected(mode="hardware", **settings):
     supply = Supply()
-    with (
-        serving(supply) as address,
-        Bench(
-            "scpi", mode="hardware", settings=SETTINGS | {"address": address} | settings
-        ) as bench,
-    ):
-        bench.supply = supply
-        yield bench
+    with serving(supply) as address:
+        settings = SETTINGS | {"address": address} | settings
+        with Bench("scpi", mode=mode, settings=settings) as bench:
+            bench.supply = supply
+            yield bench
 
 
 @pytest.fixture
@@ -58,9 +55,8 @@ def setting(bench, name, value):
 
 @pytest.mark.filterwarnings("ignore:read string doesn't end")
 def test_the_demo_supply_conforms_on_pyvisa_sim():
-    settings = tomllib.loads((DEMO / "lab.toml").read_text("utf-8"))["devices"]["power-supply"][
-        "settings"
-    ]
+    devices = tomllib.loads((DEMO / "lab.toml").read_text("utf-8"))["devices"]
+    settings = devices["power-supply"]["settings"]
     settings["simulation"] = str(DEMO / settings["simulation"])
     examples = {name: {} for name in ("read_current", "read_voltage", "read_output", "beep")}
     examples["set_voltage"] = {"value": 12.5, "expected_revision": 0}
@@ -72,11 +68,8 @@ def test_the_demo_supply_conforms_on_pyvisa_sim():
 
 def test_a_value_is_set_checked_for_errors_and_read_back(bench):
     record = setting(bench, "voltage", 12.5)
-    assert (record["status"], record["result"]["value"], record["device_released"]) == (
-        "succeeded",
-        12.5,
-        True,
-    )
+    assert (record["status"], record["device_released"]) == ("succeeded", True)
+    assert record["result"]["value"] == 12.5
     assert record["completion_evidence"]["physical_completion_verified"]
     assert bench.supply.heard == ["*IDN?", "SYST:ERR?", "VOLT 12.5", "SYST:ERR?", "VOLT?"]
     assert setting(bench, "output", True)["result"]["value"] is True
@@ -85,19 +78,16 @@ def test_a_value_is_set_checked_for_errors_and_read_back(bench):
     assert bench.run("read_current")["result"]["value"] == 0.0015
 
 
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
+def test_a_callers_value_cannot_add_a_command(bench):
+    for name, value in [
         ("voltage", "1;OUTP 1"),
         ("voltage", 31),
         ("range", "low;*RST"),
         ("range", "LOW\n*RST"),
         ("output", "1;*RST"),
-    ],
-)
-def test_a_callers_value_cannot_add_a_command(bench, name, value):
-    with refused("invalid_arguments"):
-        setting(bench, name, value)
+    ]:
+        with refused("invalid_arguments"):
+            setting(bench, name, value)
     assert bench.supply.heard == ["*IDN?"]
 
 
@@ -116,10 +106,33 @@ def test_a_value_that_does_not_read_back_is_no_success(bench):
     assert (record["error"]["code"], record["device_released"]) == ("read_back_mismatch", False)
 
 
-@pytest.mark.parametrize("answer", ["9.9E37", "+9.91E+37", "nan", "ERROR"])
-def test_an_overload_or_a_word_is_never_a_reading(bench, answer):
-    bench.supply.state["MEAS"] = answer
-    assert bench.run("read_current")["error"]["code"] == "instrument_error"
+def test_an_overload_or_a_word_is_never_a_reading(bench):
+    for answer in ("9.9E37", "+9.91E+37", "nan", "ERROR"):
+        bench.supply.state["MEAS"] = answer
+        assert bench.run("read_current")["error"]["code"] == "instrument_error", answer
+
+
+def test_a_plan_that_pauses_knows_at_once_what_is_on_even_during_an_overload():
+    watched = {
+        "readings": {"current": {"query": "MEAS?", "unit": "A", "poll": True}},
+        "outputs": {"output": {"query": "OUTP?", "off": "0"}},
+    }
+    with connected(**watched, poll_period_s=3600) as bench:
+        first = until(lambda: bench.agent.get_device_state("device")["observation"])
+        assert first["values"] == {"current": 0.0015, "outputs_on": []}
+        bench.supply.state["MEAS"] = "9.9E37"
+        setting(bench, "output", True)
+
+        plan = {"name": "Measure", "steps": [bench.request("read_current")]}
+        (left,) = bench.agent.submit_plan(plan, wait_s=25)["devices"]
+
+    assert left["outputs_on"] == ["output"]
+    assert left["observation"]["values"]["current"] is None
+
+
+def test_an_action_may_have_any_name_that_a_driver_does_not_use():
+    with connected(actions={"options": SWEEP}) as bench:
+        assert bench.run("options")["status"] == "succeeded"
 
 
 def test_a_late_answer_is_not_taken_for_that_of_the_next_question():
@@ -169,19 +182,18 @@ def test_a_number_with_no_range_waits_for_the_operator():
         ("hardware", {"address": "?*::INSTR"}, "address"),
         ("hardware", {"adress": "x"}, "adress"),
         ("hardware", {"readings": {"x": {"query": "*RST;MEAS?"}}}, "may change nothing"),
-        (
-            "hardware",
-            {"actions": {"stop": {"command": "X", "description": "X."}}},
-            "a meaning of its own",
-        ),
+        ("hardware", {"actions": {"stop": SWEEP}}, "a meaning of its own"),
+        ("hardware", {"actions": {"mode": SWEEP}}, "a meaning of its own"),
+        ("hardware", {"readings": {"outputs_on": {"query": "OUTP?"}}}, "a meaning of its own"),
+        ("hardware", {"actions": {"slow": SWEEP | {"duration_s": 2}}}, "slow outlasts timeout_s"),
         ("hardware", {"values": {"v": VOLTAGE | {"max": 3}}}, "their source"),
         ("hardware", {"values": {"v": VOLTAGE | {"command": "VOLT"}}}, "{value}"),
         ("hardware", {"risk": "R2"}, "physical stop"),
     ],
 )
 def test_a_mistake_in_the_description_names_its_cause(mode, settings, cause):
-    with refused("backend_unavailable", cause):
-        Bench("scpi", mode=mode, settings=SETTINGS | settings).__enter__()
+    with refused("backend_unavailable", cause), connected(mode, **settings):
+        pass
 
 
 def test_doctor_finds_what_does_not_connect_and_sends_no_command(new_lab):

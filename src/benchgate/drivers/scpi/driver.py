@@ -2,13 +2,22 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, create_model
 
 from benchgate.drivers.scpi import values
 from benchgate.drivers.scpi.line import Line
-from benchgate.drivers.scpi.settings import Action, Check, Reading, Settings, Stop, Value
+from benchgate.drivers.scpi.settings import (
+    OUTPUTS_ON,
+    Action,
+    Check,
+    Reading,
+    Settings,
+    Stop,
+    Value,
+)
 from benchgate.sdk import (
     Backend,
     Driver,
@@ -34,7 +43,7 @@ class Scpi(Driver):
 
     provider = "PyVISA"
     modes = ("mock", "hardware")
-    options: ClassVar[Settings]
+    _options: ClassVar[Settings]
     _line: Line
 
     @classmethod
@@ -68,18 +77,14 @@ class Scpi(Driver):
         options = Settings.read(settings)
         _check_address(options.address)
         # Either mistake would label one world as the other, and `mock` needs no enabling.
-        if "@sim" in options.library or (
-            mode != "schema_validation" and (mode == "mock") != bool(options.simulation)
-        ):
-            raise Invalid(
-                "settings",
-                "simulation",
-                message="mode mock needs a pyvisa-sim file here, and hardware cannot have one",
-            )
+        mismatched = mode != "schema_validation" and (mode == "mock") != bool(options.simulation)
+        if mismatched or "@sim" in options.library:
+            message = "mode mock needs a pyvisa-sim file here, and hardware cannot have one"
+            raise Invalid("settings", "simulation", message=message)
         members: dict[str, Any] = {
             "__doc__": options.description,
             "__module__": __name__,
-            "options": options,
+            "_options": options,
             "model_id": options.model_id,
             "device_class": options.device_class,
             "display_name": options.identity,
@@ -95,19 +100,19 @@ class Scpi(Driver):
         }
         if options.stop:
             members["stop"] = _stop(options.stop)
-        if polled := {name: each for name, each in options.readings.items() if each.poll}:
-            members["state"], members["poll"] = _polling(polled)
+        if options.outputs or any(each.poll for each in options.readings.values()):
+            members["state"], members["poll"] = _polling(options)
         return type(cls.__name__, (cls,), members)
 
     def open(self) -> None:
-        self._line = Line(self.options)
+        self._line = Line(self._options)
 
     def close(self) -> None:
         self._line.close()
 
     def diagnose(self) -> list[str]:
         """Asking an instrument who it is moves nothing."""
-        Line(self.options).close()
+        Line(self._options).close()
         return []
 
     def _send(self, run: Run, command: str) -> None:
@@ -131,7 +136,13 @@ class Scpi(Driver):
                     raise Failed(said, code="instrument_error")
 
     def _holds(self, check: Check) -> bool:
-        return values.holds(check, self._line.ask(check.query))
+        return values.same(check.answer, self._line.ask(check.query))
+
+    def _observe_outputs(self) -> None:
+        """After a command, so that a plan which pauses at once knows what is on."""
+        if self._options.outputs:
+            with suppress(Exception):  # It is no part of the run. The next poll logs the cause.
+                self.poll()
 
     def _reading(self, reading: Reading) -> Any:
         answer = self._line.ask(reading.query)
@@ -144,23 +155,17 @@ def _check_address(address: str) -> None:
     try:
         rname.parse_resource_name(address)
     except rname.InvalidResourceName:
-        raise Invalid(
-            "settings",
-            "address",
-            message="it must be a full VISA address, such as TCPIP::192.0.2.7::5025::SOCKET",
-        ) from None
+        message = "it must be a full VISA address, such as TCPIP::192.0.2.7::5025::SOCKET"
+        raise Invalid("settings", "address", message=message) from None
     if "*" in address or "?" in address:
-        raise Invalid(
-            "settings", "address", message="it must name one instrument, with no wildcard"
-        )
+        message = "it must name one instrument, with no wildcard"
+        raise Invalid("settings", "address", message=message)
 
 
 def _capabilities(options: Settings) -> Iterator[tuple[str, Member]]:
     for name, reading in options.readings.items():
-        yield (
-            f"read_{name}",
-            _read(name, reading.description, _type_of(reading), lambda d, r=reading: d._reading(r)),
-        )
+        get = partial(Scpi._reading, reading=reading)
+        yield f"read_{name}", _read(name, reading.description, _type_of(reading), get)
     for name, value in options.values.items():
         yield f"read_{name}", _read(name, None, values.result_type(value), _getter(value))
         yield f"set_{name}", _write(name, value)
@@ -176,8 +181,8 @@ def _getter(value: Value) -> Callable[[Scpi], Any]:
     return lambda driver: values.value_in(value, driver._line.ask(value.query))
 
 
-def _described(method: Member, description: str, **annotations: Any) -> Member:
-    method.__doc__, method.__annotations__ = description, annotations
+def _described(method: Member, description: str, returns: Any = None, **inputs: Any) -> Member:
+    method.__doc__, method.__annotations__ = description, {**inputs, "return": returns}
     return method
 
 
@@ -185,15 +190,14 @@ def _read(name: str, description: str | None, kind: Any, get: Callable[..., Any]
     def read(self: Scpi, run: Run) -> Any:
         return {"value": get(self)}
 
-    described = _described(
-        read, description or f"Read {name}.", **{"return": create_model(name, value=kind)}
-    )
+    described = _described(read, description or f"Read {name}.", create_model(name, value=kind))
     return capability(kind="read", fresh_for_s=0)(described)
 
 
 def _write(name: str, declared: Value) -> Member:
     def write(self: Scpi, run: Run, value: Any) -> Any:
         self._send(run, values.command_for(declared, value))
+        self._observe_outputs()
 
     def read_back(self: Scpi) -> dict[str, Any]:
         try:
@@ -202,12 +206,8 @@ def _write(name: str, declared: Value) -> Member:
             raise Unknown(unreadable.error.message, code="instrument_error") from None
 
     result = create_model(name, value=values.result_type(declared))
-    described = _described(
-        write,
-        declared.description or f"Set {name}.",
-        value=values.input_type(declared),
-        **{"return": result},
-    )
+    description = declared.description or f"Set {name}."
+    described = _described(write, description, result, value=values.input_type(declared))
     return capability(
         kind="write", risk=declared.risk, read_back=read_back, tolerance=declared.tolerance
     )(described)
@@ -216,19 +216,18 @@ def _write(name: str, declared: Value) -> Member:
 def _invoke(action: Action, timeout_s: float) -> Member:
     def invoke(self: Scpi, run: Run) -> None:
         self._send(run, action.command)
-        while not self._holds(action.done):  # Short questions, so that the line stays free.
+        while not self._holds(action.done):
             run.sleep(DONE_POLL_S)
         if errors := self._line.errors():
             raise Unknown(f"The instrument reported: {errors[0][1][:200]}", code="instrument_error")
+        self._observe_outputs()
         run.evidence("device_reported", query=action.done.query, answer=action.done.answer)
         run.release()
 
-    completion = (
-        f"The instrument answers {action.done.query} with {action.done.answer}, and reports no "
-        "error."
-    )
+    done = action.done
+    completion = f"The instrument answers {done.query} with {done.answer}, and reports no error."
     deadline_s = 2 * action.duration_s + 10 * timeout_s
-    described = _described(invoke, action.description, **{"return": None})
+    described = _described(invoke, action.description)
     return capability(risk=action.risk, deadline_s=deadline_s, completion=completion)(described)
 
 
@@ -248,11 +247,26 @@ def _stop(declared: Stop) -> Member:
     return stop
 
 
-def _polling(readings: dict[str, Reading]) -> tuple[type[BaseModel], Member]:
-    fields: dict[str, Any] = {name: _type_of(reading) for name, reading in readings.items()}
+def _polling(options: Settings) -> tuple[type[BaseModel], Member]:
+    """The state's model, and the `poll` that fills it. An overload makes only its reading null."""
+    polled = {name: each for name, each in options.readings.items() if each.poll}
+    fields: dict[str, Any] = {name: _type_of(each) | None for name, each in polled.items()}
+    if options.outputs:
+        fields[OUTPUTS_ON] = list[str]
     state: type[BaseModel] = create_model("State", **fields)
 
     def poll(self: Scpi) -> None:
-        self.observe(state(**{name: self._reading(reading) for name, reading in readings.items()}))
+        seen: dict[str, Any] = dict.fromkeys(polled)
+        for name, reading in polled.items():
+            with suppress(Failed):
+                seen[name] = self._reading(reading)
+        with self._line.turn():  # So that older outputs cannot be published after newer ones.
+            if options.outputs:
+                seen[OUTPUTS_ON] = [
+                    name
+                    for name, output in options.outputs.items()
+                    if not values.same(output.off, self._line.ask(output.query))
+                ]
+            self.observe(state(**seen))
 
     return state, poll

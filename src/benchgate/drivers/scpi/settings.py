@@ -8,6 +8,8 @@ from pydantic import AfterValidator, Field, model_validator
 from benchgate.sdk import Driver, Table
 
 PLACEHOLDER = "{value}"
+OUTPUTS_ON = "outputs_on"
+_WAITS_FOR_THE_END = "*OPC?"
 
 
 def _one_line(text: str) -> str:
@@ -28,9 +30,9 @@ def _only_asks(text: str) -> str:
     return text
 
 
-Line = Annotated[str, AfterValidator(_one_line)]
-Command = Annotated[Line, AfterValidator(_asks_nothing)]
-Query = Annotated[Line, AfterValidator(_only_asks)]
+OneLine = Annotated[str, AfterValidator(_one_line)]
+Command = Annotated[OneLine, AfterValidator(_asks_nothing)]
+Query = Annotated[OneLine, AfterValidator(_only_asks)]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,47}$")]
 Risk = Literal["R0", "R1", "R2", "R3"]
 
@@ -39,8 +41,15 @@ class Check(Table):
     """A query, and the answer that means yes. Numbers are compared as numbers."""
 
     query: Query
-    answer: Line
+    answer: OneLine
     description: str | None = None
+
+
+class Output(Table):
+    """Something that can be left on, and the answer that means off. Any other means on."""
+
+    query: Query
+    off: OneLine
 
 
 class Reading(Table):
@@ -87,7 +96,7 @@ class Value(Table):
 class Action(Table):
     command: Command
     description: str
-    done: Check = Check(query="*OPC?", answer="1")
+    done: Check = Check(query=_WAITS_FOR_THE_END, answer="1")
     duration_s: float = Field(0, ge=0, le=86_400)
     risk: Risk | None = None
 
@@ -98,8 +107,8 @@ class Stop(Table):
 
 
 class Settings(Table):
-    address: Line
-    identity: Line
+    address: OneLine
+    identity: OneLine
     model_id: Name
     risk: Risk
     device_class: str = "scpi_instrument"
@@ -116,6 +125,7 @@ class Settings(Table):
     values: dict[Name, Value] = Field(default={})
     actions: dict[Name, Action] = Field(default={})
     interlocks: dict[Name, Check] = Field(default={})
+    outputs: dict[Name, Output] = Field(default={})
     stop: Stop | None = None
 
     @model_validator(mode="after")
@@ -129,4 +139,17 @@ class Settings(Table):
         for name, count in Counter(methods).items():
             if count > 1 or hasattr(Driver, name) or name in Driver.__annotations__:
                 raise ValueError(f"the name {name} is used twice, or has a meaning of its own")
+        if OUTPUTS_ON in self.readings:
+            raise ValueError(f"the name {OUTPUTS_ON} has a meaning of its own: use `outputs`")
+        return self
+
+    @model_validator(mode="after")
+    def _answered_in_time(self) -> Self:
+        for name, action in self.actions.items():
+            waits = _WAITS_FOR_THE_END in action.done.query.upper()
+            if waits and action.duration_s >= self.timeout_s:
+                raise ValueError(
+                    f"{name} outlasts timeout_s, and {_WAITS_FOR_THE_END} is answered only when it "
+                    "is over. Raise timeout_s, or give its `done` a query that is answered at once"
+                )
         return self

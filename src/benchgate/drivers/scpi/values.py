@@ -7,7 +7,7 @@ can add a command.
 import re
 from typing import Annotated, Any, Literal
 
-from benchgate.drivers.scpi.settings import PLACEHOLDER, Check, Value
+from benchgate.drivers.scpi.settings import PLACEHOLDER, Value
 from benchgate.sdk import Failed, Limit, Unit
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -36,11 +36,10 @@ def input_type(value: Value) -> Any:
 
 
 def command_for(value: Value, given: Any) -> str:
-    word = (
-        value.choices[given]
-        if value.choices
-        else repr(int(given) if value.type == "switch" else given)
-    )
+    if value.choices:
+        word = value.choices[given]
+    else:
+        word = repr(int(given) if value.type == "switch" else given)
     return value.command.replace(PLACEHOLDER, word)
 
 
@@ -61,16 +60,13 @@ def value_in(value: Value, answer: str) -> Any:
         return number_in(answer)
     meanings: dict[str, Any] = {word: name for name, word in value.choices.items()} or _SWITCH
     for word, meaning in meanings.items():
-        if _same(word, answer):
+        if same(word, answer):
             return meaning
     raise _unreadable(answer, f"one of {', '.join(meanings)}")
 
 
-def holds(check: Check, answer: str) -> bool:
-    return _same(check.answer, answer)
-
-
-def _same(expected: str, answer: str) -> bool:
+def same(expected: str, answer: str) -> bool:
+    """Numbers are compared as numbers, and words whatever their case or quotes."""
     if _NUMBER.fullmatch(expected) and _NUMBER.fullmatch(answer):
         return float(expected) == float(answer)
     return expected.casefold() == answer.strip('"').casefold()
