@@ -7,9 +7,8 @@ from statistics import linear_regression
 
 import pytest
 
+from tests.drivers.pylabrobot.rig import WELLS
 from tests.support.labs import LiveLab
-
-WELLS = [f"{row}{column}" for column in range(1, 13) for row in "ABCDEFGH"]
 
 
 @pytest.fixture(scope="module")
@@ -62,9 +61,8 @@ def test_what_must_be_measured_is_published_nowhere(lab):
 
     assert "dna_plate has 48 DNA samples" in published
     assert "dye-unknown" in published
-    assert [
-        word for word in (": 17.3", "hidden", "optimum", "rlu_per_ul") if word in published
-    ] == []
+    for secret in (": 17.3", "hidden", "optimum", "rlu_per_ul"):
+        assert secret not in published
 
 
 def test_the_dna_concentrations_follow_from_one_reading(lab):
@@ -105,11 +103,8 @@ def test_six_wells_find_the_assays_optimum(lab):
         return middle * fold ** ((low - high) / (2 * (low - 2 * mid + high)))
 
     trials = [(25, 4), (100, 4), (400, 4), (100, 2), (100, 4), (100, 8)]
-    fill(
-        lab,
-        "assay_plate",
-        {well: recipe(*trial) for well, trial in zip(WELLS, trials, strict=False)},
-    )
+    recipes = {well: recipe(*trial) for well, trial in zip(WELLS, trials, strict=False)}
+    fill(lab, "assay_plate", recipes)
 
     values = read(lab, "assay_plate", "luminescence", focal_height_mm=7)["values"]
 

@@ -94,9 +94,8 @@ def test_a_protocol_takes_its_holds_and_ramps_and_leaves_the_lid_open():
         record = cycler.run("run_protocol", **PCR)
 
         lid_s, ramps_s, holds_s = 83, (73 + 5 * 34.5) / 3, 30 + 3 * 25
-        assert record["completion_evidence"]["details"]["elapsed_s"] >= int(
-            lid_s + ramps_s + holds_s
-        )
+        elapsed_s = record["completion_evidence"]["details"]["elapsed_s"]
+        assert elapsed_s >= int(lid_s + ramps_s + holds_s)
         assert cycler.driver.instrument.lid_open
 
 
@@ -142,6 +141,20 @@ def test_a_plate_goes_into_a_free_slot_and_another_comes_out():
         assert container(incubator, "stored")["site"] == "tray"
 
 
+def test_an_incubator_says_at_once_that_it_has_been_left_warming():
+    with INCUBATOR.bench() as incubator:
+        assert until(lambda: state(incubator))["outputs_on"] == []
+        incubator.run("set_temperature", **INCUBATOR.calls["set_temperature"])
+        assert state(incubator)["outputs_on"] == ["temperature_control"]
+
+
+def test_a_pump_whose_start_raises_counts_as_on():
+    with PUMP.bench() as pump:
+        pump.driver.instrument.connected = False
+        assert pump.run("pump", volume_ul=25)["status"] == "unknown"
+        assert state(pump)["outputs_on"] == ["drive"]
+
+
 def test_a_scale_weighs_what_was_added_since_the_tare():
     with SCALE.bench() as scale:
         scale.run("tare")
@@ -176,10 +189,8 @@ def test_a_sealer_cancelled_while_it_heats_leaves_the_plate_certainly_open():
 
         assert sealer.wait(run_id)["status"] == "cancelled"
         assert not sealer.driver.instrument.heater_on
-        assert (container(sealer, "plate")["lid"], container(sealer, "plate")["uncertain"]) == (
-            "open",
-            False,
-        )
+        left = container(sealer, "plate")
+        assert (left["lid"], left["uncertain"]) == ("open", False)
 
 
 def test_a_seal_that_stays_on_is_a_failure_and_stays_in_the_ledger():
@@ -187,7 +198,5 @@ def test_a_seal_that_stays_on_is_a_failure_and_stays_in_the_ledger():
         peeler.driver.instrument.grips = False
 
         assert peeler.run("peel")["error"]["code"] == "still_sealed"
-        assert (container(peeler, "plate")["lid"], container(peeler, "plate")["uncertain"]) == (
-            "sealed",
-            False,
-        )
+        left = container(peeler, "plate")
+        assert (left["lid"], left["uncertain"]) == ("sealed", False)

@@ -25,6 +25,7 @@ from tests.drivers.pylabrobot.machines.examples import (
     SEALER,
     SHAKER,
     container,
+    state,
 )
 from tests.support.labs import until
 
@@ -140,6 +141,12 @@ def test_an_incubator_whose_sensor_contradicts_the_ledger_moves_nothing():
 
         assert (record["error"]["code"], record["device_released"]) == ("ledger_mismatch", False)
         incubator.driver.instrument.take_in_plate.assert_not_called()
+
+
+@pytest.mark.usefixtures("doubles")
+def test_a_real_incubators_control_counts_as_on():
+    with INCUBATOR.bench("cytomat") as incubator:
+        assert until(lambda: state(incubator))["outputs_on"] == ["temperature_control"]
 
 
 @pytest.mark.usefixtures("doubles")

@@ -29,6 +29,8 @@ from benchgate.sdk import (
     capability,
 )
 
+LONGEST_RUN_DOWN_S = 240
+
 Bucket = Literal["bucket1", "bucket2"]
 Force = Annotated[int, Unit("x g"), Field(ge=1)]
 Imbalance = Annotated[
@@ -39,9 +41,7 @@ Imbalance = Annotated[
 class Rotor(BaseModel):
     spinning: bool
     outputs_on: Outputs = []
-    presented: Bucket | None = Field(
-        default=None, description="The bucket at the open door, if known"
-    )
+    presented: Bucket | None = Field(default=None, description="The one at the door, if known")
 
 
 def _plan(_: Any, force_g: int, duration_s: int, imbalance_ul: float) -> list[Step]:
@@ -130,7 +130,7 @@ class Centrifuge(Machine):
                 await self.instrument.clear_button_abort()
 
     async def _run_down(self) -> None:
-        give_up = self.clock.now() + 240
+        give_up = self.clock.now() + LONGEST_RUN_DOWN_S
         while not await self.at_rest():
             if self.clock.now() > give_up:
                 raise Unknown("The rotor does not read as still.")

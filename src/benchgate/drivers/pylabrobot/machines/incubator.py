@@ -15,7 +15,7 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     simulation,
 )
 from benchgate.drivers.pylabrobot.machines.plates import plate_for
-from benchgate.drivers.pylabrobot.machines.quantities import Celsius, SetCelsius
+from benchgate.drivers.pylabrobot.machines.quantities import Celsius, SetCelsius, switched_on
 from benchgate.drivers.pylabrobot.machines.settings import Settings
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import IncubatorBackend
 from benchgate.sdk import (
@@ -37,6 +37,8 @@ from benchgate.sdk import (
 LID_MM = 3
 """What a lid adds to a plate's height, as PyLabRobot's `Incubator` reckons it."""
 
+MOVE_S = 15
+
 RackName = Annotated[str, Field(pattern=r"^(cytomat|liconic)_rack_\w+mm_\d{1,3}$")]
 
 
@@ -47,6 +49,12 @@ class Racked(Settings):
 
 class Chamber(BaseModel):
     temperature_c: Celsius | None
+
+
+class ChamberState(Chamber):
+    outputs_on: list[str] = Field(
+        description="What is on. Control that is set at the instrument always counts as on"
+    )
 
 
 class Moved(BaseModel):
@@ -65,13 +73,16 @@ def _rack(kind: str, name: str) -> Any:
 def _plan_store(incubator: "Incubator", containers: Containers) -> list[Step]:
     labware = containers["plate"].labware
     height_mm = plate_for(labware).get_size_z() + LID_MM * (labware.position.lid == "closed")
-    taken = {key[2] for each in containers.deck() for key in each.occupied() if key[0] == "site"}
-    heights = {n: s.get_size_z() for n, s in incubator.slots.items() if n not in taken}
+    heights = {
+        name: slot.get_size_z()
+        for name, slot in incubator.slots.items()
+        if not containers.holder(("site", incubator.device_id, name))
+    }
     if not (fitting := [name for name in heights if heights[name] >= height_mm]):
         raise Unmet("site_free", f"no free slot takes {labware.address}, {height_mm:g} mm high")
     slot = min(fitting, key=heights.__getitem__)
     move = MoveLabware(labware.labware_id, incubator.device_id, slot)
-    return [Step("store", 15, data=slot, effects=[move])]
+    return [Step("store", MOVE_S, data=slot, effects=[move])]
 
 
 def _plan_fetch(incubator: "Incubator", containers: Containers, plate: str) -> list[Step]:
@@ -80,7 +91,7 @@ def _plan_fetch(incubator: "Incubator", containers: Containers, plate: str) -> l
         raise Unmet("at_site", f"{labware.address} is not in a slot", path=("plate",))
     plate_for(labware)
     move = MoveLabware(labware.labware_id, incubator.device_id, "tray")
-    return [Step("fetch", 15, data=labware.position.site, effects=[move])]
+    return [Step("fetch", MOVE_S, data=labware.position.site, effects=[move])]
 
 
 class Incubator(Machine):
@@ -108,9 +119,7 @@ class Incubator(Machine):
 
     @cached_property
     def slots(self) -> dict[str, Any]:
-        return {
-            f"{r.name}-{index + 1}": slot for r in self.racks for index, slot in r.sites.items()
-        }
+        return {f"{r.name}-{n + 1}": slot for r in self.racks for n, slot in r.sites.items()}
 
     def make_front_end(self) -> Any:
         return plr("storage").Incubator(
@@ -171,11 +180,16 @@ class Incubator(Machine):
 
 
 class Regulated(Incubator):
-    state = Chamber
+    state = ChamberState
     poll_period_s = 5
 
     async def poll(self) -> None:
-        self.observe(await self._read())
+        chamber, on = await self._read(), switched_on(temperature_control=self.regulating())
+        self.observe(ChamberState(temperature_c=chamber.temperature_c, outputs_on=on))
+
+    def regulating(self) -> bool:
+        """An instrument's control is set at its panel, and nothing here can switch it off."""
+        return True
 
     @capability(kind="read", fresh_for_s=5)
     async def read_temperature(self, run: Run) -> Chamber:
@@ -197,6 +211,9 @@ class Simulated(Regulated):
     async def tray_occupied(self) -> bool:
         return bool(self.instrument.tray_occupied)
 
+    def regulating(self) -> bool:
+        return self.instrument.chamber.target_c is not None
+
     def _target(self) -> dict[str, float | None]:
         return {"temperature_c": self.instrument.chamber.target_c}
 
@@ -205,6 +222,7 @@ class Simulated(Regulated):
         """Set the chamber's target. It takes minutes to get there, and a stop does not end it."""
         async with self.line, run.step("set target"):
             await self.front.set_temperature(temperature_c)
+        await self.poll()
 
     async def _move(self, run: Run, start: Any, carry: Callable[[str], Awaitable[Any]]) -> None:
         sites = (each.position.site for each in run.containers.deck())

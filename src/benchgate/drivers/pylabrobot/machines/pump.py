@@ -62,8 +62,9 @@ class Pump(Machine):
         """
         (step,) = run.steps
         async with run.step(step):
-            await self.start_drive()
+            # Declared first: a start that raises may still have reached the drive.
             self.declare(Drive(running=True, outputs_on=["drive"]))
+            await self.start_drive()
             await self.clock.wait(run, "pumping", step.duration_s)
             await self._end()
         self.attest(run)

@@ -78,12 +78,8 @@ class Sealer(Machine):
 
     async def poll(self) -> None:
         async with self.line:
-            self.observe(
-                Heater(
-                    temperature_c=await self.temperature(),
-                    outputs_on=switched_on(heater=self._heating),
-                )
-            )
+            reading = await self.temperature()
+        self.observe(Heater(temperature_c=reading, outputs_on=switched_on(heater=self._heating)))
 
     @capability(
         containers=[Container("plate", site="tray", lid=("open",))],

@@ -134,9 +134,7 @@ class Thermocycler(Machine):
                 await switch()
             self._heating = False
         if elapsed_s < _seconds(stages):
-            raise Unknown(
-                "The protocol ended too soon. It may have been stopped at the instrument."
-            )
+            raise Unknown("The protocol ended too soon. It may have been stopped at the panel.")
         if self.motorised:
             async with self.line, run.step(next(steps)):
                 await self.front.open_lid()
