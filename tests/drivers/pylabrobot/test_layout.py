@@ -33,12 +33,8 @@ def test_every_type_that_a_site_takes_can_be_pipetted(twin):
     assert len(taken) > 50
     for type_id in sorted(taken):
         is_rack = library_types()[type_id].kind == "tip_rack"
-        load(
-            twin,
-            "new",
-            type_id,
-            site=next(site.name for site in reversed(twin.driver.sites) if type_id in site.accepts),
-        )
+        site = next(site.name for site in reversed(twin.driver.sites) if type_id in site.accepts)
+        load(twin, "new", type_id, site=site)
         moves = [move("A1", "A1", 1, target="target" if is_rack else "new")]
         succeeds(twin, "transfer_many", moves=moves, tips="new" if is_rack else "tips")
 
@@ -119,13 +115,10 @@ def test_the_head_follows_a_corrected_number_of_channels(new_lab):
     write_lab(lab.root, "star")
     assert look(lab, "head")["type"]["rows"] == 8
 
-    lab.write(
-        "lab.toml", (lab.root / "lab.toml").read_text().replace("channels = 8", "channels = 4")
-    )
+    written = (lab.root / "lab.toml").read_text()
+    lab.write("lab.toml", written.replace("channels = 8", "channels = 4"))
     lab.operator.reload()
 
     moves = [move("A1", well, source="water", target="plate") for well in COLUMN]
-    assert (
-        lab.agent.run("star", "liquid_handler.transfer_many", {"moves": moves})["result"]["trips"]
-        == 2
-    )
+    record = lab.agent.run("star", "liquid_handler.transfer_many", {"moves": moves})
+    assert record["result"]["trips"] == 2

@@ -107,9 +107,9 @@ class ConfiguredHandler(Handler):
         self.robot = Robot(handler, self.mirror, watch, physical=self.mode == "hardware")
         with watch.step():
             await handler.setup()
-        if len(handler.head) != given.channels:
-            await handler.stop()
-            raise ValueError(f"it has {len(handler.head)} channels, and not {given.channels}")
+        async with self.closed_if_unfit():
+            if len(handler.head) != given.channels:
+                raise ValueError(f"it has {len(handler.head)} channels, and not {given.channels}")
 
     def diagnose(self) -> list[str]:
         """Listing USB devices opens none of them."""
@@ -119,7 +119,9 @@ class ConfiguredHandler(Handler):
             return ['The USB libraries are missing: pip install "pylabrobot[usb]".']
         if not (found := self._backend().io.get_available_devices()):
             return ["No STAR is on USB. Check its power and cable, and on Windows its USB driver."]
-        return [f"{len(found)} STARs are on USB, and any might be opened."] if found[1:] else []
+        if len(found) > 1:
+            return [f"{len(found)} STARs are on USB, and any might be opened."]
+        return []
 
     async def close(self) -> None:
         await self.robot.handler.stop()
@@ -172,13 +174,11 @@ def _capabilities(given: Settings) -> dict[str, Any]:
         deadline_s=given.timeout_s,
         options=Options if given.backend == "star" else None,
     )
-    least_ul = given.min_volume_ul
-    volume = Limit(min=least_ul, max=given.max_volume_ul, source="settings")
+    volume = Limit(min=given.min_volume_ul, max=given.max_volume_ul, source="settings")
+    whole_move = Limit(min=given.min_volume_ul, max=MOST_MOVE_UL, source="benchgate")
     return {
         "transfer": operations.transfer(volume),
-        "transfer_many": operations.transfer_many(
-            Limit(min=least_ul, max=MOST_MOVE_UL, source="benchgate")
-        ),
+        "transfer_many": operations.transfer_many(whole_move),
         "mix": operations.mix(volume, Limit(max=MOST_CYCLES, source="benchgate")),
         "tracked_volumes": operations.tracked_volumes(),
         "clear_head": operations.clear_head(),

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from benchgate.drivers.pylabrobot.profile import PlrProfile, is_attribute_path
+from benchgate.sdk import Driver
 
-_FACTORY = re.compile(r"\.*\w+(\.\w+)*:\w+")
-_OF_AN_INSTANCE = ("device_id", "mode", "settings", "robot", "upstream")
+_FACTORY = re.compile(r"\.?\w+(\.\w+)*:\w+")
+_OF_AN_INSTANCE = (*Driver.__annotations__, "robot", "upstream")
 _GENERATED = (
     *("parameters", "commands", "actions", "writes", "safety_bindings"),
     *("native_setup", "native_close", "labware", "labware_types", "sites", "findings", "modes"),

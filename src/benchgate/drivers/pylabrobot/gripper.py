@@ -110,9 +110,10 @@ def _plan_plate(
         raise Unmet("at_device", message, path=("labware",))
     driver.vet(containers, {plate.labware_id})
     require_free_head(containers)
-    site = (
-        reach[device_id] if device_id != here else to_site or _free_site(driver, containers, plate)
-    )
+    if device_id == here:
+        site = to_site or _free_site(driver, containers, plate)
+    else:
+        site = reach[device_id]
     if start == (device_id, site):
         raise Unmet("site_free", f"{plate.address} is already at {site}")
     effect = MoveLabware(plate.labware_id, device_id, site)

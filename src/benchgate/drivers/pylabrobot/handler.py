@@ -1,6 +1,8 @@
 """What the two ways of declaring a liquid handler have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from benchgate.drivers.pylabrobot.robot import Robot
@@ -25,6 +27,19 @@ class Handler(Driver, ABC):
 
     def vet(self, containers: Containers, labware_ids: set[str]) -> None:
         """Raises `Invalid` or `Unmet` for labware in the ledger that the handler cannot use."""
+
+    @asynccontextmanager
+    async def closed_if_unfit(self) -> AsyncIterator[None]:
+        """Around the rest of `open`, once connected: an error disconnects, and stays the cause."""
+        try:
+            yield
+        except Exception:
+            with suppress(Exception):  # What has made the robot unfit may break its teardown too.
+                await self.close()
+            raise
+
+    @abstractmethod
+    async def close(self) -> None: ...
 
     def at_rest(self, watch: Watch | None) -> bool | None:
         """What a stop that was accepted can say. Only firmware that has answered is a read-back."""

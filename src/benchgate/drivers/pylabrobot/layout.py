@@ -73,8 +73,8 @@ class Layout:
     def _mount(self, name: str, carrier: Carrier) -> None:
         path = ("settings", "carriers", name)
         known = {
-            name: build
-            for name, build in vars(self._resources).items()
+            model: build
+            for model, build in vars(self._resources).items()
             if getattr(build, "__module__", "").endswith("_carriers")
         }
         if carrier.type not in known:
@@ -94,10 +94,8 @@ class Layout:
         type_id = type_among(self.types, resource).type_id
         if type_id not in library_types():
             self._builders[type_id] = partial(_copy_of, resource.serialize())
-        if (
-            not self._is_level_holder(parent)
-            or parent.get_default_child_location(resource) != location
-        ):
+        is_holder = self._is_level_holder(parent)
+        if not (is_holder and parent.get_default_child_location(resource) == location):
             size = (resource.get_size_x(), resource.get_size_y(), 0)
             stand = self._resources.ResourceHolder(f"{resource.name}-site", *size)
             parent.assign_child_resource(stand, location=location)

@@ -113,7 +113,7 @@ class LayoutMirror(Mirror):
     def _arrange(self, containers: Containers) -> dict[str, Any]:
         for arm in self._handler._resource_pickups:
             self._handler._resource_pickups[arm] = None  # A move that was cut short leaves one.
-        parents: dict[Any, Any] = {}
+        parents: dict[str, tuple[Any, Any]] = {}  # By name: each resource, and what it stands on.
         built, lids = {}, {}
         for labware in self._in_reach(containers):
             name, position, type_id = labware.labware_id, labware.position, labware.type.type_id
@@ -124,7 +124,8 @@ class LayoutMirror(Mirror):
             if has_lid and (lid := self._lids.get(name) or self._layout.build_lid(type_id, name)):
                 lids[name], parents[lid.name] = lid, (lid, under_lid or plate)
         for resource in (*self._lids.values(), *self._built.values()):
-            if resource.parent and resource.parent is not parents.get(resource.name, (0, 0))[1]:
+            _, parent = parents.get(resource.name, (resource, None))
+            if resource.parent and resource.parent is not parent:
                 resource.unassign()
         for resource, parent in parents.values():
             if resource.parent is None:

@@ -166,7 +166,7 @@ class Operations:
         )
 
 
-def _list_of(item: Any, most: int | None = None) -> Any:
+def _list_of(item: Any, most: int) -> Any:
     return Annotated[list[item], Field(min_length=1, max_length=most)]
 
 

@@ -77,9 +77,8 @@ def obstacle(stop: Stop, channel: int, place: Place) -> str | None:
     if stop and all(other is place for other in stop.values()):
         if kind.channels_per_well == 1:
             return "is used twice, and takes one channel at a time"
-        if len(stop) >= kind.channels_per_well or stop.keys().isdisjoint(
-            (channel - 1, channel + 1)
-        ):
+        has_neighbour = channel - 1 in stop or channel + 1 in stop
+        if len(stop) >= kind.channels_per_well or not has_neighbour:
             return f"takes at most {kind.channels_per_well} neighbouring channels"
         return None
     if len(set(stop.values())) < len(stop) or place in stop.values():

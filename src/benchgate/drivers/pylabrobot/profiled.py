@@ -100,16 +100,11 @@ class PyLabRobotDriver(Handler):
         module, _, name = self._absolute(factory).partition(":")
         self.upstream = await _settled(getattr(import_module(module), name)(**self.settings))
         await self._call(profile.setup)
-        try:
-            handler = (
-                attrgetter(profile.handler)(self.upstream) if profile.handler else self.upstream
-            )
+        async with self.closed_if_unfit():
+            handler = self._found(profile.handler)
             if len(handler.head) < profile.channels:
                 raise ValueError(f"it has {len(handler.head)} channels, and not {profile.channels}")
             self._survey = survey_of(handler.deck, profile.labware)
-        except Exception:
-            await self.close()
-            raise
         self._mirror = NamedMirror(handler, self._survey)
         watch = Watch(handler.backend)
         self.robot = Robot(handler, self._mirror, watch, physical=self.mode == "hardware")
@@ -141,7 +136,10 @@ class PyLabRobotDriver(Handler):
         return answer if isinstance(answer, bool) else self.at_rest(watch)
 
     async def _call(self, path: str) -> Any:
-        return await _settled(attrgetter(path)(self.upstream)())
+        return await _settled(self._found(path)())
+
+    def _found(self, path: str) -> Any:
+        return attrgetter(path)(self.upstream) if path else self.upstream
 
     @classmethod
     def _fakes(cls, mode: Mode) -> str | None:
@@ -175,9 +173,7 @@ class PyLabRobotDriver(Handler):
             risk=max(cls.risk, "R2"),
             labware=_one_of(liquids, listed),
             tip_rack=_one_of(racks, listed),
-            well=Annotated[
-                str, WithJsonSchema({"type": "string", "pattern": profile.well_pattern})
-            ],
+            well=_text(pattern=profile.well_pattern),
             limitations=[f"{title}: {text}" for title, text in notes.items() if text],
         )
         for name, operation in profile.operations.items():
@@ -211,7 +207,7 @@ def _share_s(profile: PlrProfile) -> float:
 def _read(name: str, path: str) -> Capability:
     async def read(driver: PyLabRobotDriver, run: Run) -> Reading:
         driver.robot.follow_ledger(run)  # A getter may look at PyLabRobot's trackers.
-        found = attrgetter(path)(driver.upstream)
+        found = driver._found(path)
         return Reading(value=await _settled(found() if callable(found) else found))
 
     read.__doc__ = f"Read {name}, as the lab's own code gives it."
@@ -219,9 +215,11 @@ def _read(name: str, path: str) -> Capability:
 
 
 def _one_of(names: list[str], listed: bool) -> Any:
-    if listed and names:
-        return Literal[tuple(names)]
-    return Annotated[str, WithJsonSchema({"type": "string", "description": "See list_containers"})]
+    return Literal[tuple(names)] if listed and names else _text(description="See list_containers")
+
+
+def _text(**schema: str) -> Any:
+    return Annotated[str, WithJsonSchema({"type": "string", **schema})]
 
 
 async def _settled(result: Any) -> Any:

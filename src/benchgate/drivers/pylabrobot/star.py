@@ -25,6 +25,7 @@ _IMMERSION_MM = 2.0
 
 LiquidClass = Literal["water", "dmso", "ethanol", "serum", "plasma", "glycerin", "glycerin80"]
 _Cycles = Annotated[int, Field(ge=1), Limit(max=99, source="STAR")]
+_MixVolume = Annotated[float, Unit("uL"), Field(ge=1), Limit(max=1000, source="STAR")]
 _Height = Annotated[float, Unit("mm"), Field(ge=0), Limit(max=90, source="benchgate")]
 
 
@@ -39,9 +40,7 @@ class Options(BaseModel):
     blow_out: bool | None = None
     mix_before: _Cycles | None = None
     mix_after: _Cycles | None = None
-    mix_volume: Annotated[float, Unit("uL"), Field(ge=1), Limit(max=1000, source="STAR")] | None = (
-        None
-    )
+    mix_volume: _MixVolume | None = None
 
 
 class StarTechnique(Technique):
