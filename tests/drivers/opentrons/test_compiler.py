@@ -28,12 +28,11 @@ def skeleton(code):
 
 
 def assert_is_data(ot2, name):
-    plain, named = (
-        ot2.agent.call_driver_tool("compile_protocol", {"protocol": protocol(name=each)})["result"][
-            "code"
-        ]
-        for each in ("plain", name)
-    )
+    def code(name):
+        answer = ot2.agent.call_driver_tool("compile_protocol", {"protocol": protocol(name=name)})
+        return answer["result"]["code"]
+
+    plain, named = code("plain"), code(name)
     assert skeleton(named) == skeleton(plain)
     assert ast.literal_eval(ast.parse(named).body[0].value)["protocolName"] == name
 

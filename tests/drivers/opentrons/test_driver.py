@@ -59,11 +59,8 @@ LOGGED = {
 def test_each_capability_runs_on_the_real_simulator(ot2, ask, action):
     run = ot2.run(action, **EXAMPLES[action])
     record = run["result"]
-    assert (run["status"], record["status"], record["sdk_version"]) == (
-        "succeeded",
-        "succeeded",
-        "9.0.0",
-    )
+    assert run["status"] == record["status"] == "succeeded"
+    assert record["sdk_version"] == "9.0.0"
     log = iter(command["text"] for command in record["commands"])
     assert all(any(words in text for text in log) for words in LOGGED[action]), record["commands"]
     assert run["completion_evidence"] == {
@@ -82,10 +79,8 @@ def test_the_driver_conforms(opentrons):
 def test_the_descriptor_is_scps(ot2):
     descriptor = ot2.agent.describe_device("device")
     capabilities = descriptor["capabilities"]
-    assert (descriptor["backend_id"], descriptor["device_class"]) == (
-        "scp_lab.opentrons.v1",
-        "liquid",
-    )
+    assert descriptor["backend_id"] == "scp_lab.opentrons.v1"
+    assert descriptor["device_class"] == "liquid"
     assert not descriptor["cancellation_supported"]
     assert [each["capability_id"] for each in capabilities] == [f"ot2.{name}" for name in EXAMPLES]
     assert [each["access_level"] for each in capabilities] == ["L3"] * 8 + [None]
@@ -99,10 +94,8 @@ def test_defaults_are_filled_in_and_the_record_is_of_a_one_step_protocol(ot2):
     record = run["result"]
     assert run["effective_arguments"]["parameters"]["lid_temperature_c"] == 105
     assert run["effective_arguments"]["setup"]["pipette"]["mount"] == "left"
-    assert (record["protocol"]["name"], record["experiment_id"]) == (
-        "ot2.thermal_cycling",
-        "single-capability",
-    )
+    assert record["protocol"]["name"] == "ot2.thermal_cycling"
+    assert record["experiment_id"] == "single-capability"
     assert record["protocol"]["steps"][0]["id"] == "call"
     assert record["code_sha256"] == hashlib.sha256(record["generated_code"].encode()).hexdigest()
     assert record["command_count"] == len(record["commands"])
@@ -193,13 +186,8 @@ def decks_with_all(listed):
         if not each["tip_volume_ul"] and not each["module_kind"]
     ]
     while plates:
-        yield deck(
-            *(
-                labware(f"p{slot}", plates.pop(), slot)
-                for slot in (1, 3, 4, 5, 6, 7, 8, 10, 11)
-                if plates
-            )
-        )
+        slots = (1, 3, 4, 5, 6, 7, 8, 10, 11)[: len(plates)]
+        yield deck(*(labware(f"p{slot}", plates.pop(), slot) for slot in slots))
     for name, each in listed.items():
         if kind := each["module_kind"]:
             yield deck(labware("p", name, "module"), at=3, modules=[module(kind, 7)])
@@ -212,9 +200,8 @@ def test_every_listed_load_name_can_be_pipetted_with(ask):
     listed, used = ask("capabilities")["labware"], set()
     for setup in decks_with_all(listed):
         targets = setup["labware"][2:]
-        volume_ul = {"p20": 5, "p300": 20, "p1000": 100}[
-            setup["pipette"]["model"].partition("_")[0]
-        ]
+        size = setup["pipette"]["model"].partition("_")[0]
+        volume_ul = {"p20": 5, "p300": 20, "p1000": 100}[size]
         steps = [
             transfer(volume_ul, f"plate/A{n + 1}", f"{each['id']}/A1")
             for n, each in enumerate(targets)

@@ -100,11 +100,9 @@ def test_a_mistake_is_refused_before_it_is_simulated(ask, message):
 
 
 def test_every_overdraw_is_listed_with_its_place_and_bound(ask):
+    overdrawn = protocol(transfer(95), transfer(), transfer(70, "plate/B1"))
     with refused("invalid_arguments") as caught:
-        ask(
-            "validate_protocol",
-            protocol=protocol(transfer(95), transfer(), transfer(70, "plate/B1")),
-        )
+        ask("validate_protocol", protocol=overdrawn)
     listed = [
         (v["path"], v["value"], v["bound"], v["unit"]) for v in caught.value.details["violations"]
     ]

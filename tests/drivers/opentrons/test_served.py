@@ -80,10 +80,8 @@ async def test_from_a_new_user_to_a_simulation_over_mcp(opentrons, new_lab, tmp_
         assert (kept.is_error, kept.structured_content) == (False, failed.structured_content)
 
         overdrawn = await host.call_tool("validate_protocol", {"protocol": protocol(transfer(91))})
-        assert (overdrawn.is_error, overdrawn.structured_content["error"]["code"]) == (
-            True,
-            "invalid_arguments",
-        )
+        assert overdrawn.is_error
+        assert overdrawn.structured_content["error"]["code"] == "invalid_arguments"
     assert list(home.iterdir()) == []
 
     (simulator,) = simulators(lab)

@@ -13,7 +13,7 @@ from benchgate.drivers.opentrons import environment, records
 from benchgate.drivers.opentrons.compiler import compiled
 from benchgate.drivers.opentrons.equipment import Definition
 from benchgate.drivers.opentrons.preflight import LIMITATIONS, preflight
-from benchgate.drivers.opentrons.process import START_DEADLINE_S, Unavailable
+from benchgate.drivers.opentrons.process import START_DEADLINE_S, Unavailable, never
 from benchgate.drivers.opentrons.protocol import (
     ACTIONS,
     Closed,
@@ -31,6 +31,7 @@ from benchgate.sdk import (
     Mode,
     Resource,
     Run,
+    Table,
     capability,
     inlined,
     invalid_under,
@@ -47,7 +48,7 @@ _ERROR_CODES = {"failed": "simulation_failed", "unavailable": "backend_unavailab
 CapabilityId = StrEnum("CapabilityId", {action: f"ot2.{action}" for action in ACTIONS})  # type: ignore[misc]
 
 
-class Settings(Closed):
+class Settings(Table):
     timeout_s: Annotated[float, Field(gt=0, le=LONGEST_TIMEOUT_S)] = 60
 
 
@@ -119,8 +120,7 @@ class Ot2Simulator(Driver):
 
     @classmethod
     def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:
-        with invalid_under("settings"):
-            Settings.model_validate(dict(settings))
+        Settings.read(settings)
         return cls
 
     @classmethod
@@ -192,10 +192,10 @@ class Ot2Simulator(Driver):
         """OT-2 simulator: get a kept simulation record, by the run_id that is in the record."""
         return records.read(self.folder, run_id)
 
-    def simulation(self, protocol: Protocol, abandoned: Callable[[], bool] = bool) -> Record:
+    def simulation(self, protocol: Protocol, abandoned: Callable[[], bool] = never) -> Record:
         """Check, compile and simulate a protocol, and keep the record however that ends."""
         validation = self.validate_protocol(protocol)
-        timeout_s = Settings(**self.settings).timeout_s
+        timeout_s = Settings.read(self.settings).timeout_s
         simulate = partial(self.simulator.simulate, timeout_s=timeout_s, abandoned=abandoned)
         record = records.recorded(protocol, compiled(protocol), validation, simulate)
         records.save(self.folder, record)

@@ -14,14 +14,14 @@ BESIDE_SHAKER = {1: 2, 3: 2, 4: 5, 6: 5, 7: 8, 10: 11}
 
 class PipetteRange(NamedTuple):
     min_ul: int
-    max_ul: int
     tips_ul: tuple[int, ...]
+    """The sizes that fit. None is larger than the pipette, so a tip bounds each volume."""
 
 
 PIPETTES: dict[PipetteModel, PipetteRange] = {
-    "p20_single_gen2": PipetteRange(1, 20, (10, 20)),
-    "p300_single_gen2": PipetteRange(20, 300, (200, 300)),
-    "p1000_single_gen2": PipetteRange(100, 1000, (1000,)),
+    "p20_single_gen2": PipetteRange(1, (10, 20)),
+    "p300_single_gen2": PipetteRange(20, (200, 300)),
+    "p1000_single_gen2": PipetteRange(100, (1000,)),
 }
 
 MODULE_NAMES: dict[ModuleKind, str] = {

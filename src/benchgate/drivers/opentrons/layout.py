@@ -9,11 +9,13 @@ from benchgate.drivers.opentrons.equipment import (
     THERMOCYCLER_SLOTS,
     Definition,
 )
-from benchgate.drivers.opentrons.protocol import Labware, Module, Path, Pipette, Setup
+from benchgate.drivers.opentrons.protocol import FieldPath, Labware, Module, Pipette, Setup
 from benchgate.sdk import Invalid, suggestion
 
 
-def layout_problems(setup: Setup, known: Mapping[str, Definition], at: Path) -> Iterator[Invalid]:
+def layout_problems(
+    setup: Setup, known: Mapping[str, Definition], at: FieldPath
+) -> Iterator[Invalid]:
     """`at` is the path of the setup."""
     for path, message in _Layout(setup, known).problems():
         yield Invalid(*at, *path, message=message)
@@ -27,7 +29,7 @@ class _Layout:
         self._ids: set[str] = set()
         self._taken_by: dict[str, str] = {}
 
-    def problems(self) -> Iterator[tuple[Path, str]]:
+    def problems(self) -> Iterator[tuple[FieldPath, str]]:
         for index, module in enumerate(self._setup.modules):
             for key, message in (*self._name(module.id), *self._module(module)):
                 yield ("modules", index, key), message

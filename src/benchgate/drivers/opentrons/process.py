@@ -36,6 +36,11 @@ class SimulatorDied(Exception):
     pass
 
 
+def never() -> bool:
+    """The `abandoned` of work that nobody can abandon."""
+    return False
+
+
 class Process:
     """It starts at once and imports in the background. Raises `Unavailable`."""
 
@@ -43,7 +48,7 @@ class Process:
         self._home = Path(tempfile.mkdtemp(prefix="benchgate-ot2-"))
         self._replies: SimpleQueue[bytes] = SimpleQueue()
         self._greeting: dict[str, Any] | None = None
-        self._forks = forks
+        self.ended = False
         # Opentrons takes its folders and feature flags from variables that begin with OT_.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("OT_")}
         environment |= dict.fromkeys(("OT_API_CONFIG_DIR", "TMPDIR", "TEMP"), str(self._home))
@@ -60,9 +65,8 @@ class Process:
             self._home.rmdir()
             raise Unavailable(f"its Python cannot be started ({error.strerror})") from None
         threading.Thread(target=self._listen, daemon=True).start()
-        self.ended = False
 
-    def greeting(self, abandoned: Callable[[], bool] = bool) -> dict[str, Any]:
+    def greeting(self, abandoned: Callable[[], bool] = never) -> dict[str, Any]:
         """Opentrons' version and labware, once it is imported. Raises `Unavailable`."""
         if self._greeting is None:
             try:
@@ -97,9 +101,8 @@ class Process:
 
     def close(self) -> None:
         if sys.platform != "win32":
-            with suppress(
-                OSError
-            ):  # The group, so that a fork goes too. Its id is ours until `wait`.
+            # The group, so that a fork goes too. Its id is ours until `wait`.
+            with suppress(OSError):
                 os.killpg(self._child.pid, signal.SIGKILL)
         self._child.kill()
         self._child.wait()

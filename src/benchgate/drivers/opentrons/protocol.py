@@ -8,7 +8,7 @@ from pydantic_core import CoreSchema
 
 from benchgate.sdk import Limit, Unit
 
-Path = tuple[str | int, ...]
+FieldPath = tuple[str | int, ...]
 ModuleKind = Literal["temperature", "heater_shaker", "thermocycler", "magnetic"]
 PipetteModel = Literal["p20_single_gen2", "p300_single_gen2", "p1000_single_gen2"]
 
@@ -92,7 +92,7 @@ class Pipetting(Closed):
         """Where each tip draws from, and where it delivers."""
         raise NotImplementedError
 
-    def wells(self) -> Iterator[tuple[Path, WellRef]]:
+    def wells(self) -> Iterator[tuple[FieldPath, WellRef]]:
         """Each well among the parameters, with its path."""
         for name, value in self:
             if isinstance(value, WellRef):
@@ -279,7 +279,7 @@ class Protocol(Closed):
     liquids: Liquids = []
     steps: Annotated[list[_AnyStep], Field(min_length=1, max_length=500)]
 
-    def path(self, *parts: str | int) -> Path:
+    def path(self, *parts: str | int) -> FieldPath:
         """Where a part of the protocol is among the arguments that the caller sent."""
         return "protocol", *parts
 
@@ -293,5 +293,5 @@ class SingleCall(Protocol):
         identity = {"name": f"ot2.{action}", "experiment_id": "single-capability"}
         return cls.model_validate(identity | {"setup": setup, "liquids": liquids, "steps": [step]})
 
-    def path(self, *parts: str | int) -> Path:
+    def path(self, *parts: str | int) -> FieldPath:
         return ("parameters", *parts[2:]) if parts[0] == "steps" else parts

@@ -15,6 +15,7 @@ from benchgate.drivers.opentrons.process import (
     SimulationTimeout,
     SimulatorDied,
     Unavailable,
+    never,
 )
 from benchgate.sdk import Cancelled
 
@@ -48,7 +49,7 @@ class Simulator:
             return self._labware
 
     def simulate(
-        self, code: str, timeout_s: float, abandoned: Callable[[], bool] = bool
+        self, code: str, timeout_s: float, abandoned: Callable[[], bool] = never
     ) -> dict[str, Any]:
         """The part of SCP's simulation record that says how it went, from `status` on.
 
@@ -82,7 +83,7 @@ class Simulator:
 
     @contextmanager
     def _process(
-        self, abandoned: Callable[[], bool] = bool, *, spent: bool = False
+        self, abandoned: Callable[[], bool] = never, *, spent: bool = False
     ) -> Iterator[Process]:
         process = self._take()
         try:
@@ -98,7 +99,10 @@ class Simulator:
             spent = True
             raise
         finally:
-            process.close() if spent else self._keep(process)
+            if spent:
+                process.close()
+            else:
+                self._keep(process)
 
     def _take(self) -> Process:
         with self._idle_lock:
