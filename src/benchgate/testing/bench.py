@@ -151,8 +151,10 @@ class Bench:
     def _named(self, table: JsonObject) -> JsonObject:
         if isinstance(driver := table["driver"], str):
             return table
-        self._classes[f"test:{driver.__name__}"] = driver
-        return table | {"driver": f"test:{driver.__name__}"}
+        name = f"test:{driver.__name__}"
+        while self._classes.setdefault(name, driver) is not driver:  # Another has the same name.
+            name += "_"
+        return table | {"driver": name}
 
     async def _open(self, device: Device) -> None:
         if device.config.hardware:

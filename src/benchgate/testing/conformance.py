@@ -105,22 +105,21 @@ class _Trial:
 
     def problems(self, expected: str, sabotage: Callable[[Any], object] | None) -> Iterator[str]:
         with self._fresh() as bench:
-            yield from self._bounds(bench)
-        with self._fresh() as bench:
             try:
                 record = bench.wait(self._submit(bench))
             except Refusal as refusal:
                 yield f"the example was refused: {refusal}"
+                yield from self._bounds(bench)
                 return
-            if record["status"] != expected:
-                yield f"the example ended {record['status']}: {record['error']}"
-                return
-            if not record["device_released"]:
-                yield "the example left the device held: call run.release()"
-            steps = [
-                step["name"] for step in bench.agent.inspect_execution(record["run_id"])["steps"]
-            ]
+            inspected = bench.agent.inspect_execution(record["run_id"])
+            steps = [step["name"] for step in inspected["steps"]]
             points = [p for p in dict.fromkeys(bench.trace) if bench.can_hold(p)]
+            yield from self._bounds(bench)  # Last, since a value that gets through is performed.
+        if record["status"] != expected:
+            yield f"the example ended {record['status']}: {record['error']}"
+            return
+        if not record["device_released"]:
+            yield "the example left the device held: call run.release()"
         if self._schema["x-benchgate"]["kind"] == "read":
             return
         for point in points:
@@ -171,11 +170,8 @@ class _Trial:
             elif "failed to send" in stop["reason"]:
                 yield f"the stop raises while a call is at {point!r}"
             record = bench.wait(run_id)
-            if (record["error"] or {}).get("details", {}).get("exception_type"):
-                yield (
-                    f"after a stop at {point!r} the call raised "
-                    f"{record['error']['details']['exception_type']}"
-                )
+            if raised := (record["error"] or {}).get("details", {}).get("exception_type"):
+                yield f"after a stop at {point!r} the call raised {raised}"
             elif "return" in bench.trace and record["status"] in ("cancelled", "unknown"):
                 yield f"after a stop at {point!r} it caught Interrupted, and went on to return"
             if reason := _unconfirmed(bench):
