@@ -32,9 +32,8 @@ def test_yesterdays_plate_keeps_its_history_and_comes_back_by_its_barcode(robot)
     run_id = robot.run("transfer", moves=moves(("A1", "B1", 30)))["run_id"]
     new = load(robot, "plate", replace=True)
     assert (new["site"], volumes(robot.agent, "device/plate/B1", "007/b01")) == ("s1", [0, 60])
-    assert [m["container_id"] for m in robot.agent.list_containers(unloaded=True)["labware"]] == [
-        old
-    ]
+    (unloaded,) = robot.agent.list_containers(unloaded=True)["labware"]
+    assert unloaded["container_id"] == old
     history = [(e["kind"], e.get("run_id")) for e in robot.agent.trace_sample(old)["history"]]
     assert history[:3] == [("unloaded", None), ("transfer", run_id), ("used", run_id)]
     with refused("precondition_unmet", "is not on device"):
@@ -120,11 +119,8 @@ def test_a_trace_follows_a_dilution_back_and_a_sample_forward(robot):
     assert flows == [10]  # What went into B1 later never reached A2.
 
     found = robot.agent.trace_sample(sample_id="dye")["locations"]
-    assert {each["address"][-2:]: each["concentration"] for each in found} == {
-        "A1": 8,
-        "B1": 8,
-        "A2": 2,
-    }
+    concentrations = {each["address"][-2:]: each["concentration"] for each in found}
+    assert concentrations == {"A1": 8, "B1": 8, "A2": 2}
     first = robot.agent.trace_sample(sample_id="dye", limit=3)
     rest = robot.agent.trace_sample(sample_id="dye", cursor=first["next_cursor"])
     assert [e["kind"] for e in first["history"] + rest["history"]] == ["transfer"] * 3 + ["set"]
@@ -175,9 +171,6 @@ def test_wells_are_right_however_few_are_kept_in_memory(robot, monkeypatch):
             move = {"source": "plate/A1", "target": "other/A1", "volume": 1}
             run_id = robot.submit("transfer", moves=[move])
             hold.wait()
-            assert volumes(robot.agent, "plate/A1", "other/A1", "plate/A1") == [
-                100 - done,
-                done,
-                100 - done,
-            ]
+            seen = volumes(robot.agent, "plate/A1", "other/A1", "plate/A1")
+            assert seen == [100 - done, done, 100 - done]
         robot.wait(run_id)

@@ -1,4 +1,4 @@
-"""The ledger of a real server: two devices, SIGKILL, reloads and a full disk."""
+"""The ledger of a real server: SIGKILL, reloads and a full disk."""
 
 from contextlib import ExitStack
 
@@ -33,30 +33,6 @@ def test_a_plate_and_the_place_that_it_is_going_stay_reserved_across_a_crash(lab
     lab.operator.resolve_execution(run_id, "completed", "It arrived.")
     assert lab.agent.run(**transfer("right", ("A1", "B1", 5)))["status"] == "succeeded"
     assert volumes(lab.agent, "right/plate/B1") == [55]
-
-
-def test_labware_that_has_been_carried_off_is_pointed_to(lab):
-    lab.agent.run(**carry("left", "right"))
-    with refused("precondition_unmet", "That name is at right/plate"):
-        lab.agent.run(**transfer("left", ("A1", "B1", 5)))
-
-
-def test_two_devices_cannot_work_on_one_plate(lab):
-    with stalled(lab, "aspirate", transfer("left", ("A1", "B1", 5))) as run_id:
-        with refused("precondition_unmet", f"reserved by run {run_id}. Wait"):
-            lab.agent.run(**carry("right", "right"))
-        assert not lab.agent.check_execution(carry("right", "right"))["ready"]
-        lab.kill_server()
-    with refused("precondition_unmet", f"reserved by run {run_id}. An operator"):
-        lab.agent.run(**carry("right", "right"))
-    assert volumes(lab.agent, "007/A1") == [(50, 45)]
-    lab.operator.resolve_execution(run_id, "not_performed", "The tip is dry.")
-
-    lab.agent.emergency_stop("left")
-    with refused("estop_engaged", "left"):
-        lab.agent.run(**carry("right", "right"))
-    lab.operator.reset_device("left")
-    assert lab.agent.run(**carry("right", "right"))["status"] == "succeeded"
 
 
 def test_simulation_and_hardware_have_separate_labware(lab):

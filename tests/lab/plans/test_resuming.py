@@ -33,6 +33,10 @@ def resolve(cell, account, outcome):
     cell.operator.set_container(container_id="pipette/head", tip=False, note="I cleared it.")
 
 
+def latest(cell, account):
+    return cell.agent.get_plan(account["plan_id"])
+
+
 def resume(cell, account, choice=None, **more):
     return cell.operator.resume_plan(account["plan_id"], choice, wait_s=25, **more)
 
@@ -170,21 +174,35 @@ def test_a_resume_whose_rehearsal_fails_changes_nothing(cell):
     assert statuses(resume(cell, account, "skip")) == ["skipped", "skipped"]
 
 
-def test_an_estop_pauses_a_plan_even_in_a_wait_and_a_reset_resumes_nothing(cell):
-    steps = on("oven", "heat", celsius=37), {"wait_s": 1}, on("oven-2", "idle")
+def in_an_hours_wait(cell, *later):
+    """A plan that has turned the oven on, and has begun to wait."""
+    steps = on("oven", "heat", celsius=37), {"wait_s": 3600}, *later
     account = cell.agent.submit_plan(plan(*steps))
-    until(lambda: statuses(cell.agent.get_plan(account["plan_id"]))[0] == "succeeded")
+    until(lambda: statuses(latest(cell, account))[1] == "running")
+    return account
+
+
+def test_an_estop_pauses_a_plan_even_in_a_wait_and_a_reset_resumes_nothing(ahead, cell):
+    account = in_an_hours_wait(cell, on("oven-2", "idle"))
     cell.agent.emergency_stop("oven")
     cell.operator.reset_device("oven")
-    overrun = until(lambda: cell.agent.get_plan(account["plan_id"])["overrun_waits"])
-    assert overrun[0]["step_id"] == "2"
-    paused = cell.agent.get_plan(account["plan_id"])
-    assert (paused["status"], paused["pause"]["reason"], statuses(paused)[2]) == (
-        "paused",
-        "estop",
-        "pending",
-    )
+    ahead.monotonic_s = ahead.time_of_day_s = 4000
+    until(lambda: statuses(latest(cell, account))[1] == "succeeded")
+    paused = latest(cell, account)
+    assert (paused["status"], paused["pause"]["reason"]) == ("paused", "estop")
+    assert statuses(paused)[2] == "pending"
+    (overrun,) = paused["overrun_waits"]
+    assert (overrun["step_id"], overrun["overrun_s"]) == ("2", pytest.approx(400, abs=100))
     assert resume(cell, account)["status"] == "succeeded"
+
+
+def test_setting_the_time_of_day_forward_neither_ends_a_wait_nor_makes_it_overrun(ahead, cell):
+    account = in_an_hours_wait(cell, on("oven-2", "idle"))
+    cell.agent.pause_plan(account["plan_id"])
+    ahead.time_of_day_s = 86_400
+    assert latest(cell, account)["overrun_waits"] == []
+    going = cell.operator.resume_plan(account["plan_id"])
+    assert (statuses(going)[1], going["remaining_s"]) == ("running", pytest.approx(3600, abs=100))
 
 
 def test_a_wait_keeps_counting_across_a_restart(cell):
@@ -277,11 +295,11 @@ def test_an_estop_during_a_rehearsal_stands(cell, monkeypatch):
     assert "call" not in cell.trace
 
 
-def test_a_last_wait_that_runs_out_after_an_estop_is_no_success(cell):
-    account = cell.agent.submit_plan(plan(on("oven", "heat", celsius=37), {"wait_s": 1}))
-    until(lambda: statuses(cell.agent.get_plan(account["plan_id"]))[0] == "succeeded")
+def test_a_last_wait_that_runs_out_after_an_estop_is_no_success(ahead, cell):
+    account = in_an_hours_wait(cell)
     cell.agent.emergency_stop("oven")
-    until(lambda: statuses(cell.agent.get_plan(account["plan_id"]))[1] == "succeeded")
+    ahead.monotonic_s = ahead.time_of_day_s = 4000
+    until(lambda: statuses(latest(cell, account))[1] == "succeeded")
     assert cell.agent.get_plan(account["plan_id"], wait_s=25)["status"] == "paused"
     aborted = resume(cell, account, "abort")
     assert (aborted["status"], aborted["devices"][0]["outputs_on"]) == ("cancelled", ["heater"])

@@ -51,12 +51,8 @@ def test_independent_steps_run_side_by_side_and_a_join_waits_for_both(cell):
             plan(*steps, on("oven-2", "idle", after=["slow", "quick"]))
         )
         hold.wait()
-        until(
-            lambda: (
-                statuses(cell.agent.get_plan(account["plan_id"]))
-                == ["running", "succeeded", "pending"]
-            )
-        )
+        meanwhile = ["running", "succeeded", "pending"]
+        until(lambda: statuses(cell.agent.get_plan(account["plan_id"])) == meanwhile)
     assert settled(cell, account)["status"] == "succeeded"
 
 
@@ -73,10 +69,8 @@ def test_plans_take_turns_at_a_device_and_wait_for_a_run_that_has_it(cell):
 
 
 def visit(name, oven, *between):
-    there, back = (
-        on("pipette", "carry", plate=name, to=oven),
-        on("pipette", "carry", plate=f"{oven}/{name}", to="pipette"),
-    )
+    there = on("pipette", "carry", plate=name, to=oven)
+    back = on("pipette", "carry", plate=f"{oven}/{name}", to="pipette")
     return [{"manual": "Start."}, there, *between, back]
 
 
@@ -91,17 +85,15 @@ def test_a_plan_waits_for_another_to_take_its_plate_out_of_the_way(cell):
 
 def test_two_plans_that_each_need_the_others_place_pause_instead_of_hanging(cell):
     def crossing(name, first, second):
-        steps = visit(
-            name,
-            first,
-            {"manual": "Look."},
-            on("pipette", "carry", plate=f"{first}/{name}", to=second),
-        )
+        across = on("pipette", "carry", plate=f"{first}/{name}", to=second)
+        steps = visit(name, first, {"manual": "Look."}, across)
         return cell.agent.submit_plan(plan(*steps[:-1]))
 
     accounts = crossing("a", "oven", "oven-2"), crossing("b", "oven-2", "oven")
-    for account in (*accounts, *accounts):
-        cell.operator.confirm_step(account["plan_id"], wait_s=0.2)
+    for account in accounts:
+        assert cell.operator.confirm_step(account["plan_id"], wait_s=25)["status"] == "waiting"
+    for account in accounts:
+        cell.operator.confirm_step(account["plan_id"])
     for account in accounts:
         paused = settled(cell, account)
         assert (paused["status"], paused["pause"]["reason"]) == ("paused", "refused")

@@ -7,34 +7,50 @@ import random
 import re
 import time
 from collections import Counter
-from pathlib import Path
 
 import openpyxl
 import pytest
 
-import benchgate.cli
-from tests.support.labs import refused, until
+from tests.support.labs import LiveLab, refused, until
 
-DEMO = (Path(benchgate.cli.__file__).with_name("labs") / "demo" / "lab.toml").read_text("utf-8")
+STAR = """
+[devices.star-sim]
+driver = "liquid-handler"
+mode = "official_simulation"
+labware.tip_rack = { type = "hamilton_96_tiprack_300uL_filter" }
+labware.tip_rack_2 = { type = "hamilton_96_tiprack_300uL_filter" }
+labware.source_plate = { type = "cor_96_wellplate_360uL_Fb", volume_ul = 200 }
+labware.dest_plate = { type = "cor_96_wellplate_360uL_Fb" }
+
+[devices.star-sim.settings]
+backend = "star"
+deck = "starlet"
+max_volume_ul = 300
+carriers.tips = { type = "TIP_CAR_480_A00", rails = 1 }
+carriers.plates = { type = "PLT_CAR_L5AC_A00", rails = 7 }
+"""
 HEAD = "Source Plate,Source Well,Destination Plate,Destination Well,Volume (uL)\n"
 WELLS = [f"{row}{column}" for column in range(1, 13) for row in "ABCDEFGH"]
-PICKS = (
-    HEAD
-    + "source_plate,A1,dest_plate,A1,40\nsource_plate,C5,dest_plate,B1,0\n"
-    + "source_plate,B1,dest_plate,B1,7.5\n"
-)
 
 
 def rows(*moves):
     return HEAD + "".join(f"source_plate,{a},dest_plate,{b},{volume}\n" for a, b, volume in moves)
 
 
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    lab = LiveLab(tmp_path_factory.mktemp("worklists") / "lab", STAR)
+    yield lab
+    lab.end()
+
+
 def volume(lab, well):
     return lab.agent.get_container(f"star-sim/dest_plate/{well}")["volume_ul"]
 
 
-def test_a_worklist_is_previewed_run_once_and_exported(new_lab):
-    lab = new_lab(files={"picks.csv": PICKS})
+def test_a_worklist_is_previewed_run_once_and_exported(lab):
+    picks = rows(("A1", "A1", 40), ("C5", "B1", 0), ("B1", "B1", 7.5))
+    lab.write("picks.csv", picks)
     command = ("worklist", lab.root / "picks.csv", "--device", "star-sim")
     checked = json.loads(lab.cli(*command, "--check", "--json").stdout)
     assert (checked["ok"], checked["trips"], checked["problems"]) == (True, 1, [])
@@ -53,21 +69,20 @@ def test_a_worklist_is_previewed_run_once_and_exported(new_lab):
     plan_id = lab.agent.list_plans()["plans"][0]["plan_id"]
 
     book = openpyxl.Workbook()
-    for row in csv.reader(io.StringIO(PICKS)):
+    for row in csv.reader(io.StringIO(picks)):
         book.active.append([float(cell) if cell[0].isdigit() else cell for cell in row])
     book.save(lab.root / "picks.xlsx")
     repeat = lab.cli("worklist", lab.root / "picks.xlsx", "--device", "star-sim")
     assert (repeat.returncode, volume(lab, "A1")) == (1, 40)
     assert f"as plan {plan_id}" in repeat.stderr
     assert lab.cli(*command, "--again").returncode == 0
-    fresh = {"device_id": "star-sim", "name": "dest_plate", "site": "plates-2", "replace": True}
+    fresh = {"device_id": "star-sim", "name": "dest_plate", "replace": True}
     lab.operator.load_labware(**fresh, type="cor_96_wellplate_360uL_Fb")
     assert lab.cli(*command).returncode == 0
 
-    transfers = list(csv.DictReader(io.StringIO(lab.cli("export", "transfers").stdout)))
-    assert Counter(
-        (t["target"], t["volume_ul"], t["outcome"], t["simulated"]) for t in transfers
-    ) == {
+    exported = csv.DictReader(io.StringIO(lab.cli("export", "transfers").stdout))
+    transfers = ((t["target"], t["volume_ul"], t["outcome"], t["simulated"]) for t in exported)
+    assert Counter(each for each in transfers if each[0].endswith(("/A1", "/B1"))) == {
         ("star-sim/dest_plate/A1", "40", "completed", "True"): 3,
         ("star-sim/dest_plate/B1", "7.5", "completed", "True"): 3,
     }
@@ -76,10 +91,8 @@ def test_a_worklist_is_previewed_run_once_and_exported(new_lab):
 def test_the_rows_that_would_overdraw_are_named_beside_those_that_cannot_be_read(demo_lab):
     text = rows(("A1", "A1", 150), ("A1", "B1", 150), ("Z9", "C1", 5), ("B1", "D1", 0.2))
     checked = demo_lab.agent.check_worklist(device_id="star-sim", text=text)
-    assert (checked["ok"], [problem["row"] for problem in checked["problems"]]) == (
-        False,
-        [3, 4, 5],
-    )
+    assert not checked["ok"]
+    assert [problem["row"] for problem in checked["problems"]] == [3, 4, 5]
     with refused("invalid_arguments", "row 3.*row 4.*row 5"):
         demo_lab.agent.submit_worklist(device_id="star-sim", text=text)
     overdrawn = rows(("A1", "A1", 150), ("A1", "B1", 150))
@@ -95,26 +108,18 @@ def test_a_worklist_that_outlasts_the_tips_stops_for_a_refill(demo_lab):
     assert sum(need["count"] for need in checked["forecast"]["tips"]) == 1000
 
 
-def test_an_aspiration_height_reaches_the_robot_and_a_key_gives_the_same_plan(new_lab):
-    lab = new_lab()
-    text = (
-        f"{HEAD[:-1]},Asp Height "
-        "(mm)\nsource_plate,A1,dest_plate,A1,5,2\nsource_plate,B1,dest_plate,B1,5,\n"
-    )
+def test_an_aspiration_height_reaches_the_robot_and_a_key_gives_the_same_plan(lab):
+    text = rows(("G1", "G1", "5,2"), ("H1", "H1", "5,")).replace("(uL)", "(uL),Asp Height (mm)")
     sent = {"device_id": "star-sim", "text": text, "idempotency_key": "k", "wait_s": 25}
     account = lab.agent.submit_worklist(**sent)
     runs = [lab.agent.get_execution(step["run_id"]) for step in account["steps"]]
-    assert [run["request"]["arguments"].get("options") for run in runs] == [
-        {"source_height": 2},
-        None,
-    ]
+    options = [run["request"]["arguments"].get("options") for run in runs]
+    assert options == [{"source_height": 2}, None]
     assert lab.agent.submit_worklist(**sent) == account
 
 
 def commands(log):
-    return re.findall(
-        r"^.*?(C0(?:TP|AS|DS|TR)id.*)$", log.read_text() if log.exists() else "", re.MULTILINE
-    )
+    return re.findall(r"C0(?:TP|AS|DS|TR)id.*", log.read_text() if log.exists() else "")
 
 
 def dispenses(log):
@@ -130,13 +135,7 @@ def dispenses(log):
 @pytest.mark.parametrize("seed", [1, 2])
 def test_through_kills_and_resumes_the_firmware_makes_each_move_exactly_once(new_lab, seed):
     chance = random.Random(seed)
-    lab = new_lab()
-    lab.write(
-        "lab.toml",
-        DEMO.replace(
-            'backend = "star"\n', 'backend = "star"\nfirmware_log = "firmware.log"\npace = 0.002\n'
-        ),
-    )
+    lab = new_lab(f'{STAR}firmware_log = "firmware.log"\npace = 0.002\n')
     log = lab.root / "firmware.log"
     text = rows(*zip(WELLS, chance.sample(WELLS, 96), [10] * 96, strict=True))
     plan_id = lab.agent.submit_worklist(device_id="star-sim", text=text)["plan_id"]
@@ -152,9 +151,8 @@ def test_through_kills_and_resumes_the_firmware_makes_each_move_exactly_once(new
         assert (paused["status"], paused["steps"][0]["status"]) == ("paused", "unknown")
 
         run_id = paused["steps"][0]["run_id"]
-        certain = Counter(step["status"] for step in lab.agent.inspect_execution(run_id)["steps"])[
-            "completed"
-        ]
+        steps = lab.agent.inspect_execution(run_id)["steps"]
+        certain = sum(step["status"] == "completed" for step in steps)
         outcome = "completed" if len(commands(log)) - earlier > certain else "not_performed"
         lab.operator.resolve_execution(run_id, outcome, "From the firmware's log.")
         lab.operator.set_container(

@@ -62,13 +62,13 @@ def problems(text, **options):
     [
         (HEAD + "stock,A2,assay,I1,2.5\nstock,H12,assay,A2,40\n", {}),
         (
-            "Picks;;\n\nSOURCE;SOURCE WELL;TARGET;TARGET WELL;VOL "
-            "(µL)\nStock;a02;ASSAY;i01;2,5\n;;\nstock;H12;assay;A2;40",
+            "Picks;;\n\nSOURCE;SOURCE WELL;TARGET;TARGET WELL;VOL (µL)\n"
+            "Stock;a02;ASSAY;i01;2,5\n;;\nstock;H12;assay;A2;40",
             {},
         ),
         (
-            "Source Barcode\tSource Well\tDest Barcode\tDest "
-            "Well\tVolume\n007\tA2\t008\tI1\t2500 nL\n007\tH12\t008\tA2\t0.04mL",
+            "Source Barcode\tSource Well\tDest Barcode\tDest Well\tVolume\n"
+            "007\tA2\t008\tI1\t2500 nL\n007\tH12\t008\tA2\t0.04mL",
             {},
         ),
         (
@@ -83,8 +83,8 @@ def problems(text, **options):
         (ECHO, {"unit": "nL"}),
         (OPENTRONS, {"unit": "uL", "map": {"4": "stock", "d1": "assay"}}),
         (
-            "C;two "
-            "picks\r\nA;stock;;;9;;2.5\r\nD;assay;;;9;;2.5\r\nW;\r\nB;\r\nA;;007;;96;;40;;;;\r\nD;assay;;;17;;40\r\nW1;",
+            "C;two picks\r\nA;stock;;;9;;2.5\r\nD;assay;;;9;;2.5\r\nW;\r\nB;\r\n"
+            "A;;007;;96;;40;;;;\r\nD;assay;;;17;;40\r\nW1;",
             {},
         ),
         (
@@ -138,11 +138,8 @@ def test_a_substrate_is_no_flow_rate():
 
 
 def test_order_and_repeats_are_kept():
-    assert [m[2] for m in moves(HEAD + "stock,A1,assay,A1,3\n" * 2 + "stock,A1,assay,A1,1")] == [
-        3,
-        3,
-        1,
-    ]
+    text = HEAD + "stock,A1,assay,A1,3\n" * 2 + "stock,A1,assay,A1,1"
+    assert [volume for _, _, volume in moves(text)] == [3, 3, 1]
 
 
 def test_with_no_destination_column_wells_are_filled_in_order_but_only_when_asked():
@@ -227,9 +224,8 @@ def test_nothing_that_matters_is_guessed(text, options, cause):
 
 def test_a_column_that_cannot_be_honoured_may_be_ignored_on_purpose():
     assert moves(HEAD[:-1] + ",Delay\nstock,A1,assay,A1,5,100", ignore=("delay",))
-    assert read("A;stock;;;1;;5;Water\nD;assay;;;1;;5", ignore=("liquid class",)).ignored == [
-        "LiquidClass"
-    ]
+    tecan = read("A;stock;;;1;;5;Water\nD;assay;;;1;;5", ignore=("liquid class",))
+    assert tecan.ignored == ["LiquidClass"]
 
 
 CELLS = st.sampled_from(

@@ -9,6 +9,7 @@ from tests.support.labs import LiveLab, request
 from tests.support.wire import http, message
 
 DEVICE = "lab.device-01"
+IDENTITY = {"device_id", "name", "description"}
 SUMMARY = {"command_id", "name", "description", "request_class", "execution_mode", "object_summary"}
 CACHING = {"revision", "detail_level", "ttl_ms", "cache_scope"}
 DIMENSIONS = {
@@ -82,32 +83,21 @@ def test_discover_lists_every_device_with_only_its_metadata(lab, rpc):
     revisions = {d["device_id"]: d["descriptor_revision"] for d in lab.agent.list_devices()}
     assert {name: each["capability_revision"] for name, each in devices.items()} == revisions
     for each in devices.values():
-        assert each.keys() == {
-            "device_id",
-            "name",
-            "description",
-            "capability_revision",
-            "available",
-        }
+        assert each.keys() == {"capability_revision", "available", *IDENTITY}
         assert 1 <= len(each["name"]) <= 128
         assert len(each["description"]) <= 1024
         assert len(each["capability_revision"]) <= 128
         assert ("[simulated: " in each["description"]) == (each["device_id"] != "pump")
-    assert [devices[name]["available"] for name in (DEVICE, "broken", "pump")] == [
-        True,
-        False,
-        False,
-    ]
+    available = [devices[name]["available"] for name in (DEVICE, "broken", "pump")]
+    assert available == [True, False, False]
 
 
 def test_every_skill_of_every_device_has_the_shape_of_its_level(lab, rpc):
     for device_id in {each["device_id"] for each in lab.agent.list_devices()} - {"broken"}:
-        summary, full = (
-            capabilities(rpc, device_id),
-            capabilities(rpc, device_id, detail_level="full"),
-        )
+        summary = capabilities(rpc, device_id)
+        full = capabilities(rpc, device_id, detail_level="full")
         assert summary.keys() == full.keys() == {"device", "skills", *CACHING}
-        assert summary["device"].keys() == {"device_id", "name", "description"}
+        assert summary["device"].keys() == IDENTITY
         assert (summary["detail_level"], full["detail_level"]) == ("summary", "full")
         assert 0 <= summary["ttl_ms"] <= 86_400_000
         assert summary["cache_scope"] == "service"
