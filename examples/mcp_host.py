@@ -14,6 +14,8 @@ from mcp import Client, StdioServerParameters
 
 ROUNDS, WELL_UL, ENZYME_UL = 5, 200, 20
 SUBSTRATE_UM, MAGNESIUM_MM = 1000, 40
+REAGENTS = ("diluent", "substrate", "magnesium", "enzyme")
+"""In the order in which they are added to the plate."""
 WELLS = [f"{row}{column}" for column in "123" for row in "ABC"]
 
 Json = dict[str, Any]
@@ -33,23 +35,15 @@ def on(device_id: str, capability_id: str, **arguments: Any) -> Json:
 
 
 def steps_for(conditions: list[Condition]) -> list[Json]:
-    substrate = [round(WELL_UL * um / SUBSTRATE_UM, 1) for um, _ in conditions]
-    magnesium = [round(WELL_UL * mm / MAGNESIUM_MM, 1) for _, mm in conditions]
-    rest = [
-        round(WELL_UL - ENZYME_UL - a - b, 1) for a, b in zip(substrate, magnesium, strict=True)
-    ]
-    volumes = {"diluent": rest, "substrate": substrate, "magnesium": magnesium}
-    moves = [
-        {
-            "source": source,
-            "source_well": "A1",
-            "target": "round",
-            "target_well": well,
-            "volume": ul,
-        }
-        for source, each in (volumes | {"enzyme": [ENZYME_UL] * len(WELLS)}).items()
-        for well, ul in zip(WELLS, each, strict=True)
-    ]
+    moves = []
+    for well, (um, mm) in zip(WELLS, conditions, strict=True):
+        substrate = round(WELL_UL * um / SUBSTRATE_UM, 1)
+        magnesium = round(WELL_UL * mm / MAGNESIUM_MM, 1)
+        diluent = round(WELL_UL - ENZYME_UL - substrate - magnesium, 1)
+        for source, ul in zip(REAGENTS, (diluent, substrate, magnesium, ENZYME_UL), strict=True):
+            target = {"target": "round", "target_well": well, "volume": ul}
+            moves.append({"source": source, "source_well": "A1"} | target)
+    moves.sort(key=lambda move: REAGENTS.index(move["source"]))
     fresh = {"device_id": "star-sim", "name": "round", "type": "cor_96_wellplate_360uL_Fb"}
     return [
         {"manual": "Put a fresh plate on the deck.", "load": fresh | {"site": "work-4"}},
