@@ -11,9 +11,10 @@ from benchgate.config.labfile import DeviceConfig, LabConfig, mistake
 from benchgate.journal import changes
 from benchgate.lab.device import STILL_LOADING, Device
 from benchgate.lab.furnishing import Furnishing
-from benchgate.lab.manifests import Described
 from benchgate.lab.search import CapabilityIndex
 from benchgate.lab.services import Services
+from benchgate.lab.vetting import Described
+from benchgate.model.audit import Review
 from benchgate.model.ledger.labware import LabwareType
 from benchgate.model.limits import BadRule
 from benchgate.model.manifest import Manifest
@@ -41,6 +42,7 @@ def catalogue_for(
 def _catalogues(
     configs: Mapping[str, DeviceConfig], described: Mapping[str, Described]
 ) -> Iterator[tuple[str, Catalogue]]:
+    """Devices that declare the same under the same rules share their offers."""
     twins: dict[object, Catalogue] = {}
     for name, config in configs.items():
         key = (id(described[name]), config.mode, repr(config.rules))
@@ -103,17 +105,15 @@ class Roster:
             self._labware_types = lab.labware_types
             outcome = self._rearrange(configs, described, catalogues)
             outcome.not_applied.update(await self._furnish())
-        for name, future in pending.items():
-            if not future.done() and self.devices[name].load_fault == STILL_LOADING:
+        for name, future in pending.items():  # One may have loaded since, while we furnished.
+            if described[name] == self.devices[name].load_fault == STILL_LOADING:
                 self._services.background.start(self._adopt_late(self.devices[name], future))
         return outcome
 
     async def refresh(self, device: Device) -> None:
         """Read a closed device's driver again, as it is on disk now."""
-        config = device.config
-        await self._adopt_late(
-            device, self._services.manifests.describe([config], afresh=True)[device.device_id]
-        )
+        pending = self._services.manifests.describe([device.config], afresh=True)
+        await self._adopt_late(device, pending[device.device_id])
 
     async def _adopt_late(self, device: Device, future: asyncio.Future[Described]) -> None:
         config = device.config
@@ -145,6 +145,7 @@ class Roster:
         described: Mapping[str, Described],
         catalogues: Mapping[str, Catalogue],
     ) -> Reloaded:
+        """It never waits, so no request sees a lab that is half changed."""
         outcome = Reloaded([], [], [], {}, {})
         added = [
             Device(config, catalogues[name], self._services, self._on_interlock_open, self._furnish)
@@ -188,21 +189,8 @@ class Roster:
         device.config, device.catalogue, device.fault = config, catalogue, None
         device.survey = None
         device.load_fault = described if isinstance(described, str) else None
-        if (
-            device.review
-            and not device.load_fault
-            and device.review.review_hash != device.review_hash
-        ):
-            device.review = None
-            self._services.journal.keep(
-                changes.review_changed(device.device_id, None),
-                changes.event(
-                    "device.disabled",
-                    SERVER,
-                    device.device_id,
-                    note="Its code or settings changed.",
-                ),
-            )
+        if device.review and not device.load_fault:
+            self._void_outdated_review(device, device.review)
         reviewed = device.review is not None and not device.load_fault
         device.enabled = reviewed and not catalogue.manifest.opening_may_move
         # Software starts on first use, unless the ledger would lack its labware until then.
@@ -210,17 +198,25 @@ class Roster:
         if device.enabled or surveys:
             device.open()
 
+    def _void_outdated_review(self, device: Device, review: Review) -> None:
+        if review.review_hash != device.review_hash:
+            name, note = device.device_id, "Its code or settings changed."
+            device.review = None
+            self._services.journal.keep(
+                changes.review_changed(name, None),
+                changes.event("device.disabled", SERVER, name, note=note),
+            )
+
 
 def _same_driver(device: Device, config: DeviceConfig, described: Described) -> bool:
-    if (
-        replace(config, rules={}, labware={}) != replace(device.config, rules={}, labware={})
-        or device.fault
-    ):
-        return False
-    return described == (device.load_fault or device.catalogue.manifest)
+    """Whether the driver can stay as it is. One that failed to open is given another try."""
+    before, after = (replace(each, rules={}, labware={}) for each in (device.config, config))
+    served = device.load_fault or device.catalogue.manifest
+    return before == after and described == served and not device.fault
 
 
 def _in_use(device: Device, *, held_too: bool) -> str | None:
+    """Why a device cannot be changed now, if it cannot."""
     if device.activities or device.operator_turn.locked():
         return "it is busy; reload again once it is idle"
     if held_too and device.holder:

@@ -1,0 +1,28 @@
+import asyncio
+
+import pytest
+
+from benchgate.config.folder import LabFolder
+from benchgate.config.labfile import read_lab
+from benchgate.lab.lab import Lab
+from benchgate.testing.in_process import InProcessWorker
+from benchgate.testing.tap import Tap
+from tests.lab.rig import Rig
+from tests.support.labs import until
+
+
+@pytest.mark.anyio
+async def test_a_slow_driver_that_loads_while_the_lab_is_being_furnished_is_taken_up(tmp_path):
+    folder = LabFolder(tmp_path)
+    folder.lab_file.write_text('devices.slow = { driver = "test:Rig", mode = "mock" }')
+    folder.make_state()
+    loader = InProcessWorker(folder, {"test:Rig": Rig}, Tap())
+    lab = Lab(folder, read_lab(folder), lambda _: loader)
+    try:
+        async with lab.ledger.turn:
+            applying = asyncio.create_task(lab.roster.apply(lab.config, patience_s=0))
+            await asyncio.wait([loader.lost])  # It is ended once it has loaded the driver.
+        assert (await applying).unavailable == {"slow": "it is still loading"}
+        await asyncio.to_thread(until, lambda: not lab.roster.get("slow").load_fault, "it to load")
+    finally:
+        await lab.close()
