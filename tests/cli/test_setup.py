@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 from pathlib import Path
 from pkgutil import resolve_name
@@ -126,6 +127,15 @@ def test_check_prints_scps_report_and_neither_serves_nor_opens(new_lab):
         ],
     }
     assert (is_served(lab), lab.sent()) == (False, [])
+
+
+def test_doctor_names_a_port_that_is_in_use(new_lab):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        lab = new_lab(f"server.port = {port}")
+        (problem,) = printed(lab, "doctor", code=1)["problems"]
+    assert f"could not listen on 127.0.0.1 port {port}" in problem
+    assert printed(lab, "doctor")["ok"]
 
 
 @pytest.mark.parametrize("command", ["check", "serve", "devices"])

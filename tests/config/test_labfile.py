@@ -18,6 +18,8 @@ def read(tmp_path):
 
 MISTAKES = {
     "syntax": ("[devices.pump\n", "line 1"),
+    "a no-break space": (MOCK_PUMP.replace('= "mock', '=\xa0"mock'), "is NO-BREAK SPACE"),
+    "curly quotes": (MOCK_PUMP.replace('"mock"', "\u201cmock\u201d"), "DOUBLE QUOTATION MARK"),
     "a table twice": (MOCK_PUMP * 2, "twice"),
     "UTF-16": (MOCK_PUMP.encode("utf-16"), "not UTF-8"),
     "a Windows path": (MOCK_PUMP + r'settings.file = "C:\lab\x"', "line 5"),

@@ -1,6 +1,4 @@
-import json
-
-from tests.support.command import cli
+from tests.support.command import cli, printed
 from tests.support.labs import MOCK_PUMP, dose, refused, stalled_run
 
 SPARE = MOCK_PUMP.replace("devices.pump", "devices.spare")
@@ -9,9 +7,7 @@ NOTHING = {"added": [], "changed": [], "removed": [], "not_applied": {}, "unavai
 
 def reload(lab, lab_toml, code=0):
     lab.write("lab.toml", lab_toml)
-    done = cli(lab, "reload", "--json")
-    assert done.returncode == code, done.stderr
-    return json.loads(done.stdout)
+    return printed(lab, "reload", code=code)
 
 
 def test_reload_touches_only_what_changed_and_is_idle(new_lab):
@@ -23,6 +19,7 @@ def test_reload_touches_only_what_changed_and_is_idle(new_lab):
 
     slower = MOCK_PUMP + "settings.stroke_s = 0.001"
     with stalled_run(lab) as run_id:
+        assert "busy" in reload(lab, SPARE, code=1)["not_applied"]["pump"]
         outcome = reload(lab, slower, code=1)
     assert (outcome["removed"], list(outcome["not_applied"])) == (["spare"], ["pump"])
     record = lab.agent.wait(run_id)

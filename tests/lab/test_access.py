@@ -12,6 +12,8 @@ from tests.support.labs import refused, until
 OPERATOR = (
     *("reset_device", "resolve_execution", "enable_device", "disable_device", "restart_worker"),
     *("approve", "deny", "create_token", "list_tokens", "revoke_token", "reload", "shutdown"),
+    *("load_labware", "move_labware", "unload_labware", "set_container"),
+    *("confirm_step", "resume_plan", "forget_bench"),
 )
 
 
@@ -97,10 +99,8 @@ def test_an_approval_shows_the_exact_request_and_is_used_once(gated):
     approval_id = petition(gated.agent, request)
     assert petition(gated.agent, request) == approval_id
     (listed,) = gated.operator.list_approvals()["approvals"]
-    assert (listed["requested_by"], listed["effective_arguments"]) == (
-        "local-agent",
-        {"volume": 10},
-    )
+    assert listed["requested_by"] == "local-agent"
+    assert listed["effective_arguments"] == {"volume": 10}
     gated.operator.approve(approval_id)
     assert gated.agent.check_execution(request)["ready"]
     run_id = gated.agent.run(**request)["run_id"]

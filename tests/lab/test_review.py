@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.labs import MOCK_PUMP, PUMP, dose, refused, stalled_run, until
+from tests.support.labs import MOCK_PUMP, PUMP, dose, refused, until
 
 COUNTED = """
 from pathlib import Path
@@ -79,20 +79,6 @@ def test_a_crash_does_not_bring_in_code_that_nobody_reviewed(new_lab, crashes):
     with refused("backend_unavailable"):
         lab.agent.submit_execution(dose())
     assert "tampered" not in lab.sent()
-
-
-def test_a_reload_leaves_a_busy_device_alone_and_a_bad_file_changes_nothing(new_lab):
-    lab = new_lab(MOCK_PUMP)
-    before = lab.agent.describe_device("pump")
-    with stalled_run(lab) as run_id:
-        for toml in ("", MOCK_PUMP + "settings.port = 2"):
-            lab.write("lab.toml", toml)
-            assert "busy" in lab.operator.reload()["not_applied"]["pump"]
-    assert lab.agent.wait(run_id)["status"] == "succeeded"
-    lab.write("lab.toml", MOCK_PUMP + "limits.dose.volume = { max = 5000 }")
-    with refused("invalid_configuration", "can only narrow"):
-        lab.operator.reload()
-    assert lab.agent.describe_device("pump") == before
 
 
 def test_neither_a_latch_nor_a_hold_on_hardware_is_lost_by_editing_the_lab(new_lab):

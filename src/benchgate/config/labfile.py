@@ -4,6 +4,7 @@ import math
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from ipaddress import ip_address
 from typing import Annotated, Any, TypeVar
@@ -53,15 +54,14 @@ class ServerConfig(Record, frozen=True):
     webhook: str | Secret | None = None
 
     def webhook_url(self) -> str | None:
-        """Raises `ConfigError`."""
+        """The webhook's address, from the environment if it is a secret. Raises `ConfigError`."""
         if self.webhook is None:
             return None
-        url = revealed(self.webhook, ("server", "webhook"))
+        key = ("server", "webhook")
+        url = revealed(self.webhook, key)
         found = _WEB_ADDRESS.fullmatch(url)
         if not found or not (found["secure"] or is_loopback(found["host"].strip("[]"))):
-            raise mistake(
-                ("server", "webhook"), "it must be an https:// URL, or http:// on loopback"
-            )
+            raise mistake(key, "it must be an https:// URL, or http:// on loopback")
         return url
 
 
@@ -117,9 +117,12 @@ def read_lab(folder: LabFolder) -> LabConfig:
     folder.require_lab_file()
     try:
         # With a final newline, a mistake in the last line is given its number too.
-        content = tomllib.loads(folder.lab_file.read_text(encoding="utf-8-sig") + "\n")
+        text = folder.lab_file.read_text(encoding="utf-8-sig") + "\n"
+        content = tomllib.loads(text)
     except UnicodeDecodeError:
         raise mistake((), "the file is not UTF-8. Save it again with that encoding") from None
+    except tomllib.TOMLDecodeError as error:
+        raise mistake((), _with_culprit(str(error), text)) from None
     except (ValueError, OSError, RecursionError) as error:
         raise mistake((), str(error)) from None
     return parse_lab(content)
@@ -138,6 +141,15 @@ def parse_lab(content: JsonObject) -> LabConfig:
         for name, table in document.labware_types.items()
     }
     return LabConfig(devices, document.server, types, document.fleet)
+
+
+def _with_culprit(error: str, text: str) -> str:
+    """Pasted text brings curly quotes and no-break spaces, which look right in an editor."""
+    if place := re.search(r"at line (\d+), column (\d+)", error):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"{error}: the character there is {unicodedata.name(found, ascii(found))}"
+    return error
 
 
 def is_loopback(host: str) -> bool:
@@ -166,10 +178,7 @@ def _check_server(server: ServerConfig) -> None:
 
 def _check_fleet(fleet: FleetConfig) -> None:
     if not (found := _BROKER.fullmatch(fleet.url)):
-        cause = (
-            "write it as nats://HOST:PORT or tls://HOST:PORT, and give credentials by their own "
-            "keys"
-        )
+        cause = "write it as nats://HOST:PORT or tls://HOST:PORT; credentials have their own keys"
         raise mistake(("fleet", "url"), cause)
     secure = found["scheme"] == "tls"
     if bool(fleet.user) != bool(fleet.password):
@@ -216,9 +225,8 @@ def _device(device_id: str, content: Any) -> DeviceConfig:
 
 def _placement(name: str, content: Any, key: JsonPath) -> Placement:
     if not LABWARE_NAME.fullmatch(name):
-        raise mistake(
-            key, "a name is up to 64 letters, digits, spaces, dots, dashes or underscores"
-        )
+        cause = "a name is up to 64 letters, digits, spaces, dots, dashes or underscores"
+        raise mistake(key, cause)
     return _shaped(content, Placement, key)
 
 

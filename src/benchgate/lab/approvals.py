@@ -30,6 +30,8 @@ MOST_PENDING = 100
 
 @dataclass
 class Petition:
+    """A request for approval. `binding` is the hash of all that it is good for."""
+
     binding: str
     approval: Approval
     expires_s: float
@@ -38,7 +40,7 @@ class Petition:
 
 class Approvals:
     def __init__(self, journal: Journal, expiry_s: float) -> None:
-        self.expiry_s = expiry_s
+        self._expiry_s = expiry_s
         self._journal = journal
         self._loop = asyncio.get_running_loop()
         self._petitions: dict[str, Petition] = {}
@@ -58,10 +60,10 @@ class Approvals:
             requested_by=caller.name,
             requested_at=now(),
             **asdict(subject),
-            expires_in_s=self.expiry_s,
+            expires_in_s=self._expiry_s,
         )
         binding = _binding(caller, subject)
-        self._petitions[binding] = Petition(binding, approval, self._loop.time() + self.expiry_s)
+        self._petitions[binding] = Petition(binding, approval, self._loop.time() + self._expiry_s)
         self._journal.keep(
             changes.event("approval.requested", caller.name, subject.device_id, approval=approval)
         )
@@ -105,7 +107,7 @@ class Approvals:
     async def decide(
         self, approval_id: str, status: Literal["approved", "denied"], by: Caller, note: str | None
     ) -> Approval:
-        """Raises `Refusal` or `StorageFailed`."""
+        """Say yes or no, which starts the expiry afresh. Raises `Refusal` or `StorageFailed`."""
         petition = self._with_id(approval_id)
         before = petition.approval
         event = changes.event(
@@ -116,16 +118,15 @@ class Approvals:
         else:
             await self._journal.commit(event)
             if petition.approval.status == "denied" and petition.approval is not before:
-                raise refusal_for(petition)
+                raise refusal_for(petition)  # A no that came during the commit wins.
         petition.approval = replace(before, status=status, decided_by=by.name, note=note)
-        petition.expires_s = self._loop.time() + self.expiry_s
+        petition.expires_s = self._loop.time() + self._expiry_s
         petition.decided.set()
         return self._shown(petition)
 
     def _shown(self, petition: Petition) -> Approval:
-        return replace(
-            petition.approval, expires_in_s=round(petition.expires_s - self._loop.time(), 1)
-        )
+        left_s = petition.expires_s - self._loop.time()
+        return replace(petition.approval, expires_in_s=round(left_s, 1))
 
     def _with_id(self, approval_id: str) -> Petition:
         for petition in self._current().values():

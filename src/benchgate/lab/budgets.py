@@ -24,6 +24,8 @@ SAVE_CLOCK_S = 60
 
 
 class Account:
+    """What has been spent of one budget within its window."""
+
     def __init__(self, name: str, window_s: float, past: list[tuple[float, Decimal]]) -> None:
         self.name = name
         self.window_s = window_s
@@ -40,10 +42,31 @@ class Account:
         return self.total
 
 
+Ahead = tuple[dict[str, Account], float]
+"""A rehearsal's own copies of the accounts, and how many seconds on from now it has come."""
+
+
 class Charge(NamedTuple):
     account: Account
     at_s: float
     amount: Decimal
+
+
+class _Balance(NamedTuple):
+    field: Field
+    budget: Budget
+    account: Account
+    at_s: float
+    left: Decimal
+
+    def overdrawn_by(self, amount: Decimal, offer: Offer) -> Violation:
+        unit = dict(numbers(offer.capability.input_schema))[self.field].get(UNIT)
+        message = (
+            f"{amount:g} is more than the {self.left:g} that is left of a budget of "
+            f"{self.budget.max:.15g}{f' {unit}' if unit else ''} per {self.budget.window_s:.15g} s"
+        )
+        asked = float(min(amount, Decimal("1e308")))  # JSON has no infinity.
+        return Violation(self.field, message, asked, "budget", float(self.left), unit, SITE)
 
 
 class Budgets:
@@ -54,30 +77,16 @@ class Budgets:
         self._accounts: dict[str, Account] = {}
 
     def charges(
-        self,
-        device_id: str,
-        offer: Offer,
-        arguments: JsonObject,
-        ahead: tuple[dict[str, Account], float] | None = None,
+        self, device_id: str, offer: Offer, arguments: JsonObject, ahead: Ahead | None = None
     ) -> list[Charge]:
-        """What a run would spend. Raises `Refusal` if that is more than is left.
-
-        For a rehearsal, `ahead` is its own copies of the accounts, and how far on in time it is.
-        """
+        """What a run would spend. Raises `Refusal` if that is more than is left."""
         charges, violations = [], []
-        for field, budget, account, left in self._balances(device_id, offer, ahead):
-            amount = sum((abs(Decimal(str(v))) for v in values_at(arguments, field)), Decimal())
-            charges.append(Charge(account, self._served_s() + (ahead[1] if ahead else 0), amount))
-            if amount > left:
-                unit = dict(numbers(offer.capability.input_schema))[field].get(UNIT)
-                message = (
-                    f"{amount:g} is more than the {left:g} that is left of a budget of "
-                    f"{budget.max:g}{f' {unit}' if unit else ''} per {budget.window_s:g} s"
-                )
-                asked = float(min(amount, Decimal("1e308")))
-                violations.append(
-                    Violation(field, message, asked, "budget", float(left), unit, SITE)
-                )
+        for balance in self._balances(device_id, offer, ahead):
+            values = values_at(arguments, balance.field)
+            amount = sum((abs(Decimal(str(value))) for value in values), Decimal())
+            charges.append(Charge(balance.account, balance.at_s, amount))
+            if amount > balance.left:
+                violations.append(balance.overdrawn_by(amount, offer))
         if violations:
             advice = "Ask for less, or wait. Only an operator can raise a budget, in lab.toml."
             raise violated("budget_exceeded", violations, advice)
@@ -100,7 +109,7 @@ class Budgets:
         return [
             BudgetBalance(capability_id, dotted(field), budget.max, budget.window_s, float(left))
             for capability_id, offer in catalogue.offers.items()
-            for field, budget, _, left in self._balances(catalogue.descriptor.device_id, offer)
+            for field, budget, *_, left in self._balances(catalogue.descriptor.device_id, offer)
         ]
 
     async def keep_time(self) -> None:
@@ -119,8 +128,8 @@ class Budgets:
         return self._loop.time() - self._epoch_s
 
     def _balances(
-        self, device_id: str, offer: Offer, ahead: tuple[dict[str, Account], float] | None = None
-    ) -> Iterator[tuple[Field, Budget, Account, Decimal]]:
+        self, device_id: str, offer: Offer, ahead: Ahead | None = None
+    ) -> Iterator[_Balance]:
         for field, budget in offer.budgets.items():
             name, at_s = f"{device_id}/{offer.action.name}/{dotted(field)}", self._served_s()
             account = self._accounts.get(name)
@@ -128,8 +137,9 @@ class Budgets:
                 past = self._journal.spending(name, at_s - budget.window_s)
                 account = self._accounts[name] = Account(name, budget.window_s, past)
             if ahead:
-                if name not in ahead[0]:
-                    ahead[0][name] = Account(name, account.window_s, list(account.entries))
-                account, at_s = ahead[0][name], at_s + ahead[1]
+                copies, later_s = ahead
+                if name not in copies:
+                    copies[name] = Account(name, account.window_s, list(account.entries))
+                account, at_s = copies[name], at_s + later_s
             left = max(Decimal(str(budget.max)) - account.spent(at_s), Decimal())
-            yield field, budget, account, left
+            yield _Balance(field, budget, account, at_s, left)

@@ -10,8 +10,9 @@ from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import DeviceConfig, read_lab
 from benchgate.lab.background import Background
 from benchgate.lab.furnishing import Furnishing
-from benchgate.lab.manifests import Described, Manifests
+from benchgate.lab.manifests import Manifests
 from benchgate.lab.roster import catalogue_for
+from benchgate.lab.vetting import Described
 from benchgate.lab.workers import Workers
 from benchgate.model.data import Record, dotted
 from benchgate.model.limits import NO_MINIMUM
@@ -65,8 +66,10 @@ async def check_lab(folder: LabFolder) -> CheckReport:
         await background.close()
     loaded = {name: each for name, each in described.items() if not isinstance(each, str)}
     furnishing = Furnishing(((c, loaded.get(n)) for n, c in configs.items()), lab.labware_types)
-    described |= {name: str(error) for name, error in reversed(list(furnishing.mistakes()))}
-    devices = [_judge(config, described[name]) for name, config in configs.items()]
+    mistakes: dict[str, str] = {}
+    for name, error in furnishing.mistakes():
+        mistakes.setdefault(name, str(error))
+    devices = [_judge(config, mistakes.get(n, described[n])) for n, config in configs.items()]
     failed = any(device.status == "failed" for device in devices)
     return CheckReport(status="failed" if failed else "passed", devices=devices)
 
@@ -115,7 +118,8 @@ def _warnings(offer: Offer, config: DeviceConfig) -> Iterator[str]:
         if UNIT not in node and node["type"] == "number" and (*field[:-1], "unit") not in fields:
             yield f"{dotted(field)} declares no unit."
         if config.hardware and "maximum" in node:
-            if "maximum" not in node.get(LIMIT_SOURCES, {}):
+            sources = node.get(LIMIT_SOURCES, {})
+            if "maximum" not in sources:
                 yield f"The maximum of {dotted(field)} has no source."
-            if node.get(LIMIT_SOURCES, {}).get("minimum") == NO_MINIMUM:
+            if sources.get("minimum") == NO_MINIMUM:
                 yield f"{dotted(field)} has no minimum, so values below 0 are refused."

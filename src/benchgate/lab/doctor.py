@@ -67,10 +67,8 @@ def _lab_problems(folder: LabFolder, config: LabConfig) -> Iterator[str]:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             socket.create_server((host, port), family=family).close()
         except OSError as error:
-            yield (
-                f"The server could not listen on {host} port {port}: "
-                f"{os.strerror(error.errno or 0)}."
-            )
+            cause = str(error.strerror).partition(" (while attempting")[0]
+            yield f"The server could not listen on {host} port {port}: {cause}."
 
 
 async def _examine(folder: LabFolder, workers: Workers, config: DeviceConfig) -> Examined:
@@ -88,19 +86,15 @@ async def _examine(folder: LabFolder, workers: Workers, config: DeviceConfig) ->
             return Examined(name, [missing])
         async with asyncio.timeout(DIAGNOSE_DEADLINE_S):
             problems = await worker.ask(Diagnose, name)
-        if problems is None:
-            return Examined(
-                name,
-                [],
-                "Its driver loads, and has no test of the connection." if config.hardware else None,
-            )
-        return Examined(name, problems)
+        if problems is None and config.hardware:
+            return Examined(name, [], "Its driver loads, and has no test of the connection.")
+        return Examined(name, problems or [])
     except Refusal as refusal:
         return Examined(name, [refusal.message])
-    except (WorkerLost, TimeoutError) as error:
-        return Examined(
-            name, [str(error) or f"its driver gave no answer in {DIAGNOSE_DEADLINE_S} s"]
-        )
+    except WorkerLost as lost:
+        return Examined(name, [str(lost)])
+    except TimeoutError:
+        return Examined(name, [f"its driver gave no answer in {DIAGNOSE_DEADLINE_S} s"])
     finally:
         await workers.end(worker)
         lock.release()

@@ -34,7 +34,10 @@ _READINGS: dict[StopReading, Verdict] = {
 
 
 class Halt:
-    """`send` gives the future of a stop that it has just sent, or the verdict if it cannot."""
+    """The stop of one device, from when it is demanded until `stand_down`.
+
+    `send` gives the future of a stop that it has just sent, or the verdict if it cannot send one.
+    """
 
     def __init__(
         self,
@@ -51,6 +54,7 @@ class Halt:
         self._confirmed = asyncio.Event()
         self._pending: asyncio.Future[Any] | None = None
         self._again = False
+        """Whether the pending answer is out of date, so that another stop must follow it."""
         self._repeat: asyncio.TimerHandle | None = None
         self._repeat_s = FIRST_REPEAT_S
 

@@ -1,7 +1,6 @@
 """Getting each device's manifest from a worker, or from the cache while nothing has changed."""
 
 import asyncio
-import re
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable
@@ -12,18 +11,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from benchgate.api.operations import OPERATIONS
 from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import DeviceConfig
 from benchgate.lab.background import Background
+from benchgate.lab.vetting import Described, Vetting, read_model_file
 from benchgate.lab.workers import Workers
-from benchgate.model.data import digest, dotted
-from benchgate.model.ledger.conditions import Conditions
+from benchgate.model.data import digest
 from benchgate.model.manifest import Manifest
 from benchgate.model.refusal import Refusal
-from benchgate.model.shapes import Misshapen, shaped
-from benchgate.model.validation import Schema
-from benchgate.model.validation_mode import ModelFile, validating
 from benchgate.worker.messages import Load, Loaded
 from benchgate.worker.process import Worker, WorkerLost
 from benchgate.worker.sources import fingerprints
@@ -31,12 +26,6 @@ from benchgate.worker.sources import fingerprints
 LOAD_DEADLINE_S = 60
 TURN_S = 3
 """How long a driver may keep others waiting, before they move on to another process."""
-
-_ACTION_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")  # FSP's rule for a command id.
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_]{1,64}")  # The most that every MCP host accepts.
-
-Described = Manifest | str
-"""A manifest, or why the driver could not be loaded."""
 
 
 class _Wanted(NamedTuple):
@@ -67,17 +56,17 @@ class Manifests:
         loop = asyncio.get_running_loop()
         by_key: dict[str, asyncio.Future[Described]] = {}
         by_device = {}
-        hashes_of, alike = cache(fingerprints), _Alike()
+        hashes_of, vetting = cache(fingerprints), Vetting()
         missing: defaultdict[str | None, list[_Wanted]] = defaultdict(list)
         for config in configs:
-            key = digest([config.driver, config.mode, config.settings])
+            key = _cache_key(config)
             if key not in by_key:
                 by_key[key] = loop.create_future()
                 cached = None if afresh else self._cache.get(key)
                 if config.names_model_file:
-                    by_key[key].set_result(self._read_model_file(config))
+                    by_key[key].set_result(read_model_file(self._folder.root / config.driver))
                 elif cached and hashes_of(tuple(cached.sources)) == cached.sources:
-                    by_key[key].set_result(alike.served(cached.manifest, config))
+                    by_key[key].set_result(vetting.served(cached.manifest, config))
                 else:
                     alone = config.hardware or ":" in config.driver
                     wanted = _Wanted(key, config, by_key[key])
@@ -89,11 +78,11 @@ class Manifests:
 
     def forget(self, config: DeviceConfig) -> None:
         """Distrust the cache for a device whose driver turned out to declare something else."""
-        self._cache.pop(digest([config.driver, config.mode, config.settings]), None)
+        self._cache.pop(_cache_key(config), None)
 
     async def _load_in_turn(self, queue: deque[_Wanted]) -> None:
         """No driver is failed, or held up for long, by another that shares its process."""
-        worker, alike, hosted = self._workers.start(queue[0].config.driver), _Alike(), set()
+        worker, vetting, hosted = self._workers.start(queue[0].config.driver), Vetting(), set()
         while queue:
             wanted = queue.popleft()
             hosted.add(driver := wanted.config.driver)
@@ -110,31 +99,16 @@ class Manifests:
             if isinstance(loaded, str):
                 wanted.answer.set_result(loaded)
                 continue
-            if isinstance(described := alike.served(loaded.manifest, wanted.config), Manifest):
+            if isinstance(described := vetting.served(loaded.manifest, wanted.config), Manifest):
                 self._cache[wanted.key] = loaded
             wanted.answer.set_result(described)
-        if self._folder.state.is_dir():
-            with suppress(OSError):  # It is only a cache, and a torn one is ignored.
-                content = msgspec.json.encode(_CacheFile(_runtime(), self._cache))
-                self._folder.manifests.write_bytes(content)
+        self._save_cache()
         await self._workers.end(worker)
 
-    def _read_model_file(self, config: DeviceConfig) -> Described:
-        name = Path(config.driver).name
-        try:
-            text = (self._folder.root / config.driver).read_text(encoding="utf-8-sig")
-            manifest = shaped(msgspec.json.decode(text), ModelFile).manifest()
-        except OSError as error:
-            return f"{name}: {error.strerror}"
-        except Misshapen as error:
-            return f"{name}: {dotted(error.violation.path) or 'at the top'}: {error}"
-        except UnicodeDecodeError:
-            return f"{name} is not UTF-8; save it again with that encoding"
-        except msgspec.DecodeError as error:
-            return f"{name}: {_with_line_number(str(error), text)}"
-        except (ValueError, TypeError, AttributeError, RecursionError) as error:
-            return f"{name}: {error}"
-        return _fault(manifest) or validating(manifest)
+    def _save_cache(self) -> None:
+        with suppress(OSError):  # A lab that is only checked has no place for it.
+            content = msgspec.json.encode(_CacheFile(_runtime(), self._cache))
+            self._folder.manifests.write_bytes(content)  # A torn one is ignored.
 
 
 async def load(worker: Worker, config: DeviceConfig) -> Loaded:
@@ -157,6 +131,10 @@ async def _loaded_or_why_not(worker: Worker, config: DeviceConfig) -> Loaded | s
         return refusal.message
 
 
+def _cache_key(config: DeviceConfig) -> str:
+    return digest([config.driver, config.mode, config.settings])
+
+
 class _CacheFile(msgspec.Struct):
     made_by: str
     loaded: dict[str, Loaded]
@@ -167,53 +145,3 @@ def _runtime() -> str:
     package = Path(__file__).parents[1]
     files = sorted(f for part in ("model", "sdk", "worker") for f in (package / part).rglob("*.py"))
     return digest([sys.prefix, *(file.stat().st_mtime_ns for file in files)])
-
-
-class _Alike:
-    """Devices whose settings differ mostly declare the same. That is judged once, and shared."""
-
-    def __init__(self) -> None:
-        self._seen: dict[tuple[bytes, str], Described] = {}
-
-    def served(self, manifest: Manifest, config: DeviceConfig) -> Described:
-        if (key := (msgspec.json.encode(manifest), config.mode)) not in self._seen:
-            served = validating(manifest) if config.mode == "schema_validation" else manifest
-            self._seen[key] = _fault(manifest) or served
-        return self._seen[key]
-
-
-def _with_line_number(error: str, text: str) -> str:
-    """An editor shows lines, and the parser counts bytes."""
-
-    def line(found: re.Match[str]) -> str:
-        number = text.encode().count(b"\n", 0, int(found[1])) + 1
-        return f"(line {number})"
-
-    return re.sub(r"\(byte (\d+)\)", line, error)
-
-
-def _fault(manifest: Manifest) -> str | None:
-    """SCP's check of a declaration."""
-    ids = [action.capability.capability_id for action in manifest.actions]
-    if len(set(ids)) < len(ids):
-        return f"the capability id {max(ids, key=ids.count)!r} is used twice"
-    schemas = {"state_schema": manifest.state_schema or {}}
-    for action in manifest.actions:
-        schemas[f"{action.name}: input_schema"] = action.capability.input_schema
-        schemas[f"{action.name}: result_schema"] = action.capability.result_schema
-    schemas |= {f"{tool.name}: input_schema": tool.input_schema for tool in manifest.tools}
-    faults = ((name, Schema(schema).fault()) for name, schema in schemas.items())
-    problems = [f"{name}: {fault}" for name, fault in faults if fault]
-    for action in () if problems else manifest.actions:
-        if not _ACTION_NAME.fullmatch(action.name):
-            problems.append(f"{action.name!r} must be up to 128 ASCII letters, digits or ._-")
-        try:
-            Conditions(action)
-        except ValueError as error:
-            problems.append(f"{action.name}: {error}")
-    for tool in manifest.tools:
-        if tool.name in OPERATIONS:
-            problems.append(f"the tool {tool.name!r} has the name of one of benchgate's own")
-        elif not _TOOL_NAME.fullmatch(tool.name):
-            problems.append(f"the tool {tool.name!r} must be up to 64 ASCII letters, digits or _")
-    return "; ".join(problems) or None

@@ -10,6 +10,7 @@ from benchgate.journal import changes
 from benchgate.lab import standing
 from benchgate.lab.device import Device
 from benchgate.lab.estop import EmergencyStop
+from benchgate.lab.manifests import LOAD_DEADLINE_S
 from benchgate.lab.roster import Roster
 from benchgate.lab.runs import Runs
 from benchgate.lab.services import Services
@@ -24,7 +25,11 @@ REOPEN_PATIENCE_S = 5
 
 
 class Recovery:
-    """Each action is synced before it takes effect, and may raise `StorageFailed`."""
+    """Each action may raise `Refusal` or `StorageFailed`.
+
+    One that lets a device do more is synced before it takes effect. One that lets it do less takes
+    effect at once, and so on a full disk too.
+    """
 
     def __init__(
         self, services: Services, roster: Roster, runs: Runs, estop: EmergencyStop
@@ -36,6 +41,7 @@ class Recovery:
         self._estop = estop
 
     async def enable(self, device: Device, actor: str, note: str | None) -> None:
+        """Record a review of the driver as it is on disk now, and open the device."""
         name, stops = device.device_id, device.stops
         _require_hardware(device)
         async with device.operator_turn:
@@ -52,26 +58,16 @@ class Recovery:
                     f"{name} {doubt}. {motion} Check that this is safe, and say so in a note.",
                     device_id=name,
                 )
-            review = Review(device.review_hash, actor, platform.now(), note)
-            event = changes.event(
-                "device.enabled", actor, name, review_hash=review.review_hash, note=note
+            reviewed = device.review_hash
+            review = Review(reviewed, actor, platform.now(), note)
+            await self._journal.commit(
+                changes.review_changed(name, review),
+                changes.event("device.enabled", actor, name, review_hash=reviewed, note=note),
             )
-            await self._journal.commit(changes.review_changed(name, review), event)
             device.review = review
             if device.stops != stops and (refusal := standing.latched(device)):
                 raise refusal
-            if device.orphaned and device.catalogue.manifest.opening_may_move:
-                raise standing.not_open_yet(device)  # It must not move later, with nobody watching.
-            device.enabled = True
-            manifest = device.catalogue.manifest
-            patience_s = REOPEN_PATIENCE_S if device.orphaned else manifest.open_deadline_s + 60
-            await asyncio.wait([device.open()], timeout=patience_s)
-            if not device.is_open:
-                raise (
-                    standing.broken(device)
-                    or standing.disabled(device)
-                    or standing.not_open_yet(device)
-                )
+            await _open(device)
 
     async def disable(self, device: Device, actor: str, note: str | None) -> None:
         _require_hardware(device)
@@ -90,6 +86,7 @@ class Recovery:
             await self._journal.commit()
 
     async def reset(self, device: Device, actor: str, note: str | None) -> None:
+        """Lift the latch. A stop that comes while this waits, at any point, wins."""
         stops = device.stops
 
         def refuse_if_stopped_again() -> None:
@@ -124,9 +121,7 @@ class Recovery:
         device = self._roster.devices.get(run.device_id)
         async with device.operator_turn if device else asyncio.Lock():
             if not run.record.final:
-                message = (
-                    f"Run {run_id} is still {run.record.status}. Wait for it, or stop it first."
-                )
+                message = f"Run {run_id} is still {run.record.status}. Wait for it, or stop it."
                 raise Refusal("resolve_refused", message, reason="not_final")
             if run.record.device_released:
                 message = f"Run {run_id} does not hold its device, so there is nothing to resolve."
@@ -150,9 +145,8 @@ class Recovery:
         self._refuse_if_others_work(device)
         self._journal.keep(changes.event("device.restarted", actor, name, note=note))
         if device.working:
-            device.interrupt(
-                actor, Error("execution_interrupted", f"{actor} restarted the worker.")
-            )
+            why = Error("execution_interrupted", f"{actor} restarted the worker.")
+            device.interrupt(actor, why)
             await device.halt.answer()
             self._refuse_if_others_work(device)
         session, activities = device.session, list(device.activities.values())
@@ -179,18 +173,13 @@ class Recovery:
     def _refuse_if_others_work(self, device: Device) -> None:
         for other in device.session.worker.listeners if device.session else ():
             sibling = self._roster.devices.get(other)
-            if (
-                sibling
-                and sibling is not device
-                and sibling.holder
-                and not sibling.holder.record.final
-            ):
+            holder = sibling.holder if sibling and sibling is not device else None
+            if holder and not holder.record.final:
                 raise Refusal(
                     "device_busy",
-                    f"{device.device_id} shares its worker with {other}, which is busy. Wait for "
-                    "that, "
-                    f"or stop it.",
-                    active_run_id=sibling.holder.run_id,
+                    f"{device.device_id} shares its worker with {other}, which is busy. "
+                    "Wait for that, or stop it.",
+                    active_run_id=holder.run_id,
                 )
 
     async def _assured_stop(
@@ -212,10 +201,8 @@ class Recovery:
         if verdict.attestable:
             advice = "Check that it has stopped, and say so in a note."
         else:
-            advice = (
-                "Make it safe and try again. If its driver is at fault: `benchgate restart "
-                f"{device.device_id}`."
-            )
+            restart = f"`benchgate restart {device.device_id}`"
+            advice = f"Make it safe and try again. If its driver is at fault: {restart}."
         message = f"The stop of {device.device_id} is not confirmed. {verdict.reason} {advice}"
         raise Refusal(code, message, reason="stop_unconfirmed", attestable=verdict.attestable)
 
@@ -234,6 +221,18 @@ class Recovery:
                 )
 
 
+async def _open(device: Device) -> None:
+    manifest = device.catalogue.manifest
+    if device.orphaned and manifest.opening_may_move:
+        raise standing.not_open_yet(device)  # It must not move later, with nobody watching.
+    device.enabled = True
+    longest_s = LOAD_DEADLINE_S + manifest.open_deadline_s
+    patience_s = REOPEN_PATIENCE_S if device.orphaned else longest_s
+    await asyncio.wait([device.open()], timeout=patience_s)
+    if not device.is_open:
+        raise standing.broken(device) or standing.disabled(device) or standing.not_open_yet(device)
+
+
 def _require_hardware(device: Device) -> None:
     if not device.config.hardware:
         message = f"{device.device_id} is not hardware, so it is always enabled."
@@ -245,9 +244,8 @@ def _refuse_while_in_flight(device: Device, code: str, *, reads_too: bool = True
         if reads_too or activity.run.terms.occupies:
             raise Refusal(
                 code,
-                f"The driver's call for run {activity.run.run_id} is still running. Wait for it, "
-                "or "
-                f"end it with `benchgate restart {device.device_id}`.",
+                f"The driver's call for run {activity.run.run_id} is still running. "
+                f"Wait for it, or end it with `benchgate restart {device.device_id}`.",
                 reason="work_in_flight",
                 active_run_id=activity.run.run_id,
             )

@@ -37,9 +37,8 @@ async def doubt_since_backup(ledger: Ledger, plans: Plans) -> None:
 
 def _doubt_labware(draft: Draft, labware: Labware) -> None:
     def doubted(well: Well) -> Well:
-        return replace(
-            well, doubt=WellDoubt("", "the restoring of a backup", replace(well, doubt=None))
-        )
+        doubt = WellDoubt("", "the restoring of a backup", replace(well, doubt=None))
+        return replace(well, doubt=doubt)
 
     labware = draft.put(replace(labware, untouched=doubted(labware.untouched)))
     for name, well in list(draft.recorded_wells(labware.labware_id).items()):
@@ -54,8 +53,7 @@ def _doubt_plan(record: PlanRecord) -> Iterator[Change]:
         if state.status not in FINISHED and step.wait_s is None:
             record.show_step(index, replace(state, status="unknown", error=_STEP_IN_DOUBT))
             yield changes.plan_step_changed(record.number, index, record.steps[index])
-    pause = Pause(
-        "restore", "The lab was restored from a backup. Any later step may have been done.", now()
-    )
+    message = "The lab was restored from a backup. Any later step may have been done."
+    pause = Pause("restore", message, now())
     record.show(replace(record.state, pause=pause, grant=None))
     yield from record.saving(record.state, "plan.paused", SERVER, pause=pause)

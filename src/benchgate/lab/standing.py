@@ -1,4 +1,7 @@
-"""Where a device stands, and what must happen before it can be used, in words."""
+"""Where a device stands, and what must happen before it can be used, in words.
+
+Each obstacle has a function that gives its refusal, or None if it is not in the way.
+"""
 
 from collections.abc import Iterator
 

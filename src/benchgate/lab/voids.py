@@ -15,13 +15,11 @@ class Voids:
 
     def refuse_if_void(self, scope: str, key: str | None) -> None:
         if self._keys and (scope, key) in self._keys:
-            message = (
-                f"The key {key!r} was voided by settle, so nothing was started. Use a new key."
-            )
-            raise Refusal("key_voided", message)
+            message = f"The key {key!r} was voided by settle, so nothing was started."
+            raise Refusal("key_voided", f"{message} Use a new key.")
 
     async def void(self, device_id: str, key: str, actor: str) -> None:
-        """It holds from this turn of the loop. Raises `StorageFailed`."""
+        """Void a key at once, for the device and for plans. Raises `StorageFailed`."""
         self._keys |= {(device_id, key), (PLANS, key)}
         await self._journal.commit(
             changes.key_voided(device_id, key),

@@ -162,8 +162,11 @@ class Manifest(Record, frozen=True, kw_only=True):
     tools: tuple[Tool, ...] = ()
     resources: tuple[Resource, ...] = ()
     surveys: bool = False
+    """Whether opening the device gives a `Survey`."""
     findings: tuple[str, ...] = ()
+    """What the driver finds wrong with itself. It is served, but fails `check`."""
     capability_bytes: int | None = None
+    """The most that `check` lets one capability's id, description and input schema take."""
     code_hash: str = ""
 
     def with_survey(self, survey: Survey | None) -> "Manifest":

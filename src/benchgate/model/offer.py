@@ -64,9 +64,8 @@ class Offer:
         filled = self._input_schema.filled(arguments) if self._checks_defaults else arguments
         if filled is not arguments and (violations := self._input_schema.violations(filled)):
             if Schema(self.action.capability.input_schema).accepts(filled):
-                raise violated(
-                    "invalid_arguments", violations, "That is the default: give a value."
-                )
+                advice = "That is the default: give a value."
+                raise violated("invalid_arguments", violations, advice)
             advice = "The driver's default breaks its own schema: give a value."
             raise violated("invalid_backend_defaults", violations, advice)
         if self.unset_limits:
@@ -106,18 +105,9 @@ class Catalogue:
         """`twin` has the same manifest, mode and rules, so its offers serve for this one too."""
         self.manifest = manifest
         _refuse_unknown_actions(rules, [action.name for action in manifest.actions])
-        self.offers: dict[str, Offer] = (
-            twin.offers
-            if twin
-            else {
-                action.capability.capability_id: Offer(
-                    action, manifest, mode, rules.get(action.name, SiteRules())
-                )
-                for action in manifest.actions
-            }
-        )
+        self.offers: dict[str, Offer] = twin.offers if twin else _offers(manifest, mode, rules)
         self.state_schema = None if manifest.state_schema is None else Schema(manifest.state_schema)
-        # A tool passes by admission, so none is offered by a driver that reaches an instrument.
+        # A tool bypasses admission, so none is offered by a driver that reaches an instrument.
         self.tools = () if mode == "hardware" else manifest.tools
         self.tool_inputs = {tool.name: Schema(tool.input_schema) for tool in self.tools}
         # Settings are never published, yet they change behaviour: their hash moves the revision.
@@ -145,23 +135,27 @@ class Catalogue:
         self.descriptor = replace(draft, descriptor_revision=digest(content))
 
     def offer(self, capability_id: str) -> Offer:
-        """Raises `Refusal`."""
+        """Raises `Refusal` if there is none with that id."""
         if capability_id not in self.offers:
             raise not_found("unknown_capability", "capability_id", capability_id, self.offers)
         return self.offers[capability_id]
 
 
+def _offers(manifest: Manifest, mode: Mode, rules: Mapping[str, SiteRules]) -> dict[str, Offer]:
+    offers = (Offer(a, manifest, mode, rules.get(a.name, SiteRules())) for a in manifest.actions)
+    return {offer.capability.capability_id: offer for offer in offers}
+
+
 def _declared(action: Action) -> JsonObject:
     """The declarations that are in use, exactly as they were written."""
+    has_volumes = action.containers and (action.constraints or action.effects)
     declared: JsonObject = {
         "title": action.title,
         "operator_only": action.operator_only,
         "containers": action.containers,
         "constraints": action.constraints,
         "effects": action.effects,
-        "volume_unit": action.containers
-        and (action.constraints or action.effects)
-        and action.volume_unit,
+        "volume_unit": has_volumes and action.volume_unit,
         "driver_checks": action.prepares,
         "reads_while_busy": not (action.occupies or action.needs_link),
         "fresh_for_s": action.fresh_for_s,
