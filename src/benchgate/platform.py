@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 
 TYPE_CHECKING = False
@@ -100,7 +101,14 @@ class ProcessLock:
 
 def now() -> str:
     """The time of day, for records. Durations come from the monotonic clock, never from this."""
-    return datetime.now(UTC).isoformat(timespec="microseconds")
+    seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
+    return f"{_date_and_time(seconds)}.{microseconds:06}+00:00"
+
+
+@lru_cache(maxsize=1)
+def _date_and_time(seconds: int) -> str:
+    """Cached, since formatting it for each of a run's timestamps would be a tenth of the run."""
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 def seconds_since(timestamp: str) -> float:

@@ -135,8 +135,9 @@ def test_a_refusal_is_raised_with_its_code_and_details(client):
 def test_what_json_cannot_carry_is_refused_and_the_client_still_works(client):
     for value, code in [
         (float("nan"), "invalid_arguments"),
+        (Decimal("Infinity"), "invalid_arguments"),
         (object(), "invalid_arguments"),
-        ("\ud800", "invalid_request"),
+        ("\ud800", "invalid_arguments"),
         ("x" * 2**23, "limit_exceeded"),
     ]:
         with refused(code):

@@ -26,14 +26,16 @@ class _Connection(asyncio.Protocol):
         self._partial = bytearray()
 
     async def exchange(self, call: Call, timeout_s: float) -> JsonObject:
-        reply: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
+        self.transport.write(call.line)
+        loop = asyncio.get_running_loop()
+        reply: asyncio.Future[JsonObject] = loop.create_future()
         self._replies[call.id] = reply
+        timer = loop.call_later(timeout_s, _fail, reply, TimeoutError)
         try:
-            self.transport.write(call.line)
-            async with asyncio.timeout(timeout_s):
-                return await reply
+            return await reply
         finally:
-            self._replies.pop(call.id, None)
+            timer.cancel()
+            del self._replies[call.id]
 
     def data_received(self, data: bytes) -> None:
         self._partial += data
@@ -45,8 +47,12 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         for waiting in self._replies.values():
-            if not waiting.done():
-                waiting.set_exception(ConnectionError("the server closed the connection"))
+            _fail(waiting, ConnectionError("the server closed the connection"))
+
+
+def _fail(reply: asyncio.Future[JsonObject], error: OSError | type[OSError]) -> None:
+    if not reply.done():
+        reply.set_exception(error)
 
 
 class AsyncClient(Calls[Coroutine[Any, Any, Any]]):

@@ -1,24 +1,20 @@
 """What the blocking and the async client have in common: everything but waiting."""
 
 import itertools
-import json
 import os
 import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from decimal import Decimal
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlsplit
-
-import msgspec
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.params import MOST_WAIT_S
 from benchgate.client.attach import START_DEADLINE_S, TOKEN_VARIABLE, NotAttached, attach
 from benchgate.config.folder import ConfigError, LabFolder
-from benchgate.model.data import JsonObject
+from benchgate.model.data import JsonObject, strict_json
 from benchgate.model.refusal import Refusal, suggestion
 
 Result = TypeVar("Result")
@@ -26,13 +22,6 @@ Result = TypeVar("Result")
 _UNREACHED = ("server_unavailable", "not_running", "invalid_configuration")
 _BEFORE_THE_KEY = ("forbidden", "unknown_device", "bench_unreachable")
 """The refusals that come before the lab looks for a request's key."""
-
-
-def _as_json(value: object) -> object:
-    return float(value) if isinstance(value, Decimal) else msgspec.to_builtins(value)
-
-
-_encode = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=_as_json).encode
 
 
 class Call(NamedTuple):
@@ -127,12 +116,12 @@ class Calls(Generic[Result]):
             params = params | {"idempotency_key": key}
         number = next(self._ids)
         try:
-            text = _encode({"jsonrpc": "2.0", "id": number, "method": name, "params": params})
+            text = strict_json({"jsonrpc": "2.0", "id": number, "method": name, "params": params})
         except (TypeError, ValueError, RecursionError) as error:
             raise Refusal("invalid_arguments", f"The arguments are not JSON: {error}.") from None
         effect = operation.effect if operation else "acts"
         repeatable = key is not None or effect != "acts"
-        return Call(number, text.encode() + b"\n", repeatable, effect == "reads", key, self._start)
+        return Call(number, text + b"\n", repeatable, effect == "reads", key, self._start)
 
     def _next_events(self, after: int) -> Call:
         """A follower starts no server, or it would undo every shutdown."""

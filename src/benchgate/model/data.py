@@ -5,7 +5,8 @@ import json
 import re
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
+from msgspec.json import Encoder
 
 JsonObject = dict[str, Any]
 JsonPath = tuple[str | int, ...]
@@ -21,6 +22,25 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
 def canonical(value: object) -> str:
     """JSON text that ignores key order and nothing else, so 37 differs from 37.0."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def strict_json(value: object) -> bytes:
+    """Raises `TypeError` or `ValueError` for a value that JSON cannot hold, such as NaN."""
+    text = _encode(value)
+    if b"null" in text:  # That is also how msgspec writes NaN and infinity.
+        json.dumps(to_builtins(value, enc_hook=_as_builtin), allow_nan=False)
+    return text
+
+
+def _as_builtin(value: Any) -> object:
+    """For the subclasses that NumPy and YAML readers give."""
+    for builtin in (float, int, str):
+        if isinstance(value, builtin):
+            return builtin(value)
+    raise TypeError(f"JSON has no form for a value of type {type(value).__name__}")
+
+
+_encode = Encoder(enc_hook=_as_builtin, decimal_format="number").encode
 
 
 def digest(value: object) -> str:
