@@ -1,4 +1,5 @@
 import asyncio
+import random
 import sqlite3
 from contextlib import closing
 
@@ -8,9 +9,13 @@ from benchgate.config.folder import ConfigError
 from benchgate.journal import changes
 from benchgate.journal.format import connect
 from benchgate.journal.journal import Journal
+from benchgate.journal.search import RunFilter, runs_with
 from benchgate.journal.writer import StorageFailed
+from benchgate.model.run import ExecutionRecord, ExecutionRequest, Terms
 
 pytestmark = pytest.mark.anyio
+
+TERMS = Terms(submitted_by="test", deadline_s=1)
 
 
 @pytest.fixture
@@ -70,6 +75,47 @@ async def test_closing_writes_what_was_kept(path):
     second = Journal(path)
     assert kinds(second) == ["last words"]
     await second.close()
+
+
+def run_numbered(number, **fields):
+    request = ExecutionRequest("pump", "pump.dose", {"volume": number})
+    return ExecutionRecord(
+        run_id=str(number),
+        request=request,
+        descriptor_revision="",
+        capability_version="1",
+        backend_id="pump",
+        execution_mode="mock",
+        physical_execution=False,
+        submitted_at="",
+        updated_at="",
+        **{"effective_arguments": request.arguments} | fields,
+    )
+
+
+async def test_a_run_comes_back_with_both_kinds_of_arguments(journal):
+    for number, effective in enumerate([{}, {"volume": 2.0}, {"volume": 3, "speed": 1}], 1):
+        record = run_numbered(number, effective_arguments=effective)
+        moved = record.moved("running", "later")
+        journal.keep(changes.run_added(number, record, TERMS), changes.run_changed(number, moved))
+        await journal.commit()
+        assert repr(journal.run(record.run_id).record) == repr(moved)
+
+
+async def test_every_unreleased_run_is_found_on_either_side_of_a_batch(journal):
+    chance, unreleased = random.Random(1), set()
+    for number in range(1, 700):
+        journal.keep(changes.run_added(number, run_numbered(number), TERMS))
+        unreleased.add(number)
+        for ended in [each for each in sorted(unreleased) if chance.random() < 0.02]:
+            record = run_numbered(ended, status="succeeded", device_released=True)
+            journal.keep(changes.run_changed(ended, record))
+            unreleased.remove(ended)
+        if number % 32 in (0, 1):
+            await journal.commit()
+            assert [run.number for run in journal.unreleased_runs()] == sorted(unreleased)
+            waiting = RunFilter(number + 1, "pump", "accepted")
+            assert runs_with(journal, {"dose"}, waiting, 1000) == sorted(unreleased, reverse=True)
 
 
 async def test_a_journal_from_a_newer_version_is_refused_untouched(path):

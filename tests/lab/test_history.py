@@ -1,12 +1,13 @@
-"""Searching the runs, and a device's recent observations."""
+"""Listing and searching the runs, and a device's recent observations."""
 
 import pytest
 from pydantic import BaseModel
 
+from benchgate.journal.journal import PAGE_BYTES
 from benchgate.lab import readings
 from benchgate.sdk import Driver, Failed, Run, capability
 from benchgate.testing import Bench
-from tests.support.labs import until
+from tests.support.labs import refused, until
 
 RUNS = 300
 """Enough for some to be in the index of words, and some to be waiting for it."""
@@ -74,6 +75,26 @@ def test_a_run_is_found_by_its_id_or_a_whole_word(bench, number):
     for query in (run["run_id"], run["run_id"][:8], f'"n{number}"*', f"-n{number} (local-agent"):
         assert found(bench, query=query) == [run]
     assert found(bench, query=f"n{number} OR jam") == []
+
+
+def test_pages_of_large_runs_and_events_end_early_and_lose_nothing():
+    with Bench(Labeller, approval=["label"]) as bench:
+        texts = [letter * (PAGE_BYTES // 3) for letter in "abcde"]
+        for text in texts:
+            with refused("approval_required") as refusal:
+                bench.agent.submit_execution(bench.request("label", text=text))
+            bench.operator.approve(refusal.value.details["approval_id"])
+            bench.run("label", text=text)
+
+        assert len(bench.agent.list_executions()["runs"]) == 2
+        for query in ("", "label"):
+            listed = [run["effective_arguments"]["text"] for run in found(bench, query=query)]
+            assert listed == texts[::-1]
+
+        first, latest = bench.agent.list_events(0), bench.agent.list_events()
+        assert first["events"][0]["id"] == 1 < latest["events"][0]["id"]
+        assert first["last_id"] < latest["last_id"]
+        assert latest["events"][-1]["kind"] == "run.succeeded"
 
 
 def test_only_the_latest_numbers_that_a_device_observed_are_kept(monkeypatch):

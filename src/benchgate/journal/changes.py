@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from benchgate.journal.writer import Change
 from benchgate.model.audit import HistoryEntry, Review, SignIn, Token
@@ -37,21 +37,30 @@ def event(
 def run_added(number: int, record: ExecutionRecord, terms: Terms) -> Change:
     request = record.request
     identity = (number, record.run_id, request.device_id, request.idempotency_key)
+    arguments, effective = _json(request.arguments), None
+    if record.effective_arguments is not request.arguments:
+        effective = _json(record.effective_arguments)
     words = (
         f"{record.run_id[:8]} {request.device_id} {request.capability_id} {terms.submitted_by} "
-        f"{' '.join(terms.labware_ids)} {_json(request.arguments)[:SEARCHED_CHARACTERS]}"
+        f"{' '.join(terms.labware_ids)} {arguments[:SEARCHED_CHARACTERS]}"
     )
     return (
-        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?)",
-        (*identity, record.status, words, _json(terms), _json(record)),
+        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, 1, 0, ?, ?, ?, ?, ?)",
+        (*identity, record.status, words, _json(terms), _bare(record), arguments, effective),
     )
 
 
 def run_changed(number: int, record: ExecutionRecord) -> Change:
     return (
         "UPDATE runs SET status = ?, unreleased = ?, record = ? WHERE number = ?",
-        (record.status, not record.device_released, _json(record), number),
+        (record.status, not record.device_released, _bare(record), number),
     )
+
+
+def _bare(record: ExecutionRecord) -> str:
+    """The record without its arguments, which have columns of their own."""
+    request = replace(record.request, arguments={})
+    return _json(replace(record, request=request, effective_arguments={}))
 
 
 def step_changed(run_number: int, step: StepRecord) -> Change:

@@ -24,18 +24,24 @@ MIGRATIONS = (
         idempotency_key TEXT,
         status TEXT NOT NULL,
         unreleased INTEGER NOT NULL,
+        lingering INTEGER NOT NULL,
         words TEXT NOT NULL,
         terms TEXT NOT NULL,
-        record TEXT NOT NULL
+        record TEXT NOT NULL,
+        -- Apart from the record, since they can be large and never change.
+        arguments TEXT NOT NULL,
+        effective_arguments TEXT  -- NULL if they are the same.
     );
     CREATE UNIQUE INDEX runs_by_key ON runs (device_id, idempotency_key)
         WHERE idempotency_key IS NOT NULL;
     CREATE INDEX runs_by_device ON runs (device_id, number);
-    -- Nearly every run succeeds and is released, so these two stay small.
-    CREATE INDEX runs_by_status ON runs (status, number) WHERE status != 'succeeded';
-    CREATE INDEX runs_unreleased ON runs (number) WHERE unreleased;
+    CREATE INDEX runs_unsuccessful ON runs (status, number)
+        WHERE status IN ('failed', 'cancelled', 'unknown');
 
-    -- Words are indexed in batches, which keeps the cost off nearly every run's commit.
+    -- Each index that a commit touches is one more page to sync. So these two are filled in
+    -- batches, and a query also looks through the runs since the last batch. A run lingers if it
+    -- was still unreleased at its batch.
+    CREATE INDEX runs_lingering ON runs (number) WHERE unreleased AND lingering;
     CREATE VIRTUAL TABLE run_words USING fts5 (
         words, device, content = '', detail = column, columnsize = 0,
         tokenize = 'unicode61 remove_diacritics 0'
@@ -47,6 +53,7 @@ MIGRATIONS = (
         INSERT INTO run_words (rowid, words, device)
             SELECT number, words, hex(device_id) FROM runs
             WHERE number > (SELECT last FROM indexed_runs);
+        UPDATE runs SET lingering = 1 WHERE number > (SELECT last FROM indexed_runs) AND unreleased;
         UPDATE indexed_runs SET last = new.number;
     END;
 
@@ -140,6 +147,11 @@ MIGRATIONS = (
     """,
 )
 """Migration N takes format N to N + 1. One that has been released is never edited."""
+
+# SQLite uses a partial index only for a query that repeats its condition.
+UNSUCCESSFUL = "status IN ('failed', 'cancelled', 'unknown')"
+LINGERING = "unreleased AND lingering"
+SINCE_LAST_BATCH = "number > (SELECT last FROM indexed_runs)"
 
 
 def connect(path: Path) -> sqlite3.Connection:

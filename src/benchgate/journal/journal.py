@@ -4,18 +4,25 @@ Reads see only what has been synced. Each goes through an index, so none slows a
 """
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec.json import Decoder, decode
+from msgspec.structs import replace
 
-from benchgate.journal.format import connect, open_format
+from benchgate.journal.format import LINGERING, SINCE_LAST_BATCH, connect, open_format
 from benchgate.journal.writer import Writer
 from benchgate.model.audit import Event, Review, SignIn, Token
-from benchgate.model.run import ExecutionRecord, Status, Terms
+from benchgate.model.run import ExecutionRecord, Terms
 from benchgate.model.steps import StepRecord
+
+PAGE_BYTES = 2 * 2**20
+"""A stop waits while a page is read and sent, and one run's arguments may take megabytes."""
+
+T = TypeVar("T")
 
 _record = Decoder(ExecutionRecord).decode
 _terms = Decoder(Terms).decode
@@ -59,21 +66,15 @@ class Journal:
         return next(iter(self._runs("device_id = ? AND idempotency_key = ?", device_id, key)), None)
 
     def unreleased_runs(self) -> list[StoredRun]:
-        return self._runs("unreleased ORDER BY number")
+        """Oldest first. It takes two queries, so ask before any run is added."""
+        return [
+            *self._runs(f"{LINGERING} ORDER BY number"),
+            *self._runs(f"unreleased AND {SINCE_LAST_BATCH} ORDER BY number"),
+        ]
 
-    def runs_before(
-        self, number: int, device_id: str | None, status: Status | None, limit: int
-    ) -> list[StoredRun]:
-        """The newest runs that are older than a number."""
-        where, parameters = "number < ?", list[Any]([number])
-        rare = status not in (None, "succeeded")
-        if status:
-            where += " AND status = ?" + " AND status != 'succeeded'" * rare
-            parameters.append(status)
-        if device_id:
-            where += f" AND {'+' * rare}device_id = ?"  # The plus leaves it to the smaller index.
-            parameters.append(device_id)
-        return self._runs(f"{where} ORDER BY number DESC LIMIT ?", *parameters, limit)
+    def latest_terms(self, device_id: str) -> Terms | None:
+        query = "SELECT terms FROM runs WHERE device_id = ? ORDER BY number DESC LIMIT 1"
+        return next((_terms(terms) for (terms,) in self.rows(query, device_id)), None)
 
     def steps(self, run_number: int) -> list[StepRecord]:
         rows = self.rows("SELECT step FROM steps WHERE run = ? ORDER BY number", run_number)
@@ -83,8 +84,12 @@ class Journal:
         return int(self.rows("SELECT coalesce(max(id), 0) FROM events")[0][0])
 
     def events_after(self, event_id: int, limit: int) -> list[Event]:
-        rows = self.rows("SELECT * FROM events WHERE id > ? ORDER BY id LIMIT ?", event_id, limit)
-        return [Event(*row[:-1], data=decode(row[-1])) for row in rows]  # type: ignore[misc]
+        """The next events: `limit` of them, or a pageful."""
+        return self._events("WHERE id > ? ORDER BY id LIMIT ?", event_id, limit)
+
+    def latest_events(self, limit: int) -> list[Event]:
+        """The last `limit` events, or a pageful, oldest first."""
+        return self._events("ORDER BY id DESC LIMIT ?", limit)[::-1]
 
     async def await_events_after(self, event_id: int, limit: int, wait_s: float) -> list[Event]:
         """The next events, as soon as there are any, or none after `wait_s`."""
@@ -135,9 +140,32 @@ class Journal:
         return [(at, Decimal(amount)) for at, amount in self.rows(query, account, since_s)]
 
     def _runs(self, where: str, *parameters: Any) -> list[StoredRun]:
-        rows = self.rows(f"SELECT number, record, terms FROM runs WHERE {where}", *parameters)
-        return [StoredRun(number, _record(record), _terms(terms)) for number, record, terms in rows]
+        columns = "number, terms, record, arguments, effective_arguments"
+        rows = self.rows(f"SELECT {columns} FROM runs WHERE {where}", *parameters)
+        return [StoredRun(number, _whole(*parts), _terms(terms)) for number, terms, *parts in rows]
+
+    def _events(self, which: str, *parameters: Any) -> list[Event]:
+        with closing(self._reader.execute(f"SELECT * FROM events {which}", parameters)) as rows:
+            page = pageful(rows, lambda row: len(row[-1]))
+        return [Event(*row[:-1], data=decode(row[-1])) for row in page]  # type: ignore[misc]
 
     def _committed(self) -> None:
         for grown in self._grown:
             grown.set()
+
+
+def pageful(items: Iterable[T], size_of: Callable[[T], int]) -> list[T]:
+    """The first items, up to and including the one with which they pass `PAGE_BYTES`."""
+    page, size = [], 0
+    for item in items:
+        page.append(item)
+        if (size := size + size_of(item)) > PAGE_BYTES:
+            break
+    return page
+
+
+def _whole(bare: str, arguments: str, effective: str | None) -> ExecutionRecord:
+    record = _record(bare)
+    request = replace(record.request, arguments=decode(arguments))
+    effective_arguments = decode(effective) if effective else request.arguments
+    return replace(record, request=request, effective_arguments=effective_arguments)

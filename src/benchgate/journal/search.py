@@ -1,72 +1,88 @@
-"""Finding runs by their words. A word is a run of letters and digits, in any letter case."""
+"""Finding runs by device, status and words. A word is a run of letters and digits, in any case."""
 
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import Any, NamedTuple
 
+from benchgate.journal.format import LINGERING, SINCE_LAST_BATCH, UNSUCCESSFUL
 from benchgate.journal.journal import Journal
-from benchgate.model.run import Status
+from benchgate.model.run import FINAL, ExecutionRecord, Status
 
 _WORD = re.compile(r"[^\W_]+")
+
+
+class RunFilter(NamedTuple):
+    before: int
+    """Only runs with a lower number."""
+    device_id: str | None
+    status: Status | None
+
+    def admits(self, number: int, record: ExecutionRecord) -> bool:
+        return (
+            number < self.before
+            and self.device_id in (None, record.request.device_id)
+            and self.status in (None, record.status)
+        )
+
+    @property
+    def rare(self) -> bool:
+        """Nearly every run succeeds, so any other status is best looked for in a small index."""
+        return self.status not in (None, "succeeded")
 
 
 def words_in(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
 
 
-def runs_with(
-    journal: Journal,
-    words: set[str],
-    device_id: str | None,
-    status: Status | None,
-    before: int,
-    limit: int,
-) -> list[int]:
-    """The numbers of the newest runs that are older than `before` and have every word."""
-    found = chain(
-        _not_yet_indexed(journal, words, device_id, status, before),
-        _indexed(journal, words, device_id, status, before, limit),
-    )
+def newest_runs(journal: Journal, wanted: RunFilter, limit: int) -> list[int]:
+    """The numbers of the newest runs that are wanted. A status must be a final one."""
+    terms: dict[str, Any] = {"number < ?": wanted.before}
+    if wanted.status:
+        terms[f"status = ? AND {UNSUCCESSFUL}" if wanted.rare else "status = ?"] = wanted.status
+    if wanted.device_id:
+        # The plus keeps SQLite off the index of devices, and so on the smaller one.
+        terms["+device_id = ?" if wanted.rare else "device_id = ?"] = wanted.device_id
+    query = f"SELECT number FROM runs WHERE {' AND '.join(terms)} ORDER BY number DESC LIMIT ?"
+    return [number for (number,) in journal.rows(query, *terms.values(), limit)]
+
+
+def runs_with(journal: Journal, words: set[str], wanted: RunFilter, limit: int) -> list[int]:
+    """The numbers of the newest runs that are wanted and have every word."""
+    found = chain(_not_yet_indexed(journal, words, wanted), _indexed(journal, words, wanted, limit))
     # A batch that is indexed between the two queries is found by both.
     return list(islice(dict.fromkeys(found), limit))
 
 
-def _not_yet_indexed(
-    journal: Journal, words: set[str], device_id: str | None, status: Status | None, before: int
-) -> Iterator[int]:
-    query = """
+def _not_yet_indexed(journal: Journal, words: set[str], wanted: RunFilter) -> Iterator[int]:
+    query = f"""
         SELECT number, words FROM runs
-        WHERE number > (SELECT last FROM indexed_runs) AND number < ?
+        WHERE {SINCE_LAST_BATCH} AND number < ?
             AND device_id = coalesce(?, device_id) AND status = coalesce(?, status)
         ORDER BY number DESC
     """
-    for number, text in journal.rows(query, before, device_id, status):
+    for number, text in journal.rows(query, *wanted):
         if all(word in text.lower() for word in words) and words <= words_in(text):
             yield number
 
 
-def _indexed(
-    journal: Journal,
-    words: set[str],
-    device_id: str | None,
-    status: Status | None,
-    before: int,
-    limit: int,
-) -> Iterator[int]:
+def _indexed(journal: Journal, words: set[str], wanted: RunFilter, limit: int) -> Iterator[int]:
     terms = [f'words : "{word}"' for word in words]
-    if device_id:
-        terms.append(f'device : "{device_id.encode().hex()}"')
-    # Whichever is named first is walked. Runs that did not succeed are few, and have an index.
-    query = """
-        SELECT number FROM run_words CROSS JOIN runs ON number = run_words.rowid
-        WHERE run_words MATCH ? AND run_words.rowid < ? AND status = coalesce(?, status)
-        ORDER BY run_words.rowid DESC LIMIT ?
-    """
-    if status not in (None, "succeeded"):
-        query = """
+    if wanted.device_id:
+        terms.append(f'device : "{wanted.device_id.encode().hex()}"')
+    # Of a cross join, SQLite walks the table that is named first.
+    if wanted.rare:
+        query = f"""
             SELECT number FROM runs CROSS JOIN run_words ON run_words.rowid = number
-            WHERE run_words MATCH ? AND number < ? AND status = ? AND status != 'succeeded'
+            WHERE run_words MATCH ? AND number < ? AND status = ?
+                AND {UNSUCCESSFUL if wanted.status in FINAL else LINGERING}
             ORDER BY number DESC LIMIT ?
         """
-    for (number,) in journal.rows(query, " AND ".join(terms), before, status, limit):
+    else:
+        query = """
+            SELECT number FROM run_words CROSS JOIN runs ON number = run_words.rowid
+            WHERE run_words MATCH ? AND run_words.rowid < ? AND status = coalesce(?, status)
+            ORDER BY run_words.rowid DESC LIMIT ?
+        """
+    for (number,) in journal.rows(query, " AND ".join(terms), wanted.before, wanted.status, limit):
         yield number

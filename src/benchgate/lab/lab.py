@@ -19,6 +19,7 @@ from benchgate.lab.budgets import Budgets
 from benchgate.lab.device import Device
 from benchgate.lab.estop import EmergencyStop
 from benchgate.lab.execution import CONFIRM_S
+from benchgate.lab.history import History
 from benchgate.lab.manifests import LOAD_DEADLINE_S
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.steering import Steering
@@ -47,6 +48,7 @@ class Lab:
         self.estop = EmergencyStop(services)
         self.roster = Roster(services, self._remember, self.estop.interlock_opened)
         self.runs = Runs(services)
+        self.history = History(self.journal, self.runs)
         self.budgets = Budgets(self.journal)
         self.approvals = Approvals(self.journal, config.server.approval_expiry_s)
         self.admission = Admission(
@@ -72,8 +74,7 @@ class Lab:
         await self.roster.apply(self.config, START_PATIENCE_S)
         self.services.background.start(self.budgets.keep_time())
         self.journal.keep(changes.event("server.started", SERVER))
-        if opening := [device.open() for device in self.roster.devices.values() if device.opening]:
-            await asyncio.wait(opening, timeout=max(0, until_s - asyncio.get_running_loop().time()))
+        await self._await_openings(until_s - asyncio.get_running_loop().time())
 
     def take_up_latches(self) -> None:
         """Latch the devices that the command line stopped while no server answered."""
@@ -85,12 +86,10 @@ class Lab:
         outcome = await self.roster.apply(config, LOAD_DEADLINE_S)
         for table in ("server", "fleet"):
             if getattr(config, table) != getattr(self.config, table):
-                outcome.not_applied[f"[{table}]"] = (
-                    "it takes effect when the server is next started"
-                )
+                why = "it takes effect when the server is next started"
+                outcome.not_applied[f"[{table}]"] = why
         self.journal.keep(changes.event("lab.reloaded", actor, outcome=outcome))
-        if opening := [device.open() for device in self.roster.devices.values() if device.opening]:
-            await asyncio.wait(opening, timeout=START_PATIENCE_S)
+        await self._await_openings(START_PATIENCE_S)
         return outcome
 
     def active_run_ids(self) -> list[str]:
@@ -109,15 +108,18 @@ class Lab:
         devices = self.roster.devices.values()
         for device in devices:
             device.halt.stand_down()
+            device.enabled = False
         # A driver that is still in a call cannot be closed. Its worker is killed with the rest.
         idle = [device for device in devices if not device.activities]
-        for device in devices:
-            device.enabled = False
         if closing := [task for device in idle if (task := device.close())]:
             await asyncio.wait(closing)
         await self.services.close()
         self.roster.close_index()
         await self.estop.close()
+
+    async def _await_openings(self, patience_s: float) -> None:
+        if opening := [device.open() for device in self.roster.devices.values() if device.opening]:
+            await asyncio.wait(opening, timeout=max(0, patience_s))
 
     async def _drain(self, actor: str, now: bool) -> None:
         runs = [execution.run for execution in self.runs.executions.values()]
@@ -131,13 +133,8 @@ class Lab:
                 execution.abandon(why)
         for run in runs:
             await run.ended.wait()
-        await asyncio.gather(
-            *(
-                device.halt.answer()
-                for device in self.roster.devices.values()
-                if device.halt.verdict
-            )
-        )
+        halts = [device.halt for device in self.roster.devices.values() if device.halt.verdict]
+        await asyncio.gather(*(halt.answer() for halt in halts))
         with suppress(StorageFailed):  # So that streams carry the last events before they end.
             await self.journal.commit()
         self.drained.set()

@@ -7,10 +7,9 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from benchgate.api.results import RunAccount, RunPage
+from benchgate.api.results import RunAccount
 from benchgate.journal import changes
 from benchgate.journal.journal import StoredRun
-from benchgate.journal.search import runs_with, words_in
 from benchgate.journal.writer import Change, StorageFailed
 from benchgate.lab.background import happens
 from benchgate.lab.device import Device
@@ -21,7 +20,7 @@ from benchgate.model.data import brief
 from benchgate.model.ending import unknown
 from benchgate.model.ledger.staging import Claim
 from benchgate.model.refusal import Refusal
-from benchgate.model.run import ExecutionRecord, ExecutionRequest, Status
+from benchgate.model.run import ExecutionRecord, ExecutionRequest
 from benchgate.model.steps import StepRecord
 from benchgate.platform import now
 
@@ -36,13 +35,14 @@ class Runs:
         self.executions: dict[str, Execution] = {}
         self.ended: Counter[tuple[str, str]] = Counter()
         """How many runs this server has seen end, by device and status."""
+        self.in_memory: dict[str, Run] = {}
+        """The runs that are live or hold a device, or whose end is not yet in the journal."""
+        self.last_number = services.journal.last_run_number()
         self._services = services
         self._journal = services.journal
         self._ledger = services.ledger
         self._revisions: dict[str, int] = {}
         self._background = services.background
-        self._last_number = self._journal.last_run_number()
-        self._in_memory: dict[str, Run] = {}
         self._unsynced: dict[tuple[str, str | None], asyncio.Future[None]] = {}
 
     async def recover(self) -> None:
@@ -51,13 +51,11 @@ class Runs:
         for stored in self._journal.unreleased_runs():
             run = Run(stored, self._services, self._journal.steps(stored.number))
             if run.terms.occupies:
-                self._in_memory[run.run_id] = run
+                self.in_memory[run.run_id] = run
                 claims: list[Claim] = [*run.terms.labware_ids, *run.terms.places]
                 self._ledger.reserve(run.run_id, claims, live=False)
             if run.record.status == "accepted":
-                run.advance(
-                    "running"
-                )  # It may have been: the driver is called right after the sync.
+                run.advance("running")  # It may have been: the call comes right after the sync.
             if run.record.final:
                 run.ending = True
                 run.ended.set()
@@ -67,13 +65,13 @@ class Runs:
 
     def holders(self) -> dict[str, Run]:
         """The run that holds each device, whether or not that is still in `lab.toml`."""
-        runs = self._in_memory.values()
+        runs = self.in_memory.values()
         return {r.device_id: r for r in runs if r.terms.occupies and not r.record.device_released}
 
     def state_revision(self, device_id: str) -> int:
         if device_id not in self._revisions:
-            latest = self._journal.runs_before(self._last_number + 1, device_id, None, 1)
-            self._revisions[device_id] = latest[0].terms.state_revision if latest else 0
+            latest = self._journal.latest_terms(device_id)
+            self._revisions[device_id] = latest.state_revision if latest else 0
         return self._revisions[device_id]
 
     def hardware_in_doubt(self) -> bool:
@@ -101,7 +99,7 @@ class Runs:
             submitted_at=at,
             updated_at=at,
         )
-        self._last_number += 1
+        self.last_number += 1
         self._revisions[device.device_id] = terms.state_revision
         call, alongside = [], list(spending)
         if staged:
@@ -113,8 +111,8 @@ class Runs:
                 self._ledger.reserve(record.run_id, staged.claims())
             if staged.call_effects:
                 call = [StepRecord(0, offer.action.name, "started", at, None, staged.call_effects)]
-                alongside.append(changes.step_changed(self._last_number, call[0]))
-        run = Run(StoredRun(self._last_number, record, terms), self._services, call)
+                alongside.append(changes.step_changed(self.last_number, call[0]))
+        run = Run(StoredRun(self.last_number, record, terms), self._services, call)
         where = (device.device_id, run.run_id)
         synced = self._journal.commit(
             changes.run_added(run.number, record, terms),
@@ -124,7 +122,7 @@ class Runs:
             *alongside,
         )
         execution = Execution(run, admitted)
-        self._in_memory[run.run_id] = run
+        self.in_memory[run.run_id] = run
         self.executions[run.run_id] = device.activities[run.run_id] = execution
         if terms.occupies:
             device.holder = run
@@ -168,7 +166,7 @@ class Runs:
         if self.storage_failing and run.record.final:
             asyncio.get_running_loop().call_later(1, self.forget, run)
         else:
-            self._in_memory.pop(run.run_id, None)
+            self.in_memory.pop(run.run_id, None)
 
     def being_written(self, request: ExecutionRequest) -> asyncio.Future[None] | None:
         """The commit of a run with the request's key, if that is under way."""
@@ -190,7 +188,7 @@ class Runs:
 
     def find(self, run_id: str) -> Run:
         """Raises `Refusal`."""
-        if run := self._in_memory.get(run_id):
+        if run := self.in_memory.get(run_id):
             return run
         if stored := self._journal.run(run_id):
             return Run(stored, self._services, [])
@@ -235,42 +233,6 @@ class Runs:
             ],
         )
 
-    def page(
-        self, device_id: str | None, status: Status | None, limit: int, cursor: str | None
-    ) -> RunPage:
-        before = int(cursor) if cursor else self._last_number + 1
-        # A run in memory may be ahead of its row, so it is judged by what memory says.
-        most = limit + 1 + len(self._in_memory)
-        found = {
-            stored.number: stored.record
-            for stored in self._journal.runs_before(before, device_id, status, most)
-            if stored.record.run_id not in self._in_memory
-        }
-        for run in self._in_memory.values():
-            wanted = device_id in (None, run.device_id) and status in (None, run.record.status)
-            if wanted and run.number < before:
-                found[run.number] = run.record
-        numbers = sorted(found, reverse=True)
-        next_cursor = str(numbers[limit - 1]) if len(numbers) > limit else None
-        return RunPage([found[number] for number in numbers[:limit]], next_cursor)
-
-    def search(
-        self,
-        query: str,
-        device_id: str | None,
-        status: Status | None,
-        limit: int,
-        cursor: str | None,
-    ) -> RunPage:
-        if stored := self._journal.run(query.strip()):
-            return RunPage([self._latest(stored)], None)
-        if not (words := words_in(query)):
-            return self.page(device_id, status, limit, cursor)
-        before = int(cursor) if cursor else self._last_number + 1
-        numbers = runs_with(self._journal, words, device_id, status, before, limit + 1)
-        records = [self._latest(self._journal.run_numbered(n)) for n in numbers[:limit]]
-        return RunPage(records, str(numbers[limit - 1]) if len(numbers) > limit else None)
-
     def _latest(self, stored: StoredRun) -> ExecutionRecord:
-        run = self._in_memory.get(stored.record.run_id)
+        run = self.in_memory.get(stored.record.run_id)
         return run.record if run else stored.record

@@ -39,13 +39,13 @@ class RunHandlers:
         return run.record
 
     async def list_executions(self, _: Caller, given: params.ListExecutions) -> results.RunPage:
-        page = self._lab.runs.page(given.device_id, given.status, given.limit, given.cursor)
+        page = self._lab.history.page(given.device_id, given.status, given.limit, given.cursor)
         if given.device_id is not None and not page.runs and not (given.status or given.cursor):
             self._lab.roster.get(given.device_id)  # A mistyped id must not read as "no runs".
         return page
 
     async def search_executions(self, _: Caller, given: params.SearchExecutions) -> results.RunPage:
-        return self._lab.runs.search(
+        return self._lab.history.search(
             given.query, given.device_id, given.status, given.limit, given.cursor
         )
 
@@ -54,8 +54,7 @@ class RunHandlers:
 
     async def list_events(self, _: Caller, given: params.ListEvents) -> results.EventPage:
         journal = self._lab.journal
-        after = (
-            max(0, journal.last_event_id() - given.limit) if given.after is None else given.after
-        )
-        events = await journal.await_events_after(after, given.limit, given.wait_s)
+        after = given.after or 0
+        events = journal.latest_events(given.limit) if given.after is None else []
+        events = events or await journal.await_events_after(after, given.limit, given.wait_s)
         return results.EventPage(events, events[-1].id if events else after)
