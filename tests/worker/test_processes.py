@@ -21,6 +21,8 @@ class Hangs(pump.Pump):
     open_deadline_s = 0.2
     def open(self):
         threading.Event().wait()
+    def stop(self):
+        open("stopped while opening", "w").close()
 
 class Exits(pump.Pump):
     def open(self):
@@ -73,6 +75,7 @@ def test_a_driver_that_cannot_load_or_open_is_unavailable_with_the_cause(new_lab
         with refused("backend_unavailable", cause):
             lab.agent.submit_execution(dose(device_id=name))
         assert lab.agent.get_device_state(name)["state"] == "unavailable"
+    until((lab.root / "stopped while opening").exists, "the stop of an opening that overran")
     assert lab.agent.run(**dose())["status"] == "succeeded"
     assert str(lab.root) not in str([lab.agent.list_devices(), lab.agent.list_events()])
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Protocol
 
 import msgspec
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 PREPARE_DEADLINE_S = 20
 CLOSE_DEADLINE_S = 10
+STOP_DEADLINE_S = 2
 
 
 class Owner(Protocol):
@@ -60,6 +62,8 @@ class Session:
         """Whether `open` has been sent, so that there is something for a stop to reach."""
         self.calls: dict[str, CallListener] = {}
         """The runs whose driver has been called and has not returned."""
+        self._opened: asyncio.Future[Any] | None = None
+        """The worker's reply to `open`. It is cancelled if we stop waiting for it."""
         self.readings = Readings(owner.catalogue, owner.interlock_opened)
         self.worker = services.workers.join(self._config, self._manifest.code_hash, self)
         self.loaded = services.background.start(self._load())
@@ -82,8 +86,8 @@ class Session:
         if not still_wanted():
             raise Refusal("estop_engaged", "a stop arrived before it was opened")
         self.reachable = True
-        reply = self.ask(messages.Open)
-        if found := await self._answer(reply, "opening", self._manifest.open_deadline_s):
+        self._opened = self.ask(messages.Open)
+        if found := await self._answer(self._opened, "opening", self._manifest.open_deadline_s):
             try:
                 await self._owner.surveyed(shaped(found, Survey))
             except Misshapen as error:
@@ -122,6 +126,10 @@ class Session:
     async def discard(self) -> None:
         """Let go of a driver that did not load or open, and may never answer."""
         self.is_open = self.reachable = False
+        if self._opened and self._opened.cancelled():
+            # It may be homing, and ending its worker stops no motor.
+            with suppress(Refusal):
+                await self._answer(self.ask(messages.Stop), "stopping", STOP_DEADLINE_S)
         self.worker.send(messages.Close(self._config.device_id, id=-1))
         self.readings.close()
         await self._services.workers.leave(self.worker, self._config.device_id)
