@@ -61,10 +61,12 @@ class Http:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, by_token = Headers(scope=scope), scope["path"].rstrip("/") in self._token_paths
-        answer = self._stranger(headers) or (
-            self._health() if scope["path"] == "/healthz" else None
-        )
-        if answer := answer or (self._unidentified(headers, scope) if by_token else None):
+        answer = self._stranger(headers)
+        if answer is None and scope["path"] == "/healthz":
+            answer = self._health()
+        elif answer is None and by_token:
+            answer = self._unidentified(headers, scope)
+        if answer:
             await answer(scope, receive, send)
             return
         self.in_use += 1
@@ -121,14 +123,11 @@ class Http:
     def _health(self) -> Response:
         """It needs no token, so it says no more than a supervisor must know."""
         lab = self._handlers.lab
-        status = (
-            "stopping"
-            if lab.admission.closing
-            else "storage_failed"
-            if lab.journal.writer.failing
-            else "ok"
-        )
-        return _json(200 if status == "ok" else 503, {"status": status})
+        if lab.admission.closing:
+            return _json(503, {"status": "stopping"})
+        if lab.journal.writer.failing:
+            return _json(503, {"status": "storage_failed"})
+        return _json(200, {"status": "ok"})
 
     async def _metrics(self, _: Request) -> Response:
         from benchgate.serve.metrics import metrics

@@ -6,9 +6,7 @@ import json
 import logging
 import os
 import signal
-import socket
 import sqlite3
-import ssl
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from importlib import import_module
@@ -20,12 +18,13 @@ import msgspec
 from benchgate import __version__, platform
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
-from benchgate.config.labfile import LabConfig, ServerConfig, mistake
+from benchgate.config.labfile import LabConfig, mistake
 from benchgate.journal.format import damaged
 from benchgate.lab.background import ended
 from benchgate.lab.handlers import Handlers
 from benchgate.lab.lab import Lab
 from benchgate.model.roles import SERVER
+from benchgate.serve.address import listen, tls_context, url_of
 from benchgate.serve.jsonrpc import JsonRpc
 from benchgate.serve.link import Link
 
@@ -49,23 +48,15 @@ async def serve(
     `on_ready` is given its URL, and a link to the console for the local command line's role.
     """
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(_listen_again(folder, config.server))
-        tls = _tls(folder, config.server)
+        listener = stack.enter_context(listen(folder, config.server))
+        tls = tls_context(folder, config.server)
         webhook = config.server.webhook_url()
         with _damage_refused(folder):
             lab = Lab(folder, config)
         first_event = lab.journal.last_event_id()
         stack.push_async_callback(lab.close)
         stack.callback(_withdraw, folder)
-        # The MCP SDK takes most of a second to import. Workers load their drivers meanwhile.
-        importing = asyncio.create_task(
-            asyncio.to_thread(import_module, "benchgate.serve.mcp.face")
-        )
-        try:
-            with _damage_refused(folder):
-                await lab.start()
-        finally:
-            await importing
+        await _start_while_importing(lab, "benchgate.serve.mcp.face")
         from benchgate.serve.http import Http
         from benchgate.serve.mcp.face import McpFace
         from benchgate.serve.web_server import serving
@@ -74,10 +65,8 @@ async def serve(
         if config.fleet:
             stack.push_async_callback(ended, await _join(handlers, config.fleet))
         rpc, mcp = JsonRpc(handlers), McpFace(handlers)
-        http, link = (
-            Http(handlers, rpc, mcp.http.handle_request, config.server),
-            Link(handlers, rpc, mcp.serve),
-        )
+        http = Http(handlers, rpc, mcp.http.handle_request, config.server)
+        link = Link(handlers, rpc, mcp.serve)
         await stack.enter_async_context(mcp.http.run())
         await stack.enter_async_context(serving(http, listener, tls))
         address = await link.listen()
@@ -87,7 +76,7 @@ async def serve(
         gc.set_threshold(10_000, 20)  # By default, one large request sets off many full scans.
         gc.enable()
 
-        url = _url(config.server, listener.getsockname()[1])
+        url = url_of(config.server, listener.getsockname()[1])
         _publish(folder, lab, url, address)
         # After publishing, so that a stop which found no server has already left its latch.
         lab.take_up_latches()
@@ -105,11 +94,20 @@ async def serve(
         _withdraw(folder)
 
 
+async def _start_while_importing(lab: Lab, module: str) -> None:
+    """The MCP SDK takes most of a second to import. Workers load their drivers meanwhile."""
+    importing = asyncio.create_task(asyncio.to_thread(import_module, module))
+    try:
+        with _damage_refused(lab.services.folder):
+            await lab.start()
+    finally:
+        await importing
+
+
 async def _join(handlers: Handlers, config: FleetConfig) -> asyncio.Task[None]:
     if find_spec("nats") is None:
-        raise mistake(
-            ("fleet",), 'it needs the extra of that name: pip install "PATH_TO_CLONE[fleet]"'
-        )
+        cause = 'it needs the extra of that name: pip install "PATH_TO_CLONE[fleet]"'
+        raise mistake(("fleet",), cause)
     from benchgate.serve.fleet.joining import join
 
     return await join(handlers, config)
@@ -122,54 +120,6 @@ def _damage_refused(folder: LabFolder) -> Iterator[None]:
         yield
     except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
         raise damaged(folder.journal, error) from None
-
-
-def _listen_again(folder: LabFolder, config: ServerConfig) -> socket.socket:
-    """Where any port will do, the last one is best: open consoles and bookmarks go on working."""
-    if config.port:
-        return _listen(config, config.port)
-    with suppress(ConfigError, OSError, ValueError):
-        if 0 < (last := int(folder.last_port.read_bytes())) < 2**16:
-            return _listen(config, last)
-    listener = _listen(config, 0)
-    with suppress(OSError):
-        folder.last_port.write_bytes(b"%d" % listener.getsockname()[1])
-    return listener
-
-
-def _listen(config: ServerConfig, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
-    try:
-        return socket.create_server((config.host, port), family=family, backlog=1024)
-    except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
-        cause = str(getattr(error, "strerror", error)).partition(" (while")[0].rstrip(".")
-        raise ConfigError(f"Cannot listen on {config.host} port {port}: {cause}.") from None
-
-
-def _tls(folder: LabFolder, config: ServerConfig) -> ssl.SSLContext | None:
-    if not config.tls_certificate:
-        return None
-
-    def refuse_to_prompt() -> str:
-        raise mistake(("server", "tls_key"), "the key has a passphrase, which nobody could type in")
-
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    key = config.tls_key and folder.root / config.tls_key
-    try:
-        context.load_cert_chain(folder.root / config.tls_certificate, key, refuse_to_prompt)
-    except OSError as error:
-        cause = f"the certificate and its key cannot be loaded: {error.strerror}"
-        raise mistake(("server", "tls_certificate"), cause) from None
-    return context
-
-
-def _url(config: ServerConfig, port: int) -> str:
-    host = config.host
-    if host in ("0.0.0.0", "::"):
-        named = config.tls_certificate and config.public_names
-        host = config.public_names[0] if named else "::1" if ":" in host else "127.0.0.1"
-    scheme = "https" if config.tls_certificate else "http"
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def _publish(folder: LabFolder, lab: Lab, url: str, link: str) -> None:
@@ -226,12 +176,7 @@ async def _exit_when_idle(lab: Lab, link: Link, http: "Http") -> None:
     needed_s = loop.time()
     while loop.time() - max(needed_s, http.last_use_s, link.last_use_s) < limit_s:
         await asyncio.sleep(min(limit_s / 4, 5))
-        if (
-            lab.roster.has_hardware
-            or lab.runs.executions
-            or lab.plans.active
-            or link.connections
-            or http.in_use
-        ):
+        has_work = lab.runs.executions or lab.plans.active
+        if lab.roster.has_hardware or has_work or link.connections or http.in_use:
             needed_s = loop.time()
     lab.shut_down(SERVER, now=False)

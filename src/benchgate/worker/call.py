@@ -19,7 +19,8 @@ from benchgate.model.steps import Step, StepStatus
 from benchgate.sdk import Cancelled, Containers, Failed, Interrupted, Run, Unknown
 from benchgate.worker import messages
 from benchgate.worker.lanes import Lanes
-from benchgate.worker.method import Method, error_of, plain
+from benchgate.worker.method import Method
+from benchgate.worker.outcomes import error_of, plain
 
 PROGRESS_PERIOD_S = 0.02
 """Reports that come faster than this replace each other before they are sent."""

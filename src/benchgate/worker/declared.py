@@ -19,10 +19,12 @@ from benchgate.sdk.declarations import (
     InterlockDeclaration,
     ToolDeclaration,
 )
-from benchgate.worker.method import Method, schema_of
+from benchgate.worker.method import Method
+from benchgate.worker.signature import schema_of
 from benchgate.worker.tool import ToolMethod
 
 STALE_AFTER_POLLS = 3
+_DECLARATIONS = (CapabilityDeclaration, InterlockDeclaration, ToolDeclaration)
 _WRAPPED = ("__func__", "fget", "func")
 
 
@@ -161,9 +163,7 @@ def _decorated(kind: type[Driver]) -> Iterator[tuple[str, Any]]:
             # An interlock under `@property` or `@staticmethod` must not go unnoticed.
             for layer in (member, *(getattr(member, inner, None) for inner in _WRAPPED)):
                 declaration = getattr(layer, DECLARATION, None)
-                if isinstance(
-                    declaration, CapabilityDeclaration | InterlockDeclaration | ToolDeclaration
-                ):
+                if isinstance(declaration, _DECLARATIONS):
                     yield name, declaration
 
 

@@ -18,7 +18,7 @@ from benchgate.worker.call import Call
 from benchgate.worker.declared import Declared
 from benchgate.worker.lanes import Lanes
 from benchgate.worker.loading import cause_of, driver_class, redacted, resolve_secrets
-from benchgate.worker.method import error_of, refusing
+from benchgate.worker.outcomes import error_of, refusing
 from benchgate.worker.sensing import Sensing
 from benchgate.worker.sources import sources_of
 

@@ -14,7 +14,7 @@ from benchgate.sdk import Driver
 from benchgate.worker import messages
 from benchgate.worker.declared import Declared
 from benchgate.worker.lanes import Lanes
-from benchgate.worker.method import plain
+from benchgate.worker.outcomes import plain
 
 
 class Sensing:

@@ -8,14 +8,9 @@ from benchgate.model.manifest import Tool, ToolAnswer
 from benchgate.sdk import Failed
 from benchgate.sdk.declarations import ToolDeclaration
 from benchgate.worker.lanes import Lanes
-from benchgate.worker.method import (
-    check_deadline,
-    description_of,
-    error_of,
-    plain,
-    refusing,
-    signature_of,
-)
+from benchgate.worker.method import check_deadline, description_of
+from benchgate.worker.outcomes import error_of, plain, refusing
+from benchgate.worker.signature import signature_of
 
 
 class ToolMethod:
