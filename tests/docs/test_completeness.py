@@ -2,6 +2,7 @@
 
 import ast
 from functools import cache
+from inspect import signature
 from typing import get_args
 
 from benchgate.config.labfile import ServerConfig
@@ -15,6 +16,9 @@ DOCS = ROOT / "docs"
 
 CODE_AT = {"Refusal": 0, "Error": 0, "violated": 0, "not_found": 0, "unknown": 0, "NotAttached": 1}
 """The position of the code among the arguments of each thing that makes an error."""
+
+KIND_AT = {"event": 0, "_record": 0, "add_evidence": 0, "_amend": 0, "_saving": 1, "saving": 1}
+"""The same, for the kind of an event."""
 
 
 @cache
@@ -51,8 +55,8 @@ def test_every_documented_error_code_is_in_the_source():
 
 
 def test_every_kind_of_event_is_documented():
-    kinds = arguments({"event": 0, "_record": 0, "add_evidence": 0, "_saving": 1})
-    assert {"refused", "device.lost", "run.late_result", "run.resolved"} <= kinds
+    kinds = arguments(KIND_AT)
+    assert {"refused", "device.lost", "run.resolved", "plan.paused", "container.set"} <= kinds
     kinds |= {f"run.{status}" for status in get_args(Status)}
     kinds |= {f"step.{status}" for status in get_args(StepStatus)}
     assert kinds - entries(DOCS / "events.md") == set(), "Add a row for each to docs/events.md."
@@ -64,4 +68,5 @@ def test_every_key_of_the_server_table_is_documented():
 
 def test_everything_that_a_driver_can_declare_is_documented():
     declared = {*Driver.__annotations__, *CapabilityDeclaration.__annotations__}
+    declared -= signature(Driver).parameters.keys()  # An instance is given those.
     assert declared - entries(DOCS / "writing-a-driver.md") == set()
