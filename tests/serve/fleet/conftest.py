@@ -13,7 +13,7 @@ approval = ["dose"]
 driver = "demo-heater"
 mode = "mock"
 
-[devices.filler]
+[devices.lw-filler]  # It begins as the id of labware does.
 driver = "demo-dispenser"
 mode = "mock"
 labware.vial = { type = "container.vial.example" }

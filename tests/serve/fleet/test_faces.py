@@ -10,7 +10,7 @@ from tests.support.labs import MOCK_PUMP, dose, hold, refused, request
 from tests.support.robots import volumes
 from tests.support.wire import FACES, face_of, http, message
 
-EVERY_DEVICE = ["pump", "b:pump", "b:gated", "b:heater", "b:filler", "c:pump"]
+EVERY_DEVICE = ["pump", "b:pump", "b:gated", "b:heater", "b:lw-filler", "c:pump"]
 
 
 def plan_of(*requests):
@@ -30,7 +30,7 @@ def test_a_remote_device_is_listed_described_run_and_cancelled(trio, name):
         assert (state["device_id"], state["active_run_id"]) == ("b:heater", run_id)
         face.data("cancel_execution", run_id=run_id)
         assert face.data("get_execution", run_id=run_id, wait_s=25)["status"] == "cancelled"
-        assert face.data("get_container", container_id="b:filler/vial")["name"] == "vial"
+        assert face.data("get_container", container_id="b:lw-filler/vial")["name"] == "vial"
 
 
 def test_the_owner_runs_and_journals_the_work_under_the_callers_name(trio):
@@ -56,8 +56,8 @@ def test_an_id_is_found_on_whichever_bench_has_it(trio):
     _, b, c = trio
     run_id = b.agent.run("pump", "pump.dose", {"volume": 1})["run_id"]
     assert c.agent.get_execution(run_id)["request"]["device_id"] == "b:pump"
-    vial = b.agent.get_container("filler/vial")["container_id"]
-    assert c.agent.get_container(vial)["address"] == "b:filler/vial"
+    vial = b.agent.get_container("lw-filler/vial")["container_id"]
+    assert c.agent.get_container(vial)["address"] == "b:lw-filler/vial"
     with refused("unknown_run"):
         c.agent.cancel_execution("nobody-has-this")
     with refused("unknown_container"):
@@ -66,13 +66,15 @@ def test_an_id_is_found_on_whichever_bench_has_it(trio):
 
 def test_an_address_from_another_bench_can_be_used_as_it_was_given(trio):
     a, _, _ = trio
-    addresses = sorted(each["address"] for each in a.agent.list_containers("b:filler")["labware"])
-    assert addresses == ["b:filler/stock", "b:filler/vial"]
+    addresses = sorted(
+        each["address"] for each in a.agent.list_containers("b:lw-filler")["labware"]
+    )
+    assert addresses == ["b:lw-filler/stock", "b:lw-filler/vial"]
     arguments = dict(zip(("source_container_id", "target_container_id"), addresses, strict=True))
     (capability,) = a.agent.search_capabilities("dispense liquid", 1)["capabilities"]
-    assert capability["device_ids"] == ["b:filler"]
+    assert capability["device_ids"] == ["b:lw-filler"]
     asked = request(
-        "b:filler", capability["capability_id"], **arguments, volume={"value": 0.1, "unit": "mL"}
+        "b:lw-filler", capability["capability_id"], **arguments, volume={"value": 0.1, "unit": "mL"}
     )
     assert sorted(e["address"] for e in a.agent.check_execution(asked)["effects"]) == addresses
     assert a.agent.submit_execution(asked, 25)["status"] == "succeeded"

@@ -1,6 +1,7 @@
 """What a caller from another bench may do."""
 
 import json
+import re
 
 import pytest
 
@@ -52,6 +53,45 @@ def test_an_approval_is_the_owners_to_give_and_only_its_asker_can_spend_it(trio)
     assert b.sent("gated").count("dose 10") == 1
 
 
+def test_advice_from_another_bench_never_names_a_device_of_this_one(trio):
+    a, b, _ = trio
+    b.agent.emergency_stop("pump")
+    with refused("estop_engaged", "benchgate reset b:pump"):
+        a.agent.submit_execution(dose(device_id="b:pump"))
+    for answer in (
+        a.agent.list_devices(),
+        a.agent.inspect_device("b:pump"),
+        a.agent.check_execution(dose(device_id="b:pump")),
+    ):
+        assert set(re.findall(r"benchgate reset ([\w:]+)", str(answer))) == {"b:pump"}
+    b.operator.reset_device("b:pump")
+    assert not is_latched(b)
+
+
+def error_from_c(fleet, **changes):
+    """The refusal of a call that is put on the broker directly, with no bench to check it."""
+    call = {
+        "method": "create_token",
+        "params": {"name": "first", "role": "operator"},
+        "caller": {"name": "local-cli", "role": "operator"},
+        "bench": "a",
+        "expires_s": 1e18,
+        "patience_s": 25,
+    }
+    data = json.dumps(call | changes).encode()
+    reply = fleet.on_broker(lambda nats: nats.request("benchgate.lab.stop.c", data, 30))
+    return json.loads(reply.data)["error"]
+
+
+def test_no_sign_in_link_is_given_over_the_fleet_even_to_the_name_of_a_token(shared_fleet, trio):
+    _, _, c = trio
+    c.operator.create_token("ada@a", "agent")
+    ada = {"name": "ada", "role": "agent"}
+    error = error_from_c(shared_fleet, method="create_sign_in_link", params={}, caller=ada)
+    assert error["code"] == "forbidden"
+    until(lambda: "ada@a" in [event["actor"] for event in events(c, "refused")])
+
+
 @pytest.mark.parametrize(
     ("change", "code"),
     [
@@ -63,14 +103,4 @@ def test_an_approval_is_the_owners_to_give_and_only_its_asker_can_spend_it(trio)
     ],
 )
 def test_the_owner_itself_holds_a_call_to_an_agents_role(shared_fleet, trio, change, code):
-    call = {
-        "method": "create_token",
-        "params": {"name": "first", "role": "operator"},
-        "caller": {"name": "local-cli", "role": "operator"},
-        "bench": "a",
-        "expires_s": 1e18,
-        "patience_s": 25,
-    }
-    data = json.dumps(call | change).encode()
-    reply = shared_fleet.on_broker(lambda nats: nats.request("benchgate.lab.stop.c", data, 30))
-    assert json.loads(reply.data)["error"]["code"] == code
+    assert error_from_c(shared_fleet, **change)["code"] == code

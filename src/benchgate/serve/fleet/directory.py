@@ -41,10 +41,8 @@ class Peer:
         return (self.beat.clock_s if self.beat else 0) + self._silent_s()
 
     def heard(self, beat: Beat) -> None:
-        if (last := self.beat) and (last.process, last.connection) != (
-            beat.process,
-            beat.connection,
-        ):
+        last = self.beat
+        if last and (last.process != beat.process or last.connection != beat.connection):
             self.lost()
         self.beat, self._heard_s, self.seen_at = beat, asyncio.get_running_loop().time(), now()
 

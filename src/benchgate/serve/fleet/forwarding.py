@@ -47,13 +47,9 @@ class Forwarder:
         keyed = params["request"] if name == "submit_execution" else params
         if operation.effect == "acts":
             key = keyed["idempotency_key"] = keyed.get("idempotency_key") or str(uuid4())
+        call = self.read if operation.effect == "reads" else self._calls.make
         try:
-            if operation.effect == "reads":
-                result = await self.read(peer, caller, name, params, operation.result)
-            else:
-                result = await self._calls.make(
-                    peer, caller, name, params, operation.result, PATIENCE_S
-                )
+            result = await call(peer, caller, name, params, operation.result, PATIENCE_S)
         except Silence as silence:
             raise _unknown(peer, given, key, str(silence)) from None
         self._remember(getattr(result, "run_id", None) or getattr(result, "plan_id", None), peer)

@@ -16,11 +16,13 @@ from benchgate.model.device import DeviceSummary
 from benchgate.model.refusal import Error, Refusal, not_found
 from benchgate.model.roles import Caller
 from benchgate.serve.fleet.broker import BROKER_FAULTS
-from benchgate.serve.fleet.names import qualified_summary, qualify, unqualified
+from benchgate.serve.fleet.names import qualified_advice, qualified_summary, qualify, unqualified
 from benchgate.serve.fleet.wire import STOP, Answer, Call, packed, unpacked
 from benchgate.serve.fsp.face import CAPABILITIES, Fsp
 
 LONGEST_PATIENCE_S = 300
+_OFFERED = {CAPABILITIES, *OPERATIONS} - {"simulate_operator", "create_sign_in_link"}
+"""Those two would give a remote caller an operator's powers, or a sign-in in another's name."""
 _TOO_LARGE = Error("outcome_unknown", "The answer is too large for the broker. Ask for less.")
 
 
@@ -62,7 +64,7 @@ class Host:
             # A choice without its bench could name one of the caller's own devices.
             known = [f"{self._bench}:{name}" for name in self._lab.roster.devices]
             error = not_found(error.code, "device_id", wanted, known).error
-        message = f"Bench {self._bench}: {error.message}"
+        message = f"Bench {self._bench}: {qualified_advice(error.message, self._bench)}"
         return Error(error.code, message, error.details | {"bench": self._bench})
 
     async def _carry_out(self, data: bytes) -> Any:
@@ -74,21 +76,24 @@ class Host:
         # The name is made here, so that no caller can pass for one that this bench trusts.
         name = f"{brief(call.caller.name, 100)}@{call.bench}"
         caller = Caller(name, "agent" if call.caller.ranks_as("agent") else "viewer")
-        now_s = asyncio.get_running_loop().time()
-        if call.method != STOP and (call.expires_s is None or now_s > call.expires_s):
-            late = Refusal(
-                "bench_unreachable", "The call arrived too late, and nothing was started."
-            )
-            self._handlers.record(caller, brief(call.method), params, late)
-            raise late
+        if refusal := _turned_away(call):
+            self._handlers.record(caller, brief(call.method), params, refusal)
+            raise refusal
         if call.method == CAPABILITIES:
             return self._fsp.capabilities_for_peer(params)
-        operation = OPERATIONS.get(call.method)
-        if operation is None or operation.name in ("simulate_operator", "create_sign_in_link"):
-            raise Refusal("forbidden", f"{brief(call.method)} is not offered to other benches.")
+        operation = OPERATIONS[call.method]
         try:
             async with asyncio.timeout(min(call.patience_s, LONGEST_PATIENCE_S)):
                 return await self._handlers.call_as(caller, operation, params, here=True)
         except TimeoutError:
             message = "The call took longer than its caller would wait."
             raise Refusal("outcome_unknown", message) from None
+
+
+def _turned_away(call: Call) -> Refusal | None:
+    now_s = asyncio.get_running_loop().time()
+    if call.method != STOP and (call.expires_s is None or now_s > call.expires_s):
+        return Refusal("bench_unreachable", "The call arrived too late, and nothing was started.")
+    if call.method not in _OFFERED:
+        return Refusal("forbidden", f"{brief(call.method)} is not offered to other benches.")
+    return None

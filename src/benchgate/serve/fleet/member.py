@@ -57,7 +57,8 @@ class Member:
                 await self._take_part(await self._broker.connect())
             except Exception as fault:
                 self.fault = fault
-                if said != (said := in_words(fault)):
+                if in_words(fault) != said:
+                    said = in_words(fault)
                     log.warning("This bench is not in the fleet: %s", said)
             self.tried.set()
             await asyncio.sleep(RETRY_NAME_S if isinstance(self.fault, ConfigError) else RETRY_S)
@@ -152,6 +153,7 @@ async def _persevering(duty: Callable[[], Awaitable[None]]) -> None:
         try:
             await duty()
         except (*BROKER_FAULTS, StorageFailed) as fault:
-            if said != (said := in_words(fault)):
+            if in_words(fault) != said:
+                said = in_words(fault)
                 log.warning("The fleet's storage failed, and will be tried again: %s", said)
         await asyncio.sleep(RETRY_S)

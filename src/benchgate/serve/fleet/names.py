@@ -1,11 +1,13 @@
 """`BENCH:DEVICE`. A bench adds its name to what it sends, and takes it off what it is sent."""
 
+import re
 from collections.abc import Container, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from benchgate.model.device import DeviceSummary
+from benchgate.model.ledger.labware import LABWARE_ID
 from benchgate.model.plans.definition import ByHand
 
 _ON_A_DEVICE = frozenset(
@@ -16,6 +18,8 @@ _AS_GIVEN = frozenset(
     | {"input_schema", "result_schema", "state_schema", "completion_evidence"}
 )
 """What a caller or a driver wrote, in which our keys mean nothing."""
+_ADVICE = frozenset({"message", "availability_message", "operator_must"})
+_COMMAND_FOR_A_DEVICE = re.compile(r"\bbenchgate (?:enable|reset|restart) ")
 
 
 def bench_of(name: str | None) -> str | None:
@@ -30,6 +34,8 @@ def qualify(value: Any, bench: str) -> None:
         for key, inner in value.items():
             if key in _ON_A_DEVICE:
                 value[key] = _qualified(inner, bench)
+            elif key in _ADVICE:
+                value[key] = qualified_advice(inner, bench)
             elif type(inner) in (dict, list, tuple) and key not in _AS_GIVEN:
                 qualify(inner, bench)
     elif type(value) in (list, tuple):
@@ -40,14 +46,25 @@ def qualify(value: Any, bench: str) -> None:
 def qualified_summary(device: DeviceSummary, bench: str) -> DeviceSummary:
     """What `qualify` would make of it, several times as fast, since listings are long."""
     name = f"{bench}:{device.device_id}"
-    return replace(device, device_id=name, state=replace(device.state, device_id=name))
+    advice = qualified_advice(device.state.availability_message, bench)
+    state = replace(device.state, device_id=name, availability_message=advice)
+    return replace(device, device_id=name, state=state)
+
+
+def qualified_advice(text: Any, bench: str) -> Any:
+    """Typed at another bench, `benchgate reset pump` would reset the pump that is there."""
+    if isinstance(text, list | tuple):
+        return [qualified_advice(line, bench) for line in text]
+    return _COMMAND_FOR_A_DEVICE.sub(rf"\g<0>{bench}:", text) if isinstance(text, str) else text
 
 
 def _qualified(name: Any, bench: str) -> Any:
     if isinstance(name, list | tuple):
         return [_qualified(each, bench) for each in name]
     # Labware that has been unloaded has its permanent id for an address.
-    return f"{bench}:{name}" if isinstance(name, str) and not name.startswith("lw-") else name
+    if not isinstance(name, str) or LABWARE_ID.fullmatch(name.partition("/")[0]):
+        return name
+    return f"{bench}:{name}"
 
 
 def unqualified(value: Any, bench: str, devices: Container[str], key: str = "") -> Any:

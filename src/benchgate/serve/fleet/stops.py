@@ -58,17 +58,14 @@ class Stops:
         here: Awaitable[Stopped] | None = None,
     ) -> Stopped:
         """Stop some benches, and this one too if `here` is its own stop, which goes first."""
-        start, reason = self._services.background.start, reason and brief(reason, 500)
-        device_id = device_id and brief(device_id, 256)
-        asked = [
-            start(self._first(peer, _Owed(peer.name, device_id, caller, reason))) for peer in peers
-        ]
+        device_id, reason = device_id and brief(device_id, 256), reason and brief(reason, 500)
+        sending = (self._first(peer, _Owed(peer.name, device_id, caller, reason)) for peer in peers)
+        asked = list(map(self._services.background.start, sending))
         answers = [await here] if here else []
         answers += [await asyncio.shield(each) for each in asked]
         devices = [device for answer in answers for device in answer.devices]
-        return Stopped(
-            devices, [bench for answer in answers for bench in answer.unanswered_benches]
-        )
+        unanswered = [bench for answer in answers for bench in answer.unanswered_benches]
+        return Stopped(devices, unanswered)
 
     async def _first(self, peer: Peer, owed: _Owed) -> Stopped:
         # Written alongside, so that a crash while we wait for the answer does not lose the stop.
