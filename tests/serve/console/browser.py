@@ -21,8 +21,9 @@ def link_for(lab, client):
     return lab.serving()["url"] + client.create_sign_in_link()["path"]
 
 
-def sign_in(page, link):
-    page.goto(link)
+def visit(page, url):
+    """Go to a page or follow a sign-in link, and wait until the console is live."""
+    page.goto(url)
     expect(page.locator("#link")).to_have_text("Live")
     return page
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchgate import Refusal
-from tests.serve.console.browser import chromium, link_for, sign_in
+from tests.serve.console.browser import chromium, link_for, visit
 from tests.support.labs import LiveLab, dose, request, until
 
 FILES = {"bath.py": Path(__file__).with_name("bath.py").read_text(encoding="utf-8")}
@@ -162,9 +162,9 @@ def save_pictures(folder):
         try:
             paths = make_busy(lab)
             time.sleep(10)  # For the plots to have something to show.
-            page = sign_in(browser.new_page(), link_for(lab, lab.operator))
+            page = visit(browser.new_page(), link_for(lab, lab.operator))
             for name, path in paths.items():
-                sign_in(page, lab.serving()["url"] + path)
+                visit(page, lab.serving()["url"] + path)
                 page.screenshot(path=folder / f"{name}.png", full_page=True)
         finally:
             lab.end()

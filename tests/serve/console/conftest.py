@@ -1,33 +1,38 @@
 import pytest
 
-from tests.serve.console.browser import chromium, link_for, sign_in
+from tests.serve.console.browser import chromium, link_for, visit
 from tests.support.labs import require
 
 
 @pytest.fixture(scope="module")
-def browser():
-    """For one module only: while Playwright runs, no other event loop can in this thread."""
+def profile():
+    """One for all of a module's tests, since opening one takes Chromium a second or two.
+
+    It cannot outlast the module: while Playwright runs, no other event loop can in this thread.
+    """
     with chromium(require("chromium", "the console's test")) as browser:
-        yield browser
+        profile = browser.new_context()
+        profile.signed_in = None
+        yield profile
 
 
 @pytest.fixture
-def new_page(browser):
-    """Makes pages, each in a browser profile of its own. A script's error fails the test."""
-    contexts, errors = [], []
+def new_page(profile):
+    """Opens a tab on a live page, as the operator by default. A script's error fails the test."""
+    errors = []
 
-    def make(lab=None, client=None, path=None, **options):
-        contexts.append(browser.new_context(**options))
-        contexts[-1].on("weberror", lambda error: errors.append(error.error))
-        contexts[-1].on("console", lambda m: "Security Policy" in m.text and errors.append(m.text))
-        page = contexts[-1].new_page()
-        if lab:
-            sign_in(page, link_for(lab, client or lab.operator))
-        if path:
-            page.goto(lab.serving()["url"] + path)
+    def make(lab, client=None, path="/"):
+        page, client = profile.new_page(), client or lab.operator
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda m: "Security Policy" in m.text and errors.append(m.text))
+        if profile.signed_in is not client:
+            visit(page, link_for(lab, client))
+            profile.signed_in = client
+        if page.url != (url := lab.serving()["url"] + path):
+            visit(page, url)
         return page
 
     yield make
-    for context in contexts:
-        context.close()
+    for page in profile.pages:
+        page.close()
     assert errors == []

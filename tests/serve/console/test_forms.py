@@ -26,7 +26,6 @@ POINT = {"type": "object", "properties": {"x": NUMBER}}
         (NUMBERS, "list", "[]", []),
         ({"anyOf": [NUMBER, NUMBERS]}, "list", "5", 5),
         ({"anyOf": [NUMBER, NUMBERS]}, "list", "5, 6", [5, 6]),
-        (POINT, "group", {"x": ""}, None),
         ({"anyOf": [POINT, NULL]}, "group", {"x": "0"}, {"x": 0}),
         (
             {"type": "array", "items": POINT},
@@ -43,3 +42,10 @@ def test_each_kind_of_input_has_a_field_that_gives_it_back(schema, kind, given, 
     (field,) = fields_of({"properties": {"a/b": schema}}, ("arguments",))
     assert (field.name, field.kind) == ("arguments/a~1b", kind)
     assert repr(typed(given, schema)) == repr(value)
+
+
+@pytest.mark.parametrize(("required", "value"), [([], {}), (["a", "b", "c"], {"a": {}, "b": []})])
+def test_a_blank_group_or_table_is_left_out_unless_it_is_required(required, value):
+    properties = {"a": POINT, "b": {"type": "array", "items": POINT}, "c": NUMBER}
+    schema = {"type": "object", "properties": properties, "required": required}
+    assert typed({"a": {"x": ""}, "b": {"0": {"x": " "}}, "c": ""}, schema) == value

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from contextlib import contextmanager
 
 import pytest
 from openpyxl import Workbook
@@ -30,6 +31,17 @@ def upload(page, name, content):
     press(page, "Preview")
 
 
+@contextmanager
+def held_back(page, path):
+    """Requests for a path reach the lab only when the block ends. Gives those that were made."""
+    routes = []
+    page.route(f"**{path}", lambda route: routes.append(route))
+    yield routes
+    until(lambda: page.title() and routes)  # Playwright hands over events only while it is called.
+    for route in routes:
+        route.continue_()
+
+
 def fresh_plates(lab):
     for name, volume in (("source_plate", 200), ("dest_plate", 0)):
         lab.operator.load_labware(
@@ -40,9 +52,8 @@ def fresh_plates(lab):
 
 
 def wells_holding(lab, plate):
-    return {
-        g["wells"]: g["volume_ul"] for g in lab.agent.get_container(f"star-sim/{plate}")["contents"]
-    }
+    groups = lab.agent.get_container(f"star-sim/{plate}")["contents"]
+    return {group["wells"]: group["volume_ul"] for group in groups}
 
 
 @pytest.fixture(autouse=True)
@@ -97,12 +108,8 @@ def test_recovery_shows_what_is_in_doubt_and_resumes_once_that_is_resolved(lab, 
     page.get_by_label("Do what remains").check()
     press(page, "Resume")
     expect(page.locator("main > header")).to_contain_text("succeeded")
-    assert volumes(lab.agent, *(f"arm/plate/{w}" for w in ("A1", "B1", "A2", "B2"))) == [
-        30,
-        60,
-        45,
-        55,
-    ]
+    wells = (f"arm/plate/{well}" for well in ("A1", "B1", "A2", "B2"))
+    assert volumes(lab.agent, *wells) == [30, 60, 45, 55]
 
 
 def test_an_approval_shows_the_exact_request_and_is_given_or_denied(lab, new_page):
@@ -176,14 +183,78 @@ def test_a_generated_form_shows_refusals_at_their_fields_and_rehearses_before_it
     assert lab.sent()[sent:] == ["dose 12.5 007"]
 
 
-def test_rows_of_a_form_and_what_is_typed_outlast_the_pages_updates(lab, new_page):
-    page = new_page(lab, path="/devices/arm")
-    press(page, "Add a row")
-    for row, volume in enumerate(("1", "999")):
+def test_a_second_press_while_the_first_is_under_way_sends_nothing(lab, new_page):
+    page, sent = new_page(lab, path="/devices/pump"), len(lab.sent())
+    page.get_by_label("volume").first.fill("4")
+    with held_back(page, "/devices/pump/run") as posts:
+        press(page, "Run on hardware")
+        press(page, "Run on hardware")
+        page.keyboard.press("Enter")
+    expect(page.locator("main > header")).to_contain_text("succeeded")
+    assert (len(posts), lab.sent()[sent:]) == (1, ["dose 4"])
+
+
+def test_a_double_click_does_not_confirm_the_step_that_takes_the_first_ones_place(lab, new_page):
+    steps = [{"manual": "Seal it."}, {"manual": "Spin it."}]
+    plan_id = lab.agent.submit_plan({"name": "By hand", "steps": steps})["plan_id"]
+    page = new_page(lab, path=f"/plans/{plan_id}")
+    press(page, "I have done this")
+    page.locator("#manual-2 button").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    expect(page.locator("form[aria-busy]")).to_have_count(0)
+    statuses = [step["status"] for step in lab.agent.get_plan(plan_id)["steps"]]
+    lab.agent.cancel_plan(plan_id)
+    assert statuses == ["succeeded", "waiting"]
+
+
+def test_a_preview_goes_when_its_form_changes_and_is_not_shown_if_it_comes_after(lab, new_page):
+    fresh_plates(lab)
+    page = new_page(lab, path="/worklist")
+    upload(page, "picks.csv", columns(1).encode())
+    run = page.get_by_role("button", name="Run 8 moves")
+    expect(run).to_be_visible()
+    page.get_by_label("Unit of volume").select_option("uL")
+    expect(run).to_have_count(0)
+
+    with held_back(page, "/worklist/check"):
+        press(page, "Preview")
+        page.get_by_label("Unit of volume").select_option("mL")
+    expect(page.locator("form[aria-busy]")).to_have_count(0)
+    expect(page.locator(".answer, .refusal, .problem")).to_have_count(0)
+
+
+def test_a_correction_is_about_the_revision_that_its_dialog_was_opened_on(lab, new_page):
+    fresh_plates(lab)
+    well = lab.agent.get_container("star-sim/dest_plate/A1")
+    page = new_page(lab, path=f"/labware/{well['labware_id']}?well=A1")
+    press(page, "Correct…")
+    page.get_by_label("Volume").fill("80")
+    page.get_by_label("How you know").fill("Weighed.")
+    lab.operator.set_container(container_id=well["container_id"], volume_ul=5, note="Meanwhile.")
+    expect(page.locator(".history")).to_contain_text("Meanwhile.")
+    press(page, "Record it")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("revision")
+    assert volumes(lab.agent, well["container_id"]) == [5]
+
+    press(page, "Close")
+    press(page, "Correct…")
+    press(page, "Record it")
+    expect(page.locator(".history")).to_contain_text("to 80 µL (was 5)")
+
+
+def test_an_added_row_is_blank_and_what_is_typed_outlasts_the_pages_updates(lab, new_page):
+    def fill(row, volume):
         for name, text in {"source": "plate/A3", "target": "plate/B3", "volume": volume}.items():
             page.locator(f"[name='arguments/moves/{row}/{name}']").fill(text)
-    press(page, "Dry run")
+
+    page = new_page(lab, path="/devices/arm")
+    fill(0, "1")
+    press(page, "Add a row")
     last = page.locator("[name='arguments/moves/1/volume']")
+    expect(last).to_have_value("")
+    fill(1, "999")
+    press(page, "Dry run")
     expect(last).to_have_attribute("aria-invalid", "true")
     run_id = lab.agent.run("arm", "robot.look", {"plate": "plate"})["run_id"]
     expect(page.locator(f"#run-{run_id}")).to_be_visible()

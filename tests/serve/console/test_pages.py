@@ -49,7 +49,8 @@ def test_every_page_has_the_stop_and_a_strict_policy_and_changes_nothing(lab, we
 
 
 def test_every_page_fits_a_tablet_and_names_its_controls(lab, new_page):
-    page = new_page(lab, viewport={"width": 768, "height": 1024})
+    page = new_page(lab)
+    page.set_viewport_size({"width": 768, "height": 1024})
     unnamed = """() => [...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
         .filter((each) => !each.labels.length && !each.ariaLabel).map((each) => each.name)"""
     for path in lab.paths.values():
@@ -85,29 +86,28 @@ def test_the_history_is_searched_by_words(lab, web):
     assert found(query="Absorbance 260") == found(query=run_id[:8]) == [run_id]
     assert found(query="absorbance", device_id="pump") == []
     assert len(found(status="unknown")) == 1
-    assert re.findall(r'/plans/[^"]+">([^<]+)', web.get("/plans?query=DIGEST").text) == [
-        "Overnight digest"
-    ]
+    plans = web.get("/plans?query=DIGEST").text
+    assert re.findall(r'/plans/[^"]+">([^<]+)', plans) == ["Overnight digest"]
+
+
+def test_the_history_of_plans_says_which_were_simulated(web):
+    assert "Simulated</span> star-sim" in web.get("/plans?query=Copy").text
 
 
 @pytest.mark.parametrize(
     "path",
     [
-        *(
-            "/devices/nobody",
-            "/devices/pump?capability=x",
-            "/deck/nobody",
-            "/labware/lw-0",
-            "/samples",
-        ),
-        *(
-            "/runs/0",
-            "/runs?status=odd",
-            "/runs?cursor=x",
-            "/plans/0",
-            "/approvals/0",
-            "/deck?cursor=-1",
-        ),
+        "/devices/nobody",
+        "/devices/pump?capability=x",
+        "/deck/nobody",
+        "/deck?cursor=-1",
+        "/labware/lw-0",
+        "/samples",
+        "/runs/0",
+        "/runs?status=odd",
+        "/runs?cursor=x",
+        "/plans/0",
+        "/approvals/0",
     ],
 )
 def test_a_page_that_is_not_there_says_why_and_still_has_the_stop(web, path):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.serve.console.plain import Plain
-from tests.serve.fleet.rig import is_latched, seen_from
+from tests.serve.fleet.rig import is_latched, reset, seen_from
 from tests.support.labs import until
 
 
@@ -54,8 +54,10 @@ def test_the_e_stop_names_a_bench_that_did_not_answer(trio, console):
     heading = console.post("/stop").json()["html"].partition("</h2>")[0]
     assert "c" in heading.partition("no answer from")[2].replace(",", "").split()
     until(lambda: is_latched(b))
-    shown = page(console, "/benches")
-    assert "Cannot be reached. Last seen" in shown
-    assert "has not answered the e-stop" in shown
+    assert "Cannot be reached. Last seen" in page(console, "/benches")
     assert "Bench c cannot be reached" in console.get("/devices/c:pump").text
     assert "The e-stop is latched," in page(console, "/devices/b:pump")
+
+    reset(a)
+    assert "Nothing needs you" not in page(console, "/")
+    assert "Bench c has not answered the e-stop" in page(console, "/deck")

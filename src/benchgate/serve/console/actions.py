@@ -42,7 +42,7 @@ def _parameters(name: str) -> JsonObject:
 
 
 def arguments_for(name: str, fields: JsonObject) -> JsonObject:
-    return typed(fields, _parameters(name)) or {}
+    return dict(typed(fields, _parameters(name)))
 
 
 async def carry_out(name: str, visit: Visit, form: Form) -> Done:
@@ -68,10 +68,9 @@ async def stop(visit: Visit) -> View:
 
 async def reset(visit: Visit, form: Form) -> Done:
     """Each device that is ticked. One that is refused does not keep the others latched."""
-    ticked, problems = form.ticked("devices"), []
+    ticked, note, problems = form.ticked("devices"), form.text("note").strip() or None, []
     for device_id in ticked:
         try:
-            note = form.text("note").strip() or None
             await visit.call("reset_device", device_id=device_id, note=note)
         except Refusal as refusal:
             if refusal.code == "forbidden":

@@ -124,14 +124,12 @@ class Console:
                 return view
             text = await framed(view)
         except Refusal as refusal:
-            view = View("missing.html", heading="Not here", why=refusal.message)
-            text, status = await framed(view), _status_of(refusal)
+            status = _status_of(refusal)
+            text = await framed(View("missing.html", why=refusal.message))
         except Exception:  # Whatever is wrong with one page, it must still have the e-stop.
             log.exception("The console could not show %s", request.url.path)
-            view = View(
-                "missing.html", heading="This page failed", why="The server's log says why."
-            )
-            text, status = await framed(view), 500
+            status = 500
+            text = await framed(View("missing.html", why="The server's log says why."))
         # The page paces its refreshing by what it cost.
         cost = f"cpu;dur={(time.thread_time() - began_s) * 1000:.1f}"
         return HTMLResponse(text, status, {"Server-Timing": cost})

@@ -63,11 +63,7 @@ def _kind(options: dict[str, JsonObject], items: dict[str, JsonObject]) -> Kind:
         return "group"
     if kinds == {"array"} and items.keys() == {"object"} and items["object"].get("properties"):
         return "rows"
-    if (
-        not kinds
-        or not {"object", "any"}.isdisjoint(kinds)
-        or not {"object", "array"}.isdisjoint(items)
-    ):
+    if not kinds or kinds & {"object", "any"} or items.keys() & {"object", "array"}:
         return "json"
     return "list" if "array" in kinds else "text" if "string" in kinds else "number"
 

@@ -91,9 +91,10 @@ def options_of(schema: Any) -> dict[str, JsonObject]:
 
 
 def typed(given: Any, schema: Any) -> Any:
-    """Fields as the schema types them, so a plate called 007 keeps its name. Blank is left out.
+    """Fields as the schema types them, so a plate called 007 keeps its name.
 
-    Text that cannot be what it should stays text, for the lab to refuse in its own words.
+    What is blank is left out, but a group or table that is required is given empty. Text that
+    cannot be what it should stays text, for the lab to refuse in its own words.
     """
     options = options_of(schema)
     if isinstance(given, dict):
@@ -112,14 +113,22 @@ def typed(given: Any, schema: Any) -> Any:
 
 def _typed_parts(given: JsonObject, options: Mapping[str, JsonObject]) -> Any:
     if "array" in options:
-        rows = [typed(row, options["array"].get("items")) for row in given.values()]
-        while rows and rows[-1] is None:
+        rows = list(given.values())
+        while rows and _is_blank(rows[-1]):  # A gap stays, to keep the rows' numbers.
             rows.pop()
-        return [row or {} for row in rows] or None  # A gap stays, to keep the rows' numbers.
+        return [typed(row, options["array"].get("items")) for row in rows]
     node = options.get("object", {})
     known, others = node.get("properties", {}), node.get("additionalProperties")
-    parts = {name: typed(part, known.get(name, others)) for name, part in given.items()}
-    return {name: part for name, part in parts.items() if part is not None} or None
+    parts = {
+        name: typed(part, known.get(name, others))
+        for name, part in given.items()
+        if name in node.get("required", ()) or not _is_blank(part)
+    }
+    return {name: part for name, part in parts.items() if part is not None}
+
+
+def _is_blank(given: str | JsonObject) -> bool:
+    return all(map(_is_blank, given.values())) if isinstance(given, dict) else not given.strip()
 
 
 def _place(violation: JsonObject) -> JsonPath:

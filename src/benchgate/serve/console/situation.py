@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from benchgate.api.results import DeviceAccount, PlanAccount, PlanStepView
+from benchgate.api.results import Benches, DeviceAccount, PlanAccount, PlanStepView
 from benchgate.config.latches import Latch
 from benchgate.model.audit import Approval
 from benchgate.model.device import DeviceIdentity
@@ -48,7 +48,11 @@ class Device(NamedTuple):
 
 class Situation:
     def __init__(
-        self, devices: list[Device], approvals: list[Approval], plans: list[PlanAccount]
+        self,
+        devices: list[Device],
+        approvals: list[Approval],
+        plans: list[PlanAccount],
+        fleet: Benches,
     ) -> None:
         self.devices = {device.id: device for device in devices}
         self.approvals = approvals
@@ -65,6 +69,9 @@ class Situation:
         self.latched = [device for device in devices if device.account.latch]
         self.faulty = [d for d in devices if d.hardware and d.standing == "unavailable"]
         self.unconfirmed = [device for device in devices if device.may_be_moving]
+        self.fleet = fleet
+        self.unanswered = [other.bench for other in fleet.others if other.stop_owed]
+        """The benches that have not answered an e-stop."""
 
     @classmethod
     async def seen_by(cls, visit: Visit) -> Self:
@@ -75,6 +82,7 @@ class Situation:
             [Device(s.device_id, s, a) for s, a in zip(summaries, accounts, strict=True)],
             (await visit.call("list_approvals")).approvals,
             [await visit.call("get_plan", plan_id=plan.plan_id, limit=0) for plan in unended],
+            await visit.across_benches().call("list_benches"),  # It waits for no other bench.
         )
 
     async def capability(
@@ -89,7 +97,7 @@ class Situation:
     @property
     def needs(self) -> int:
         singly = [*self.pending, *self.paused, *self.manual, *self.held, *self.faulty]
-        return len(singly) + bool(self.latched)
+        return len(singly) + len(self.unanswered) + bool(self.latched)
 
     @property
     def latest_latch(self) -> Latch:

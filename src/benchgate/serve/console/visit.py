@@ -17,7 +17,6 @@ class Visit:
     def __init__(self, request: Request, handlers: Handlers, browser: Browser) -> None:
         self.request = request
         self.caller = handlers.lab.access.identify(browser)
-        self.in_fleet = handlers.fleet is not None
         self._call = partial(handlers.call, browser, here=True)
 
     def across_benches(self) -> Self:

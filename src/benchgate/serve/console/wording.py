@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from datetime import date, datetime
+from datetime import datetime
 from itertools import islice
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -33,7 +33,8 @@ def container_url(container_id: str) -> str:
 def moment(timestamp: str) -> str:
     """In the time zone of the lab's machine, and with no date if it is today."""
     local = datetime.fromisoformat(timestamp).astimezone()
-    return local.isoformat(" ", "seconds")[11 * (local.date() == date.today()) : 19]  # noqa: DTZ011
+    today = local.date() == datetime.now().astimezone().date()
+    return local.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M:%S")
 
 
 def duration(seconds: float) -> str:

@@ -6,9 +6,8 @@ from benchgate.serve.console.visit import View, Visit
 
 
 async def benches(visit: Visit, lab: Situation) -> View:
-    visit = visit.across_benches()
     devices: dict[str, list[DeviceSummary]] = {}
-    for device in await visit.call("list_devices"):
+    for device in await visit.across_benches().call("list_devices"):
         if is_remote(device.device_id):
             devices.setdefault(device.device_id.partition(":")[0], []).append(device)
-    return View("benches.html", fleet=await visit.call("list_benches"), devices=devices)
+    return View("benches.html", fleet=lab.fleet, devices=devices)

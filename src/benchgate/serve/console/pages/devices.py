@@ -19,9 +19,9 @@ async def device(visit: Visit, lab: Situation) -> View:
     descriptor: DeviceDescriptor = await visit.call("describe_device", **named)
     account = await visit.call("inspect_device", **named)
     shown = Device(descriptor.device_id, descriptor, account)
-    first = next((each.capability_id for each in descriptor.capabilities), None)
-    capability_id, offer, fields = visit.asked("capability") or first, None, []
-    if first and capability_id:
+    offer, fields = None, []
+    if descriptor.capabilities:
+        capability_id = visit.asked("capability") or descriptor.capabilities[0].capability_id
         offer = await visit.call("describe_capability", **named, capability_id=capability_id)
         fields = fields_of(offer.capability.input_schema, ("arguments",))
     return View(

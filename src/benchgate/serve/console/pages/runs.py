@@ -38,7 +38,7 @@ async def run(visit: Visit, lab: Situation) -> View:
     if not record.final:
         described = await visit.call("describe_device", device_id=device_id)
         cancellable = described.cancellation_supported
-    elif not (paused or remote) and await _left_its_device_as_it_is(visit, record):
+    elif not (paused or remote) and await _may_need_recovery(visit, record):
         recovery = await recovery_of(visit, lab, [account])
     offered = await lab.capability(visit, device_id, record.request.capability_id)
     reading = is_reading(to_builtins(record))
@@ -57,10 +57,12 @@ async def run(visit: Visit, lab: Situation) -> View:
     )
 
 
-async def _left_its_device_as_it_is(visit: Visit, record: ExecutionRecord) -> bool:
+async def _may_need_recovery(visit: Visit, record: ExecutionRecord) -> bool:
     """Whether it holds its device, or went wrong and was the last run there."""
-    if not record.device_released or record.status == "succeeded":
-        return not record.device_released
+    if not record.device_released:
+        return True
+    if record.status == "succeeded":
+        return False
     latest = await visit.call("list_executions", device_id=record.request.device_id, limit=1)
     return bool(latest.runs[0].run_id == record.run_id)
 

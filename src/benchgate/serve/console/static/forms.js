@@ -121,7 +121,7 @@ function clearProblems(within) {
   within.querySelectorAll("[aria-invalid]").forEach((each) => each.removeAttribute("aria-invalid"));
 }
 
-// A copy of the first row, whose fields have the next number in their names.
+// A blank copy of the first row, whose fields have the next number in their names.
 function addRow(rows) {
   const row = rows.firstElementChild.cloneNode(true);
   clearProblems(row);
@@ -131,6 +131,7 @@ function addRow(rows) {
     const rest = each.getAttribute(attribute).slice(`${prefix}/0`.length);
     each.setAttribute(attribute, `${prefix}/${rows.children.length}${rest}`);
   }
+  row.querySelectorAll("[name]").forEach((field) => (field.value = ""));
   rows.append(row);
   row.querySelector("[name]").focus();
 }
