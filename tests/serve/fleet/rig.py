@@ -25,7 +25,7 @@ class Fleet:
         table = f'[fleet]\nurl = "{scheme}://127.0.0.1:{link.port}"\nbench = "{name}"\n{settings}\n'
         lab = LiveLab(self.folder / (folder or name), table + devices)
         self._stack.callback(lab.end)
-        lab.link, lab.name = link, name
+        lab.link, lab.name, lab.devices = link, name, devices
         return lab
 
     def on_broker(self, work):
@@ -72,14 +72,19 @@ def seen_from(lab):
 
 
 def joined(*labs):
-    """Serve the labs, and wait until each can reach all the others."""
+    """Serve the labs, and wait until each can reach all the others and knows their devices."""
 
     def sees_all(lab):
         seen = seen_from(lab)
-        reached = {name for name, o in seen.items() if o["reachable"] and o["device_count"]}
+        reached = {
+            name
+            for name, other in seen.items()
+            if other["reachable"] and (other["device_count"] or name not in equipped)
+        }
         return lab.agent.list_benches()["joined"] and reached >= names - {lab.name}
 
     names = {lab.name for lab in labs}
+    equipped = {lab.name for lab in labs if lab.devices}
     at_once(lambda lab: until(lambda: sees_all(lab), f"{lab.name} to join"), labs)
     return labs
 

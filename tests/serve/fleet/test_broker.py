@@ -76,14 +76,8 @@ def test_benches_work_together_over_tls_and_one_with_a_wrong_password_works_alon
     monkeypatch.setenv("FLEET_SECRET_TOO", "a-bad-guess")
     good = PASSWORD + 'tls_ca = "../broker.pem"'
     with fleet_in(tmp_path, TLS % "" + USERS) as fleet:
-        a, b, c = (
-            fleet.bench(name, settings=text, scheme="tls")
-            for name, text in {
-                "a": good,
-                "b": good,
-                "c": good.replace("SECRET", "SECRET_TOO"),
-            }.items()
-        )
+        a, b = (fleet.bench(name, settings=good, scheme="tls") for name in "ab")
+        c = fleet.bench("c", settings=good.replace("SECRET", "SECRET_TOO"), scheme="tls")
         joined(a, b)
         assert a.agent.run("b:pump", "pump.dose", {"volume": 1})["status"] == "succeeded"
         until(lambda: "Authorization Violation" in c.agent.list_benches()["fault"])

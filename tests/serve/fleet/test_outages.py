@@ -113,7 +113,7 @@ def test_no_effect_happens_twice_no_event_is_lost_and_local_work_never_notices(f
 
 
 def test_a_broker_that_has_lost_its_storage_is_given_every_event_again(fleet):
-    (lab,) = joined(fleet.bench("a"))
+    (lab,) = joined(fleet.bench("a", ""))
     fleet.broker.kill()
     shutil.rmtree(fleet.broker.folder / "data")
     for _ in range(250):  # More than one batch.
@@ -126,7 +126,7 @@ def test_a_broker_that_has_lost_its_storage_is_given_every_event_again(fleet):
 
 @pytest.mark.parametrize("state", ["joined", "stalled", "never greeted", "no broker"])
 def test_a_server_ends_cleanly_whatever_its_connection_is_doing(fleet, state):
-    lab = fleet.bench("a")
+    lab = fleet.bench("a", "")
     if state == "never greeted":
         lab.link.stall()
     elif state == "no broker":
@@ -137,7 +137,7 @@ def test_a_server_ends_cleanly_whatever_its_connection_is_doing(fleet, state):
             joined(lab)
         if state == "stalled":
             lab.link.stall()
-        assert lab.agent.run("pump", "pump.dose", {"volume": 1})["status"] == "succeeded"
+        assert lab.agent.list_devices() == []
         lab.operator.shutdown()
         assert server.wait(30) == 0
     assert not is_served(lab)
