@@ -61,9 +61,9 @@ class SignIns:
         found = self._sign_ins.get(hashed(browser.cookie))
         if found is None or seconds_since(found.created_at) > SIGN_IN_S:
             return None
-        return (
-            found.holder if browser.key is None or hashed(browser.key) == found.key_hash else None
-        )
+        if browser.key is not None and hashed(browser.key) != found.key_hash:
+            return None
+        return found.holder
 
     async def begin(self, holder: str, actor: str) -> Browser:
         own = sorted((s.created_at, key) for key, s in self._sign_ins.items() if s.holder == holder)

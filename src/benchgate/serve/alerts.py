@@ -15,6 +15,9 @@ from benchgate.platform import seconds_since
 log = logging.getLogger(__name__)
 
 CURSOR = "webhook/last_event"
+BATCH = 200
+CURSOR_EVERY = 10_000
+"""Between alerts the cursor is stored once in so many events, so a restart rereads little."""
 LOOK_S = 0.25
 LONGEST_RETRY_S = 60
 STALE_S = 86_400
@@ -56,18 +59,16 @@ async def send_alerts(journal: Journal, url: str, lab_name: str, after: int) -> 
         after = int(known)
     async with httpx2.AsyncClient(timeout=10) as http:
         while True:
-            events = journal.events_after(after, 200)
+            events = journal.events_after(after, BATCH)
             for event in events:
                 if (text := needs_you(event)) and seconds_since(event.at) < STALE_S:
-                    await _deliver(
-                        http, url, _body(event, f"{lab_name}: {brief(text, 1000)}"), event
-                    )
+                    await _deliver(http, url, event, f"{lab_name}: {brief(text, 1000)}")
                     journal.note(changes.fact_changed(CURSOR, event.id))
             if events:
-                if events[-1].id // 10_000 > after // 10_000:  # So that a restart rereads little.
+                if events[-1].id // CURSOR_EVERY > after // CURSOR_EVERY:
                     journal.note(changes.fact_changed(CURSOR, events[-1].id))
                 after = events[-1].id
-            await asyncio.sleep(0 if len(events) == 200 else LOOK_S)
+            await asyncio.sleep(0 if len(events) == BATCH else LOOK_S)
 
 
 def _body(event: Event, message: str) -> dict[str, object]:
@@ -84,10 +85,9 @@ def _body(event: Event, message: str) -> dict[str, object]:
     }
 
 
-async def _deliver(
-    http: httpx2.AsyncClient, url: str, body: dict[str, object], event: Event
-) -> None:
-    delay_s = LOOK_S
+async def _deliver(http: httpx2.AsyncClient, url: str, event: Event, message: str) -> None:
+    """Post an alert until it is taken, refused or stale."""
+    body, delay_s = _body(event, message), LOOK_S
     while seconds_since(event.at) < STALE_S:
         try:
             async with http.stream("POST", url, json=body) as response:
