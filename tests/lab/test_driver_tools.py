@@ -1,6 +1,5 @@
 """A driver's own tools, and its prerequisites."""
 
-import json
 import threading
 from typing import Annotated
 
@@ -68,15 +67,10 @@ def test_a_tools_published_schema_is_enforced(bench, arguments):
 
 
 def test_a_viewer_may_call_only_a_read_only_tool(bench):
-    token = bench.operator.create_token("vera", "viewer")["token"]
-
-    def call(**params):
-        message = {"jsonrpc": "2.0", "id": 1, "method": "call_driver_tool", "params": params}
-        return bench.exchange(token, json.dumps(message).encode())
-
-    assert "result" in call(name="double", arguments={"number": 1})
-    refusal = call(name="misbehave", arguments={"how": "fail"})["error"]["data"]
-    assert (refusal["code"], refusal["details"]["required_role"]) == ("forbidden", "agent")
+    viewer = bench.client(bench.operator.create_token("vera", "viewer")["token"])
+    assert viewer.call_driver_tool("double", {"number": 1})["result"] == {"doubled": 2}
+    with refused("forbidden", "misbehave needs the agent role"):
+        viewer.call_driver_tool("misbehave", {"how": "fail"})
 
 
 @pytest.mark.parametrize("mode", ["hardware", "schema_validation"])
