@@ -186,7 +186,7 @@ def test_an_estop_pauses_a_plan_even_in_a_wait_and_a_reset_resumes_nothing(ahead
     account = in_an_hours_wait(cell, on("oven-2", "idle"))
     cell.agent.emergency_stop("oven")
     cell.operator.reset_device("oven")
-    ahead.monotonic_s = ahead.time_of_day_s = 4000
+    ahead.monotonic_s, ahead.time_of_day_s = 4000, -86_400
     until(lambda: statuses(latest(cell, account))[1] == "succeeded")
     paused = latest(cell, account)
     assert (paused["status"], paused["pause"]["reason"]) == ("paused", "estop")

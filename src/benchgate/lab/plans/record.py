@@ -24,7 +24,7 @@ class PlanRecord:
         self.open_steps = {i for i, step in enumerate(self.steps) if _is_open(step)}
         """The indexes of the steps that have begun and have not finished."""
         self.started_s: dict[int, float] = {}
-        """When each running step began, on the monotonic clock."""
+        """When each running step or any wait began, on the monotonic clock."""
         self.resting = asyncio.Event()
         """Set while the plan has ended, or will not move without a person."""
         self._journal = journal
@@ -56,7 +56,8 @@ class PlanRecord:
             self.open_steps.add(index)
         else:
             self.open_steps.discard(index)
-            self.started_s.pop(index, None)
+            if self.plan.steps[index].wait_s is None:  # A wait that is over can still overrun.
+                self.started_s.pop(index, None)
 
     def keep_step(self, index: int, **fields: Any) -> None:
         """Change a step. A crash may forget that, but not the run, which its key finds again."""
