@@ -57,7 +57,7 @@ class PlanHandlers:
         # By the file, not by the plan: the same file makes another plan once tips have been used.
         content = digest(to_builtins(replace(given, wait_s=0)))
         identity = Identity(given.idempotency_key, content)
-        if existing := self._plans.existing(identity):
+        if existing := await self._plans.existing(identity):
             return await self._plans.account(existing, given.wait_s)
         picks = await self._read(given)
         code = "invalid_arguments"

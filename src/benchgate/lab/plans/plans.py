@@ -173,12 +173,12 @@ class Plans:
         return petition, Grant(approval.approval_id, str(approval.decided_by), revisions)
 
     async def _accept(self, plan: Plan, caller: Caller, identity: Identity) -> PlanRecord:
-        if existing := self.existing(identity):
+        if existing := await self.existing(identity):
             return existing
         stops = {name: device.stops for name, device in self._roster.devices.items()}
         rehearsal = await self._rehearsed(plan, caller)
         async with self._accepting:
-            if existing := self.existing(identity):
+            if existing := self._with_key(identity):
                 return existing
             if refusal := rehearsal.refusal():
                 raise refusal
@@ -231,8 +231,12 @@ class Plans:
         """The id of the latest plan that was to do the same work."""
         return self._stored.latest_with_fingerprint(fingerprint)
 
-    def existing(self, identity: Identity) -> PlanRecord | None:
+    async def existing(self, identity: Identity) -> PlanRecord | None:
         """The plan that has the key. Raises `Refusal` if a new one would be a mistake."""
+        async with self._accepting:  # A plan's row can be read a moment before it is live.
+            return self._with_key(identity)
+
+    def _with_key(self, identity: Identity) -> PlanRecord | None:
         key, content, fingerprint, again = identity
         self._services.voids.refuse_if_void(PLANS, key)
         if key and (found := self._stored.with_key(key)):
