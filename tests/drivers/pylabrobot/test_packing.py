@@ -191,6 +191,13 @@ def test_a_shortage_in_the_last_move_refuses_the_first(idle_twin):
         idle_twin.run("transfer_many", moves=[move("A1", well, 26) for well in COLUMN])
 
 
+def test_a_move_is_never_split_into_tipfuls_below_the_least_volume():
+    with star("mock", backend="chatterbox", min_volume_ul=40, max_volume_ul=50) as bench:
+        moves = [move("A1", "A1", 80), move("B1", "B1", 60)]
+        with refused("invalid_arguments", r"moves\[1\].volume: .* tipfuls of 40 to 50 uL"):
+            bench.run("transfer_many", moves=moves)
+
+
 def test_moves_that_would_split_without_end_are_refused_quickly(idle_twin):
     with refused("invalid_arguments", "tipfuls"):
         idle_twin.run("transfer_many", moves=[move("A1", "A1", 100_000)] * 1000)

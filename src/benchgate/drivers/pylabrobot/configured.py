@@ -135,9 +135,10 @@ class ConfiguredHandler(Handler):
         return self.at_rest(watch)
 
     def technique(self, options: Options | None) -> Technique:
+        channel_ul = (self.given.min_volume_ul, self.given.max_volume_ul)
         if self.given.backend != "star":
-            return Technique(self.given.max_volume_ul, TIP_CHANGE_S)
-        return StarTechnique(self.given.max_volume_ul, options or Options(), self._tip_of)
+            return Technique(channel_ul, TIP_CHANGE_S)
+        return StarTechnique(channel_ul, options or Options(), self._tip_of)
 
     def vet(self, containers: Containers, labware_ids: set[str]) -> None:
         for labware in (containers.find(each).labware for each in sorted(labware_ids)):

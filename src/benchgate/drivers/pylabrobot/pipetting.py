@@ -69,9 +69,7 @@ class Pipetting:
         whole = self._resolved(moves)
         racks = self._racks(tips, max(move.volume_ul for move in whole))
         most_ul = self._technique.most_ul(racks[0].type)
-        if (count := sum(count_parts(move.volume_ul, most_ul) for move in whole)) > MOST_PARTS:
-            message = f"these take {count} tipfuls, and one run has at most {MOST_PARTS}"
-            raise Invalid("moves", message=message)
+        parts = self._tipfuls(whole, most_ul)
         require_free_head(self._containers)
         supply = Supply(self._containers, racks)
         picked: list[list[Spot]] = []
@@ -79,13 +77,12 @@ class Pipetting:
         def next_width(wanted: int) -> int:
             picked.append(supply.take_any(min(wanted, self._head.type.rows)))
             if not picked[-1]:
-                needed = f"{count} tips" if reuse_tips == "never" else "more tips"
+                needed = f"{len(parts)} tips" if reuse_tips == "never" else "more tips"
                 raise supply.shortage(
                     f"with reuse_tips {reuse_tips!r} the moves need {needed}, and there are too few"
                 )
             return len(picked[-1])
 
-        parts = [part for move in whole for part in split(move, most_ul)]
         for trip in pack(parts, reuse_tips, next_width):
             self._itinerary.trip(picked[-1], trip.loads, divisible=reuse_tips != "never")
         return self._itinerary.steps
@@ -141,6 +138,19 @@ class Pipetting:
         if problems:
             raise ExceptionGroup("some wells do not exist", problems)
         return whole
+
+    def _tipfuls(self, moves: list[Part], most_ul: Decimal) -> list[Part]:
+        if (count := sum(count_parts(move.volume_ul, most_ul) for move in moves)) > MOST_PARTS:
+            message = f"these take {count} tipfuls, and one run has at most {MOST_PARTS}"
+            raise Invalid("moves", message=message)
+        parts = [part for move in moves for part in split(move, most_ul)]
+        least_ul = self._technique.least_ul
+        if tiny := next((part for part in parts if part.volume_ul < least_ul), None):
+            message = (
+                f"it cannot be split into tipfuls of {spelled(least_ul)} to {spelled(most_ul)} uL"
+            )
+            raise Invalid("moves", tiny.move or 0, "volume", message=message)
+        return parts
 
     def _racks(self, tips: str | None, largest_ul: Decimal) -> list[Labware]:
         """The racks to use, all of one type: unless told, the smallest that needs no splitting."""

@@ -47,7 +47,10 @@ class StarTechnique(Technique):
     """`tip_of` gives a PyLabRobot tip for a type of rack. Raises `Invalid`."""
 
     def __init__(
-        self, channel_ul: float, options: Options, tip_of: Callable[[LabwareType], Any]
+        self,
+        channel_ul: tuple[float, float],
+        options: Options,
+        tip_of: Callable[[LabwareType], Any],
     ) -> None:
         super().__init__(channel_ul, TIP_CHANGE_S)
         self._options = options

@@ -11,8 +11,10 @@ Stroke = Literal["aspirate", "dispense"]
 class Technique:
     """Whatever the back end does by default, with each step given the same time."""
 
-    def __init__(self, channel_ul: float | None, step_s: float) -> None:
-        self._channel_ul = channel_ul
+    def __init__(self, channel_ul: tuple[float, float] | None, step_s: float) -> None:
+        """`channel_ul` is the least and the most that a channel may carry, if that is stated."""
+        self.least_ul = exact(channel_ul[0] if channel_ul else 0)
+        self._channel_ul = channel_ul[1] if channel_ul else None
         self.tip_change_s = step_s
         """How long it takes to pick tips up, or to discard them."""
 
