@@ -57,9 +57,11 @@ def violated(code: str, violations: Sequence[Violation], advice: str = "") -> Re
     said = [f"{dotted(v.path)}: {v.message}" if v.path else v.message for v in violations[:5]]
     if len(violations) > len(said):
         said.append("and more: see details.violations")
+    listed = "; ".join(said)
+    stop = "" if listed.endswith((".", "?")) else "."
     return Refusal(
         code,
-        f"{'; '.join(said)}. {advice}".strip(),
+        f"{listed}{stop} {advice}".strip(),
         path=list(violations[0].path),
         violations=to_builtins(violations[:MOST_VIOLATIONS]),
     )

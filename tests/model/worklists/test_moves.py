@@ -200,6 +200,7 @@ def test_every_bad_row_is_reported_with_its_column_and_value():
             "is not that of stock",
         ),
         (HEAD, {}, "no moves"),
+        (HEAD + "stock,A1,assay,A1,5", {"map": {"stok": "water"}}, "Did you mean 'stock'"),
         (
             "A;stock;;;1;;5;Viscous\nD;assay;;;1;;5;Viscous",
             {},

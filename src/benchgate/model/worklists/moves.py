@@ -1,7 +1,7 @@
 """Finding a worklist's labware and wells on a device."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -55,6 +55,8 @@ def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
             moves.found.append(Found(line.row, move, line.height_mm))
     if not (reading.lines or moves.problems):
         moves.problems.append(RowProblem("The worklist has no moves"))
+    if not moves.problems:
+        moves.problems.extend(finder.strays())
     return moves
 
 
@@ -73,6 +75,7 @@ class _Finder:
         self._map = {folded(name).strip(): labware for name, labware in names.items()}
         self._order = order
         self._known: dict[tuple[str, ...], Labware | _NotFound] = {}
+        self._unmapped: set[str] = set()
         self._ordered: dict[str, list[str]] = {}
 
     def find(self, end: End, number: int) -> tuple[str, str]:
@@ -89,6 +92,16 @@ class _Finder:
             raise labware.with_traceback(None)
         return labware.name, self._well(labware, end, number)
 
+    def strays(self) -> Iterator[RowProblem]:
+        """Mapped labware that went unused, where a misspelt name may have let another stand in."""
+        used = list(self._known.values())
+        for name, labware in self._map.items() if self._unmapped else ():
+            if self._named(labware) not in used:
+                yield RowProblem(
+                    f"--map names {brief(name, 60)!r}, which no move does, so "
+                    f"{brief(labware, 60)} would go unused.{suggestion(name, self._unmapped)}"
+                )
+
     def _labware(self, end: End) -> Labware:
         column = f"{end.side} {'slot' if end.slot else 'plate'}"
         written = end.slot or end.name or end.barcode
@@ -97,6 +110,8 @@ class _Finder:
             what = f"slot {brief(end.slot, 20)}" if end.slot else f"the {end.side}"
             message = f"say which labware {what} is, as in --map {written or end.side}=LABWARE"
             raise _NotFound(column, written, message)
+        if mapped is None:
+            self._unmapped.add(written)
         found = self._named(mapped or written) or (None if mapped else self._named(end.barcode))
         if found is None:
             raise _NotFound(column, written, self._missing(mapped or written))
