@@ -40,6 +40,8 @@ def test_devices_describe_and_state_label_simulation_and_show_limits(demo_lab):
     assert re.search(r"demo-heater +idle +simulated \(mock\)", cli(demo_lab, "devices").stdout)
     described = cli(demo_lab, "describe", "demo-heater").stdout
     assert re.search(r"target_celsius +number degC +>= 4, <= 95", described)
+    nested = cli(demo_lab, "describe", "star-sim").stdout
+    assert re.search(r"moves +array of object\n +moves.source +string", nested)
     assert "demo-heater is idle: simulated" in cli(demo_lab, "state", "demo-heater").stdout
     assert len(printed(demo_lab, "devices", "--class", "centrifuge")) == 2
     assert printed(demo_lab, "describe", "reader-01") == demo_lab.agent.describe_device("reader-01")

@@ -134,8 +134,14 @@ def test_doctor_names_a_port_that_is_in_use(new_lab):
         port = other.getsockname()[1]
         lab = new_lab(f"server.port = {port}")
         (problem,) = printed(lab, "doctor", code=1)["problems"]
-    assert f"could not listen on 127.0.0.1 port {port}" in problem
+    assert f"Cannot listen on 127.0.0.1 port {port}" in problem
     assert printed(lab, "doctor")["ok"]
+
+
+def test_doctor_names_a_certificate_that_cannot_be_loaded(new_lab):
+    lab = new_lab('server.tls_certificate = "missing.pem"')
+    (problem,) = printed(lab, "doctor", code=1)["problems"]
+    assert "server.tls_certificate" in problem
 
 
 @pytest.mark.parametrize("command", ["check", "serve", "devices"])

@@ -7,10 +7,11 @@ from pathlib import Path
 from benchgate.cli.contents import ContentsTable, rows_of
 from benchgate.cli.export import write_new
 from benchgate.cli.output import compact, moment, show, table
-from benchgate.cli.plates import TIP_KINDS, container_lines, labware_lines
+from benchgate.cli.plates import container_lines, labware_lines
 from benchgate.cli.terminal import Terminal
 from benchgate.client.files import read_text
 from benchgate.model.data import JsonObject
+from benchgate.model.ledger.labware import TIP_KINDS
 from benchgate.model.ledger.words import content_words, number
 from benchgate.model.refusal import Refusal
 from benchgate.model.tables.writing import ENCODING, csv_lines

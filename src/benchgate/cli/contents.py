@@ -23,7 +23,7 @@ _COLUMNS = {
     "concentration": "conc(entration)?.{0,8}",
     "remark": "remark",
 }
-_IN_BRACKETS = re.compile(r"[(\[]\s*(?:in )?(.+?)\s*[)\]]")
+_IN_BRACKETS = re.compile(r"[(\[\uff08]\s*(?:in )?(.+?)\s*[)\]\uff09]")
 
 
 def rows_of(views: Iterable[JsonObject]) -> Iterator[Sequence[object]]:

@@ -7,7 +7,7 @@ from benchgate.cli.output import compact, duty_lines, indented, label, moment, s
 from benchgate.cli.terminal import Terminal
 from benchgate.model.data import JsonObject, dotted
 from benchgate.model.ledger.words import number
-from benchgate.model.schema import BUDGET, LIMIT_REQUIRED, UNIT, descendants
+from benchgate.model.schema import BUDGET, LIMIT_REQUIRED, UNIT, Field, children, descendants
 
 _BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
 
@@ -62,23 +62,42 @@ def _descriptor_lines(device: JsonObject) -> Iterator[str]:
         yield ""
         yield f"{capability['capability_id']} ({terms['kind']}, risk {terms['risk']}{approval})"
         yield from indented(capability["description"].splitlines())
-        rows = [(dotted(field), *_input(node)) for field, node in descendants(schema) if field]
-        yield from (f"    {line}" for line in table(row for row in rows if any(row[1:])))
+        yield from (f"    {line}" for line in table(dict.fromkeys(_inputs(schema))))
         yield from (f"  Constraint: {line}" for line in terms.get("constraints", ()))
         yield from (f"  Limitation: {line}" for line in capability["limitations"])
 
 
-def _input(node: JsonObject) -> tuple[str, str]:
+def _inputs(schema: JsonObject, field: Field = ()) -> Iterator[tuple[str, str, str]]:
+    """A row for each named input, which also speaks for its items and its options."""
+    for name, node in children(schema):
+        if name:
+            itself = (part for inner, part in descendants(node) if not inner)
+            rules = dict.fromkeys(rule for part in itself for rule in _rules(part))
+            yield dotted(field + name), _kind(node), ", ".join(rules)
+        yield from _inputs(node, field + name)
+
+
+def _kind(node: JsonObject) -> str:
+    inner = " or ".join(dict.fromkeys(_kind(part) for name, part in children(node) if not name))
+    own = f"{node.get('type', '')} {node.get(UNIT, '')}".strip()
+    return (
+        f"{own} of {inner}" if node.get("type") == "array" and inner else f"{inner} {own}".strip()
+    )
+
+
+def _rules(node: JsonObject) -> list[str]:
     facts = [f"{sign} {node[rule]}" for rule, sign in _BOUNDS.items() if rule in node]
     if "enum" in node:
         facts.append(f"one of {compact(node['enum'])}")
+    if "const" in node:
+        facts.append(f"exactly {compact(node['const'])}")
     if "default" in node:
         facts.append(f"default {compact(node['default'])}")
     if LIMIT_REQUIRED in node:
         facts.append("NO LIMIT SET")
     if BUDGET in node:
         facts.append(f"budget {node[BUDGET]['max']} per {number(node[BUDGET]['window_s'])} s")
-    return f"{node.get('type', '')} {node.get(UNIT, '')}".strip(), ", ".join(facts)
+    return facts
 
 
 def state(given: Namespace) -> int:

@@ -11,7 +11,6 @@ from benchgate.model.ledger.labware import LabwareType
 from benchgate.model.ledger.words import content_words, number, place_words, sample_words
 
 MOST_GROUPS = 12
-TIP_KINDS = ("tip_rack", "head")
 
 
 def shape_of(view: JsonObject) -> LabwareType:
@@ -111,7 +110,7 @@ def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str
             label = row + 1 if shape.kind == "head" else row_name(row)
             yield f"{label:<3}" + "".join(f"{cells[row, column]:>{width}}" for column in band)
     yield ""
-    tips = ", T a tip" if shape.kind in TIP_KINDS else ""
+    tips = ", T a tip" if shape.holds_tips else ""
     yield f"Volumes are in uL, by the books and not measured. . empty{tips}, ? uncertain"
     yield from table((key, words) for words, key in keys.items())
 

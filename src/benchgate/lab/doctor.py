@@ -3,10 +3,10 @@
 import asyncio
 import os
 import shutil
-import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
+from benchgate.config.address import bind, tls_context
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import DeviceConfig, LabConfig, read_lab
 from benchgate.lab.manifests import load
@@ -57,18 +57,15 @@ def _lab_problems(folder: LabFolder, config: LabConfig) -> Iterator[str]:
         return
     if (free := shutil.disk_usage(folder.root).free) < LOW_DISK_BYTES:
         yield f"The lab's disk has only {free // 2**20} MiB free."
-    try:
-        config.server.webhook_url()
-    except ConfigError as error:
-        yield str(error)
-    host, port = config.server.host, config.server.port
+    server = config.server
+    trials: list[Callable[[], object]] = [server.webhook_url, partial(tls_context, folder, server)]
     if not ProcessLock(folder.server_lock).held():
+        trials.append(lambda: bind(server, server.port).close())
+    for trial in trials:
         try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            socket.create_server((host, port), family=family).close()
-        except OSError as error:
-            cause = str(error.strerror).partition(" (while attempting")[0]
-            yield f"The server could not listen on {host} port {port}: {cause}."
+            trial()
+        except ConfigError as error:
+            yield str(error)
 
 
 async def _examine(folder: LabFolder, workers: Workers, config: DeviceConfig) -> Examined:

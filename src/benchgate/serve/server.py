@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from benchgate import __version__, platform
+from benchgate.config.address import listen, tls_context, url_of
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import LabConfig, mistake
@@ -24,7 +25,6 @@ from benchgate.lab.background import ended
 from benchgate.lab.handlers import Handlers
 from benchgate.lab.lab import Lab
 from benchgate.model.roles import SERVER
-from benchgate.serve.address import listen, tls_context, url_of
 from benchgate.serve.jsonrpc import JsonRpc
 from benchgate.serve.link import Link
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from benchgate.model.data import Record
 
 LabwareKind = Literal["plate", "tube", "trough", "tip_rack", "head"]
+TIP_KINDS = ("tip_rack", "head")
 Lid = Literal["open", "closed", "sealed"]
 Holding = Literal["empty", "liquid"]
 
@@ -73,7 +74,7 @@ class LabwareType(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def holds_tips(self) -> bool:
-        return self.kind in ("tip_rack", "head")
+        return self.kind in TIP_KINDS
 
     def label(self, state: Lid | Holding) -> str:
         return self.labels.get(state, state)

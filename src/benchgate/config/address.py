@@ -11,17 +11,17 @@ from benchgate.config.labfile import ServerConfig, mistake
 def listen(folder: LabFolder, config: ServerConfig) -> socket.socket:
     """Where any port will do, the last one is best: open consoles and bookmarks go on working."""
     if config.port:
-        return _bind(config, config.port)
+        return bind(config, config.port)
     with suppress(ConfigError, OSError, ValueError):
         if 0 < (last := int(folder.last_port.read_bytes())) < 2**16:
-            return _bind(config, last)
-    listener = _bind(config, 0)
+            return bind(config, last)
+    listener = bind(config, 0)
     with suppress(OSError):
         folder.last_port.write_bytes(b"%d" % listener.getsockname()[1])
     return listener
 
 
-def _bind(config: ServerConfig, port: int) -> socket.socket:
+def bind(config: ServerConfig, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
     try:
         return socket.create_server((config.host, port), family=family, backlog=1024)
