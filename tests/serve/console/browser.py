@@ -28,5 +28,16 @@ def visit(page, url):
     return page
 
 
+def of_each(page, paths, expression):
+    """A script's value on each of some pages, put in this one's place: a visit costs far more."""
+    script = f"""async (path) => {{
+        const text = await (await fetch(path)).text();
+        const main = new DOMParser().parseFromString(text, "text/html").querySelector("main");
+        document.querySelector("main").replaceWith(main);
+        return {expression};
+    }}"""
+    return {path: page.evaluate(script, path) for path in paths}
+
+
 def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()

@@ -8,7 +8,7 @@ import pytest
 from openpyxl import Workbook
 from playwright.sync_api import expect
 
-from tests.serve.console.browser import press
+from tests.serve.console.browser import of_each, press
 from tests.serve.console.busy import FILES, LAB, PLATE, columns
 from tests.support.labs import LiveLab, refused, request, until
 from tests.support.robots import moves, volumes
@@ -356,23 +356,17 @@ def test_markup_in_a_name_stays_text(lab, new_page):
     run = lab.agent.run("pump", "pump.dose", {"volume": 1, "label": MARKUP})
     lab.agent.emergency_stop("heater", MARKUP)
     plate = lab.agent.get_container("arm/plate")["labware_id"]
-    page = new_page(lab)
-    for path in (
-        "/",
-        "/deck",
-        f"/labware/{plate}",
-        "/runs",
-        f"/runs/{run['run_id']}",
-        "/plans",
-        f"/plans/{plan['plan_id']}",
-    ):
-        page.goto(lab.serving()["url"] + path)
-        expect(page.locator("main")).to_contain_text(MARKUP)
-        expect(page.locator("#injected, main img")).to_have_count(0)
-    press(page, "I have done this")
-    expect(page.locator("main > header")).to_contain_text("succeeded")
-
-    page.goto(lab.serving()["url"] + "/devices/pump")
+    page = new_page(lab, path="/devices/pump")
     page.get_by_label("volume").first.fill("<b id=injected>")
     press(page, "Dry run")
     expect(page.locator(".problem")).to_contain_text("<b id=injected>")
+
+    plan_path = f"/plans/{plan['plan_id']}"
+    paths = ["/", "/deck", f"/labware/{plate}", "/runs", f"/runs/{run['run_id']}", "/plans"]
+    shown = '[main.textContent, main.querySelectorAll("#injected, img").length]'
+    for path, (text, injected) in of_each(page, [*paths, plan_path], shown).items():
+        assert (path, MARKUP in text, injected) == (path, True, 0)
+
+    page.goto(lab.serving()["url"] + plan_path)
+    press(page, "I have done this")
+    expect(page.locator("main > header")).to_contain_text("succeeded")

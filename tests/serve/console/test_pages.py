@@ -5,6 +5,7 @@ import re
 import pytest
 
 from benchgate.serve.console.face import ACTIONS, PAGES
+from tests.serve.console.browser import of_each
 from tests.serve.console.busy import FILES, LAB, make_busy
 from tests.serve.console.plain import Plain
 from tests.support.labs import LiveLab, until
@@ -51,12 +52,10 @@ def test_every_page_has_the_stop_and_a_strict_policy_and_changes_nothing(lab, we
 def test_every_page_fits_a_tablet_and_names_its_controls(lab, new_page):
     page = new_page(lab)
     page.set_viewport_size({"width": 768, "height": 1024})
-    unnamed = """() => [...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
+    unnamed = """[...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
         .filter((each) => !each.labels.length && !each.ariaLabel).map((each) => each.name)"""
-    for path in lab.paths.values():
-        page.goto(lab.serving()["url"] + path)
-        assert (path, page.evaluate("document.documentElement.scrollWidth")) == (path, 768)
-        assert (path, page.evaluate(unnamed)) == (path, [])
+    found = of_each(page, lab.paths.values(), f"[document.documentElement.scrollWidth, {unnamed}]")
+    assert found == {path: [768, []] for path in lab.paths.values()}
 
 
 def test_the_overview_puts_what_needs_a_person_first_and_hardware_apart(web):
