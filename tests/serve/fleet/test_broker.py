@@ -51,7 +51,7 @@ def certificates(tmp_path):
     [
         ("nats://broker.example", PASSWORD, "beyond loopback needs tls://"),
         ("tls://broker.example", "", "beyond loopback needs tls://"),
-        ("nats://prep:secret@127.0.0.1", "", "by their own keys"),
+        ("nats://prep:secret@127.0.0.1", "", "their own keys"),
         ("nats://127.0.0.1", 'user = "prep"', "go together"),
         ("nats://127.0.0.1", 'user = "prep"\npassword = "plain"', "fleet.password"),
         ("nats://127.0.0.1", 'tls_ca = "ca.pem"', "only with tls://"),
