@@ -68,6 +68,17 @@ async def test_a_commit_goes_ahead_when_its_waiter_gives_up(journal):
     assert kinds(journal) == ["sent"]
 
 
+async def test_the_log_is_grown_ahead_of_use_and_nothing_is_stored_by_that(journal, path):
+    journal.keep(said("before"))
+    await journal.grow_log()
+    log_bytes = path.with_name(f"{path.name}-wal").stat().st_size
+    await journal.commit(said("after"))
+    assert path.with_name(f"{path.name}-wal").stat().st_size == log_bytes > 4_000_000
+    assert kinds(journal) == ["before", "after"]
+    assert journal.rows("SELECT * FROM plan_outlooks") == []
+    assert journal.rows("PRAGMA page_count") < [(100,)]
+
+
 async def test_closing_writes_what_was_kept(path):
     first = Journal(path)
     first.keep(said("last words"))

@@ -4,6 +4,7 @@ Reads see only what has been synced. Each goes through an index, so none slows a
 """
 
 import asyncio
+import shutil
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from decimal import Decimal
@@ -14,13 +15,16 @@ from msgspec.json import Decoder, decode
 from msgspec.structs import replace
 
 from benchgate.journal.format import LINGERING, SINCE_LAST_BATCH, connect, open_format
-from benchgate.journal.writer import Writer
+from benchgate.journal.writer import StorageFailed, Writer
 from benchgate.model.audit import Event, Review, SignIn, Token
 from benchgate.model.run import ExecutionRecord, Terms
 from benchgate.model.steps import StepRecord
 
 PAGE_BYTES = 2 * 2**20
 """A stop waits while a page is read and sent, and one run's arguments may take megabytes."""
+
+_LOG_BYTES = 6 * 2**20
+"""The 4 MiB after which SQLite reuses the log, and the 2 MiB that stay in its cache."""
 
 T = TypeVar("T")
 
@@ -39,6 +43,7 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         open_format(path)
+        self._path = path
         self._grown: set[asyncio.Event] = set()
         self.writer = Writer(path, self._committed)
         self.commit = self.writer.commit
@@ -49,6 +54,20 @@ class Journal:
     async def close(self) -> None:
         await self.writer.close()
         self._reader.close()
+
+    async def grow_log(self) -> None:
+        """Bring the write-ahead log to its working size, by a large write that is undone.
+
+        A commit that lengthens the file must also sync the file system's own journal. Without
+        this, the first hundred runs of each server would take a quarter longer.
+        """
+        if shutil.disk_usage(self._path.parent).free > 20 * _LOG_BYTES:
+            with suppress(StorageFailed):
+                await self.commit(
+                    ("SAVEPOINT filler", ()),
+                    ("INSERT INTO plan_outlooks VALUES (0, zeroblob(?))", (_LOG_BYTES,)),
+                    ("ROLLBACK TO filler", ()),
+                )
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
         return self._reader.execute(query, parameters).fetchall()

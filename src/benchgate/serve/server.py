@@ -82,6 +82,7 @@ async def serve(
         lab.take_up_latches()
         watching = lab.services.background.start(_watch_latches(lab))
         stack.callback(watching.cancel)
+        lab.services.background.start(lab.journal.grow_log())
         if webhook:
             from benchgate.serve.alerts import send_alerts
 
