@@ -5,35 +5,41 @@ or `{"ok": false, "error": ...}`, and every later line is a message of that prot
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Literal
 
 import msgspec
 
-from benchgate.lab.handlers import Handlers
+from benchgate.lab.lab import Lab
 from benchgate.model.data import Record
 from benchgate.model.refusal import Refusal
 from benchgate.serve.intake import MOST_BYTES
-from benchgate.serve.jsonrpc import JsonRpc
 from benchgate.serve.lines import Lines
 
 GREETING_DEADLINE_S = 10
 
+ProtocolName = Literal["mcp", "rpc"]
+Answer = Callable[[bytes], Awaitable[bytes | None]]
+"""Gives the reply to a line, if it has one."""
+
+_LAST_ANSWERS_S: Mapping[ProtocolName, float | None] = {"rpc": None, "mcp": 1.5}
+"""How long requests go on once their client has closed its end. An MCP host does that to quit, and
+expects the relay to exit: there is time for an e-stop's answer, and none for a long wait."""
+
 
 class _Greeting(Record, frozen=True):
     token: str
-    protocol: Literal["mcp", "rpc"]
+    protocol: ProtocolName
 
 
 class Link:
-    def __init__(
-        self, handlers: Handlers, rpc: JsonRpc, serve_mcp: Callable[[Lines, str], Awaitable[None]]
-    ) -> None:
+    """`protocols` has, for each, what makes the `Answer` for a client with a given token."""
+
+    def __init__(self, lab: Lab, protocols: Mapping[ProtocolName, Callable[[str], Answer]]) -> None:
         self.connections: set[asyncio.Task[None]] = set()
         self.last_use_s = 0.0
-        self._lab = handlers.lab
-        self._rpc = rpc
-        self._serve_mcp = serve_mcp
+        self._lab = lab
+        self._protocols = protocols
 
     async def listen(self) -> str:
         """Start listening, and give the address."""
@@ -55,8 +61,8 @@ class Link:
     async def _converse(self, lines: Lines) -> None:
         try:
             if greeting := await self._greeted(lines):
-                serve = self._serve_mcp if greeting.protocol == "mcp" else self._serve_rpc
-                await serve(lines, greeting.token)
+                answer = self._protocols[greeting.protocol](greeting.token)
+                await self._serve(lines, answer, _LAST_ANSWERS_S[greeting.protocol])
         finally:
             self.last_use_s = asyncio.get_running_loop().time()
             await lines.close()
@@ -76,16 +82,18 @@ class Link:
             return greeting
         return None
 
-    async def _serve_rpc(self, lines: Lines, secret: str) -> None:
-        async def answer(line: bytes) -> None:
-            if reply := await self._rpc.answer(secret, line):
+    async def _serve(self, lines: Lines, answer: Answer, last_answers_s: float | None) -> None:
+        async def reply_to(line: bytes) -> None:
+            if reply := await answer(line):
                 lines.write(reply)
 
-        # Each request is the lab's own task, so a client that leaves cuts nothing short.
+        # Each request is the lab's own task, so that a slow one holds up no other.
         answering: set[asyncio.Task[None]] = set()
         while line := await lines.read():
-            task = self._lab.services.background.start(answer(line))
+            task = self._lab.services.background.start(reply_to(line))
             answering.add(task)
             task.add_done_callback(answering.discard)
         if answering:
-            await asyncio.wait(answering)
+            _, abandoned = await asyncio.wait(answering, timeout=last_answers_s)
+            for task in abandoned:
+                task.cancel()

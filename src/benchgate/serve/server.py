@@ -9,6 +9,7 @@ import signal
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -66,7 +67,7 @@ async def serve(
             stack.push_async_callback(ended, await _join(handlers, config.fleet))
         rpc, mcp = JsonRpc(handlers), McpFace(handlers)
         http = Http(handlers, rpc, mcp.http.handle_request, config.server)
-        link = Link(handlers, rpc, mcp.serve)
+        link = Link(lab, {"mcp": mcp.answerer, "rpc": lambda secret: partial(rpc.answer, secret)})
         await stack.enter_async_context(mcp.http.run())
         await stack.enter_async_context(serving(http, listener, tls))
         address = await link.listen()

@@ -1,14 +1,12 @@
 """SCP's tools as an MCP server, for the link and for streamable HTTP."""
 
 from contextlib import suppress
-from contextvars import ContextVar
 from typing import Any
 
 import msgspec
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
-from mcp.server.runner import serve_loop
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from benchgate import __version__
@@ -18,13 +16,11 @@ from benchgate.model.data import JsonObject
 from benchgate.model.manifest import Resource, Tool, ToolAnswer
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.serve.intake import MOST_BYTES, Unreadable, decode
-from benchgate.serve.lines import Lines
+from benchgate.serve.link import Answer
 from benchgate.serve.mcp import tools
-from benchgate.serve.mcp.streams import LineStream
+from benchgate.serve.mcp.conversation import Conversation
 
 Context = ServerRequestContext[Any, Any]
-
-_link_secret: ContextVar[str] = ContextVar("link_secret")
 
 
 class McpFace:
@@ -46,15 +42,9 @@ class McpFace:
             self._server, json_response=True, stateless=True, max_request_body_size=MOST_BYTES
         )
 
-    async def serve(self, lines: Lines, secret: str) -> None:
-        """Serve one connection of the link, in whichever era of MCP its client opens with."""
-        _link_secret.set(secret)
-        stream = LineStream(lines)
-        if await stream.opens_with_handshake():
-            # `run` would find that out too, but then pass every message through a task and a queue.
-            await serve_loop(self._server, stream, stream, lifespan_state={})
-        else:
-            await self._server.run(stream, stream, self._server.create_initialization_options())
+    def answerer(self, secret: str) -> Answer:
+        """For one connection of the link."""
+        return Conversation(self._server, secret).answer
 
     async def _list_tools(self, _: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(map(types.Tool.model_validate, self._offered())))
@@ -70,7 +60,7 @@ class McpFace:
         ]
 
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> JsonObject:
-        secret = context.request.state.secret if context.request else _link_secret.get()
+        secret = context.request.state.secret if context.request else context.lifespan_context
         try:
             operation = OPERATIONS.get(params.name)
             if operation is None or not operation.is_tool:
@@ -131,7 +121,7 @@ def _tool_result(context: Context, content: JsonObject, *, failed: bool) -> Json
         "isError": failed,
         "resultType": "complete",
     }
-    if context.request:  # On the link, `LineStream` adds it.
+    if context.request:  # On the link, `Conversation` adds it.
         result["structuredContent"] = msgspec.json.decode(text)
     return result
 

@@ -1,0 +1,132 @@
+"""One MCP connection of the link, answered by the SDK's `ServerRunner`.
+
+The SDK negotiates the version, and validates each request and result. Only its dispatcher is left
+out: that drops a line which it cannot parse, and takes a quarter of a state read's time.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import anyio
+import msgspec
+from mcp import MCPError
+from mcp.server.connection import Connection
+from mcp.server.lowlevel import Server
+from mcp.server.runner import ServerRunner, modern_error_data
+from mcp.shared.dispatcher import CallOptions
+from mcp.shared.exceptions import NoBackChannelError
+from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
+from mcp.shared.jsonrpc_dispatcher import cancelled_request_id_from_params
+from mcp.shared.transport_context import TransportContext
+from mcp.types import PROTOCOL_VERSION_META_KEY
+
+from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal
+from benchgate.serve.intake import INVALID_REQUEST, RequestId, Unreadable, decode
+
+
+class _Message(msgspec.Struct):
+    jsonrpc: Literal["2.0"]
+    method: str
+    id: RequestId = None
+    params: JsonObject | None = None
+
+
+class Conversation:
+    """A handler finds the client's token in its context's `lifespan_context`."""
+
+    def __init__(self, server: Server[str], secret: str) -> None:
+        self._server = server
+        self._secret = secret
+        self._handshaken = ServerRunner(server, Connection.for_loop(_AnswersOnly(None)), secret)
+        self._answering: dict[RequestId, asyncio.Task[Any] | None] = {}
+
+    async def answer(self, line: bytes) -> bytes | None:
+        """The reply to a line, if it has one. Each line needs a task, for a client to cancel."""
+        try:
+            message = _message(line)
+        except Unreadable as unreadable:
+            return msgspec.json.encode(unreadable.reply)
+        if message.id is None:
+            await self._heed(message)
+            return None
+        reply: JsonObject = {"jsonrpc": "2.0", "id": message.id}
+        self._answering[message.id] = asyncio.current_task()
+        try:
+            on_request = self._runner_for(message).on_request
+            result = await on_request(_AnswersOnly(message.id), message.method, message.params)
+            reply["result"] = _with_structured_content(result)
+        except Exception as error:
+            reply["error"] = modern_error_data(error).model_dump(mode="json", exclude_none=True)
+        finally:
+            self._answering.pop(message.id, None)
+        return msgspec.json.encode(reply)
+
+    async def _heed(self, notification: _Message) -> None:
+        method, params = notification.method, notification.params
+        if method != "notifications/cancelled":
+            await self._handshaken.on_notify(_AnswersOnly(None), method, params)
+        elif task := self._answering.get(cancelled_request_id_from_params(params)):
+            task.cancel()
+
+    def _runner_for(self, request: _Message) -> ServerRunner[str]:
+        """From 2026-07-28 there is no handshake, and each request names its version."""
+        meta = (request.params or {}).get("_meta")
+        if not (isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta):
+            return self._handshaken
+        route = classify_inbound_request({"method": request.method, "params": request.params})
+        if isinstance(route, InboundLadderRejection):
+            raise MCPError(code=route.code, message=route.message, data=route.data)
+        client = (route.protocol_version, route.client_info, route.client_capabilities)
+        return ServerRunner(self._server, Connection.from_envelope(*client), self._secret)
+
+
+class _AnswersOnly:
+    """The SDK's `DispatchContext`, for a server that sends nothing unasked."""
+
+    transport = TransportContext(kind="link", can_send_request=False)
+    can_send_request = False
+    message_metadata = None
+
+    def __init__(self, request_id: RequestId) -> None:
+        self.request_id = request_id
+
+    @property
+    def cancel_requested(self) -> anyio.Event:
+        """Never set: a cancellation is delivered to the request's task."""
+        return anyio.Event()
+
+    async def send_raw_request(
+        self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
+    ) -> JsonObject:
+        raise NoBackChannelError(method)
+
+    async def notify(
+        self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
+    ) -> None:
+        raise NoBackChannelError(method)
+
+    async def progress(
+        self, progress: float, total: float | None = None, message: str | None = None
+    ) -> None:
+        raise NoBackChannelError("notifications/progress")
+
+
+def _message(line: bytes) -> _Message:
+    """Raises `Unreadable`."""
+    try:
+        return msgspec.convert(decode(line), _Message)
+    except msgspec.ValidationError:
+        refusal = Refusal("invalid_request", "The line is not a JSON-RPC 2.0 request.")
+        raise Unreadable(INVALID_REQUEST, refusal, line) from None
+
+
+def _with_structured_content(result: JsonObject) -> JsonObject:
+    """A tool's text is JSON, and is spliced in as its structured content too.
+
+    Passing a second copy through the SDK would mean parsing, copying and encoding it again.
+    """
+    if "isError" in result:
+        result["structuredContent"] = msgspec.Raw(result["content"][0]["text"])
+    return result
