@@ -1,6 +1,6 @@
 import pytest
 
-from benchgate.model.expression import Expression
+from benchgate.model.expression import Expression, Unevaluable
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,8 @@ def test_two_evaluations_that_overlap_each_keep_their_own_values():
             return super().__getitem__(name)
 
     assert expression.value(Interrupted(a=5, b=1)) is False
+
+
+def test_text_that_is_multiplied_past_any_size_has_no_value():
+    with pytest.raises(Unevaluable):
+        Expression("a * b > 1").value({"a": "x", "b": 1e9})

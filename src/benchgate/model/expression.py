@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-from simpleeval import SimpleEval
+from simpleeval import InvalidExpression, SimpleEval
 
 _MOST_NODES = 400
 """Few enough that no expression is too deep to evaluate."""
@@ -67,7 +67,7 @@ class Expression:
         evaluator.nodes[ast.Name] = evaluator.nodes[ast.Attribute] = look_up
         try:
             return evaluator.eval(self.text, self._tree)
-        except (TypeError, ValueError, ArithmeticError, KeyError) as error:
+        except (TypeError, ValueError, ArithmeticError, KeyError, InvalidExpression) as error:
             raise Unevaluable(type(error).__name__) from None
 
 
