@@ -18,6 +18,7 @@ from bench.groups import (
     mcp,
     memory,
     opentrons,
+    operations,
     plans,
     start,
     stop,
@@ -30,6 +31,7 @@ GROUPS = {
     "start": start,
     "memory": memory,
     "interfaces": interfaces,
+    "operations": operations,
     "ledger": ledger,
     "plans": plans,  # Before `liquid`, which makes this process's PyLabRobot faster than it comes.
     "liquid": liquid,

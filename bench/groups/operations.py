@@ -1,0 +1,61 @@
+"""Every operation, small and large, through each interface that offers it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+from bench import tour
+from bench.groups.interfaces import Http, Interface
+from bench.lab import DEVICE, running_lab
+from bench.report import Times
+from benchgate.api.operations import OPERATIONS
+
+TITLE = "Each operation"
+
+ROUNDS = 5
+SIZES = {"": tour.SMALL, ", large": tour.LARGE}
+
+
+def measure(scratch: Path) -> Iterator[Times]:
+    samples: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    with (
+        running_lab(scratch, [DEVICE], more_toml=tour.MORE_TOML) as lab,
+        lab.mcp() as mcp,
+        lab.client(lab.operator_token) as client,
+        closing(Http(lab.server() | {"token": lab.operator_token})) as http,
+    ):
+        mcp.greet()
+        client.enable_device(tour.GATED)
+        interfaces: dict[str, Interface] = {
+            "Python client": lambda name, params: client.call(name, **params),
+            "JSON-RPC, HTTP": partial(http.post, "/rpc"),
+            "MCP, stdio": lambda name, params: mcp.call(name, params)["data"],
+            "MCP, HTTP": http.mcp,
+        }
+
+        def timed(interface: str, suffix: str, operation: str, /, **params: Any) -> Any:
+            if interface.startswith("MCP") and not OPERATIONS[operation].is_tool:
+                return client.call(operation, **params)
+            began = perf_counter()
+            result = interfaces[interface](operation, params)
+            samples[operation + suffix][interface].append(perf_counter() - began)
+            return result
+
+        for _ in range(ROUNDS):
+            for interface in interfaces:
+                tour.unsized(partial(timed, interface, ""), client.call)
+                for suffix, size in SIZES.items():
+                    tour.sized(partial(timed, interface, suffix), client.call, size)
+
+    for operation in OPERATIONS:
+        for suffix in SIZES:
+            if (times := samples[operation + suffix]) or not suffix:
+                columns = {interface: median(each) for interface, each in times.items()}
+                yield Times(f"`{operation}`{suffix}", columns)

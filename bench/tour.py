@@ -1,0 +1,163 @@
+"""A visit to a lab's operations, which leaves the lab ready for the next."""
+
+import random
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from bench.lab import DEVICE, MOVE, require_success, submitting
+from benchgate import Refusal
+from benchgate.client.calls import new_key, submission
+
+GATED, STAR, PLATE = "gated", "star", "cor_96_wellplate_360uL_Fb"
+MORE_TOML = f"""
+[devices.{GATED}]
+driver = "stage:Stage"
+mode = "hardware"
+settings.trace_points = 0
+approval = ["move"]
+
+[devices.heater]
+driver = "demo-heater"
+mode = "mock"
+
+[devices.{STAR}]
+driver = "liquid-handler"
+mode = "mock"
+settings.backend = "chatterbox"
+settings.deck = "starlet"
+settings.carriers.tips = {{ type = "TIP_CAR_480_A00", rails = 1 }}
+settings.carriers.plates = {{ type = "PLT_CAR_L5AC_A00", rails = 7 }}
+labware.tips = {{ type = "hamilton_96_tiprack_300uL_filter" }}
+"""
+HEADINGS = "Source Plate,Source Well,Destination Plate,Destination Well,Volume (uL)"
+WELLS = [f"{row}{column}" for column in range(1, 13) for row in "ABCDEFGH"]
+
+Call = Callable[..., Any]
+"""Takes an operation's name and parameters, and gives its result."""
+
+
+class Size(NamedTuple):
+    numbers: int
+    """Among a run's arguments."""
+    wells: int
+    """Each with a sample of its own."""
+    steps: int
+    """Of a plan, and rows of a worklist."""
+    page: int
+
+
+SMALL, LARGE = Size(1, 1, 1, 1), Size(12_500, 96, 1000, 200)
+
+
+def sized(call: Call, untimed: Call, size: Size) -> None:
+    """The operations whose work grows with their input or their answer."""
+    _runs(call, untimed, size)
+    _containers(call, untimed, size)
+    _plans(call, untimed, size)
+    call("list_events", limit=size.page)
+
+
+def unsized(call: Call, untimed: Call) -> None:
+    _discovery(call)
+    _recovery(call, untimed)
+    _approvals(call, untimed)
+    token = call("create_token", name=new_key(), role="viewer")
+    call("list_tokens")
+    call("revoke_token", name=token["name"])
+    for operation in ("describe_caller", "create_sign_in_link", "list_benches", "reload"):
+        call(operation)
+    call("settle", device_id=DEVICE, idempotency_key=new_key())
+
+
+def _runs(call: Call, untimed: Call, size: Size) -> None:
+    for _ in range(size.page):  # So that a page is of small runs, whatever came before.
+        untimed("submit_execution", **submitting("move", MOVE))
+    call("list_executions", limit=size.page)
+    call("search_executions", query="stage move", limit=size.page)
+    asked = submitting("follow", {"path": [12.3456] * size.numbers})
+    call("check_execution", request=asked["request"])
+    require_success(record := call("submit_execution", **asked))
+    call("get_execution", run_id=record["run_id"])
+    call("inspect_execution", run_id=record["run_id"])
+
+
+def _containers(call: Call, untimed: Call, size: Size) -> None:
+    wells = {well: {"volume_ul": 100, "sample": f"sample-{well}"} for well in WELLS[: size.wells]}
+    plate = {"container_id": f"{STAR}/plate"}
+    placement = {"device_id": STAR, "name": "plate", "type": PLATE, "site": "plates-1"}
+    call("load_labware", items=[placement | {"wells": wells}])
+    refilled = {well: contents | {"volume_ul": 150} for well, contents in wells.items()}
+    call("set_container", items=[plate | {"wells": refilled}], note="Refilled.")
+    call("move_labware", items=[plate | {"device_id": STAR, "site": "plates-2"}])
+    call("get_container", **plate)
+    call("list_containers")
+    call("list_decks")
+    call("trace_sample", sample_id="sample-A1", limit=size.page)
+    call("list_transfers", limit=size.page)
+    _worklist(call, untimed, size)
+    call("unload_labware", items=[plate])
+
+
+def _worklist(call: Call, untimed: Call, size: Size) -> None:
+    """With no tips it waits for a refill, so what is timed is its acceptance."""
+    untimed("set_container", items=[{"container_id": f"{STAR}/tips", "tip": False}], note="Spent.")
+    rows = (f"plate,{WELLS[n % 96]},plate,{WELLS[(n + 1) % 96]},1" for n in range(size.steps))
+    worklist = {"device_id": STAR, "text": "\n".join((HEADINGS, *rows))}
+    if not (checked := call("check_worklist", **worklist))["ok"]:
+        raise RuntimeError(f"A check that was timed did not pass: {checked['problems']}")
+    plan_id = call("submit_worklist", **worklist)["plan_id"]
+    untimed("cancel_plan", plan_id=plan_id)
+
+
+def _plans(call: Call, untimed: Call, size: Size) -> None:
+    """Each of its steps comes after two manual ones, so none is run."""
+    step = {"device_id": DEVICE, "capability_id": "stage.move", "arguments": MOVE}
+    manual = [{"id": name, "manual": "Look."} for name in ("first", "second")]
+    plan = {"name": "tour", "steps": [*manual, *[step] * size.steps]}
+    call("check_plan", plan=plan)
+    named = {"plan_id": call("submit_plan", plan=plan)["plan_id"]}
+    call("get_plan", **named, limit=size.page)
+    call("list_plan_steps", **named, step_ids=["first"])
+    call("list_plans", limit=size.page)
+    call("search_plans", query="tour", limit=size.page)
+    call("confirm_step", **named)
+    call("pause_plan", **named)
+    call("resume_plan", **named)
+    call("cancel_plan", **named)
+
+
+def _discovery(call: Call) -> None:
+    call("list_devices")
+    call("inspect_devices")
+    call("search_capabilities", query="move liquid to a plate")
+    call("describe_capability", device_id=STAR, capability_id="liquid_handler.transfer_many")
+    for operation in ("describe_device", "list_labware_types", "inspect_device"):
+        call(operation, device_id=STAR)
+    for operation in ("get_device_state", "list_observations"):
+        call(operation, device_id=DEVICE)
+
+
+def _recovery(call: Call, untimed: Call) -> None:
+    hold = submission("heater", "demo_heater.hold", {"target_celsius": 37, "duration_s": 10}, None)
+    run_id = untimed("submit_execution", request=hold["request"])["run_id"]
+    call("cancel_execution", run_id=run_id)
+    call("emergency_stop", device_id=DEVICE)
+    call("reset_device", device_id=DEVICE)
+
+    blocked = submitting("block", {}) | {"wait_s": 0.05}
+    run_id = untimed("submit_execution", **blocked)["run_id"]
+    call("restart_worker", device_id=DEVICE)
+    if not untimed("get_execution", run_id=run_id, wait_s=25)["device_released"]:
+        call("resolve_execution", run_id=run_id, outcome="not_performed", note="Looked.")
+    call("disable_device", device_id=DEVICE)
+    call("enable_device", device_id=DEVICE)
+
+
+def _approvals(call: Call, untimed: Call) -> None:
+    for decision in ("approve", "deny"):
+        asked = submission(GATED, "stage.move", {"position": random.random()}, None)
+        try:
+            untimed("submit_execution", request=asked["request"])
+        except Refusal as refusal:
+            call("list_approvals")
+            call(decision, approval_id=refusal.details["approval_id"])
