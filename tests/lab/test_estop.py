@@ -241,3 +241,13 @@ def test_an_interlock_that_is_silent_refuses_a_request(serve):
     with refused("interlock_open", "stale"):
         bench.run("dose")
     silence.set()
+
+
+@pytest.mark.parametrize(
+    ("reason", "kept"),
+    [("caf\udce9", "caf?"), (OSError("leak"), "leak")],
+    ids=["not text", "an exception"],
+)
+def test_a_client_sends_a_stop_whatever_it_is_given_as_the_reason(bench, reason, kept):
+    assert bench.agent.emergency_stop(reason=reason)["devices"][0]["latched"]
+    assert bench.agent.inspect_device("device")["latch"]["reason"] == kept

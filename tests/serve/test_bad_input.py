@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchgate.api.operations import OPERATIONS
 from tests.support import wire
-from tests.support.labs import hold, request
+from tests.support.labs import MOCK_PUMP, hold, request
 
 MIB = 2**20
 
@@ -77,6 +77,21 @@ def test_a_bad_value_gets_a_short_refusal_under_its_own_id(face, case):
 def test_what_is_not_a_request_gets_a_json_rpc_error(face, line):
     assert -32700 <= face.exchange(line)["error"]["code"] <= -32600
     assert still_works(face)
+
+
+def test_a_stop_gets_through_whatever_its_reason_holds(new_lab):
+    lab = new_lab(MOCK_PUMP)
+    reasons = {rb"half \ud83d": "half ?", b"caf\xe9": "caf\ufffd", b"a\ttab": "a\ttab"}
+    for name in wire.FACES:
+        with wire.face_of(lab, name) as face:
+            for raw, kept in reasons.items():
+                line = wire.encoded(face.request("emergency_stop", {"reason": "HERE"}))
+                assert wire.outcome(face.exchange(line.replace(b"HERE", raw)))["ok"]
+                assert face.data("inspect_device", device_id="pump")["latch"]["reason"] == kept
+                lab.operator.reset_device("pump")
+            other = face.request("list_devices", {"device_class": "\ud83d", "x": "emergency_stop"})
+            assert wire.outcome(face.exchange(other))["error"]["code"] == "invalid_request"
+    assert lab.agent.emergency_stop(reason="x" * 9 * MIB)["devices"][0]["latched"]
 
 
 def test_text_comes_back_as_it_was_sent(face):

@@ -7,7 +7,7 @@ from benchgate import platform
 from benchgate.cli.output import show
 from benchgate.cli.terminal import Terminal
 from benchgate.config.folder import ConfigError, LabFolder
-from benchgate.config.latches import EVERY_DEVICE, Latch, write_latches
+from benchgate.config.latches import EVERY_DEVICE, Latch, stop_reason, write_latches
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.roles import LOCAL_CLI
@@ -20,9 +20,8 @@ _PHYSICAL = "Use the physical stop."
 
 
 def estop(given: Namespace) -> int:
-    # Neither an unset shell variable nor bytes that are not text may get the stop refused.
-    device_id = given.device or None
-    reason = given.reason and given.reason.encode(errors="replace").decode()
+    device_id = given.device or None  # An unset shell variable must not get the stop refused.
+    reason = stop_reason(given.reason)
     with Terminal(given.lab, start=False, timeout_s=PATIENCE_S) as lab:
         stopped = _ask_server(lab, device_id, reason)
         if stopped is None and lab.url:

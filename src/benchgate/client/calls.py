@@ -14,6 +14,7 @@ from benchgate.api.operations import OPERATIONS
 from benchgate.api.params import MOST_WAIT_S
 from benchgate.client.attach import START_DEADLINE_S, TOKEN_VARIABLE, NotAttached, attach
 from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.config.latches import stop_reason
 from benchgate.model.data import JsonObject, strict_json
 from benchgate.model.refusal import Refusal, suggestion
 
@@ -114,6 +115,8 @@ class Calls(Generic[Result]):
         elif operation and "idempotency_key" in operation.fields:
             key = params.get("idempotency_key") or new_key()
             params = params | {"idempotency_key": key}
+        elif name == "emergency_stop":
+            params = params | {"reason": stop_reason(params.get("reason"))}
         number = next(self._ids)
         try:
             text = strict_json({"jsonrpc": "2.0", "id": number, "method": name, "params": params})

@@ -14,10 +14,15 @@ from pathlib import Path
 import msgspec
 
 from benchgate.config.folder import LabFolder, file_name
-from benchgate.model.data import Record
+from benchgate.model.data import Record, brief
 
 EVERY_DEVICE = "*"
 """Latches a lab whose devices are not known, until a server turns it into a latch on each."""
+
+
+def stop_reason(given: object) -> str | None:
+    """Whatever is given as an e-stop's reason, as short text that any request or file can hold."""
+    return None if given is None else brief(str(given), 500).encode(errors="replace").decode()
 
 
 class Latch(Record, frozen=True):

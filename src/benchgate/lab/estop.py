@@ -6,14 +6,20 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from benchgate.api.results import Stopped
-from benchgate.config.latches import EVERY_DEVICE, Latch, read_latches, remove_latch, write_latches
+from benchgate.config.latches import (
+    EVERY_DEVICE,
+    Latch,
+    read_latches,
+    remove_latch,
+    stop_reason,
+    write_latches,
+)
 from benchgate.journal import changes
 from benchgate.journal.writer import StorageFailed
 from benchgate.lab import standing
 from benchgate.lab.device import Device
 from benchgate.lab.halt import ANSWER_S
 from benchgate.lab.services import Services
-from benchgate.model.data import brief
 from benchgate.model.refusal import Error
 from benchgate.model.roles import SERVER
 from benchgate.platform import now, sync_folder
@@ -46,7 +52,7 @@ class EmergencyStop:
         # Nothing can start before this turn of the loop ends, so the stops may leave first.
         for device in devices:
             device.halt.demand()
-        latch = Latch(actor, now(), reason and brief(reason, 500))
+        latch = Latch(actor, now(), stop_reason(reason))
         why = _cause(latch)
         journal = self._services.journal
         for device in devices:

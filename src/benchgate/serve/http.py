@@ -27,6 +27,7 @@ from benchgate.serve.intake import (
     Unreadable,
     decode,
     error_reply,
+    mended_stop,
     number_of,
     too_large,
 )
@@ -172,6 +173,7 @@ class _Screened:
         try:
             if scope["method"] == "POST":
                 body, status = await _body(Request(scope, receive)), 400
+                body = mended_stop(body) or body
                 decode(body)
         except Unreadable as unreadable:
             await _json(status, unreadable.reply)(scope, receive, send)

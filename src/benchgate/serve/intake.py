@@ -1,6 +1,8 @@
 """The limits on a request, and reading one without trusting it."""
 
+import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -15,6 +17,8 @@ MOST_VALUES = 700_000
 MOST_KEYS = 100_000
 EDGE_BYTES = 256
 """How much of each end of an unreadable request is searched for its id."""
+
+_MOST_MENDED_BYTES = 2**20
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -52,10 +56,12 @@ def too_large(edges: bytes) -> Unreadable:
 
 
 def decode(raw: bytes) -> Any:
-    """Strict JSON within the limits. Raises `Unreadable`."""
+    """JSON within the limits, and strict but for an e-stop's text. Raises `Unreadable`."""
     try:
         value = msgspec.json.decode(raw)
     except ValueError as error:
+        if (mended := mended_stop(raw)) and mended != raw:
+            return decode(mended)
         hint = " JSON has no NaN or Infinity." if b"NaN" in raw or b"Infinity" in raw else ""
         refusal = Refusal("invalid_request", f"The request is not valid JSON: {error}.{hint}")
         raise Unreadable(PARSE_ERROR, refusal, raw) from None
@@ -65,6 +71,19 @@ def decode(raw: bytes) -> Any:
     if may_exceed and (excess := _excess(value)):
         raise Unreadable(INVALID_REQUEST, excess, raw)
     return value
+
+
+def mended_stop(raw: bytes) -> bytes | None:
+    """An e-stop with any broken text replaced, such as half an emoji. None for anything else."""
+    if len(raw) <= _MOST_MENDED_BYTES and b'"emergency_stop"' in raw:
+        with suppress(ValueError, RecursionError):
+            match request := json.loads(raw.decode(errors="replace"), strict=False):
+                case {"method": "emergency_stop"} | {
+                    "method": "tools/call",
+                    "params": {"name": "emergency_stop"},
+                }:
+                    return json.dumps(request, ensure_ascii=False).encode(errors="replace")
+    return None
 
 
 def _excess(value: Any) -> Refusal | None:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from benchgate.api.results import DeviceStop, Stopped
+from benchgate.config.latches import stop_reason
 from benchgate.journal import changes
 from benchgate.lab.halt import FIRST_REPEAT_S
 from benchgate.lab.services import Services
@@ -58,7 +59,7 @@ class Stops:
         here: Awaitable[Stopped] | None = None,
     ) -> Stopped:
         """Stop some benches, and this one too if `here` is its own stop, which goes first."""
-        device_id, reason = device_id and brief(device_id, 256), reason and brief(reason, 500)
+        device_id, reason = device_id and brief(device_id, 256), stop_reason(reason)
         sending = (self._first(peer, _Owed(peer.name, device_id, caller, reason)) for peer in peers)
         asked = list(map(self._services.background.start, sending))
         answers = [await here] if here else []
