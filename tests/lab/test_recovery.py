@@ -188,6 +188,31 @@ def test_an_earlier_confirmation_does_not_cover_the_motion_of_opening(serve):
     stop_confirmed(bench)
 
 
+def test_a_restart_stops_a_device_that_is_still_opening(serve):
+    homing, homed, stopped = Event(), Event(), Event()
+
+    class Slow(Homing):
+        def open(self):
+            homing.set()
+            homed.wait()
+
+        def stop(self):
+            stopped.set()
+
+    homed.set()
+    bench = serve(Slow)
+    bench.operator.disable_device("device")
+    homing.clear(), homed.clear()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(bench.operator.enable_device, "device", "The deck is clear")
+        homing.wait()
+        try:
+            assert not bench.operator.restart_worker("device")["enabled"]
+            assert stopped.is_set()
+        finally:
+            homed.set()
+
+
 def test_a_disabled_device_stays_off_across_a_restart(bench):
     with bench.hold():
         run_id = bench.submit("dose")

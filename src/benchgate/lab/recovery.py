@@ -148,7 +148,9 @@ class Recovery:
             why = Error("execution_interrupted", f"{actor} restarted the worker.")
             device.interrupt(actor, why)
             await device.halt.answer()
-            self._refuse_if_others_work(device)
+        if device.session:
+            await device.session.stop_opening()
+        self._refuse_if_others_work(device)
         session, activities = device.session, list(device.activities.values())
         if session:
             await self._services.workers.end(session.worker)

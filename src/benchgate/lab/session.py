@@ -123,13 +123,16 @@ class Session:
         self.readings.close()
         await self._services.workers.leave(self.worker, self._config.device_id)
 
+    async def stop_opening(self) -> None:
+        """Send the native stop if `open` has not returned: ending its worker stops no motor."""
+        if self._opened and (self._opened.cancelled() or not self._opened.done()):
+            with suppress(Refusal):
+                await self._answer(self.ask(messages.Stop), "stopping", STOP_DEADLINE_S)
+
     async def discard(self) -> None:
         """Let go of a driver that did not load or open, and may never answer."""
         self.is_open = self.reachable = False
-        if self._opened and self._opened.cancelled():
-            # It may be homing, and ending its worker stops no motor.
-            with suppress(Refusal):
-                await self._answer(self.ask(messages.Stop), "stopping", STOP_DEADLINE_S)
+        await self.stop_opening()
         self.worker.send(messages.Close(self._config.device_id, id=-1))
         self.readings.close()
         await self._services.workers.leave(self.worker, self._config.device_id)
