@@ -79,6 +79,15 @@ async def test_the_log_is_grown_ahead_of_use_and_nothing_is_stored_by_that(journ
     assert journal.rows("PRAGMA page_count") < [(100,)]
 
 
+async def test_a_log_that_cannot_grow_fails_nothing_else(journal):
+    await journal.commit(("PRAGMA max_page_count = 200", ()))  # As a quota would.
+    busy, growing = journal.commit(said("before")), asyncio.create_task(journal.grow_log())
+    await asyncio.gather(busy, growing, journal.commit(said("meanwhile")))
+    await journal.grow_log()
+    assert not journal.writer.failing
+    assert kinds(journal) == ["before", "meanwhile"]
+
+
 async def test_closing_writes_what_was_kept(path):
     first = Journal(path)
     first.keep(said("last words"))

@@ -8,6 +8,7 @@ from benchgate.lab import readings
 from benchgate.sdk import Driver, Failed, Run, capability
 from benchgate.testing import Bench
 from tests.support.labs import refused, until
+from tests.support.wire import encoded, message, outcome
 
 RUNS = 300
 """Enough for some to be in the index of words, and some to be waiting for it."""
@@ -95,6 +96,28 @@ def test_pages_of_large_runs_and_events_end_early_and_lose_nothing():
         assert first["events"][0]["id"] == 1 < latest["events"][0]["id"]
         assert first["last_id"] < latest["last_id"]
         assert latest["events"][-1]["kind"] == "run.succeeded"
+
+
+def test_large_requests_cannot_pile_up_for_approval():
+    with Bench(Labeller, approval=["label"]) as bench:
+        first, second = (bench.request("label", text=letter * 5_000_000) for letter in "ab")
+        with refused("approval_required") as refusal:
+            bench.agent.submit_execution(first)
+        with refused("limit_exceeded", "8 MiB"):
+            bench.agent.submit_execution(second)
+        bench.operator.deny(refusal.value.details["approval_id"])
+        with refused("approval_required"):
+            bench.agent.submit_execution(second)
+
+
+def test_a_batch_with_large_replies_ends_early_but_for_a_stop():
+    with Bench(Labeller) as bench:
+        asked = {"run_id": bench.run("label", text="a" * 1_500_000)["run_id"]}
+        batch = [message("get_execution", asked, number) for number in range(10)]
+        batch.append(message("emergency_stop", id=10))
+        replies = bench.exchange(bench.agent.token, encoded(batch))
+        codes = [outcome(reply).get("error", {}).get("code") for reply in replies]
+        assert codes == [None] * 3 + ["limit_exceeded"] * 7 + [None]
 
 
 def test_only_the_latest_numbers_that_a_device_observed_are_kept(monkeypatch):

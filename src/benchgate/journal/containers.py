@@ -13,8 +13,11 @@ _well = Decoder(Well).decode
 
 
 class StoredContainers:
+    """Entries come newest first: `limit` of them, or else just more than a pageful."""
+
     def __init__(self, journal: Journal) -> None:
         self._rows = journal.rows
+        self._page_of_rows = journal.page_of_rows
 
     def placed(self) -> list[Labware]:
         rows = self._rows("SELECT labware FROM labware WHERE placed ORDER BY number")
@@ -73,7 +76,7 @@ class StoredContainers:
             SELECT id FROM history WHERE source > ?1 || '/' AND source < ?1 || '0' AND +id < ?2
             ORDER BY 1 DESC LIMIT ?3
         """
-        return self._history(f"id IN ({ids})", labware_id, before, limit)
+        return self._history(f"id IN ({ids}) ORDER BY id DESC", labware_id, before, limit)
 
     def history_of_sample(self, sample_id: str, before: int, limit: int) -> list[HistoryEntry]:
         ids = """
@@ -87,5 +90,5 @@ class StoredContainers:
         return self._history(f"{where} ORDER BY id DESC LIMIT ?", before, limit)
 
     def _history(self, where: str, *parameters: Any) -> list[HistoryEntry]:
-        rows = self._rows(f"SELECT entry FROM history WHERE {where}", *parameters)
+        rows = self._page_of_rows(f"SELECT entry FROM history WHERE {where}", *parameters)
         return [decode(entry, type=HistoryEntry) for (entry,) in rows]

@@ -8,10 +8,11 @@ import shutil
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from msgspec.json import Decoder, decode
+from msgspec.json import Decoder, decode, encode
 from msgspec.structs import replace
 
 from benchgate.journal.format import LINGERING, SINCE_LAST_BATCH, connect, open_format
@@ -61,16 +62,27 @@ class Journal:
         A commit that lengthens the file must also sync the file system's own journal. Without
         this, the first hundred runs of each server would take a quarter longer.
         """
-        if shutil.disk_usage(self._path.parent).free > 20 * _LOG_BYTES:
-            with suppress(StorageFailed):
+        if shutil.disk_usage(self._path.parent).free < 20 * _LOG_BYTES:
+            return
+        with suppress(StorageFailed):
+            while not self.writer.settled:  # A quota may refuse it, and all that shares its commit.
+                await self.commit()
+            try:
                 await self.commit(
                     ("SAVEPOINT filler", ()),
                     ("INSERT INTO plan_outlooks VALUES (0, zeroblob(?))", (_LOG_BYTES,)),
                     ("ROLLBACK TO filler", ()),
                 )
+            except StorageFailed:
+                await self.commit()  # Or storage would count as failing until the next change.
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
         return self._reader.execute(query, parameters).fetchall()
+
+    def page_of_rows(self, query: str, *parameters: Any) -> list[Any]:
+        """A pageful by the size of the last column, and one more row if there is any."""
+        with closing(self._reader.execute(query, parameters)) as rows:
+            return [*pageful(rows, lambda row: len(row[-1])), *islice(rows, 1)]
 
     def last_run_number(self) -> int:
         return int(self.rows("SELECT coalesce(max(number), 0) FROM runs")[0][0])
@@ -181,6 +193,13 @@ def pageful(items: Iterable[T], size_of: Callable[[T], int]) -> list[T]:
         if (size := size + size_of(item)) > PAGE_BYTES:
             break
     return page
+
+
+def page_of(records: Iterable[T], limit: int) -> tuple[list[T], bool]:
+    """The first `limit` records, or a pageful, and whether there are more."""
+    rest = iter(records)
+    page = pageful(islice(rest, limit), lambda record: len(encode(record)))
+    return page, next(rest, None) is not None
 
 
 def _whole(bare: str, arguments: str, effective: str | None) -> ExecutionRecord:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 from uuid import uuid4
 
+from msgspec.json import encode
 from msgspec.structs import asdict, replace
 
 from benchgate.journal import changes
@@ -26,6 +27,8 @@ T = TypeVar("T")
 
 MOST_PENDING = 100
 """For one caller. A list longer than an operator can read would hide the request that matters."""
+MOST_PENDING_BYTES = 8 * 2**20
+"""For one caller. They are listed whole and in one reply, while a stop would wait."""
 
 
 @dataclass
@@ -55,6 +58,10 @@ class Approvals:
         if len(pending) >= MOST_PENDING:
             message = f"You already have {MOST_PENDING} requests waiting for an operator."
             raise Refusal("limit_exceeded", message, limit="pending_approvals")
+        if len(encode(pending)) > MOST_PENDING_BYTES:
+            size = f"{MOST_PENDING_BYTES // 2**20} MiB"
+            message = f"You already have more than {size} of requests waiting for an operator."
+            raise Refusal("limit_exceeded", message, limit="pending_approval_bytes")
         approval = Approval(
             approval_id=uuid4().hex[:12],
             requested_by=caller.name,

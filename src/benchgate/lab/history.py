@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from benchgate.api.results import RunPage
-from benchgate.journal.journal import Journal, pageful
+from benchgate.journal.journal import Journal, page_of
 from benchgate.journal.search import RunFilter, newest_runs, runs_with, words_in
 from benchgate.lab.runs import Runs
 from benchgate.model.run import FINAL, ExecutionRecord, Status
@@ -56,5 +54,5 @@ class History:
     def _page_of(self, numbers: Sequence[int], limit: int) -> RunPage:
         in_memory, stored = self._in_memory(), self._journal.run_numbered
         records = (in_memory.get(number) or stored(number).record for number in numbers[:limit])
-        shown = pageful(records, lambda record: len(msgspec.json.encode(record)))
+        shown, _ = page_of(records, limit)
         return RunPage(shown, str(numbers[len(shown) - 1]) if len(numbers) > len(shown) else None)

@@ -1,9 +1,11 @@
 """Following liquid through the ledger's history."""
 
 from collections import deque
+from collections.abc import Iterator
 
 from benchgate.api.results import SampleLocation, Trace
 from benchgate.journal.containers import StoredContainers
+from benchgate.journal.journal import page_of
 from benchgate.lab.ledger import Ledger
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.ledger.books import Draft
@@ -26,20 +28,21 @@ def trace_container(ledger: Ledger, spot: Spot, limit: int, before: int) -> Trac
     for container_id in {start, spot.labware.labware_id}:
         own += stored.history_into(container_id, before, limit + 1)
     own.sort(key=lambda entry: -entry.id)
-    history = own[:limit]
-    upstream = _upstream(stored, start, history, limit)
+    history, more = page_of(own, limit)
+    upstream, more_upstream = page_of(_upstream(stored, start, history, limit), limit)
     return Trace(
         history=history,
-        upstream=upstream[:limit],
-        upstream_complete=len(upstream) <= limit,
-        next_cursor=str(history[-1].id) if len(own) > limit else None,
+        upstream=upstream,
+        upstream_complete=not more_upstream,
+        next_cursor=str(history[-1].id) if more else None,
     )
 
 
 def trace_sample(ledger: Ledger, sample_id: str, limit: int, before: int) -> Trace:
     """Each time that a sample was entered or moved, and which of those places still have it."""
     found = ledger.stored.history_of_sample(sample_id, before, limit + 1)
-    history, draft, locations = found[:limit], Draft(ledger), {}
+    history, more = page_of(found, limit)
+    draft, locations = Draft(ledger), {}
     ends = (end for entry in history for end in (entry.target, entry.source) if end)
     for spot in map(draft.find, dict.fromkeys(ends)):
         wells = {spot.well: draft.well(spot)} if spot.well else draft.wells(spot.labware)
@@ -57,18 +60,18 @@ def trace_sample(ledger: Ledger, sample_id: str, limit: int, before: int) -> Tra
                         unit=sample.unit,
                         uncertain=well.doubt is not None,
                     )
-    next_cursor = str(history[-1].id) if len(found) > limit else None
+    next_cursor = str(history[-1].id) if more else None
     return Trace(history=history, locations=list(locations.values()), next_cursor=next_cursor)
 
 
 def _upstream(
     stored: StoredContainers, start: str, history: list[HistoryEntry], limit: int
-) -> list[HistoryEntry]:
-    """What had entered each source by the time that it gave, nearest first, until past `limit`."""
-    found: dict[int, HistoryEntry] = {}
+) -> Iterator[HistoryEntry]:
+    """What had entered each source by the time that it gave, nearest first."""
+    found: set[int] = set()
     read_up_to = {start: LATEST}
     waiting = deque(entry for entry in history if entry.target == start)
-    while waiting and len(found) <= limit:
+    while waiting:
         flow = waiting.popleft()
         if not flow.source or read_up_to.get(flow.source, 0) >= flow.id:
             continue
@@ -79,6 +82,6 @@ def _upstream(
             earlier += stored.history_into(labware_id, stored.loading_of(labware_id) + 1, 1)
         for entry in earlier:
             if entry.kind in _FILLINGS and entry.id not in found:
-                found[entry.id] = entry
+                found.add(entry.id)
                 waiting.append(entry)
-    return list(found.values())
+                yield entry

@@ -15,6 +15,8 @@ from benchgate.serve.intake import INVALID_REQUEST, Unreadable, decode, error_re
 
 METHOD_NOT_FOUND = -32601
 MOST_IN_BATCH = 100
+MOST_BATCH_BYTES = 8 * 2**20
+"""Of replies. A batch begins in one turn of the loop, while another caller's stop would wait."""
 
 _FORM = 'A request is {"jsonrpc": "2.0", "id": ..., "method": NAME, "params": {...}}.'
 
@@ -34,14 +36,27 @@ class JsonRpc:
         if not isinstance(message, list):
             reply = await self._answer_one(secret, message)
         elif 0 < len(message) <= MOST_IN_BATCH:
-            replies = await asyncio.gather(*(self._answer_one(secret, each) for each in message))
-            reply = [each for each in replies if each]
+            reply = await self._answer_batch(secret, message)
         else:
             refusal = Refusal("invalid_request", f"A batch holds 1 to {MOST_IN_BATCH} requests.")
             reply = error_reply(None, INVALID_REQUEST, refusal)
         return msgspec.json.encode(reply) if reply else None
 
-    async def _answer_one(self, secret: str, message: Any) -> JsonObject | None:
+    async def _answer_batch(self, secret: str, messages: list[Any]) -> list[msgspec.Raw]:
+        size = 0
+
+        async def answer(message: Any) -> bytes:
+            nonlocal size
+            reply = await self._answer_one(secret, message, no_room=size > MOST_BATCH_BYTES)
+            text = msgspec.json.encode(reply) if reply else b""
+            size += len(text)
+            return text
+
+        return [msgspec.Raw(text) for text in await asyncio.gather(*map(answer, messages)) if text]
+
+    async def _answer_one(
+        self, secret: str, message: Any, *, no_room: bool = False
+    ) -> JsonObject | None:
         request = message if isinstance(message, dict) else {}
         request_id, method = request.get("id"), request.get("method")
         if type(request_id) not in (str, int, float, type(None)):
@@ -50,7 +65,11 @@ class JsonRpc:
             return error_reply(request_id, INVALID_REQUEST, Refusal("invalid_request", _FORM))
         params = {} if request.get("params") in (None, []) else request["params"]
 
-        if operation := OPERATIONS.get(method):
+        if no_room and "id" in request and method != "emergency_stop":
+            cause = f"The batch's replies have passed {MOST_BATCH_BYTES // 2**20} MiB."
+            full = Refusal("limit_exceeded", f"{cause} Send this again.", limit="batch_bytes")
+            reply = error_reply(request_id, number_of(full), full)
+        elif operation := OPERATIONS.get(method):
             try:
                 result = await self._handlers.call(secret, operation, params)
                 reply = {"jsonrpc": "2.0", "id": request_id, "result": result}

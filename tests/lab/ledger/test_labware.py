@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from benchgate.journal import journal
 from benchgate.lab import ledger
 from tests.support.labs import refused
 from tests.support.robots import DYE, moves, robot_bench, volumes
@@ -174,3 +175,28 @@ def test_wells_are_right_however_few_are_kept_in_memory(robot, monkeypatch):
             seen = volumes(robot.agent, "plate/A1", "other/A1", "plate/A1")
             assert seen == [100 - done, done, 100 - done]
         robot.wait(run_id)
+
+
+def test_pages_of_large_labware_and_history_end_early_and_lose_nothing(robot, monkeypatch):
+    robot.run("transfer", moves=moves(("A1", "B1", 5), ("A1", "B1", 5), ("B1", "A2", 5)))
+    for name in ("first", "second", "third"):
+        robot.operator.unload_labware(container_id=load(robot, name)["container_id"])
+    listings = [
+        ("list_containers", "labware", {}),
+        ("list_containers", "labware", {"unloaded": True}),
+        ("list_transfers", "transfers", {}),
+        ("trace_sample", "history", {"sample_id": "dye"}),
+        ("trace_sample", "history", {"container_id": "plate"}),
+        ("trace_sample", "history", {"container_id": "plate/B1"}),
+    ]
+    wholes = [robot.agent.call(name, **asked)[key] for name, key, asked in listings]
+
+    monkeypatch.setattr(journal, "PAGE_BYTES", 1)
+    for (name, key, asked), whole in zip(listings, wholes, strict=True):
+        pages = [robot.agent.call(name, **asked)]
+        while cursor := pages[-1]["next_cursor"]:
+            pages.append(robot.agent.call(name, **asked, cursor=cursor))
+        assert len(whole) > 1
+        assert [page[key] for page in pages] == [[each] for each in whole]
+    trace = robot.agent.trace_sample("plate/A2")
+    assert (len(trace["upstream"]), trace["upstream_complete"]) == (1, False)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from benchgate.api import params, results
 from benchgate.journal import changes
+from benchgate.journal.journal import page_of
 from benchgate.journal.writer import Change
 from benchgate.lab import tracing
 from benchgate.lab.lab import Lab
@@ -46,9 +47,8 @@ class ContainerHandlers:
             ids = (each for device_id in devices for each in self._ledger.loaded_on(device_id))
             page = islice(enumerate(ids, 1), skip, skip + given.limit + 1)
             found = [(number, self._find(labware_id).labware) for number, labware_id in page]
-        next_cursor = str(found[given.limit - 1][0]) if len(found) > given.limit else None
-        maps = [self._map(labware) for _, labware in found[: given.limit]]
-        return results.LabwarePage(maps, next_cursor)
+        maps, more = page_of((self._map(labware) for _, labware in found), given.limit)
+        return results.LabwarePage(maps, str(found[len(maps) - 1][0]) if more else None)
 
     async def trace_sample(self, _: Caller, given: params.TraceSample) -> results.Trace:
         before = int(given.cursor or tracing.LATEST)
@@ -67,8 +67,8 @@ class ContainerHandlers:
     async def list_transfers(self, _: Caller, given: params.ListTransfers) -> results.TransferPage:
         before = int(given.cursor or tracing.LATEST)
         found = self._ledger.stored.transfers_before(before, given.limit + 1)
-        page = found[: given.limit]
-        return results.TransferPage(page, str(page[-1].id) if len(found) > given.limit else None)
+        page, more = page_of(found, given.limit)
+        return results.TransferPage(page, str(page[-1].id) if more else None)
 
     async def list_decks(self, _: Caller, given: params.Nothing) -> results.Decks:
         decks = self._ledger.decks()
@@ -116,8 +116,8 @@ class ContainerHandlers:
             yield changes.event(kind, caller.name, labware_ids=list(draft.changed), note=given.note)
 
         draft = await self._ledger.amend(edit, caller.name, given.note)
-        shown = islice(draft.changed.values(), MOST_CHOICES)
-        return results.Amended([self._map(labware) for labware in shown], len(draft.changed))
+        shown, _ = page_of(map(self._map, draft.changed.values()), MOST_CHOICES)
+        return results.Amended(shown, len(draft.changed))
 
     def _map(self, labware: Labware) -> LabwareMap:
         return map_of(Draft(self._ledger), labware, self._ledger.reserved.get(labware.labware_id))
