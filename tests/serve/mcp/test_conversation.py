@@ -33,6 +33,21 @@ def test_a_request_needs_a_handshake_or_a_version_of_its_own(demo_lab):
         assert "2026-07-28" in error["data"]["supported"]
 
 
+def test_a_handshake_that_also_names_a_version_is_still_a_handshake(demo_lab):
+    meta = enveloped("2026-07-28")["params"]["_meta"]
+    with before_the_handshake(demo_lab) as host:
+        reply = host.exchange(wire.message("initialize", wire.HANDSHAKE | {"_meta": meta}))
+        assert reply["result"]["protocolVersion"] == wire.HANDSHAKE["protocolVersion"]
+        assert host.data("list_devices")
+
+
+def test_a_response_is_never_answered(demo_lab):
+    with wire.link(demo_lab, "mcp") as host:
+        host.send({"jsonrpc": "2.0", "id": 7, "result": {}})
+        host.send({"jsonrpc": "2.0", "id": None, "error": {"code": -32700, "message": "No."}})
+        assert host.exchange(wire.message("ping", id=7))["result"] == {}
+
+
 @pytest.mark.parametrize(
     ("request_", "code"),
     [

@@ -45,7 +45,8 @@ class Conversation:
     async def answer(self, line: bytes) -> bytes | None:
         """The reply to a line, if it has one. Each line needs a task, for a client to cancel."""
         try:
-            message = _message(line)
+            if (message := _message(line)) is None:
+                return None
         except Unreadable as unreadable:
             return msgspec.json.encode(unreadable.reply)
         if message.id is None:
@@ -73,7 +74,8 @@ class Conversation:
     def _runner_for(self, request: _Message) -> ServerRunner[str]:
         """From 2026-07-28 there is no handshake, and each request names its version."""
         meta = (request.params or {}).get("_meta")
-        if not (isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta):
+        names_version = isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta
+        if request.method == "initialize" or not names_version:
             return self._handshaken
         route = classify_inbound_request({"method": request.method, "params": request.params})
         if isinstance(route, InboundLadderRejection):
@@ -113,10 +115,13 @@ class _AnswersOnly:
         raise NoBackChannelError("notifications/progress")
 
 
-def _message(line: bytes) -> _Message:
-    """Raises `Unreadable`."""
+def _message(line: bytes) -> _Message | None:
+    """None for a response, whose id may also be that of a request. Raises `Unreadable`."""
+    value = decode(line)
+    if isinstance(value, dict) and "method" not in value and value.keys() & {"result", "error"}:
+        return None
     try:
-        return msgspec.convert(decode(line), _Message)
+        return msgspec.convert(value, _Message)
     except msgspec.ValidationError:
         refusal = Refusal("invalid_request", "The line is not a JSON-RPC 2.0 request.")
         raise Unreadable(INVALID_REQUEST, refusal, line) from None
