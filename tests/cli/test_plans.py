@@ -80,3 +80,9 @@ def test_a_plan_file_that_cannot_be_run_names_the_cause(demo_lab, tmp_path):
         (tmp_path / name).write_text(text)
         done = cli(demo_lab, "plan", tmp_path / name)
         assert (done.returncode, cause in done.stdout + done.stderr) == (1, True), done
+
+
+def test_one_name_cannot_be_mapped_to_two_pieces_of_labware(demo_lab):
+    maps = ("--map", "P=stock", "--map", "P=assay")
+    said = cli(demo_lab, "worklist", "--device", "robot", "picks.csv", *maps)
+    assert (said.returncode, "two pieces of labware" in said.stderr) == (2, True)

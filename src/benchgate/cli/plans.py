@@ -38,11 +38,14 @@ def plan(given: Namespace) -> int:
 def worklist(given: Namespace) -> int:
     if unpaired := [pair for pair in given.map if "=" not in pair]:
         given.usage_error(f"--map takes NAME=LABWARE, not {unpaired[0]!r}")
+    names = dict(pair.rsplit("=", 1) for pair in given.map)
+    if len(names) < len(set(given.map)):
+        given.usage_error("--map gives one name two pieces of labware")
     described = {
         "device_id": given.device,
         "text": read_text(given.file, given.sheet),
         "unit": given.unit,
-        "map": dict(pair.rsplit("=", 1) for pair in given.map),
+        "map": names,
         "ignore": given.ignore,
         "well_order": given.well_order,
         "decimal_mark": given.decimal_mark,

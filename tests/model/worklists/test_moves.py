@@ -201,6 +201,8 @@ def test_every_bad_row_is_reported_with_its_column_and_value():
         ),
         (HEAD, {}, "no moves"),
         (HEAD + "stock,A1,assay,A1,5", {"map": {"stok": "water"}}, "Did you mean 'stock'"),
+        (HEAD + "stock,A1,assay,A1,5", {"map": {"stok": "assay"}}, "Did you mean 'stock'"),
+        (HEAD + "P,A1,assay,A1,5", {"map": {"P": "stock", "p": "assay"}}, "names 'p' twice"),
         (
             "A;stock;;;1;;5;Viscous\nD;assay;;;1;;5;Viscous",
             {},

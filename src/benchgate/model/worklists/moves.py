@@ -56,7 +56,7 @@ def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
     if not (reading.lines or moves.problems):
         moves.problems.append(RowProblem("The worklist has no moves"))
     if not moves.problems:
-        moves.problems.extend(finder.strays())
+        moves.problems.extend(finder.map_problems())
     return moves
 
 
@@ -73,8 +73,10 @@ class _Finder:
     ) -> None:
         self._deck = [labware for labware in deck if not labware.type.holds_tips]
         self._map = {folded(name).strip(): labware for name, labware in names.items()}
+        self._names = names
         self._order = order
         self._known: dict[tuple[str, ...], Labware | _NotFound] = {}
+        self._looked_up: set[str] = set()
         self._unmapped: set[str] = set()
         self._ordered: dict[str, list[str]] = {}
 
@@ -92,20 +94,24 @@ class _Finder:
             raise labware.with_traceback(None)
         return labware.name, self._well(labware, end, number)
 
-    def strays(self) -> Iterator[RowProblem]:
-        """Mapped labware that went unused, where a misspelt name may have let another stand in."""
+    def map_problems(self) -> Iterator[RowProblem]:
+        """Names in the map that may have let the wrong labware stand in, once all are found."""
         used = list(self._known.values())
-        for name, labware in self._map.items() if self._unmapped else ():
-            if self._named(labware) not in used:
-                yield RowProblem(
-                    f"--map names {brief(name, 60)!r}, which no move does, so "
-                    f"{brief(labware, 60)} would go unused.{suggestion(name, self._unmapped)}"
-                )
+        for written, labware in self._names.items():
+            name = folded(written).strip()
+            said = f"--map names {brief(name, 60)!r}"
+            if self._map[name] != labware:
+                yield RowProblem(f"{said} twice, for different labware")
+            elif name not in self._looked_up and self._unmapped:
+                hint = suggestion(name, self._unmapped)
+                if hint or self._named(labware) not in used:
+                    yield RowProblem(f"{said}, which no move does.{hint}")
 
     def _labware(self, end: End) -> Labware:
         column = f"{end.side} {'slot' if end.slot else 'plate'}"
         written = end.slot or end.name or end.barcode
-        mapped = self._map.get(folded(written) or end.side)
+        self._looked_up.add(key := folded(written) or end.side)
+        mapped = self._map.get(key)
         if mapped is None and (end.slot or not written):
             what = f"slot {brief(end.slot, 20)}" if end.slot else f"the {end.side}"
             message = f"say which labware {what} is, as in --map {written or end.side}=LABWARE"
