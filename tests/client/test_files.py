@@ -1,7 +1,7 @@
 import pytest
 from openpyxl import Workbook
 
-from benchgate.client.files import read_text
+from benchgate.client.files import read_plan, read_text
 from tests.support.labs import refused
 
 TEXT = "Source Plate;Source Well;Volume (µL)\r\nsource_plate;A1;12,5\r\nsource_plate;B1;20\r\n"
@@ -43,3 +43,17 @@ def test_a_file_that_is_missing_or_damaged_is_named(tmp_path, content):
         (tmp_path / "list.xlsx").write_bytes(content)
     with refused("invalid_arguments", "list.xlsx cannot be read"):
         read_text(tmp_path / "list.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("plan.json", '{"steps": [{"wait_s": 1}, {"arguments": {"volume": NaN}}]}'),
+        ("plan.yaml", "steps:\n- wait_s: 1\n- arguments: {volume: -.inf}"),
+    ],
+)
+def test_a_number_that_json_lacks_is_found_in_a_plan(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with refused("invalid_arguments", "is not a finite number") as caught:
+        read_plan(tmp_path / name)
+    assert "steps[1].arguments.volume" in caught.value.message

@@ -1,7 +1,7 @@
 import pytest
 
 from benchgate.config.folder import ConfigError, LabFolder
-from benchgate.config.labfile import read_lab
+from benchgate.config.labfile import parse_lab, read_lab
 from benchgate.model.limits import Range
 from tests.support.labs import MOCK_PUMP
 
@@ -100,3 +100,11 @@ def test_a_tilde_in_a_labs_path_is_the_home_folder(tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path))
     assert LabFolder("~/lab").root == tmp_path.resolve() / "lab"
+
+
+@pytest.mark.parametrize("port", [0, 65536, 99999])
+def test_a_port_in_a_url_must_exist(port):
+    with pytest.raises(ConfigError, match=r"server\.webhook: a port is from 1 to 65535"):
+        parse_lab({"server": {"webhook": f"http://127.0.0.1:{port}/hook"}})
+    with pytest.raises(ConfigError, match=r"fleet\.url: a port is from 1 to 65535"):
+        parse_lab({"fleet": {"url": f"nats://127.0.0.1:{port}", "bench": "prep"}})

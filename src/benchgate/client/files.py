@@ -1,11 +1,12 @@
 """A person's file as text, whatever saved it."""
 
 import json
+import math
 import os
 from collections import Counter
 from pathlib import Path
 
-from benchgate.model.data import JsonObject
+from benchgate.model.data import JsonObject, JsonPath, brief, dotted
 from benchgate.model.tables.decoding import decoded, unreadable
 
 MOST_VALUES = 1_000_000
@@ -36,6 +37,7 @@ def read_plan(path: str | os.PathLike[str]) -> JsonObject:
             else YAML(typ="safe", pure=True).load(text)
         )
         _refuse_swelling(plan)
+        _refuse_non_finite(plan, ())
     except Exception as error:  # A YAML tag's constructor lets out whatever it meets.
         raise unreadable(
             path, " ".join(str(error).replace('"<unicode string>", ', "").split())
@@ -53,6 +55,14 @@ def _refuse_swelling(plan: object) -> None:
             waiting += value.values() if isinstance(value, dict) else value
             if (count := count + len(value)) > MOST_VALUES:
                 raise ValueError(f"it stands for more than {MOST_VALUES:,} values")
+
+
+def _refuse_non_finite(value: object, path: JsonPath) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{brief(dotted(path))}: {value} is not a finite number")
+    if isinstance(value, dict | list):
+        for part, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_non_finite(inner, (*path, part))
 
 
 def _unique(pairs: list[tuple[str, object]]) -> JsonObject:

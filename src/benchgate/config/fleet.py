@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from benchgate.config.secret import Secret
 from benchgate.model.data import Name, Record
 from benchgate.model.shapes import matching
 
@@ -12,12 +13,6 @@ Word = Annotated[
         "one word of up to 40 letters, digits, dashes and underscores",
     ),
 ]
-
-
-class Secret(Record, frozen=True):
-    """A value that is kept in the server's environment."""
-
-    env: Name
 
 
 class FleetConfig(Record, frozen=True, kw_only=True):

@@ -11,8 +11,9 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, field, to_builtins
 
-from benchgate.config.fleet import FleetConfig, Secret
+from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.config.secret import Secret
 from benchgate.model.data import JsonObject, JsonPath, Name, Record, dotted
 from benchgate.model.ledger.labware import LabwareType
 from benchgate.model.ledger.statements import LABWARE_NAME, Placement
@@ -25,10 +26,9 @@ T = TypeVar("T")
 
 MOST_DEPTH = 64
 
-_WEB_ADDRESS = re.compile(
-    r"http(?P<secure>s)?://([^/@\s]*@)?(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?([/?]\S*)?"
-)
-_BROKER = re.compile(r"(?P<scheme>nats|tls)://(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?/?")
+_HOST_AND_PORT = r"(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>[0-9]{1,5}))?"
+_WEB_ADDRESS = re.compile(rf"http(?P<secure>s)?://([^/@\s]*@)?{_HOST_AND_PORT}([/?]\S*)?")
+_BROKER = re.compile(rf"(?P<scheme>nats|tls)://{_HOST_AND_PORT}/?")
 _DEVICE_ID = re.compile(r"\w[\w.-]{0,127}")
 _HOST_NAME = re.compile(r"[\w.-]+|[0-9A-Fa-f]*(:[0-9A-Fa-f.]*){2,}")
 
@@ -62,6 +62,7 @@ class ServerConfig(Record, frozen=True):
         found = _WEB_ADDRESS.fullmatch(url)
         if not found or not (found["secure"] or is_loopback(found["host"].strip("[]"))):
             raise mistake(key, "it must be an https:// URL, or http:// on loopback")
+        _check_port(found["port"], key)
         return url
 
 
@@ -159,6 +160,11 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def _check_port(written: str | None, key: JsonPath) -> None:
+    if written and not 0 < int(written) < 2**16:
+        raise mistake(key, "a port is from 1 to 65535")
+
+
 def _check_server(server: ServerConfig) -> None:
     for index, name in enumerate(server.public_names):
         if not _HOST_NAME.fullmatch(name):
@@ -180,6 +186,7 @@ def _check_fleet(fleet: FleetConfig) -> None:
     if not (found := _BROKER.fullmatch(fleet.url)):
         cause = "write it as nats://HOST:PORT or tls://HOST:PORT; credentials have their own keys"
         raise mistake(("fleet", "url"), cause)
+    _check_port(found["port"], ("fleet", "url"))
     secure = found["scheme"] == "tls"
     if bool(fleet.user) != bool(fleet.password):
         raise mistake(("fleet",), "`user` and `password` go together")

@@ -12,6 +12,8 @@ from benchgate import Refusal
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines import machine
 from benchgate.drivers.pylabrobot.machines.clock import Clock
+from benchgate.drivers.pylabrobot.machines.incubator import Incubator
+from benchgate.sdk import Invalid
 from benchgate.testing import Bench, check_conformance
 from tests.drivers.pylabrobot.machines.examples import (
     CENTRIFUGE,
@@ -306,3 +308,9 @@ def test_a_microspin_is_stopped_in_the_middle_of_a_spin_and_spins_again_after_a_
         centrifuge.operator.resolve_execution(run_id, "partial", "The plates are whole.")
         centrifuge.operator.reset_device("device")
         assert centrifuge.run("spin", force_g=500, duration_s=1)["status"] == "succeeded"
+
+
+def test_a_misspelt_rack_is_found_without_opening_the_incubator():
+    with pytest.RaisesGroup(pytest.RaisesExc(Invalid, match="cytomat_rack_9mm_51")) as caught:
+        Incubator.configured("mock", {"racks": ["cytomat_rack_9mm_51", "cytomat_rack_9mm_50"]})
+    assert caught.value.exceptions[0].violation.path == ("settings", "racks", 1)

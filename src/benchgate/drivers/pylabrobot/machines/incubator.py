@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.machine import (
@@ -39,7 +39,21 @@ LID_MM = 3
 
 MOVE_S = 15
 
-RackName = Annotated[str, Field(pattern=r"^(cytomat|liconic)_rack_\w+mm_\d{1,3}$")]
+
+def _racks_by_maker_of(kind: str) -> dict[str, Any]:
+    maker = kind.partition("_")[0]
+    return {n: f for n, f in vars(plr(f"storage.{maker}.racks")).items() if n.startswith(maker)}
+
+
+def _known(kind: str) -> str:
+    if kind not in (known := _racks_by_maker_of(kind)):
+        raise ValueError(f"PyLabRobot has no {kind}.{suggestion(kind, known)}".removesuffix("."))
+    return kind
+
+
+RackName = Annotated[
+    str, Field(pattern=r"^(cytomat|liconic)_rack_\w+mm_\d{1,3}$"), AfterValidator(_known)
+]
 
 
 class Racked(Settings):
@@ -60,14 +74,6 @@ class ChamberState(Chamber):
 class Moved(BaseModel):
     container_id: str
     site: str
-
-
-def _rack(kind: str, name: str) -> Any:
-    maker = kind.partition("_")[0]
-    known = {n: f for n, f in vars(plr(f"storage.{maker}.racks")).items() if n.startswith(maker)}
-    if kind not in known:
-        raise ValueError(f"settings.racks: PyLabRobot has no {kind}.{suggestion(kind, known)}")
-    return known[kind](name)
 
 
 def _plan_store(incubator: "Incubator", containers: Containers) -> list[Step]:
@@ -115,7 +121,8 @@ class Incubator(Machine):
 
     @cached_property
     def racks(self) -> list[Any]:
-        return [_rack(name, f"rack{n}") for n, name in enumerate(self.options.racks, 1)]
+        kinds = enumerate(self.options.racks, 1)
+        return [_racks_by_maker_of(kind)[kind](f"rack{n}") for n, kind in kinds]
 
     @cached_property
     def slots(self) -> dict[str, Any]:
