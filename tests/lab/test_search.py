@@ -33,6 +33,12 @@ def test_a_query_is_only_words_and_an_empty_one_finds_everything(demo_lab):
     assert total('"zzz" NEAR( *') == 0 < total("plate") < total("")
 
 
+def test_a_bundled_capabilitys_summary_is_one_whole_line(demo_lab):
+    found = demo_lab.agent.search_capabilities("star-sim", limit=50)["capabilities"]
+    assert found
+    assert [m["summary"] for m in found if "\n" in m["summary"] or "..." in m["summary"]] == []
+
+
 def test_an_mcp_agent_goes_from_words_to_a_capabilitys_conditions(demo_lab):
     with http(demo_lab, "mcp") as mcp:
         best = mcp.data("search_capabilities", query="add liquid to a vial")["capabilities"][0]

@@ -41,7 +41,7 @@ def _match_lines(found: JsonObject) -> Iterator[str]:
         more = match["device_count"] - len(match["device_ids"])
         devices = ", ".join(match["device_ids"]) + (f" and {more} more" if more else "")
         yield f"{match['capability_id']} on {devices}, {label(match['execution_mode'])}"
-        yield f"  {' '.join(match['summary'].split())}"
+        yield f"  {match['summary']}"
     yield f"Shown: {len(found['capabilities'])} of {found['total']}."
 
 

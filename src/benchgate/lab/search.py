@@ -132,9 +132,10 @@ def _match(entry: Entry, named: set[str]) -> CapabilityMatch:
     """A device that the query names is listed first."""
     catalogue, offer = entry[0]
     ids = [each.descriptor.device_id for each, _ in entry]
+    summary = offer.capability.description.partition("\n\n")[0]
     return CapabilityMatch(
         capability_id=offer.capability.capability_id,
-        summary=brief(offer.capability.description.partition("\n\n")[0], 160),
+        summary=brief(" ".join(summary.split()), 160),
         kind=offer.action.kind,
         execution_mode=catalogue.descriptor.execution_mode,
         device_ids=sorted(ids, key=lambda name: name not in named)[:MOST_DEVICES],

@@ -61,7 +61,9 @@ def capabilities(deadline_s: float) -> dict[str, Any]:
 
 async def _move_plate(driver: "ConfiguredHandler", run: Run, **_: Any) -> Moved:
     """Carry a plate with the gripper: to a site of this deck, or to another device in its reach.
-    To fetch one back, name it DEVICE/LABWARE. Without `to_site` it goes to the first free site."""
+
+    To fetch one back, name it DEVICE/LABWARE. Without `to_site` it goes to the first free site.
+    """
     plate = run.containers["labware"].labware
     device_id, site = run.steps[0].data
 

@@ -193,8 +193,10 @@ async def _transfer(
 async def _mix(
     driver: Handler, run: Run, volume: Any, cycles: int, options: Any = None, **_: Any
 ) -> Mixed:
-    """Mix wells by pipetting up and down with fresh tips, one well per channel. The wells are in
-    one column, back row first. `volume` is per channel."""
+    """Mix wells by pipetting up and down with fresh tips, one well per channel.
+
+    The wells are in one column, back row first. `volume` is per channel.
+    """
     await driver.robot.pipette(run, driver.technique(options))
     tips = _tips_of(run)
     return Mixed(mixed_volume=volume, cycles=cycles, channels=len(tips), tips=tips)
@@ -216,7 +218,9 @@ async def _many(
 
 async def _clear_head(driver: Handler, run: Run) -> Cleared:
     """Discard the tips that a stopped or failed run left on the head, with any liquid in them.
-    Only an operator may, after checking that the way to the waste is clear."""
+
+    Only an operator may, after checking that the way to the waste is clear.
+    """
     await driver.robot.pipette(run, driver.technique(None))
     return Cleared(channels=[channel + 1 for channel in run.steps[0].data["channels"]])
 
