@@ -8,9 +8,13 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-_ON_TERMINAL = (
-    "import os; os.login_tty(0); from benchgate.cli import main; raise SystemExit(main())"
-)
+_ON_TERMINAL = """
+import os, signal
+os.login_tty(0)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # Tests run with `&` inherit it ignored.
+from benchgate.cli import main
+raise SystemExit(main())
+"""
 
 
 class Screen:
