@@ -107,12 +107,23 @@ def test_the_history_of_plans_says_which_were_simulated(web):
         "/runs?cursor=x",
         "/plans/0",
         "/approvals/0",
+        "/nowhere",
+        "/runs/",
+        "/runs/0/more",
+        "/stop",
     ],
 )
 def test_a_page_that_is_not_there_says_why_and_still_has_the_stop(web, path):
     response = web.get(path)
     assert response.status_code in (404, 422)
     assert "E-STOP" in response.text
+
+
+def test_an_unknown_path_is_not_found_and_shows_nothing_without_a_sign_in(lab, web):
+    assert web.get("/nowhere").status_code == 404
+    with Plain(lab) as stranger:
+        response = stranger.get("/.well-known/oauth-authorization-server")
+    assert (response.status_code, response.text) == (404, "Not Found")
 
 
 @pytest.mark.parametrize(

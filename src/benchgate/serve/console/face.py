@@ -91,6 +91,7 @@ class Console:
                     Route(path, partial(_posted, answer), methods=["POST"])
                     for path, answer in posted.items()
                 ),
+                Route("/{path:path}", self._not_found, methods=["GET", "POST"]),
             ],
             redirect_slashes=False,
         )
@@ -133,6 +134,14 @@ class Console:
         # The page paces its refreshing by what it cost.
         cost = f"cpu;dur={(time.thread_time() - began_s) * 1000:.1f}"
         return HTMLResponse(text, status, {"Server-Timing": cost})
+
+    async def _not_found(self, request: Request) -> Response:
+        """Nobody is sent to sign in: an MCP host that probes for a path must learn of the 404."""
+        response = await self._show(overview.nowhere, request)
+        if isinstance(response, RedirectResponse):
+            return Response("Not Found", 404, media_type="text/plain")
+        response.status_code = 404
+        return response
 
     async def _stop(self, request: Request) -> Response:
         """It needs no key and has no body, so that nothing that can be lost stands in its way."""

@@ -24,3 +24,7 @@ async def overview(visit: Visit, lab: Situation) -> View:
 async def blank(visit: Visit, lab: Situation) -> View:
     """Only what is around every page, which is all that a page that is not there keeps live."""
     return View("page.html")
+
+
+async def nowhere(visit: Visit, lab: Situation) -> View:
+    return View("missing.html", why="The console has no page at this address.")
