@@ -284,6 +284,7 @@ class PlanAccount(Record, frozen=True, kw_only=True):
     approved_by: str | None
     submitted_at: str
     finished_at: str | None
+    physical_execution: bool
     simulated_devices: tuple[str, ...]
     step_count: int
     counts: dict[str, int]

@@ -5,10 +5,11 @@ import re
 import pytest
 
 from benchgate.serve.console.face import ACTIONS, PAGES
+from benchgate.serve.console.pages.plans import STEPS_PAGE
 from tests.serve.console.browser import of_each
 from tests.serve.console.busy import FILES, LAB, make_busy
 from tests.serve.console.plain import Plain
-from tests.support.labs import LiveLab, until
+from tests.support.labs import LiveLab, request, until
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +125,19 @@ def test_an_unknown_path_is_not_found_and_shows_nothing_without_a_sign_in(lab, w
     with Plain(lab) as stranger:
         response = stranger.get("/.well-known/oauth-authorization-server")
     assert (response.status_code, response.text) == (404, "Not Found")
+
+
+def test_a_plan_has_the_hardware_stripe_on_every_page_of_its_steps(lab, web):
+    steps = [{"manual": "Wait."}, *[{"wait_s": 0}] * STEPS_PAGE]
+    last = request("pump", "pump.dose", volume=1)
+    real, simulated = (
+        lab.agent.submit_plan({"name": "Long", "steps": each})["plan_id"]
+        for each in ([*steps, last], steps)
+    )
+    for plan_id in (real, simulated):
+        lab.agent.cancel_plan(plan_id)
+        text = web.get(f"/plans/{plan_id}").text
+        assert ('<header class="heading real">' in text) == (plan_id == real)
 
 
 @pytest.mark.parametrize(

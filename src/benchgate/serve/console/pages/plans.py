@@ -32,13 +32,10 @@ async def plan(visit: Visit, lab: Situation) -> View:
         recovery = await recovery_of(visit, lab, broken_off, used)
     shown = [step.id for step in (*account.steps, *account.current)]
     written = (await visit.call("list_plan_steps", plan_id=account.plan_id, step_ids=shown)).steps
-    used_here = (lab.devices.get(step.device_id) for step in written.values())
-    physical = any(device.hardware for device in used_here if device)
     return View(
         "plan.html",
         plan=account,
         written=written,
-        physical=physical,
         runs=runs,
         troubled=troubled,
         recovery=recovery,
