@@ -43,7 +43,9 @@ def _command(command: Command) -> tuple[str, str]:
 
 
 def _name(action: Action) -> str:
-    return action.option_strings[0] if action.option_strings else str(action.metavar)
+    if action.option_strings:
+        return action.option_strings[0]
+    return str(action.metavar or "|".join(action.choices or ()) or action.dest.upper())
 
 
 def _usage(action: Action) -> str:
