@@ -15,10 +15,9 @@ from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import parse_lab, read_lab
 from benchgate.model.expression import Expression, Unevaluable
 from benchgate.model.ledger.grid import compress, expand
-from benchgate.model.plans.definition import Plan, outline
-from benchgate.model.shapes import shaped
 from tests.fuzz.hostile import NUMBERS, SCALE, TEXTS, examples, garbled, mutated
 from tests.model.worklists.test_moves import DECK, ECHO, HEAD, OPENTRONS, read
+from tests.support.labs import request
 
 pytestmark = [pytest.mark.timeout(120 * SCALE), pytest.mark.usefixtures("capped")]
 
@@ -40,10 +39,18 @@ labware.plate = { type = "strip", site = "s1", wells."A1:A2" = { volume_ul = 5, 
 PLAN = """
 name: wash
 steps:
-  - &first {id: a, device_id: pump, capability_id: pump.dose, arguments: {volume: 5}}
+  - &first
+    id: a
+    device_id: demo-heater
+    capability_id: demo_heater.hold
+    arguments: {target_celsius: 37, duration_s: 5}
   - {id: b, after: [a], wait_s: 5}
-  - {manual: Refill., set: {container_id: pump/plate, volume_ul: 5}}
+  - {manual: Refill., set: {container_id: star-sim/dest_plate, volume_ul: 5}}
 """
+FORMS = [
+    *(f"({{}} {sign} {{}})" for sign in ("+", "-", "*", "/", "%", "<=", "==", "and")),
+    *("-{}", "abs({})", "sum({})", "len({})", "min({}, {})", "({} if {} else {})"),
+]
 WORKLISTS = [
     ECHO,
     OPENTRONS,
@@ -67,6 +74,44 @@ def folder(tmp_path_factory):
     return LabFolder(tmp_path_factory.mktemp("files"))
 
 
+@pytest.fixture(scope="module")
+def offer_models(lab):
+    """Adds a device for each model to the demo lab's own, in place of the last ones."""
+    demo = lab.folder.lab_file.read_text(encoding="utf-8")
+
+    def offer(models):
+        tables = [demo]
+        for name, model in models.items():
+            lab.write(f"{name}.json", json.dumps(model))
+            tables.append(f'[devices.{name}]\ndriver = "{name}.json"\nmode = "schema_validation"')
+        lab.write("lab.toml", "\n".join(tables))
+        lab.operator.reload()
+
+    return offer
+
+
+def spin(device_id, speed):
+    ramps = {"acceleration_percent": 50, "deceleration_percent": 50}
+    return request(
+        device_id,
+        MODEL["capabilities"][0]["capability_id"],
+        parameters={"speed": speed, "duration": 60} | ramps,
+        bindings={"sample": {"resource_id": "plate"}},
+    )
+
+
+def formula(chance, depth=2):
+    if not depth or chance.random() < 0.2:
+        return chance.choice(["a.b", "c", "c", "0", "0.1", "1e308", "'x'"])
+    return chance.choice(FORMS).format(*(formula(chance, depth - 1) for _ in range(3)))
+
+
+def evaluate(chance, expression):
+    values = [*NUMBERS, None, "x", [], [1, None], chance.sample(NUMBERS, 2)]
+    with suppress(Unevaluable):
+        expression.value({name: chance.choice(values) for name in expression.names})
+
+
 @examples(300)
 @given(CHANCE)
 def test_lab_toml(folder, chance):
@@ -78,30 +123,26 @@ def test_lab_toml(folder, chance):
         parse_lab(mutated(chance, tomllib.loads(LAB)))
 
 
-def test_the_samples_are_valid_before_they_are_garbled(folder):
+def test_the_samples_are_valid_before_they_are_garbled(lab, folder, offer_models):
     assert parse_lab(tomllib.loads(LAB)).devices
     (path := folder.root / "plan.yaml").write_text(PLAN)
-    assert outline(shaped(read_plan(path), Plan)).ids == ["a", "b", "3"]
+    assert lab.agent.check_plan(read_plan(path))["problems"] == []
+    offer_models({"sound": MODEL})
+    assert lab.agent.check_execution(spin("sound", 1000))["ready"]
     for text in WORKLISTS:
         assert read(text, unit="uL", well_order="rows", map={"4": "stock", "D1": "assay"}).found
 
 
 @examples(3)
 @given(CHANCE)
-def test_model_files(lab, chance):
+def test_model_files(lab, offer_models, chance):
     words = ["$ref", "$defs", "anyOf", "items", "properties", "pattern", "default", "enum", "type"]
-    tables = []
-    for number in range(40):
-        lab.write(f"m{number}.json", json.dumps(mutated(chance, MODEL, words)))
-        tables.append(f'devices.m{number} = {{driver="m{number}.json", mode="schema_validation"}}')
-    lab.write("lab.toml", "\n".join(tables))
-    lab.operator.reload()
-    for number in range(40):
-        capability_id = MODEL["capabilities"][0]["capability_id"]
-        arguments = {"parameters": {"speed": chance.choice(NUMBERS)}, "bindings": {"sample": {}}}
-        asked = {"device_id": f"m{number}", "capability_id": capability_id, "arguments": arguments}
-        with only_refusals():
-            lab.agent.check_execution(asked)
+    models = {f"m{number}": mutated(chance, MODEL, words) for number in range(40)}
+    offer_models(models)
+    for device_id in models:
+        for speed in (1000, chance.choice(NUMBERS)):
+            with only_refusals():
+                lab.agent.check_execution(spin(device_id, speed))
 
 
 @examples(600)
@@ -125,7 +166,11 @@ def test_tables_and_worklists(chance):
 def test_plans(lab, folder, chance):
     words = ["*first", "&a ", "<<: ", "? ", "!!binary ", "!!set ", "!!int ", "!!bool ", "[", ": "]
     words += ["2020-01-01", "2020-13-01", ".nan", "\n---\n", "%YAML 1.3\n", "!!timestamp ", "{"]
-    (path := folder.root / "plan.yaml").write_text(garbled(chance, PLAN, words), encoding="utf-8")
+    path = folder.root / "plan.yaml"
+    path.write_text(PLAN, encoding="utf-8")
+    with only_refusals():
+        lab.agent.check_plan(mutated(chance, read_plan(path), ["after", "id", "set", "wait_s"]))
+    path.write_text(garbled(chance, PLAN, words), encoding="utf-8")
     with only_refusals():
         lab.agent.check_plan(read_plan(path))
 
@@ -147,9 +192,14 @@ def test_expressions(chance):
         expression = Expression(garbled(chance, text, words))
     except ValueError:
         return
-    values = [*NUMBERS, None, "x", [], [1, None], [0.1, 2]]
-    with suppress(Unevaluable):
-        expression.value({name: chance.choice(values) for name in expression.names})
+    evaluate(chance, expression)
+
+
+@examples(600)
+@given(CHANCE)
+def test_well_formed_expressions_over_any_values(chance):
+    """Hardly any garbled text gets as far as arithmetic."""
+    evaluate(chance, Expression(f"{formula(chance)} <= {formula(chance)}"))
 
 
 @examples(300)
