@@ -11,11 +11,11 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel
 
-from benchgate.sdk import Driver, Failed, Limit, Run, Step, Unit, Unknown, capability, interlock
+from benchgate.sdk import Driver, Limit, Run, Step, Unit, Unknown, capability, interlock
 
 Volume = Annotated[float, Unit("uL"), Limit(min=1, max=1000, source="pump manual")]
 Strokes = Annotated[int, Limit(min=1, max=100, source="pump manual")]
-Trouble = Literal["none", "fail", "unknown", "raise", "exit", "print", "hog"]
+Trouble = Literal["none", "unknown", "raise", "exit", "print", "hog"]
 
 
 class Dosed(BaseModel):
@@ -39,9 +39,6 @@ class Pump(Driver):
     def dose(self, run: Run, volume: Volume, label: str = "", trouble: Trouble = "none") -> Dosed:
         """Push one volume through the outlet."""
         self._stroke(f"dose {volume:g} {label}".strip())
-        if trouble == "fail":
-            run.release()
-            raise Failed("The line is empty.", code="line_empty")
         if trouble == "unknown":
             raise Unknown("The pump stopped answering.")
         if trouble == "raise":
