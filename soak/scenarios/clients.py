@@ -27,7 +27,7 @@ def connect(address):
 
 @contextmanager
 def flooding(lab, sent, *, protocol="rpc", reading=True):
-    """Connections that send one message for as long as the server will take it."""
+    """Connections that send one message until the block ends. Fails if the flood ends sooner."""
     server = lab.serving()
     opening = line({"token": server["token"], "protocol": protocol})
     if protocol == "mcp":
@@ -48,10 +48,11 @@ def flooding(lab, sent, *, protocol="rpc", reading=True):
         links = [stack.enter_context(connect(server["link"])) for _ in range(CONNECTIONS)]
         for link in links:
             link.settimeout(None)
-            for work in (send, read) if reading else (send,):
-                pool.submit(work, link)
+        works = (send, read) if reading else (send,)
+        flood = [pool.submit(work, link) for link in links for work in works]
         try:
             yield
+            assert not any(each.done() for each in flood), "the flood did not last"
         finally:
             for link in links:
                 with suppress(OSError):

@@ -60,7 +60,7 @@ def test_a_jump_ends_no_run_or_wait_renews_no_budget_and_reorders_nothing(new_la
             run_ids.append(run_id)
             stamped = datetime.fromisoformat(lab.agent.get_execution(run_id)["updated_at"])
             assert abs((stamped - datetime.now(UTC)).total_seconds() - offset_s) < 60
-            assert lab.agent.get_plan(plan["plan_id"])["status"] == plan["status"]
+            assert lab.agent.get_plan(plan["plan_id"])["status"] == "running"
         for offset_s in JUMPS_S:
             jump(offset_s)
             with refused("budget_exceeded"):

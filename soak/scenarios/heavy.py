@@ -15,6 +15,8 @@ from tests.support.wire import encoded, link, outcome
 __all__ = ["lab"]
 
 MOST_HELD_S = 1
+MISAIMED = {"unknown_method", "unknown_device", "unknown_capability", "forbidden"}
+"""Refusals that mean the request never met the code that it was written to load."""
 VALUES = MOST_VALUES - 100
 HEAD = "Source,Source Well,Target,Target Well,Volume (uL)"
 ROW = "\nsource_plate,A1,dest_plate,A1,1"
@@ -133,10 +135,11 @@ def test_a_heavy_request_leaves_the_server_answering(lab, name):
             held_s = max(held_s, sum(server.cpu_times()[:2]) - before)
             time.sleep(0.02)
     reply = answer.result()
-    code = outcome(reply[0] if isinstance(reply, list) else reply).get("error", {}).get("code")
+    outcomes = map(outcome, reply if isinstance(reply, list) else [reply])
+    codes = {"answered" if each["ok"] else each["error"]["code"] for each in outcomes}
     print(
-        f"{name}: {len(sent):,} bytes, {code or 'answered'} in {time.monotonic() - began:.1f} s, "
+        f"{name}: {len(sent):,} bytes, {', '.join(codes)} in {time.monotonic() - began:.1f} s, "
         f"held {held_s:.2f} s, {server.memory_info().rss >> 20} MiB"
     )
-    assert code not in ("internal_error", "unknown_capability", "forbidden")
+    assert not codes & {"internal_error", *MISAIMED}
     assert held_s < MOST_HELD_S
