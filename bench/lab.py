@@ -1,4 +1,4 @@
-"""The lab that is measured: hardware devices whose driver does nothing, fully durable."""
+"""The labs that are measured, and the work that they are given."""
 
 import json
 import shutil
@@ -20,6 +20,8 @@ from benchgate.platform import ProcessLock
 DEVICE = "stage"
 CROWD = [f"stage-{number}" for number in range(32)]
 MOVE = {"position": 12.5}
+WELLS = [f"{row}{column}" for column in range(1, 13) for row in "ABCDEFGH"]
+HEADINGS = "Source Plate,Source Well,Destination Plate,Destination Well,Volume (uL)"
 
 
 class Lab:
@@ -60,7 +62,10 @@ def running_lab(
     trace_points: Mapping[str, int] | None = None,
     more_toml: str = "",
 ) -> Iterator[Lab]:
-    """A served lab with every device enabled. `trace_points` makes a device's state large."""
+    """A served lab of enabled hardware whose driver does nothing.
+
+    `trace_points` makes a device's state large.
+    """
     lab = Lab(scratch / "lab")
     lab.folder.root.mkdir(parents=True)
     shutil.copy(PROGRAMS / "stage.py", lab.folder.root)
@@ -78,6 +83,17 @@ def running_lab(
         with lab.client(lab.operator_token) as operator:
             for device in devices:
                 operator.enable_device(device)
+        yield lab
+    finally:
+        lab.shut_down()
+
+
+@contextmanager
+def simulated_lab(root: Path, lab_toml: str) -> Iterator[Lab]:
+    """A lab with no hardware, which is not served until something asks."""
+    lab = Lab(root)
+    lab.folder.lab_file.write_text(lab_toml, encoding="utf-8")
+    try:
         yield lab
     finally:
         lab.shut_down()

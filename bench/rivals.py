@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from bench import BUILD, PROGRAMS
 from bench.child import Caller, Child
+from bench.lab import MOVE, require_success, submitting
 from bench.mcp_client import McpClient
 
 PEERS = {
@@ -41,6 +42,15 @@ class Labwire(NamedTuple):
 
 def baseline() -> McpClient:
     return McpClient([sys.executable, PROGRAMS / "baseline_server.py"])
+
+
+def submit_and_poll(client: McpClient) -> None:
+    """One command on the baseline, to its result."""
+    request = submitting("move", MOVE)["request"]
+    record = client.call("submit_execution", {"request": request})["data"]
+    while record["status"] == "accepted":
+        record = client.call("get_execution", {"run_id": record["run_id"]})["data"]
+    require_success(record)
 
 
 def labmcp() -> McpClient | None:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from bench.lab import DEVICE, MOVE, require_success, submitting
+from bench.lab import DEVICE, HEADINGS, MOVE, WELLS, require_success, submitting
 from benchgate import Refusal
 from benchgate.client.calls import new_key, submission
 
@@ -29,8 +29,6 @@ settings.carriers.tips = {{ type = "TIP_CAR_480_A00", rails = 1 }}
 settings.carriers.plates = {{ type = "PLT_CAR_L5AC_A00", rails = 7 }}
 labware.tips = {{ type = "hamilton_96_tiprack_300uL_filter" }}
 """
-HEADINGS = "Source Plate,Source Well,Destination Plate,Destination Well,Volume (uL)"
-WELLS = [f"{row}{column}" for column in range(1, 13) for row in "ABCDEFGH"]
 
 Call = Callable[..., Any]
 """Takes an operation's name and parameters, and gives its result."""

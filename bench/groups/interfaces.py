@@ -5,15 +5,13 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
-from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
+from bench.http_client import HttpClient
 from bench.lab import DEVICE, MOVE, Lab, require_success, running_lab, submitting
-from bench.mcp_client import PROTOCOL_VERSION, content_of, result_of
 from bench.report import Times
 from bench.timing import medians, timed
 
@@ -48,7 +46,7 @@ def measure(scratch: Path) -> Iterator[Times]:
         running_lab(scratch, [DEVICE, TRACER], {TRACER: POINTS}) as lab,
         lab.mcp() as mcp,
         lab.client() as client,
-        closing(Http(lab.server())) as http,
+        closing(HttpClient(lab.server())) as http,
     ):
         mcp.greet()
         interfaces: dict[str, tuple[Interface, int]] = {
@@ -66,29 +64,6 @@ def measure(scratch: Path) -> Iterator[Times]:
         times = medians(rounds, 10)
     for name in interfaces:
         yield Times(name, {column: times[name, column] for column in WORK})
-
-
-class Http:
-    """One connection that is kept alive."""
-
-    def __init__(self, server: dict[str, Any]) -> None:
-        self._connection = HTTPConnection(urlsplit(server["url"]).netloc)
-        self.close = self._connection.close
-        self._headers = {
-            "Authorization": f"Bearer {server['token']}",
-            "Content-Type": "application/json",
-            "Accept": "application/json, text/event-stream",
-            "MCP-Protocol-Version": PROTOCOL_VERSION,
-        }
-
-    def post(self, path: str, method: str, params: dict[str, Any]) -> Any:
-        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        self._connection.request("POST", path, msgspec.json.encode(request), self._headers)
-        return result_of(msgspec.json.decode(self._connection.getresponse().read()))
-
-    def mcp(self, tool: str, arguments: dict[str, Any]) -> Any:
-        result = self.post("/mcp", "tools/call", {"name": tool, "arguments": arguments})
-        return content_of(result)["data"]
 
 
 def _cli(lab: Lab, operation: str, params: dict[str, Any]) -> Any:

@@ -2,15 +2,15 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from pathlib import Path
 from time import perf_counter
 
 import msgspec
 
-from bench.groups.interfaces import Http
-from bench.lab import Lab, require_success
+from bench.http_client import HttpClient
+from bench.lab import Lab, require_success, simulated_lab
 from bench.report import Comparison, Cost, kilobytes
 from bench.timing import medians, timed
 from benchgate import Client
@@ -53,16 +53,9 @@ def measure(scratch: Path) -> Iterator[Comparison]:
     yield _full_ledger(scratch)
 
 
-@contextmanager
-def _demo_lab(root: Path, more: str = "") -> Iterator[Lab]:
+def _demo_lab(root: Path, more: str = "") -> AbstractContextManager[Lab]:
     write_lab(root, "demo")
-    lab = Lab(root)
-    with lab.folder.lab_file.open("a", encoding="utf-8") as file:
-        file.write(more)
-    try:
-        yield lab
-    finally:
-        lab.shut_down()
+    return simulated_lab(root, Lab(root).folder.lab_file.read_text(encoding="utf-8") + more)
 
 
 def _crowd(differing: bool) -> str:
@@ -104,7 +97,7 @@ def _not_modified(lab: Lab) -> Comparison:
     with lab.client() as client:
         revision = client.describe_device(DISPENSER)["descriptor_revision"]
     device = {"device_id": DISPENSER}
-    with closing(Http(lab.server())) as http:
+    with closing(HttpClient(lab.server())) as http:
         ask = partial(http.post, "/rpc", "fsp/get_capabilities", device | {"if_revision": revision})
         if ask()["result_type"] != "not_modified":
             raise RuntimeError("The revision did not match.")

@@ -1,59 +1,34 @@
 """The liquid handler: how few trips it takes, what the gateway adds, and how planning scales."""
 
 import asyncio
-import random
 from collections.abc import Callable, Iterator
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-from bench.lab import Lab, require_success
+from bench.lab import WELLS, require_success, simulated_lab
 from bench.report import Comparison, Cost, Row, Times
+from bench.star import LAB, TRANSFERS_A_ROUND, directly, scattered_moves
 from bench.timing import Round, medians, timed
 from benchgate import Client
-from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.rotations import remember_rotations
 
 TITLE = "The liquid handler"
 
-WELLS = [f"{row}{column}" for column in range(1, 13) for row in "ABCDEFGH"]
 COLUMN = WELLS[:8]
-RACK, PLATE = "hamilton_96_tiprack_300uL_filter", "cor_96_wellplate_2mL_Vb"
-LAB = f"""
-[devices.star]
-driver = "liquid-handler"
-mode = "official_simulation"
-settings.backend = "star"
-settings.deck = "starlet"
-settings.carriers.tips = {{ type = "TIP_CAR_480_A00", rails = 1 }}
-settings.carriers.plates = {{ type = "PLT_CAR_L5AC_A00", rails = 7 }}
-labware.tips = {{ type = "{RACK}" }}
-labware.a = {{ type = "{PLATE}", volume_ul = 1000 }}
-labware.b = {{ type = "{PLATE}", volume_ul = 1000 }}
-"""
-TRANSFERS_A_ROUND = 4
 
 
 def measure(scratch: Path) -> Iterator[Row]:
-    lab = Lab(scratch)
-    lab.folder.lab_file.write_text(LAB, encoding="utf-8")
-    try:
-        with lab.client() as agent, asyncio.Runner() as runner:
-            agent.list_devices()
-            with lab.client(lab.server()["cli_token"]) as operator:
-                yield _trips(agent, operator)
-                ways = {
-                    "ours": _through_gateway(agent, operator),
-                    "direct": directly(runner, COLUMN),
-                }
-                transfer = medians(ways, 30)
-                remember_rotations()  # As the driver does, which hides what the gateway adds.
-                alike = medians(ways, 15)
-                _refill(operator)
-            plans = {moves: timed(_planning(agent, moves), 1) for moves in (1000, 10_000)}
-            planning = medians(plans, 7)
-    finally:
-        lab.shut_down()
+    with simulated_lab(scratch, LAB) as lab, lab.client() as agent, asyncio.Runner() as runner:
+        agent.list_devices()
+        with lab.client(lab.server()["cli_token"]) as operator:
+            yield _trips(agent, operator)
+            ways = {"ours": _through_gateway(agent, operator), "direct": directly(runner, COLUMN)}
+            transfer = medians(ways, 30)
+            remember_rotations()  # As the driver does, which hides what the gateway adds.
+            alike = medians(ways, 15)
+            _refill(operator)
+        plans = {moves: timed(_planning(agent, moves), 1) for moves in (1000, 10_000)}
+        planning = medians(plans, 7)
     rival = "the same calls on the simulator"
     yield Comparison(
         "An 8-channel transfer", transfer["ours"], rival, transfer["direct"], Cost(1.2)
@@ -61,18 +36,6 @@ def measure(scratch: Path) -> Iterator[Row]:
     columns = {"benchgate": alike["ours"], "Its figure": alike["direct"]}
     yield Times("The same, with rotation matrices cached on both sides", columns)
     yield Comparison("Planning 10,000 moves", planning[10_000], "1,000", planning[1000], Cost(12))
-
-
-def scattered_moves(number: int) -> list[dict[str, Any]]:
-    """Whole plates, copied back and forth in any order and to any wells."""
-    chance, moves = random.Random(number), []
-    while len(moves) < number:
-        source, target = "ba" if len(moves) // len(WELLS) % 2 else "ab"
-        moves += [
-            {"source": source, "source_well": a, "target": target, "target_well": b, "volume": 1}
-            for a, b in zip(chance.sample(WELLS, 96), chance.sample(WELLS, 96), strict=True)
-        ]
-    return moves[:number]
 
 
 def _trips(agent: Client, operator: Client) -> Comparison:
@@ -103,37 +66,6 @@ def _through_gateway(agent: Client, operator: Client) -> Round:
     def one_round() -> list[float]:
         _refill(operator)
         return timed(transfer, TRANSFERS_A_ROUND)()
-
-    return one_round
-
-
-def directly(runner: asyncio.Runner, wells: list[str]) -> Round:
-    """The same deck and the same tracking, with nothing of benchgate's in between."""
-    resources = plr("resources")
-    resources.set_tip_tracking(True)
-    resources.set_volume_tracking(True)
-    deck = resources.STARLetDeck()
-    tips, plates = resources.TIP_CAR_480_A00("tip_carrier"), resources.PLT_CAR_L5AC_A00("plates")
-    tips[0] = rack = getattr(resources, RACK)("tips")
-    plates[0] = source = getattr(resources, PLATE)("a")
-    plates[1] = target = getattr(resources, PLATE)("b")
-    source.set_well_volumes([1000] * len(WELLS))
-    deck.assign_child_resource(tips, rails=1)
-    deck.assign_child_resource(plates, rails=7)
-    simulator = plr("liquid_handling.backends.hamilton.STAR_chatterbox").STARChatterboxBackend()
-    handler = plr("liquid_handling").LiquidHandler(simulator, deck)
-    runner.run(handler.setup())
-
-    async def transfer(column: int) -> None:
-        await handler.pick_up_tips(rack[[f"{well[0]}{column}" for well in wells]])
-        await handler.aspirate(source[wells], [1] * len(wells))
-        await handler.dispense(target[wells], [1] * len(wells))
-        await handler.discard_tips()
-
-    def one_round() -> list[float]:
-        rack.fill()
-        columns = count(1)
-        return timed(lambda: runner.run(transfer(next(columns))), TRANSFERS_A_ROUND)()
 
     return one_round
 

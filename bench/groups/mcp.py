@@ -26,7 +26,10 @@ def measure(scratch: Path) -> Iterator[Comparison]:
             "ours": lambda: ours.call("get_device_state", {"device_id": DEVICE}),
             "baseline": lambda: baseline.call("get_device_state", {"device_id": DEVICE}),
         }
-        commands = {"ours": lambda: _submit(ours), "baseline": lambda: submit_and_poll(baseline)}
+        commands = {
+            "ours": lambda: _submit(ours),
+            "baseline": lambda: rivals.submit_and_poll(baseline),
+        }
         if labmcp := rivals.labmcp():
             greeted(labmcp)
             commands["labmcp, blocking tool"] = lambda: labmcp.call("move", MOVE)
@@ -49,11 +52,3 @@ def measure(scratch: Path) -> Iterator[Comparison]:
 
 def _submit(client: McpClient) -> None:
     require_success(client.call("submit_execution", submitting("move", MOVE))["data"])
-
-
-def submit_and_poll(client: McpClient) -> None:
-    request = submitting("move", MOVE)["request"]
-    record = client.call("submit_execution", {"request": request})["data"]
-    while record["status"] == "accepted":
-        record = client.call("get_execution", {"run_id": record["run_id"]})["data"]
-    require_success(record)

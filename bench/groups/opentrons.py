@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench import ROOT
-from bench.lab import Lab
+from bench.lab import WELLS, simulated_lab
 from bench.report import Comparison, Speed
 from bench.timing import medians, timed
 from benchgate.drivers.opentrons import environment
 
 TITLE = "The OT-2 simulator"
 
-WELLS = [f"{row}{column}" for column in range(1, 13) for row in "ABCDEFGH"]
 LAB = '[devices.ot2-sim]\ndriver = "opentrons-simulator"\nmode = "official_simulation"\n'
 PROTOCOL = {
     "name": "Copy a plate",
@@ -45,21 +44,17 @@ PROTOCOL = {
 
 def measure(scratch: Path) -> Iterator[Comparison]:
     os.environ.setdefault(str(environment.PREREQUISITE.variable), str(ROOT / "build" / "opentrons"))
-    lab, file = Lab(scratch), scratch / "protocol.py"
-    lab.folder.lab_file.write_text(LAB, encoding="utf-8")
+    file = scratch / "protocol.py"
     command = [environment.python(), "-m", "opentrons.simulate", file]
     away_from_home = os.environ | {"OT_API_CONFIG_DIR": str(scratch / "opentrons")}
 
     def theirs() -> None:
         subprocess.run(command, check=True, capture_output=True, env=away_from_home)
 
-    try:
-        with lab.mcp() as host:
-            host.greet()
-            file.write_text(host.call("compile_protocol", {"protocol": PROTOCOL})["code"])
-            ours = timed(lambda: host.call("simulate_protocol", {"protocol": PROTOCOL}), 1)
-            times = medians({"ours": ours, "theirs": timed(theirs, 1)}, 11)
-    finally:
-        lab.shut_down()
+    with simulated_lab(scratch, LAB) as lab, lab.mcp() as host:
+        host.greet()
+        file.write_text(host.call("compile_protocol", {"protocol": PROTOCOL})["code"])
+        ours = timed(lambda: host.call("simulate_protocol", {"protocol": PROTOCOL}), 1)
+        times = medians({"ours": ours, "theirs": timed(theirs, 1)}, 11)
     what = f"{len(WELLS)} transfers, warm, through MCP"
     yield Comparison(what, times["ours"], "opentrons.simulate", times["theirs"], Speed(4))

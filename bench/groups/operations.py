@@ -10,7 +10,8 @@ from time import perf_counter
 from typing import Any
 
 from bench import tour
-from bench.groups.interfaces import Http, Interface
+from bench.groups.interfaces import Interface
+from bench.http_client import HttpClient
 from bench.lab import DEVICE, running_lab
 from bench.report import Times
 from benchgate.api.operations import OPERATIONS
@@ -29,7 +30,7 @@ def measure(scratch: Path) -> Iterator[Times]:
         running_lab(scratch, [DEVICE], more_toml=tour.MORE_TOML) as lab,
         lab.mcp() as mcp,
         lab.client(lab.operator_token) as client,
-        closing(Http(lab.server() | {"token": lab.operator_token})) as http,
+        closing(HttpClient(lab.server() | {"token": lab.operator_token})) as http,
     ):
         mcp.greet()
         client.enable_device(tour.GATED)

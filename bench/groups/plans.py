@@ -5,18 +5,24 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench import rivals
-from bench.groups.liquid import LAB, directly, scattered_moves
-from bench.groups.mcp import submit_and_poll
-from bench.lab import DEVICE, MOVE, Lab, require_success, running_lab, submitting
+from bench.lab import (
+    DEVICE,
+    HEADINGS,
+    MOVE,
+    require_success,
+    running_lab,
+    simulated_lab,
+    submitting,
+)
 from bench.mcp_client import McpClient
 from bench.report import Comparison, Cost, Speed
+from bench.star import LAB, directly, scattered_moves
 from bench.timing import medians, timed
 from benchgate import Client
 
 TITLE = "Plans and worklists"
 
 STEPS = 1000
-HEADINGS = "Source Plate,Source Well,Destination Plate,Destination Well,Volume (uL)"
 
 
 def measure(scratch: Path) -> Iterator[Comparison]:
@@ -36,7 +42,7 @@ def _long_plan(scratch: Path) -> Iterator[Comparison]:
             "ours": lambda: _run_plan(ours),
             "baseline, a call each": lambda: [submit() for _ in range(STEPS)],
             "baseline, each to its result": lambda: [
-                submit_and_poll(baseline) for _ in range(STEPS)
+                rivals.submit_and_poll(baseline) for _ in range(STEPS)
             ],
         }
         times = medians({name: timed(work, 1) for name, work in ways.items()}, rounds=3)
@@ -52,14 +58,9 @@ def _run_plan(host: McpClient) -> None:
 
 
 def _worklists(scratch: Path) -> Iterator[Comparison]:
-    lab = Lab(scratch)
-    lab.folder.lab_file.write_text(LAB, encoding="utf-8")
-    try:
-        with lab.client() as agent, asyncio.Runner() as runner:
-            checks = {rows: timed(_checking(agent, rows), 1) for rows in (1000, 10_000)}
-            times = medians(checks | {1: directly(runner, ["A1"])}, rounds=5)
-    finally:
-        lab.shut_down()
+    with simulated_lab(scratch, LAB) as lab, lab.client() as agent, asyncio.Runner() as runner:
+        checks = {rows: timed(_checking(agent, rows), 1) for rows in (1000, 10_000)}
+        times = medians(checks | {1: directly(runner, ["A1"])}, rounds=5)
     yield Comparison("Checking 10,000 rows", times[10_000], "1,000", times[1000], Cost(12))
     rival = "a row on PyLabRobot's STAR simulator"
     yield Comparison("A row of the 10,000", times[10_000] / 10_000, rival, times[1], Speed(20))
