@@ -31,7 +31,8 @@ class Speed:
     times: float
     floor: float | None = None
 
-    def ratio(self, cost: float) -> str:
+    @staticmethod
+    def ratio(cost: float) -> str:
         return f"{1 / cost:.2f}x the speed"
 
     def verdict(self, cost: float) -> str:
@@ -49,7 +50,8 @@ class Cost:
 
     times: float
 
-    def ratio(self, cost: float) -> str:
+    @staticmethod
+    def ratio(cost: float) -> str:
         return f"{cost:.2f}x the cost"
 
     def verdict(self, cost: float) -> str:
@@ -61,34 +63,38 @@ class Cost:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Our figure against a rival's, which is None if the rival could not be run."""
+    """Our figure against a rival's. A figure is None if something it needs is not installed."""
 
     what: str
-    ours: float
+    ours: float | None
     rival: str
     theirs: float | None
-    target: Speed | Cost
+    target: Speed | Cost | None
     unit: Callable[[float], str] = seconds
 
     @property
     def cost(self) -> float | None:
         """What the same work costs us, as a multiple of what it costs the rival."""
-        if self.theirs is None:
+        if self.ours is None or self.theirs is None:
             return None
         return self.theirs / self.ours if self.unit is per_second else self.ours / self.theirs
 
     @property
     def verdict(self) -> str:
+        """Empty if there is no target."""
+        if self.target is None:
+            return ""
         return "NOT MEASURED" if self.cost is None else self.target.verdict(self.cost)
 
     def cells(self) -> dict[str, str]:
+        ratio = (self.target or Cost).ratio
         return {
             "What": self.what,
-            "benchgate": self.unit(self.ours),
+            "benchgate": "" if self.ours is None else self.unit(self.ours),
             "Against": self.rival,
             "Its figure": "" if self.theirs is None else self.unit(self.theirs),
-            "Ratio": "" if self.cost is None else self.target.ratio(self.cost),
-            "Target": str(self.target),
+            "Ratio": "" if self.cost is None else ratio(self.cost),
+            "Target": str(self.target or ""),
             "Verdict": self.verdict,
         }
 
@@ -126,4 +132,4 @@ def all_met(rows: Sequence[Row]) -> bool:
 
 
 def _verdicts(rows: Sequence[Row]) -> Counter[str]:
-    return Counter(row.verdict for row in rows if isinstance(row, Comparison))
+    return Counter(row.verdict for row in rows if isinstance(row, Comparison) and row.target)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.lab import WELLS, require_success, simulated_lab
-from bench.report import Comparison, Cost, Row, Times
+from bench.report import Comparison, Cost
 from bench.star import LAB, TRANSFERS_A_ROUND, directly, scattered_moves
 from bench.timing import Round, medians, timed
 from benchgate import Client
@@ -17,7 +17,7 @@ TITLE = "The liquid handler"
 COLUMN = WELLS[:8]
 
 
-def measure(scratch: Path) -> Iterator[Row]:
+def measure(scratch: Path) -> Iterator[Comparison]:
     with simulated_lab(scratch, LAB) as lab, lab.client() as agent, asyncio.Runner() as runner:
         agent.list_devices()
         with lab.client(lab.server()["cli_token"]) as operator:
@@ -33,8 +33,8 @@ def measure(scratch: Path) -> Iterator[Row]:
     yield Comparison(
         "An 8-channel transfer", transfer["ours"], rival, transfer["direct"], Cost(1.2)
     )
-    columns = {"benchgate": alike["ours"], "Its figure": alike["direct"]}
-    yield Times("The same, with rotation matrices cached on both sides", columns)
+    what = "The same, with rotation matrices cached on both sides"
+    yield Comparison(what, alike["ours"], rival, alike["direct"], None)
     yield Comparison("Planning 10,000 moves", planning[10_000], "1,000", planning[1000], Cost(12))
 
 

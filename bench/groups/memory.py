@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 
 from bench import rivals
-from bench.lab import DEVICE, MOVE, running_lab, submitting
+from bench.lab import DEVICE, MOVE, require_success, running_lab, submitting
 from bench.report import Comparison, Cost, megabytes
 from benchgate.platform import ProcessLock
 
@@ -17,13 +17,16 @@ def measure(scratch: Path) -> Iterator[Comparison]:
     with running_lab(scratch, [DEVICE]) as lab, lab.mcp() as ours, rivals.baseline() as baseline:
         for client in (ours, baseline):
             client.greet()
-        ours.call("submit_execution", submitting("move", MOVE))
-        baseline.call("submit_execution", {"request": submitting("move", MOVE)["request"]})
+        require_success(ours.call("submit_execution", submitting("move", MOVE))["data"])
+        rivals.submit_and_poll(baseline)
         theirs = _resident(baseline.process.pid)
         server = _resident(lab.server()["pid"])
         worker = _resident(ProcessLock(lab.folder.device_lock(DEVICE)).owner())
+        children = psutil.Process(lab.server()["pid"]).children(recursive=True)
+        whole = server + sum(_resident(each.pid) for each in (ours.process, *children))
     yield Comparison("The server", server, "baseline", theirs, Cost(1.5), megabytes)
     yield Comparison("A light worker", worker, "baseline", theirs, Cost(0.5), megabytes)
+    yield Comparison("Server, workers and relay", whole, "baseline", theirs, None, megabytes)
 
 
 def _resident(pid: int | None) -> int:
