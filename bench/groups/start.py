@@ -22,12 +22,18 @@ def measure(scratch: Path) -> Iterator[Comparison]:
             lab.shut_down()
             return [_until_tools_are_listed(lab.mcp)]
 
+        def estop() -> list[float]:
+            taken = timed(lambda: _estop(lab), 1)()
+            with lab.client(lab.operator_token) as operator:
+                operator.reset_device(DEVICE)  # A stop that finds its latch set has less to sync.
+            return taken
+
         start = medians(
             {
                 "baseline": lambda: [_until_tools_are_listed(rivals.baseline)],
                 "cold": cold,
                 "attach": lambda: [_until_tools_are_listed(lab.mcp) for _ in range(3)],
-                "estop": timed(lambda: _estop(lab), 3),
+                "estop": lambda: [*estop(), *estop(), *estop()],
             },
             rounds=8,
         )
