@@ -59,7 +59,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     rows: list[report.Row] = []
     blocks = []
-    for block in _blocks(given.names or list(GROUPS), rows):
+    for block in _blocks([name for name in GROUPS if name in (given.names or GROUPS)], rows):
         print(block, end="\n\n", flush=True)
         blocks.append(block)
     if given.page:

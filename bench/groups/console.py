@@ -1,6 +1,5 @@
 """The console's pages over a long history, and what open consoles cost the lab's work."""
 
-import math
 import shutil
 import sys
 from collections.abc import Iterator
@@ -93,14 +92,14 @@ def _signed_in(lab: Lab) -> Iterator[httpx2.Client]:
 
 def _in_a_browser(long: Lab, empty: Lab) -> Iterator[Comparison]:
     if not (chromium := shutil.which("chromium")):
-        yield Comparison("Chromium is not installed", math.nan, "an empty lab", None, Cost(1.5))
+        yield Comparison("Chromium is not installed", None, "an empty lab", None, Cost(1.5))
         return
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         tab = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
 
         def load(url: str) -> list[float]:
-            if not tab.goto(url).ok:
+            if not tab.goto(url).ok or tab.url != url:  # It may have been sent to sign in.
                 raise RuntimeError(f"{url} was not served.")
             return [
                 tab.evaluate("performance.getEntriesByType('navigation')[0].domComplete") / 1000

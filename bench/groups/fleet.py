@@ -1,12 +1,13 @@
 """Another bench's devices against a bench's own, through a real broker on loopback."""
 
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from bench.broker import Broker
+from bench.broker import PROGRAM, Broker
 from bench.lab import DEVICE, MOVE, require_success, running_lab
 from bench.report import Comparison, Cost
 from bench.timing import medians, timed
@@ -18,6 +19,9 @@ BENCHES, DEVICES = 10, 1000
 
 
 def measure(scratch: Path) -> Iterator[Comparison]:
+    if not shutil.which(PROGRAM):
+        yield Comparison("nats-server is not installed", None, "one bench", None, Cost(2))
+        return
     with Broker(scratch / "broker") as broker:
         yield from _one_device(scratch, broker)
         yield from _many_devices(scratch, broker)
