@@ -9,6 +9,7 @@ from benchgate import Refusal
 from benchgate.client.calls import new_key, submission
 
 GATED, STAR, PLATE = "gated", "star", "cor_96_wellplate_360uL_Fb"
+PLACE = {"device_id": STAR, "name": "plate", "type": PLATE, "site": "plates-1"}
 MORE_TOML = f"""
 [devices.{GATED}]
 driver = "stage:Stage"
@@ -47,12 +48,25 @@ class Size(NamedTuple):
 SMALL, LARGE = Size(1, 1, 1, 1), Size(12_500, 96, 1000, 200)
 
 
+def make_history(untimed: Call) -> None:
+    """Before the first visit: a large page of plans, and of one sample's transfers."""
+    for _ in range(LARGE.page):
+        plan = untimed("submit_plan", plan={"name": "tour", "steps": [{"manual": "Look."}]})
+        untimed("cancel_plan", plan_id=plan["plan_id"])
+    untimed("load_labware", items=[PLACE | {"wells": {"A1": {"volume_ul": 300, "sample": "dye"}}}])
+    move = {"source": "plate", "source_well": "A1", "target": "plate", "target_well": "A2"}
+    moves = {"moves": [move | {"volume": 1}] * LARGE.page, "reuse_tips": "always"}
+    asked = submission(STAR, "liquid_handler.transfer_many", moves, None)
+    require_success(untimed("submit_execution", **asked))
+    untimed("unload_labware", items=[{"container_id": f"{STAR}/plate"}])
+
+
 def sized(call: Call, untimed: Call, size: Size) -> None:
     """The operations whose work grows with their input or their answer."""
     _runs(call, untimed, size)
     _containers(call, untimed, size)
     _plans(call, untimed, size)
-    call("list_events", limit=size.page)
+    _pages(call, size.page)
 
 
 def unsized(call: Call, untimed: Call) -> None:
@@ -82,16 +96,12 @@ def _runs(call: Call, untimed: Call, size: Size) -> None:
 def _containers(call: Call, untimed: Call, size: Size) -> None:
     wells = {well: {"volume_ul": 100, "sample": f"sample-{well}"} for well in WELLS[: size.wells]}
     plate = {"container_id": f"{STAR}/plate"}
-    placement = {"device_id": STAR, "name": "plate", "type": PLATE, "site": "plates-1"}
-    call("load_labware", items=[placement | {"wells": wells}])
+    call("load_labware", items=[PLACE | {"wells": wells}])
     refilled = {well: contents | {"volume_ul": 150} for well, contents in wells.items()}
     call("set_container", items=[plate | {"wells": refilled}], note="Refilled.")
     call("move_labware", items=[plate | {"device_id": STAR, "site": "plates-2"}])
     call("get_container", **plate)
     call("list_containers")
-    call("list_decks")
-    call("trace_sample", sample_id="sample-A1", limit=size.page)
-    call("list_transfers", limit=size.page)
     _worklist(call, untimed, size)
     call("unload_labware", items=[plate])
 
@@ -115,18 +125,29 @@ def _plans(call: Call, untimed: Call, size: Size) -> None:
     call("check_plan", plan=plan)
     named = {"plan_id": call("submit_plan", plan=plan)["plan_id"]}
     call("get_plan", **named, limit=size.page)
-    call("list_plan_steps", **named, step_ids=["first"])
-    call("list_plans", limit=size.page)
-    call("search_plans", query="tour", limit=size.page)
+    call("list_plan_steps", **named, step_ids=[str(3 + n) for n in range(size.page)])
     call("confirm_step", **named)
     call("pause_plan", **named)
     call("resume_plan", **named)
     call("cancel_plan", **named)
 
 
+def _pages(call: Call, limit: int) -> None:
+    for operation, field, params in (
+        ("list_events", "events", {}),
+        ("list_plans", "plans", {}),
+        ("search_plans", "plans", {"query": "tour"}),
+        ("list_transfers", "transfers", {}),
+        ("trace_sample", "history", {"sample_id": "dye"}),
+    ):
+        if len(call(operation, **params, limit=limit)[field]) != limit:
+            raise RuntimeError(f"A page of {operation} that was timed was not full.")
+
+
 def _discovery(call: Call) -> None:
     call("list_devices")
     call("inspect_devices")
+    call("list_decks")
     call("search_capabilities", query="move liquid to a plate")
     call("describe_capability", device_id=STAR, capability_id="liquid_handler.transfer_many")
     for operation in ("describe_device", "list_labware_types", "inspect_device"):

@@ -34,6 +34,7 @@ def measure(scratch: Path) -> Iterator[Times]:
     ):
         mcp.greet()
         client.enable_device(tour.GATED)
+        tour.make_history(client.call)
         interfaces: dict[str, Interface] = {
             "Python client": lambda name, params: client.call(name, **params),
             "JSON-RPC, HTTP": partial(http.post, "/rpc"),
