@@ -96,6 +96,15 @@ def mutated(chance, document, words=()):
     return document
 
 
+def awkward(chance, document):
+    """A copy of a JSON value with one number or text replaced by another, so its shape holds."""
+    document = deepcopy(document)
+    pools = {int: NUMBERS, float: NUMBERS, str: TEXTS}
+    parent, key = chance.choice([(p, k) for p, k in _places(document) if type(p[k]) in pools])
+    parent[key] = chance.choice(pools[type(parent[key])])
+    return document
+
+
 def _places(value):
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
