@@ -7,6 +7,7 @@ from hypothesis import settings
 from tests.support.labs import LiveLab, require, until
 from tests.support.opentrons import VARIABLE
 
+pytest.register_assert_rewrite("tests.support.crowd")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

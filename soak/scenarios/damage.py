@@ -6,8 +6,8 @@ import pytest
 
 from soak.scenarios import SIZE
 from soak.watching import NOISY, noisy_devices
+from tests.support.crowd import history
 from tests.support.labs import is_served, request, until
-from tests.test_crashes import history
 
 PAGE = 4096
 

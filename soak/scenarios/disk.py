@@ -6,8 +6,8 @@ import time
 import pytest
 
 from soak.scenarios import SIZE
+from tests.support.crowd import LAB, PASSING, PUMPS, Crowd, assert_nothing_repeated_or_lost
 from tests.support.labs import full_disk
-from tests.test_crashes import LAB, PASSING, PUMPS, Crowd, assert_nothing_repeated_or_lost
 
 
 @pytest.mark.timeout(120 + 10 * SIZE)
