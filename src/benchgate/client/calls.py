@@ -115,8 +115,8 @@ class Calls(Generic[Result]):
         elif operation and "idempotency_key" in operation.fields:
             key = params.get("idempotency_key") or new_key()
             params = params | {"idempotency_key": key}
-        elif name == "emergency_stop":
-            params = params | {"reason": stop_reason(params.get("reason"))}
+        elif name == "emergency_stop" and "reason" in params:
+            params = params | {"reason": stop_reason(params["reason"])}
         number = next(self._ids)
         try:
             text = strict_json({"jsonrpc": "2.0", "id": number, "method": name, "params": params})
