@@ -99,8 +99,11 @@ def browse(console, seen):
         waiting += [link.replace("&amp;", "&") for link in links]
 
 
-def test_whatever_is_stored_can_be_shown(lab):
+def test_whatever_is_stored_can_be_shown(lab, capsys):
     errand, seen = Errand(lab.operator), set()
+
+    def prints(*words):
+        return main([*words, "--lab", str(lab.root)]) == 0 and capsys.readouterr().out
 
     @examples(3)
     @given(st.randoms(use_true_random=True))
@@ -109,12 +112,12 @@ def test_whatever_is_stored_can_be_shown(lab):
         browse(console, seen)
         for labware in lab.agent.list_containers("scale")["labware"]:
             for command in ("containers", "trace"):
-                assert main([command, labware["container_id"], "--lab", str(lab.root)]) == 0
+                assert prints(command, labware["container_id"])
 
     with Plain(lab) as console:
         console.sign_in_as(lab.operator)
         check()
     for words in ("runs", "plans", "events", "export runs", "export transfers", "export readings"):
-        assert main([*words.split(), "--lab", str(lab.root)]) == 0
+        assert prints(*words.split())
     assert len(errand.accepted) == 10
     assert len(errand.accepted_awkward) >= 5
