@@ -5,12 +5,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from statistics import median
+from threading import Event
 from urllib.parse import urlsplit
 
 import pytest
 
 from soak.scenarios import SIZE
 from soak.watching import MOST_LOG_BYTES, NOISY, estop_s, log_bytes, memory_mib, noisy_devices
+from tests.support.labs import request
 from tests.support.wire import HANDSHAKE, encoded, message
 
 CONNECTIONS = 4
@@ -78,9 +80,29 @@ def stalling(lab):
         yield
 
 
+@contextmanager
+def rehearsing(lab):
+    """A client that checks one long plan of quick steps after another."""
+    client, enough = lab.client(), Event()
+    plan = {"name": "long", "steps": [request("quiet", "noisy.rest")] * 10_000}
+
+    def rehearse():
+        while not enough.is_set():
+            assert client.check_plan(plan)["ok"]
+
+    with ThreadPoolExecutor(1) as pool:
+        rehearsals = pool.submit(rehearse)
+        try:
+            yield
+        finally:
+            enough.set()
+    rehearsals.result()
+
+
 LISTING = message("tools/call", {"name": "list_devices", "arguments": {}})
 ABUSES = {
     "stalling": stalling,
+    "rehearsing": rehearsing,
     "queries": lambda lab: flooding(lab, message("list_devices")),
     "refusals": lambda lab: flooding(lab, message("get_execution", {"run_id": "none"})),
     "waits": lambda lab: flooding(lab, message("list_events", {"after": 10**9, "wait_s": 25})),

@@ -7,6 +7,12 @@ import msgspec
 
 from benchgate.serve.intake import EDGE_BYTES, MOST_BYTES, too_large
 
+LINES_PER_TURN = 16
+"""After this many a connection waits its turn, so that a flood on one cannot hold up a stop.
+
+With fewer, a flood's turns can be too short for the thread that stores the latch to get in.
+"""
+
 
 class Lines:
     """The stream's reader must have `MOST_BYTES` as its limit."""
@@ -14,12 +20,15 @@ class Lines:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
+        self._count = 0
 
     async def read(self) -> bytes | None:
         """The next line, or None at the end. A line that is too long is refused, and skipped."""
         try:
             while True:
-                await asyncio.sleep(0)  # A line a turn, so that no flood holds up another's stop.
+                self._count += 1
+                if self._count % LINES_PER_TURN == 0:
+                    await asyncio.sleep(0)
                 await self._writer.drain()  # Nothing is read from a client that does not read.
                 try:
                     line = await self._reader.readuntil()

@@ -46,7 +46,9 @@ def run_server(
         if port is not None:
             config = replace(config, server=replace(config.server, port=port))
         start_logging(folder, to_terminal=not detached)
-        sys.setswitchinterval(0.0005)  # The journal's thread waits this long for a busy loop.
+        # A thread that syncs waits this long for a busy loop. It must be shorter than the loop's
+        # turns: the wait begins again with each, so shorter ones can starve the thread.
+        sys.setswitchinterval(0.00005)
         with asyncio.Runner(loop_factory=platform.new_event_loop) as runner:
             runner.run(serve(folder, config, exit_when_idle=detached, on_ready=on_ready))
     finally:

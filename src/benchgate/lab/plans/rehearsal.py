@@ -6,6 +6,7 @@ run in that order too, even if their author left it open, so the plan ends as it
 
 import asyncio
 import heapq
+import time
 from collections.abc import Iterator, Sequence
 from graphlib import TopologicalSorter
 
@@ -25,6 +26,9 @@ from benchgate.model.plans.state import FINISHED, Outlook, StepState
 from benchgate.model.refusal import MOST_VIOLATIONS, Error, Refusal
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRequest
+
+TURN_S = 0.001
+"""In turns of one quick step each, a long plan would starve the threads that sync."""
 
 
 class Rehearsal:
@@ -80,10 +84,13 @@ class Rehearsal:
         def needed_by(index: int) -> set[int]:
             return {k for j in self._outline.after[index] for k in stands_for.get(j, (j,))}
 
+        turn_ends_s = 0.0
         while ready:
-            # A stop waits for one step, however many plans are being rehearsed.
-            async with self._admission.rehearsal_turn:
-                await asyncio.sleep(0)
+            if time.perf_counter() >= turn_ends_s:
+                # A stop waits for one turn, however many plans are being rehearsed.
+                async with self._admission.rehearsal_turn:
+                    await asyncio.sleep(0)
+                turn_ends_s = time.perf_counter() + TURN_S
             _, index = heapq.heappop(ready)
             needed = needed_by(index)
             if self._still_to_do(index):
