@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from benchgate.cli import main
+from benchgate.drivers.opentrons import environment
 from benchgate.testing import Bench
 from tests.support.labs import refused
 from tests.support.opentrons import DRIVER, LAB, MODE, VARIABLE
@@ -13,8 +14,8 @@ from tests.support.opentrons import DRIVER, LAB, MODE, VARIABLE
 posix = pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")
 
 
-def script(folder, body):
-    (file := folder / "python").write_text(f"#!/bin/sh\n{body}\n")
+def script(folder, body, name="python"):
+    (file := folder / name).write_text(f"#!/bin/sh\n{body}\n")
     file.chmod(0o755)
     return file
 
@@ -54,6 +55,16 @@ def test_a_failed_build_says_why_and_leaves_nothing(tmp_path, monkeypatch, capsy
     assert main(["setup", "opentrons", "--into", str(tmp_path / "data" / "new")]) == 1
     assert "no ensurepip" in capsys.readouterr().err
     assert list((tmp_path / "data").iterdir()) == []
+
+
+@posix
+def test_setup_passes_over_an_older_python_that_does_not_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(environment, "_NEWEST_PYTHON", (3, 0))
+    script(tmp_path, "echo not selected; exit 127", "python3.12")
+    script(tmp_path, '[ "$1" = --version ] || { echo 3.11 was used; exit 1; }', "python3.11")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert main(["setup", "opentrons", "--into", str(tmp_path / "new")]) == 1
+    assert "3.11 was used" in capsys.readouterr().err
 
 
 @posix

@@ -112,9 +112,11 @@ def _fault(interpreter: Path) -> str | None:
 def _base_python(report: Callable[[str], None]) -> str:
     if sys.version_info[:2] <= _NEWEST_PYTHON:
         return sys.executable
-    if older := next(filter(None, map(shutil.which, _OLDER_PYTHONS)), None):
-        return older
-    report(f"      None of {', '.join(_OLDER_PYTHONS)} is on PATH, so NumPy 1 must be compiled")
+    for older in filter(None, map(shutil.which, _OLDER_PYTHONS)):
+        # pyenv puts every version on PATH, and those that are not selected only fail.
+        if subprocess.run([older, "--version"], capture_output=True).returncode == 0:
+            return older
+    report(f"      None of {', '.join(_OLDER_PYTHONS)} runs from PATH, so NumPy 1 must be compiled")
     return sys.executable
 
 
