@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
@@ -29,6 +30,12 @@ class PlanRecord:
         """Set while the plan has ended, or will not move without a person."""
         self._journal = journal
         self.show(self.state)
+
+    @cached_property
+    def uses_hardware(self) -> bool:
+        """As its devices were when it was submitted. It cannot go on if one of them changes."""
+        used = {step.device_id for step in self.plan.steps if step.device_id}
+        return not used.issubset(self.state.simulated_devices)
 
     @property
     def finished_count(self) -> int:

@@ -31,7 +31,7 @@ def account_of(
         approved_by=state.grant.approved_by if state.grant else None,
         submitted_at=state.submitted_at,
         finished_at=state.finished_at,
-        physical_execution=_uses_hardware(record),
+        physical_execution=record.uses_hardware,
         simulated_devices=state.simulated_devices,
         step_count=total,
         counts={str(status): count for status, count in record.counts.items() if count},
@@ -45,12 +45,6 @@ def account_of(
         steps=[_step_view(record, index) for index in range(start, min(start + limit, total))],
         next_cursor=str(start + limit) if start + limit < total else None,
     )
-
-
-def _uses_hardware(record: PlanRecord) -> bool:
-    """As its devices were when it was submitted. It cannot go on if one of them changes."""
-    used = {step.device_id for step in record.plan.steps if step.device_id}
-    return not used.issubset(record.state.simulated_devices)
 
 
 def _step_view(record: PlanRecord, index: int) -> PlanStepView:
