@@ -117,7 +117,7 @@ def _texts(entry: Entry) -> tuple[str, str, str, str]:
     """What is in each of `_PLACES`."""
     catalogue, offer = entry[0]
     manifest, capability = catalogue.manifest, offer.capability
-    summary, _, remarks = capability.description.partition("\n\n")
+    summary, remarks = _summary_and_remarks(offer)
     ids = (each.descriptor.device_id for each, _ in entry)
     inputs = (field[-1] for field, _ in descendants(capability.input_schema) if field)
     return (
@@ -132,15 +132,21 @@ def _match(entry: Entry, named: set[str]) -> CapabilityMatch:
     """A device that the query names is listed first."""
     catalogue, offer = entry[0]
     ids = [each.descriptor.device_id for each, _ in entry]
-    summary = offer.capability.description.partition("\n\n")[0]
+    summary, _ = _summary_and_remarks(offer)
     return CapabilityMatch(
         capability_id=offer.capability.capability_id,
-        summary=brief(" ".join(summary.split()), 160),
+        summary=brief(summary, 160),
         kind=offer.action.kind,
         execution_mode=catalogue.descriptor.execution_mode,
         device_ids=sorted(ids, key=lambda name: name not in named)[:MOST_DEVICES],
         device_count=len(ids),
     )
+
+
+def _summary_and_remarks(offer: Offer) -> tuple[str, str]:
+    """A description's first paragraph, as one line, and the rest."""
+    summary, _, remarks = offer.capability.description.partition("\n\n")
+    return " ".join(summary.split()), remarks
 
 
 def _spaced(text: str) -> str:
