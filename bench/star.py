@@ -10,15 +10,18 @@ from bench.timing import Round, timed
 from benchgate.drivers.pylabrobot.library import plr
 
 RACK, PLATE = "hamilton_96_tiprack_300uL_filter", "cor_96_wellplate_2mL_Vb"
+DECK = f"""
+settings.deck = "starlet"
+settings.carriers.tips = {{ type = "TIP_CAR_480_A00", rails = 1 }}
+settings.carriers.plates = {{ type = "PLT_CAR_L5AC_A00", rails = 7 }}
+labware.tips = {{ type = "{RACK}" }}
+"""
 LAB = f"""
 [devices.star]
 driver = "liquid-handler"
 mode = "official_simulation"
 settings.backend = "star"
-settings.deck = "starlet"
-settings.carriers.tips = {{ type = "TIP_CAR_480_A00", rails = 1 }}
-settings.carriers.plates = {{ type = "PLT_CAR_L5AC_A00", rails = 7 }}
-labware.tips = {{ type = "{RACK}" }}
+{DECK}
 labware.a = {{ type = "{PLATE}", volume_ul = 1000 }}
 labware.b = {{ type = "{PLATE}", volume_ul = 1000 }}
 """

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from bench.lab import DEVICE, HEADINGS, MOVE, WELLS, require_success, submitting
+from bench.star import DECK
 from benchgate import Refusal
 from benchgate.client.calls import new_key, submission
 
@@ -25,10 +26,7 @@ mode = "mock"
 driver = "liquid-handler"
 mode = "mock"
 settings.backend = "chatterbox"
-settings.deck = "starlet"
-settings.carriers.tips = {{ type = "TIP_CAR_480_A00", rails = 1 }}
-settings.carriers.plates = {{ type = "PLT_CAR_L5AC_A00", rails = 7 }}
-labware.tips = {{ type = "hamilton_96_tiprack_300uL_filter" }}
+{DECK}
 """
 
 Call = Callable[..., Any]
