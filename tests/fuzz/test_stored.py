@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchgate import Refusal
+from benchgate.api.operations import OPERATIONS
 from benchgate.cli import main
 from tests.fuzz.hostile import SCALE, awkward, examples
 from tests.serve.console.plain import Plain
@@ -61,7 +62,7 @@ class Errand:
         do("move_labware", items=[{"container_id": "plate", "device_id": "scale", "name": "p"}])
 
     def _first_accepted(self, operation, odd_ones, good):
-        waits = operation.startswith("submit_") or operation in ("confirm_step", "resume_plan")
+        waits = "wait_s" in OPERATIONS[operation].fields
         for params in (*odd_ones, good):
             try:
                 result = self.operator.call(operation, **params, **{"wait_s": 25} if waits else {})
