@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from benchgate.api.params import MOST_WAIT_S
+from benchgate.api.operation import MOST_WAIT_S
 from benchgate.client.calls import Call, Calls, result_of, submission
 from benchgate.model.data import JsonObject
 from benchgate.model.run import FINAL

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
+from benchgate.api.operation import MOST_WAIT_S
 from benchgate.api.operations import OPERATIONS
-from benchgate.api.params import MOST_WAIT_S
 from benchgate.client.attach import START_DEADLINE_S, TOKEN_VARIABLE, NotAttached, attach
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.latches import stop_reason

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from benchgate.api.operations import Operation
-from benchgate.api.params import CreateToken
-from benchgate.api.results import NewToken, SignInLink
+from benchgate.api.administration import CreateToken, NewToken, SignInLink
+from benchgate.api.operation import Operation
 from benchgate.config.folder import LabFolder
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from benchgate.api.results import BudgetBalance
+from benchgate.api.discovery import BudgetBalance
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.journal.writer import Change

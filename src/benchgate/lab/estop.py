@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from benchgate.api.results import Stopped
+from benchgate.api.safety import Stopped
 from benchgate.config.latches import (
     EVERY_DEVICE,
     Latch,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from benchgate.api.results import RunPage
+from benchgate.api.runs import RunPage
 from benchgate.journal.journal import Journal, page_of
 from benchgate.journal.search import RunFilter, newest_runs, runs_with, words_in
 from benchgate.lab.runs import Runs

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from functools import partial
 
-from benchgate.api.results import Reloaded
+from benchgate.api.administration import Reloaded
 from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import LabConfig
 from benchgate.journal import changes

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from benchgate.api.results import ObservedNumbers
+from benchgate.api.discovery import ObservedNumbers
 from benchgate.model.data import JsonObject
 from benchgate.model.device import Observation
 from benchgate.model.offer import Catalogue

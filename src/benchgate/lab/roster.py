@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from benchgate.api.results import Reloaded
+from benchgate.api.administration import Reloaded
 from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import DeviceConfig, LabConfig, mistake
 from benchgate.journal import changes

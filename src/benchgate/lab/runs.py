@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from benchgate.api.results import RunAccount
+from benchgate.api.runs import RunAccount
 from benchgate.journal import changes
 from benchgate.journal.journal import StoredRun
 from benchgate.journal.writer import Change, StorageFailed

@@ -11,7 +11,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from benchgate.api.results import CapabilityMatch, CapabilityMatches
+from benchgate.api.discovery import CapabilityMatch, CapabilityMatches
 from benchgate.model.data import brief
 from benchgate.model.offer import Catalogue, Offer
 from benchgate.model.schema import descendants

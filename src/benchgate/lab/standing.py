@@ -5,7 +5,7 @@ Each obstacle has a function that gives its refusal, or None if it is not in the
 
 from collections.abc import Iterator
 
-from benchgate.api.results import BudgetBalance, DeviceAccount, DeviceStop, InterlockReading
+from benchgate.api.discovery import BudgetBalance, DeviceAccount, DeviceStop, InterlockReading
 from benchgate.lab.device import STILL_LOADING, Device
 from benchgate.lab.halt import Verdict
 from benchgate.model.data import dotted

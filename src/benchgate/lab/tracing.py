@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
-from benchgate.api.results import SampleLocation, Trace
+from benchgate.api.containers import SampleLocation, Trace
 from benchgate.journal.containers import StoredContainers
 from benchgate.journal.journal import page_of
 from benchgate.lab.ledger import Ledger

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from benchgate.api.results import PlannedStep, Prediction
+from benchgate.api.runs import PlannedStep, Prediction
 from benchgate.journal.writer import StorageFailed
 from benchgate.lab.admission.case import Case, PlanTerms, Projection
 from benchgate.lab.admission.stages import Stages, storage_failed

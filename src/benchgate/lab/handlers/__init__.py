@@ -9,8 +9,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from benchgate.api import params, results
-from benchgate.api.operations import OPERATIONS, Operation
+from benchgate.api.containers import with_items
+from benchgate.api.operation import Operation
+from benchgate.api.operations import OPERATIONS
+from benchgate.api.safety import Simulated, SimulateOperator
 from benchgate.journal import changes
 from benchgate.journal.writer import StorageFailed
 from benchgate.lab.handlers.administration import AdministrationHandlers
@@ -89,7 +91,7 @@ class Handlers:
     ) -> Any:
         self.lab.access.authorise(caller, operation)
         if operation.takes_items:
-            arguments = params.with_items(arguments)
+            arguments = with_items(arguments)
         try:
             handler, given = self._handlers[operation.name], shaped(arguments, operation.params)
             if here or self.fleet is None:
@@ -129,9 +131,7 @@ class Handlers:
             )
         )
 
-    async def simulate_operator(
-        self, caller: Caller, given: params.SimulateOperator
-    ) -> results.Simulated:
+    async def simulate_operator(self, caller: Caller, given: SimulateOperator) -> Simulated:
         """The one operation that carries out another."""
         if self.lab.roster.has_hardware or self.lab.runs.hardware_in_doubt():
             message = "This lab has hardware, so only a real operator may act."
@@ -143,4 +143,4 @@ class Handlers:
         work = self.lab.services.background.start(
             self._call(stand_in, allowed[given.action], given.arguments)
         )
-        return results.Simulated(simulated=True, result=await asyncio.shield(work))
+        return Simulated(simulated=True, result=await asyncio.shield(work))

@@ -6,7 +6,21 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from benchgate.api import params, results
+from benchgate.api.containers import (
+    Amended,
+    Amendment,
+    Decks,
+    LabwarePage,
+    LabwareTypes,
+    ListContainers,
+    ListTransfers,
+    NotedAmendment,
+    OneContainer,
+    Trace,
+    TraceSample,
+    TransferPage,
+)
+from benchgate.api.operation import Nothing, OneDevice
 from benchgate.journal import changes
 from benchgate.journal.journal import page_of
 from benchgate.journal.writer import Change
@@ -31,12 +45,12 @@ class ContainerHandlers:
         self._lab = lab
         self._ledger = lab.ledger
 
-    async def get_container(self, _: Caller, given: params.OneContainer) -> ContainerView:
+    async def get_container(self, _: Caller, given: OneContainer) -> ContainerView:
         spot = self._find(given.container_id)
         reserved_by = self._ledger.reserved.get(spot.labware.labware_id)
         return view_of(Draft(self._ledger), spot, reserved_by)
 
-    async def list_containers(self, _: Caller, given: params.ListContainers) -> results.LabwarePage:
+    async def list_containers(self, _: Caller, given: ListContainers) -> LabwarePage:
         if given.unloaded:
             found = self._ledger.stored.unloaded_before(
                 int(given.cursor or tracing.LATEST), given.limit + 1, self._ledger.stranded()
@@ -48,9 +62,9 @@ class ContainerHandlers:
             page = islice(enumerate(ids, 1), skip, skip + given.limit + 1)
             found = [(number, self._find(labware_id).labware) for number, labware_id in page]
         maps, more = page_of((self._map(labware) for _, labware in found), given.limit)
-        return results.LabwarePage(maps, str(found[len(maps) - 1][0]) if more else None)
+        return LabwarePage(maps, str(found[len(maps) - 1][0]) if more else None)
 
-    async def trace_sample(self, _: Caller, given: params.TraceSample) -> results.Trace:
+    async def trace_sample(self, _: Caller, given: TraceSample) -> Trace:
         before = int(given.cursor or tracing.LATEST)
         if given.container_id is not None:
             spot = self._find(given.container_id)
@@ -64,41 +78,37 @@ class ContainerHandlers:
             raise Refusal("unknown_sample", message)
         return trace
 
-    async def list_transfers(self, _: Caller, given: params.ListTransfers) -> results.TransferPage:
+    async def list_transfers(self, _: Caller, given: ListTransfers) -> TransferPage:
         before = int(given.cursor or tracing.LATEST)
         found = self._ledger.stored.transfers_before(before, given.limit + 1)
         page, more = page_of(found, given.limit)
-        return results.TransferPage(page, str(page[-1].id) if more else None)
+        return TransferPage(page, str(page[-1].id) if more else None)
 
-    async def list_decks(self, _: Caller, given: params.Nothing) -> results.Decks:
+    async def list_decks(self, _: Caller, given: Nothing) -> Decks:
         decks = self._ledger.decks()
-        return results.Decks({name: list(deck.sites.values()) for name, deck in decks.items()})
+        return Decks({name: list(deck.sites.values()) for name, deck in decks.items()})
 
-    async def list_labware_types(self, _: Caller, given: params.OneDevice) -> results.LabwareTypes:
+    async def list_labware_types(self, _: Caller, given: OneDevice) -> LabwareTypes:
         roster = self._lab.roster
         types = roster.furnishing.types_for(roster.get(given.device_id).device_id)
-        return results.LabwareTypes([types[type_id] for type_id in sorted(types)])
+        return LabwareTypes([types[type_id] for type_id in sorted(types)])
 
-    async def load_labware(self, caller: Caller, given: params.Amendment[Load]) -> results.Amended:
+    async def load_labware(self, caller: Caller, given: Amendment[Load]) -> Amended:
         return await self._amend("labware.loaded", caller, given, self._lab.roster.furnishing.load)
 
-    async def move_labware(self, caller: Caller, given: params.Amendment[Move]) -> results.Amended:
+    async def move_labware(self, caller: Caller, given: Amendment[Move]) -> Amended:
         def enter(draft: Draft, item: Move) -> None:
             amending.relocate(draft, self._by_id(draft, item))
 
         return await self._amend("labware.moved", caller, given, enter)
 
-    async def unload_labware(
-        self, caller: Caller, given: params.Amendment[Unload]
-    ) -> results.Amended:
+    async def unload_labware(self, caller: Caller, given: Amendment[Unload]) -> Amended:
         def enter(draft: Draft, item: Unload) -> None:
             amending.unload(draft, item.container_id)
 
         return await self._amend("labware.unloaded", caller, given, enter)
 
-    async def set_container(
-        self, caller: Caller, given: params.NotedAmendment[Correction]
-    ) -> results.Amended:
+    async def set_container(self, caller: Caller, given: NotedAmendment[Correction]) -> Amended:
         def enter(draft: Draft, item: Correction) -> None:
             amending.correct(draft, self._by_id(draft, item))
 
@@ -108,16 +118,16 @@ class ContainerHandlers:
         self,
         kind: str,
         caller: Caller,
-        given: params.Amendment[Item] | params.NotedAmendment[Item],
+        given: Amendment[Item] | NotedAmendment[Item],
         enter: Callable[[Draft, Item], None],
-    ) -> results.Amended:
+    ) -> Amended:
         def edit(draft: Draft) -> Iterator[Change]:
             each_of("items", given.items, lambda item: enter(draft, item))
             yield changes.event(kind, caller.name, labware_ids=list(draft.changed), note=given.note)
 
         draft = await self._ledger.amend(edit, caller.name, given.note)
         shown, _ = page_of(map(self._map, draft.changed.values()), MOST_CHOICES)
-        return results.Amended(shown, len(draft.changed))
+        return Amended(shown, len(draft.changed))
 
     def _map(self, labware: Labware) -> LabwareMap:
         return map_of(Draft(self._ledger), labware, self._ledger.reserved.get(labware.labware_id))

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
-from benchgate.api import params, results
-from benchgate.api.operations import Operation
+from benchgate.api.fleet import Benches, OneBench, Settle, Settled
+from benchgate.api.operation import Nothing, Operation
 from benchgate.lab.lab import Lab
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import not_found
@@ -37,12 +37,12 @@ class FleetHandlers:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
 
-    async def settle(self, caller: Caller, given: params.Settle) -> results.Settled:
+    async def settle(self, caller: Caller, given: Settle) -> Settled:
         device = self._lab.roster.get(given.device_id)
         return await self._lab.plans.settle(device.device_id, given.idempotency_key, caller.name)
 
-    async def list_benches(self, _: Caller, given: params.Nothing) -> results.Benches:
-        return results.Benches(bench=None, joined=False, fault="lab.toml has no [fleet]", others=[])
+    async def list_benches(self, _: Caller, given: Nothing) -> Benches:
+        return Benches(bench=None, joined=False, fault="lab.toml has no [fleet]", others=[])
 
-    async def forget_bench(self, _: Caller, given: params.OneBench) -> results.Benches:
+    async def forget_bench(self, _: Caller, given: OneBench) -> Benches:
         raise not_found("unknown_device", "bench", given.bench, [])

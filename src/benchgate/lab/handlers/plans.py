@@ -5,7 +5,24 @@ import asyncio
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from benchgate.api import params, results
+from benchgate.api.plans import (
+    CheckPlan,
+    CheckWorklist,
+    ConfirmStep,
+    GetPlan,
+    ListPlans,
+    ListPlanSteps,
+    OnePlan,
+    PlanAccount,
+    PlanForecast,
+    PlanPage,
+    PlanSteps,
+    ResumePlan,
+    SearchPlans,
+    SubmitPlan,
+    SubmitWorklist,
+    WorklistCheck,
+)
 from benchgate.lab import standing
 from benchgate.lab.lab import Lab
 from benchgate.lab.plans.plans import Identity
@@ -24,20 +41,18 @@ class PlanHandlers:
         self._lab = lab
         self._plans = lab.plans
 
-    async def check_plan(self, caller: Caller, given: params.CheckPlan) -> results.PlanForecast:
+    async def check_plan(self, caller: Caller, given: CheckPlan) -> PlanForecast:
         return await self._plans.check(given.plan, caller)
 
-    async def submit_plan(self, caller: Caller, given: params.SubmitPlan) -> results.PlanAccount:
+    async def submit_plan(self, caller: Caller, given: SubmitPlan) -> PlanAccount:
         identity = Identity(given.idempotency_key, digest(to_builtins(given.plan)))
         return await self._plans.submit(given.plan, caller, identity, given.wait_s)
 
-    async def check_worklist(
-        self, caller: Caller, given: params.CheckWorklist
-    ) -> results.WorklistCheck:
+    async def check_worklist(self, caller: Caller, given: CheckWorklist) -> WorklistCheck:
         picks = await self._read(given)
         forecast, problems = await picks.check(lambda plan: self._plans.check(plan, caller))
         moves = picks.moves
-        return results.WorklistCheck(
+        return WorklistCheck(
             ok=not problems,
             moves=[found.move for found in moves.found[: given.limit]],
             move_count=len(moves.found),
@@ -51,9 +66,7 @@ class PlanHandlers:
             forecast=forecast and replace(forecast, problems=[]),
         )
 
-    async def submit_worklist(
-        self, caller: Caller, given: params.SubmitWorklist
-    ) -> results.PlanAccount:
+    async def submit_worklist(self, caller: Caller, given: SubmitWorklist) -> PlanAccount:
         # By the file, not by the plan: the same file makes another plan once tips have been used.
         content = digest(to_builtins(replace(given, wait_s=0)))
         identity = Identity(given.idempotency_key, content)
@@ -81,29 +94,29 @@ class PlanHandlers:
         await asyncio.to_thread(picks.read, worklist)
         return picks
 
-    async def get_plan(self, _: Caller, given: params.GetPlan) -> results.PlanAccount:
+    async def get_plan(self, _: Caller, given: GetPlan) -> PlanAccount:
         record = self._plans.find(given.plan_id)
         return await self._plans.account(record, given.wait_s, int(given.cursor or 0), given.limit)
 
-    async def list_plan_steps(self, _: Caller, given: params.ListPlanSteps) -> results.PlanSteps:
+    async def list_plan_steps(self, _: Caller, given: ListPlanSteps) -> PlanSteps:
         record = self._plans.find(given.plan_id)
         named = zip(record.outline.ids, record.plan.steps, strict=True)
-        return results.PlanSteps({name: step for name, step in named if name in given.step_ids})
+        return PlanSteps({name: step for name, step in named if name in given.step_ids})
 
-    async def list_plans(self, _: Caller, given: params.ListPlans) -> results.PlanPage:
+    async def list_plans(self, _: Caller, given: ListPlans) -> PlanPage:
         return self._plans.page(given.limit, given.cursor)
 
-    async def search_plans(self, _: Caller, given: params.SearchPlans) -> results.PlanPage:
+    async def search_plans(self, _: Caller, given: SearchPlans) -> PlanPage:
         text = given.query.strip()
         return self._plans.page(given.limit, given.cursor, text, unended=given.unended)
 
-    async def pause_plan(self, caller: Caller, given: params.OnePlan) -> results.PlanAccount:
+    async def pause_plan(self, caller: Caller, given: OnePlan) -> PlanAccount:
         record = self._plans.find(given.plan_id)
         if conductor := self._plans.live.get(given.plan_id):
             conductor.pause("requested", f"{caller.name} paused the plan.", caller.name)
         return await self._plans.account(record, SETTLE_S)
 
-    async def cancel_plan(self, caller: Caller, given: params.OnePlan) -> results.PlanAccount:
+    async def cancel_plan(self, caller: Caller, given: OnePlan) -> PlanAccount:
         record = self._plans.find(given.plan_id)
         if conductor := self._plans.live.get(given.plan_id):
             conductor.cancel(caller.name)
@@ -113,12 +126,12 @@ class PlanHandlers:
                     execution.cancel(caller.name)
         return await self._plans.account(record, SETTLE_S)
 
-    async def confirm_step(self, caller: Caller, given: params.ConfirmStep) -> results.PlanAccount:
+    async def confirm_step(self, caller: Caller, given: ConfirmStep) -> PlanAccount:
         record = self._plans.find(given.plan_id)
         await self._lab.steering.confirm(given.plan_id, given.step_id, caller.name, given.note)
         return await self._plans.account(record, given.wait_s)
 
-    async def resume_plan(self, caller: Caller, given: params.ResumePlan) -> results.PlanAccount:
+    async def resume_plan(self, caller: Caller, given: ResumePlan) -> PlanAccount:
         record = self._plans.find(given.plan_id)
         await self._lab.steering.resume(
             given.plan_id, given.choice, given.step_id, caller, given.note

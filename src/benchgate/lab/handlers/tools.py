@@ -1,7 +1,7 @@
 """The tools and resources that the lab's drivers add. Of two with one name, the first counts."""
 
-from benchgate.api import params
 from benchgate.api.operations import OPERATIONS
+from benchgate.api.runs import CallDriverTool
 from benchgate.lab import standing
 from benchgate.lab.device import Device
 from benchgate.lab.lab import Lab
@@ -29,7 +29,7 @@ class ToolHandlers:
                 found.setdefault(resource.uri, resource)
         return found
 
-    async def call_driver_tool(self, caller: Caller, given: params.CallDriverTool) -> ToolAnswer:
+    async def call_driver_tool(self, caller: Caller, given: CallDriverTool) -> ToolAnswer:
         if given.name not in (offered := self.offered()):
             raise not_found("unknown_method", "tool", given.name, offered)
         device, tool = offered[given.name]

@@ -9,7 +9,8 @@ from uuid import uuid4
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from benchgate.api.results import PlanAccount, PlanForecast, PlanPage, Settled
+from benchgate.api.fleet import Settled
+from benchgate.api.plans import PlanAccount, PlanForecast, PlanPage
 from benchgate.journal import changes
 from benchgate.journal.plans import StoredPlan, StoredPlans
 from benchgate.lab.admission import Admission

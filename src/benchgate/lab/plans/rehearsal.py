@@ -12,7 +12,7 @@ from graphlib import TopologicalSorter
 
 from msgspec.structs import replace
 
-from benchgate.api.results import PlanForecast, StepProblem
+from benchgate.api.plans import PlanForecast, StepProblem
 from benchgate.lab.admission import Admission, Projection
 from benchgate.lab.plans.manual import enter_manual
 from benchgate.lab.roster import Roster

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from benchgate.api.results import DeviceLeft, Overrun, PlanAccount, PlanStepView, SkippedMove
+from benchgate.api.plans import DeviceLeft, Overrun, PlanAccount, PlanStepView, SkippedMove
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.roster import Roster
 from benchgate.lab.runs import Runs

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from benchgate.api.results import PlanForecast
+from benchgate.api.plans import PlanForecast
 from benchgate.lab.device import Device
 from benchgate.model.data import JsonObject, brief, digest
 from benchgate.model.ledger.arithmetic import apply

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from benchgate.api.results import ObservedNumbers
+from benchgate.api.discovery import ObservedNumbers
 from benchgate.model.ledger.grid import row_name
 
 WIDTH, HEIGHT = 300, 60

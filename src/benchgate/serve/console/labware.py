@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from benchgate.api.results import LabwarePage
+from benchgate.api.containers import LabwarePage
 from benchgate.model.ledger.views import ContainerView, Forecast, LabwareMap
 from benchgate.serve.console.plates import Plate
 from benchgate.serve.console.visit import Visit

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from benchgate.api.results import RunAccount
+from benchgate.api.runs import RunAccount
 from benchgate.model.steps import StepRecord
 from benchgate.serve.console.labware import Drawn, drawn, loaded
 from benchgate.serve.console.situation import Device, Situation

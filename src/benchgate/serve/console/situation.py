@@ -2,7 +2,9 @@
 
 from typing import NamedTuple, Self
 
-from benchgate.api.results import Benches, DeviceAccount, PlanAccount, PlanStepView
+from benchgate.api.discovery import DeviceAccount
+from benchgate.api.fleet import Benches
+from benchgate.api.plans import PlanAccount, PlanStepView
 from benchgate.config.latches import Latch
 from benchgate.model.audit import Approval
 from benchgate.model.device import DeviceIdentity

@@ -1,6 +1,6 @@
 """Uploading a worklist: its page, its preview, and running it."""
 
-from benchgate.api.results import WorklistCheck
+from benchgate.api.plans import WorklistCheck
 from benchgate.lab.plans.worklists import ACTION
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Violation, violated

@@ -7,7 +7,8 @@ from uuid import uuid4
 
 from msgspec import to_builtins
 
-from benchgate.api.operations import OPERATIONS, Operation
+from benchgate.api.operation import Operation
+from benchgate.api.operations import OPERATIONS
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.labware import LABWARE_ID
 from benchgate.model.refusal import Refusal

@@ -6,7 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from benchgate.api import params, results
+from benchgate.api.discovery import CapabilityMatches, ListDevices, SearchCapabilities
+from benchgate.api.fleet import Benches, OneBench, OtherBench
+from benchgate.api.safety import EmergencyStop
 from benchgate.journal import changes
 from benchgate.lab.services import Services
 from benchgate.model.device import DeviceSummary
@@ -33,7 +35,7 @@ class Overview:
         self._stops = Stops(member, services)
 
     async def list_devices(
-        self, caller: Caller, given: params.ListDevices, here: Here
+        self, caller: Caller, given: ListDevices, here: Here
     ) -> list[DeviceSummary]:
         answers = await self._forwarder.gather(caller, "list_devices", given)
         devices: list[DeviceSummary] = await here(given)
@@ -45,16 +47,16 @@ class Overview:
         return devices
 
     async def search_capabilities(
-        self, caller: Caller, given: params.SearchCapabilities, here: Here
-    ) -> results.CapabilityMatches:
+        self, caller: Caller, given: SearchCapabilities, here: Here
+    ) -> CapabilityMatches:
         """Each bench's best comes before any bench's second best."""
         answers = await self._forwarder.gather(caller, "search_capabilities", given)
         found = [await here(given), *(a for _, a in answers if not isinstance(a, Refusal))]
         in_turn = chain.from_iterable(zip_longest(*(each.capabilities for each in found)))
         best = list(filter(None, in_turn))[: given.limit]
-        return results.CapabilityMatches(best, sum(each.total for each in found))
+        return CapabilityMatches(best, sum(each.total for each in found))
 
-    async def emergency_stop(self, caller: Caller, given: params.EmergencyStop, here: Here) -> Any:
+    async def emergency_stop(self, caller: Caller, given: EmergencyStop, here: Here) -> Any:
         name, reason = given.device_id, given.reason
         if name is None:
             peers = list(self._directory.peers.values())
@@ -65,10 +67,10 @@ class Overview:
             return await here(replace(given, device_id=name.removeprefix(f"{bench}:")))
         return await self._stops.stop([self._directory.get(bench)], name, caller, reason)
 
-    async def list_benches(self, *_: object) -> results.Benches:
+    async def list_benches(self, *_: object) -> Benches:
         fault = self._member.fault
         others = [
-            results.OtherBench(
+            OtherBench(
                 bench=name,
                 reachable=peer.reachable,
                 last_seen_at=peer.seen_at,
@@ -77,16 +79,14 @@ class Overview:
             )
             for name, peer in self._directory.peers.items()
         ]
-        return results.Benches(
+        return Benches(
             bench=self._member.name,
             joined=fault is None,
             fault=in_words(fault) if fault else None,
             others=others,
         )
 
-    async def forget_bench(
-        self, caller: Caller, given: params.OneBench, _: Here
-    ) -> results.Benches:
+    async def forget_bench(self, caller: Caller, given: OneBench, _: Here) -> Benches:
         if given.bench == self._member.name or self._directory.get(given.bench).reachable:
             message = f"Bench {given.bench} is still in the fleet."
             raise Refusal("invalid_arguments", message, path=["bench"])

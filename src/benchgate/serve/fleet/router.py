@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from benchgate.api.operations import Operation
+from benchgate.api.operation import Operation
 from benchgate.lab.lab import Lab
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found

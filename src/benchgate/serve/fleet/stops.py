@@ -7,7 +7,8 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from benchgate.api.results import DeviceStop, Stopped
+from benchgate.api.discovery import DeviceStop
+from benchgate.api.safety import Stopped
 from benchgate.config.latches import stop_reason
 from benchgate.journal import changes
 from benchgate.lab.halt import FIRST_REPEAT_S

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, UnsetType, field, to_builtins
 from msgspec.structs import replace
 
+from benchgate.api.operation import MOST_WAIT_S
 from benchgate.api.operations import OPERATIONS
-from benchgate.api.params import MOST_WAIT_S, Wait
+from benchgate.api.runs import Wait
 from benchgate.lab import standing
 from benchgate.lab.device import Device
 from benchgate.lab.handlers import Handlers

@@ -6,7 +6,8 @@ from typing import Literal
 
 import msgspec
 
-from benchgate.api.operations import OPERATIONS, Operation
+from benchgate.api.operation import Operation
+from benchgate.api.operations import OPERATIONS
 from benchgate.api.schemas import schema_of
 from benchgate.model.data import JsonObject
 from benchgate.model.device import DeviceDescriptor, DeviceState

@@ -1,6 +1,6 @@
 """The history of plans, and one plan, with its recovery if it is paused."""
 
-from benchgate.api.results import PlanAccount
+from benchgate.api.plans import PlanAccount
 from benchgate.model.plans.state import TROUBLED
 from benchgate.serve.console.recovery import recovery_of
 from benchgate.serve.console.situation import Situation

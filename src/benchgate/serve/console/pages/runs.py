@@ -5,7 +5,7 @@ from typing import get_args
 from msgspec import to_builtins
 from starlette.responses import Response
 
-from benchgate.api.results import RunAccount
+from benchgate.api.runs import RunAccount
 from benchgate.model.readings import READING_COLUMNS, is_reading, reading_rows
 from benchgate.model.refusal import Refusal
 from benchgate.model.run import ExecutionRecord, Status

@@ -1,14 +1,65 @@
 """Callers, tokens and the server's life."""
 
-from benchgate.api import params, results
-from benchgate.api.operations.entry import Operation
+from typing import Annotated
+
+from benchgate.api.operation import Nothing, Operation
 from benchgate.model.audit import Token
-from benchgate.model.roles import Caller
+from benchgate.model.data import Record
+from benchgate.model.roles import Caller, Role
+from benchgate.model.shapes import matching
+
+
+class CreateToken(Record, frozen=True):
+    name: Annotated[
+        str,
+        matching(
+            r"^\w([\w .@-]{0,62}\w)?\Z", "up to 64 letters, digits, spaces and the signs . @ - _"
+        ),
+    ]
+    role: Role
+
+
+class OneToken(Record, frozen=True):
+    name: str
+
+
+class Shutdown(Record, frozen=True):
+    now: bool = False
+
+
+class NewToken(Record, frozen=True):
+    name: str
+    role: Role
+    token: str
+
+
+class SignInLink(Record, frozen=True):
+    path: str
+    name: str
+    role: Role
+    expires_in_s: float
+
+
+class Tokens(Record, frozen=True):
+    tokens: list[Token]
+
+
+class Reloaded(Record, frozen=True):
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+    not_applied: dict[str, str]
+    unavailable: dict[str, str]
+
+
+class ShuttingDown(Record, frozen=True):
+    active_run_ids: list[str]
+
 
 ENTRIES = (
     Operation(
         "describe_caller",
-        params.Nothing,
+        Nothing,
         Caller,
         "viewer",
         "reads",
@@ -17,8 +68,8 @@ ENTRIES = (
     ),
     Operation(
         "create_sign_in_link",
-        params.Nothing,
-        results.SignInLink,
+        Nothing,
+        SignInLink,
         "viewer",
         "repeatable",
         "Make a link that signs one browser in to the console as you. Its path follows the lab's "
@@ -27,23 +78,23 @@ ENTRIES = (
     ),
     Operation(
         "create_token",
-        params.CreateToken,
-        results.NewToken,
+        CreateToken,
+        NewToken,
         "operator",
         "acts",
         "Make a token. Its secret is shown this once.",
     ),
     Operation(
         "list_tokens",
-        params.Nothing,
-        results.Tokens,
+        Nothing,
+        Tokens,
         "operator",
         "reads",
         "List the tokens in use.",
     ),
     Operation(
         "revoke_token",
-        params.OneToken,
+        OneToken,
         Token,
         "operator",
         "acts",
@@ -51,8 +102,8 @@ ENTRIES = (
     ),
     Operation(
         "reload",
-        params.Nothing,
-        results.Reloaded,
+        Nothing,
+        Reloaded,
         "operator",
         "repeatable",
         "Read lab.toml again, and reopen the devices that changed and are idle. A bad file "
@@ -60,8 +111,8 @@ ENTRIES = (
     ),
     Operation(
         "shutdown",
-        params.Shutdown,
-        results.ShuttingDown,
+        Shutdown,
+        ShuttingDown,
         "operator",
         "acts",
         "Refuse new work, and end the server once active runs finish. With `now`, stop them first.",

@@ -1,9 +1,35 @@
-"""What the table says of one operation."""
+"""What the table says of one operation, and the parameters that several topics share."""
 
-from typing import Any, Literal, NamedTuple, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_origin
+
+from msgspec import Meta
 
 from benchgate.model.data import Record
 from benchgate.model.roles import Role
+from benchgate.model.shapes import matching
+
+MOST_WAIT_S = 25
+"""MCP hosts give up on a call after 30 seconds."""
+
+
+Note = Annotated[str, matching(r"\S", "more than blanks", max_length=2000)]
+
+
+Cursor = Annotated[str, matching(r"^[0-9]{1,18}$", "a cursor from an earlier reply")]
+
+
+Query = Annotated[str, Meta(max_length=200)]
+
+
+PageSize = Annotated[int, Meta(ge=1, le=1000)]
+
+
+class Nothing(Record, frozen=True):
+    pass
+
+
+class OneDevice(Record, frozen=True):
+    device_id: str
 
 
 class Operation(NamedTuple):

@@ -1,15 +1,63 @@
 """The e-stop, recovery and approvals."""
 
-from benchgate.api import params, results
-from benchgate.api.operations.entry import Operation
+from typing import Annotated, Any
+
+from msgspec import Meta, field
+
+from benchgate.api.discovery import DeviceAccount, DeviceStop
+from benchgate.api.operation import Note, Nothing, Operation
 from benchgate.model.audit import Approval
-from benchgate.model.run import ExecutionRecord
+from benchgate.model.data import JsonObject, Name, Record
+from benchgate.model.ledger.statements import MOST_ITEMS, Correction
+from benchgate.model.run import ExecutionRecord, Resolved
+
+
+class NotedDevice(Record, frozen=True):
+    device_id: str
+    note: Note | None = None
+
+
+class EmergencyStop(Record, frozen=True):
+    device_id: str | None = None
+    reason: str | None = None
+
+
+class ResolveExecution(Record, frozen=True):
+    run_id: str
+    outcome: Resolved
+    note: Note
+    corrections: Annotated[tuple[Correction, ...], Meta(max_length=MOST_ITEMS)] = ()
+
+
+class Decision(Record, frozen=True):
+    approval_id: str
+    note: Note | None = None
+
+
+class SimulateOperator(Record, frozen=True):
+    action: Name
+    arguments: JsonObject = field(default_factory=dict)
+
+
+class Stopped(Record, frozen=True, omit_defaults=True):
+    devices: list[DeviceStop]
+    unanswered_benches: list[str] = field(default_factory=list)
+
+
+class Approvals(Record, frozen=True):
+    approvals: list[Approval]
+
+
+class Simulated(Record, frozen=True):
+    simulated: bool
+    result: Any
+
 
 ENTRIES = (
     Operation(
         "emergency_stop",
-        params.EmergencyStop,
-        results.Stopped,
+        EmergencyStop,
+        Stopped,
         "viewer",
         "repeatable",
         "Stop one device now, or all if device_id is left out. Use it whenever something seems "
@@ -18,8 +66,8 @@ ENTRIES = (
     ),
     Operation(
         "simulate_operator",
-        params.SimulateOperator,
-        results.Simulated,
+        SimulateOperator,
+        Simulated,
         "agent",
         "acts",
         "This lab has no hardware, so you may stand in for the human operator. It is recorded as "
@@ -27,8 +75,8 @@ ENTRIES = (
     ),
     Operation(
         "reset_device",
-        params.NotedDevice,
-        results.DeviceAccount,
+        NotedDevice,
+        DeviceAccount,
         "operator",
         "acts",
         "Lift a device's e-stop latch. It resumes nothing. Where software cannot confirm the "
@@ -37,7 +85,7 @@ ENTRIES = (
     ),
     Operation(
         "resolve_execution",
-        params.ResolveExecution,
+        ResolveExecution,
         ExecutionRecord,
         "operator",
         "acts",
@@ -49,8 +97,8 @@ ENTRIES = (
     ),
     Operation(
         "enable_device",
-        params.NotedDevice,
-        results.DeviceAccount,
+        NotedDevice,
+        DeviceAccount,
         "operator",
         "acts",
         "Record your review of a hardware device's driver code and settings, and open it, which "
@@ -58,16 +106,16 @@ ENTRIES = (
     ),
     Operation(
         "disable_device",
-        params.NotedDevice,
-        results.DeviceAccount,
+        NotedDevice,
+        DeviceAccount,
         "operator",
         "repeatable",
         "Close a hardware device, and keep it closed until it is enabled again.",
     ),
     Operation(
         "restart_worker",
-        params.NotedDevice,
-        results.DeviceAccount,
+        NotedDevice,
+        DeviceAccount,
         "operator",
         "acts",
         "Kill a device's worker, and any left by an earlier server, and load its driver afresh. "
@@ -75,8 +123,8 @@ ENTRIES = (
     ),
     Operation(
         "list_approvals",
-        params.Nothing,
-        results.Approvals,
+        Nothing,
+        Approvals,
         "viewer",
         "reads",
         "List the requests for approval that have been neither used nor outlived, oldest first.",
@@ -84,7 +132,7 @@ ENTRIES = (
     ),
     Operation(
         "approve",
-        params.Decision,
+        Decision,
         Approval,
         "operator",
         "acts",
@@ -92,7 +140,7 @@ ENTRIES = (
     ),
     Operation(
         "deny",
-        params.Decision,
+        Decision,
         Approval,
         "operator",
         "acts",

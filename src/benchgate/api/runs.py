@@ -1,15 +1,109 @@
 """Rehearsing, starting, following and cancelling runs, and the record of events."""
 
-from benchgate.api import params, results
-from benchgate.api.operations.entry import Operation
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from benchgate.api.operation import MOST_WAIT_S, Cursor, Operation, PageSize, Query
+from benchgate.model.audit import Event
+from benchgate.model.data import JsonObject, Name, Record
+from benchgate.model.ledger.views import Forecast
 from benchgate.model.manifest import ToolAnswer
-from benchgate.model.run import ExecutionRecord
+from benchgate.model.refusal import Error
+from benchgate.model.run import ExecutionRecord, ExecutionRequest, Status
+from benchgate.model.steps import StepRecord
+
+Wait = Annotated[
+    float,
+    Meta(ge=0, le=MOST_WAIT_S, description="Answer once the run is final, or after this long."),
+]
+
+
+class CheckExecution(Record, frozen=True):
+    request: ExecutionRequest
+
+
+class SubmitExecution(Record, frozen=True):
+    request: ExecutionRequest
+    wait_s: Wait = 0
+
+
+class OneRun(Record, frozen=True):
+    run_id: str
+
+
+class GetExecution(Record, frozen=True):
+    run_id: str
+    wait_s: Wait = 0
+
+
+class ListExecutions(Record, frozen=True):
+    device_id: str | None = None
+    status: Status | None = None
+    limit: PageSize = 20
+    cursor: Cursor | None = None
+
+
+class SearchExecutions(ListExecutions, frozen=True):
+    query: Query = ""
+
+
+class ListEvents(Record, frozen=True):
+    after: Annotated[int, Meta(ge=0, le=2**62)] | None = None
+    limit: PageSize = 100
+    wait_s: Annotated[float, Meta(ge=0, le=MOST_WAIT_S)] = 0
+
+
+class CallDriverTool(Record, frozen=True):
+    name: Name
+    arguments: JsonObject = field(default_factory=dict)
+
+
+class PlannedStep(Record, frozen=True):
+    name: str
+    duration_s: float
+
+
+class Prediction(Record, frozen=True, kw_only=True):
+    ready: bool
+    blockers: list[Error]
+    unchecked: list[str]
+    existing_run_id: str | None = None
+    effective_arguments: JsonObject
+    descriptor_revision: str
+    physical_execution: bool
+    steps: list[PlannedStep]
+    effects: list[Forecast]
+    expected_duration_s: float
+    deadline_s: float
+
+
+class RunPage(Record, frozen=True):
+    runs: list[ExecutionRecord]
+    next_cursor: str | None
+
+
+class RunAccount(Record, frozen=True, kw_only=True):
+    record: ExecutionRecord
+    submitted_by: str
+    approval_id: str | None
+    approved_by: str | None
+    plan_id: str | None
+    deadline_s: float
+    planned_steps: int
+    steps: list[StepRecord]
+
+
+class EventPage(Record, frozen=True):
+    events: list[Event]
+    last_id: int
+
 
 ENTRIES = (
     Operation(
         "check_execution",
-        params.CheckExecution,
-        results.Prediction,
+        CheckExecution,
+        Prediction,
         "viewer",
         "reads",
         "Dry-run a request. Gives the refusal that submit_execution would, or else the effective "
@@ -18,7 +112,7 @@ ENTRIES = (
     ),
     Operation(
         "submit_execution",
-        params.SubmitExecution,
+        SubmitExecution,
         ExecutionRecord,
         "agent",
         "acts",
@@ -29,7 +123,7 @@ ENTRIES = (
     ),
     Operation(
         "get_execution",
-        params.GetExecution,
+        GetExecution,
         ExecutionRecord,
         "viewer",
         "reads",
@@ -39,7 +133,7 @@ ENTRIES = (
     ),
     Operation(
         "cancel_execution",
-        params.OneRun,
+        OneRun,
         ExecutionRecord,
         "agent",
         "repeatable",
@@ -48,8 +142,8 @@ ENTRIES = (
     ),
     Operation(
         "list_executions",
-        params.ListExecutions,
-        results.RunPage,
+        ListExecutions,
+        RunPage,
         "viewer",
         "reads",
         "List runs, newest first, including those of earlier conversations. Pass next_cursor as "
@@ -57,8 +151,8 @@ ENTRIES = (
     ),
     Operation(
         "search_executions",
-        params.SearchExecutions,
-        results.RunPage,
+        SearchExecutions,
+        RunPage,
         "viewer",
         "reads",
         "List the runs, newest first, that have every whole word of the query in their device, "
@@ -68,8 +162,8 @@ ENTRIES = (
     ),
     Operation(
         "inspect_execution",
-        params.OneRun,
-        results.RunAccount,
+        OneRun,
+        RunAccount,
         "viewer",
         "reads",
         "Get a run with the status of each of its steps, its deadline, and who submitted and "
@@ -77,8 +171,8 @@ ENTRIES = (
     ),
     Operation(
         "list_events",
-        params.ListEvents,
-        results.EventPage,
+        ListEvents,
+        EventPage,
         "viewer",
         "reads",
         "List the events that follow the id `after`, oldest first, waiting up to wait_s for one. "
@@ -87,7 +181,7 @@ ENTRIES = (
     ),
     Operation(
         "call_driver_tool",
-        params.CallDriverTool,
+        CallDriverTool,
         ToolAnswer,
         "viewer",
         "acts",

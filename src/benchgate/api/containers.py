@@ -1,0 +1,203 @@
+"""Reading the ledger, and the operator's changes to it."""
+
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Meta, field
+
+from benchgate.api.operation import Cursor, Note, Nothing, OneDevice, Operation, PageSize
+from benchgate.model.audit import HistoryEntry
+from benchgate.model.data import Record
+from benchgate.model.ledger.labware import LabwareType, Site
+from benchgate.model.ledger.statements import MOST_ITEMS, Correction, Load, Move, Unload
+from benchgate.model.ledger.views import ContainerView, LabwareMap
+
+Item = TypeVar("Item")
+
+
+class OneContainer(Record, frozen=True):
+    container_id: str
+
+
+class ListContainers(Record, frozen=True):
+    device_id: str | None = None
+    unloaded: bool = False
+    limit: Annotated[int, Meta(ge=1, le=200)] = 20
+    cursor: Cursor | None = None
+
+    def __post_init__(self) -> None:
+        if self.unloaded and self.device_id is not None:
+            raise ValueError("unloaded labware is on no device: leave out device_id")
+
+
+class TraceSample(Record, frozen=True):
+    container_id: str | None = None
+    sample_id: str | None = None
+    limit: PageSize = 30
+    cursor: Cursor | None = None
+
+    def __post_init__(self) -> None:
+        if (self.container_id is None) == (self.sample_id is None):
+            raise ValueError("give one of container_id and sample_id")
+
+
+class Amendment(Record, Generic[Item], frozen=True):
+    """Changes that are made all together or not at all."""
+
+    items: Annotated[tuple[Item, ...], Meta(min_length=1, max_length=MOST_ITEMS)]
+    note: Note | None = None
+
+
+class NotedAmendment(Record, Generic[Item], frozen=True):
+    items: Annotated[tuple[Item, ...], Meta(min_length=1, max_length=MOST_ITEMS)]
+    note: Note
+
+
+def with_items(arguments: object) -> object:
+    """An amendment's arguments, where a single item may stand in place of `items`."""
+    if not isinstance(arguments, dict) or "items" in arguments:
+        return arguments
+    item = {key: value for key, value in arguments.items() if key != "note"}
+    return {"items": [item]} | {key: arguments[key] for key in arguments.keys() - item.keys()}
+
+
+class ListTransfers(Record, frozen=True):
+    limit: PageSize = 100
+    cursor: Cursor | None = None
+
+
+class LabwarePage(Record, frozen=True):
+    labware: list[LabwareMap]
+    next_cursor: str | None
+
+
+class Decks(Record, frozen=True):
+    sites: dict[str, list[Site]]
+
+
+class LabwareTypes(Record, frozen=True):
+    types: list[LabwareType]
+
+
+class Amended(Record, frozen=True):
+    """The first of the labware that changed, and how many did."""
+
+    labware: list[LabwareMap]
+    count: int
+
+
+class SampleLocation(Record, frozen=True, kw_only=True):
+    container_id: str
+    address: str | None
+    volume_ul: float
+    fraction: float
+    concentration: float | None
+    unit: str | None
+    uncertain: bool
+
+
+class Trace(Record, frozen=True, kw_only=True):
+    history: list[HistoryEntry]
+    upstream: list[HistoryEntry] = field(default_factory=list)
+    upstream_complete: bool = True
+    locations: list[SampleLocation] = field(default_factory=list)
+    next_cursor: str | None
+
+
+class TransferPage(Record, frozen=True):
+    transfers: list[HistoryEntry]
+    next_cursor: str | None
+
+
+ENTRIES = (
+    Operation(
+        "list_containers",
+        ListContainers,
+        LabwarePage,
+        "viewer",
+        "reads",
+        "List labware with its contents as compact plate maps (A1:H6 is a rectangle of wells). "
+        "Volumes are the ledger's bookkeeping, not measurements.",
+    ),
+    Operation(
+        "get_container",
+        OneContainer,
+        ContainerView,
+        "viewer",
+        "reads",
+        "Get labware or one well, by id, barcode or address (DEVICE/LABWARE or "
+        "DEVICE/LABWARE/A1). Nothing can use one that is uncertain until an operator corrects it.",
+    ),
+    Operation(
+        "trace_sample",
+        TraceSample,
+        Trace,
+        "viewer",
+        "reads",
+        "With container_id: its history, newest first, and upstream where its contents came from. "
+        "With sample_id: where the sample went, and the locations that still have it.",
+    ),
+    Operation(
+        "list_transfers",
+        ListTransfers,
+        TransferPage,
+        "viewer",
+        "reads",
+        "List every transfer of liquid from well to well, newest first.",
+        tool=False,
+    ),
+    Operation(
+        "list_decks",
+        Nothing,
+        Decks,
+        "viewer",
+        "reads",
+        "List each device's sites. A device with none holds labware by name alone.",
+        tool=False,
+    ),
+    Operation(
+        "list_labware_types",
+        OneDevice,
+        LabwareTypes,
+        "viewer",
+        "reads",
+        "List the types of labware that the lab knows, as a device has them.",
+        tool=False,
+    ),
+    Operation(
+        "load_labware",
+        Amendment[Load],
+        Amended,
+        "operator",
+        "acts",
+        "Put new labware on a device, with its contents. Each load gets a new permanent id.",
+        simulated=True,
+    ),
+    Operation(
+        "move_labware",
+        Amendment[Move],
+        Amended,
+        "operator",
+        "acts",
+        "Record that labware is now on a device. It also brings back labware that was unloaded.",
+        simulated=True,
+    ),
+    Operation(
+        "unload_labware",
+        Amendment[Unload],
+        Amended,
+        "operator",
+        "acts",
+        "Take labware off its device, or, given a device's id, all that is on it. Its history "
+        "stays.",
+        simulated=True,
+    ),
+    Operation(
+        "set_container",
+        NotedAmendment[Correction],
+        Amended,
+        "operator",
+        "acts",
+        "Say what a container really holds, or refill tips. What you state is no longer uncertain.",
+        simulated=True,
+    ),
+)

@@ -1,0 +1,307 @@
+"""Plans and worklists."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from benchgate.api.operation import MOST_WAIT_S, Cursor, Note, Operation, PageSize, Query
+from benchgate.model.data import JsonObject, Name, Record
+from benchgate.model.device import Observation
+from benchgate.model.ledger.views import Forecast
+from benchgate.model.plans.definition import Plan, PlanStep
+from benchgate.model.plans.needs import LiquidNeed, TipNeed
+from benchgate.model.plans.state import Choice, Pause, PlanState, PlanStatus, StepStatus
+from benchgate.model.refusal import Error
+from benchgate.model.tables.reading import MOST_ROWS
+from benchgate.model.worklists.worklist import RowProblem, Worklist, WorklistMove
+
+PlanWait = Annotated[
+    float,
+    Meta(
+        ge=0,
+        le=MOST_WAIT_S,
+        description="Answer once it ends or needs a person, or after this long.",
+    ),
+]
+
+
+class CheckPlan(Record, frozen=True):
+    plan: Plan
+
+
+class SubmitPlan(Record, frozen=True):
+    plan: Plan
+    idempotency_key: Name | None = None
+    wait_s: PlanWait = 0
+
+
+class CheckWorklist(Worklist, frozen=True, kw_only=True):
+    limit: Annotated[int, Meta(ge=0, le=MOST_ROWS)] = 10
+
+
+class SubmitWorklist(Worklist, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(min_length=1, max_length=200)] = "worklist"
+    again: bool = False
+    idempotency_key: Name | None = None
+    wait_s: PlanWait = 0
+
+
+class OnePlan(Record, frozen=True):
+    plan_id: str
+
+
+class GetPlan(Record, frozen=True):
+    plan_id: str
+    wait_s: PlanWait = 0
+    limit: Annotated[int, Meta(ge=0, le=1000)] = 20
+    cursor: Cursor | None = None
+
+
+class ListPlanSteps(Record, frozen=True):
+    plan_id: str
+    step_ids: Annotated[frozenset[str], Meta(max_length=1000)]
+
+
+class ListPlans(Record, frozen=True):
+    limit: PageSize = 10
+    cursor: Cursor | None = None
+
+
+class SearchPlans(ListPlans, frozen=True):
+    query: Query = ""
+    unended: bool = False
+
+
+class ConfirmStep(Record, frozen=True):
+    plan_id: str
+    step_id: str | None = None
+    note: Note | None = None
+    wait_s: PlanWait = 0
+
+
+class ResumePlan(Record, frozen=True):
+    plan_id: str
+    choice: Choice | None = None
+    step_id: str | None = None
+    note: Note | None = None
+    wait_s: PlanWait = 0
+
+
+class StepProblem(Record, frozen=True):
+    step_id: str
+    code: str
+    message: str
+    details: JsonObject
+
+
+class PlanForecast(Record, frozen=True, kw_only=True):
+    ok: bool
+    ready: bool
+    problems: list[StepProblem]
+    problem_count: int
+    blockers: list[Error]
+    approvals_needed: list[str]
+    manual_steps: int
+    tips: list[TipNeed]
+    tip_pickups: int
+    liquids: list[LiquidNeed]
+    final: list[Forecast]
+    estimated_s: float
+    simulated_devices: tuple[str, ...]
+    unchecked: list[str]
+
+
+class WorklistCheck(Record, frozen=True, kw_only=True):
+    ok: bool
+    moves: list[WorklistMove]
+    move_count: int
+    skipped: list[RowProblem]
+    skipped_count: int
+    trips: int
+    problems: list[RowProblem]
+    problem_count: int
+    ignored_columns: list[str]
+    earlier_plan_id: str | None
+    forecast: PlanForecast | None
+
+
+class SkippedMove(Record, frozen=True):
+    move: int
+    why: str
+
+
+class PlanStepView(Record, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    summary: str
+    status: StepStatus
+    run_id: str | None
+    earlier_run_ids: tuple[str, ...] = ()
+    started_at: str | None = None
+    finished_at: str | None = None
+    error: str | None = None
+    decided_by: str | None = None
+    skipped_moves: tuple[SkippedMove, ...] = ()
+    skipped_move_count: int = 0
+
+
+class DeviceLeft(Record, frozen=True):
+    """A device of a paused plan. `outputs_on` is None where its driver does not say."""
+
+    device_id: str
+    outputs_on: list[str] | None
+    observation: Observation | None
+
+
+class Overrun(Record, frozen=True):
+    step_id: str
+    overrun_s: float
+
+
+class PlanAccount(Record, frozen=True, kw_only=True):
+    plan_id: str
+    name: str
+    status: PlanStatus
+    submitted_by: str
+    approved_by: str | None
+    submitted_at: str
+    finished_at: str | None
+    physical_execution: bool
+    simulated_devices: tuple[str, ...]
+    step_count: int
+    counts: dict[str, int]
+    fraction: float
+    remaining_s: float
+    pause: Pause | None
+    devices: list[DeviceLeft]
+    overrun_waits: list[Overrun]
+    operator_must: list[str]
+    current: list[PlanStepView]
+    steps: list[PlanStepView]
+    next_cursor: str | None
+
+
+class PlanSteps(Record, frozen=True):
+    steps: dict[str, PlanStep]
+
+
+class PlanPage(Record, frozen=True):
+    plans: list[PlanState]
+    next_cursor: str | None
+
+
+ENTRIES = (
+    Operation(
+        "check_plan",
+        CheckPlan,
+        PlanForecast,
+        "viewer",
+        "reads",
+        "Rehearse a plan, changing nothing: its problems by step, the tips and liquids that it "
+        "needs, final volumes and time. A step is {device_id, capability_id, arguments}, {wait_s}, "
+        "or {manual: what a person must do} with optional move, load, unload or set, as in "
+        "move: {container_id, device_id}. Each follows the one before, unless `after` lists the "
+        "ids that it follows ([] for none).",
+    ),
+    Operation(
+        "submit_plan",
+        SubmitPlan,
+        PlanAccount,
+        "agent",
+        "acts",
+        "Run a whole experiment as one plan, written as for check_plan. It is rehearsed first, "
+        "waits for busy devices, and goes on after this conversation. Give a new idempotency_key. "
+        "If it is paused or waiting, tell the user what operator_must says, and do not submit it "
+        "again. get_execution has the result of each step's run_id.",
+    ),
+    Operation(
+        "check_worklist",
+        CheckWorklist,
+        WorklistCheck,
+        "viewer",
+        "reads",
+        "Read and rehearse the text of a pick list (CSV, Echo, Opentrons, Tecan gwl) for a liquid "
+        "handler. If it has no unit, ask the user; never guess. `map` gives the labware for the "
+        "file's names or slots.",
+    ),
+    Operation(
+        "submit_worklist",
+        SubmitWorklist,
+        PlanAccount,
+        "agent",
+        "acts",
+        "Run a pick list as a plan. The same moves on the same labware are refused unless `again`.",
+    ),
+    Operation(
+        "get_plan",
+        GetPlan,
+        PlanAccount,
+        "viewer",
+        "reads",
+        "Get a plan's status, progress, time remaining and a page of its steps; use wait_s instead "
+        "of polling. It ends succeeded or cancelled.",
+    ),
+    Operation(
+        "list_plan_steps",
+        ListPlanSteps,
+        PlanSteps,
+        "viewer",
+        "reads",
+        "Get steps of a plan as its author wrote them, by their ids. An unknown id is left out.",
+        tool=False,
+    ),
+    Operation(
+        "list_plans",
+        ListPlans,
+        PlanPage,
+        "viewer",
+        "reads",
+        "List plans, newest first.",
+    ),
+    Operation(
+        "search_plans",
+        SearchPlans,
+        PlanPage,
+        "viewer",
+        "reads",
+        "List the plans, newest first, that have the query in their id, name or submitter. With "
+        "`unended`, leave out those that have ended.",
+        tool=False,
+    ),
+    Operation(
+        "pause_plan",
+        OnePlan,
+        PlanAccount,
+        "agent",
+        "repeatable",
+        "Let a plan's runs in flight finish, and start no more. Only an operator can resume it.",
+    ),
+    Operation(
+        "cancel_plan",
+        OnePlan,
+        PlanAccount,
+        "agent",
+        "repeatable",
+        "End a plan for good. Its runs in flight are cancelled if they can be, and otherwise "
+        "finish.",
+    ),
+    Operation(
+        "confirm_step",
+        ConfirmStep,
+        PlanAccount,
+        "operator",
+        "acts",
+        "Say that you have done a manual step. What it changes is entered in the ledger.",
+        simulated=True,
+    ),
+    Operation(
+        "resume_plan",
+        ResumePlan,
+        PlanAccount,
+        "operator",
+        "acts",
+        "Go on with a paused plan, after rehearsing the rest. The choice is for the steps in "
+        "trouble, or the one named: retry does only what did not happen, and done enters in the "
+        "ledger what you did by hand.",
+        simulated=True,
+    ),
+)
