@@ -7,7 +7,7 @@ from benchgate.serve.logs import LOG_BYTES, OLD_LOGS
 from tests.support.labs import LiveLab
 
 MIB = 2**20
-MOST_LOG_BYTES = (1 + OLD_LOGS) * LOG_BYTES
+MAX_LOG_BYTES = (1 + OLD_LOGS) * LOG_BYTES
 NOISY = {"noisy.py": Path(__file__).with_name("noisy.py").read_text(encoding="utf-8")}
 
 

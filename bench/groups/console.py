@@ -22,7 +22,7 @@ from bench.timing import medians, timed
 from benchgate import Client
 from benchgate.journal import changes
 from benchgate.journal.format import connect
-from benchgate.model.run import ExecutionRecord, Terms
+from benchgate.model.run import ExecutionRecord, RunMetadata
 
 TITLE = "The console"
 
@@ -63,7 +63,7 @@ def _lab(scratch: Path, runs: int) -> Iterator[Lab]:
 
 def _copy(lab: Lab, first: ExecutionRecord, runs: int) -> None:
     """Write the runs and their events as the server would have, in one commit."""
-    terms, replace = Terms(submitted_by="local-agent", deadline_s=60), msgspec.structs.replace
+    terms, replace = RunMetadata(submitted_by="local-agent", deadline_s=60), msgspec.structs.replace
     with closing(connect(lab.folder.journal)) as journal, journal:
         journal.execute("BEGIN")
         for number in range(2, runs + 1):

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 URL, COOKIE, *PAGES = sys.argv[1:]
 ADDRESS = urlsplit(URL)
-REST, LONGEST_S = 200, 5
+REST, MAX_S = 200, 5
 
 fetched = 0
 
@@ -41,7 +41,7 @@ async def watch(page: str) -> None:
                 headers = dict(line.lower().split(": ", 1) for line in lines)
                 await pages.readexactly(int(headers["content-length"]))
                 cost_s = float(headers["server-timing"].partition("=")[2]) / 1000
-                due_s, fetched = time.monotonic() + min(REST * cost_s, LONGEST_S), fetched + 1
+                due_s, fetched = time.monotonic() + min(REST * cost_s, MAX_S), fetched + 1
     finally:
         asking.close()
         fetching.close()

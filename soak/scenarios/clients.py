@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from soak.scenarios import SIZE
-from soak.watching import MOST_LOG_BYTES, NOISY, estop_s, log_bytes, memory_mib, noisy_devices
+from soak.watching import MAX_LOG_BYTES, NOISY, estop_s, log_bytes, memory_mib, noisy_devices
 from tests.support.labs import request
 from tests.support.wire import HANDSHAKE, encoded, message
 
@@ -129,5 +129,5 @@ def test_the_estop_answers_throughout_and_the_lab_stays_small(new_lab, name):
     )
     assert max(stops_s) < 1
     assert max(memory) - before_mib < 150
-    assert log_bytes(lab) <= MOST_LOG_BYTES
+    assert log_bytes(lab) <= MAX_LOG_BYTES
     assert "Traceback" not in lab.folder.log.read_text()

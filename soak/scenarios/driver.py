@@ -4,7 +4,7 @@ import pytest
 
 from benchgate.model.run import FINAL
 from soak.scenarios import SIZE
-from soak.watching import MIB, MOST_LOG_BYTES, NOISY, estop_s, log_bytes, memory_mib, noisy_devices
+from soak.watching import MAX_LOG_BYTES, MIB, NOISY, estop_s, log_bytes, memory_mib, noisy_devices
 from tests.support.labs import request
 
 FLOODS = {
@@ -33,5 +33,5 @@ def test_a_flood_fills_neither_memory_nor_disk_and_delays_no_stop(new_lab, name)
     assert lab.agent.get_execution(run_id)["status"] == "succeeded"
     assert max(stops_s) < 1
     assert max(memory) - before_mib < 50
-    assert log_bytes(lab) <= MOST_LOG_BYTES
+    assert log_bytes(lab) <= MAX_LOG_BYTES
     assert journal < 10 * MIB

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchgate.serve.intake import MOST_BYTES, MOST_KEYS, MOST_VALUES
-from benchgate.serve.jsonrpc import MOST_IN_BATCH
+from benchgate.serve.intake import MAX_BYTES, MAX_KEYS, MAX_VALUES
+from benchgate.serve.jsonrpc import MAX_IN_BATCH
 from soak.scenarios import SIZE
 from tests.fuzz.conftest import lab
 from tests.support.labs import hold, request
@@ -14,19 +14,19 @@ from tests.support.wire import encoded, link, outcome
 
 __all__ = ["lab"]
 
-MOST_HELD_S = 1
+MAX_HELD_S = 1
 MISAIMED = {"unknown_method", "unknown_device", "unknown_capability", "forbidden"}
 """Refusals that mean the request never met the code that it was written to load."""
-VALUES = MOST_VALUES - 100
+VALUES = MAX_VALUES - 100
 HEAD = "Source,Source Well,Target,Target Well,Volume (uL)"
 ROW = "\nsource_plate,A1,dest_plate,A1,1"
 PLATE = "star-sim/dest_plate"
 MOVE = {"source": "source_plate", "source_well": "A1", "target": "dest_plate", "target_well": "A1"}
 
 
-def many(bytes_each, most=MOST_BYTES):
+def many(bytes_each, most=MAX_BYTES):
     """How many parts of a size make a request of `SIZE` percent of a limit."""
-    return max(1, min((MOST_BYTES - 1000) // bytes_each, most) * SIZE // 100)
+    return max(1, min((MAX_BYTES - 1000) // bytes_each, most) * SIZE // 100)
 
 
 def worklist(text, **options):
@@ -52,7 +52,7 @@ def check(*asked, **arguments):
 HEAVY = {
     "empty lists": lambda: check("demo-heater", "demo_heater.hold", x=[[]] * many(4, VALUES)),
     "unknown keys": lambda: check(
-        "demo-heater", "demo_heater.hold", **{f"k{n}": 0 for n in range(many(15, MOST_KEYS))}
+        "demo-heater", "demo_heater.hold", **{f"k{n}": 0 for n in range(many(15, MAX_KEYS))}
     ),
     "a long name": lambda: ("get_container", {"container_id": "a/" * many(2)}),
     "a long id": lambda: ("get_execution", {"run_id": "/a" * many(2)}),
@@ -125,9 +125,9 @@ def test_a_heavy_request_leaves_the_server_answering(lab, name):
     """Time is the server's own processor time, which a busy machine does not stretch."""
     server, held_s, began = lab.server(), 0, time.monotonic()
     with link(lab, "rpc", lab.operator_token, timeout_s=900) as face, ThreadPoolExecutor(1) as pool:
-        asked = [HEAVY[name]()] if name in HEAVY else [BATCHES[name]()] * many(1, MOST_IN_BATCH)
+        asked = [HEAVY[name]()] if name in HEAVY else [BATCHES[name]()] * many(1, MAX_IN_BATCH)
         sent = encoded([face.request(*each) for each in asked])
-        assert len(sent) < MOST_BYTES
+        assert len(sent) < MAX_BYTES
         answer = pool.submit(face.exchange, sent)
         while not answer.done():
             before = sum(server.cpu_times()[:2])
@@ -142,4 +142,4 @@ def test_a_heavy_request_leaves_the_server_answering(lab, name):
         f"held {held_s:.2f} s, {server.memory_info().rss >> 20} MiB"
     )
     assert not codes & {"internal_error", *MISAIMED}
-    assert held_s < MOST_HELD_S
+    assert held_s < MAX_HELD_S

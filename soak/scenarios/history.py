@@ -6,15 +6,15 @@ import pytest
 
 from bench.timing import medians, timed
 from soak.scenarios import SIZE
-from soak.watching import MIB, MOST_LOG_BYTES, NOISY, log_bytes, memory_mib, noisy_devices
+from soak.watching import MAX_LOG_BYTES, MIB, NOISY, log_bytes, memory_mib, noisy_devices
 from tests.support.labs import request
 from tests.support.wire import link, message
 
 DEVICES = [f"d{number}" for number in range(20)]
 FEW = 100
 """The runs of the lab that stands for an empty one, so that both have a full page to list."""
-MOST_RATIO = 1.2
-MOST_GROWTH_MIB = 10
+MAX_RATIO = 1.2
+MAX_GROWTH_MIB = 10
 
 
 def rest(device_id, key):
@@ -66,6 +66,6 @@ def test_memory_is_flat_logs_are_bounded_and_nothing_slows(new_lab):
         ratios[name] = seconds["old"] / seconds["new"]
         print(f"{name}: {seconds['old'] * 1000:.2f} ms, {ratios[name]:.2f}x a new lab's")
 
-    assert max(memory) - memory[1] < MOST_GROWTH_MIB
-    assert log_bytes(old) <= MOST_LOG_BYTES
-    assert {name: ratio for name, ratio in ratios.items() if ratio > MOST_RATIO} == {}
+    assert max(memory) - memory[1] < MAX_GROWTH_MIB
+    assert log_bytes(old) <= MAX_LOG_BYTES
+    assert {name: ratio for name, ratio in ratios.items() if ratio > MAX_RATIO} == {}

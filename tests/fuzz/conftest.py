@@ -3,13 +3,13 @@ import pytest
 
 from tests.support.labs import LiveLab, until
 
-MOST_MEMORY = 4 * 2**30
+MAX_MEMORY = 4 * 2**30
 """Of data, which counts each thread's whole stack. Past it, a process meets `MemoryError`."""
 
 
 def cap_memory(process):
     if hasattr(psutil, "RLIMIT_DATA"):
-        process.rlimit(psutil.RLIMIT_DATA, (MOST_MEMORY, process.rlimit(psutil.RLIMIT_DATA)[1]))
+        process.rlimit(psutil.RLIMIT_DATA, (MAX_MEMORY, process.rlimit(psutil.RLIMIT_DATA)[1]))
 
 
 @pytest.fixture(scope="module")

@@ -79,7 +79,7 @@ def offer_models(lab):
     """Adds a device for each model to the demo lab's own, in place of the last ones."""
     demo = lab.folder.lab_file.read_text(encoding="utf-8")
 
-    def offer(models):
+    def served(models):
         tables = [demo]
         for name, model in models.items():
             lab.write(f"{name}.json", json.dumps(model))
@@ -87,7 +87,7 @@ def offer_models(lab):
         lab.write("lab.toml", "\n".join(tables))
         lab.operator.reload()
 
-    return offer
+    return served
 
 
 def spin(device_id, speed):

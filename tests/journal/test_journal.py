@@ -11,11 +11,11 @@ from benchgate.journal.format import connect
 from benchgate.journal.journal import Journal
 from benchgate.journal.search import RunFilter, runs_with
 from benchgate.journal.writer import StorageFailed
-from benchgate.model.run import ExecutionRecord, ExecutionRequest, Terms
+from benchgate.model.run import ExecutionRecord, ExecutionRequest, RunMetadata
 
 pytestmark = pytest.mark.anyio
 
-TERMS = Terms(submitted_by="test", deadline_s=1)
+TERMS = RunMetadata(submitted_by="test", deadline_s=1)
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ async def test_it_is_a_fully_synced_write_ahead_log(journal, path):
 async def test_changes_are_written_in_the_order_given(journal):
     commits = []
     for number in range(0, 200, 2):
-        journal.keep(said(str(number)))
+        journal.write_soon(said(str(number)))
         commits.append(journal.commit(said(str(number + 1))))
         await asyncio.sleep(0)
     await asyncio.gather(*commits)
@@ -55,7 +55,7 @@ async def test_changes_are_written_in_the_order_given(journal):
 
 
 async def test_a_failed_commit_is_dropped_whole_and_what_was_kept_is_tried_again(journal):
-    journal.keep(said("kept"))
+    journal.write_soon(said("kept"))
     with pytest.raises(StorageFailed):
         await journal.commit(said("dropped"), ("INSERT INTO served VALUES (2, 0)", ()))
     assert [event.kind for event in await journal.await_events_after(0, 10, 20)] == ["kept"]
@@ -69,7 +69,7 @@ async def test_a_commit_goes_ahead_when_its_waiter_gives_up(journal):
 
 
 async def test_the_log_is_grown_ahead_of_use_and_nothing_is_stored_by_that(journal, path):
-    journal.keep(said("before"))
+    journal.write_soon(said("before"))
     await journal.grow_log()
     log_bytes = path.with_name(f"{path.name}-wal").stat().st_size
     await journal.commit(said("after"))
@@ -117,7 +117,9 @@ async def test_a_run_comes_back_with_both_kinds_of_arguments(journal):
     for number, effective in enumerate([{}, {"volume": 2.0}, {"volume": 3, "speed": 1}], 1):
         record = run_numbered(number, effective_arguments=effective)
         moved = record.moved("running", "later")
-        journal.keep(changes.run_added(number, record, TERMS), changes.run_changed(number, moved))
+        journal.write_soon(
+            changes.run_added(number, record, TERMS), changes.run_changed(number, moved)
+        )
         await journal.commit()
         assert repr(journal.run(record.run_id).record) == repr(moved)
 
@@ -125,11 +127,11 @@ async def test_a_run_comes_back_with_both_kinds_of_arguments(journal):
 async def test_every_unreleased_run_is_found_on_either_side_of_a_batch(journal):
     chance, unreleased = random.Random(1), set()
     for number in range(1, 700):
-        journal.keep(changes.run_added(number, run_numbered(number), TERMS))
+        journal.write_soon(changes.run_added(number, run_numbered(number), TERMS))
         unreleased.add(number)
         for ended in [each for each in sorted(unreleased) if chance.random() < 0.02]:
             record = run_numbered(ended, status="succeeded", device_released=True)
-            journal.keep(changes.run_changed(ended, record))
+            journal.write_soon(changes.run_changed(ended, record))
             unreleased.remove(ended)
         if number % 32 in (0, 1):
             await journal.commit()

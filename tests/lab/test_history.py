@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from benchgate.journal.journal import PAGE_BYTES
-from benchgate.lab import readings
+from benchgate.lab.devices import sensors as readings
 from benchgate.sdk import Driver, Failed, Run, capability
 from benchgate.testing import Bench
 from tests.support.labs import refused, until
@@ -122,7 +122,7 @@ def test_a_batch_with_large_replies_ends_early_but_for_a_stop():
 
 def test_only_the_latest_numbers_that_a_device_observed_are_kept(monkeypatch):
     monkeypatch.setattr(readings, "RECENT_PERIOD_S", 0)
-    last = readings.MOST_RECENT + 20
+    last = readings.MAX_RECENT + 20
     with Bench(Labeller) as bench:
         for count in range(last + 1):
             bench.driver.observe(Seen(count=count, lid={"angle": 0.5}, on=True))

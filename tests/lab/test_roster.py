@@ -20,9 +20,11 @@ async def test_a_slow_driver_that_loads_while_the_lab_is_being_furnished_is_take
     lab = Lab(folder, read_lab(folder), lambda _: loader)
     try:
         async with lab.ledger.turn:
-            applying = asyncio.create_task(lab.roster.apply(lab.config, patience_s=0))
+            applying = asyncio.create_task(lab.registry.apply(lab.config, patience_s=0))
             await asyncio.wait([loader.lost])  # It is ended once it has loaded the driver.
         assert (await applying).unavailable == {"slow": "it is still loading"}
-        await asyncio.to_thread(until, lambda: not lab.roster.get("slow").load_fault, "it to load")
+        await asyncio.to_thread(
+            until, lambda: not lab.registry.get("slow").load_fault, "it to load"
+        )
     finally:
         await lab.close()

@@ -3,8 +3,8 @@
 import pytest
 
 from benchgate.journal.journal import Journal
-from benchgate.lab import sign_ins
-from benchgate.lab.sign_ins import MOST_OF_EACH, SignIns
+from benchgate.lab.access import sign_ins
+from benchgate.lab.access.sign_ins import MAX_PER_HOLDER, SignIns
 
 pytestmark = pytest.mark.anyio
 
@@ -26,7 +26,7 @@ async def test_links_and_sign_ins_expire(journal, monkeypatch):
 
 
 async def test_one_holders_flood_ends_only_their_own_oldest(journal):
-    book, holders = SignIns(journal), ["olga", *["ada"] * (MOST_OF_EACH + 1)]
+    book, holders = SignIns(journal), ["olga", *["ada"] * (MAX_PER_HOLDER + 1)]
     codes = [book.invite(holder) for holder in holders]
     browsers = [await book.begin(holder, holder) for holder in holders]
     left = ["olga", None, *holders[2:]]

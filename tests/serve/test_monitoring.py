@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchgate import AsyncClient
-from benchgate.lab.throttle import MOST_IN_FLIGHT, REFUSALS_RECORDED_AT_ONCE
+from benchgate.lab.dispatch import MAX_IN_FLIGHT, REFUSALS_RECORDED_AT_ONCE
 from tests.support import wire
 from tests.support.labs import MOCK_PUMP, dose, full_disk, refused, stalled_run, until
 
@@ -94,7 +94,7 @@ async def test_a_caller_with_too_many_calls_under_way_can_still_stop(new_lab):
         async with AsyncClient(lab.root) as client:
             waits = [
                 asyncio.ensure_future(client.get_execution(run_id, wait_s=20))
-                for _ in range(MOST_IN_FLIGHT + 1)
+                for _ in range(MAX_IN_FLIGHT + 1)
             ]
             (turned_away,), _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             assert turned_away.exception().details["limit"] == "calls_in_flight"

@@ -11,7 +11,7 @@ from benchgate.config.folder import LabFolder
 from benchgate.model.steps import Step
 from benchgate.sdk import Interrupted, Run, capability
 from benchgate.worker import messages
-from benchgate.worker.host import Host
+from benchgate.worker.host import DriverHost
 from tests.lab.rig import Rig
 
 STEPS = (Step("park", cancellable=False),)
@@ -33,7 +33,7 @@ class Careful(Rig):
 class Link:
     def __init__(self, root):
         self._lines = SimpleQueue()
-        self.host = Host(LabFolder(root), self._lines.put)
+        self.host = DriverHost(LabFolder(root), self._lines.put)
 
     def tell(self, message, *content):
         self.host.receive(msgspec.json.encode(message("device", *content)))
@@ -48,7 +48,7 @@ class Link:
 @pytest.fixture
 def link(tmp_path):
     link = Link(tmp_path)
-    link.tell(messages.Load, 1, f"{__name__}:Careful", "mock", {})
+    link.tell(messages.LoadDriver, 1, f"{__name__}:Careful", "mock", {})
     link.tell(messages.Open, 2)
     assert [link.next(messages.Reply).error for _ in range(2)] == [None, None]
     link.driver = link.host.devices["device"].driver

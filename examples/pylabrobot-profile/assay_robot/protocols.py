@@ -1,5 +1,5 @@
 VOLUME_RANGE_UL = (1, 300)
-MOST_MIX_CYCLES = 20
+MAX_MIX_CYCLES = 20
 
 
 async def transfer(robot, tips, sources, targets, volume_ul):

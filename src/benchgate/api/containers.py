@@ -8,7 +8,7 @@ from benchgate.api.operation import Cursor, Note, Nothing, OneDevice, Operation,
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.data import Record
 from benchgate.model.ledger.labware import LabwareType, Site
-from benchgate.model.ledger.statements import MOST_ITEMS, Correction, Load, Move, Unload
+from benchgate.model.ledger.statements import MAX_ITEMS, Correction, Load, Move, Unload
 from benchgate.model.ledger.views import ContainerView, LabwareMap
 
 Item = TypeVar("Item")
@@ -43,12 +43,12 @@ class TraceSample(Record, frozen=True):
 class Amendment(Record, Generic[Item], frozen=True):
     """Changes that are made all together or not at all."""
 
-    items: Annotated[tuple[Item, ...], Meta(min_length=1, max_length=MOST_ITEMS)]
+    items: Annotated[tuple[Item, ...], Meta(min_length=1, max_length=MAX_ITEMS)]
     note: Note | None = None
 
 
 class NotedAmendment(Record, Generic[Item], frozen=True):
-    items: Annotated[tuple[Item, ...], Meta(min_length=1, max_length=MOST_ITEMS)]
+    items: Annotated[tuple[Item, ...], Meta(min_length=1, max_length=MAX_ITEMS)]
     note: Note
 
 

@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from benchgate.api.operation import Nothing, OneDevice, Operation
 from benchgate.config.latches import Latch
 from benchgate.model.audit import Review
+from benchgate.model.blockers import OperatorTask, Remedy
 from benchgate.model.data import Record
 from benchgate.model.device import DeviceDescriptor, DeviceState, DeviceSummary
 from benchgate.model.manifest import Capability, Kind, Mode, Risk
@@ -48,6 +49,12 @@ class BudgetBalance(Record, frozen=True):
     remaining: float
 
 
+class UnavailableState(DeviceState, frozen=True, kw_only=True):
+    """The interfaces put the remedy into the message, since SCP's object has no place for it."""
+
+    remedy: Remedy | None
+
+
 class DeviceAccount(Record, frozen=True, kw_only=True):
     state: DeviceState
     execution_mode: Mode
@@ -62,7 +69,9 @@ class DeviceAccount(Record, frozen=True, kw_only=True):
     budgets: list[BudgetBalance]
     observation_stale: bool
     state_revision: int
-    operator_must: list[str]
+    operator_tasks: list[OperatorTask]
+    operator_must: list[str] = field(default_factory=list)
+    """The tasks as lines with their commands. The interfaces fill it in."""
 
 
 class DeviceAccounts(Record, frozen=True):

@@ -8,7 +8,7 @@ from benchgate.model.data import Record
 from benchgate.model.roles import Role
 from benchgate.model.shapes import matching
 
-MOST_WAIT_S = 25
+MAX_WAIT_S = 25
 """MCP hosts give up on a call after 30 seconds."""
 
 

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
-from benchgate.api.operation import MOST_WAIT_S, Cursor, Note, Operation, PageSize, Query
+from benchgate.api.operation import MAX_WAIT_S, Cursor, Note, Operation, PageSize, Query
+from benchgate.model.blockers import OperatorTask
 from benchgate.model.data import JsonObject, Name, Record
 from benchgate.model.device import Observation
 from benchgate.model.ledger.views import Forecast
@@ -12,14 +13,14 @@ from benchgate.model.plans.definition import Plan, PlanStep
 from benchgate.model.plans.needs import LiquidNeed, TipNeed
 from benchgate.model.plans.state import Choice, Pause, PlanState, PlanStatus, StepStatus
 from benchgate.model.refusal import Error
-from benchgate.model.tables.reading import MOST_ROWS
+from benchgate.model.tables.reading import MAX_ROWS
 from benchgate.model.worklists.worklist import RowProblem, Worklist, WorklistMove
 
 PlanWait = Annotated[
     float,
     Meta(
         ge=0,
-        le=MOST_WAIT_S,
+        le=MAX_WAIT_S,
         description="Answer once it ends or needs a person, or after this long.",
     ),
 ]
@@ -36,7 +37,7 @@ class SubmitPlan(Record, frozen=True):
 
 
 class CheckWorklist(Worklist, frozen=True, kw_only=True):
-    limit: Annotated[int, Meta(ge=0, le=MOST_ROWS)] = 10
+    limit: Annotated[int, Meta(ge=0, le=MAX_ROWS)] = 10
 
 
 class SubmitWorklist(Worklist, frozen=True, kw_only=True):
@@ -174,7 +175,9 @@ class PlanAccount(Record, frozen=True, kw_only=True):
     pause: Pause | None
     devices: list[DeviceLeft]
     overrun_waits: list[Overrun]
-    operator_must: list[str]
+    operator_tasks: list[OperatorTask]
+    operator_must: list[str] = field(default_factory=list)
+    """The tasks as lines with their commands. The interfaces fill it in."""
     current: list[PlanStepView]
     steps: list[PlanStepView]
     next_cursor: str | None

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from benchgate.api.operation import MOST_WAIT_S, Cursor, Operation, PageSize, Query
+from benchgate.api.operation import MAX_WAIT_S, Cursor, Operation, PageSize, Query
 from benchgate.model.audit import Event
 from benchgate.model.data import JsonObject, Name, Record
 from benchgate.model.ledger.views import Forecast
@@ -15,7 +15,7 @@ from benchgate.model.steps import StepRecord
 
 Wait = Annotated[
     float,
-    Meta(ge=0, le=MOST_WAIT_S, description="Answer once the run is final, or after this long."),
+    Meta(ge=0, le=MAX_WAIT_S, description="Answer once the run is final, or after this long."),
 ]
 
 
@@ -51,7 +51,7 @@ class SearchExecutions(ListExecutions, frozen=True):
 class ListEvents(Record, frozen=True):
     after: Annotated[int, Meta(ge=0, le=2**62)] | None = None
     limit: PageSize = 100
-    wait_s: Annotated[float, Meta(ge=0, le=MOST_WAIT_S)] = 0
+    wait_s: Annotated[float, Meta(ge=0, le=MAX_WAIT_S)] = 0
 
 
 class CallDriverTool(Record, frozen=True):

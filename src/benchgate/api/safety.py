@@ -8,7 +8,7 @@ from benchgate.api.discovery import DeviceAccount, DeviceStop
 from benchgate.api.operation import Note, Nothing, Operation
 from benchgate.model.audit import Approval
 from benchgate.model.data import JsonObject, Name, Record
-from benchgate.model.ledger.statements import MOST_ITEMS, Correction
+from benchgate.model.ledger.statements import MAX_ITEMS, Correction
 from benchgate.model.run import ExecutionRecord, Resolved
 
 
@@ -26,7 +26,7 @@ class ResolveExecution(Record, frozen=True):
     run_id: str
     outcome: Resolved
     note: Note
-    corrections: Annotated[tuple[Correction, ...], Meta(max_length=MOST_ITEMS)] = ()
+    corrections: Annotated[tuple[Correction, ...], Meta(max_length=MAX_ITEMS)] = ()
 
 
 class Decision(Record, frozen=True):

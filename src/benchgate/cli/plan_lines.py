@@ -14,11 +14,11 @@ SHOWN = 12
 def rehearsal_lines(forecast: JsonObject) -> Iterator[str]:
     problems = [f"PROBLEM  step {p['step_id']}: {p['message']}" for p in forecast["problems"]]
     yield from abridged(problems, forecast["problem_count"])
-    yield from _outlook_lines(forecast)
+    yield from _forecast_facts(forecast)
     yield from forecast_lines(forecast["final"])
 
 
-def _outlook_lines(forecast: JsonObject) -> Iterator[str]:
+def _forecast_facts(forecast: JsonObject) -> Iterator[str]:
     facts = [("BLOCKED", blocker["message"]) for blocker in forecast["blockers"]]
     facts += [("tips", f"{need['count']} from {need['address']}") for need in forecast["tips"]]
     liquids = [
@@ -51,7 +51,7 @@ def worklist_lines(checked: JsonObject) -> Iterator[str]:
     problems = [f"PROBLEM  {row['message']}" for row in checked["problems"]]
     yield from abridged(problems, checked["problem_count"])
     if checked["ok"] and checked["forecast"]:
-        yield from _outlook_lines(checked["forecast"])
+        yield from _forecast_facts(checked["forecast"])
 
 
 def _move_line(move: JsonObject) -> str:

@@ -18,7 +18,7 @@ from benchgate.cli.progress import follow
 from benchgate.cli.terminal import Terminal
 from benchgate.client.files import read_plan, read_text
 from benchgate.model.data import JsonObject
-from benchgate.model.tables.reading import MOST_ROWS
+from benchgate.model.tables.reading import MAX_ROWS
 
 _MOVING = ("running", "cancel_requested")
 
@@ -51,7 +51,7 @@ def worklist(given: Namespace) -> int:
         "decimal_mark": given.decimal_mark,
     }
     with Terminal(given.lab) as lab:
-        checked = lab.check_worklist(**described, limit=MOST_ROWS if given.json else SHOWN)
+        checked = lab.check_worklist(**described, limit=MAX_ROWS if given.json else SHOWN)
         # Work that was done before has used its liquid, which would hide the reason that matters.
         repeat = checked["earlier_plan_id"] and not given.again
         if given.check or not (checked["ok"] or repeat):

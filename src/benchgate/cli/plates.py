@@ -10,7 +10,7 @@ from benchgate.model.ledger.grid import expand, row_name, wells_of
 from benchgate.model.ledger.labware import LabwareType
 from benchgate.model.ledger.words import content_words, number, place_words, sample_words
 
-MOST_GROUPS = 12
+MAX_GROUPS = 12
 
 
 def shape_of(view: JsonObject) -> LabwareType:
@@ -42,10 +42,10 @@ def forecast_lines(effects: list[JsonObject]) -> Iterator[str]:
         address, groups = effect["address"], effect["contents"]
         if position := effect.get("position"):
             yield f"  {address}: {place_words(position)}"
-        for group in groups[:MOST_GROUPS]:
+        for group in groups[:MAX_GROUPS]:
             yield f"  {address} {group['wells']}: {content_words(group)}"
-        if groups[MOST_GROUPS:]:
-            yield f"  {address}: {len(groups) - MOST_GROUPS} more, which --json shows"
+        if groups[MAX_GROUPS:]:
+            yield f"  {address}: {len(groups) - MAX_GROUPS} more, which --json shows"
 
 
 def labware_lines(maps: list[JsonObject]) -> list[str]:

@@ -35,7 +35,7 @@ def revoke(given: Namespace) -> int:
 def recover(given: Namespace) -> int:
     import asyncio
 
-    from benchgate.lab.access import recover_operator
+    from benchgate.lab.access.tokens import recover_operator
     from benchgate.serve.main import AlreadyServed, own
 
     folder = LabFolder(given.lab)

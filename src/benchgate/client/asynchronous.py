@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from benchgate.api.operation import MOST_WAIT_S
-from benchgate.client.calls import Call, Calls, result_of, submission
+from benchgate.api.operation import MAX_WAIT_S
+from benchgate.client.calls import Calls, RpcRequest, result_of, submission
 from benchgate.model.data import JsonObject
 from benchgate.model.run import FINAL
 
@@ -25,7 +25,7 @@ class _Connection(asyncio.Protocol):
         self._replies: dict[int, asyncio.Future[JsonObject]] = {}
         self._partial = bytearray()
 
-    async def exchange(self, call: Call, timeout_s: float) -> JsonObject:
+    async def exchange(self, call: RpcRequest, timeout_s: float) -> JsonObject:
         self.transport.write(call.line)
         loop = asyncio.get_running_loop()
         reply: asyncio.Future[JsonObject] = loop.create_future()
@@ -80,7 +80,7 @@ class AsyncClient(Calls[Coroutine[Any, Any, Any]]):
     async def wait(self, run_id: str) -> JsonObject:
         """A run's record, once it is final."""
         while True:
-            record: JsonObject = await self.call("get_execution", run_id, MOST_WAIT_S)
+            record: JsonObject = await self.call("get_execution", run_id, MAX_WAIT_S)
             if record["status"] in FINAL:
                 return record
 
@@ -106,7 +106,7 @@ class AsyncClient(Calls[Coroutine[Any, Any, Any]]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _carry_out(self, call: Call) -> Any:
+    async def _carry_out(self, call: RpcRequest) -> Any:
         try:
             return result_of(await self._exchange(call))
         except OSError as error:
@@ -114,7 +114,7 @@ class AsyncClient(Calls[Coroutine[Any, Any, Any]]):
         with call.retrying():
             return result_of(await self._exchange(call))
 
-    async def _exchange(self, call: Call) -> JsonObject:
+    async def _exchange(self, call: RpcRequest) -> JsonObject:
         if self.url:
             return await self._remote.exchange(call.line)
         connection = self._open_connection() or await self._connect(call)
@@ -124,7 +124,7 @@ class AsyncClient(Calls[Coroutine[Any, Any, Any]]):
         connection = self._connection
         return connection if connection and not connection.transport.is_closing() else None
 
-    async def _connect(self, call: Call) -> _Connection:
+    async def _connect(self, call: RpcRequest) -> _Connection:
         async with self._connecting:
             if connection := self._open_connection():
                 return connection

@@ -11,8 +11,8 @@ from benchgate.config.folder import LabFolder
 
 TOKEN_VARIABLE = "BENCHGATE_TOKEN"
 START_DEADLINE_S = 60
-MOST_STARTS = 5
-MOST_DENIALS = 10
+MAX_STARTS = 5
+MAX_DENIALS = 10
 
 
 class NotAttached(Exception):
@@ -38,14 +38,14 @@ def attach(
     """
     lock = platform.ProcessLock(folder.server_lock)
     give_up, starts, denials = time.monotonic() + patience_s, 0, 0
-    while (left_s := give_up - time.monotonic()) > 0 and starts <= MOST_STARTS:
+    while (left_s := give_up - time.monotonic()) > 0 and starts <= MAX_STARTS:
         try:
             if lock.held():
                 server = json.loads(folder.server_file.read_bytes())
                 return _greet(server["link"], token or server[local_token], protocol, left_s)
         except (OSError, ValueError) as error:  # The server is still starting, or already ending.
             # Windows also denies access to a file while it is being removed.
-            if isinstance(error, PermissionError) and (denials := denials + 1) > MOST_DENIALS:
+            if isinstance(error, PermissionError) and (denials := denials + 1) > MAX_DENIALS:
                 raise NotAttached(
                     "This lab's server belongs to another account. Reach it by its URL, with a "
                     "token."

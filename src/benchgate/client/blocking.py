@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from benchgate.api.operation import MOST_WAIT_S
-from benchgate.client.calls import Call, Calls, result_of, submission
+from benchgate.api.operation import MAX_WAIT_S
+from benchgate.client.calls import Calls, RpcRequest, result_of, submission
 from benchgate.model.data import JsonObject
 from benchgate.model.run import FINAL
 
@@ -59,7 +59,7 @@ class Client(Calls[Any]):
     def wait(self, run_id: str) -> JsonObject:
         """A run's record, once it is final."""
         while True:
-            record: JsonObject = self.call("get_execution", run_id, MOST_WAIT_S)
+            record: JsonObject = self.call("get_execution", run_id, MAX_WAIT_S)
             if record["status"] in FINAL:
                 return record
 
@@ -70,7 +70,7 @@ class Client(Calls[Any]):
             yield from page["events"]
             page = self._carry_out(self._next_events(page["last_id"]))
 
-    def _carry_out(self, call: Call) -> Any:
+    def _carry_out(self, call: RpcRequest) -> Any:
         try:
             return result_of(self._exchange(call))
         except OSError as error:
@@ -78,7 +78,7 @@ class Client(Calls[Any]):
         with call.retrying():
             return result_of(self._exchange(call))
 
-    def _exchange(self, call: Call) -> JsonObject:
+    def _exchange(self, call: RpcRequest) -> JsonObject:
         """Send a call once, and give the reply. A subclass may supply another way to the lab."""
         if self.url:
             return self._remote.exchange(call.line)

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
-from benchgate.api.operation import MOST_WAIT_S
+from benchgate.api.operation import MAX_WAIT_S
 from benchgate.api.operations import OPERATIONS
 from benchgate.client.attach import START_DEADLINE_S, TOKEN_VARIABLE, NotAttached, attach
 from benchgate.config.folder import ConfigError, LabFolder
@@ -25,7 +25,7 @@ _BEFORE_THE_KEY = ("forbidden", "unknown_device", "bench_unreachable")
 """The refusals that come before the lab looks for a request's key."""
 
 
-class Call(NamedTuple):
+class RpcRequest(NamedTuple):
     id: int
     line: bytes
     repeatable: bool
@@ -101,7 +101,7 @@ class Calls(Generic[Result]):
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *OPERATIONS]
 
-    def _prepare(self, name: str, arguments: tuple[Any, ...], params: JsonObject) -> Call:
+    def _prepare(self, name: str, arguments: tuple[Any, ...], params: JsonObject) -> RpcRequest:
         operation, key = OPERATIONS.get(name), None
         if arguments:
             names = operation.fields[: len(arguments)] if operation else ()
@@ -124,14 +124,14 @@ class Calls(Generic[Result]):
             raise Refusal("invalid_arguments", f"The arguments are not JSON: {error}.") from None
         effect = operation.effect if operation else "acts"
         repeatable = key is not None or effect != "acts"
-        return Call(number, text + b"\n", repeatable, effect == "reads", key, self._start)
+        return RpcRequest(number, text + b"\n", repeatable, effect == "reads", key, self._start)
 
-    def _next_events(self, after: int) -> Call:
+    def _next_events(self, after: int) -> RpcRequest:
         """A follower starts no server, or it would undo every shutdown."""
-        call = self._prepare("list_events", (), {"after": after, "wait_s": MOST_WAIT_S})
+        call = self._prepare("list_events", (), {"after": after, "wait_s": MAX_WAIT_S})
         return call._replace(starts_server=False)
 
-    def _attach(self, call: Call) -> socket.socket:
+    def _attach(self, call: RpcRequest) -> socket.socket:
         try:
             return attach(
                 self.folder,
@@ -156,7 +156,7 @@ def submission(
     device_id: str, capability_id: str, arguments: JsonObject | None, key: str | None
 ) -> JsonObject:
     request = {"device_id": device_id, "capability_id": capability_id, "arguments": arguments or {}}
-    return {"request": request | {"idempotency_key": key}, "wait_s": MOST_WAIT_S}
+    return {"request": request | {"idempotency_key": key}, "wait_s": MAX_WAIT_S}
 
 
 def result_of(reply: JsonObject) -> Any:

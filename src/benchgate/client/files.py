@@ -9,7 +9,7 @@ from pathlib import Path
 from benchgate.model.data import JsonObject, JsonPath, brief, dotted
 from benchgate.model.tables.decoding import decoded, unreadable
 
-MOST_VALUES = 1_000_000
+MAX_VALUES = 1_000_000
 """More than a request has room for."""
 
 
@@ -53,8 +53,8 @@ def _refuse_swelling(plan: object) -> None:
     while waiting:
         if isinstance(value := waiting.pop(), dict | list | tuple):
             waiting += value.values() if isinstance(value, dict) else value
-            if (count := count + len(value)) > MOST_VALUES:
-                raise ValueError(f"it stands for more than {MOST_VALUES:,} values")
+            if (count := count + len(value)) > MAX_VALUES:
+                raise ValueError(f"it stands for more than {MAX_VALUES:,} values")
 
 
 def _refuse_non_finite(value: object, path: JsonPath) -> None:

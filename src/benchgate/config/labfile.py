@@ -20,11 +20,11 @@ from benchgate.model.ledger.statements import LABWARE_NAME, Placement
 from benchgate.model.limits import Budget, Range, SiteRules
 from benchgate.model.manifest import Mode
 from benchgate.model.schema import Field
-from benchgate.model.shapes import Misshapen, shaped
+from benchgate.model.shapes import ShapeError, parse_as
 
 T = TypeVar("T")
 
-MOST_DEPTH = 64
+MAX_DEPTH = 64
 
 _HOST_AND_PORT = r"(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>[0-9]{1,5}))?"
 _WEB_ADDRESS = re.compile(rf"http(?P<secure>s)?://([^/@\s]*@)?{_HOST_AND_PORT}([/?]\S*)?")
@@ -264,14 +264,14 @@ def _nested_rules(
 
 def _shaped(value: object, shape: type[T], key: JsonPath) -> T:
     try:
-        return shaped(value, shape)
-    except Misshapen as error:
+        return parse_as(value, shape)
+    except ShapeError as error:
         raise mistake((*key, *error.violation.path), error.violation.message) from None
 
 
 def _refuse_extremes(value: object, key: JsonPath) -> None:
-    if len(key) > MOST_DEPTH:
-        raise mistake(key[:3], f"it is nested deeper than {MOST_DEPTH} levels")
+    if len(key) > MAX_DEPTH:
+        raise mistake(key[:3], f"it is nested deeper than {MAX_DEPTH} levels")
     if isinstance(value, int) and value.bit_length() > 64:
         raise mistake(key, "the number is too large for TOML's 64 bits")
     if isinstance(value, float) and not math.isfinite(value):

@@ -1,12 +1,18 @@
 """The ledger as the journal has it."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.json import Decoder, decode, encode
+from msgspec.structs import asdict
 
+from benchgate.journal.changes import as_json
 from benchgate.journal.journal import Journal
+from benchgate.journal.writer import Change
 from benchgate.model.audit import HistoryEntry
+from benchgate.model.ledger.draft import Entry
 from benchgate.model.ledger.labware import Labware, Well
+from benchgate.platform import now
 
 _labware = Decoder(Labware).decode
 _well = Decoder(Well).decode
@@ -92,3 +98,46 @@ class StoredContainers:
     def _history(self, where: str, *parameters: Any) -> list[HistoryEntry]:
         rows = self._page_of_rows(f"SELECT entry FROM history WHERE {where}", *parameters)
         return [decode(entry, type=HistoryEntry) for (entry,) in rows]
+
+
+def labware_changed(labware: Labware) -> Change:
+    placed = labware.position.device_id is not None
+    return (
+        "INSERT INTO labware VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (labware_id) DO UPDATE "
+        "SET placed = excluded.placed, barcode = excluded.barcode, labware = excluded.labware",
+        (labware.labware_id, placed, labware.barcode, as_json(labware)),
+    )
+
+
+def well_changed(labware_id: str, name: str, well: Well) -> Change:
+    return "REPLACE INTO wells VALUES (?, ?, ?)", (labware_id, name, as_json(well))
+
+
+def furnished(place: str) -> Change:
+    return "INSERT INTO furnished VALUES (?)", (place,)
+
+
+def history_added(
+    number: int,
+    entry: Entry,
+    addresses: Sequence[str | None],
+    actor: str,
+    run_id: str | None,
+    note: str | None,
+) -> Iterator[Change]:
+    shown = HistoryEntry(
+        id=number,
+        at=now(),
+        actor=actor,
+        run_id=run_id,
+        source_address=addresses[0],
+        target_address=addresses[1],
+        note=note,
+        **asdict(entry),
+    )
+    yield (
+        "INSERT INTO history VALUES (?, ?, ?, ?)",
+        (number, entry.source, entry.target, as_json(shown)),
+    )
+    for sample_id in entry.samples:
+        yield "INSERT INTO sample_history VALUES (?, ?)", (sample_id, number)

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from benchgate.journal.format import LINGERING, SINCE_LAST_BATCH, connect, open_format
 from benchgate.journal.writer import StorageFailed, Writer
 from benchgate.model.audit import Event, Review, SignIn, Token
-from benchgate.model.run import ExecutionRecord, Terms
+from benchgate.model.run import ExecutionRecord, RunMetadata
 from benchgate.model.steps import StepRecord
 
 PAGE_BYTES = 2 * 2**20
@@ -30,13 +30,13 @@ _LOG_BYTES = 6 * 2**20
 T = TypeVar("T")
 
 _record = Decoder(ExecutionRecord).decode
-_terms = Decoder(Terms).decode
+_metadata = Decoder(RunMetadata).decode
 
 
 class StoredRun(NamedTuple):
     number: int
     record: ExecutionRecord
-    terms: Terms
+    metadata: RunMetadata
 
 
 class Journal:
@@ -48,8 +48,8 @@ class Journal:
         self._grown: set[asyncio.Event] = set()
         self.writer = Writer(path, self._committed)
         self.commit = self.writer.commit
-        self.keep = self.writer.keep
-        self.note = self.writer.note
+        self.write_soon = self.writer.write_soon
+        self.write_if_room = self.writer.write_if_room
         self._reader = connect(path)
 
     async def close(self) -> None:
@@ -65,7 +65,7 @@ class Journal:
         if shutil.disk_usage(self._path.parent).free < 20 * _LOG_BYTES:
             return
         with suppress(StorageFailed):
-            while not self.writer.settled:  # A quota may refuse it, and all that shares its commit.
+            while not self.writer.idle:  # A quota may refuse it, and all that shares its commit.
                 await self.commit()
             try:
                 await self.commit(
@@ -103,9 +103,9 @@ class Journal:
             *self._runs(f"unreleased AND {SINCE_LAST_BATCH} ORDER BY number"),
         ]
 
-    def latest_terms(self, device_id: str) -> Terms | None:
+    def latest_metadata(self, device_id: str) -> RunMetadata | None:
         query = "SELECT terms FROM runs WHERE device_id = ? ORDER BY number DESC LIMIT 1"
-        return next((_terms(terms) for (terms,) in self.rows(query, device_id)), None)
+        return next((_metadata(metadata) for (metadata,) in self.rows(query, device_id)), None)
 
     def steps(self, run_number: int) -> list[StepRecord]:
         rows = self.rows("SELECT step FROM steps WHERE run = ? ORDER BY number", run_number)
@@ -173,7 +173,10 @@ class Journal:
     def _runs(self, where: str, *parameters: Any) -> list[StoredRun]:
         columns = "number, terms, record, arguments, effective_arguments"
         rows = self.rows(f"SELECT {columns} FROM runs WHERE {where}", *parameters)
-        return [StoredRun(number, _whole(*parts), _terms(terms)) for number, terms, *parts in rows]
+        return [
+            StoredRun(number, _whole(*parts), _metadata(metadata))
+            for number, metadata, *parts in rows
+        ]
 
     def _events(self, which: str, *parameters: Any) -> list[Event]:
         with closing(self._reader.execute(f"SELECT * FROM events {which}", parameters)) as rows:

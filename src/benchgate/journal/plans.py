@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 from msgspec.json import decode
 
+from benchgate.journal.changes import as_json
 from benchgate.journal.journal import Journal
+from benchgate.journal.writer import Change
 from benchgate.model.plans.definition import Plan
-from benchgate.model.plans.state import Outlook, PlanState, StepState
+from benchgate.model.plans.state import ENDED, PlanState, Schedule, StepState
 
 
 class StoredPlan(NamedTuple):
@@ -14,7 +16,7 @@ class StoredPlan(NamedTuple):
     plan: Plan
     state: PlanState
     steps: list[StepState]
-    outlook: Outlook
+    schedule: Schedule
 
 
 class StoredPlans:
@@ -60,11 +62,39 @@ class StoredPlans:
             "SELECT plan, state, outlook FROM plans JOIN plan_definitions USING (number) "
             "JOIN plan_outlooks USING (number) WHERE number = ?"
         )
-        ((definition, state, outlook),) = self._rows(query, number)
+        ((definition, state, schedule),) = self._rows(query, number)
         plan = decode(definition, type=Plan)
         steps = [StepState()] * len(plan.steps)
         for index, step in self._rows("SELECT step, state FROM plan_steps WHERE plan = ?", number):
             steps[index] = decode(step, type=StepState)
         return StoredPlan(
-            number, plan, decode(state, type=PlanState), steps, decode(outlook, type=Outlook)
+            number, plan, decode(state, type=PlanState), steps, decode(schedule, type=Schedule)
         )
+
+
+def plan_added(
+    number: int,
+    plan: Plan,
+    state: PlanState,
+    key: str | None,
+    content: str,
+    fingerprint: str | None,
+) -> tuple[Change, Change]:
+    row = (number, state.plan_id, key, content, fingerprint, as_json(state))
+    return (
+        ("INSERT INTO plans VALUES (?, ?, ?, ?, ?, 1, ?)", row),
+        ("INSERT INTO plan_definitions VALUES (?, ?)", (number, as_json(plan))),
+    )
+
+
+def plan_changed(number: int, state: PlanState) -> Change:
+    row = (state.status not in ENDED, as_json(state), number)
+    return "UPDATE plans SET live = ?, state = ? WHERE number = ?", row
+
+
+def plan_schedule_changed(number: int, schedule: Schedule) -> Change:
+    return "REPLACE INTO plan_outlooks VALUES (?, ?)", (number, as_json(schedule))
+
+
+def plan_step_changed(number: int, index: int, state: StepState) -> Change:
+    return "REPLACE INTO plan_steps VALUES (?, ?, ?)", (number, index, as_json(state))

@@ -17,9 +17,9 @@ Change = tuple[str, tuple[Any, ...]]
 """A statement and its parameters."""
 
 RIDE_S = 0.02
-"""How long kept changes wait for a commit to share before they get their own."""
+"""How long the changes of `write_soon` wait for a commit to share before they get their own."""
 RETRY_S = 0.25
-MOST_WAITING = 10_000
+MAX_WAITING = 10_000
 
 
 class StorageFailed(Exception):
@@ -48,7 +48,7 @@ class Writer:
         self._thread.start()
 
     @property
-    def settled(self) -> bool:
+    def idle(self) -> bool:
         """Whether all that it has been given is on disk."""
         return not (self._busy or self._waiting)
 
@@ -63,15 +63,15 @@ class Writer:
         self._flush()
         return synced
 
-    def keep(self, *changes: Change) -> None:
+    def write_soon(self, *changes: Change) -> None:
         """Write the changes soon, and keep trying for as long as storage fails."""
         self._waiting.append(_Entry(changes, None))
         self._flush_within(RIDE_S)
 
-    def note(self, change: Change) -> None:
-        """`keep`, for what a caller can cause without end: it is dropped if too much is waiting."""
-        if len(self._waiting) < MOST_WAITING:
-            self.keep(change)
+    def write_if_room(self, change: Change) -> None:
+        """Like `write_soon`, but drop the change if too many wait. Callers can flood these."""
+        if len(self._waiting) < MAX_WAITING:
+            self.write_soon(change)
 
     async def close(self) -> None:
         try:

@@ -8,15 +8,14 @@ from msgspec import json
 
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import DeviceConfig, read_lab
-from benchgate.lab.background import Background
-from benchgate.lab.furnishing import Furnishing
-from benchgate.lab.manifests import Manifests
-from benchgate.lab.roster import catalogue_for
-from benchgate.lab.vetting import Described
-from benchgate.lab.workers import Workers
+from benchgate.lab.devices.manifests import Described, Manifests
+from benchgate.lab.devices.registry import catalogue_for
+from benchgate.lab.devices.workers import Workers
+from benchgate.lab.ledger.setup import LabwareSetup
+from benchgate.lab.services import Background
+from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import Record, dotted
 from benchgate.model.limits import NO_MINIMUM
-from benchgate.model.offer import Offer
 from benchgate.model.schema import LIMIT_SOURCES, UNIT, descendants, numbers
 from benchgate.model.validation import Schema
 from benchgate.worker.process import WorkerProcess
@@ -65,9 +64,11 @@ async def check_lab(folder: LabFolder) -> CheckReport:
         await workers.close()
         await background.close()
     loaded = {name: each for name, each in described.items() if not isinstance(each, str)}
-    furnishing = Furnishing(((c, loaded.get(n)) for n, c in configs.items()), lab.labware_types)
+    labware_setup = LabwareSetup(
+        ((c, loaded.get(n)) for n, c in configs.items()), lab.labware_types
+    )
     mistakes: dict[str, str] = {}
-    for name, error in furnishing.mistakes():
+    for name, error in labware_setup.mistakes():
         mistakes.setdefault(name, str(error))
     devices = [_judge(config, mistakes.get(n, described[n])) for n, config in configs.items()]
     failed = any(device.status == "failed" for device in devices)
@@ -78,43 +79,43 @@ def _judge(config: DeviceConfig, described: Described) -> DevicePassed | DeviceF
     if isinstance(described, str):
         return DeviceFailed(config.device_id, "failed", described)
     try:
-        offers = catalogue_for(config, described).offers
+        capabilities = catalogue_for(config, described).capabilities
     except ConfigError as error:
         return DeviceFailed(config.device_id, "failed", str(error))
     errors = [*described.findings]
-    for offer in offers.values():
-        errors += [*_errors(offer), *_oversize(offer, described.capability_bytes)]
+    for served in capabilities.values():
+        errors += [*_errors(served), *_oversize(served, described.capability_bytes)]
     if errors:
         return DeviceFailed(config.device_id, "failed", "; ".join(errors))
     warnings = [
         Remark(capability_id, message)
-        for capability_id, offer in offers.items()
-        for message in _warnings(offer, config)
+        for capability_id, served in capabilities.items()
+        for message in _warnings(served, config)
     ]
-    return DevicePassed(config.device_id, "passed", len(offers), warnings)
+    return DevicePassed(config.device_id, "passed", len(capabilities), warnings)
 
 
-def _errors(offer: Offer) -> Iterator[str]:
-    yield from (f"{offer.action.name}: {omission}" for omission in offer.action.omissions)
-    if offer.capability.defaults_policy == "backend_resolved":
-        for field, node in descendants(offer.action.capability.input_schema):
+def _errors(served: ServedCapability) -> Iterator[str]:
+    yield from (f"{served.action.name}: {omission}" for omission in served.action.omissions)
+    if served.capability.defaults_policy == "backend_resolved":
+        for field, node in descendants(served.action.capability.input_schema):
             if "default" in node and (fault := Schema(node).first_violation(node["default"])):
-                yield f"{offer.action.name}: the default of {dotted(field)} is invalid: {fault}"
+                yield f"{served.action.name}: the default of {dotted(field)} is invalid: {fault}"
 
 
-def _oversize(offer: Offer, most_bytes: int | None) -> Iterator[str]:
-    shown = offer.capability
+def _oversize(served: ServedCapability, most_bytes: int | None) -> Iterator[str]:
+    shown = served.capability
     size = len(json.encode([shown.capability_id, shown.description, shown.input_schema]))
     if most_bytes and size > most_bytes:
-        yield f"G8.TOOL_SIZE: {offer.action.name} takes {size} bytes, and may take {most_bytes}"
+        yield f"G8.TOOL_SIZE: {served.action.name} takes {size} bytes, and may take {most_bytes}"
 
 
-def _warnings(offer: Offer, config: DeviceConfig) -> Iterator[str]:
-    for field, why in offer.unset_limits.items():
-        key = dotted(("limits", offer.action.name, *field))
+def _warnings(served: ServedCapability, config: DeviceConfig) -> Iterator[str]:
+    for field, why in served.unset_limits.items():
+        key = dotted(("limits", served.action.name, *field))
         yield f"Calls are refused until lab.toml sets {key}: {why}."
-    fields = {field for field, _ in descendants(offer.capability.input_schema)}
-    for field, node in numbers(offer.capability.input_schema):
+    fields = {field for field, _ in descendants(served.capability.input_schema)}
+    for field, node in numbers(served.capability.input_schema):
         if UNIT not in node and node["type"] == "number" and (*field[:-1], "unit") not in fields:
             yield f"{dotted(field)} declares no unit."
         if config.hardware and "maximum" in node:

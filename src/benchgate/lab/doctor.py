@@ -9,9 +9,8 @@ from functools import partial
 from benchgate.config.address import bind, tls_context
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import DeviceConfig, LabConfig, read_lab
-from benchgate.lab.manifests import load
-from benchgate.lab.prerequisites import missing_prerequisite
-from benchgate.lab.workers import Workers
+from benchgate.lab.devices.manifests import load, missing_prerequisite
+from benchgate.lab.devices.workers import Workers
 from benchgate.model.data import Record
 from benchgate.model.refusal import Refusal
 from benchgate.platform import ProcessLock

@@ -1,36 +1,45 @@
 """A running lab: its parts put together, from recovery to shutdown."""
 
 import asyncio
-from collections import Counter
 from contextlib import suppress
 from functools import partial
 
-from benchgate.api.administration import Reloaded
-from benchgate.config.folder import LabFolder
-from benchgate.config.labfile import LabConfig
+from benchgate.api.administration import Reloaded, Shutdown, ShuttingDown
+from benchgate.api.operation import Nothing
+from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.config.labfile import LabConfig, read_lab
 from benchgate.journal import changes
 from benchgate.journal.backups import RESTORED
+from benchgate.journal.journal import Journal
 from benchgate.journal.writer import StorageFailed
-from benchgate.lab.access import Access
+from benchgate.lab.access.approvals import Approvals
+from benchgate.lab.access.handlers import AccessHandlers
+from benchgate.lab.access.tokens import Tokens
 from benchgate.lab.admission import Admission
-from benchgate.lab.approvals import Approvals
-from benchgate.lab.background import happens
-from benchgate.lab.budgets import Budgets
-from benchgate.lab.device import Device
-from benchgate.lab.estop import EmergencyStop
-from benchgate.lab.execution import CONFIRM_S
-from benchgate.lab.history import History
-from benchgate.lab.manifests import LOAD_DEADLINE_S
+from benchgate.lab.admission.budgets import Budgets
+from benchgate.lab.devices.device import Device
+from benchgate.lab.devices.estop import EmergencyStop
+from benchgate.lab.devices.handlers import DiscoveryHandlers
+from benchgate.lab.devices.manifests import LOAD_DEADLINE_S
+from benchgate.lab.devices.recovery import Recovery
+from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.devices.tools import ToolHandlers
+from benchgate.lab.devices.workers import Spawn, Workers
+from benchgate.lab.dispatch import Dispatcher
+from benchgate.lab.ledger.handlers import ContainerHandlers
+from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.plans.handlers import PlanHandlers
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.steering import Steering
-from benchgate.lab.recovery import Recovery
-from benchgate.lab.restoring import doubt_since_backup
-from benchgate.lab.roster import Roster
-from benchgate.lab.runs import Runs
-from benchgate.lab.services import Services
-from benchgate.lab.workers import Spawn
-from benchgate.model.refusal import Error
-from benchgate.model.roles import SERVER
+from benchgate.lab.restore import doubt_since_backup
+from benchgate.lab.runs.execution import CONFIRM_S
+from benchgate.lab.runs.handlers import RunHandlers
+from benchgate.lab.runs.history import History
+from benchgate.lab.runs.keys import Keys
+from benchgate.lab.runs.registry import Runs
+from benchgate.lab.services import Background, Services, wait_for_event
+from benchgate.model.refusal import Error, Refusal
+from benchgate.model.roles import SERVER, Caller
 from benchgate.worker.process import WorkerProcess
 
 START_PATIENCE_S = 8
@@ -42,25 +51,40 @@ class Lab:
 
     def __init__(self, folder: LabFolder, config: LabConfig, spawn: Spawn | None = None) -> None:
         self.config = config
-        self.services = services = Services(folder, spawn or partial(WorkerProcess, folder))
-        self.journal = services.journal
-        self.ledger = services.ledger
+        self.journal = Journal(folder.journal)
+        self.services = services = Services(folder, self.journal, Background())
+        self.ledger = Ledger(self.journal)
+        self.keys = Keys(self.journal)
+        self.workers = Workers(spawn or partial(WorkerProcess, folder))
         self.estop = EmergencyStop(services)
-        self.roster = Roster(services, self._remember, self.estop.interlock_opened)
-        self.runs = Runs(services)
+        self.registry = DeviceRegistry(
+            services, self.ledger, self.workers, self._remember, self.estop.interlock_opened
+        )
+        self.runs = Runs(services, self.ledger, self.keys)
         self.history = History(self.journal, self.runs)
         self.budgets = Budgets(self.journal)
         self.approvals = Approvals(self.journal, config.server.approval_expiry_s)
         self.admission = Admission(
-            self.ledger, self.roster, self.runs, self.budgets, self.approvals
+            self.ledger, self.registry, self.runs, self.budgets, self.approvals
         )
-        self.recovery = Recovery(services, self.roster, self.runs, self.estop)
-        parts = (services, self.roster, self.runs, self.admission, self.approvals)
-        self.plans = Plans(*parts)
-        self.steering = Steering(*parts, self.plans)
-        self.estop.on_engaged = self.plans.stopped
-        self.access = Access(self.journal, lambda: self.roster.has_hardware)
-        self.refusals: Counter[str] = Counter()
+        self.recovery = Recovery(
+            services, self.ledger, self.workers, self.registry, self.runs, self.estop
+        )
+        parts = (self.registry, self.runs, self.admission, self.approvals)
+        self.plans = Plans(services, *parts, self.keys, self.estop)
+        self.steering = Steering(self.ledger, *parts, self.plans)
+        self.tokens = Tokens(self.journal, lambda: self.registry.has_hardware)
+        self.driver_tools = ToolHandlers(self)
+        subjects = (
+            self,
+            self.driver_tools,
+            AccessHandlers(self.tokens, self.approvals),
+            ContainerHandlers(self.ledger),
+            DiscoveryHandlers(self),
+            RunHandlers(self),
+            PlanHandlers(self.plans, self.steering, self.registry, self.admission),
+        )
+        self.dispatcher = Dispatcher(services, self.tokens, self.registry, self.runs, subjects)
         self.drained = asyncio.Event()
         """Set once a shutdown has been asked for and no run is active."""
 
@@ -71,24 +95,31 @@ class Lab:
         self.plans.recover()
         if self.journal.facts(RESTORED):
             await doubt_since_backup(self.ledger, self.plans)
-        await self.roster.apply(self.config, START_PATIENCE_S)
+        await self.registry.apply(self.config, START_PATIENCE_S)
         self.services.background.start(self.budgets.keep_time())
-        self.journal.keep(changes.event("server.started", SERVER))
+        self.journal.write_soon(changes.event("server.started", SERVER))
         await self._await_openings(until_s - asyncio.get_running_loop().time())
 
     def take_up_latches(self) -> None:
         """Latch the devices that the command line stopped while no server answered."""
-        self.estop.spread(list(self.roster.devices))
-        self.estop.restore(list(self.roster.devices.values()))
+        self.estop.spread(list(self.registry.devices))
+        self.estop.restore(list(self.registry.devices.values()))
 
-    async def reload(self, config: LabConfig, actor: str) -> Reloaded:
-        """Raises `ConfigError`, and then nothing has changed."""
-        outcome = await self.roster.apply(config, LOAD_DEADLINE_S)
+    async def shutdown(self, caller: Caller, given: Shutdown) -> ShuttingDown:
+        self.shut_down(caller.name, now=given.now)
+        return ShuttingDown(self.active_run_ids())
+
+    async def reload(self, caller: Caller, given: Nothing) -> Reloaded:
+        try:
+            config = read_lab(self.services.folder)
+            outcome = await self.registry.apply(config, LOAD_DEADLINE_S)
+        except ConfigError as error:
+            raise Refusal("invalid_configuration", f"{error} Nothing was changed.") from None
         for table in ("server", "fleet"):
             if getattr(config, table) != getattr(self.config, table):
                 why = "it takes effect when the server is next started"
                 outcome.not_applied[f"[{table}]"] = why
-        self.journal.keep(changes.event("lab.reloaded", actor, outcome=outcome))
+        self.journal.write_soon(changes.event("lab.reloaded", caller.name, outcome=outcome))
         await self._await_openings(START_PATIENCE_S)
         return outcome
 
@@ -99,42 +130,50 @@ class Lab:
         """Refuse new work, and set `drained` once the active runs have ended or been stopped."""
         self.admission.closing = True
         self.plans.pause_all(actor)
-        self.journal.keep(changes.event("server.stopping", actor, now=now))
+        self.journal.write_soon(changes.event("server.stopping", actor, now=now))
         self.services.background.start(self._drain(actor, now))
 
     async def close(self) -> None:
         self.admission.closing = True
         self.plans.close()
-        devices = self.roster.devices.values()
+        devices = self.registry.devices.values()
         for device in devices:
-            device.halt.stand_down()
+            device.native_stop.stand_down()
             device.enabled = False
         # A driver that is still in a call cannot be closed. Its worker is killed with the rest.
         idle = [device for device in devices if not device.activities]
         if closing := [task for device in idle if (task := device.close())]:
             await asyncio.wait(closing)
-        await self.services.close()
-        self.roster.close_index()
+        await self.workers.close()
+        await self.services.background.close()
+        await self.journal.close()
+        self.registry.close_index()
         await self.estop.close()
 
     async def _await_openings(self, patience_s: float) -> None:
-        if opening := [device.open() for device in self.roster.devices.values() if device.opening]:
+        if opening := [
+            device.open() for device in self.registry.devices.values() if device.opening
+        ]:
             await asyncio.wait(opening, timeout=max(0, patience_s))
 
     async def _drain(self, actor: str, now: bool) -> None:
         runs = [execution.run for execution in self.runs.executions.values()]
         if now:
             why = Error("execution_interrupted", f"{actor} shut the server down.")
-            working = [device for device in self.roster.devices.values() if device.working]
+            working = [device for device in self.registry.devices.values() if device.working]
             for device in working:
                 device.interrupt(actor, why)
-            await asyncio.gather(*(happens(run.ended, CONFIRM_S) for run in runs))
+            await asyncio.gather(*(wait_for_event(run.ended, CONFIRM_S) for run in runs))
             for execution in list(self.runs.executions.values()):
                 execution.abandon(why)
         for run in runs:
             await run.ended.wait()
-        halts = [device.halt for device in self.roster.devices.values() if device.halt.verdict]
-        await asyncio.gather(*(halt.answer() for halt in halts))
+        halts = [
+            device.native_stop
+            for device in self.registry.devices.values()
+            if device.native_stop.verdict
+        ]
+        await asyncio.gather(*(native_stop.answer() for native_stop in halts))
         with suppress(StorageFailed):  # So that streams carry the last events before they end.
             await self.journal.commit()
         self.drained.set()
@@ -146,6 +185,6 @@ class Lab:
             device.review = reviews.get(device.device_id)
             device.holder = holders.get(device.device_id)
             if device.holder and device.holder.record.status == "unknown":
-                device.halt.demand()
-        self.estop.spread([*self.roster.devices, *(device.device_id for device in devices)])
+                device.native_stop.demand()
+        self.estop.spread([*self.registry.devices, *(device.device_id for device in devices)])
         self.estop.restore(devices)

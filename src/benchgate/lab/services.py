@@ -1,27 +1,78 @@
-"""What every part of a running lab may need."""
+"""What every part of a running lab needs: its folder, its journal, and ways to run and wait."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from benchgate.config.folder import LabFolder
 from benchgate.journal.journal import Journal
-from benchgate.lab.background import Background
-from benchgate.lab.ledger import Ledger
-from benchgate.lab.manifests import Manifests
-from benchgate.lab.voids import Voids
-from benchgate.lab.workers import Spawn, Workers
+from benchgate.model.refusal import Refusal
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_computing = ThreadPoolExecutor(1, "computing")
+"""One thread, since each further one would be another rival for the interpreter lock."""
 
 
-class Services:
-    """Raises `ConfigError` if the journal cannot be opened."""
+async def off_loop(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Do a long computation while the loop goes on answering.
 
-    def __init__(self, folder: LabFolder, spawn: Spawn) -> None:
-        self.folder = folder
-        self.journal = Journal(folder.journal)
-        self.voids = Voids(self.journal)
-        self.ledger = Ledger(self.journal)
-        self.background = Background()
-        self.workers = Workers(spawn)
-        self.manifests = Manifests(folder, self.workers, self.background)
+    The loop takes the interpreter lock back between any two bytecodes, but not during a call into
+    C, so `work` must make no long one. It must read nothing that the loop may change meanwhile.
+    """
+    return await asyncio.get_running_loop().run_in_executor(_computing, work, *arguments)
+
+
+class Background:
+    """Work that goes on whether or not its caller waits for it."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
 
     async def close(self) -> None:
-        await self.workers.close()
-        await self.background.close()
-        await self.journal.close()
+        while self._tasks:
+            await cancel_and_wait(*self._tasks)
+            await asyncio.sleep(0)
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, Refusal):
+            log.error("Background work failed", exc_info=error)
+
+
+async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
+    """Cancel tasks until they have ended. A library can swallow a cancellation."""
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=1)
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()  # It was ending anyway, so that is nobody's fault.
+
+
+async def wait_for_event(event: asyncio.Event, within_s: float) -> bool:
+    """Wait for an event, and say whether it came in time."""
+    if not event.is_set() and within_s > 0:
+        try:
+            async with asyncio.timeout(within_s):
+                await event.wait()
+        except TimeoutError:
+            pass
+    return event.is_set()
+
+
+class Services(NamedTuple):
+    folder: LabFolder
+    journal: Journal
+    background: Background

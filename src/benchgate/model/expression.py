@@ -7,7 +7,7 @@ from typing import Any
 
 from simpleeval import InvalidExpression, SimpleEval
 
-_MOST_NODES = 400
+_MAX_NODES = 400
 """Few enough that no expression is too deep to evaluate."""
 _TOO_LONG = "the expression is too long. Write it as several"
 _FUNCTIONS = {"abs": abs, "min": min, "max": max, "sum": sum, "len": lambda of: Decimal(len(of))}
@@ -35,7 +35,7 @@ class Expression:
         except (MemoryError, RecursionError):  # How Python's parser says that it is too deep.
             raise ValueError(_TOO_LONG) from None
         for count, node in enumerate(ast.walk(self._tree)):
-            if count == _MOST_NODES:
+            if count == _MAX_NODES:
                 raise ValueError(_TOO_LONG)
             if not isinstance(node, _GRAMMAR):
                 raise ValueError(f"an expression cannot use {type(node).__name__}")

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import dotted
 from benchgate.model.ledger.declared import Container, Transfers
 from benchgate.model.ledger.labware import Holding, Lid
-from benchgate.model.offer import Offer
 
 
-def preconditions(offer: Offer) -> Iterator[str]:
+def preconditions(served: ServedCapability) -> Iterator[str]:
     """What must be true of the containers and the request, apart from its constraints."""
-    action = offer.action
+    action = served.action
     for container in action.containers:
         yield from _of_container(container, reserves=action.occupies)
     for effect in action.effects:
@@ -24,14 +24,14 @@ def preconditions(offer: Offer) -> Iterator[str]:
         yield "The driver accepts the arguments, and every step that it plans is possible."
 
 
-def fences(offer: Offer) -> Iterator[str]:
+def fences(served: ServedCapability) -> Iterator[str]:
     """What keeps a run that is otherwise valid from doing harm."""
-    action = offer.action
+    action = served.action
     if action.occupies:
         yield "The e-stop is not latched. Once it is, no further step is sent."
     elif action.needs_link:
         yield "No other run is using the instrument."
-    for interlock in offer.interlocks:
+    for interlock in served.interlocks:
         yield (
             f"The interlock {interlock.name} is closed, before and throughout: "
             f"{interlock.description}"
@@ -39,20 +39,20 @@ def fences(offer: Offer) -> Iterator[str]:
     for effect in action.effects:
         if isinstance(effect, Transfers):
             yield f"{effect.target} has room for {effect.volume} {action.volume_unit}."
-    for field, budget in offer.budgets.items():
+    for field, budget in served.budgets.items():
         yield f"The sum of {dotted(field)} stays within {budget.max:g} per {budget.window_s:g} s."
-    for field in offer.unset_limits:
+    for field in served.unset_limits:
         yield f"An operator has yet to set the limit of {dotted(field)}; until then it is refused."
     if action.operator_only:
         yield "The caller is an operator."
-    if offer.needs_approval:
+    if served.needs_approval:
         yield "An operator has approved this exact request."
 
 
-def verification(offer: Offer) -> Iterator[str]:
+def verification(served: ServedCapability) -> Iterator[str]:
     """What success rests on."""
-    action = offer.action
-    yield offer.capability.completion_criteria
+    action = served.action
+    yield served.capability.completion_criteria
     if action.kind == "read":
         fresh_s = action.fresh_for_s or 0
         yield f"It changes nothing. The values are as of observed_at, and fresh for {fresh_s:g} s."

@@ -7,8 +7,8 @@ from msgspec import field, to_builtins
 
 from benchgate.model.data import JsonObject, JsonPath, Record, brief, dotted
 
-MOST_CHOICES = 20
-MOST_VIOLATIONS = 100
+MAX_CHOICES = 20
+MAX_VIOLATIONS = 100
 
 
 class Error(Record, frozen=True):
@@ -63,13 +63,13 @@ def violated(code: str, violations: Sequence[Violation], advice: str = "") -> Re
         code,
         f"{listed}{stop} {advice}".strip(),
         path=list(violations[0].path),
-        violations=to_builtins(violations[:MOST_VIOLATIONS]),
+        violations=to_builtins(violations[:MAX_VIOLATIONS]),
     )
 
 
 def not_found(code: str, field_name: str, given: str, known: Collection[str]) -> Refusal:
     """A refusal of an unknown name, with the valid choices or the nearest of them."""
-    choices = list(known) if len(known) <= MOST_CHOICES else nearest(given, known, 5)
+    choices = list(known) if len(known) <= MAX_CHOICES else nearest(given, known, 5)
     message = f"There is no {field_name} {brief(given)!r}.{suggestion(given, known)}"
     if choices:
         message += f" Choices{'' if len(choices) == len(known) else ' include'}: "

@@ -94,7 +94,7 @@ class ExecutionRecord(Record, frozen=True, kw_only=True):
         return replace(self, status=status, updated_at=at, **changes)
 
 
-class Terms(Record, frozen=True, kw_only=True, omit_defaults=True):
+class RunMetadata(Record, frozen=True, kw_only=True, omit_defaults=True):
     """On what terms a run was admitted: the facts for which SCP's record has no place."""
 
     submitted_by: str

@@ -11,7 +11,7 @@ UNIT = "x-scp-unit"
 LIMIT_SOURCES = "x-limit-sources"
 LIMIT_REQUIRED = "x-limit-required"
 BUDGET = "x-budget"
-MOST_SUBSCHEMAS = 20_000
+MAX_SUBSCHEMAS = 20_000
 
 Field = tuple[str, ...]
 """A field's name and its parents'. Arrays are transparent, and `*` is any key of a mapping."""
@@ -78,9 +78,9 @@ def _refuse_endless(
     root: JsonObject, start: JsonObject, trail: tuple[str, ...], visits: Iterator[int]
 ) -> None:
     def follow(node: JsonObject) -> JsonObject:
-        if next(visits) == MOST_SUBSCHEMAS:
+        if next(visits) == MAX_SUBSCHEMAS:
             raise ValueError(
-                f"with its references written out, it has over {MOST_SUBSCHEMAS:,} parts"
+                f"with its references written out, it has over {MAX_SUBSCHEMAS:,} parts"
             )
         if (reference := node.get("$ref")) in trail:
             raise ValueError(f"{reference!r} contains itself, and a schema cannot be recursive")

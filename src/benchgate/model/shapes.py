@@ -25,7 +25,7 @@ def matching(pattern: str, form: str, **limits: Any) -> msgspec.Meta:
     return msgspec.Meta(pattern=pattern, **limits)
 
 
-class Misshapen(ValueError):
+class ShapeError(ValueError):
     """A value that does not have the declared shape."""
 
     def __init__(self, violation: Violation) -> None:
@@ -33,12 +33,12 @@ class Misshapen(ValueError):
         self.violation = violation
 
 
-def shaped(value: object, shape: type[T]) -> T:
-    """The value as `shape`. Raises `Misshapen`."""
+def parse_as(value: object, shape: type[T]) -> T:
+    """The value as `shape`. Raises `ShapeError`."""
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
-        raise Misshapen(_explain(str(error), shape)) from None
+        raise ShapeError(_explain(str(error), shape)) from None
 
 
 def _explain(error: str, shape: Any) -> Violation:

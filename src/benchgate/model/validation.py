@@ -8,7 +8,7 @@ from typing import Any
 import jsonschema_rs
 
 from benchgate.model.data import JsonObject, brief, canonical, dotted
-from benchgate.model.refusal import MOST_CHOICES, MOST_VIOLATIONS, Violation, suggestion
+from benchgate.model.refusal import MAX_CHOICES, MAX_VIOLATIONS, Violation, suggestion
 from benchgate.model.schema import LIMIT_SOURCES, UNIT, children, descendants, with_defaults
 
 _BOUNDS = {
@@ -54,7 +54,7 @@ class Schema:
             return []
         errors = self._validator.iter_errors(self._clipped(value, self.document))
         found = (violation for error in errors for violation in self._explain(error))
-        return list(islice(found, MOST_VIOLATIONS))
+        return list(islice(found, MAX_VIOLATIONS))
 
     def first_violation(self, value: Any) -> str | None:
         for violation in self.violations(value):
@@ -91,7 +91,7 @@ class Schema:
                 yield item
                 continue
             yield self._clipped(item, schema)
-            if (faults := faults + 1) == MOST_VIOLATIONS:
+            if (faults := faults + 1) == MAX_VIOLATIONS:
                 return
 
     def _fits(self, option: JsonObject, value: Any) -> bool:
@@ -118,7 +118,7 @@ class Schema:
             message += f" ({source})" if source else ""
         elif rule == "additionalProperties" and isinstance(value, dict):
             known = list(node.get("properties", ()))
-            extras = islice((key for key in value if key not in known), MOST_CHOICES)
+            extras = islice((key for key in value if key not in known), MAX_CHOICES)
             message = " ".join(f"unknown key {brief(e)!r}.{suggestion(e, known)}" for e in extras)
             message += f" The keys are: {', '.join(known) or 'none'}"
         elif rule == "required":

@@ -3,10 +3,10 @@
 from typing import Self
 
 from benchgate.model.ledger import arithmetic
-from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.labware import Labware, LabwareType, Position, Share, Spot, Well, exact
-from benchgate.model.ledger.snapshot import Snapshot, SnapshotBooks
+from benchgate.model.ledger.snapshot import Snapshot, SnapshotReader
 
 
 class Containers(Draft):
@@ -17,7 +17,7 @@ class Containers(Draft):
     """
 
     def __init__(self, snapshot: Snapshot, device_id: str) -> None:
-        super().__init__(SnapshotBooks(snapshot), device_id)
+        super().__init__(SnapshotReader(snapshot), device_id)
         self._roles = snapshot.roles
 
     @classmethod

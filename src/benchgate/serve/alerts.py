@@ -19,7 +19,7 @@ BATCH = 200
 CURSOR_EVERY = 10_000
 """Between alerts the cursor is stored once in so many events, so a restart rereads little."""
 LOOK_S = 0.25
-LONGEST_RETRY_S = 60
+MAX_RETRY_S = 60
 STALE_S = 86_400
 
 
@@ -54,7 +54,7 @@ def needs_you(event: Event) -> str | None:
 async def send_alerts(journal: Journal, url: str, lab_name: str, after: int) -> None:
     """Post each alert, in order and at least once. The very first time, start from `after`."""
     if (known := journal.facts(CURSOR).get("")) is None:
-        journal.keep(changes.fact_changed(CURSOR, after))
+        journal.write_soon(changes.fact_changed(CURSOR, after))
     else:
         after = int(known)
     async with httpx2.AsyncClient(timeout=10) as http:
@@ -63,10 +63,10 @@ async def send_alerts(journal: Journal, url: str, lab_name: str, after: int) -> 
             for event in events:
                 if (text := needs_you(event)) and seconds_since(event.at) < STALE_S:
                     await _deliver(http, url, event, f"{lab_name}: {brief(text, 1000)}")
-                    journal.note(changes.fact_changed(CURSOR, event.id))
+                    journal.write_if_room(changes.fact_changed(CURSOR, event.id))
             if events:
                 if events[-1].id // CURSOR_EVERY > after // CURSOR_EVERY:
-                    journal.note(changes.fact_changed(CURSOR, events[-1].id))
+                    journal.write_if_room(changes.fact_changed(CURSOR, events[-1].id))
                 after = events[-1].id
             await asyncio.sleep(0 if len(events) == BATCH else LOOK_S)
 
@@ -101,4 +101,4 @@ async def _deliver(http: httpx2.AsyncClient, url: str, event: Event, message: st
             fault = type(error).__name__  # Its text would have the URL, which is often a secret.
         log.warning("The webhook failed (%s), and will be tried again in %g s", fault, delay_s)
         await asyncio.sleep(delay_s)
-        delay_s = min(2 * delay_s, LONGEST_RETRY_S)
+        delay_s = min(2 * delay_s, MAX_RETRY_S)

@@ -18,12 +18,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.config.labfile import ServerConfig
-from benchgate.lab.handlers import Handlers
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
+from benchgate.serve.gateway import Gateway
 from benchgate.serve.intake import (
     EDGE_BYTES,
-    MOST_BYTES,
+    MAX_BYTES,
     Unreadable,
     decode,
     error_reply,
@@ -40,12 +40,10 @@ STREAM_TURN_S = 0.25
 class Http:
     """An ASGI application. `last_use_s` and `in_use` tell the server whether it is idle."""
 
-    def __init__(
-        self, handlers: Handlers, rpc: JsonRpc, mcp: ASGIApp, config: ServerConfig
-    ) -> None:
+    def __init__(self, gateway: Gateway, rpc: JsonRpc, mcp: ASGIApp, config: ServerConfig) -> None:
         self.in_use = 0
         self.last_use_s = 0.0
-        self._handlers = handlers
+        self._gateway = gateway
         self._rpc = rpc
         names = ("127.0.0.1", "localhost", "::1", config.host, *config.public_names)
         self._names = {name.lower() for name in names}
@@ -82,8 +80,8 @@ class Http:
     async def _serve_console(self, scope: Scope, receive: Receive, send: Send) -> None:
         """It is imported on first use, and off the loop, so that no start or stop waits for it."""
         if self._console is None:
-            face = await asyncio.to_thread(import_module, "benchgate.serve.console.face")
-            self._console = face.Console(self._handlers)
+            face = await asyncio.to_thread(import_module, "benchgate.serve.console.app")
+            self._console = face.Console(self._gateway)
         await self._console(scope, receive, send)
 
     def _stranger(self, headers: Headers) -> Response | None:
@@ -106,7 +104,7 @@ class Http:
             if scheme.lower() != "bearer":
                 message = "Send a token, as `Authorization: Bearer TOKEN`."
                 raise Refusal("forbidden", message, reason="bad_token")
-            self._handlers.lab.access.identify(secret.strip())
+            self._gateway.identify(secret.strip())
         except Refusal as refusal:
             response = _refused(401, refusal)
             response.headers["WWW-Authenticate"] = "Bearer"
@@ -123,7 +121,7 @@ class Http:
 
     def _health(self) -> Response:
         """It needs no token, so it says no more than a supervisor must know."""
-        lab = self._handlers.lab
+        lab = self._gateway.lab
         if lab.admission.closing:
             return _json(503, {"status": "stopping"})
         if lab.journal.writer.failing:
@@ -133,11 +131,11 @@ class Http:
     async def _metrics(self, _: Request) -> Response:
         from benchgate.serve.metrics import metrics
 
-        return Response(metrics(self._handlers.lab), media_type="text/plain; version=0.0.4")
+        return Response(metrics(self._gateway.lab), media_type="text/plain; version=0.0.4")
 
     async def _stream_events(self, request: Request) -> Response:
         given = request.headers.get("last-event-id") or request.query_params.get("after")
-        latest = self._handlers.lab.journal.last_event_id()
+        latest = self._gateway.lab.journal.last_event_id()
         # A later id is from another journal, and waiting for it would skip events in silence.
         if given and not (re.fullmatch("[0-9]{1,18}", given) and int(given) <= latest):
             message = f"Last-Event-ID, or `after`, must be from 0 to the latest id, {latest}."
@@ -150,12 +148,12 @@ class Http:
         try:
             while True:
                 asked = {"after": after, "wait_s": STREAM_TURN_S}
-                page = await self._handlers.call(secret, OPERATIONS["list_events"], asked)
-                self._handlers.lab.access.identify(secret)  # It may have been revoked meanwhile.
+                page = await self._gateway.call(secret, OPERATIONS["list_events"], asked)
+                self._gateway.identify(secret)  # It may have been revoked meanwhile.
                 for event in page.events:
                     # All ASCII, since some readers also end a line at U+2028 and its kin.
                     yield {"id": str(event.id), "data": json.dumps(msgspec.to_builtins(event))}
-                after, lab = page.last_id, self._handlers.lab
+                after, lab = page.last_id, self._gateway.lab
                 if lab.drained.is_set() and after >= lab.journal.last_event_id():
                     return
         except Refusal:
@@ -190,7 +188,7 @@ async def _body(request: Request) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > MOST_BYTES:
+        if len(body) > MAX_BYTES:
             raise too_large(bytes(body[:EDGE_BYTES]) + b"[")
     return bytes(body)
 

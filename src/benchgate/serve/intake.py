@@ -10,15 +10,15 @@ import msgspec
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
 
-MOST_BYTES = 8 * 1024 * 1024
-MOST_DEPTH = 64
-MOST_VALUES = 700_000
+MAX_BYTES = 8 * 1024 * 1024
+MAX_DEPTH = 64
+MAX_VALUES = 700_000
 """The loop handles each of them several times, while a stop would wait."""
-MOST_KEYS = 100_000
+MAX_KEYS = 100_000
 EDGE_BYTES = 256
 """How much of each end of an unreadable request is searched for its id."""
 
-_MOST_MENDED_BYTES = 2**20
+_MAX_MENDED_BYTES = 2**20
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -50,8 +50,8 @@ def error_reply(request_id: RequestId, number: int, refusal: Refusal) -> JsonObj
 
 
 def too_large(edges: bytes) -> Unreadable:
-    message = f"The request is larger than the limit of {MOST_BYTES // 2**20} MiB."
-    refusal = Refusal("limit_exceeded", message, limit="request_bytes", bound=MOST_BYTES)
+    message = f"The request is larger than the limit of {MAX_BYTES // 2**20} MiB."
+    refusal = Refusal("limit_exceeded", message, limit="request_bytes", bound=MAX_BYTES)
     return Unreadable(INVALID_REQUEST, refusal, edges)
 
 
@@ -67,7 +67,7 @@ def decode(raw: bytes) -> Any:
         raise Unreadable(PARSE_ERROR, refusal, raw) from None
     except RecursionError:
         raise Unreadable(INVALID_REQUEST, _too_deep(), raw) from None
-    may_exceed = len(raw) > MOST_KEYS or raw.count(b"{") + raw.count(b"[") > MOST_DEPTH
+    may_exceed = len(raw) > MAX_KEYS or raw.count(b"{") + raw.count(b"[") > MAX_DEPTH
     if may_exceed and (excess := _excess(value)):
         raise Unreadable(INVALID_REQUEST, excess, raw)
     return value
@@ -75,7 +75,7 @@ def decode(raw: bytes) -> Any:
 
 def mended_stop(raw: bytes) -> bytes | None:
     """An e-stop with any broken text replaced, such as half an emoji. None for anything else."""
-    if len(raw) <= _MOST_MENDED_BYTES and b'"emergency_stop"' in raw:
+    if len(raw) <= _MAX_MENDED_BYTES and b'"emergency_stop"' in raw:
         with suppress(ValueError, RecursionError):
             match request := json.loads(raw.decode(errors="replace"), strict=False):
                 case {"method": "emergency_stop"} | {
@@ -88,13 +88,13 @@ def mended_stop(raw: bytes) -> bytes | None:
 
 def _excess(value: Any) -> Refusal | None:
     level, count = [value] if isinstance(value, dict | list) else [], 0
-    for _ in range(MOST_DEPTH):
-        if (count := count + sum(map(len, level))) > MOST_VALUES:
-            message = f"The request has more than the limit of {MOST_VALUES:,} values. Split it."
-            return Refusal("limit_exceeded", message, limit="request_values", bound=MOST_VALUES)
-        if any(len(each) > MOST_KEYS and type(each) is dict for each in level):
-            message = f"The request has an object with more than the limit of {MOST_KEYS:,} keys."
-            return Refusal("limit_exceeded", message, limit="object_keys", bound=MOST_KEYS)
+    for _ in range(MAX_DEPTH):
+        if (count := count + sum(map(len, level))) > MAX_VALUES:
+            message = f"The request has more than the limit of {MAX_VALUES:,} values. Split it."
+            return Refusal("limit_exceeded", message, limit="request_values", bound=MAX_VALUES)
+        if any(len(each) > MAX_KEYS and type(each) is dict for each in level):
+            message = f"The request has an object with more than the limit of {MAX_KEYS:,} keys."
+            return Refusal("limit_exceeded", message, limit="object_keys", bound=MAX_KEYS)
         level = [
             child
             for parent in level
@@ -105,5 +105,5 @@ def _excess(value: Any) -> Refusal | None:
 
 
 def _too_deep() -> Refusal:
-    message = f"The request is nested deeper than the limit of {MOST_DEPTH} levels."
-    return Refusal("limit_exceeded", message, limit="nesting", bound=MOST_DEPTH)
+    message = f"The request is nested deeper than the limit of {MAX_DEPTH} levels."
+    return Refusal("limit_exceeded", message, limit="nesting", bound=MAX_DEPTH)

@@ -6,25 +6,25 @@ from typing import Any
 import msgspec
 
 from benchgate.api.operations import OPERATIONS
-from benchgate.lab.handlers import Handlers
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.serve.fsp.diagnostics import Diagnosed
-from benchgate.serve.fsp.face import Fsp
+from benchgate.serve.fsp.methods import Fsp
+from benchgate.serve.gateway import Gateway
 from benchgate.serve.intake import INVALID_REQUEST, Unreadable, decode, error_reply, number_of
 
 METHOD_NOT_FOUND = -32601
-MOST_IN_BATCH = 100
-MOST_BATCH_BYTES = 8 * 2**20
+MAX_IN_BATCH = 100
+MAX_BATCH_BYTES = 8 * 2**20
 """Of replies. A batch begins in one turn of the loop, while another caller's stop would wait."""
 
 _FORM = 'A request is {"jsonrpc": "2.0", "id": ..., "method": NAME, "params": {...}}.'
 
 
 class JsonRpc:
-    def __init__(self, handlers: Handlers) -> None:
-        self._handlers = handlers
-        self._fsp = Fsp(handlers)
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._fsp = Fsp(gateway)
 
     async def answer(self, secret: str, raw: bytes) -> bytes | None:
         """The reply to a request or a batch, or None if it held only notifications."""
@@ -35,10 +35,10 @@ class JsonRpc:
             return msgspec.json.encode(unreadable.reply)
         if not isinstance(message, list):
             reply = await self._answer_one(secret, message)
-        elif 0 < len(message) <= MOST_IN_BATCH:
+        elif 0 < len(message) <= MAX_IN_BATCH:
             reply = await self._answer_batch(secret, message)
         else:
-            refusal = Refusal("invalid_request", f"A batch holds 1 to {MOST_IN_BATCH} requests.")
+            refusal = Refusal("invalid_request", f"A batch holds 1 to {MAX_IN_BATCH} requests.")
             reply = error_reply(None, INVALID_REQUEST, refusal)
         return msgspec.json.encode(reply) if reply else None
 
@@ -47,7 +47,7 @@ class JsonRpc:
 
         async def answer(message: Any) -> bytes:
             nonlocal size
-            reply = await self._answer_one(secret, message, no_room=size > MOST_BATCH_BYTES)
+            reply = await self._answer_one(secret, message, no_room=size > MAX_BATCH_BYTES)
             text = msgspec.json.encode(reply) if reply else b""
             size += len(text)
             return text
@@ -66,12 +66,12 @@ class JsonRpc:
         params = {} if request.get("params") in (None, []) else request["params"]
 
         if no_room and "id" in request and method != "emergency_stop":
-            cause = f"The batch's replies have passed {MOST_BATCH_BYTES // 2**20} MiB."
+            cause = f"The batch's replies have passed {MAX_BATCH_BYTES // 2**20} MiB."
             full = Refusal("limit_exceeded", f"{cause} Send this again.", limit="batch_bytes")
             reply = error_reply(request_id, number_of(full), full)
         elif operation := OPERATIONS.get(method):
             try:
-                result = await self._handlers.call(secret, operation, params)
+                result = await self._gateway.call(secret, operation, params)
                 reply = {"jsonrpc": "2.0", "id": request_id, "result": result}
             except Refusal as refusal:
                 reply = error_reply(request_id, number_of(refusal), refusal)

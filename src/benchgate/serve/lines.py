@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from benchgate.serve.intake import EDGE_BYTES, MOST_BYTES, too_large
+from benchgate.serve.intake import EDGE_BYTES, MAX_BYTES, too_large
 
 LINES_PER_TURN = 16
 """After this many a connection waits its turn, so that a flood on one cannot hold up a stop.
@@ -15,7 +15,7 @@ With fewer, a flood's turns can be too short for the thread that stores the latc
 
 
 class Lines:
-    """The stream's reader must have `MOST_BYTES` as its limit."""
+    """The stream's reader must have `MAX_BYTES` as its limit."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
@@ -60,4 +60,4 @@ class Lines:
             try:
                 return head + (tail + await self._reader.readuntil())[-EDGE_BYTES:]
             except asyncio.LimitOverrunError as overrun:
-                tail = (await self._reader.read(min(overrun.consumed, MOST_BYTES)))[-EDGE_BYTES:]
+                tail = (await self._reader.read(min(overrun.consumed, MAX_BYTES)))[-EDGE_BYTES:]

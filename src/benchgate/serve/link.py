@@ -13,7 +13,8 @@ import msgspec
 from benchgate.lab.lab import Lab
 from benchgate.model.data import Record
 from benchgate.model.refusal import Refusal
-from benchgate.serve.intake import MOST_BYTES
+from benchgate.present.remedies import advised
+from benchgate.serve.intake import MAX_BYTES
 from benchgate.serve.lines import Lines
 
 GREETING_DEADLINE_S = 10
@@ -43,7 +44,7 @@ class Link:
 
     async def listen(self) -> str:
         """Start listening, and give the address."""
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=MOST_BYTES)
+        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=MAX_BYTES)
         return f"127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
 
     async def close(self) -> None:
@@ -71,12 +72,12 @@ class Link:
         try:
             line = await asyncio.wait_for(lines.read(), GREETING_DEADLINE_S)
             greeting = msgspec.json.decode(line or b"", type=_Greeting)
-            self._lab.access.identify(greeting.token)
+            self._lab.tokens.identify(greeting.token)
         except (TimeoutError, ValueError):
             form = 'The first line must be {"token": ..., "protocol": "mcp" or "rpc"}.'
             lines.send({"ok": False, "error": Refusal("invalid_request", form).error})
         except Refusal as refusal:
-            lines.send({"ok": False, "error": refusal.error})
+            lines.send({"ok": False, "error": advised(refusal).error})
         else:
             lines.send({"ok": True})
             return greeting

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from benchgate.lab import standing
+from benchgate.lab.devices import status
 from benchgate.lab.lab import Lab
 from benchgate.model.device import Occupancy
 
@@ -35,8 +35,8 @@ class _LabCollector(Collector):
         latches = GaugeMetricFamily(
             "benchgate_estop_latched", "1 while a device's e-stop is latched.", labels=["device"]
         )
-        for name, device in lab.roster.devices.items():
-            now = standing.state_of(device).state
+        for name, device in lab.registry.devices.items():
+            now = status.state_of(device).state
             for state in get_args(Occupancy):
                 states.add_metric([name, device.config.mode, state], state == now)
             latches.add_metric([name], device.latch is not None)
@@ -48,14 +48,14 @@ class _LabCollector(Collector):
         refusals = CounterMetricFamily(
             "benchgate_refusals", "Requests that were refused.", labels=["code"]
         )
-        for code, count in lab.refusals.items():
+        for code, count in lab.dispatcher.refusals.items():
             refusals.add_metric([code], count)
         plans = GaugeMetricFamily(
             "benchgate_plans", "Plans that have not ended.", labels=["status"]
         )
         counts = Counter(each.record.state.status for each in lab.plans.live.values())
-        for status in ("running", "waiting", "paused", "cancel_requested"):
-            plans.add_metric([status], counts[status])
+        for name in ("running", "waiting", "paused", "cancel_requested"):
+            plans.add_metric([name], counts[name])
         yield from (states, latches, runs, refusals, plans)
 
         pending = sum(each.status == "pending" for each in lab.approvals.listed())

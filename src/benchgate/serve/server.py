@@ -22,14 +22,15 @@ from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import LabConfig, mistake
 from benchgate.journal.format import damaged
-from benchgate.lab.background import ended
-from benchgate.lab.handlers import Handlers
 from benchgate.lab.lab import Lab
+from benchgate.lab.services import cancel_and_wait
 from benchgate.model.roles import SERVER
+from benchgate.serve.gateway import Gateway
 from benchgate.serve.jsonrpc import JsonRpc
 from benchgate.serve.link import Link
 
 if TYPE_CHECKING:
+    from benchgate.serve.fleet.router import Router
     from benchgate.serve.http import Http
 
 log = logging.getLogger(__name__)
@@ -57,16 +58,14 @@ async def serve(
         first_event = lab.journal.last_event_id()
         stack.push_async_callback(lab.close)
         stack.callback(_withdraw, folder)
-        await _start_while_importing(lab, "benchgate.serve.mcp.face")
+        await _start_while_importing(lab, "benchgate.serve.mcp.server")
         from benchgate.serve.http import Http
-        from benchgate.serve.mcp.face import McpFace
+        from benchgate.serve.mcp.server import McpServer
         from benchgate.serve.web_server import serving
 
-        handlers = Handlers(lab)
-        if config.fleet:
-            stack.push_async_callback(ended, await _join(handlers, config.fleet))
-        rpc, mcp = JsonRpc(handlers), McpFace(handlers)
-        http = Http(handlers, rpc, mcp.http.handle_request, config.server)
+        gateway = Gateway(lab, await _join(lab, config.fleet, stack) if config.fleet else None)
+        rpc, mcp = JsonRpc(gateway), McpServer(gateway)
+        http = Http(gateway, rpc, mcp.http.handle_request, config.server)
         link = Link(lab, {"mcp": mcp.answerer, "rpc": lambda secret: partial(rpc.answer, secret)})
         await stack.enter_async_context(mcp.http.run())
         await stack.enter_async_context(serving(http, listener, tls))
@@ -89,7 +88,7 @@ async def serve(
 
             alerts = send_alerts(lab.journal, webhook, folder.root.name, first_event)
             lab.services.background.start(alerts)
-        on_ready(url, url + lab.access.invite(lab.access.identify(lab.access.cli_secret)).path)
+        on_ready(url, url + lab.tokens.invite(lab.tokens.identify(lab.tokens.cli_secret)).path)
         if exit_when_idle and not config.fleet:  # Other benches may need it at any time.
             lab.services.background.start(_exit_when_idle(lab, link, http))
         await lab.drained.wait()
@@ -106,13 +105,15 @@ async def _start_while_importing(lab: Lab, module: str) -> None:
         await importing
 
 
-async def _join(handlers: Handlers, config: FleetConfig) -> asyncio.Task[None]:
+async def _join(lab: Lab, config: FleetConfig, stack: AsyncExitStack) -> "Router":
     if find_spec("nats") is None:
         cause = 'it needs the extra of that name: pip install "PATH_TO_CLONE[fleet]"'
         raise mistake(("fleet",), cause)
     from benchgate.serve.fleet.joining import join
 
-    return await join(handlers, config)
+    router, staying = await join(lab, config)
+    stack.push_async_callback(cancel_and_wait, staying)
+    return router
 
 
 @contextmanager
@@ -130,8 +131,8 @@ def _publish(folder: LabFolder, lab: Lab, url: str, link: str) -> None:
         "version": __version__,
         "url": url,
         "link": link,
-        "token": lab.access.agent_secret,
-        "cli_token": lab.access.cli_secret,
+        "token": lab.tokens.agent_secret,
+        "cli_token": lab.tokens.cli_secret,
     }
     draft = folder.server_file.with_suffix(".draft")
     try:
@@ -178,7 +179,7 @@ async def _exit_when_idle(lab: Lab, link: Link, http: "Http") -> None:
     needed_s = loop.time()
     while loop.time() - max(needed_s, http.last_use_s, link.last_use_s) < limit_s:
         await asyncio.sleep(min(limit_s / 4, 5))
-        has_work = lab.runs.executions or lab.plans.active
-        if lab.roster.has_hardware or has_work or link.connections or http.in_use:
+        has_work = lab.runs.live or lab.plans.active
+        if lab.registry.has_hardware or has_work or link.connections or http.in_use:
             needed_s = loop.time()
     lab.shut_down(SERVER, now=False)

@@ -9,16 +9,17 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from benchgate.client.blocking import Client
-from benchgate.client.calls import Call
+from benchgate.client.calls import RpcRequest
 from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import parse_lab
-from benchgate.lab import standing
-from benchgate.lab.device import Device
-from benchgate.lab.handlers import Handlers
+from benchgate.lab.devices import status
+from benchgate.lab.devices.device import Device
 from benchgate.lab.lab import Lab
+from benchgate.model.blockers import Blocked
 from benchgate.model.data import JsonObject
 from benchgate.model.manifest import Mode
 from benchgate.sdk import Driver
+from benchgate.serve.gateway import Gateway
 from benchgate.serve.jsonrpc import JsonRpc
 from benchgate.testing.in_process import InProcessWorker
 from benchgate.testing.tap import Hold, Tap
@@ -63,12 +64,12 @@ class Bench:
         self._thread.start()
         try:
             self._on_loop(self._start())
-            made = self._on_loop(self._lab.access.create("operator", "operator", "test"))
+            made = self._on_loop(self._lab.tokens.create("operator", "operator", "test"))
             self.operator = self.client(made.token)
             """A client with the operator's role."""
             self.agent: Client = _DirectClient(self, None)
             """A client with an agent's role."""
-            for device in self._lab.roster.devices.values():
+            for device in self._lab.registry.devices.values():
                 self._on_loop(self._open(device))
         except BaseException:
             self.__exit__()
@@ -96,7 +97,7 @@ class Bench:
 
     def request(self, action: str, /, **arguments: Any) -> JsonObject:
         """An execution request for one of the device's actions."""
-        model_id = self._lab.roster.get(self.device_id).catalogue.manifest.model_id
+        model_id = self._lab.registry.get(self.device_id).catalogue.manifest.model_id
         capability_id = f"{model_id}.{action}"
         return {"device_id": self.device_id, "capability_id": capability_id, "arguments": arguments}
 
@@ -123,7 +124,7 @@ class Bench:
 
     def crash_worker(self) -> None:
         """Lose the worker, as a crash of its process would."""
-        self._on_loop(self._lab.services.workers.end(self._worker()))
+        self._on_loop(self._lab.workers.end(self._worker()))
 
     def restart_server(self) -> None:
         """Lose the server with no warning, and start another on the same journal."""
@@ -137,7 +138,7 @@ class Bench:
 
     def exchange(self, token: str | None, line: bytes) -> Any:
         """The reply to one JSON-RPC request or batch. With no token it is the agent's."""
-        reply = self._on_loop(self._rpc.answer(token or self._lab.access.agent_secret, line))
+        reply = self._on_loop(self._rpc.answer(token or self._lab.tokens.agent_secret, line))
         return msgspec.json.decode(reply or b"{}")
 
     async def _start(self) -> None:
@@ -145,7 +146,7 @@ class Bench:
             return InProcessWorker(self._folder, self._classes, self._tap)
 
         self._lab = Lab(self._folder, self._config, spawn)
-        self._rpc = JsonRpc(Handlers(self._lab))
+        self._rpc = JsonRpc(Gateway(self._lab))
         await self._lab.start()
 
     def _named(self, table: JsonObject) -> JsonObject:
@@ -161,14 +162,14 @@ class Bench:
             await self._lab.recovery.enable(device, "operator", None)
         elif not device.load_fault and device.config.mode != "schema_validation":
             await asyncio.wait([device.open()])
-        if refusal := standing.broken(device):
-            raise refusal
+        if blocker := status.broken(device):
+            raise Blocked(blocker)
 
     def _worker(self) -> InProcessWorker:
-        session = self._lab.roster.get(self.device_id).session
-        if session is None or not isinstance(session.worker, InProcessWorker):
+        connection = self._lab.registry.get(self.device_id).connection
+        if connection is None or not isinstance(connection.worker, InProcessWorker):
             raise RuntimeError("the device is closed")
-        return session.worker
+        return connection.worker
 
     def _on_loop(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -180,5 +181,5 @@ class _DirectClient(Client):
         self._bench = bench
         self.token = token
 
-    def _exchange(self, call: Call) -> JsonObject:
+    def _exchange(self, call: RpcRequest) -> JsonObject:
         return dict(self._bench.exchange(self.token, call.line))

@@ -8,8 +8,8 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from benchgate.lab.execution import CONFIRM_S
-from benchgate.lab.halt import FIRST_REPEAT_S, UNANSWERED
+from benchgate.lab.devices.native_stop import FIRST_REPEAT_S, UNANSWERED
+from benchgate.lab.runs.execution import CONFIRM_S
 from benchgate.model.data import JsonObject, dotted
 from benchgate.model.limits import SiteRules, in_force, unset_limits
 from benchgate.model.refusal import Refusal

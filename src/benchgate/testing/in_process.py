@@ -8,13 +8,13 @@ from benchgate.config.folder import LabFolder
 from benchgate.sdk import Driver
 from benchgate.testing.tap import Tap, TappedCall
 from benchgate.worker import messages
-from benchgate.worker.host import Host
-from benchgate.worker.hosted import Hosted
+from benchgate.worker.host import DriverHost
+from benchgate.worker.hosted_driver import HostedDriver
 from benchgate.worker.process import Worker
 
 
 class InProcessWorker(Worker):
-    """It exchanges the same lines with the same `Host` as a worker process does."""
+    """It exchanges the same lines with the same `DriverHost` as a worker process does."""
 
     def __init__(self, folder: LabFolder, classes: Mapping[str, type[Driver]], tap: Tap) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class InProcessWorker(Worker):
 
         WithTap.tap = tap
 
-        class Tapped(Hosted):
+        class Tapped(HostedDriver):
             call_type = WithTap
 
             def driver_class(self, name: str) -> type[Driver]:
@@ -43,7 +43,7 @@ class InProcessWorker(Worker):
             with suppress(RuntimeError):  # The lab has closed.
                 loop.call_soon_threadsafe(deliver, line)
 
-        self.host = Host(folder, write, Tapped)
+        self.host = DriverHost(folder, write, Tapped)
 
     def write(self, line: bytes) -> None:
         self.host.receive(line)

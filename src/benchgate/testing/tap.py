@@ -10,7 +10,7 @@ import threading
 from typing import Any, Self
 
 from benchgate.model.steps import Step
-from benchgate.worker.call import Call
+from benchgate.worker.call import DriverCall
 
 PATIENCE_S = 20
 
@@ -65,7 +65,7 @@ class Tap:
                         raise hold.error
 
 
-class TappedCall(Call):
+class TappedCall(DriverCall):
     tap: Tap
 
     def enter_driver(self, arguments: dict[str, Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchgate import platform
 from benchgate.config.folder import LabFolder
-from benchgate.worker.host import Host
+from benchgate.worker.host import DriverHost
 
 
 class _LogPipe(io.FileIO):
@@ -43,7 +43,7 @@ def main() -> None:
             outgoing.write(line)
             outgoing.flush()
 
-    host = Host(folder, write)
+    host = DriverHost(folder, write)
     try:
         for line in incoming:
             host.receive(line)

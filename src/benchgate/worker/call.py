@@ -26,7 +26,7 @@ PROGRESS_PERIOD_S = 0.02
 """Reports that come faster than this replace each other before they are sent."""
 
 
-class Call(Run):
+class DriverCall(Run):
     def __init__(
         self,
         order: messages.Execute,
@@ -210,7 +210,7 @@ class Call(Run):
 
 
 class _StepBlock:
-    def __init__(self, call: Call, step: Step | str) -> None:
+    def __init__(self, call: DriverCall, step: Step | str) -> None:
         self._call = call
         self._step = step
 

@@ -11,7 +11,7 @@ from msgspec import to_builtins
 from benchgate.model.data import JsonObject, digest
 from benchgate.model.manifest import Interlock, Manifest, Mode, Risk
 from benchgate.model.refusal import Refusal
-from benchgate.model.shapes import Misshapen, shaped
+from benchgate.model.shapes import ShapeError, parse_as
 from benchgate.sdk import Driver
 from benchgate.sdk.declarations import (
     DECLARATION,
@@ -60,8 +60,8 @@ class Declared:
         _refuse(problems or list(self._strays()))
         self.actions = {n: each for n, each in self.actions.items() if n not in self._kind.withheld}
         try:
-            self.manifest = shaped(to_builtins(self._manifest(driver)), Manifest)
-        except Misshapen as error:
+            self.manifest = parse_as(to_builtins(self._manifest(driver)), Manifest)
+        except ShapeError as error:
             _refuse([f"{error.violation.path[-1]}: {error}"])
 
     def _strays(self) -> Iterator[str]:

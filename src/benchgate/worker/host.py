@@ -7,8 +7,8 @@ from collections.abc import Callable
 import msgspec
 
 from benchgate.config.folder import LabFolder
-from benchgate.worker.hosted import Hosted
-from benchgate.worker.messages import Close, Load, ToServer, ToWorker
+from benchgate.worker.hosted_driver import HostedDriver
+from benchgate.worker.messages import Close, LoadDriver, ToServer, ToWorker
 
 ABANDON_S = 5.0
 """How long the drivers of a worker that has lost its server get to stop and close."""
@@ -16,21 +16,24 @@ ABANDON_S = 5.0
 _decoder: msgspec.json.Decoder[ToWorker] = msgspec.json.Decoder(ToWorker)
 
 
-class Host:
+class DriverHost:
     """`receive` never waits for a driver, so a stop is always read the moment that it arrives."""
 
     def __init__(
-        self, folder: LabFolder, write: Callable[[bytes], None], hosted: type[Hosted] = Hosted
+        self,
+        folder: LabFolder,
+        write: Callable[[bytes], None],
+        hosted: type[HostedDriver] = HostedDriver,
     ) -> None:
         self._folder = folder
         self._write = write
         self._writing = threading.Lock()
         self._hosted = hosted
-        self.devices: dict[str, Hosted] = {}
+        self.devices: dict[str, HostedDriver] = {}
 
     def receive(self, line: bytes) -> None:
         message = _decoder.decode(line)
-        if isinstance(message, Load):
+        if isinstance(message, LoadDriver):
             self.devices[message.device_id] = self._hosted(self._folder, message, self._send)
         if device := self.devices.get(message.device_id):
             device.receive(message)

@@ -27,7 +27,7 @@ class Request(Message, frozen=True):
     id: int
 
 
-class Load(Request, frozen=True):
+class LoadDriver(Request, frozen=True):
     """Import and construct a driver, which touches nothing. The reply is a `Loaded`."""
 
     driver: str
@@ -138,7 +138,7 @@ class Interlocks(Message, frozen=True):
 
 
 ToWorker = (
-    Load
+    LoadDriver
     | Open
     | Close
     | Diagnose

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import logging
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol, cast
@@ -12,15 +11,12 @@ from typing import Any, Protocol, cast
 import msgspec
 
 from benchgate.config.folder import LabFolder
-from benchgate.model.rate import Allowance
 from benchgate.model.refusal import Refusal
-from benchgate.worker.messages import Reply, ToServer, ToWorker
+from benchgate.worker.messages import LoadDriver, Reply, ToServer, ToWorker
+from benchgate.worker.output import DriverOutput
 
 log = logging.getLogger(__name__)
 
-OUTPUT_BYTES_PER_S = 16 * 1024
-OUTPUT_BYTES_AT_ONCE = 1024 * 1024
-"""A driver that prints without end must not push everything else out of the log."""
 
 _decoder: msgspec.json.Decoder[ToServer] = msgspec.json.Decoder(ToServer)
 
@@ -101,11 +97,10 @@ class WorkerProcess(Worker, asyncio.SubprocessProtocol):
 
     def __init__(self, folder: LabFolder, name: str) -> None:
         super().__init__()
-        self._log = logging.getLogger("benchgate.driver").getChild(name)
         self._process: asyncio.SubprocessTransport | None = None
         self._unsent: list[bytes] = []
         self._partial = bytearray()
-        self._output = Allowance(OUTPUT_BYTES_PER_S, OUTPUT_BYTES_AT_ONCE)
+        self._output = DriverOutput(name)
         self._killed = self._signalled = False
         self._starting = asyncio.create_task(self._start(folder))
 
@@ -124,6 +119,11 @@ class WorkerProcess(Worker, asyncio.SubprocessProtocol):
         else:
             self.write(b"".join(self._unsent))
 
+    def send(self, message: ToWorker) -> None:
+        if isinstance(message, LoadDriver):
+            self._output.loading(message.settings)
+        super().send(message)
+
     def write(self, line: bytes) -> None:
         if self._process is None:
             self._unsent.append(line)
@@ -140,11 +140,7 @@ class WorkerProcess(Worker, asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
-            left_out = self._output.take(len(data), time.monotonic())
-            if left_out:
-                self._log.warning("%d bytes of its output were left out", left_out)
-            if left_out is not None:
-                self._log.info("%s", data.decode(errors="replace").rstrip())
+            self._output.write(data)
             return
         self._partial += data
         if b"\n" in data:
@@ -159,4 +155,5 @@ class WorkerProcess(Worker, asyncio.SubprocessProtocol):
     def _after_exit(self) -> None:
         if self._process is not None and (code := self._process.get_returncode()) is not None:
             self._process.close()
+            self._output.close()
             self.gone(f"its worker process ended (exit code {code})")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchgate.journal import journal
-from benchgate.lab import ledger
+from benchgate.lab.ledger import ledger
 from tests.support.labs import refused
 from tests.support.robots import DYE, moves, robot_bench, volumes
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchgate.model.tables.reading import MOST_ROWS, BadCell, Table
+from benchgate.model.tables.reading import MAX_ROWS, BadCell, Table
 from benchgate.model.tables.writing import csv_lines
 from tests.support.labs import refused
 
@@ -95,7 +95,7 @@ def test_a_table_that_cannot_be_trusted_is_refused_with_the_cause(text, cause):
 
 def test_too_many_rows_are_refused():
     with refused("limit_exceeded", "100,000"):
-        read("well,volume\n" + "A1,1\n" * (MOST_ROWS + 1))
+        read("well,volume\n" + "A1,1\n" * (MAX_ROWS + 1))
 
 
 @given(

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import httpx2
 import pytest
 
-from benchgate.serve.console.face import ACTIONS
+from benchgate.serve.console.app import ACTIONS
 from tests.serve.console.plain import Plain
 from tests.support.labs import BENCHGATE, MOCK_PUMP, PUMP, LiveLab
 from tests.support.terminal import on_terminal

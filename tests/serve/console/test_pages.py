@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from benchgate.serve.console.face import ACTIONS, PAGES
+from benchgate.serve.console.app import ACTIONS, PAGES
 from benchgate.serve.console.pages.plans import STEPS_PAGE
 from tests.serve.console.browser import of_each
 from tests.serve.console.busy import FILES, LAB, make_busy

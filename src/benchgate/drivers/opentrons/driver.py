@@ -38,8 +38,8 @@ from benchgate.sdk import (
     tool,
 )
 
-LONGEST_TIMEOUT_S = 120
-DEADLINE_S = 2 * START_DEADLINE_S + LONGEST_TIMEOUT_S + 10
+MAX_TIMEOUT_S = 120
+DEADLINE_S = 2 * START_DEADLINE_S + MAX_TIMEOUT_S + 10
 """Longer than the driver's own limits together, so that it is the one to say what went wrong."""
 
 COMPLETION = "Opentrons' simulator has run the generated protocol to its end. Nothing has moved."
@@ -49,7 +49,7 @@ CapabilityId = StrEnum("CapabilityId", {action: f"ot2.{action}" for action in AC
 
 
 class Settings(Table):
-    timeout_s: Annotated[float, Field(gt=0, le=LONGEST_TIMEOUT_S)] = 60
+    timeout_s: Annotated[float, Field(gt=0, le=MAX_TIMEOUT_S)] = 60
 
 
 class Simulated(BaseModel):

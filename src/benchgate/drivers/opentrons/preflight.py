@@ -22,7 +22,7 @@ from benchgate.drivers.opentrons.protocol import (
 )
 from benchgate.sdk import Containers, Invalid, LabwareType, Transfer, Unmet, exact, suggestion
 
-MOST_PROBLEMS = 100
+MAX_PROBLEMS = 100
 
 LIMITATIONS = (
     "Volumes are predicted from the declared liquids. Nothing is measured.",
@@ -51,7 +51,7 @@ def preflight(protocol: Protocol, known: Mapping[str, Definition]) -> dict[str, 
 
 
 def _refuse(problems: Iterator[Invalid]) -> None:
-    if found := list(islice(problems, MOST_PROBLEMS)):
+    if found := list(islice(problems, MAX_PROBLEMS)):
         raise ExceptionGroup("the protocol cannot be run", found)
 
 

@@ -19,7 +19,7 @@ from benchgate.drivers.opentrons import program
 from benchgate.sdk import Cancelled, without_folders
 
 START_DEADLINE_S = 50
-MOST_PRINTED = 20_000
+MAX_PRINTED = 20_000
 
 _LOOK_UP_S = 0.05
 
@@ -97,7 +97,7 @@ class Process:
             printed = (folder / program.PRINTED).read_text(encoding="utf-8", errors="replace")
         if "error" in outcome:
             outcome["error"] = without_folders(outcome["error"])
-        return outcome | {"diagnostics": without_folders(printed)[-MOST_PRINTED:]}
+        return outcome | {"diagnostics": without_folders(printed)[-MAX_PRINTED:]}
 
     def close(self) -> None:
         if sys.platform != "win32":

@@ -22,7 +22,7 @@ from benchgate.sdk import Cancelled
 VERSION = "9.0.0"
 """The last release of Opentrons that simulates an OT-2."""
 
-MOST_COMMANDS = 10_000
+MAX_COMMANDS = 10_000
 
 
 class Simulator:
@@ -70,8 +70,8 @@ class Simulator:
             "status": "succeeded",
             "sdk_version": VERSION,
             "command_count": len(commands),
-            "commands": commands[:MOST_COMMANDS],
-            "commands_truncated": len(commands) > MOST_COMMANDS,
+            "commands": commands[:MAX_COMMANDS],
+            "commands_truncated": len(commands) > MAX_COMMANDS,
             "diagnostics": outcome["diagnostics"],
         }
 

@@ -10,7 +10,7 @@ from benchgate.drivers.pylabrobot.handler import Handler, with_head
 from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.mirror import LayoutMirror
-from benchgate.drivers.pylabrobot.operations import MOST_MOVE_UL, Operations
+from benchgate.drivers.pylabrobot.operations import MAX_MOVE_UL, Operations
 from benchgate.drivers.pylabrobot.robot import Robot
 from benchgate.drivers.pylabrobot.rotations import remember_rotations
 from benchgate.drivers.pylabrobot.settings import Settings
@@ -20,7 +20,7 @@ from benchgate.drivers.pylabrobot.twin import Twin
 from benchgate.drivers.pylabrobot.watch import Watch
 from benchgate.sdk import Backend, Containers, Driver, Invalid, LabwareType, Limit, Mode, Unmet
 
-MOST_CYCLES = 100
+MAX_CYCLES = 100
 
 
 class ConfiguredHandler(Handler):
@@ -176,11 +176,11 @@ def _capabilities(given: Settings) -> dict[str, Any]:
         options=Options if given.backend == "star" else None,
     )
     volume = Limit(min=given.min_volume_ul, max=given.max_volume_ul, source="settings")
-    whole_move = Limit(min=given.min_volume_ul, max=MOST_MOVE_UL, source="benchgate")
+    whole_move = Limit(min=given.min_volume_ul, max=MAX_MOVE_UL, source="benchgate")
     return {
         "transfer": operations.transfer(volume),
         "transfer_many": operations.transfer_many(whole_move),
-        "mix": operations.mix(volume, Limit(max=MOST_CYCLES, source="benchgate")),
+        "mix": operations.mix(volume, Limit(max=MAX_CYCLES, source="benchgate")),
         "tracked_volumes": operations.tracked_volumes(),
         "clear_head": operations.clear_head(),
         **(gripper.capabilities(given.timeout_s) if given.gripper else {}),

@@ -20,7 +20,7 @@ from benchgate.sdk import LabwareKind, LabwareType
 
 TABLE = Path(__file__).with_name("definitions.json")
 
-_MOST_CHANNELS = 16
+_MAX_CHANNELS = 16
 
 
 @cache
@@ -109,7 +109,7 @@ def _usable(resource: Any) -> bool:
 def _channels_in(well: Any) -> int:
     offsets = plr("liquid_handling.channel_positioning").compute_channel_offsets
     does_not_fit = plr("liquid_handling.errors").ChannelsDoNotFitError
-    most = min(int(well.get_size_y() // CHANNEL_PITCH_MM), _MOST_CHANNELS)
+    most = min(int(well.get_size_y() // CHANNEL_PITCH_MM), _MAX_CHANNELS)
     for count in range(2, most + 1):
         try:
             offsets(well, count, "wide")

@@ -8,7 +8,7 @@ from benchgate.drivers.pylabrobot.citations import BadReference, Citation, Sourc
 from benchgate.drivers.pylabrobot.profile import PlrOperation, PlrProfile, last_name
 from benchgate.sdk import Limit
 
-LONGEST_OPERATION = 40
+MAX_OPERATION = 40
 """In lines. A wide enough span would show anything."""
 
 _TRIP = ("pick_up_tips", "aspirate", "dispense", "discard_tips")
@@ -88,7 +88,7 @@ def _operation(name: str, operation: PlrOperation, handler: str) -> Iterator[_Cl
     for method in _METHODS.get(operation.kind, _TRIP):
         what = f"a call of {method}{f' on {on}' if on else ''}"
         called = partial(Citation.calls, name=method, on=on)
-        yield _Claim(f"operation {name}", operation.ref, what, called, LONGEST_OPERATION)
+        yield _Claim(f"operation {name}", operation.ref, what, called, MAX_OPERATION)
 
 
 def _limit(field: str, limit: Limit | None) -> Iterator[_Claim]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, create_model
 from benchgate.drivers.pylabrobot.handler import Handler
 from benchgate.drivers.pylabrobot.inputs import generated, omissible
 from benchgate.drivers.pylabrobot.packing import Reuse
-from benchgate.drivers.pylabrobot.pipetting import MOST_MOVES, Pipetting
+from benchgate.drivers.pylabrobot.pipetting import MAX_MOVES, Pipetting
 from benchgate.drivers.pylabrobot.places import Places
 from benchgate.sdk import Container, Containers, LabwareKind, Limit, Run, Step, Unit, exact
 
@@ -17,8 +17,8 @@ Capability = Callable[..., Any]
 Microlitres = Annotated[float, Unit("uL")]
 
 LIQUID_KINDS: tuple[LabwareKind, ...] = ("plate", "trough", "tube")
-MOST_WELLS_READ = 1536
-MOST_MOVE_UL = 100_000
+MAX_WELLS_READ = 1536
+MAX_MOVE_UL = 100_000
 
 _COMPLETION = "The back end has finished every step. Volumes are bookkeeping, not measurements."
 
@@ -97,7 +97,7 @@ class Operations:
             volume=_volume(volume),
         )
         inputs = {
-            "moves": _list_of(move, MOST_MOVES),
+            "moves": _list_of(move, MAX_MOVES),
             "tips": omissible(str, description="A rack's name or type"),
             "reuse_tips": Reuse,
         }
@@ -108,7 +108,7 @@ class Operations:
     def tracked_volumes(self) -> Capability:
         return generated(
             _tracked_volumes,
-            {"labware": self.labware, "wells": self._wells(MOST_WELLS_READ)},
+            {"labware": self.labware, "wells": self._wells(MAX_WELLS_READ)},
             kind="read",
             containers=[Container("labware", kinds=LIQUID_KINDS)],
             prepare=_check_readable,

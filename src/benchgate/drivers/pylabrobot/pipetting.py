@@ -11,9 +11,9 @@ from benchgate.drivers.pylabrobot.technique import Technique
 from benchgate.drivers.pylabrobot.tips import Supply, head_of, require_free_head
 from benchgate.sdk import Containers, Invalid, Labware, Spot, Step, Unmet, exact, spelled
 
-MOST_MOVES = 100_000
-MOST_PARTS = 2 * MOST_MOVES
-MOST_PROBLEMS = 100
+MAX_MOVES = 100_000
+MAX_PARTS = 2 * MAX_MOVES
+MAX_PROBLEMS = 100
 
 
 class Move(Protocol):
@@ -58,8 +58,8 @@ class Pipetting:
         volume: float | Sequence[float],
         cycles: int,
     ) -> list[Step]:
-        if cycles > MOST_PARTS:
-            raise Invalid("cycles", message=f"a run has at most {MOST_PARTS}", value=cycles)
+        if cycles > MAX_PARTS:
+            raise Invalid("cycles", message=f"a run has at most {MAX_PARTS}", value=cycles)
         places = self._places.column(labware, wells, "wells")
         return self._one_trip(tip_rack, places, places, volume, loads=cycles)
 
@@ -133,15 +133,15 @@ class Pipetting:
                 whole.append(Part(source, target, exact(move.volume), index))
             except Invalid as problem:
                 problems.append(problem)
-                if len(problems) == MOST_PROBLEMS:
+                if len(problems) == MAX_PROBLEMS:
                     break
         if problems:
             raise ExceptionGroup("some wells do not exist", problems)
         return whole
 
     def _tipfuls(self, moves: list[Part], most_ul: Decimal) -> list[Part]:
-        if (count := sum(count_parts(move.volume_ul, most_ul) for move in moves)) > MOST_PARTS:
-            message = f"these take {count} tipfuls, and one run has at most {MOST_PARTS}"
+        if (count := sum(count_parts(move.volume_ul, most_ul) for move in moves)) > MAX_PARTS:
+            message = f"these take {count} tipfuls, and one run has at most {MAX_PARTS}"
             raise Invalid("moves", message=message)
         parts = [part for move in moves for part in split(move, most_ul)]
         least_ul = self._technique.least_ul

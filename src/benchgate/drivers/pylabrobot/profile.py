@@ -17,7 +17,7 @@ PlrLabwareKind = Literal["plate", "tip_rack", "trough", "tube"]
 PlrOperationKind = Literal["transfer", "mix", "transfer_many", "tracked_volumes", "clear_head"]
 
 PIPETTING = ("transfer", "mix", "transfer_many")
-MOST_CHANNELS = 96
+MAX_CHANNELS = 96
 
 _TEARDOWNS = ("stop", "teardown", "close", "disconnect", "shutdown")
 
@@ -97,8 +97,8 @@ class PlrProfile:
                 yield f"{name} must be an attribute path, such as `lh.setup`, and is {path!r}"
             if path and not getattr(self, f"{name}_ref"):
                 yield f"{name}_ref is missing"
-        if type(self.channels) is not int or not 1 <= self.channels <= MOST_CHANNELS:
-            yield f"channels must be a whole number from 1 to {MOST_CHANNELS}"
+        if type(self.channels) is not int or not 1 <= self.channels <= MAX_CHANNELS:
+            yield f"channels must be a whole number from 1 to {MAX_CHANNELS}"
         if not self.channels_ref:
             yield "channels_ref is missing"
         for name in ("timeout_ms", "setup_timeout_ms"):

@@ -25,7 +25,7 @@ from benchgate.drivers.pylabrobot.watch import Watch
 from benchgate.sdk import SLOWEST_HEALTHY, Containers, Driver, Invalid, Mode, Run, Survey, Unmet
 
 _STEPS_OF_A_TRANSFER = 4
-_MOST_LISTED_BYTES = 600
+_MAX_LISTED_BYTES = 600
 """Past this, a schema no longer spells out the labware's names, and the ledger lists them."""
 _NO_ESTOP = "G3.NO_ESTOP: hardware needs a native stop: give the profile a PlrStop"
 
@@ -162,7 +162,7 @@ class PyLabRobotDriver(Handler):
     def _capabilities(cls) -> Iterator[tuple[str, Capability]]:
         profile = cls.plr_profile
         liquids, racks = profile.names_of(*LIQUID_KINDS), profile.names_of("tip_rack")
-        listed = len(str([*liquids, *liquids, *racks]).encode()) <= _MOST_LISTED_BYTES
+        listed = len(str([*liquids, *liquids, *racks]).encode()) <= _MAX_LISTED_BYTES
         notes = {
             "Native stop": profile.stop and profile.stop.description,
             "Safe state": cls.safe_state,

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchgate.drivers.scpi.settings import Settings
 
-MOST_STALE = 32
+MAX_STALE = 32
 """How many old answers or errors are read away, before the instrument counts as broken."""
 QUIET_MS = 50
 
@@ -82,7 +82,7 @@ class Line:
     def errors(self) -> list[tuple[int, str]]:
         """Empty the instrument's queue of errors, and give each with its number."""
         found: list[tuple[int, str]] = []
-        for _ in range(MOST_STALE):
+        for _ in range(MAX_STALE):
             answer = self.ask(self._settings.error_query)
             if not (error := _ERROR.fullmatch(answer)):
                 self._in_step = False
@@ -100,12 +100,12 @@ class Line:
         from pyvisa import VisaIOError
 
         self.write("*IDN?")
-        if not any(self._read() == self.identity for _ in range(MOST_STALE)):
+        if not any(self._read() == self.identity for _ in range(MAX_STALE)):
             raise ConnectionError("the instrument's answers are out of step with its questions")
         self._resource.timeout = QUIET_MS
         try:
             with suppress(VisaIOError):
-                for _ in range(MOST_STALE):
+                for _ in range(MAX_STALE):
                     self._read()
         finally:
             self._resource.timeout = self._settings.timeout_s * 1000

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from benchgate.lab.device import Device
-from benchgate.lab.ledger import Ledger
-from benchgate.lab.runs import Runs
+from benchgate.lab.devices.device import Device
+from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.runs.registry import Runs
 from benchgate.model.ledger.staging import Claim, reach_into
 from benchgate.model.ledger.unmet import precondition_unmet
 from benchgate.model.manifest import Action
@@ -34,7 +34,7 @@ class Occupancy:
                 )
                 return _busy(f"{busy} {advice}", run.run_id, "busy")
             # A run may queue behind a read that is not overdue.
-            if run.terms.occupies and not lasting:
+            if run.metadata.occupies and not lasting:
                 advice = "Wait for it with get_execution and wait_s, then submit again."
                 return _busy(f"{busy} {advice}", run.run_id, "busy")
         if action.occupies and (other := self._claimant(reach_into(name), lasting=lasting)):

@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from benchgate.lab.plans.record import PlanRecord
-from benchgate.lab.runs import Runs
-from benchgate.model.ledger.books import Draft
+from benchgate.lab.runs.registry import Runs
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect, MoveLabware, SetLid, Transfer
 from benchgate.model.plans import remainder
 from benchgate.model.plans.state import Choice, StepState
 from benchgate.model.refusal import Refusal
-from benchgate.model.run import Resolved, Terms
+from benchgate.model.run import Resolved, RunMetadata
 from benchgate.model.steps import StepRecord
 from benchgate.platform import now
 
@@ -26,7 +26,7 @@ class Decision(NamedTuple):
 class _Attempt(NamedTuple):
     steps: list[StepRecord]
     outcome: Resolved | None
-    terms: Terms
+    metadata: RunMetadata
 
 
 _Progress = Literal["none", "some", "all", "unknown"]
@@ -38,7 +38,7 @@ def decide(
     choice: Choice,
     actor: str,
     runs: Runs,
-    books: Draft,
+    ledger: Draft,
     *,
     reversible: bool,
 ) -> Decision:
@@ -51,17 +51,17 @@ def decide(
     attempt = _attempt(state, step_id, runs)
     moves = remainder.moves_of(step)
     progress: _Progress = "none"
-    if attempt and moves and remainder.accounted_for(step, state, attempt.terms.moves):
+    if attempt and moves and remainder.accounted_for(step, state, attempt.metadata.moves):
         state = remainder.after_run(moves, state, attempt.steps, attempt.outcome)
     elif attempt:
-        moves, progress = None, _progress(attempt, books, reversible)
+        moves, progress = None, _progress(attempt, ledger, reversible)
 
     if choice == "skip":
         return Decision(replace(state, status="skipped", finished_at=now()))
     if choice == "done":
         effects: Sequence[Effect] = ()
         if progress == "none":
-            effects = record.outlook.net_effects.get(index, ())
+            effects = record.schedule.net_effects.get(index, ())
         if moves and not effects:
             effects = remainder.as_transfers(moves, state)
         if effects and state.error and state.error.code == "restored":
@@ -107,30 +107,30 @@ def _attempt(state: StepState, step_id: str, runs: Runs) -> _Attempt | None:
             run_id=run.run_id,
         )
     resolution = run.record.completion_evidence.details.get("resolution", {})
-    return _Attempt(runs.steps_of(run), resolution.get("outcome"), run.terms)
+    return _Attempt(runs.steps_of(run), resolution.get("outcome"), run.metadata)
 
 
-def _progress(attempt: _Attempt, books: Draft, reversible: bool) -> _Progress:
+def _progress(attempt: _Attempt, ledger: Draft, reversible: bool) -> _Progress:
     """How much of a run's work has been done."""
     outcome = attempt.outcome
     begun = ("completed", "unknown") if outcome in ("completed", "partial") else ("completed",)
     done = [step for step in attempt.steps if step.status in begun]
     # The step with the number 0 is the call itself, and was not planned.
-    if outcome == "completed" and sum(s.number > 0 for s in done) >= attempt.terms.planned_steps:
+    if outcome == "completed" and sum(s.number > 0 for s in done) >= attempt.metadata.planned_steps:
         return "all"
-    if any(_lasts(step, books) if step.effects else not reversible for step in done):
+    if any(_lasts(step, ledger) if step.effects else not reversible for step in done):
         return "some"
     if outcome == "partial" and not attempt.steps and not reversible:
         return "some"
     return "unknown" if outcome in ("partial", "undetermined") else "none"
 
 
-def _lasts(step: StepRecord, books: Draft) -> bool:
+def _lasts(step: StepRecord, ledger: Draft) -> bool:
     """Whether a step does part of the work. Fetching tips or filling them is not that."""
 
     def delivers(effect: Effect) -> bool:
         if isinstance(effect, Transfer):
-            return books.find(effect.target).labware.type.kind != "head"
+            return ledger.find(effect.target).labware.type.kind != "head"
         return isinstance(effect, MoveLabware | SetLid)
 
     return any(map(delivers, step.effects))

@@ -9,23 +9,23 @@ from uuid import uuid4
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from benchgate.api.fleet import Settled
 from benchgate.api.plans import PlanAccount, PlanForecast, PlanPage
 from benchgate.journal import changes
-from benchgate.journal.plans import StoredPlan, StoredPlans
+from benchgate.journal.plans import StoredPlan, StoredPlans, plan_added, plan_schedule_changed
+from benchgate.lab.access.approvals import ApprovalRequest, Approvals, not_approved
 from benchgate.lab.admission import Admission
-from benchgate.lab.approvals import Approvals, Petition, refusal_for
-from benchgate.lab.background import happens
-from benchgate.lab.plans.conductor import Conductor
+from benchgate.lab.devices.estop import EmergencyStop
+from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.plans.rehearsal import Rehearsal
+from benchgate.lab.plans.runner import PlanRunner
 from benchgate.lab.plans.turns import Turns
 from benchgate.lab.plans.views import account_of
-from benchgate.lab.roster import Roster
-from benchgate.lab.runs import Runs
-from benchgate.lab.services import Services
-from benchgate.lab.voids import PLANS
+from benchgate.lab.runs.keys import PLANS, Keys
+from benchgate.lab.runs.registry import Runs
+from benchgate.lab.services import Services, wait_for_event
 from benchgate.model.audit import Subject
+from benchgate.model.blockers import Blocked
 from benchgate.model.data import brief, digest
 from benchgate.model.plans.definition import Plan, outline
 from benchgate.model.plans.state import Grant, PlanState, StepState, key_for
@@ -48,14 +48,16 @@ class Plans:
     def __init__(
         self,
         services: Services,
-        roster: Roster,
+        registry: DeviceRegistry,
         runs: Runs,
         admission: Admission,
         approvals: Approvals,
+        keys: Keys,
+        estop: EmergencyStop,
     ) -> None:
-        self.live: dict[str, Conductor] = {}
+        self.live: dict[str, PlanRunner] = {}
         self._services = services
-        self._roster = roster
+        self._registry = registry
         self._runs = runs
         self._admission = admission
         self._approvals = approvals
@@ -63,6 +65,8 @@ class Plans:
         self._last_number = self._stored.last_number()
         self._turns = Turns(admission, runs, self._others_moving)
         self._accepting = asyncio.Lock()
+        self._keys = keys
+        estop.add_listener(self._stopped)
 
     @property
     def active(self) -> bool:
@@ -72,38 +76,38 @@ class Plans:
     def recover(self) -> None:
         """Pause the plans that the last server left going. Their runs have been recovered."""
         for stored in self._stored.unended():
-            conductor = self._conduct(stored)
-            conductor.pause("restart", "The server ended while the plan was under way.", SERVER)
+            runner = self._conduct(stored)
+            runner.pause("restart", "The server ended while the plan was under way.", SERVER)
             for index, step in enumerate(stored.plan.steps):
                 state = stored.steps[index]
                 key = key_for(stored.state.plan_id, index, state.attempt)
                 untold = step.device_id and state.status in ("pending", "refused")
                 if untold and (run := self._runs.of_plan(str(step.device_id), key)):
-                    conductor.note_run(index, run)
-            conductor.follow_outlook()
+                    runner.note_run(index, run)
+            runner.follow_schedule()
 
     def pause_all(self, actor: str) -> None:
-        for conductor in list(self.live.values()):
+        for runner in list(self.live.values()):
             message = "The server was shut down while the plan was under way."
-            conductor.pause("restart", message, actor)
+            runner.pause("restart", message, actor)
 
-    def stopped(self, device_ids: Iterable[str], actor: str) -> None:
+    def _stopped(self, device_ids: Iterable[str], actor: str) -> None:
         """Pause the plans that use a device whose e-stop has been engaged."""
         stopped = set(device_ids)
-        for conductor in list(self.live.values()):
+        for runner in list(self.live.values()):
             # Even one whose steps are done: the stop may have ended the heating of a wait.
-            used = {step.device_id for step in conductor.record.plan.steps if step.device_id}
+            used = {step.device_id for step in runner.record.plan.steps if step.device_id}
             if names := brief(", ".join(sorted(stopped & used))):
-                conductor.pause("estop", f"{actor} engaged the e-stop of {names}.", actor)
+                runner.pause("estop", f"{actor} engaged the e-stop of {names}.", actor)
 
     def close(self) -> None:
-        for conductor in self.live.values():
-            conductor.stop_timers()
+        for runner in self.live.values():
+            runner.stop_timers()
 
     def find(self, plan_id: str) -> PlanRecord:
         """Raises `Refusal`."""
-        if conductor := self.live.get(plan_id):
-            return conductor.record
+        if runner := self.live.get(plan_id):
+            return runner.record
         if stored := self._stored.plan(plan_id):
             return PlanRecord(stored, self._services.journal)
         message = f"There is no plan {brief(plan_id)!r}. list_plans shows the plans that exist."
@@ -112,8 +116,8 @@ class Plans:
     async def account(
         self, record: PlanRecord, wait_s: float = 0, start: int = 0, limit: int = 20
     ) -> PlanAccount:
-        await happens(record.resting, wait_s)
-        return account_of(record, self._roster, self._runs, start, limit)
+        await wait_for_event(record.resting, wait_s)
+        return account_of(record, self._registry, self._runs, start, limit)
 
     def page(
         self, limit: int, cursor: str | None, text: str = "", *, unended: bool = False
@@ -138,21 +142,21 @@ class Plans:
         until_s = loop.time() + wait_s
         accept = partial(self._accept, plan, caller, identity)
         # Shielded: a caller who leaves must not strand a plan that has been written.
-        record = await self._approvals.outlasting(
+        record = await self._approvals.once_approved(
             lambda: asyncio.shield(self._services.background.start(accept())), until_s
         )
         return await self.account(record, until_s - loop.time())
 
     def grant(
         self, plan: Plan, rehearsal: Rehearsal, caller: Caller, plan_id: str | None = None
-    ) -> tuple[Petition, Grant]:
+    ) -> tuple[ApprovalRequest, Grant]:
         """The approval of a rehearsed plan, which is the caller's to spend. Raises `Refusal`."""
         gated = [plan.steps[index] for index in rehearsal.needing_approval]
         devices = {
-            name: self._roster.get(name)
+            name: self._registry.get(name)
             for name in dict.fromkeys(str(step.device_id) for step in gated)
         }
-        revisions = rehearsal.outlook().revisions
+        revisions = rehearsal.schedule().revisions
         content = to_builtins(plan) | ({"plan_id": plan_id} if plan_id else {})
         subject = Subject(
             device_id=", ".join(devices),
@@ -161,31 +165,31 @@ class Plans:
             effective_arguments=content,
             descriptor_revision=digest(revisions),
             risk=max(
-                devices[str(s.device_id)].catalogue.offer(str(s.capability_id)).action.risk
+                devices[str(s.device_id)].catalogue.capability(str(s.capability_id)).action.risk
                 for s in gated
             ),
-            physical_execution=any(self._roster.get(name).config.hardware for name in revisions),
+            physical_execution=any(self._registry.get(name).config.hardware for name in revisions),
             effects=rehearsal.forecast().final,
         )
         approvals = self._approvals
-        petition = approvals.find(caller, subject) or approvals.petition(caller, subject)
-        if (approval := petition.approval).status != "approved":
-            raise refusal_for(petition)
-        return petition, Grant(approval.approval_id, str(approval.decided_by), revisions)
+        approval_request = approvals.find(caller, subject) or approvals.request(caller, subject)
+        if (approval := approval_request.approval).status != "approved":
+            raise Blocked(not_approved(approval_request))
+        return approval_request, Grant(approval.approval_id, str(approval.decided_by), revisions)
 
     async def _accept(self, plan: Plan, caller: Caller, identity: Identity) -> PlanRecord:
         if existing := await self.existing(identity):
             return existing
-        stops = {name: device.stops for name, device in self._roster.devices.items()}
+        stops = {name: device.stops for name, device in self._registry.devices.items()}
         rehearsal = await self._rehearsed(plan, caller)
         async with self._accepting:
-            if existing := self._with_key(identity):
+            if existing := await self._with_key(identity):
                 return existing
             if refusal := rehearsal.refusal():
                 raise refusal
-            petition, grant = None, None
+            approval_request, grant = None, None
             if rehearsal.needing_approval:
-                petition, grant = self.grant(plan, rehearsal, caller)
+                approval_request, grant = self.grant(plan, rehearsal, caller)
             state = PlanState(
                 plan_id=str(uuid4()),
                 name=plan.name,
@@ -197,36 +201,32 @@ class Plans:
             )
             self._last_number += 1
             stored = StoredPlan(
-                self._last_number, plan, state, [StepState()] * len(plan.steps), rehearsal.outlook()
+                self._last_number,
+                plan,
+                state,
+                [StepState()] * len(plan.steps),
+                rehearsal.schedule(),
             )
             key, content, fingerprint, _ = identity
-            with self._approvals.spending(petition):
-                await self._services.journal.commit(
-                    *changes.plan_added(stored.number, plan, state, key, content, fingerprint),
-                    changes.plan_outlook_changed(stored.number, stored.outlook),
+            with self._approvals.spending(approval_request):
+                synced = self._services.journal.commit(
+                    *plan_added(stored.number, plan, state, key, content, fingerprint),
+                    plan_schedule_changed(stored.number, stored.schedule),
                     changes.event(
                         "plan.accepted", caller.name, plan_id=state.plan_id, name=plan.name
                     ),
                 )
-        conductor = self._conduct(stored)
+                self._keys.writing(PLANS, key, synced)
+                await synced
+        runner = self._conduct(stored)
         if self._admission.closing:
             self.pause_all(SERVER)
-        for name in stored.outlook.revisions:
-            if (device := self._roster.devices.get(name)) and device.stops > stops.get(name, 0):
+        for name in stored.schedule.revisions:
+            if (device := self._registry.devices.get(name)) and device.stops > stops.get(name, 0):
                 message = f"The e-stop of {name} was engaged while the plan was being accepted."
-                conductor.pause("estop", message, SERVER)
-        conductor.follow_outlook()
-        return conductor.record
-
-    async def settle(self, device_id: str, key: str, actor: str) -> Settled:
-        """What a key has started. If that is nothing, it never will start anything."""
-        async with self._accepting:
-            if run := await self._runs.settled(device_id, key):
-                return Settled("started", run=run)
-            if found := self._stored.with_key(key):
-                return Settled("started", plan_id=found[0])
-            await self._services.voids.void(device_id, key, actor)
-            return Settled("voided")
+                runner.pause("estop", message, SERVER)
+        runner.follow_schedule()
+        return runner.record
 
     def earlier(self, fingerprint: str) -> str | None:
         """The id of the latest plan that was to do the same work."""
@@ -235,12 +235,11 @@ class Plans:
     async def existing(self, identity: Identity) -> PlanRecord | None:
         """The plan that has the key. Raises `Refusal` if a new one would be a mistake."""
         async with self._accepting:  # A plan's row can be read a moment before it is live.
-            return self._with_key(identity)
+            return await self._with_key(identity)
 
-    def _with_key(self, identity: Identity) -> PlanRecord | None:
+    async def _with_key(self, identity: Identity) -> PlanRecord | None:
         key, content, fingerprint, again = identity
-        self._services.voids.refuse_if_void(PLANS, key)
-        if key and (found := self._stored.with_key(key)):
+        if key and (found := await self._keys.plan_with(key)):
             plan_id, its_content = found
             if its_content == content:
                 return self.find(plan_id)
@@ -262,7 +261,7 @@ class Plans:
     async def _rehearsed(self, plan: Plan, caller: Caller) -> Rehearsal:
         states = [StepState()] * len(plan.steps)
         rehearsal = Rehearsal(
-            self._admission, self._roster, plan, outline(plan), states, caller.name
+            self._admission, self._registry, plan, outline(plan), states, caller.name
         )
         await rehearsal.perform({})
         if self.active:
@@ -271,9 +270,9 @@ class Plans:
             )
         return rehearsal
 
-    def _conduct(self, stored: StoredPlan) -> Conductor:
+    def _conduct(self, stored: StoredPlan) -> PlanRunner:
         record, plan_id = PlanRecord(stored, self._services.journal), stored.state.plan_id
-        self.live[plan_id] = Conductor(
+        self.live[plan_id] = PlanRunner(
             record, self._services, self._turns, partial(self.live.pop, plan_id)
         )
         return self.live[plan_id]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
-from benchgate.journal.plans import StoredPlan
+from benchgate.journal.plans import StoredPlan, plan_changed, plan_step_changed
 from benchgate.journal.writer import Change
 from benchgate.model.plans.definition import outline
 from benchgate.model.plans.state import FINISHED, PlanState, StepState, StepStatus
@@ -18,7 +18,7 @@ from benchgate.platform import seconds_since
 
 class PlanRecord:
     def __init__(self, stored: StoredPlan, journal: Journal) -> None:
-        self.number, self.plan, self.state, self.steps, self.outlook = stored
+        self.number, self.plan, self.state, self.steps, self.schedule = stored
         self.plan_id = self.state.plan_id
         self.outline = outline(self.plan)
         self.counts: Counter[StepStatus] = Counter(step.status for step in self.steps)
@@ -69,16 +69,14 @@ class PlanRecord:
     def keep_step(self, index: int, **fields: Any) -> None:
         """Change a step. A crash may forget that, but not the run, which its key finds again."""
         self.show_step(index, replace(self.steps[index], **fields))
-        self._journal.keep(changes.plan_step_changed(self.number, index, self.steps[index]))
+        self._journal.write_soon(plan_step_changed(self.number, index, self.steps[index]))
 
     def keep(self, state: PlanState, kind: str | None, actor: str, **data: Any) -> None:
         self.show(state)
-        self._journal.keep(*self.saving(state, kind, actor, **data))
+        self._journal.write_soon(*self.saving(state, kind, actor, **data))
 
     def saving(self, state: PlanState, kind: str | None, actor: str, **data: Any) -> list[Change]:
-        saved = [
-            changes.plan_changed(self.number, replace(state, finished_count=self.finished_count))
-        ]
+        saved = [plan_changed(self.number, replace(state, finished_count=self.finished_count))]
         return [*saved, self.event(kind, actor, **data)] if kind else saved
 
     def event(self, kind: str, actor: str, **data: Any) -> Change:

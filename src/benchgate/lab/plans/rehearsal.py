@@ -14,16 +14,16 @@ from msgspec.structs import replace
 
 from benchgate.api.plans import PlanForecast, StepProblem
 from benchgate.lab.admission import Admission, Projection
+from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.plans.manual import enter_manual
-from benchgate.lab.roster import Roster
-from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.views import forecast_of
 from benchgate.model.plans.definition import Outline, Plan, PlanStep
 from benchgate.model.plans.needs import Needs, net_effects
 from benchgate.model.plans.remainder import accounted_for, arguments_of, around_doubt, moves_of
-from benchgate.model.plans.state import FINISHED, Outlook, StepState
-from benchgate.model.refusal import MOST_VIOLATIONS, Error, Refusal
+from benchgate.model.plans.state import FINISHED, Schedule, StepState
+from benchgate.model.refusal import MAX_VIOLATIONS, Error, Refusal
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRequest
 
@@ -35,7 +35,7 @@ class Rehearsal:
     def __init__(
         self,
         admission: Admission,
-        roster: Roster,
+        registry: DeviceRegistry,
         plan: Plan,
         outline: Outline,
         states: Sequence[StepState],
@@ -49,7 +49,7 @@ class Rehearsal:
         self.needing_approval: list[int] = []
         self.projection: Projection = admission.projection()
         self._admission = admission
-        self._roster = roster
+        self._registry = registry
         self._plan = plan
         self._outline = outline
         self._states = states
@@ -109,13 +109,13 @@ class Rehearsal:
                 starts_s = max((ends_s[j] for j in needed_by(follower)), default=0)
                 heapq.heappush(ready, (starts_s, follower))
 
-    def outlook(self) -> Outlook:
+    def schedule(self) -> Schedule:
         tails_s = dict(self._durations_s)
         for index in reversed(self._after):
             for earlier in self._after[index]:
                 through_s = self._durations_s[earlier] + tails_s[index]
                 tails_s[earlier] = max(tails_s[earlier], through_s)
-        return Outlook(self._after, tails_s, self._revisions, self._net)
+        return Schedule(self._after, tails_s, self._revisions, self._net)
 
     def forecast(self) -> PlanForecast:
         ids = self._outline.ids
@@ -125,13 +125,13 @@ class Rehearsal:
             problems=self.problems,
             problem_count=self.problem_count,
             blockers=list(self.blockers.values()),
-            approvals_needed=[ids[index] for index in self.needing_approval[:MOST_VIOLATIONS]],
+            approvals_needed=[ids[index] for index in self.needing_approval[:MAX_VIOLATIONS]],
             manual_steps=sum(step.manual is not None for step in self._plan.steps),
             tips=self._needs.tips(),
             tip_pickups=self._needs.tip_pickups,
             liquids=self._needs.liquids(),
-            final=forecast_of(self.projection.books),
-            estimated_s=max(self.outlook().tails_s.values(), default=0),
+            final=forecast_of(self.projection.ledger),
+            estimated_s=max(self.schedule().tails_s.values(), default=0),
             simulated_devices=self.simulated_devices,
             unchecked=list(self._unchecked),
         )
@@ -156,8 +156,8 @@ class Rehearsal:
         """Moves are trimmed no sooner than this, since by now a name may mean a fresh plate."""
         step, state = self._plan.steps[index], self._states[index]
         if state.status == "pending" and self._spoiled is not None and (moves := moves_of(step)):
-            books = Draft(self.projection.books, step.device_id)
-            if (left := around_doubt(books, moves, state, self._spoiled)) is not state:
+            ledger = Draft(self.projection.ledger, step.device_id)
+            if (left := around_doubt(ledger, moves, state, self._spoiled)) is not state:
                 state = left if left.moves else replace(left, status="skipped")
                 self.trimmed[index] = state
         return state.status not in FINISHED
@@ -176,7 +176,7 @@ class Rehearsal:
 
     def _note_problem(self, index: int, error: Error) -> None:
         self.problem_count += 1
-        if len(self.problems) < MOST_VIOLATIONS:
+        if len(self.problems) < MAX_VIOLATIONS:
             step_id = self._outline.ids[index]
             self.problems.append(StepProblem(step_id, error.code, error.message, error.details))
         if index + 1 < len(self._plan.steps):
@@ -185,11 +185,11 @@ class Rehearsal:
             )
 
     def _by_hand(self, step: PlanStep) -> list[str]:
-        draft = Draft(self.projection.books)
-        enter_manual(draft, step, self._roster.furnishing)
+        draft = Draft(self.projection.ledger)
+        enter_manual(draft, step, self.projection.setup)
         shared = list(_touched(draft))
         draft.entries.clear()  # Nothing reads them, and a long plan would make millions.
-        self.projection.books.absorb(draft)
+        self.projection.ledger.absorb(draft)
         self.note_unchecked("The time that manual steps take is not in the estimate.")
         return shared
 
@@ -202,16 +202,16 @@ class Rehearsal:
         self.blockers |= {blocker.message: blocker for blocker in found.blockers}
         for what in found.unchecked:
             self.note_unchecked(what)
-        if admitted.offer.needs_approval:
+        if admitted.served.needs_approval:
             self.needing_approval.append(index)
         self._revisions[device_id] = admitted.device.catalogue.descriptor.descriptor_revision
         if (staged := admitted.staged) is None:
             return found.expected_s, [device_id]
         self._needs.add(staged)
-        by_move = accounted_for(step, state, admitted.terms.moves)
-        if not by_move and (net := tuple(net_effects(staged, self.projection.books.base))):
+        by_move = accounted_for(step, state, admitted.metadata.moves)
+        if not by_move and (net := tuple(net_effects(staged, self.projection.ledger.base))):
             self._net[index] = net
-        self.projection.books.absorb(staged.after)
+        self.projection.ledger.absorb(staged.after)
         return found.expected_s, [device_id, *staged.labware_ids, *staged.other_devices]
 
 

@@ -5,21 +5,22 @@ from functools import partial
 
 from msgspec.structs import asdict, replace
 
-from benchgate.journal import changes
+from benchgate.journal.plans import plan_schedule_changed, plan_step_changed
 from benchgate.journal.writer import Change
+from benchgate.lab.access.approvals import Approvals
 from benchgate.lab.admission import Admission
-from benchgate.lab.approvals import Approvals
+from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.plans.choices import Decision, decide
-from benchgate.lab.plans.conductor import Conductor
 from benchgate.lab.plans.manual import enter_manual
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.plans.rehearsal import Rehearsal
-from benchgate.lab.roster import Roster
-from benchgate.lab.runs import Runs
-from benchgate.lab.services import Services
+from benchgate.lab.plans.runner import PlanRunner
+from benchgate.lab.runs.registry import Runs
 from benchgate.model.ledger.arithmetic import apply
-from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.unmet import each_of
 from benchgate.model.plans import remainder
 from benchgate.model.plans.state import FINISHED, TROUBLED, Choice
@@ -33,15 +34,15 @@ class Steering:
 
     def __init__(
         self,
-        services: Services,
-        roster: Roster,
+        ledger: Ledger,
+        registry: DeviceRegistry,
         runs: Runs,
         admission: Admission,
         approvals: Approvals,
         plans: Plans,
     ) -> None:
-        self._ledger = services.ledger
-        self._roster = roster
+        self._ledger = ledger
+        self._registry = registry
         self._runs = runs
         self._admission = admission
         self._approvals = approvals
@@ -50,9 +51,9 @@ class Steering:
     async def confirm(
         self, plan_id: str, step_id: str | None, actor: str, note: str | None
     ) -> None:
-        conductor = self._live(plan_id, "confirm_refused")
-        record = conductor.record
-        async with conductor.operator_turn:
+        runner = self._live(plan_id, "confirm_refused")
+        record = runner.record
+        async with runner.operator_turn:
             index = _waiting(record, step_id)
             state = replace(
                 record.steps[index], status="succeeded", finished_at=now(), decided_by=actor
@@ -60,8 +61,8 @@ class Steering:
 
             def edit(draft: Draft) -> Iterator[Change]:
                 self._live(plan_id, "confirm_refused")
-                enter_manual(draft, record.plan.steps[index], self._roster.furnishing)
-                yield changes.plan_step_changed(record.number, index, state)
+                enter_manual(draft, record.plan.steps[index], self._ledger.setup)
+                yield plan_step_changed(record.number, index, state)
                 yield record.event(
                     "plan.step_confirmed", actor, step_id=record.outline.ids[index], note=note
                 )
@@ -69,7 +70,7 @@ class Steering:
             await self._ledger.amend(edit, actor, note or record.plan.steps[index].manual)
             # Written again, since a cancellation during the commit has written the step too.
             record.keep_step(index, **asdict(state))
-            conductor.finished(index)
+            runner.finished(index)
 
     async def resume(
         self,
@@ -79,75 +80,77 @@ class Steering:
         caller: Caller,
         note: str | None,
     ) -> None:
-        conductor = self._live(plan_id, "resume_refused")
-        record, actor = conductor.record, caller.name
+        runner = self._live(plan_id, "resume_refused")
+        record, actor = runner.record, caller.name
         if choice == "abort":
-            conductor.cancel(actor)
+            runner.cancel(actor)
             return
-        async with conductor.operator_turn:
+        async with runner.operator_turn:
             if record.state.status != "paused":
                 message = f"The plan is {record.state.status}, not paused."
                 raise Refusal("resume_refused", message, reason="not_paused")
-            pauses = conductor.pauses
+            pauses = runner.pauses
             decisions = {
                 index: self._decide(record, index, choice or "retry", actor)
                 for index in _chosen(record, choice, step_id)
             }
             states = {index: decision.state for index, decision in decisions.items()}
             others = record.open_steps - states.keys()
-            outlook, petition, grant = None, None, record.state.grant
+            schedule, approval_request, grant = None, None, record.state.grant
             if not any(record.steps[index].status in TROUBLED for index in others):
                 rehearsal = await self._rehearse(record, decisions)
-                outlook = rehearsal.outlook()
+                schedule = rehearsal.schedule()
                 states |= rehearsal.trimmed
-                covered = grant and outlook.revisions.items() <= grant.revisions.items()
+                covered = grant and schedule.revisions.items() <= grant.revisions.items()
                 if rehearsal.needing_approval and not covered:
-                    petition, grant = self._plans.grant(record.plan, rehearsal, caller, plan_id)
+                    approval_request, grant = self._plans.grant(
+                        record.plan, rehearsal, caller, plan_id
+                    )
 
             def edit(draft: Draft) -> Iterator[Change]:
-                if conductor.pauses != pauses or conductor.over:
+                if runner.pauses != pauses or runner.over:
                     message = "The plan was stopped again meanwhile."
                     raise Refusal("resume_refused", message, reason="stopped_again")
-                _enter_by_hand(draft, record, decisions, self._roster)
+                _enter_by_hand(draft, record, decisions, self._ledger.setup)
                 for index, state in states.items():
-                    yield changes.plan_step_changed(record.number, index, state)
-                if outlook:
-                    yield changes.plan_outlook_changed(record.number, outlook)
+                    yield plan_step_changed(record.number, index, state)
+                if schedule:
+                    yield plan_schedule_changed(record.number, schedule)
                 chosen = [record.outline.ids[index] for index in decisions]
-                kind = "plan.resumed" if outlook else "plan.step_decided"
+                kind = "plan.resumed" if schedule else "plan.step_decided"
                 yield record.event(kind, actor, choice=choice, step_ids=chosen, note=note)
 
-            with self._approvals.spending(petition):
+            with self._approvals.spending(approval_request):
                 await self._ledger.amend(edit, actor, note or "Done by hand.")
             for index, state in states.items():
                 record.show_step(index, state)
             # A cancellation or a stop that came during the commit stands.
-            if outlook and not conductor.over:
-                record.outlook, going = outlook, replace(record.state, grant=grant)
-                if conductor.pauses == pauses:
+            if schedule and not runner.over:
+                record.schedule, going = schedule, replace(record.state, grant=grant)
+                if runner.pauses == pauses:
                     going = replace(going, status="running", pause=None)
                 record.keep(going, None, actor)
-                conductor.follow_outlook()
+                runner.follow_schedule()
 
     async def _rehearse(self, record: PlanRecord, decisions: dict[int, Decision]) -> Rehearsal:
         """Rehearse the rest, as the decisions leave it."""
         steps = [decisions[i].state if i in decisions else s for i, s in enumerate(record.steps)]
         rehearsal = Rehearsal(
             self._admission,
-            self._roster,
+            self._registry,
             record.plan,
             record.outline,
             steps,
             record.state.submitted_by,
         )
-        books = rehearsal.projection.books
-        _enter_by_hand(books, record, decisions, self._roster)
+        ledger = rehearsal.projection.ledger
+        _enter_by_hand(ledger, record, decisions, self._ledger.setup)
         spoiled: set[str] = set()
-        for index in record.outlook.after:  # The last rehearsal has allowed for all the others.
+        for index in record.schedule.after:  # The last rehearsal has allowed for all the others.
             step, state = record.plan.steps[index], steps[index]
             if state.error and state.skipped_moves and (moves := remainder.moves_of(step)):
                 ended = replace(state, moves={})
-                remainder.around_doubt(Draft(books, step.device_id), moves, ended, spoiled)
+                remainder.around_doubt(Draft(ledger, step.device_id), moves, ended, spoiled)
         rehearsal.avoid_doubt(spoiled)
         waits_left_s = {
             index: max(wait_s - record.elapsed_s(index), 0)
@@ -161,22 +164,22 @@ class Steering:
         return rehearsal
 
     def _decide(self, record: PlanRecord, index: int, choice: Choice, actor: str) -> Decision:
-        step, books = record.plan.steps[index], Draft(self._ledger)
-        device = self._roster.devices.get(step.device_id or "")
-        offer = device.catalogue.offers.get(str(step.capability_id)) if device else None
-        reversible = offer is not None and offer.action.risk <= "R1"
-        return decide(record, index, choice, actor, self._runs, books, reversible=reversible)
+        step, ledger = record.plan.steps[index], Draft(self._ledger)
+        device = self._registry.devices.get(step.device_id or "")
+        served = device.catalogue.capabilities.get(str(step.capability_id)) if device else None
+        reversible = served is not None and served.action.risk <= "R1"
+        return decide(record, index, choice, actor, self._runs, ledger, reversible=reversible)
 
-    def _live(self, plan_id: str, code: str) -> Conductor:
+    def _live(self, plan_id: str, code: str) -> PlanRunner:
         status = self._plans.find(plan_id).state.status
-        if (conductor := self._plans.live.get(plan_id)) is None or conductor.over:
+        if (runner := self._plans.live.get(plan_id)) is None or runner.over:
             raise Refusal(code, f"The plan is already {status}.", reason="ended")
-        return conductor
+        return runner
 
 
 def _refuse_change_of_mode(record: PlanRecord, rehearsal: Rehearsal) -> None:
     before, simulated = record.state.simulated_devices, rehearsal.simulated_devices
-    for name in rehearsal.outlook().revisions:
+    for name in rehearsal.schedule().revisions:
         if (name in before) != (name in simulated):
             message = (
                 f"{name} has become {'simulated' if name in simulated else 'real'} since the plan "
@@ -228,12 +231,12 @@ def _chosen(record: PlanRecord, choice: Choice | None, step_id: str | None) -> l
 
 
 def _enter_by_hand(
-    books: Draft, record: PlanRecord, decisions: dict[int, Decision], roster: Roster
+    ledger: Draft, record: PlanRecord, decisions: dict[int, Decision], setup: LabwareSetup
 ) -> None:
     for index, decision in decisions.items():
         step = record.plan.steps[index]
-        draft = Draft(books, step.device_id)
+        draft = Draft(ledger, step.device_id)
         if step.manual and decision.state.status == "done_by_hand":
-            enter_manual(draft, step, roster.furnishing)
+            enter_manual(draft, step, setup)
         each_of("effects", decision.by_hand, partial(apply, draft))
-        books.absorb(draft)
+        ledger.absorb(draft)

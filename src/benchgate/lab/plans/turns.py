@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from benchgate.lab.admission import Admission, PlanTerms
-from benchgate.lab.run import Run
-from benchgate.lab.runs import Runs
-from benchgate.model.refusal import Refusal
+from benchgate.lab.admission import Admission, PlanContext
+from benchgate.lab.runs.registry import Runs
+from benchgate.lab.runs.run import Run
+from benchgate.model.blockers import Blocked
 from benchgate.model.run import ExecutionRequest
 
 RECHECK_S = 0.25
@@ -33,7 +33,7 @@ class Turns:
 
     @asynccontextmanager
     async def running(
-        self, request: ExecutionRequest, terms: PlanTerms
+        self, request: ExecutionRequest, metadata: PlanContext
     ) -> AsyncIterator[tuple[Run, asyncio.Future[None]]]:
         """Start a step's run when its turn comes, and keep the turn meanwhile. Raises `Refusal`.
 
@@ -42,29 +42,28 @@ class Turns:
         while True:
             async with self._turns[request.device_id]:
                 try:
-                    started = await self._start(request, terms)
-                except Refusal as refusal:
-                    in_the_way = refusal.details.get("precondition") in ("site_free", "name_free")
-                    if not (in_the_way and self._others_moving(terms.plan_id)):
+                    started = await self._start(request, metadata)
+                except Blocked as blocked:
+                    if not (blocked.blocker.place_taken and self._others_moving(metadata.plan_id)):
                         raise
                 else:
                     yield started
                     return
             # Without the turn: the other plan may need this very device to take its plate away.
-            self.blocked[terms.plan_id] += 1
+            self.blocked[metadata.plan_id] += 1
             try:
                 await asyncio.sleep(RECHECK_S)
             finally:
-                self.blocked[terms.plan_id] -= 1
+                self.blocked[metadata.plan_id] -= 1
 
     async def _start(
-        self, request: ExecutionRequest, terms: PlanTerms
+        self, request: ExecutionRequest, metadata: PlanContext
     ) -> tuple[Run, asyncio.Future[None]]:
         while True:
             try:
-                return await self._admission.start_step(request, terms)
-            except Refusal as refusal:
-                other = self._runs.executions.get(refusal.details.get("active_run_id", ""))
-                if other is None or other.run.ended.is_set():
+                return await self._admission.start_step(request, metadata)
+            except Blocked as blocked:
+                other = self._runs.live.get(blocked.blocker.live_run_id or "")
+                if other is None or other.ended.is_set():
                     raise
-                await other.run.ended.wait()
+                await other.ended.wait()

@@ -8,23 +8,23 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from benchgate.api.plans import PlanForecast
-from benchgate.lab.device import Device
+from benchgate.lab.devices.device import Device
 from benchgate.model.data import JsonObject, brief, digest
 from benchgate.model.ledger.arithmetic import apply
-from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Transfer
 from benchgate.model.ledger.labware import Labware, exact
 from benchgate.model.ledger.unmet import Unmet
-from benchgate.model.plans.definition import MOST_STEPS, Plan, PlanStep
+from benchgate.model.plans.definition import MAX_STEPS, Plan, PlanStep
 from benchgate.model.refusal import Refusal, Violation, violated
 from benchgate.model.worklists.moves import Found, Moves, read_moves
 from benchgate.model.worklists.worklist import RowProblem, Worklist, WorklistMove
 
 ACTION = "transfer_many"
-MOST_ROUNDS = 3
+MAX_ROUNDS = 3
 """How often a check rehearses, each time without the rows that have failed so far."""
 ROWS_PER_TURN = 100
-MOST_IN_STEP = 384
+MAX_IN_STEP = 384
 """A long worklist becomes several steps, so that no run's record is large."""
 
 
@@ -55,14 +55,14 @@ class Picks:
     fingerprint: str
     """The same for the same moves on the same labware, whatever file they come from."""
 
-    def __init__(self, device: Device, books: Draft) -> None:
+    def __init__(self, device: Device, ledger: Draft) -> None:
         self._device_id = device.device_id
         self._capability_id = f"{device.catalogue.manifest.model_id}.{ACTION}"
-        device.catalogue.offer(self._capability_id)
-        self._books = books
-        self._deck = books.deck(device.device_id)
+        device.catalogue.capability(self._capability_id)
+        self._ledger = ledger
+        self._deck = ledger.deck(device.device_id)
         self._racks = [labware for labware in self._deck if labware.type.kind == "tip_rack"]
-        spots = (well for rack in self._racks for well in books.wells(rack).values())
+        spots = (well for rack in self._racks for well in ledger.wells(rack).values())
         self._tips = sum(bool(spot.tip and not spot.doubt) for spot in spots)
 
     def read(self, worklist: Worklist) -> None:
@@ -87,8 +87,8 @@ class Picks:
     def _planned(self, name: str, without: Collection[int | None]) -> Planned | None:
         found = [each for each in self.moves.found if each.row not in without]
         batches = list(_batches(found, self._racks, self._tips))
-        if len(batches) > MOST_STEPS:
-            message = f"The worklist would take more than {MOST_STEPS:,} steps. Split it."
+        if len(batches) > MAX_STEPS:
+            message = f"The worklist would take more than {MAX_STEPS:,} steps. Split it."
             raise Refusal("limit_exceeded", message, limit="plan_steps")
         steps = [self._transfer(batch) if batch else self._refill() for batch in batches]
         rows = [[each.row for each in batch] for batch in batches]
@@ -113,7 +113,7 @@ class Picks:
         """One stage of admission hides the next, so the rows that pass are rehearsed again."""
         forecast, problems = None, list(self.moves.problems)
         bad_rows: set[int | None] = set()
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             if (planned := await self.planned("worklist", bad_rows)) is None:
                 break
             forecast = await rehearse(planned.plan)
@@ -128,7 +128,7 @@ class Picks:
 
     async def _impossible(self, without: Collection[int | None]) -> list[RowProblem]:
         """The rows that would overdraw or overfill. A driver's steps no longer show rows."""
-        draft, problems = Draft(self._books, self._device_id), []
+        draft, problems = Draft(self._ledger, self._device_id), []
         for count, (row, move, _) in enumerate(self.moves.found):
             if count % ROWS_PER_TURN == 0:
                 await asyncio.sleep(0)
@@ -154,7 +154,7 @@ def _batches(found: list[Found], racks: list[Labware], tips: int) -> Iterator[li
     for each in found:
         needed = max(1, math.ceil(each.move.volume_ul / smallest_ul))
         refill = tips < needed <= full
-        if batch and (refill or len(batch) == MOST_IN_STEP or each.height_mm != batch[0].height_mm):
+        if batch and (refill or len(batch) == MAX_IN_STEP or each.height_mm != batch[0].height_mm):
             yield batch
             batch = []
         if refill:

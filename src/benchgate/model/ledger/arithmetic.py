@@ -6,7 +6,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from benchgate.model.ledger import effects
-from benchgate.model.ledger.books import Draft, Entry
+from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.labware import (
     ZERO,
     Labware,
@@ -65,7 +65,7 @@ def perform(draft: Draft, effect: effects.Effect) -> None:
         apply(draft, effect)
 
 
-def cast_doubt(
+def mark_uncertain(
     draft: Draft, step_effects: Iterable[effects.Effect], run_id: str, step: str
 ) -> None:
     """Mark all that a step would have changed as uncertain, with both of its possible states."""

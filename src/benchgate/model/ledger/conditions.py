@@ -16,8 +16,8 @@ from benchgate.model.ledger.arithmetic import (
     certain_well,
     certain_wells,
 )
-from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.declared import MICROLITRES, Container, SetsLid, Transfers
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.labware import ZERO, Spot, exact, spelled
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Action

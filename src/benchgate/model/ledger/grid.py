@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 from benchgate.model.ledger.labware import LabwareType
 
-MOST_WELLS = 20_000
+MAX_WELLS = 20_000
 """The most that one change may name: it takes one turn of the loop, and a stop waits for that."""
 
 _WRITTEN = re.compile(r"([A-Za-z]{0,2})0*([0-9]{1,3})")
@@ -51,7 +51,7 @@ def expand(kind: LabwareType, ranges: str) -> list[str]:
     wells = wells_of(kind)
     names = list(wells)
     found: list[str] = []
-    for part in ranges.split(",", MOST_WELLS + 1):
+    for part in ranges.split(",", MAX_WELLS + 1):
         corners = [well_named(kind, corner) for corner in part.split(":", 1)]
         places = [wells[corner] for corner in corners if corner]
         if len(places) < len(corners):
@@ -59,8 +59,8 @@ def expand(kind: LabwareType, ranges: str) -> list[str]:
         rows, columns = zip(*places, strict=True)
         for column in range(min(columns), max(columns) + 1):
             found += names[column * kind.rows + min(rows) : column * kind.rows + max(rows) + 1]
-        if len(found) > MOST_WELLS:
-            raise ValueError(f"the ranges name more than {MOST_WELLS:,} wells")
+        if len(found) > MAX_WELLS:
+            raise ValueError(f"the ranges name more than {MAX_WELLS:,} wells")
     return found
 
 

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from benchgate.model.ledger.books import Draft, Entry
+from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.labware import Labware, Position, Site, barcode_key
 from benchgate.model.ledger.unmet import Unmet
-from benchgate.model.refusal import MOST_CHOICES, suggestion
+from benchgate.model.refusal import MAX_CHOICES, suggestion
 
 
 def move(
@@ -73,7 +73,7 @@ def check_barcode(draft: Draft, labware: Labware) -> None:
 def _check_fit(labware: Labware, device_id: str, site: str, sites: dict[str, Site]) -> None:
     if site not in sites:
         message = f"{device_id} has no site {site!r}.{suggestion(site, sites)}"
-        raise Unmet("site_exists", f"{message} Its sites: {', '.join(list(sites)[:MOST_CHOICES])}")
+        raise Unmet("site_exists", f"{message} Its sites: {', '.join(list(sites)[:MAX_CHOICES])}")
     if not sites[site].takes(labware.type):
-        accepts = ", ".join(sites[site].accepts[:MOST_CHOICES])
+        accepts = ", ".join(sites[site].accepts[:MAX_CHOICES])
         raise Unmet("container_type", f"site {site} of {device_id} takes only: {accepts}")

@@ -6,7 +6,7 @@ from typing import Self
 from msgspec import field
 
 from benchgate.model.data import Record
-from benchgate.model.ledger.books import Books
+from benchgate.model.ledger.draft import LedgerReader
 from benchgate.model.ledger.labware import Deck, Key, Labware, Well
 
 
@@ -21,19 +21,19 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(
-        cls, books: Books, device_id: str, labware: Iterable[Labware], roles: dict[str, str]
+        cls, ledger: LedgerReader, device_id: str, labware: Iterable[Labware], roles: dict[str, str]
     ) -> Self:
         shown = {each.labware_id: each for each in labware}
-        wells = {labware_id: dict(books.recorded_wells(labware_id)) for labware_id in shown}
-        return cls(shown, wells, {device_id: books.decks()[device_id]}, roles)
+        wells = {labware_id: dict(ledger.recorded_wells(labware_id)) for labware_id in shown}
+        return cls(shown, wells, {device_id: ledger.decks()[device_id]}, roles)
 
     def stamp(self) -> list[tuple[str, int]]:
         """What differs between two snapshots if anything in them does."""
         return [(labware_id, labware.revision) for labware_id, labware in self.shown.items()]
 
 
-class SnapshotBooks:
-    """A snapshot as `Books`."""
+class SnapshotReader:
+    """A snapshot as `LedgerReader`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot

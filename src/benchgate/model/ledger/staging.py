@@ -7,8 +7,8 @@ from msgspec import to_builtins
 
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.arithmetic import apply, certain_wells
-from benchgate.model.ledger.books import Draft
 from benchgate.model.ledger.conditions import Conditions, Named, check_reach
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.labware import Key
 from benchgate.model.ledger.unmet import Unmet, precondition_unmet

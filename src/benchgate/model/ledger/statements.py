@@ -9,8 +9,8 @@ from benchgate.model.data import Name, Record
 from benchgate.model.ledger.labware import Amount, Label
 from benchgate.model.shapes import matching
 
-MOST_ITEMS = 2000
-MOST_SAMPLES = 2000
+MAX_ITEMS = 2000
+MAX_SAMPLES = 2000
 
 LABWARE_NAME = re.compile(r"^(?!lw-[0-9a-f]{12}\Z)\w([\w .-]{0,62}\w)?\Z")
 _BARCODE = matching(
@@ -40,7 +40,7 @@ class Contents(Record, frozen=True, kw_only=True, omit_defaults=True):
     """
 
     volume_ul: Amount | None = None
-    samples: Annotated[tuple[Sample, ...], Meta(max_length=MOST_SAMPLES)] | None = None
+    samples: Annotated[tuple[Sample, ...], Meta(max_length=MAX_SAMPLES)] | None = None
     sample: Label | None = None
     concentration: Amount | None = None
     unit: Label | None = None

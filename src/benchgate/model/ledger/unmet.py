@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from benchgate.model.data import JsonPath
-from benchgate.model.refusal import MOST_VIOLATIONS, Refusal, Violation, violated
+from benchgate.model.refusal import MAX_VIOLATIONS, Refusal, Violation, violated
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ def each_of(name: str, items: Sequence[T], enter: Callable[[T], object]) -> None
         except Unmet as unmet:
             path = (name, index) if len(items) > 1 else ()
             violations.append(replace(unmet.violation, path=path))
-        if len(violations) >= MOST_VIOLATIONS:
+        if len(violations) >= MAX_VIOLATIONS:
             break
     if violations and violations[0].rule == "revision":
         raise violated("revision_conflict", violations, "Read it again, and then decide.")

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from benchgate.model.data import Record
 from benchgate.model.ledger.arithmetic import capacity_of
-from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.grid import compress
 from benchgate.model.ledger.labware import (
     Labware,

@@ -7,14 +7,14 @@ from msgspec import Meta
 from msgspec.structs import astuple
 
 from benchgate.model.data import JsonObject, Name, Record, brief
-from benchgate.model.ledger.statements import MOST_ITEMS, Correction, Load, Move, Unload
+from benchgate.model.ledger.statements import MAX_ITEMS, Correction, Load, Move, Unload
 from benchgate.model.refusal import Refusal, Violation, suggestion, violated
-from benchgate.model.shapes import Misshapen, shaped
+from benchgate.model.shapes import ShapeError, parse_as
 
-MOST_STEPS = 10_000
-MOST_LINKS = 100_000
+MAX_STEPS = 10_000
+MAX_LINKS = 100_000
 """The names in all of a plan's `after` lists."""
-LONGEST_WAIT_S = 30 * 86_400
+MAX_WAIT_S = 30 * 86_400
 
 StepId = Annotated[str, Meta(min_length=1, max_length=64)]
 Items = JsonObject | list[JsonObject] | None
@@ -28,7 +28,7 @@ class PlanStep(Record, frozen=True, omit_defaults=True):
     device_id: Name | None = None
     capability_id: Name | None = None
     arguments: JsonObject | None = None
-    wait_s: Annotated[float, Meta(ge=0, le=LONGEST_WAIT_S)] | None = None
+    wait_s: Annotated[float, Meta(ge=0, le=MAX_WAIT_S)] | None = None
     manual: Annotated[str, Meta(min_length=1, max_length=2000)] | None = None
     unload: Items = None
     move: Items = None
@@ -44,7 +44,7 @@ class PlanStep(Record, frozen=True, omit_defaults=True):
 
 class Plan(Record, frozen=True):
     name: Annotated[str, Meta(min_length=1, max_length=200)]
-    steps: Annotated[list[PlanStep], Meta(min_length=1, max_length=MOST_STEPS)]
+    steps: Annotated[list[PlanStep], Meta(min_length=1, max_length=MAX_STEPS)]
 
 
 class ByHand(Record, frozen=True):
@@ -57,10 +57,10 @@ class ByHand(Record, frozen=True):
 
 
 def by_hand(step: PlanStep) -> ByHand:
-    """Raises `Misshapen`."""
+    """Raises `ShapeError`."""
     given = {name: getattr(step, name) for name in ByHand.__struct_fields__}
     lists = {name: [v] if isinstance(v, dict) else v for name, v in given.items() if v is not None}
-    return shaped(lists, ByHand)
+    return parse_as(lists, ByHand)
 
 
 class Outline(NamedTuple):
@@ -72,9 +72,9 @@ class Outline(NamedTuple):
 
 def outline(plan: Plan) -> Outline:
     """A step with no id has its number, from 1. Raises `Refusal`, with every fault."""
-    if sum(len(step.after) for step in plan.steps if isinstance(step.after, list)) > MOST_LINKS:
-        message = f"The `after` lists of a plan can have {MOST_LINKS:,} names in all."
-        raise Refusal("limit_exceeded", message, limit="plan_links", bound=MOST_LINKS)
+    if sum(len(step.after) for step in plan.steps if isinstance(step.after, list)) > MAX_LINKS:
+        message = f"The `after` lists of a plan can have {MAX_LINKS:,} names in all."
+        raise Refusal("limit_exceeded", message, limit="plan_links", bound=MAX_LINKS)
     ids = [step.id or str(number) for number, step in enumerate(plan.steps, 1)]
     indexes = {step_id: index for index, step_id in reversed(list(enumerate(ids)))}
     after, faults = [], []
@@ -116,8 +116,8 @@ def _fault(step: PlanStep) -> Violation | None:
         return Violation((), "only a manual step has unload, move, load or set")
     try:
         changes = by_hand(step)
-    except Misshapen as error:
+    except ShapeError as error:
         return error.violation
-    if sum(map(len, astuple(changes))) > MOST_ITEMS:
-        return Violation((), f"a manual step can make {MOST_ITEMS:,} changes. Split it")
+    if sum(map(len, astuple(changes))) > MAX_ITEMS:
+        return Violation((), f"a manual step can make {MAX_ITEMS:,} changes. Split it")
     return None

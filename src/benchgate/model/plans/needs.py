@@ -8,7 +8,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from benchgate.model.data import Record
-from benchgate.model.ledger.books import Books, Draft
+from benchgate.model.ledger.draft import Draft, LedgerReader
 from benchgate.model.ledger.effects import Effect, MoveLabware, MoveTip, SetLid, Transfer
 from benchgate.model.ledger.grid import compress
 from benchgate.model.ledger.labware import ZERO, Labware, Spot, exact
@@ -65,17 +65,17 @@ class Needs:
             for (i, volume), wells in alike.items()
         ]
 
-    def _count(self, transfer: Transfer, books: Draft) -> None:
+    def _count(self, transfer: Transfer, ledger: Draft) -> None:
         source = transfer.source
         self._balance[transfer.target] += transfer.volume_ul
         self._balance[source] -= transfer.volume_ul
         if self._balance[source] < self._lowest.get(source, ZERO):
             self._lowest[source] = self._balance[source]
             if source not in self._sources:
-                self._sources[source] = books.find(source)
+                self._sources[source] = ledger.find(source)
 
 
-def net_effects(staged: Staged, loaded: Books) -> Iterable[Effect]:
+def net_effects(staged: Staged, loaded: LedgerReader) -> Iterable[Effect]:
     """What a run changes in the end, without the tips and channels by which it does so.
 
     Labware that is not yet `loaded` is named by its address, since it will get another id.

@@ -9,7 +9,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject
-from benchgate.model.ledger.books import Draft
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Transfer
 from benchgate.model.ledger.labware import exact
 from benchgate.model.ledger.moves import delivered
@@ -64,7 +64,7 @@ def after_run(
 
 
 def around_doubt(
-    books: Draft, moves: list[JsonObject], state: StepState, spoiled: set[str]
+    ledger: Draft, moves: list[JsonObject], state: StepState, spoiled: set[str]
 ) -> StepState:
     """Leave out the moves that touch an uncertain well, or draw on a well that has missed a move.
 
@@ -74,8 +74,8 @@ def around_doubt(
     skipped, volumes = dict(state.skipped_moves), _owed(moves, state)
     for index, move in enumerate(moves):
         try:
-            source, target = (books.find(_well(move, end)) for end in ("source", "target"))
-            doubted = next((spot for spot in (source, target) if books.well(spot).doubt), None)
+            source, target = (ledger.find(_well(move, end)) for end in ("source", "target"))
+            doubted = next((spot for spot in (source, target) if ledger.well(spot).doubt), None)
         except Unmet:  # It may be brought by a later step. The rehearsal will tell.
             if index in volumes:
                 left[index] = volumes[index]

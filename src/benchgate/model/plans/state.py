@@ -81,7 +81,7 @@ class PlanState(Record, frozen=True, kw_only=True, omit_defaults=True):
     finished_count: int = 0
 
 
-class Outlook(Record, frozen=True):
+class Schedule(Record, frozen=True):
     """What the latest rehearsal expects of the steps that were still to come."""
 
     after: dict[int, list[int]]

@@ -17,8 +17,8 @@ from benchgate.model.refusal import Refusal, Violation, violated
 from benchgate.model.tables.numbers import DecimalMark, meanings, read_number
 from benchgate.model.tables.writing import unguarded
 
-MOST_ROWS = 100_000
-MOST_COLUMNS = 16_384
+MAX_ROWS = 100_000
+MAX_COLUMNS = 16_384
 """As many as a spreadsheet has."""
 HEADER_WITHIN = 50
 
@@ -118,8 +118,8 @@ class Table:
         for number, cells in records:
             if not any(cells):
                 continue
-            if len(rows) + len(strays) == MOST_ROWS:
-                message = f"The table has more than {MOST_ROWS:,} rows. Split it."
+            if len(rows) + len(strays) == MAX_ROWS:
+                message = f"The table has more than {MAX_ROWS:,} rows. Split it."
                 raise Refusal("limit_exceeded", message, limit="table_rows")
             row = Row(number, dict.fromkeys(self._columns, ""), {})
             for (name, heading), cell in zip(
@@ -192,8 +192,8 @@ def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, 
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
-            if len(cells) > MOST_COLUMNS:
-                message = f"Row {number} has more than {MOST_COLUMNS:,} columns."
+            if len(cells) > MAX_COLUMNS:
+                message = f"Row {number} has more than {MAX_COLUMNS:,} columns."
                 raise Refusal("limit_exceeded", message, limit="table_columns")
             yield number, [unguarded(normalize("NFC", c).strip("\0").strip()) for c in cells]
     except csv.Error as error:

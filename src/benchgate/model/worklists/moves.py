@@ -8,13 +8,13 @@ from typing import NamedTuple
 from benchgate.model.data import brief
 from benchgate.model.ledger.grid import extent, well_named, wells_of
 from benchgate.model.ledger.labware import Labware
-from benchgate.model.refusal import MOST_CHOICES, MOST_VIOLATIONS, suggestion
+from benchgate.model.refusal import MAX_CHOICES, MAX_VIOLATIONS, suggestion
 from benchgate.model.tables.reading import folded
 from benchgate.model.worklists.tabular import read_table
 from benchgate.model.worklists.tecan import is_tecan, read_tecan
 from benchgate.model.worklists.worklist import End, RowProblem, WellOrder, Worklist, WorklistMove
 
-_MOST_UL = Decimal("1e15")
+_MAX_UL = Decimal("1e15")
 """A larger volume is passed on as this one, which every device refuses and JSON can carry."""
 _TROUGH_POSITIONS = re.compile(r"[1-8](-[1-8])?")
 """Tecan numbers a trough by the channels that can stand in it."""
@@ -51,7 +51,7 @@ def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
                     message = f"row {line.row}, {error.column}: {error}"
                     moves.problems.append(RowProblem(message, line.row, error.column, error.value))
         if len(places) == 2:
-            move = WorklistMove(*places[0], *places[1], float(min(line.volume_ul, _MOST_UL)))
+            move = WorklistMove(*places[0], *places[1], float(min(line.volume_ul, _MAX_UL)))
             moves.found.append(Found(line.row, move, line.height_mm))
     if not (reading.lines or moves.problems):
         moves.problems.append(RowProblem("The worklist has no moves"))
@@ -129,10 +129,10 @@ class _Finder:
 
     def _missing(self, name: str) -> str:
         names = [labware.name for labware in self._deck]
-        hint = suggestion(name, names) if len(self._known) < MOST_VIOLATIONS else ""
+        hint = suggestion(name, names) if len(self._known) < MAX_VIOLATIONS else ""
         return (
             f"the device has no labware {brief(name, 60)!r}.{hint} "
-            f"Load it, or use --map with one of: {', '.join(names[:MOST_CHOICES])}"
+            f"Load it, or use --map with one of: {', '.join(names[:MAX_CHOICES])}"
         )
 
     def _named(self, name: str) -> Labware | None:

@@ -14,7 +14,7 @@ from benchgate.model.tables.reading import BadCell, Row, Table, folded, heading_
 from benchgate.model.worklists.worklist import (
     End,
     Line,
-    Reading,
+    ParsedWorklist,
     RowProblem,
     Side,
     Worklist,
@@ -47,7 +47,7 @@ _PHYSICAL = re.compile(
 """Headings that say how, or how much, to pipette."""
 
 
-def read_table(worklist: Worklist) -> Reading:
+def read_table(worklist: Worklist) -> ParsedWorklist:
     """Raises `Refusal` if the file as a whole cannot be read."""
     table = Table(worklist.text, _COLUMNS, ["volume"], worklist.decimal_mark)
     _refuse_missing_wells(table, worklist)
@@ -57,7 +57,9 @@ def read_table(worklist: Worklist) -> Reading:
     if "height" in table.headings and heading_key(table.headings["height"]) in ignoring:
         unused.append("height")
     ignored = table.ignored + [table.headings[name] for name in unused if name in table.headings]
-    reading = Reading([], [], list(_unhonoured(table, ignoring)), ignored, worklist.well_order)
+    reading = ParsedWorklist(
+        [], [], list(_unhonoured(table, ignoring)), ignored, worklist.well_order
+    )
     if problem := _unit_problem(table, worklist):
         reading.problems.insert(0, problem)
         return reading

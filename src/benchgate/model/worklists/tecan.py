@@ -9,11 +9,11 @@ from decimal import Decimal
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
 from benchgate.model.tables.numbers import read_number
-from benchgate.model.tables.reading import MOST_ROWS, heading_key
+from benchgate.model.tables.reading import MAX_ROWS, heading_key
 from benchgate.model.worklists.worklist import (
     End,
     Line,
-    Reading,
+    ParsedWorklist,
     RowProblem,
     Side,
     Worklist,
@@ -57,7 +57,7 @@ def is_tecan(text: str) -> bool:
     return first is not None and not _HEADINGS.search(text, 0, first.start())
 
 
-def read_tecan(worklist: Worklist) -> Reading:
+def read_tecan(worklist: Worklist) -> ParsedWorklist:
     """Raises `Refusal` if the file as a whole cannot be read."""
     if worklist.unit not in (None, "uL"):
         raise Refusal(
@@ -70,12 +70,12 @@ def read_tecan(worklist: Worklist) -> Reading:
 class _Reader:
     def __init__(self, worklist: Worklist) -> None:
         self._worklist = worklist
-        self._reading = Reading([], [], [], [], "columns")
+        self._reading = ParsedWorklist([], [], [], [], "columns")
         self._tips: dict[str, _Tip] = {}
         """By their mask."""
         self._unhonoured: set[str] = set()
 
-    def read(self) -> Reading:
+    def read(self) -> ParsedWorklist:
         text = io.StringIO(self._worklist.text.removeprefix("\ufeff"), newline=None)
         for row, line in enumerate(text, 1):
             try:
@@ -83,8 +83,8 @@ class _Reader:
             except _BadField as bad:
                 problem = RowProblem(f"row {row}, {bad}", row, bad.name, bad.value)
                 self._reading.problems.append(problem)
-            if len(self._reading.lines) + len(self._reading.problems) > MOST_ROWS:
-                message = f"The worklist has more than {MOST_ROWS:,} moves. Split it."
+            if len(self._reading.lines) + len(self._reading.problems) > MAX_ROWS:
+                message = f"The worklist has more than {MAX_ROWS:,} moves. Split it."
                 raise Refusal("limit_exceeded", message, limit="table_rows")
         self._empty_tips(*self._tips)
         return self._reading

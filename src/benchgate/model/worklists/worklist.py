@@ -60,7 +60,7 @@ class Line(NamedTuple):
     height_mm: float | None = None
 
 
-class Reading(NamedTuple):
+class ParsedWorklist(NamedTuple):
     """A file in its own words, before its labware and wells have been found."""
 
     lines: list[Line]

@@ -12,7 +12,7 @@ from benchgate.model.refusal import Refusal, Violation, violated
 from benchgate.platform import now
 from benchgate.serve.console.forms import Form, typed
 from benchgate.serve.console.labware import previews
-from benchgate.serve.console.visit import Done, View, Visit
+from benchgate.serve.console.page import Done, PageContext, View
 from benchgate.serve.console.wording import counted, url
 
 OUTCOMES: dict[str, Callable[[Any], Done]] = {
@@ -45,18 +45,20 @@ def arguments_for(name: str, fields: JsonObject) -> JsonObject:
     return dict(typed(fields, _parameters(name)))
 
 
-async def carry_out(name: str, visit: Visit, form: Form) -> Done:
+async def carry_out(name: str, context: PageContext, form: Form) -> Done:
     if name == "cancel_execution":
-        visit = visit.across_benches()
+        context = context.across_benches()
     fields = {field: given for field, given in form.fields.items() if field != "key"}
-    return OUTCOMES[name](await visit.call(name, **arguments_for(name, fields)))
+    return OUTCOMES[name](await context.call(name, **arguments_for(name, fields)))
 
 
-async def stop(visit: Visit) -> View:
-    stopped = await visit.across_benches().call("emergency_stop", reason="Pressed in the console.")
+async def stop(context: PageContext) -> View:
+    stopped = await context.across_benches().call(
+        "emergency_stop", reason="Pressed in the console."
+    )
     real = set()
     with suppress(Refusal):  # The stop has happened, and must not read as refused.
-        real = {d.device_id for d in await visit.call("list_devices") if d.physical_execution}
+        real = {d.device_id for d in await context.call("list_devices") if d.physical_execution}
     return View(
         "parts/stopped.html",
         stops=stopped.devices,
@@ -66,12 +68,12 @@ async def stop(visit: Visit) -> View:
     )
 
 
-async def reset(visit: Visit, form: Form) -> Done:
+async def reset(context: PageContext, form: Form) -> Done:
     """Each device that is ticked. One that is refused does not keep the others latched."""
     ticked, note, problems = form.ticked("devices"), form.text("note").strip() or None, []
     for device_id in ticked:
         try:
-            await visit.call("reset_device", device_id=device_id, note=note)
+            await context.call("reset_device", device_id=device_id, note=note)
         except Refusal as refusal:
             if refusal.code == "forbidden":
                 raise
@@ -81,31 +83,31 @@ async def reset(visit: Visit, form: Form) -> Done:
     return Done(f"Reset {counted(len(ticked), 'device')}.")
 
 
-async def refill(visit: Visit, form: Form) -> Done:
+async def refill(context: PageContext, form: Form) -> Done:
     items = [{"container_id": rack, "tip": True} for rack in form.ticked("racks")]
-    await visit.call("set_container", items=items, note="The tips were refilled.")
+    await context.call("set_container", items=items, note="The tips were refilled.")
     return Done(f"Refilled {counted(len(items), 'rack')}.")
 
 
-async def check(visit: Visit, form: Form) -> View:
-    visit = visit.across_benches()
+async def check(context: PageContext, form: Form) -> View:
+    context = context.across_benches()
     with _among_the_arguments():
-        prediction = await visit.call("check_execution", request=await _request(visit, form))
-    plates = await previews(visit, prediction.effects)
+        prediction = await context.call("check_execution", request=await _request(context, form))
+    plates = await previews(context, prediction.effects)
     return View("parts/prediction.html", prediction=prediction, plates=plates)
 
 
-async def run(visit: Visit, form: Form) -> Done:
-    visit = visit.across_benches()
+async def run(context: PageContext, form: Form) -> Done:
+    context = context.across_benches()
     with _among_the_arguments():
-        request = await _request(visit, form) | {"idempotency_key": form.text("key")}
-        record = await visit.call("submit_execution", request=request)
+        request = await _request(context, form) | {"idempotency_key": form.text("key")}
+        record = await context.call("submit_execution", request=request)
     return Done(go=url("/runs", record.run_id))
 
 
-async def _request(visit: Visit, form: Form) -> JsonObject:
-    named = {"device_id": visit.subject, "capability_id": form.text("capability_id")}
-    schema = (await visit.call("describe_capability", **named)).capability.input_schema
+async def _request(context: PageContext, form: Form) -> JsonObject:
+    named = {"device_id": context.subject, "capability_id": form.text("capability_id")}
+    schema = (await context.call("describe_capability", **named)).capability.input_schema
     return named | {
         "arguments": typed(form.fields.get("arguments"), schema) or {},
         "expected_descriptor_revision": form.text("revision"),

@@ -13,9 +13,9 @@ from starlette.requests import Request
 
 from benchgate.model.data import JsonObject, JsonPath, dotted
 from benchgate.model.refusal import Refusal
-from benchgate.serve.intake import MOST_BYTES, MOST_DEPTH, Unreadable, decode
+from benchgate.serve.intake import MAX_BYTES, MAX_DEPTH, Unreadable, decode
 
-MOST_FIELDS = 10_000
+MAX_FIELDS = 10_000
 
 
 class Upload(NamedTuple):
@@ -41,7 +41,7 @@ class Form(NamedTuple):
         return list(given.values()) if isinstance(given := self.fields.get(name), dict) else []
 
 
-async def posted(request: Request, most_bytes: int = MOST_BYTES) -> Form:
+async def posted(request: Request, most_bytes: int = MAX_BYTES) -> Form:
     """Raises `Refusal`."""
     length = request.headers.get("content-length", "")
     if not length.isdecimal() or int(length) > most_bytes:
@@ -50,7 +50,7 @@ async def posted(request: Request, most_bytes: int = MOST_BYTES) -> Form:
     fields: JsonObject = {}
     upload = None
     try:
-        async with request.form(max_fields=MOST_FIELDS, max_part_size=most_bytes) as data:
+        async with request.form(max_fields=MAX_FIELDS, max_part_size=most_bytes) as data:
             for name, value in data.items():
                 if not isinstance(value, UploadFile):
                     _put(fields, name, value)
@@ -66,7 +66,7 @@ def name_of(path: JsonPath) -> str:
 
 
 def _put(fields: JsonObject, name: str, text: str) -> None:
-    *parents, last = (p.replace("~1", "/").replace("~0", "~") for p in name.split("/", MOST_DEPTH))
+    *parents, last = (p.replace("~1", "/").replace("~0", "~") for p in name.split("/", MAX_DEPTH))
     for parent in parents:
         if not isinstance(fields := fields.setdefault(parent, {}), dict):
             raise ValueError(f"{parent!r} is given twice")

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from benchgate.api.containers import LabwarePage
 from benchgate.model.ledger.views import ContainerView, Forecast, LabwareMap
+from benchgate.serve.console.page import PageContext
 from benchgate.serve.console.plates import Plate
-from benchgate.serve.console.visit import Visit
 
-MOST_LISTED = 200
-MOST_PREVIEWS = 24
+MAX_LISTED = 200
+MAX_PREVIEWS = 24
 
 
 class Drawn(NamedTuple):
@@ -25,29 +25,29 @@ class Preview(NamedTuple):
     """An SVG path of the wells that change."""
 
 
-async def loaded(visit: Visit, device_id: str | None = None) -> list[LabwareMap]:
+async def loaded(context: PageContext, device_id: str | None = None) -> list[LabwareMap]:
     """The first of it. A page is made on the lab's loop, and a stop must not wait for a store."""
-    page: LabwarePage = await visit.call("list_containers", device_id=device_id, limit=MOST_LISTED)
+    page: LabwarePage = await context.call("list_containers", device_id=device_id, limit=MAX_LISTED)
     return page.labware
 
 
-async def drawn(visit: Visit, container_id: str) -> Drawn:
+async def drawn(context: PageContext, container_id: str) -> Drawn:
     """The labware that a container is, or is part of."""
-    view = await visit.call("get_container", container_id=container_id.partition("/")[0])
+    view = await context.call("get_container", container_id=container_id.partition("/")[0])
     return Drawn(view, Plate.of(view))
 
 
-async def previews(visit: Visit, forecasts: Sequence[Forecast]) -> list[Preview]:
-    present = {each.container_id for each in await loaded(visit)} if forecasts else set()
+async def previews(context: PageContext, forecasts: Sequence[Forecast]) -> list[Preview]:
+    present = {each.container_id for each in await loaded(context)} if forecasts else set()
     return [
-        await _preview(visit, forecast)
-        if forecast.container_id in present and number < MOST_PREVIEWS
+        await _preview(context, forecast)
+        if forecast.container_id in present and number < MAX_PREVIEWS
         else Preview(forecast, None)
         for number, forecast in enumerate(forecasts)
     ]
 
 
-async def _preview(visit: Visit, forecast: Forecast) -> Preview:
-    _, now = await drawn(visit, forecast.container_id)
+async def _preview(context: PageContext, forecast: Forecast) -> Preview:
+    _, now = await drawn(context, forecast.container_id)
     changed = (name for group in forecast.contents for name in now.wells_in(group))
     return Preview(forecast, Plate(now.kind, [*now.groups, *forecast.contents]), now.path(changed))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from benchgate.api.runs import RunAccount
 from benchgate.model.steps import StepRecord
 from benchgate.serve.console.labware import Drawn, drawn, loaded
+from benchgate.serve.console.page import PageContext
 from benchgate.serve.console.situation import Device, Situation
-from benchgate.serve.console.visit import Visit
 
 
 class Recovery(NamedTuple):
@@ -30,17 +30,17 @@ class Recovery(NamedTuple):
 
 
 async def recovery_of(
-    visit: Visit, lab: Situation, runs: Sequence[RunAccount], device_ids: Iterable[str] = ()
+    context: PageContext, lab: Situation, runs: Sequence[RunAccount], device_ids: Iterable[str] = ()
 ) -> Recovery:
     names = dict.fromkeys((*(run.record.request.device_id for run in runs), *device_ids))
     devices = [lab.devices[name] for name in names if name in lab.devices]
     touched = dict.fromkeys(name for run in runs for step in run.steps for name in _touched(step))
-    labware = [await drawn(visit, labware_id) for labware_id in touched]
+    labware = [await drawn(context, labware_id) for labware_id in touched]
     heads = [
-        await drawn(visit, each.container_id)
+        await drawn(context, each.container_id)
         for device in devices
         if device.standing != "busy"
-        for each in await loaded(visit, device.id)
+        for each in await loaded(context, device.id)
         if each.kind == "head" and any(group.tip or group.uncertain for group in each.contents)
     ]
     return Recovery(list(runs), devices, [each for each in labware if each.view.uncertain], heads)

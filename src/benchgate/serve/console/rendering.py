@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from benchgate.model.data import brief
 from benchgate.serve.console import assets, wording
-from benchgate.serve.console.visit import View
+from benchgate.serve.console.page import View
 
 _environment = Environment(
     loader=PackageLoader(__package__),

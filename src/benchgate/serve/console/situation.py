@@ -9,9 +9,9 @@ from benchgate.config.latches import Latch
 from benchgate.model.audit import Approval
 from benchgate.model.device import DeviceIdentity
 from benchgate.model.manifest import Capability
-from benchgate.serve.console.visit import Visit
+from benchgate.serve.console.page import PageContext
 
-MOST_PLANS = 100
+MAX_PLANS = 100
 
 
 def is_remote(device_id: str) -> bool:
@@ -76,24 +76,24 @@ class Situation:
         """The benches that have not answered an e-stop."""
 
     @classmethod
-    async def seen_by(cls, visit: Visit) -> Self:
-        summaries = await visit.call("list_devices")
-        accounts = (await visit.call("inspect_devices")).devices
-        unended = (await visit.call("search_plans", unended=True, limit=MOST_PLANS)).plans
+    async def seen_by(cls, context: PageContext) -> Self:
+        summaries = await context.call("list_devices")
+        accounts = (await context.call("inspect_devices")).devices
+        unended = (await context.call("search_plans", unended=True, limit=MAX_PLANS)).plans
         return cls(
             [Device(s.device_id, s, a) for s, a in zip(summaries, accounts, strict=True)],
-            (await visit.call("list_approvals")).approvals,
-            [await visit.call("get_plan", plan_id=plan.plan_id, limit=0) for plan in unended],
-            await visit.across_benches().call("list_benches"),  # It waits for no other bench.
+            (await context.call("list_approvals")).approvals,
+            [await context.call("get_plan", plan_id=plan.plan_id, limit=0) for plan in unended],
+            await context.across_benches().call("list_benches"),  # It waits for no other bench.
         )
 
     async def capability(
-        self, visit: Visit, device_id: str, capability_id: str
+        self, context: PageContext, device_id: str, capability_id: str
     ) -> Capability | None:
         """None if the lab no longer has it."""
         if device_id not in self.devices and not is_remote(device_id):
             return None
-        offered = (await visit.call("describe_device", device_id=device_id)).capabilities
+        offered = (await context.call("describe_device", device_id=device_id)).capabilities
         return next((each for each in offered if each.capability_id == capability_id), None)
 
     @property

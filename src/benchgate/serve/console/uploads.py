@@ -13,7 +13,7 @@ from msgspec import msgpack
 
 from benchgate.model.refusal import Refusal, Violation, violated
 from benchgate.model.tables.decoding import decoded
-from benchgate.serve.intake import MOST_BYTES
+from benchgate.serve.intake import MAX_BYTES
 
 if TYPE_CHECKING:
     from benchgate.serve.console.forms import Upload
@@ -45,8 +45,8 @@ def _decode(name: str, content: bytes, sheet: str | None) -> tuple[str, str]:
         text = decoded(name, content, sheet)
     except Refusal as refusal:
         return "", refusal.message
-    if len(text) > MOST_BYTES:
-        return "", f"{name} holds more than {MOST_BYTES // 2**20} MiB of text."
+    if len(text) > MAX_BYTES:
+        return "", f"{name} holds more than {MAX_BYTES // 2**20} MiB of text."
     return text, ""
 
 

@@ -7,35 +7,35 @@ from benchgate.model.refusal import Violation, violated
 from benchgate.serve.console.actions import arguments_for
 from benchgate.serve.console.forms import Form
 from benchgate.serve.console.labware import loaded, previews
+from benchgate.serve.console.page import Done, PageContext, View
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.uploads import text_of
-from benchgate.serve.console.visit import Done, View, Visit
 from benchgate.serve.console.wording import url
 
-MOST_ROWS_SHOWN = 100
+MAX_ROWS_SHOWN = 100
 _CHOICES = ("device_id", "unit", "ignore", "well_order", "decimal_mark")
 
 
-async def page(visit: Visit, lab: Situation) -> View:
+async def page(context: PageContext, lab: Situation) -> View:
     able = [
         device
         for device in lab.devices.values()
-        if await lab.capability(visit, device.id, f"{device.summary.model_id}.{ACTION}")
+        if await lab.capability(context, device.id, f"{device.summary.model_id}.{ACTION}")
     ]
-    labware = [each for device in able for each in await loaded(visit, device.id)]
+    labware = [each for device in able for each in await loaded(context, device.id)]
     return View("worklist.html", able=able, labware=labware)
 
 
-async def check(visit: Visit, form: Form) -> View:
+async def check(context: PageContext, form: Form) -> View:
     worklist = await _worklist(form)
-    checked: WorklistCheck = await visit.call("check_worklist", **worklist, limit=MOST_ROWS_SHOWN)
-    device = await visit.call("describe_device", device_id=worklist["device_id"])
-    plates = await previews(visit, checked.forecast.final if checked.forecast else [])
+    checked: WorklistCheck = await context.call("check_worklist", **worklist, limit=MAX_ROWS_SHOWN)
+    device = await context.call("describe_device", device_id=worklist["device_id"])
+    plates = await previews(context, checked.forecast.final if checked.forecast else [])
     return View("parts/preview.html", checked=checked, device=device, plates=plates)
 
 
-async def run(visit: Visit, form: Form) -> Done:
-    plan = await visit.call(
+async def run(context: PageContext, form: Form) -> Done:
+    plan = await context.call(
         "submit_worklist",
         **await _worklist(form),
         name=form.upload and form.upload.name[:200],

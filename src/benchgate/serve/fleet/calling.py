@@ -12,7 +12,15 @@ from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
 from benchgate.serve.fleet.broker import BROKER_FAULTS
 from benchgate.serve.fleet.directory import Peer
-from benchgate.serve.fleet.wire import STOP, TRANSIT_S, Answer, Call, Subjects, packed, unpacked
+from benchgate.serve.fleet.wire import (
+    STOP,
+    TRANSIT_S,
+    Answer,
+    PeerRequest,
+    Subjects,
+    packed,
+    unpacked,
+)
 
 
 class Silence(Exception):
@@ -47,7 +55,7 @@ class Calls:
             expires_s = peer.clock_s() + TRANSIT_S
         else:
             raise peer.unreachable()
-        data = packed(Call(method, params, caller, self._bench, expires_s, patience_s))
+        data = packed(PeerRequest(method, params, caller, self._bench, expires_s, patience_s))
         if len(data) > (bound := client.max_payload):
             message = (
                 f"The request is larger than the broker takes, {bound} bytes. Send it to bench "

@@ -17,13 +17,14 @@ from nats.js.kv import KeyValue
 
 from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import mistake
-from benchgate.lab import standing
+from benchgate.lab.devices import status
 from benchgate.lab.lab import Lab
 from benchgate.platform import now
+from benchgate.present.remedies import with_commands
 from benchgate.serve.fleet.events import EventCopy
 from benchgate.serve.fleet.names import qualified_summary
 from benchgate.serve.fleet.wire import Listing, Subjects, packed, unpacked
-from benchgate.serve.fsp.face import description_of
+from benchgate.serve.fsp.methods import description_of
 
 ROLL_CALL_S = 1.0
 RELIST_S = 60
@@ -72,16 +73,16 @@ class Claim:
         """Keep the entry's devices current. It ends only by raising."""
         listed = None
         for second in itertools.count():
-            # A reload or a driver that loads late is what makes a new furnishing.
-            furnishing = self._lab.roster.furnishing
-            if furnishing is not listed or second % RELIST_S == 0:
+            # A reload or a driver that loads late is what makes a new setup.
+            labware_setup = self._lab.ledger.setup
+            if labware_setup is not listed or second % RELIST_S == 0:
                 try:
                     self._revision = await bucket.update(
                         self._name, self._listing(), self._revision
                     )
                 except KeyWrongLastSequenceError:
                     raise Displaced from None
-                listed = furnishing
+                listed = labware_setup
             await asyncio.sleep(1)
 
     def check(self, revision: int, listing: Listing | None) -> None:
@@ -107,12 +108,15 @@ class Claim:
         )
 
     def _listing(self) -> bytes:
-        devices = self._lab.roster.devices.values()
+        devices = self._lab.registry.devices.values()
         listing = Listing(
             lab_id=self._lab.journal.identity("lab"),
             process=self._process,
             seen_at=now(),
-            devices=[qualified_summary(standing.summary_of(d), self._name) for d in devices],
+            devices=[
+                qualified_summary(with_commands(status.summary_of(d), self._name), self._name)
+                for d in devices
+            ],
             descriptions={f"{self._name}:{d.device_id}": description_of(d) for d in devices},
         )
         return packed(listing)

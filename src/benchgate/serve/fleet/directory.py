@@ -101,12 +101,12 @@ class Directory:
 
     def listed(self, name: str, listing: Listing) -> None:
         self._enter(name, listing)
-        self._journal.note(changes.fact_changed(_FACT + name, listing))
+        self._journal.write_if_room(changes.fact_changed(_FACT + name, listing))
 
     def forget(self, name: str) -> None:
         if peer := self.peers.pop(name, None):
             peer.lost()
-            self._journal.keep(changes.fact_changed(_FACT + name, None))
+            self._journal.write_soon(changes.fact_changed(_FACT + name, None))
 
     def _enter(self, name: str, listing: Listing) -> None:
         peer = self._peer(name)

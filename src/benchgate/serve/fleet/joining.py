@@ -4,8 +4,8 @@ import asyncio
 
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError
-from benchgate.lab.background import happens
-from benchgate.lab.handlers import Handlers
+from benchgate.lab.lab import Lab
+from benchgate.lab.services import wait_for_event
 from benchgate.serve.fleet.member import Member
 from benchgate.serve.fleet.router import Router
 
@@ -13,13 +13,13 @@ JOIN_PATIENCE_S = 2
 """A bench works alone if it must, so its start waits no longer than this for the broker."""
 
 
-async def join(handlers: Handlers, config: FleetConfig) -> asyncio.Task[None]:
+async def join(lab: Lab, config: FleetConfig) -> tuple[Router, asyncio.Task[None]]:
     """Cancel the task to leave. Raises `ConfigError` if the bench's name is taken."""
-    member = Member(handlers, config)
-    handlers.fleet = Router(handlers.lab, member)
-    handlers.lab.take_up_latches()  # Other benches can submit before any local client can.
-    staying = handlers.lab.services.background.start(member.stay_joined())
-    await happens(member.tried, JOIN_PATIENCE_S)
+    member = Member(lab, config)
+    router = Router(lab, member)
+    lab.take_up_latches()  # Other benches can submit before any local client can.
+    staying = lab.services.background.start(member.stay_joined())
+    await wait_for_event(member.tried, JOIN_PATIENCE_S)
     if isinstance(member.fault, ConfigError):
         raise member.fault
-    return staying
+    return router, staying

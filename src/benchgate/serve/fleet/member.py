@@ -13,15 +13,16 @@ from nats.js.kv import KeyValue
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError
 from benchgate.journal.writer import StorageFailed
-from benchgate.lab.background import ended
-from benchgate.lab.handlers import Handlers
+from benchgate.lab.lab import Lab
+from benchgate.lab.services import cancel_and_wait
+from benchgate.serve.fleet.answering import PeerServer
 from benchgate.serve.fleet.broker import BROKER_FAULTS, Broker, Connection
 from benchgate.serve.fleet.calling import Calls
 from benchgate.serve.fleet.claim import Claim
 from benchgate.serve.fleet.directory import Directory
 from benchgate.serve.fleet.events import EventCopy
-from benchgate.serve.fleet.host import Host
 from benchgate.serve.fleet.wire import BEAT_S, Beat, Listing, Subjects, packed, unpacked
+from benchgate.serve.gateway import Gateway
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +32,7 @@ FIRST_BEATS_S = 0.05
 
 
 class Member:
-    def __init__(self, handlers: Handlers, config: FleetConfig) -> None:
-        lab = handlers.lab
+    def __init__(self, lab: Lab, config: FleetConfig) -> None:
         self.name = config.bench
         self.bucket: KeyValue | None = None
         """The fleet's directory, for as long as this bench is in the fleet."""
@@ -45,7 +45,7 @@ class Member:
         self._process = uuid4().hex[:12]
         self._connections = 0
         self._broker = Broker(config, lab.services.folder)
-        self._host = Host(handlers, self.name)
+        self._server = PeerServer(Gateway(lab, bench=self.name), self.name)
         self._claim = Claim(lab, self._subjects, self.name, self._process)
         self._events = EventCopy(lab.journal, self._subjects, self.name)
 
@@ -91,7 +91,7 @@ class Member:
             finally:
                 for peer in self.directory.peers.values():
                     peer.lost()
-                await ended(*duties)
+                await cancel_and_wait(*duties)
 
     async def _listen(self, connection: Connection) -> None:
         async def on_beat(message: Msg) -> None:
@@ -102,7 +102,7 @@ class Member:
 
         subjects, name = self._subjects, self.name
         await self.calls.use(connection)
-        await self._host.listen(
+        await self._server.listen(
             connection, subjects.stops(name), subjects.calls(name, self._process)
         )
         await connection.subscribe(subjects.beats, cb=on_beat)

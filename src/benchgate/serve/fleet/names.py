@@ -1,6 +1,5 @@
 """`BENCH:DEVICE`. A bench adds its name to what it sends, and takes it off what it is sent."""
 
-import re
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -18,8 +17,6 @@ _AS_GIVEN = frozenset(
     | {"input_schema", "result_schema", "state_schema", "completion_evidence"}
 )
 """What a caller or a driver wrote, in which our keys mean nothing."""
-_ADVICE = frozenset({"message", "availability_message", "operator_must"})
-_COMMAND_FOR_A_DEVICE = re.compile(r"\bbenchgate (?:enable|reset|restart) ")
 
 
 def bench_of(name: str | None) -> str | None:
@@ -34,8 +31,6 @@ def qualify(value: Any, bench: str) -> None:
         for key, inner in value.items():
             if key in _ON_A_DEVICE:
                 value[key] = _qualified(inner, bench)
-            elif key in _ADVICE:
-                value[key] = qualified_advice(inner, bench)
             elif type(inner) in (dict, list, tuple) and key not in _AS_GIVEN:
                 qualify(inner, bench)
     elif type(value) in (list, tuple):
@@ -46,16 +41,8 @@ def qualify(value: Any, bench: str) -> None:
 def qualified_summary(device: DeviceSummary, bench: str) -> DeviceSummary:
     """What `qualify` would make of it, several times as fast, since listings are long."""
     name = f"{bench}:{device.device_id}"
-    advice = qualified_advice(device.state.availability_message, bench)
-    state = replace(device.state, device_id=name, availability_message=advice)
+    state = replace(device.state, device_id=name)
     return replace(device, device_id=name, state=state)
-
-
-def qualified_advice(text: Any, bench: str) -> Any:
-    """Typed at another bench, `benchgate reset pump` would reset the pump that is there."""
-    if isinstance(text, list | tuple):
-        return [qualified_advice(line, bench) for line in text]
-    return _COMMAND_FOR_A_DEVICE.sub(rf"\g<0>{bench}:", text) if isinstance(text, str) else text
 
 
 def _qualified(name: Any, bench: str) -> Any:

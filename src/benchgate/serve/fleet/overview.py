@@ -97,5 +97,5 @@ class Overview:
         except BROKER_FAULTS:
             raise Refusal("bench_unreachable", "The broker cannot be reached.") from None
         self._directory.forget(given.bench)
-        self._journal.keep(changes.event("bench.forgotten", caller.name, bench=given.bench))
+        self._journal.write_soon(changes.event("bench.forgotten", caller.name, bench=given.bench))
         return await self.list_benches()

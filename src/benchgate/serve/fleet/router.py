@@ -9,17 +9,17 @@ from benchgate.lab.lab import Lab
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.roles import Caller
-from benchgate.model.shapes import shaped
+from benchgate.model.shapes import parse_as
 from benchgate.serve.fleet.forwarding import Forwarder
 from benchgate.serve.fleet.member import Member
 from benchgate.serve.fleet.names import bench_of, devices_in, unqualified
 from benchgate.serve.fleet.overview import Here, Overview
-from benchgate.serve.fsp.face import CAPABILITIES
+from benchgate.serve.fsp.methods import CAPABILITIES
 
 
 class Router:
     def __init__(self, lab: Lab, member: Member) -> None:
-        self._roster = lab.roster
+        self._registry = lab.registry
         self._name = member.name
         self._directory = member.directory
         self._forwarder = Forwarder(member.calls, member.directory)
@@ -42,7 +42,7 @@ class Router:
             return await here(self._as_local(operation, given))
         except Refusal as refusal:
             if refusal.code == "unknown_device" and (name := refusal.details.get("device_id")):
-                known = [*self._roster.devices, *self._directory.device_ids()]
+                known = [*self._registry.devices, *self._directory.device_ids()]
                 raise not_found(refusal.code, "device_id", name, known) from None
             if benches or not (owner := await self._forwarder.owner(caller, given, refusal)):
                 raise
@@ -63,5 +63,5 @@ class Router:
         """This bench's devices may be named with its name too."""
         if f'"{self._name}:'.encode() not in msgspec.json.encode(given):
             return given
-        local = unqualified(msgspec.to_builtins(given), self._name, self._roster.devices)
-        return shaped(local, operation.params)
+        local = unqualified(msgspec.to_builtins(given), self._name, self._registry.devices)
+        return parse_as(local, operation.params)

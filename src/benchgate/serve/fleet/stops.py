@@ -11,7 +11,7 @@ from benchgate.api.discovery import DeviceStop
 from benchgate.api.safety import Stopped
 from benchgate.config.latches import stop_reason
 from benchgate.journal import changes
-from benchgate.lab.halt import FIRST_REPEAT_S
+from benchgate.lab.devices.native_stop import FIRST_REPEAT_S
 from benchgate.lab.services import Services
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
@@ -23,7 +23,7 @@ from benchgate.serve.fleet.wire import STOP
 
 ANSWER_S = 0.97
 """Just more than a bench gives its own drivers, and still within the second."""
-LONGEST_REPEAT_S = 1.0
+MAX_REPEAT_S = 1.0
 _FACT = "fleet/stop/"
 
 
@@ -81,7 +81,7 @@ class Stops:
             self._store(owed.key, None)
             return stopped
         self._store(owed.key, owed)  # The answer to an earlier stop may have struck it off.
-        self._services.journal.keep(
+        self._services.journal.write_soon(
             changes.event("estop.unanswered", owed.caller.name, owed.device_id, bench=peer.name)
         )
         self._repeat(owed)
@@ -107,7 +107,7 @@ class Stops:
         return stopped
 
     def _store(self, key: str, owed: _Owed | None) -> None:
-        self._services.journal.keep(changes.fact_changed(_FACT + key, owed))
+        self._services.journal.write_soon(changes.fact_changed(_FACT + key, owed))
 
     def _repeat(self, owed: _Owed) -> None:
         async def until_answered() -> None:
@@ -117,7 +117,7 @@ class Stops:
                     await asyncio.sleep(delay_s)
                     if await self._ask(self._member.directory.get(owed.bench), owed):
                         break
-                    delay_s = min(2 * delay_s, LONGEST_REPEAT_S)
+                    delay_s = min(2 * delay_s, MAX_REPEAT_S)
             del self._owed[owed.key]
             self._store(owed.key, None)
 

@@ -22,7 +22,7 @@ TRANSIT_S = 2.0
 """A call that takes longer than this to arrive is not carried out."""
 
 _PLAIN_BYTES = 256 * 1024
-_MOST_BYTES = 64 * 1024 * 1024
+_MAX_BYTES = 64 * 1024 * 1024
 
 
 class Subjects:
@@ -70,7 +70,7 @@ class Listing(Struct, frozen=True):
     descriptions: dict[str, str]
 
 
-class Call(Struct, frozen=True):
+class PeerRequest(Struct, frozen=True):
     method: str
     params: Any
     caller: Caller
@@ -94,7 +94,7 @@ def packed(message: object) -> bytes:
 def unpacked(data: bytes, shape: type[T]) -> T:
     """Raises `ValueError`."""
     try:
-        text = data if data.startswith(b"{") else zlib.decompressobj().decompress(data, _MOST_BYTES)
+        text = data if data.startswith(b"{") else zlib.decompressobj().decompress(data, _MAX_BYTES)
         return msgspec.json.decode(text, type=shape)
     except (zlib.error, RecursionError) as error:
         raise ValueError(str(error)) from None

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from benchgate.model import prose
+from benchgate.model.catalogue import CONDITIONS, ServedCapability
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.declared import Container, SetsLid
 from benchgate.model.ledger.labware import Holding, LabwareType, Lid, exact
-from benchgate.model.offer import CONDITIONS, Offer
 from benchgate.model.run import Status
 from benchgate.model.schema import LIMIT_SOURCES, UNIT, rewritten
 
@@ -35,40 +35,40 @@ _LIDS, _HOLDINGS = get_args(Lid), get_args(Holding)
 _SIZES = ("shape", "height_mm", "length_mm", "width_mm", "outer_diameter_mm", "material")
 
 
-def summary(offer: Offer) -> JsonObject:
-    action = offer.action
+def summary(served: ServedCapability) -> JsonObject:
+    action = served.action
     objects = "; ".join(each.description or each.role for each in action.containers)
     return {
         "command_id": action.name,
         "name": brief(action.title or action.name, 128),
-        "description": brief(offer.capability.description or action.name, 1024),
+        "description": brief(served.capability.description or action.name, 1024),
         "request_class": action.kind,
         "execution_mode": "async" if action.kind == "invoke" else "sync",
         "object_summary": brief(objects or "The device itself.", 512),
     }
 
 
-def full(offer: Offer) -> JsonObject:
-    action = offer.action
-    inputs, outputs = _plain(offer.capability.input_schema), _plain(_output_schema(offer))
+def full(served: ServedCapability) -> JsonObject:
+    action = served.action
+    inputs, outputs = _plain(served.capability.input_schema), _plain(_output_schema(served))
     first, *others = [_object(each) for each in action.containers] or [_THE_DEVICE]
     reads = action.kind == "read"
-    return summary(offer) | {
+    return summary(served) | {
         "object": first | ({"related_objects": others} if others else {}),
         "control": {
-            "preconditions": list(prose.preconditions(offer)),
-            "parameters": list(_parameters(offer, inputs)),
+            "preconditions": list(prose.preconditions(served)),
+            "parameters": list(_parameters(served, inputs)),
             "input_schema": inputs,
             "constraints": list(action.constraints),
-            "effects": _effects(offer),
+            "effects": _effects(served),
             "returns": list(_fields(outputs)),
             "output_schema": outputs,
         },
         "system": {
             "required_device_states": [] if reads else ["idle"],
             "forbidden_device_states": ([] if reads else ["fault"]) + ["maintenance", "offline"],
-            "safety_fences": list(prose.fences(offer)),
-            "result_verification": list(prose.verification(offer)),
+            "safety_fences": list(prose.fences(served)),
+            "result_verification": list(prose.verification(served)),
         },
     }
 
@@ -105,11 +105,11 @@ def _container_type(container: Container, kind: LabwareType) -> JsonObject:
     }
 
 
-def _effects(offer: Offer) -> JsonObject:
+def _effects(served: ServedCapability) -> JsonObject:
     """How the states of the skill's object change: for each state before, the one after."""
     changes: JsonObject = {}
-    for effect in offer.action.effects:
-        if effect.target != (container := offer.action.containers[0]).role:
+    for effect in served.action.effects:
+        if effect.target != (container := served.action.containers[0]).role:
             continue
         if isinstance(effect, SetsLid):
             changes["container_status"] = _change(container, container.lid or _LIDS, effect.lid)
@@ -124,7 +124,7 @@ def _change(
     return dict.fromkeys(prose.labels(container, before), prose.labels(container, (after,))[0])
 
 
-def _output_schema(offer: Offer) -> JsonObject:
+def _output_schema(served: ServedCapability) -> JsonObject:
     """The task that executing the skill gives. A sync skill's has normally finished."""
     return {
         "type": "object",
@@ -133,7 +133,7 @@ def _output_schema(offer: Offer) -> JsonObject:
             "status": {"type": "string", "enum": list(dict.fromkeys(TASK_STATUSES.values()))},
             "simulated": {"type": "boolean"},
             "progress": {"type": "object"},
-            "result": offer.capability.result_schema,
+            "result": served.capability.result_schema,
             "evidence": {"type": "object"},
             "error": {"type": "object"},
         },
@@ -152,9 +152,9 @@ def _plain(schema: JsonObject) -> JsonObject:
     return rewritten(schema, plain)
 
 
-def _parameters(offer: Offer, schema: JsonObject) -> Iterator[JsonObject]:
+def _parameters(served: ServedCapability, schema: JsonObject) -> Iterator[JsonObject]:
     """Each has a description. One that names a container has the container's, if not its own."""
-    described = {each.field: each.description for each in offer.action.containers}
+    described = {each.field: each.description for each in served.action.containers}
     for field in _fields(schema):
         description = field.get("description") or described.get((field["name"],), "")
         yield field | {"description": description}

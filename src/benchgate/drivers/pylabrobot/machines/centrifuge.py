@@ -29,7 +29,7 @@ from benchgate.sdk import (
     capability,
 )
 
-LONGEST_RUN_DOWN_S = 240
+MAX_RUN_DOWN_S = 240
 
 Bucket = Literal["bucket1", "bucket2"]
 Force = Annotated[int, Unit("x g"), Field(ge=1)]
@@ -130,7 +130,7 @@ class Centrifuge(Machine):
                 await self.instrument.clear_button_abort()
 
     async def _run_down(self) -> None:
-        give_up = self.clock.now() + LONGEST_RUN_DOWN_S
+        give_up = self.clock.now() + MAX_RUN_DOWN_S
         while not await self.at_rest():
             if self.clock.now() > give_up:
                 raise Unknown("The rotor does not read as still.")

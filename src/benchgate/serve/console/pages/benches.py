@@ -1,13 +1,13 @@
 """The other benches of the fleet, and their devices."""
 
 from benchgate.model.device import DeviceSummary
+from benchgate.serve.console.page import PageContext, View
 from benchgate.serve.console.situation import Situation, is_remote
-from benchgate.serve.console.visit import View, Visit
 
 
-async def benches(visit: Visit, lab: Situation) -> View:
+async def benches(context: PageContext, lab: Situation) -> View:
     devices: dict[str, list[DeviceSummary]] = {}
-    for device in await visit.across_benches().call("list_devices"):
+    for device in await context.across_benches().call("list_devices"):
         if is_remote(device.device_id):
             devices.setdefault(device.device_id.partition(":")[0], []).append(device)
     return View("benches.html", fleet=lab.fleet, devices=devices)

@@ -2,26 +2,28 @@
 
 from benchgate.api.plans import PlanAccount
 from benchgate.model.plans.state import TROUBLED
+from benchgate.serve.console.page import PageContext, View
 from benchgate.serve.console.recovery import recovery_of
 from benchgate.serve.console.situation import Situation
-from benchgate.serve.console.visit import View, Visit
 
 PAGE = 25
 STEPS_PAGE = 50
 
 
-async def history(visit: Visit, lab: Situation) -> View:
-    query = visit.asked("query") or ""
-    page = await visit.call("search_plans", query=query, limit=PAGE, cursor=visit.asked("cursor"))
+async def history(context: PageContext, lab: Situation) -> View:
+    query = context.asked("query") or ""
+    page = await context.call(
+        "search_plans", query=query, limit=PAGE, cursor=context.asked("cursor")
+    )
     return View("plans.html", page=page, query=query)
 
 
-async def plan(visit: Visit, lab: Situation) -> View:
-    account: PlanAccount = await visit.call(
-        "get_plan", plan_id=visit.subject, limit=STEPS_PAGE, cursor=visit.asked("cursor")
+async def plan(context: PageContext, lab: Situation) -> View:
+    account: PlanAccount = await context.call(
+        "get_plan", plan_id=context.subject, limit=STEPS_PAGE, cursor=context.asked("cursor")
     )
     runs = {
-        step.id: await visit.call("inspect_execution", run_id=step.run_id)
+        step.id: await context.call("inspect_execution", run_id=step.run_id)
         for step in account.current
         if step.run_id
     }
@@ -29,9 +31,9 @@ async def plan(visit: Visit, lab: Situation) -> View:
     if account.status == "paused":
         broken_off = [runs[step.id] for step in troubled if step.id in runs]
         used = (device.device_id for device in account.devices)
-        recovery = await recovery_of(visit, lab, broken_off, used)
+        recovery = await recovery_of(context, lab, broken_off, used)
     shown = [step.id for step in (*account.steps, *account.current)]
-    written = (await visit.call("list_plan_steps", plan_id=account.plan_id, step_ids=shown)).steps
+    written = (await context.call("list_plan_steps", plan_id=account.plan_id, step_ids=shown)).steps
     return View(
         "plan.html",
         plan=account,

@@ -11,41 +11,43 @@ from benchgate.model.refusal import Refusal
 from benchgate.model.run import ExecutionRecord, Status
 from benchgate.model.tables.writing import ENCODING, csv_lines
 from benchgate.serve.console.charts import heat_map
+from benchgate.serve.console.page import PageContext, View
 from benchgate.serve.console.recovery import recovery_of
 from benchgate.serve.console.situation import Situation, is_remote
-from benchgate.serve.console.visit import View, Visit
 from benchgate.serve.console.wording import units_of
 
 PAGE = 25
-MOST_STEPS_SHOWN = 200
+MAX_STEPS_SHOWN = 200
 
 
-async def history(visit: Visit, lab: Situation) -> View:
-    visit = visit.across_benches()
-    asked = {name: visit.asked(name) for name in ("query", "device_id", "status")}
+async def history(context: PageContext, lab: Situation) -> View:
+    context = context.across_benches()
+    asked = {name: context.asked(name) for name in ("query", "device_id", "status")}
     asked = {name: value for name, value in asked.items() if value}
-    page = await visit.call("search_executions", **asked, limit=PAGE, cursor=visit.asked("cursor"))
+    page = await context.call(
+        "search_executions", **asked, limit=PAGE, cursor=context.asked("cursor")
+    )
     return View("runs.html", page=page, asked=asked, statuses=get_args(Status))
 
 
-async def run(visit: Visit, lab: Situation) -> View:
-    visit = visit.across_benches()
-    account: RunAccount = await visit.call("inspect_execution", run_id=visit.subject)
+async def run(context: PageContext, lab: Situation) -> View:
+    context = context.across_benches()
+    account: RunAccount = await context.call("inspect_execution", run_id=context.subject)
     record, recovery = account.record, None
     paused = any(plan.plan_id == account.plan_id for plan in lab.paused)
     device_id, cancellable = record.request.device_id, False
     remote = is_remote(device_id)
     if not record.final:
-        described = await visit.call("describe_device", device_id=device_id)
+        described = await context.call("describe_device", device_id=device_id)
         cancellable = described.cancellation_supported
-    elif not (paused or remote) and await _may_need_recovery(visit, record):
-        recovery = await recovery_of(visit, lab, [account])
-    offered = await lab.capability(visit, device_id, record.request.capability_id)
+    elif not (paused or remote) and await _may_need_recovery(context, record):
+        recovery = await recovery_of(context, lab, [account])
+    offered = await lab.capability(context, device_id, record.request.capability_id)
     reading = is_reading(to_builtins(record))
     return View(
         "run.html",
         run=account,
-        steps=account.steps[-MOST_STEPS_SHOWN:],
+        steps=account.steps[-MAX_STEPS_SHOWN:],
         argument_units=units_of(offered.input_schema) if offered else {},
         result_units=units_of(offered.result_schema) if offered else {},
         paused=paused,
@@ -57,19 +59,19 @@ async def run(visit: Visit, lab: Situation) -> View:
     )
 
 
-async def _may_need_recovery(visit: Visit, record: ExecutionRecord) -> bool:
+async def _may_need_recovery(context: PageContext, record: ExecutionRecord) -> bool:
     """Whether it holds its device, or went wrong and was the last run there."""
     if not record.device_released:
         return True
     if record.status == "succeeded":
         return False
-    latest = await visit.call("list_executions", device_id=record.request.device_id, limit=1)
+    latest = await context.call("list_executions", device_id=record.request.device_id, limit=1)
     return bool(latest.runs[0].run_id == record.run_id)
 
 
-async def readings(visit: Visit, lab: Situation) -> Response:
-    visit = visit.across_benches()
-    record = to_builtins(await visit.call("get_execution", run_id=visit.subject))
+async def readings(context: PageContext, lab: Situation) -> Response:
+    context = context.across_benches()
+    record = to_builtins(await context.call("get_execution", run_id=context.subject))
     if not is_reading(record):
         raise Refusal("invalid_arguments", "This run has no readings.")
     text = "".join(csv_lines([READING_COLUMNS, *reading_rows(record)]))

@@ -4,7 +4,7 @@ import { morph } from "./morph.js";
 import { listen } from "./pulse.js";
 
 const SILENCE_MS = 2500;
-const LONGEST_MS = 5000;
+const MAX_MS = 5000;
 // A page waits this many times what it cost the server, so that it takes at most 0.5% of it.
 const REST = 200;
 
@@ -40,7 +40,7 @@ async function fetchPage() {
   const { eventId } = beat;
   // A page that is not there is not asked for again: the lab would record a refusal each time.
   const path = document.querySelector("[data-still]") ? "/blank" : location.href;
-  const response = await fetch(path, { signal: AbortSignal.timeout(LONGEST_MS) });
+  const response = await fetch(path, { signal: AbortSignal.timeout(MAX_MS) });
   if (response.redirected) return location.assign(response.url);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   for (const part of document.querySelectorAll("[data-live]:not(:has([data-still]))")) {
@@ -48,12 +48,12 @@ async function fetchPage() {
   }
   if (path === location.href) document.title = fresh.title;
   const costMs = Number(response.headers.get("Server-Timing").split("=")[1]);
-  Object.assign(page, { eventId, at: Date.now(), restMs: Math.min(costMs * REST, LONGEST_MS) });
+  Object.assign(page, { eventId, at: Date.now(), restMs: Math.min(costMs * REST, MAX_MS) });
 }
 
 function isDue() {
   const changed = page.eventId !== beat.eventId || document.querySelector("[data-moving]");
-  const waitMs = changed && !document.hidden ? page.restMs : LONGEST_MS;
+  const waitMs = changed && !document.hidden ? page.restMs : MAX_MS;
   return lost || Date.now() - page.at >= waitMs;
 }
 

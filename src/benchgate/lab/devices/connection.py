@@ -1,0 +1,178 @@
+"""One life of a device's driver: loaded in a worker, perhaps opened, then closed or lost."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol
+
+import msgspec
+
+from benchgate.config.labfile import DeviceConfig
+from benchgate.lab.devices.manifests import Manifests, load
+from benchgate.lab.devices.sensors import Sensors
+from benchgate.lab.devices.workers import Workers
+from benchgate.lab.services import Services
+from benchgate.model.catalogue import Catalogue
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.snapshot import Snapshot
+from benchgate.model.manifest import Survey, Tool, ToolAnswer
+from benchgate.model.refusal import Refusal
+from benchgate.model.shapes import ShapeError, parse_as
+from benchgate.model.steps import Step
+from benchgate.platform import ProcessLock
+from benchgate.worker import messages
+from benchgate.worker.process import WorkerLost
+
+log = logging.getLogger(__name__)
+
+PREPARE_DEADLINE_S = 20
+CLOSE_DEADLINE_S = 10
+STOP_DEADLINE_S = 2
+
+
+class Owner(Protocol):
+    """The device, as its session sees it."""
+
+    config: DeviceConfig
+    catalogue: Catalogue
+
+    def interlock_opened(self) -> None: ...
+
+    async def surveyed(self, survey: Survey) -> None: ...
+
+    def connection_lost(self, connection: "Connection", cause: str) -> None: ...
+
+
+class CallListener(Protocol):
+    def receive(self, message: messages.RunMessage) -> None: ...
+
+    def worker_lost(self, cause: str) -> None: ...
+
+
+class Connection:
+    """Its coroutines raise `Refusal`, with a cause that reads after the device's name."""
+
+    def __init__(
+        self, owner: Owner, services: Services, workers: Workers, manifests: Manifests
+    ) -> None:
+        self._workers = workers
+        self._manifests = manifests
+        self._owner = owner
+        self._services = services
+        self._config = owner.config
+        self._manifest = owner.catalogue.manifest
+        self.is_open = False
+        self.reachable = False
+        """Whether `open` has been sent, so that there is something for a stop to reach."""
+        self.calls: dict[str, CallListener] = {}
+        """The runs whose driver has been called and has not returned."""
+        self._opened: asyncio.Future[Any] | None = None
+        """The worker's reply to `open`. It is cancelled if we stop waiting for it."""
+        self.sensors = Sensors(owner.catalogue, owner.interlock_opened)
+        self.worker = workers.join(self._config, self._manifest.code_hash, self)
+        self.loaded = services.background.start(self._load())
+
+    def ask(self, request: Callable[..., messages.ToWorker], *content: Any) -> asyncio.Future[Any]:
+        return self.worker.ask(request, self._config.device_id, *content)
+
+    async def _load(self) -> None:
+        if (await load(self.worker, self._config)).manifest != self._manifest:
+            self._manifests.forget(self._config)
+            cause = "its driver has changed since the server read it (`benchgate reload` reads it)"
+            raise Refusal("backend_unavailable", cause)
+
+    async def open(self, still_wanted: Callable[[], bool]) -> None:
+        await asyncio.shield(self.loaded)
+        if self._config.hardware:
+            lock = ProcessLock(self._services.folder.device_lock(self._config.device_id))
+            while lock.held():  # noqa: ASYNC110 - An earlier server's worker can signal nothing.
+                await asyncio.sleep(0.05)
+        if not still_wanted():
+            raise Refusal("estop_engaged", "a stop arrived before it was opened")
+        self.reachable = True
+        self._opened = self.ask(messages.Open)
+        if found := await self._answer(self._opened, "opening", self._manifest.open_deadline_s):
+            try:
+                await self._owner.surveyed(parse_as(found, Survey))
+            except ShapeError as error:
+                raise Refusal("backend_unavailable", f"its survey is not valid: {error}") from None
+        self.is_open = True
+
+    async def prepare(
+        self, action: str, arguments: JsonObject, containers: Snapshot | None
+    ) -> tuple[Step, ...]:
+        reply = self.ask(messages.Prepare, action, arguments, containers)
+        steps = await self._answer(reply, "checking the arguments", PREPARE_DEADLINE_S)
+        return msgspec.convert(steps, tuple[Step, ...])
+
+    async def call_tool(self, tool: Tool, arguments: JsonObject) -> ToolAnswer:
+        reply = self.ask(messages.CallTool, tool.name, arguments)
+        answer = await self._answer(reply, f"answering {tool.name}", tool.deadline_s)
+        return msgspec.convert(answer, ToolAnswer)
+
+    async def read_interlocks(self) -> None:
+        """Refresh the readings, so that a door which has only just opened is already seen."""
+        try:
+            stale_s = self._manifest.interlock_stale_s
+            await self._answer(self.ask(messages.ReadInterlocks), "reading interlocks", stale_s)
+        except Refusal:
+            self.sensors.interlocks_silent()
+
+    async def close(self) -> None:
+        self.is_open = self.reachable = False
+        try:
+            await self._answer(self.ask(messages.Close), "closing", CLOSE_DEADLINE_S)
+        except Refusal as refusal:
+            log.warning("%s: %s", self._config.device_id, refusal.message)
+        self.sensors.close()
+        await self._workers.leave(self.worker, self._config.device_id)
+
+    async def stop_opening(self) -> None:
+        """Send the native stop if `open` has not returned: ending its worker stops no motor."""
+        if self._opened and (self._opened.cancelled() or not self._opened.done()):
+            with suppress(Refusal):
+                await self._answer(self.ask(messages.Stop), "stopping", STOP_DEADLINE_S)
+
+    async def discard(self) -> None:
+        """Let go of a driver that did not load or open, and may never answer."""
+        self.is_open = self.reachable = False
+        await self.stop_opening()
+        self.worker.send(messages.Close(self._config.device_id, id=-1))
+        self.sensors.close()
+        await self._workers.leave(self.worker, self._config.device_id)
+
+    def receive(self, message: messages.ToServer) -> None:
+        if isinstance(message, messages.Ended):
+            if call := self.calls.pop(message.run_id, None):
+                call.receive(message)
+        elif isinstance(message, messages.RunMessage):
+            if call := self.calls.get(message.run_id):
+                call.receive(message)
+        elif isinstance(message, messages.Interlocks):
+            self.sensors.interlocks_read(message.open)
+        elif isinstance(message, messages.Observed):
+            self.sensors.observed(message.observation)
+
+    def worker_lost(self, cause: str) -> None:
+        self.sensors.close()
+        calls, self.calls = self.calls, {}
+        self._owner.connection_lost(self, cause)
+        self.is_open = self.reachable = False
+        for call in calls.values():
+            call.worker_lost(cause)
+
+    async def _answer(self, reply: asyncio.Future[Any], doing: str, deadline_s: float) -> Any:
+        try:
+            async with asyncio.timeout(deadline_s):
+                return await reply
+        except WorkerLost as lost:
+            raise Refusal("backend_unavailable", f"{lost} while {doing}") from None
+        except TimeoutError:
+            cause = f"its driver was still {doing} after {deadline_s:g} s"
+            raise Refusal("backend_unavailable", cause) from None
+        except Refusal as refusal:
+            if refusal.code != "backend_error":
+                raise
+            cause = f"its driver failed while {doing}: {refusal.message}"
+            raise Refusal("backend_unavailable", cause, **refusal.details) from None

@@ -1,0 +1,246 @@
+"""Getting each device's manifest from a worker, or from the cache while nothing has changed."""
+
+import asyncio
+import os
+import re
+import sys
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from benchgate.api.operations import OPERATIONS
+from benchgate.config.folder import LabFolder
+from benchgate.config.labfile import DeviceConfig
+from benchgate.lab.devices.workers import Workers
+from benchgate.lab.services import Background
+from benchgate.model.data import digest, dotted
+from benchgate.model.ledger.conditions import Conditions
+from benchgate.model.manifest import Manifest
+from benchgate.model.refusal import Refusal
+from benchgate.model.shapes import ShapeError, parse_as
+from benchgate.model.validation import Schema
+from benchgate.model.validation_mode import ModelFile, validating
+from benchgate.platform import installed
+from benchgate.worker.messages import LoadDriver, Loaded
+from benchgate.worker.process import Worker, WorkerLost
+from benchgate.worker.sources import fingerprints
+
+LOAD_DEADLINE_S = 60
+TURN_S = 3
+"""How long a driver may keep others waiting, before they move on to another process."""
+
+
+Described = Manifest | str
+"""A manifest, or why the driver could not be loaded."""
+
+
+class _Wanted(NamedTuple):
+    key: str
+    config: DeviceConfig
+    answer: asyncio.Future[Described]
+
+
+class Manifests:
+    def __init__(self, folder: LabFolder, workers: Workers, background: Background) -> None:
+        self._folder = folder
+        self._workers = workers
+        self._background = background
+        self._cache: dict[str, Loaded] = {}
+        with suppress(OSError, msgspec.DecodeError):
+            stored = msgspec.json.decode(folder.manifests.read_bytes(), type=_CacheFile)
+            if stored.made_by == _runtime():
+                self._cache = stored.loaded
+
+    def describe(
+        self, configs: Iterable[DeviceConfig], *, afresh: bool = False
+    ) -> dict[str, asyncio.Future[Described]]:
+        """Each device's manifest, by id.
+
+        Starting a process costs more than loading most drivers, so installed ones that serve no
+        hardware take turns in one. Any other driver has a process to itself.
+        """
+        loop = asyncio.get_running_loop()
+        by_key: dict[str, asyncio.Future[Described]] = {}
+        by_device = {}
+        hashes_of, checker = cache(fingerprints), ManifestChecker()
+        missing: defaultdict[str | None, list[_Wanted]] = defaultdict(list)
+        for config in configs:
+            key = _cache_key(config)
+            if key not in by_key:
+                by_key[key] = loop.create_future()
+                cached = None if afresh else self._cache.get(key)
+                if config.names_model_file:
+                    by_key[key].set_result(read_model_file(self._folder.root / config.driver))
+                elif cached and hashes_of(tuple(cached.sources)) == cached.sources:
+                    by_key[key].set_result(checker.served(cached.manifest, config))
+                else:
+                    alone = config.hardware or ":" in config.driver
+                    wanted = _Wanted(key, config, by_key[key])
+                    missing[config.driver if alone else None].append(wanted)
+            by_device[config.device_id] = by_key[key]
+        for queue in missing.values():
+            self._background.start(self._load_in_turn(deque(queue)))
+        return by_device
+
+    def forget(self, config: DeviceConfig) -> None:
+        """Distrust the cache for a device whose driver turned out to declare something else."""
+        self._cache.pop(_cache_key(config), None)
+
+    async def _load_in_turn(self, queue: deque[_Wanted]) -> None:
+        """No driver is failed, or held up for long, by another that shares its process."""
+        worker, checker, hosted = (
+            self._workers.start(queue[0].config.driver),
+            ManifestChecker(),
+            set(),
+        )
+        while queue:
+            wanted = queue.popleft()
+            hosted.add(driver := wanted.config.driver)
+            loading = self._background.start(_loaded_or_why_not(worker, wanted.config))
+            await asyncio.wait([loading], timeout=TURN_S)
+            in_trouble = not loading.done() or isinstance(loading.result(), str)
+            if in_trouble and (others := deque(w for w in queue if w.config.driver != driver)):
+                self._background.start(self._load_in_turn(others))
+                queue = deque(w for w in queue if w.config.driver == driver)
+            loaded = await loading
+            if isinstance(loaded, str) and len(hosted) > 1:
+                self._background.start(self._load_in_turn(deque([wanted, *queue])))
+                break
+            if isinstance(loaded, str):
+                wanted.answer.set_result(loaded)
+                continue
+            if isinstance(described := checker.served(loaded.manifest, wanted.config), Manifest):
+                self._cache[wanted.key] = loaded
+            wanted.answer.set_result(described)
+        self._save_cache()
+        await self._workers.end(worker)
+
+    def _save_cache(self) -> None:
+        with suppress(OSError):  # A lab that is only checked has no place for it.
+            content = msgspec.json.encode(_CacheFile(_runtime(), self._cache))
+            self._folder.manifests.write_bytes(content)  # A torn one is ignored.
+
+
+async def load(worker: Worker, config: DeviceConfig) -> Loaded:
+    """Have a worker import and construct a driver. Raises `Refusal`, with the cause."""
+    try:
+        async with asyncio.timeout(LOAD_DEADLINE_S):
+            reply = worker.ask(
+                LoadDriver, config.device_id, config.driver, config.mode, config.settings
+            )
+            return msgspec.convert(await reply, Loaded)
+    except WorkerLost as lost:
+        raise Refusal("backend_unavailable", f"{lost} while loading the driver") from None
+    except TimeoutError:
+        cause = f"it was still loading after {LOAD_DEADLINE_S} s"
+        raise Refusal("backend_unavailable", cause) from None
+
+
+async def _loaded_or_why_not(worker: Worker, config: DeviceConfig) -> Loaded | str:
+    try:
+        return await load(worker, config)
+    except Refusal as refusal:
+        return refusal.message
+
+
+def _cache_key(config: DeviceConfig) -> str:
+    return digest([config.driver, config.mode, config.settings])
+
+
+class _CacheFile(msgspec.Struct):
+    made_by: str
+    loaded: dict[str, Loaded]
+
+
+def _runtime() -> str:
+    """What turns a driver into a manifest: this interpreter, and our own code."""
+    package = Path(__file__).parents[1]
+    files = sorted(f for part in ("model", "sdk", "worker") for f in (package / part).rglob("*.py"))
+    return digest([sys.prefix, *(file.stat().st_mtime_ns for file in files)])
+
+
+_ACTION_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")  # FSP's rule for a command id.
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_]{1,64}")  # The most that every MCP host accepts.
+
+
+class ManifestChecker:
+    """Devices whose settings differ mostly declare the same. That is judged once, and shared."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[bytes, str], Described] = {}
+
+    def served(self, manifest: Manifest, config: DeviceConfig) -> Described:
+        """The manifest as the device's mode serves it, or what is wrong with it."""
+        if (key := (msgspec.json.encode(manifest), config.mode)) not in self._seen:
+            served = validating(manifest) if config.mode == "schema_validation" else manifest
+            self._seen[key] = _fault(manifest) or served
+        return self._seen[key]
+
+
+def read_model_file(path: Path) -> Described:
+    name = path.name
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        manifest = parse_as(msgspec.json.decode(text), ModelFile).manifest()
+    except OSError as error:
+        return f"{name}: {error.strerror}"
+    except ShapeError as error:
+        return f"{name}: {dotted(error.violation.path) or 'at the top'}: {error}"
+    except UnicodeDecodeError:
+        return f"{name} is not UTF-8; save it again with that encoding"
+    except msgspec.DecodeError as error:
+        return f"{name}: {_with_line_number(str(error), text)}"
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        return f"{name}: {error}"
+    return _fault(manifest) or validating(manifest)
+
+
+def _with_line_number(error: str, text: str) -> str:
+    """An editor shows lines, and the parser counts bytes."""
+
+    def line(found: re.Match[str]) -> str:
+        number = text.encode().count(b"\n", 0, int(found[1])) + 1
+        return f"(line {number})"
+
+    return re.sub(r"\(byte (\d+)\)", line, error)
+
+
+def _fault(manifest: Manifest) -> str | None:
+    """SCP's check of a declaration."""
+    ids = [action.capability.capability_id for action in manifest.actions]
+    if len(set(ids)) < len(ids):
+        return f"the capability id {max(ids, key=ids.count)!r} is used twice"
+    schemas = {"state_schema": manifest.state_schema or {}}
+    for action in manifest.actions:
+        schemas[f"{action.name}: input_schema"] = action.capability.input_schema
+        schemas[f"{action.name}: result_schema"] = action.capability.result_schema
+    schemas |= {f"{tool.name}: input_schema": tool.input_schema for tool in manifest.tools}
+    faults = ((name, Schema(schema).fault()) for name, schema in schemas.items())
+    problems = [f"{name}: {fault}" for name, fault in faults if fault]
+    for action in () if problems else manifest.actions:
+        if not _ACTION_NAME.fullmatch(action.name):
+            problems.append(f"{action.name!r} must be up to 128 ASCII letters, digits or ._-")
+        try:
+            Conditions(action)
+        except ValueError as error:
+            problems.append(f"{action.name}: {error}")
+    for tool in manifest.tools:
+        if tool.name in OPERATIONS:
+            problems.append(f"the tool {tool.name!r} has the name of one of benchgate's own")
+        elif not _TOOL_NAME.fullmatch(tool.name):
+            problems.append(f"the tool {tool.name!r} must be up to 64 ASCII letters, digits or _")
+    return "; ".join(problems) or None
+
+
+def missing_prerequisite(manifest: Manifest) -> str | None:
+    """Which prerequisite is missing as of now, and how to get it."""
+    for needed in manifest.prerequisites:
+        path, variable_set = installed(needed.path, needed.variable)
+        if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises if it may not look.
+            return needed.absence(variable_set=variable_set)
+    return None

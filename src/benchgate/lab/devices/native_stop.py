@@ -1,0 +1,133 @@
+"""Sending one device's native stop, again and again, until a read-back confirms it."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from benchgate.lab.services import wait_for_event
+from benchgate.worker.messages import StopReading
+
+ANSWER_S = 0.9
+"""How long a caller waits for the driver, so that the reply is out within a second."""
+FIRST_REPEAT_S = 0.25
+MAX_REPEAT_S = 5.0
+
+
+class Verdict(NamedTuple):
+    reason: str
+    confirmed: bool = False
+    attestable: bool = False
+    """Software cannot tell, so an operator's word may stand in for the confirmation."""
+
+
+UNANSWERED = Verdict("The driver has not answered the stop.")
+CLOSED = Verdict("The device is not open, so no stop could be sent.", attestable=True)
+NOTHING_RUNNING = Verdict("It is simulated, and nothing is running.", confirmed=True)
+_FAILED = Verdict("The driver failed to send the stop.", attestable=True)
+_READINGS: dict[StopReading, Verdict] = {
+    "stopped": Verdict("The device reads back as stopped.", confirmed=True),
+    "moving": Verdict("The stop was sent, but the device does not read back as stopped."),
+    "work_in_flight": Verdict("A driver call is still in flight; no later step will be sent."),
+    "no_read_back": Verdict("The stop was sent, but there is no read-back.", attestable=True),
+    "no_native_stop": Verdict("The driver has no native stop.", attestable=True),
+}
+
+
+class NativeStop:
+    """The stop of one device, from when it is demanded until `stand_down`.
+
+    `send` gives the future of a stop that it has just sent, or the verdict if it cannot send one.
+    """
+
+    def __init__(
+        self,
+        send: Callable[[], asyncio.Future[Any] | Verdict],
+        is_hardware: Callable[[], bool],
+        on_confirmed: Callable[[], None],
+    ) -> None:
+        self.verdict: Verdict | None = None
+        """None while no stop is wanted."""
+        self._send = send
+        self._is_hardware = is_hardware
+        self._on_confirmed = on_confirmed
+        self._answered = asyncio.Event()
+        self._confirmed = asyncio.Event()
+        self._pending: asyncio.Future[Any] | None = None
+        self._again = False
+        """Whether the pending answer is out of date, so that another stop must follow it."""
+        self._repeat: asyncio.TimerHandle | None = None
+        self._repeat_s = FIRST_REPEAT_S
+
+    def demand(self) -> None:
+        """Send the stop now. It also fences the calls that are in flight."""
+        self._repeat_s = FIRST_REPEAT_S
+        self._attempt()
+        if self._pending:
+            self.verdict = UNANSWERED
+            self._confirmed.clear()
+
+    def renew(self) -> None:
+        """Something has changed that an earlier answer does not cover: ask again, if wanted."""
+        if self.verdict is not None:
+            self._again = self._pending is not None
+            self.demand()
+
+    async def answer(self) -> Verdict:
+        """What the driver says to the latest stop, if it says so in time."""
+        loop = asyncio.get_running_loop()
+        until_s = loop.time() + ANSWER_S
+        # An answer can provoke the next stop before this wakes, and then that one's is awaited.
+        while self._pending and loop.time() < until_s:
+            await wait_for_event(self._answered, until_s - loop.time())
+        return UNANSWERED if self._pending or self.verdict is None else self.verdict
+
+    async def confirms(self, within_s: float) -> bool:
+        """Whether the stop is confirmed soon. An answer that time cannot change is final."""
+        return not (await self.answer()).attestable and await wait_for_event(
+            self._confirmed, within_s
+        )
+
+    def stand_down(self) -> None:
+        self.verdict, self._pending, self._again = None, None, False
+        self._confirmed.clear()
+        self._answered.set()
+        if self._repeat:
+            self._repeat.cancel()
+
+    def _attempt(self) -> None:
+        if self._pending:
+            return  # No call can have started since that one was sent, so it has fenced them all.
+        sent = self._send()
+        if self._repeat:
+            self._repeat.cancel()
+        if isinstance(sent, Verdict):
+            self._conclude(sent)
+        else:
+            self._pending = sent
+            self._answered.clear()
+            sent.add_done_callback(self._replied)
+
+    def _replied(self, reply: asyncio.Future[Any]) -> None:
+        reading = None if reply.exception() else reply.result()
+        if reply is not self._pending:
+            return
+        self._pending = None
+        if self._again:
+            self._again = False
+            self._attempt()
+        elif reading == "no_native_stop":
+            self._conclude(_READINGS[reading] if self._is_hardware() else NOTHING_RUNNING)
+        else:
+            self._conclude(_READINGS[reading] if reading else _FAILED, repeat=True)
+
+    def _conclude(self, verdict: Verdict, *, repeat: bool = False) -> None:
+        self.verdict = verdict
+        self._answered.set()
+        if verdict.confirmed:
+            self._confirmed.set()
+            self._on_confirmed()
+            return
+        self._confirmed.clear()
+        if repeat:
+            self._repeat = asyncio.get_running_loop().call_later(self._repeat_s, self._attempt)
+            self._repeat_s = min(2 * self._repeat_s, MAX_REPEAT_S)

@@ -1,0 +1,1 @@
+"""Runs, from their synced intent to their final status and their history."""

@@ -1,0 +1,185 @@
+"""A run that is live or holds its device: its record, kept in step with the journal."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from benchgate.journal import changes
+from benchgate.journal.journal import Journal, StoredRun
+from benchgate.journal.writer import Change, StorageFailed
+from benchgate.lab.ledger.ledger import Ledger
+from benchgate.model.data import JsonObject
+from benchgate.model.ending import Ending, harmless, unknown
+from benchgate.model.ledger.draft import Draft
+from benchgate.model.ledger.edits import correct, resolve_doubts
+from benchgate.model.ledger.effects import Effect
+from benchgate.model.ledger.moves import outcomes
+from benchgate.model.ledger.statements import Correction
+from benchgate.model.ledger.unmet import each_of
+from benchgate.model.refusal import Error
+from benchgate.model.roles import SERVER
+from benchgate.model.run import ExecutionRecord, Resolution, Status
+from benchgate.model.steps import StepRecord, StepStatus
+from benchgate.platform import now
+
+STORAGE_FAILED = unknown(
+    "storage_failed", "The journal could not be written, so the run's outcome is not on record."
+)
+
+_CUT_SHORT = Error("execution_interrupted", "A step that changes containers was cut short.")
+
+
+class Run:
+    def __init__(
+        self, stored: StoredRun, journal: Journal, ledger: Ledger, steps: list[StepRecord]
+    ) -> None:
+        self.number, self.record, self.metadata = stored
+        self.run_id = self.record.run_id
+        self.device_id = self.record.request.device_id
+        self.call = steps[0] if steps and steps[0].number == 0 else None
+        """The call itself as a step, if its capability declares effects."""
+        self.steps = steps[1:] if self.call else steps
+        self.ended = asyncio.Event()
+        self.cancellable = False
+        self.cancel: Callable[[str], None] = lambda actor: None
+        self.ending = False
+        """Set once the outcome is decided. It may not be shown until it has been synced."""
+        self._journal = journal
+        self._ledger = ledger
+
+    def advance(self, status: Status, actor: str = SERVER, **data: Any) -> None:
+        """Move to a status that is not final. A crash may forget it, and loses nothing by that."""
+        self.record = self.record.moved(status, now())
+        self._journal.write_soon(*self._saving(self.record, f"run.{status}", actor, **data))
+
+    def report_progress(self, report: JsonObject) -> None:
+        if not self.ending:
+            self.record = replace(self.record, progress=report, updated_at=now())
+
+    def begin_step(self, name: str, effects: tuple[Effect, ...]) -> asyncio.Future[None]:
+        """Record a step's intent. It may be sent once the future completes."""
+        self.steps.append(StepRecord(len(self.steps) + 1, name, "started", now(), None, effects))
+        return self._journal.commit(*self._saving_step(self.steps[-1]))
+
+    def end_step(self, status: StepStatus) -> None:
+        """Record a step's result, which shares a commit with whatever the run writes next."""
+        self.steps[-1] = self._ended(self.steps[-1], status)
+
+    @property
+    def in_step(self) -> bool:
+        return bool(self.steps) and self.steps[-1].status == "started"
+
+    @property
+    def steps_in_doubt(self) -> list[StepRecord]:
+        """The steps that may or may not have changed containers."""
+        steps = [self.call, *self.steps] if self.call else self.steps
+        return [step for step in steps if step.effects and step.status == "unknown"]
+
+    async def finish(self, ending: Ending, settle: Callable[[], None]) -> None:
+        """Sync the final status and then show it. `settle` runs as it is shown."""
+        self.ending = True
+        if self.in_step:
+            self.end_step("unknown")
+        if self.call and self.call.status == "started":
+            self.call = self._ended(self.call, self._status_of_call(ending))
+        if ending.status != "unknown" and self.steps_in_doubt:
+            ending = replace(
+                ending, status="unknown", released=False, error=ending.error or _CUT_SHORT
+            )
+        record = self._final(ending)
+        try:
+            await self._journal.commit(*self._saving_end(record))
+        except StorageFailed:
+            if ending.status != "unknown":
+                lost = ending.evidence.noting(unrecorded_outcome=ending)
+                record = self._final(replace(STORAGE_FAILED, evidence=replace(lost, kind="none")))
+            self._journal.write_soon(*self._saving_end(record))
+        self.record = record
+        self.ended.set()
+        self._ledger.run_ended(self.run_id, released=record.device_released)
+        settle()
+
+    def add_evidence(self, kind: str, **details: Any) -> None:
+        """Attach something that was learned after the end. The status stays."""
+        self.record = self._noting(**details)
+        self._journal.write_soon(*self._saving(self.record, kind, SERVER))
+
+    async def resolve(self, resolution: Resolution, corrections: Sequence[Correction]) -> None:
+        """Raises `StorageFailed`, or `Refusal` for a correction that cannot be so."""
+        record = replace(self._noting(resolution=resolution), device_released=True)
+        who = resolution.resolved_by
+
+        def edit(draft: Draft) -> Sequence[Change]:
+            if resolution.outcome in ("completed", "not_performed"):
+                completed = resolution.outcome == "completed"
+                resolve_doubts(draft, self.metadata.labware_ids, self.run_id, completed=completed)
+            each_of("corrections", corrections, lambda item: correct(draft, item))
+            return self._saving(record, "run.resolved", who, resolution=resolution)
+
+        await self._ledger.amend(edit, who, resolution.note, self.run_id)
+        self.record = record
+        self._ledger.run_ended(self.run_id, released=True)
+
+    def _ended(self, step: StepRecord, status: StepStatus) -> StepRecord:
+        step = replace(step, status=status, finished_at=now())
+        entered = (
+            self._ledger.record_step(step, self.run_id, self.metadata.submitted_by)
+            if step.effects
+            else ()
+        )
+        self._journal.write_soon(*self._saving_step(step), *entered)
+        return step
+
+    def _status_of_call(self, ending: Ending) -> StepStatus:
+        if ending.status == "succeeded":
+            return "completed"
+        nothing_done = all(step.status == "not_performed" for step in self.steps)
+        return "not_performed" if ending.undone and nothing_done else "unknown"
+
+    def _noting(self, **details: Any) -> ExecutionRecord:
+        evidence = self.record.completion_evidence.noting(**details)
+        return replace(self.record, completion_evidence=evidence, updated_at=now())
+
+    def _final(self, ending: Ending) -> ExecutionRecord:
+        if not self.metadata.occupies:
+            ending = harmless(ending)
+        evidence, error = ending.evidence, ending.error
+        if ending.status != "succeeded" and evidence.physical_completion_verified:
+            evidence = replace(evidence, physical_completion_verified=False)
+        if self.steps and ending.status != "succeeded":
+            done = [step.name for step in self.steps if step.status == "completed"]
+            where: JsonObject = {"completed_steps": done}
+            if self.steps[-1].status != "completed":
+                where["step"] = self.steps[-1].name
+            evidence = evidence.noting(**where)
+            error = error and replace(error, details=where | error.details)
+        if self.metadata.moves and ending.status != "succeeded":
+            evidence = evidence.noting(moves=outcomes(self.metadata.moves, self.steps))
+        return self.record.moved(
+            ending.status,
+            now(),
+            result=ending.result,
+            completion_evidence=evidence,
+            error=error,
+            device_released=ending.released,
+        )
+
+    def _saving_end(self, record: ExecutionRecord) -> tuple[Change, Change]:
+        data: JsonObject = {"code": record.error.code} if record.error else {}
+        released = record.device_released
+        return self._saving(record, f"run.{record.status}", SERVER, released=released, **data)
+
+    def _saving(
+        self, record: ExecutionRecord, kind: str, actor: str, **data: Any
+    ) -> tuple[Change, Change]:
+        event = changes.event(kind, actor, self.device_id, self.run_id, **data)
+        return changes.run_changed(self.number, record), event
+
+    def _saving_step(self, step: StepRecord) -> tuple[Change, Change]:
+        where = (self.device_id, self.run_id)
+        event = changes.event(
+            f"step.{step.status}", SERVER, *where, step=step.number, name=step.name
+        )
+        return changes.step_changed(self.number, step), event

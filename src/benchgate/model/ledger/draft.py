@@ -1,0 +1,178 @@
+"""Reading a ledger, and drafting changes to it without making them."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from msgspec import field
+from msgspec.structs import replace
+
+from benchgate.model.data import JsonObject, Record, brief
+from benchgate.model.ledger.grid import extent, well_named, wells_of
+from benchgate.model.ledger.labware import LABWARE_ID, Deck, Key, Labware, Spot, Well, barcode_key
+from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.refusal import MAX_CHOICES, suggestion
+
+
+class LedgerReader(Protocol):
+    def labware(self, labware_id: str) -> Labware | None: ...
+
+    def recorded_wells(self, labware_id: str) -> dict[str, Well]:
+        """The wells that have a record of their own. The caller must not change the dict."""
+
+    def holder(self, key: Key) -> str | None:
+        """The id of the labware that has a key."""
+
+    def loaded_on(self, device_id: str) -> Iterable[str]: ...
+
+    def decks(self) -> dict[str, Deck]: ...
+
+
+class Entry(Record, frozen=True):
+    """One line of history. Its ends are container ids."""
+
+    kind: str
+    target: str
+    source: str | None = None
+    data: JsonObject = field(default_factory=dict)
+    samples: tuple[str, ...] = ()
+
+
+class Draft:
+    """Books with changes laid over them. Names are looked for on `device_id`, if there is one."""
+
+    def __init__(self, base: LedgerReader, device_id: str | None = None) -> None:
+        self.base = base
+        self.device_id = device_id
+        self.changed: dict[str, Labware] = {}
+        self.changed_wells: dict[str, dict[str, Well]] = {}
+        self.changed_keys: dict[Key, str | None] = {}
+        self.entries: list[Entry] = []
+        self.stated = 0
+        """How many wells a person has stated, each once for each sample. `MAX_WELLS` limits it."""
+
+    def labware(self, labware_id: str) -> Labware | None:
+        return self.changed.get(labware_id) or self.base.labware(labware_id)
+
+    def recorded_wells(self, labware_id: str) -> dict[str, Well]:
+        below, changed = self.base.recorded_wells(labware_id), self.changed_wells.get(labware_id)
+        return below | changed if changed else below
+
+    def holder(self, key: Key) -> str | None:
+        return self.changed_keys[key] if key in self.changed_keys else self.base.holder(key)
+
+    def loaded_on(self, device_id: str) -> list[str]:
+        ids = dict.fromkeys((*self.base.loaded_on(device_id), *self.changed))
+        changed = self.changed
+        return [i for i in ids if i not in changed or changed[i].position.device_id == device_id]
+
+    def decks(self) -> dict[str, Deck]:
+        return self.base.decks()
+
+    def deck(self, device_id: str | None = None) -> list[Labware]:
+        """The labware on a device, in the order of loading."""
+        found = map(self.labware, self.loaded_on(device_id or self.device_id or ""))
+        return [labware for labware in found if labware]
+
+    def well(self, spot: Spot | str) -> Well:
+        """What a well or a tube holds. Raises `Unmet`."""
+        spot = self.find(spot) if isinstance(spot, str) else spot
+        labware, name = spot.labware, spot.well
+        if name is None:
+            message = f"{spot.address} has several wells: name one, of {extent(labware.type)}"
+            raise Unmet("container_type", message)
+        changed = self.changed_wells.get(labware.labware_id, {}).get(name)
+        return changed or self.base.recorded_wells(labware.labware_id).get(name, labware.untouched)
+
+    def wells(self, labware: Labware) -> dict[str, Well]:
+        """Every well by name, down each column in turn."""
+        recorded = self.recorded_wells(labware.labware_id)
+        return {name: recorded.get(name, labware.untouched) for name in wells_of(labware.type)}
+
+    def has_tips(self, head: Labware) -> bool:
+        """Whether any channel has a tip, or may have."""
+        return any(channel.tip or channel.doubt for channel in self.wells(head).values())
+
+    def find(self, reference: str) -> Spot:
+        """The container for an id, an address, a name or a barcode, each with an optional `/WELL`.
+
+        Raises `Unmet`.
+        """
+        first, *rest = reference.split("/")
+        labware = self.labware(first) if LABWARE_ID.fullmatch(first) else None
+        if not labware and rest and (labware := self._held(("name", first, rest[0]))):
+            rest = rest[1:]
+        labware = labware or self._by_name(first)
+        if not labware or rest[1:]:
+            raise self._missing(reference)
+        kind = labware.type
+        if not rest:
+            return Spot(labware, next(iter(wells_of(kind))) if kind.single else None)
+        if well := well_named(kind, rest[0]):
+            return Spot(labware, well)
+        message = f"{labware.address} has no well {brief(rest[0], 20)!r}, only {extent(kind)}"
+        raise Unmet("container_exists", message)
+
+    def address_of(self, spot: Spot) -> str | None:
+        """The address that finds a container, unless it is out of play."""
+        position = spot.labware.position
+        holder = self.holder(("name", str(position.device_id), position.name))
+        return spot.address if holder == spot.labware.labware_id else None
+
+    def put(self, labware: Labware) -> Labware:
+        """Record labware as changed, under its next revision."""
+        labware_id = labware.labware_id
+        before, original = self.labware(labware_id), self.base.labware(labware_id)
+        keys, old_keys = labware.occupied(), before.occupied() if before else set()
+        held = {key for key in old_keys if self.holder(key) == labware_id}
+        self.changed_keys |= dict.fromkeys(held - keys)
+        if keys != old_keys:  # Labware that is out of play takes no keys by staying where it is.
+            self.changed_keys |= dict.fromkeys(keys - held, labware_id)
+        revision = original.revision + 1 if original else 1
+        self.changed[labware_id] = replace(labware, revision=revision)
+        return self.changed[labware_id]
+
+    def put_well(self, labware: Labware, name: str, well: Well) -> None:
+        labware = self.changed.get(labware.labware_id) or self.put(labware)
+        wells = self.changed_wells.setdefault(labware.labware_id, {})
+        wells[name] = replace(well, revision=labware.revision)
+
+    def absorb(self, other: "Draft") -> None:
+        """Take over the changes of a draft that was made on top of this one."""
+        self.changed |= other.changed
+        self.changed_keys |= other.changed_keys
+        for labware_id, wells in other.changed_wells.items():
+            self.changed_wells.setdefault(labware_id, {}).update(wells)
+        self.entries += other.entries
+
+    def _held(self, key: Key) -> Labware | None:
+        labware_id = self.holder(key)
+        return self.labware(labware_id) if labware_id else None
+
+    def _by_name(self, name: str) -> Labware | None:
+        devices = [self.device_id] if self.device_id else self.decks()
+        named = (self._held(("name", device_id, name)) for device_id in devices)
+        coded = (self._held(barcode_key(name, physical=real)) for real in (True, False))
+        found = {each.labware_id: each for each in filter(None, named)}
+        found = found or {each.labware_id: each for each in filter(None, coded)}
+        if len(found) > 1:
+            addresses = ", ".join(each.address for each in list(found.values())[:MAX_CHOICES])
+            raise Unmet("container_exists", f"{name!r} could be any of: {addresses}")
+        return next(iter(found.values()), None)
+
+    def _missing(self, reference: str) -> Unmet:
+        first, _, rest = reference.partition("/")
+        device_id, name = (first, rest) if first in self.decks() else (self.device_id, reference)
+        message = f"there is no container {brief(reference)!r}."
+        if not device_id:
+            message += suggestion(first, {e.name for d in self.decks() for e in self.deck(d)})
+            return Unmet("container_exists", f"{message} list_containers shows what is loaded")
+        names = [labware.name for labware in self.deck(device_id)]
+        name = name.partition("/")[0]
+        elsewhere = [f"{d}/{name}" for d in self.decks() if self.holder(("name", d, name))]
+        if elsewhere:
+            message += f" That name is at {', '.join(elsewhere[:MAX_CHOICES])}."
+        else:
+            message += suggestion(name, names)
+        shown = [*names[:MAX_CHOICES], "..."] if names[MAX_CHOICES:] else names
+        message += f" On {device_id}: {', '.join(shown) or 'nothing'}."
+        return Unmet("container_exists", f"{message} An operator loads labware")

@@ -1,0 +1,192 @@
+"""Entering a person's statements in a draft. Each function raises `Unmet` for what cannot be so."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import get_args
+
+from msgspec.structs import replace
+
+from benchgate.model.ledger.draft import Draft, Entry
+from benchgate.model.ledger.grid import MAX_WELLS, expand, wells_of
+from benchgate.model.ledger.labware import (
+    Labware,
+    LabwareType,
+    Lid,
+    Position,
+    Spot,
+    Well,
+)
+from benchgate.model.ledger.places import check_barcode, move, place_for
+from benchgate.model.ledger.restating import new_tip, restated
+from benchgate.model.ledger.statements import Contents, Correction, Filling, Load, Move
+from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.refusal import MAX_CHOICES, nearest, suggestion
+
+
+def load(
+    draft: Draft, item: Load, types: Mapping[str, LabwareType], labware_id: str, at: str
+) -> None:
+    if (kind := types.get(item.type)) is None:
+        choices = list(types) if len(types) <= MAX_CHOICES else nearest(item.type, types, 5)
+        raise Unmet(
+            "type_exists",
+            f"there is no labware type {item.type!r}.{suggestion(item.type, types)} "
+            f"Choices include: {', '.join(choices) or 'none'}. "
+            "lab.toml can define more, in [labware_types]",
+        )
+    site = _make_room(draft, item) if item.replace else item.site
+    deck = draft.decks().get(item.device_id)
+    labware = Labware(
+        labware_id=labware_id,
+        type=kind,
+        position=Position(item.name, lid=_lid(kind, item.lid or "open")),
+        physical=bool(deck and deck.physical),
+        loaded_at=at,
+        barcode=item.barcode,
+        own_dead_ul=item.dead_ul,
+    )
+    labware = replace(labware, position=place_for(draft, labware, item.device_id, site, item.name))
+    fresh = Well(tip=new_tip(kind) if kind.kind == "tip_rack" else None)
+    untouched = restated(Spot(labware), fresh, item)
+    labware = replace(labware, untouched=untouched)
+    check_barcode(draft, labware)
+    labware = draft.put(labware)
+    data = {
+        "address": labware.address,
+        "type": kind.type_id,
+        "volume_ul": float(untouched.volume_ul),
+    }
+    draft.entries.append(Entry("loaded", labware_id, data=data, samples=tuple(untouched.samples)))
+    _fill_ranges(draft, labware, item)
+
+
+def relocate(draft: Draft, item: Move) -> None:
+    move(draft, draft.find(item.container_id).labware, item.device_id, item.site, item.name)
+
+
+def unload(draft: Draft, reference: str) -> None:
+    if reference in draft.decks():
+        for labware in draft.deck(reference):
+            if labware.type.kind != "head":
+                unload(draft, labware.labware_id)
+        return
+    spot = draft.find(reference)
+    labware = spot.labware
+    if not spot.whole or labware.type.kind == "head":
+        raise Unmet("container_type", f"{spot.address} cannot be unloaded on its own")
+    if labware.position.device_id is None:
+        raise Unmet("at_device", f"{labware.labware_id} has already been unloaded")
+    draft.entries.append(Entry("unloaded", labware.labware_id, data={"address": labware.address}))
+    nowhere = Position(labware.name, lid=labware.position.lid)
+    draft.put(replace(labware, position=nowhere, doubt=None))
+
+
+def correct(draft: Draft, item: Correction) -> None:
+    """What is stated becomes certain. A move that is in doubt is settled by `relocate`."""
+    spot = draft.find(item.container_id)
+    labware = spot.labware
+    if item.expected_revision is not None:
+        _check_revision(draft, spot, item.expected_revision)
+    if not spot.whole and (item.wells or item.lid or item.barcode):
+        message = f"`wells`, `lid` and `barcode` are for labware, and {spot.address} is a well"
+        raise Unmet("container_type", message)
+    if not (item.stated or item.wells or item.lid or item.barcode):
+        message = f"nothing is said of {spot.address}: give volume_ul, samples, tip, lid or wells"
+        raise Unmet("stated", message)
+    if item.lid:
+        labware = _set_lid(draft, labware, _lid(labware.type, item.lid))
+    if item.barcode:
+        labware = replace(labware, barcode=item.barcode)
+        check_barcode(draft, labware)
+        labware = draft.put(labware)
+        draft.entries.append(Entry("barcode", labware.labware_id, data={"barcode": item.barcode}))
+    if item.stated:
+        _fill(draft, labware, [spot.well] if spot.well else wells_of(labware.type), item)
+    _fill_ranges(draft, labware, item)
+
+
+def resolve_doubts(
+    draft: Draft, labware_ids: Iterable[str], run_id: str, *, completed: bool
+) -> None:
+    """Give everything that a run left in doubt its state after the step, or its state before."""
+    data = {"outcome": "completed" if completed else "not_performed"}
+    for labware in filter(None, map(draft.labware, labware_ids)):
+        if labware.doubt and labware.doubt.run_id == run_id:
+            position = labware.doubt.if_completed if completed else labware.position
+            labware = draft.put(replace(labware, position=position, doubt=None))
+            draft.entries.append(Entry("resolved", labware.labware_id, data=data))
+        for name, well in list(draft.recorded_wells(labware.labware_id).items()):
+            if well.doubt and well.doubt.run_id == run_id:
+                settled = well.doubt.if_completed if completed else replace(well, doubt=None)
+                draft.put_well(labware, name, settled)
+                draft.entries.append(Entry("resolved", Spot(labware, name).container_id, data=data))
+
+
+def _check_revision(draft: Draft, spot: Spot, expected: int) -> None:
+    """The revision that the person saw is from before any other part of the same change."""
+    seen = Draft(draft.base)
+    labware = seen.labware(spot.labware.labware_id) or spot.labware
+    revision = labware.revision if spot.whole else seen.well(spot).revision
+    if expected != revision:
+        message = f"{spot.address} has changed: its revision is {revision}"
+        raise Unmet("revision", message, value=expected, bound=revision)
+
+
+def _set_lid(draft: Draft, labware: Labware, lid: Lid) -> Labware:
+    """Set it in both places that labware in doubt may be. If they then agree, the doubt ends."""
+    doubt = labware.doubt
+    position = labware.position.with_lid(lid, doubt.if_completed.lid_at if doubt else None)
+    if doubt:
+        other = doubt.if_completed.with_lid(lid, position.lid_at)
+        doubt = None if other == position else replace(doubt, if_completed=other)
+    draft.entries.append(Entry("lid", labware.labware_id, data={"lid": lid}))
+    return draft.put(replace(labware, position=position, doubt=doubt))
+
+
+def _make_room(draft: Draft, item: Load) -> str | None:
+    """Unload what an item replaces, and give its site: its own, or else that of its namesake."""
+    site = item.site
+    for key in (("name", item.device_id, item.name), ("site", item.device_id, item.site or "")):
+        # Two items of one change that want the same place are a mistake, not a replacement.
+        if (old := draft.holder(key)) and (labware := draft.base.labware(old)):
+            if labware.name != item.name and labware.position.lid_at == key[1:]:
+                continue  # Only its lid is there, and that is not what was to be replaced.
+            site = site or labware.position.site
+            unload(draft, old)
+    return site
+
+
+def _fill_ranges(draft: Draft, labware: Labware, filling: Filling) -> None:
+    for ranges, contents in filling.wells.items():
+        try:
+            names = expand(labware.type, ranges)
+        except ValueError as error:
+            raise Unmet("container_exists", f"{labware.address}: {error}") from None
+        _fill(draft, labware, names, contents)
+
+
+def _fill(draft: Draft, labware: Labware, names: Collection[str], contents: Contents) -> None:
+    draft.stated += len(names) * max(1, len(contents.samples or ()))
+    if draft.stated > MAX_WELLS:
+        message = f"one change can state {MAX_WELLS:,} wells, each counted once for each sample"
+        raise Unmet("stated", f"{message}. Split it", bound=MAX_WELLS)
+    for name in names:
+        spot = Spot(labware, name)
+        before = draft.well(spot)
+        well = restated(spot, before, contents)
+        draft.put_well(labware, name, well)
+        if labware.type.holds_tips:
+            data: dict[str, object] = {"tip": well.tip is not None}
+        else:
+            data = {"volume_ul": float(well.volume_ul), "was_ul": float(before.volume_ul)}
+        draft.entries.append(
+            Entry("set", spot.container_id, data=data, samples=tuple(well.samples))
+        )
+
+
+def _lid(kind: LabwareType, written: str) -> Lid:
+    words: dict[str, Lid] = {
+        w: lid for lid in get_args(Lid) for w in (lid, kind.label(lid).casefold())
+    }
+    if written.casefold() not in words:
+        raise Unmet("stated", f"a lid is one of {', '.join(words)}, not {written!r}")
+    return words[written.casefold()]

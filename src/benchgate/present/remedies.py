@@ -1,0 +1,97 @@
+"""Remedies as the commands that an operator types.
+
+Given a `bench`, a command names its device as `BENCH:DEVICE`. Typed at another bench,
+`benchgate reset pump` would reset the pump that is there.
+"""
+
+from typing import Any
+
+from msgspec import convert
+from msgspec.structs import asdict, replace
+
+from benchgate.api.discovery import DeviceAccount, DeviceAccounts, UnavailableState
+from benchgate.api.plans import PlanAccount
+from benchgate.model.blockers import OperatorTask, Remedy
+from benchgate.model.data import JsonObject
+from benchgate.model.device import DeviceState, DeviceSummary
+from benchgate.model.refusal import Refusal
+
+_DEVICE_COMMANDS = {"enable_device": "enable", "reset_device": "reset", "restart_worker": "restart"}
+_COMMANDS = _DEVICE_COMMANDS | {
+    "approve": "approve",
+    "list_approvals": "approve",
+    "confirm_step": "confirm",
+    "resume_plan": "resume",
+    "resolve_execution": "resolve",
+    "set_container": "correct",
+    "reload": "reload",
+    "create_token": "token create",
+    "create_sign_in_link": "console",
+}
+_OPTIONS = {"step_id": "step"}
+"""The options whose names differ from those of their parameters."""
+_PLACEHOLDERS = {"name": "NAME", "choice": "--choice retry, skip, done or abort"}
+
+
+def command(remedy: Remedy, bench: str | None = None) -> str:
+    words = ["benchgate", _COMMANDS[remedy.operation]]
+    if remedy.target:
+        on_bench = bench and remedy.operation in _DEVICE_COMMANDS
+        words.append(f"{bench}:{remedy.target}" if on_bench else remedy.target)
+    words += [_PLACEHOLDERS.get(name, _option(name, name.upper())) for name in remedy.needs]
+    words += [_option(name, value) for name, value in remedy.arguments.items()]
+    return " ".join(words)
+
+
+def _option(parameter: str, value: str) -> str:
+    """A parameter whose value is `true` is a flag."""
+    flag = f"--{_OPTIONS.get(parameter, parameter.replace('_', '-'))}"
+    return flag if value == "true" else f"{flag} {value}"
+
+
+def advice(message: str, remedy: Remedy | None, bench: str | None = None) -> str:
+    """A message whose last sentence says what to do, followed by the command for that."""
+    return f"{message.removesuffix('.')}: `{command(remedy, bench)}`." if remedy else message
+
+
+def advice_of(error: JsonObject) -> str:
+    """`advice`, for an error in a result, such as one of a dry run's blockers."""
+    remedy = error["details"].get("remedy")
+    return advice(error["message"], remedy and convert(remedy, Remedy))
+
+
+def advised(refusal: Refusal, bench: str | None = None) -> Refusal:
+    """The refusal with its command. Another bench has already added the command to its own."""
+    if not isinstance(remedy := refusal.details.get("remedy"), Remedy):
+        return refusal
+    return Refusal(refusal.code, advice(refusal.message, remedy, bench), **refusal.details)
+
+
+def task_line(task: OperatorTask, bench: str | None = None) -> str:
+    if task.remedy is None:
+        return task.text
+    if task.remedy.operation == "confirm_step":  # The text is the plan's author's, not ours.
+        return f"{task.text} Then: {command(task.remedy)}"
+    return f"{task.text.removesuffix('.')}: {command(task.remedy, bench)}"
+
+
+def with_commands(result: Any, bench: str | None = None) -> Any:
+    """An operation's result, with the commands for the remedies that it has."""
+    match result:
+        case UnavailableState():
+            fields = asdict(result)
+            message = advice(str(result.availability_message), fields.pop("remedy"), bench)
+            return replace(DeviceState(**fields), availability_message=message)
+        case DeviceSummary(state=UnavailableState()):
+            return replace(result, state=with_commands(result.state, bench))
+        case [DeviceSummary(), *_]:
+            return [with_commands(each, bench) for each in result]
+        case DeviceAccounts():
+            return DeviceAccounts([with_commands(each, bench) for each in result.devices])
+        case DeviceAccount():
+            lines = [task_line(task, bench) for task in result.operator_tasks]
+            return replace(result, state=with_commands(result.state, bench), operator_must=lines)
+        case PlanAccount():
+            lines = [task_line(task, bench) for task in result.operator_tasks]
+            return replace(result, operator_must=lines)
+    return result

@@ -1,0 +1,60 @@
+"""One request from a signed-in browser, and what it can be answered with."""
+
+from copy import copy
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+from starlette.requests import Request
+
+from benchgate.api.operations import OPERATIONS
+from benchgate.lab.access.sign_ins import Browser
+from benchgate.serve.gateway import Gateway
+
+
+class PageContext:
+    """The pages' only way to the lab. Raises `Refusal` unless the browser is signed in."""
+
+    def __init__(self, request: Request, gateway: Gateway, browser: Browser) -> None:
+        self.request = request
+        self.caller = gateway.identify(browser)
+        self._call = partial(gateway.call, browser, here=True)
+
+    def across_benches(self) -> Self:
+        """A copy whose calls reach the fleet. Otherwise they are for this bench alone."""
+        wider = copy(self)
+        wider._call = partial(self._call, here=False)
+        return wider
+
+    async def call(self, name: str, /, **arguments: Any) -> Any:
+        """Carry out an operation. Raises `Refusal`."""
+        operation = OPERATIONS[name]
+        if operation.effect != "reads" and self.request.method != "POST":
+            raise RuntimeError(f"{name} changes something, so a page must not call it")
+        return await self._call(operation, arguments)
+
+    def may(self, name: str) -> bool:
+        """Whether to offer an operation. The lab decides, whatever is offered."""
+        return self.caller.ranks_as(OPERATIONS[name].role)
+
+    @property
+    def subject(self) -> str:
+        """The id in the page's path."""
+        return str(self.request.path_params["id"])
+
+    def asked(self, name: str) -> str | None:
+        return self.request.query_params.get(name) or None
+
+
+class View:
+    """A template and its values: a whole page, or the part that answers a form."""
+
+    def __init__(self, template: str, /, **values: Any) -> None:
+        self.template = template
+        self.values = values
+
+
+class Done(NamedTuple):
+    """A form has had its effect. The browser goes to another page, or stays and says so."""
+
+    said: str = ""
+    go: str | None = None

@@ -1,0 +1,63 @@
+"""The way from every interface to the lab: routing among benches, and wording the answer."""
+
+from typing import TYPE_CHECKING, Any
+
+from benchgate.api.operation import Operation
+from benchgate.api.safety import Simulated
+from benchgate.lab.access.sign_ins import Browser
+from benchgate.lab.dispatch import Handler
+from benchgate.lab.lab import Lab
+from benchgate.model.refusal import Refusal
+from benchgate.model.roles import Caller
+from benchgate.present.remedies import advised, with_commands
+
+if TYPE_CHECKING:
+    from benchgate.serve.fleet.router import Router
+
+
+class Gateway:
+    """Its methods raise `Refusal` and nothing else.
+
+    One that answers other benches has this bench's name as `bench`, and no `fleet` to ask.
+    """
+
+    def __init__(self, lab: Lab, fleet: "Router | None" = None, bench: str | None = None) -> None:
+        self.lab = lab
+        self.fleet = fleet
+        self._bench = bench
+
+    def identify(self, credential: str | Browser) -> Caller:
+        try:
+            return self.lab.tokens.identify(credential)
+        except Refusal as refusal:
+            raise advised(refusal) from None
+
+    async def call(
+        self,
+        credential: str | Browser,
+        operation: Operation,
+        arguments: object,
+        *,
+        here: bool = False,
+    ) -> Any:
+        """Carry out an operation for the holder of a token. With `here`, ask no other bench."""
+        return await self.call_as(self.identify(credential), operation, arguments, here=here)
+
+    async def call_as(
+        self, caller: Caller, operation: Operation, arguments: object, *, here: bool = False
+    ) -> Any:
+        async def route(handler: Handler, given: Any) -> Any:
+            async def on_this_bench(given: Any) -> Any:
+                result = await handler(caller, given)
+                if isinstance(result, Simulated):
+                    return Simulated(result.simulated, with_commands(result.result))
+                return with_commands(result, self._bench)
+
+            if here or self.fleet is None:
+                return await on_this_bench(given)
+            return await self.fleet.route(caller, operation, given, on_this_bench)
+
+        try:
+            return await self.lab.dispatcher.call(caller, operation, arguments, route)
+        except Refusal as refusal:
+            raise advised(refusal, self._bench) from None

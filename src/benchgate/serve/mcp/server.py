@@ -1,0 +1,140 @@
+"""SCP's tools as an MCP server, for the link and for streamable HTTP."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from mcp import MCPError, types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+from benchgate import __version__
+from benchgate.api.operations import OPERATIONS
+from benchgate.model.data import JsonObject
+from benchgate.model.manifest import Resource, Tool, ToolAnswer
+from benchgate.model.refusal import Refusal, not_found
+from benchgate.serve.gateway import Gateway
+from benchgate.serve.intake import MAX_BYTES, Unreadable, decode
+from benchgate.serve.link import Answer
+from benchgate.serve.mcp import tools
+from benchgate.serve.mcp.conversation import Conversation
+
+Context = ServerRequestContext[Any, Any]
+
+
+class McpServer:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._server: Server[Any] = Server(
+            "benchgate",
+            version=__version__,
+            instructions=tools.INSTRUCTIONS,
+            get_tool_input_schema=lambda name: None,  # No tool takes a parameter as a header.
+            on_list_tools=self._list_tools,
+            on_list_resources=self._list_resources,
+            on_list_resource_templates=self._list_resource_templates,
+            on_read_resource=self._read_resource,
+        )
+        self._server.add_request_handler("tools/call", types.CallToolRequestParams, self._call_tool)
+        self._server.middleware.clear()  # Tracing, which nothing here collects.
+        self.http = StreamableHTTPSessionManager(
+            self._server, json_response=True, stateless=True, max_request_body_size=MAX_BYTES
+        )
+
+    def answerer(self, secret: str) -> Answer:
+        """For one connection of the link."""
+        return Conversation(self._server, secret).answer
+
+    async def _list_tools(self, _: Context, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=list(map(types.Tool.model_validate, self._offered())))
+
+    def _offered(self) -> list[JsonObject]:
+        own = tools.offered(
+            self._gateway.lab.registry.has_hardware, self._gateway.fleet is not None
+        )
+        added = self._gateway.lab.driver_tools.offered().values()
+        return [
+            *(tools.tool(operation.name) for operation in own),
+            *(tools.driver_tool(tool) for _, tool in added),
+        ]
+
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> JsonObject:
+        secret = context.request.state.secret if context.request else context.lifespan_context
+        try:
+            operation = OPERATIONS.get(params.name)
+            if operation is None or not operation.is_tool:
+                answer = await self._call_driver_tool(secret, params.name, params.arguments or {})
+                return _tool_result(context, answer.result, failed=answer.error is not None)
+            arguments = _with_parsed(params.arguments or {}, ["request"])
+            data = await self._gateway.call(secret, operation, arguments)
+        except Refusal as refusal:
+            return _tool_result(context, {"ok": False, "error": refusal.error}, failed=True)
+        return _tool_result(context, {"ok": True, "data": data}, failed=False)
+
+    async def _call_driver_tool(self, secret: str, name: str, arguments: JsonObject) -> ToolAnswer:
+        if (found := self._gateway.lab.driver_tools.offered().get(name)) is None:
+            raise self._no_such_tool(name)
+        call = {"name": name, "arguments": _with_parsed(arguments, _structured_inputs(found[1]))}
+        answer: ToolAnswer = await self._gateway.call(secret, OPERATIONS["call_driver_tool"], call)
+        return answer
+
+    def _no_such_tool(self, name: str) -> Refusal:
+        if name in OPERATIONS and OPERATIONS[name].role == "operator":
+            message = f"{name} is for a human operator, and is never offered over MCP."
+            return Refusal("forbidden", message, reason="role", required_role="operator")
+        return not_found("unknown_method", "tool", name, [tool["name"] for tool in self._offered()])
+
+    def _resources(self) -> dict[str, Resource]:
+        own, added = tools.resources(), self._gateway.lab.driver_tools.resources()
+        return own | {uri: resource for uri, resource in added.items() if uri not in own}
+
+    async def _list_resources(self, _: Context, params: object) -> types.ListResourcesResult:
+        return types.ListResourcesResult(
+            resources=[
+                types.Resource(uri=uri, name=resource.name, mime_type="text/plain")
+                for uri, resource in self._resources().items()
+            ]
+        )
+
+    async def _list_resource_templates(
+        self, _: Context, params: object
+    ) -> types.ListResourceTemplatesResult:
+        """There are none, but hosts ask any server that has resources, and report an error."""
+        return types.ListResourceTemplatesResult(resource_templates=[])
+
+    async def _read_resource(
+        self, _: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        if params.uri not in (resources := self._resources()):
+            unknown = not_found("unknown_resource", "resource", params.uri, resources)
+            raise MCPError(code=types.INVALID_PARAMS, message=unknown.message)
+        text = resources[params.uri].text
+        content = types.TextResourceContents(uri=params.uri, text=text, mime_type="text/plain")
+        return types.ReadResourceResult(contents=[content])
+
+
+def _tool_result(context: Context, content: JsonObject, *, failed: bool) -> JsonObject:
+    text = msgspec.json.encode(content)
+    result = {
+        "content": [{"type": "text", "text": text.decode()}],
+        "isError": failed,
+        "resultType": "complete",
+    }
+    if context.request:  # On the link, `Conversation` adds it.
+        result["structuredContent"] = msgspec.json.decode(text)
+    return result
+
+
+def _structured_inputs(tool: Tool) -> list[str]:
+    inputs = tool.input_schema.get("properties", {})
+    return [name for name, schema in inputs.items() if schema.get("type") in ("object", "array")]
+
+
+def _with_parsed(arguments: JsonObject, names: list[str]) -> JsonObject:
+    """SCP accepts an object or a list that is sent as JSON text, as some models do."""
+    for name in names:
+        if isinstance(text := arguments.get(name), str):
+            with suppress(Unreadable):
+                arguments = arguments | {name: decode(text.encode())}
+    return arguments

@@ -1,0 +1,207 @@
+"""One driver inside a worker, from loading to closing."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from benchgate.config.folder import LabFolder
+from benchgate.model.ledger.snapshot import Snapshot
+from benchgate.model.refusal import Error, Refusal
+from benchgate.platform import ProcessLock
+from benchgate.sdk import Containers, Driver, Failed
+from benchgate.worker import messages
+from benchgate.worker.call import DriverCall
+from benchgate.worker.declared import Declared
+from benchgate.worker.lanes import Lanes
+from benchgate.worker.loading import cause_of, driver_class, redacted, resolve_secrets
+from benchgate.worker.outcomes import error_of, refusing
+from benchgate.worker.sensing import Sensing
+from benchgate.worker.sources import sources_of
+
+
+class HostedDriver:
+    """Calls, the stop, `prepare` and readings each have a lane, and none waits for another's."""
+
+    call_type = DriverCall
+
+    def __init__(
+        self,
+        folder: LabFolder,
+        load: messages.LoadDriver,
+        send: Callable[[messages.ToServer], None],
+    ) -> None:
+        self._folder = folder
+        self._load = load
+        self._send = send
+        self._lock = ProcessLock(folder.device_lock(load.device_id))
+        self._secrets: list[str] = []
+        self._calls: dict[str, DriverCall] = {}
+        self._opening = False
+        self._open = False
+        self._stop_wanted = False
+        self.lanes = Lanes()
+
+    def receive(self, message: messages.ToWorker) -> None:
+        """Act on a message without waiting for the driver."""
+        match message:
+            case messages.Stop():
+                self.fence()
+                self._answer("stop", message, self.stop)
+            case messages.Execute():
+                self._execute(message)
+            case messages.Proceed() if call := self._calls.get(message.run_id):
+                call.proceed(message.number)
+            case messages.Cancel() if call := self._calls.get(message.run_id):
+                call.cancel()
+            case messages.Prepare():
+                self._answer("prepare", message, partial(self._prepare, message))
+            case messages.CallTool():
+                self._answer(f"tool {message.name}", message, partial(self._call_tool, message))
+            case messages.ReadInterlocks():
+                self._answer("interlocks", message, self._sensing.push_interlocks)
+            case messages.Diagnose():
+                self._answer("call", message, self._diagnose)
+            case messages.LoadDriver():
+                self._answer("call", message, self._construct)
+            case messages.Open():
+                self._opening, self._stop_wanted = True, False
+                self._answer("call", message, self._connect)
+            case messages.Close():
+                self._answer("call", message, self._disconnect)
+
+    def abandon(self) -> threading.Event:
+        """Leave the instrument as safe as we can, and set the event when that is done."""
+        active, done = self._working, threading.Event()
+        self.fence()
+
+        def leave() -> None:
+            try:
+                if active:
+                    self.lanes.call(self.driver.stop)
+                if not self._calls and not self._opening:
+                    self._disconnect()
+            finally:
+                done.set()
+
+        self.lanes.submit("stop", leave)
+        return done
+
+    def driver_class(self, name: str) -> type[Driver]:
+        return driver_class(name)
+
+    def let_go(self) -> None:
+        self._lock.release()
+        self.lanes.end()
+
+    @property
+    def _working(self) -> bool:
+        return self._opening or any(call.acts for call in list(self._calls.values()))
+
+    def _construct(self) -> messages.Loaded:
+        settings = self._load.settings
+        if self._load.mode != "schema_validation":
+            settings = resolve_secrets(settings, self._secrets)
+        with refusing():
+            kind = self.driver_class(self._load.driver).configured(self._load.mode, settings)
+        sources = sources_of(kind, self._folder.root)
+        self.declared = Declared(kind, self._load.mode, sources)
+        self.driver = kind(self._load.device_id, self._load.mode, settings)
+        self.driver.folder = self._folder.driver_files(self._load.driver)
+        self.declared.bind(self.driver)
+        self._sensing = Sensing(self.driver, self.declared, self.lanes, self._send)
+        return messages.Loaded(self.declared.manifest, sources)
+
+    def _diagnose(self) -> list[str] | None:
+        problems = self.lanes.call(self.driver.diagnose)
+        return None if problems is None else [str(problem) for problem in problems]
+
+    def _connect(self) -> Any:
+        try:
+            if self._load.mode == "hardware" and not self._lock.acquire():
+                raise Refusal("backend_unavailable", "another worker still holds the device")
+            if self._stop_wanted and self.declared.manifest.opening_may_move:
+                raise Refusal("estop_engaged", "a stop arrived before it was opened")
+            self.lanes.start("stop")  # So that the first stop does not wait for a new thread.
+            self.lanes.call(self.driver.open)
+            self._open = True
+        finally:
+            self._opening = False
+        self._sensing.begin()
+        return self.lanes.call(self.driver.survey)
+
+    def _disconnect(self) -> None:
+        self.lanes.end_repeats()
+        try:
+            if self._open:
+                self._open = False
+                self.lanes.call(self.driver.close)
+        finally:
+            self.let_go()
+
+    def _prepare(self, message: messages.Prepare) -> Any:
+        containers = Containers(message.containers or Snapshot(), message.device_id)
+        return self.declared.actions[message.action].prepare(
+            message.arguments, containers, self.lanes
+        )
+
+    def _call_tool(self, message: messages.CallTool) -> Any:
+        answer = self.declared.tools[message.name].answer(message.arguments, self.lanes)
+        return replace(answer, error=answer.error and redacted(answer.error, self._secrets))
+
+    def _execute(self, message: messages.Execute) -> None:
+        method = self.declared.actions[message.action]
+        call = self._calls[message.run_id] = self.call_type(message, method, self.lanes, self._send)
+
+        def perform() -> None:
+            report = call.perform()
+            if report.error:
+                report = replace(report, error=redacted(report.error, self._secrets))
+            # In this order, a stop that the report provokes finds no work in flight.
+            del self._calls[message.run_id]
+            self._send(messages.Ended(message.device_id, message.run_id, report))
+
+        self.lanes.submit("call" if call.needs_link else "read", perform)
+
+    def fence(self) -> None:
+        self._stop_wanted = True
+        for call in list(self._calls.values()):
+            if call.acts:
+                call.fence()
+
+    def stop(self) -> messages.StopReading:
+        # Looked at first: a call that ends during the read-back may have moved just after it.
+        was_working = self._working
+        reading = self.lanes.call(self.driver.stop)
+        if was_working or self._working:
+            return "work_in_flight"
+        if not self.declared.manifest.has_stop:
+            return "no_native_stop"
+        return "stopped" if reading is True else "moving" if reading is False else "no_read_back"
+
+    def _answer(self, lane: str, request: messages.Request, job: Callable[[], Any]) -> None:
+        def answer() -> None:
+            try:
+                self._send(messages.Reply(request.device_id, request.id, _heeding_failure(job)))
+            except BaseException as error:
+                self._send(messages.Reply(request.device_id, request.id, error=explain(error)))
+
+        def explain(error: BaseException) -> Error:
+            if isinstance(error, Refusal):
+                return redacted(error.error, self._secrets)
+            traceback.print_exception(error)
+            details = {"exception_type": type(error).__name__}
+            return Error("backend_error", cause_of(error, self._secrets), details)
+
+        self.lanes.submit(lane, answer)
+
+
+def _heeding_failure(job: Callable[[], Any]) -> Any:
+    """Outside a run, a driver's `Failed` is a refusal, in its own words and with its own code."""
+    try:
+        return job()
+    except Failed as failed:
+        raise Refusal.of(error_of(failed)) from None
