@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from benchgate.config.folder import ConfigError
+from benchgate.journal import format_2_ledger
 
 CHECKED_BYTES = 64 * 2**20
 _NO_FAULT_OF_THE_FILE = (
@@ -145,6 +146,7 @@ MIGRATIONS = (
     CREATE TABLE served (id INTEGER PRIMARY KEY CHECK (id = 1), seconds REAL NOT NULL);
     INSERT INTO served VALUES (1, 0);
     """,
+    format_2_ledger.SCRIPT + "",
 )
 """Migration N takes format N to N + 1. One that has been released is never edited."""
 
