@@ -26,9 +26,19 @@ def say(line: object = "", file: TextIO | None = None) -> None:
     print(text, file=file, flush=True)
 
 
-def ask(question: str) -> bool:
-    """Whether a person at the terminal agrees. A script has agreed by running the command."""
+def agreed(given: Namespace, question: str, *, moves_hardware: bool) -> bool:
+    """Whether the person agrees, with `--yes` or at the terminal. Raises `Refusal`.
+
+    With no terminal there is nobody to ask. A simulation then goes ahead, and hardware does not.
+    """
+    if given.yes:
+        return True
     if not sys.stdin.isatty():
+        if moves_hardware:
+            message = (
+                "This moves hardware, and there is no terminal to ask at. To agree, add --yes."
+            )
+            raise Refusal("confirmation_required", message)
         return True
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchgate.cli.output import ask, say, show
+from benchgate.cli.output import agreed, say, show
 from benchgate.cli.plan_lines import (
     SHOWN,
     account_lines,
@@ -95,7 +95,7 @@ def resume(given: Namespace) -> int:
 def _agreed(given: Namespace, preview: Iterator[str]) -> bool:
     for line in preview:
         say(line, sys.stderr if given.json else sys.stdout)
-    return given.yes or ask("Run it?")
+    return agreed(given, "Run it?", moves_hardware=False)
 
 
 def _see_through(given: Namespace, lab: Terminal, account: JsonObject) -> int:

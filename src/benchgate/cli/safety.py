@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from benchgate.cli.devices import account_lines
 from benchgate.cli.labware import correction
-from benchgate.cli.output import ask, compact, reality, say, show
+from benchgate.cli.output import agreed, compact, reality, say, show
 from benchgate.cli.plates import forecast_lines
 from benchgate.cli.runs import record_lines
 from benchgate.cli.terminal import Terminal
@@ -36,7 +36,7 @@ def enable(given: Namespace) -> int:
         account = lab.inspect_device(given.device)
     if account["opening_motion"] and not account["enabled"]:
         say(f"Enabling opens {given.device}. {account['opening_motion']}", sys.stderr)
-        if not (given.yes or ask("Is it clear to move?")):
+        if not agreed(given, "Is it clear to move?", moves_hardware=True):
             return 1
     return _recover(given, "enable_device")
 

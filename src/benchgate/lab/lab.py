@@ -1,6 +1,7 @@
 """A running lab: its parts put together, from recovery to shutdown."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -11,7 +12,7 @@ from benchgate.config.labfile import LabConfig, read_lab
 from benchgate.journal import changes
 from benchgate.journal.backups import RESTORED
 from benchgate.journal.journal import Journal
-from benchgate.journal.writer import StorageFailed
+from benchgate.journal.writer import Change, StorageFailed
 from benchgate.lab.access.approvals import Approvals
 from benchgate.lab.access.handlers import AccessHandlers
 from benchgate.lab.access.tokens import Tokens
@@ -28,16 +29,18 @@ from benchgate.lab.devices.workers import Spawn, Workers
 from benchgate.lab.dispatch import Dispatcher
 from benchgate.lab.ledger.handlers import ContainerHandlers
 from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.ledger.restored import doubt_labware
 from benchgate.lab.plans.handlers import PlanHandlers
 from benchgate.lab.plans.plans import Plans
+from benchgate.lab.plans.restored import doubt_plans
 from benchgate.lab.plans.steering import Steering
-from benchgate.lab.restore import doubt_since_backup
 from benchgate.lab.runs.execution import CONFIRM_S
 from benchgate.lab.runs.handlers import RunHandlers
 from benchgate.lab.runs.history import History
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.services import Background, Services, wait_for_event
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER, Caller
 from benchgate.worker.process import WorkerProcess
@@ -94,7 +97,7 @@ class Lab:
         await self.runs.recover()
         self.plans.recover()
         if self.journal.facts(RESTORED):
-            await doubt_since_backup(self.ledger, self.plans)
+            await self.ledger.amend(self._doubt, SERVER, "The journal was restored from a backup.")
         await self.registry.apply(self.config, START_PATIENCE_S)
         self.services.background.start(self.budgets.keep_time())
         self.journal.write_soon(changes.event("server.started", SERVER))
@@ -149,6 +152,13 @@ class Lab:
         await self.journal.close()
         self.registry.close_index()
         await self.estop.close()
+
+    def _doubt(self, draft: Draft) -> Iterator[Change]:
+        """A restored journal cannot know what happened after its backup."""
+        yield from doubt_labware(self.ledger, draft)
+        yield from doubt_plans(self.plans)
+        yield changes.fact_changed(RESTORED, None)
+        yield changes.event("lab.restored", SERVER)
 
     async def _await_openings(self, patience_s: float) -> None:
         if opening := [

@@ -54,8 +54,8 @@ class _LabCollector(Collector):
             "benchgate_plans", "Plans that have not ended.", labels=["status"]
         )
         counts = Counter(each.record.state.status for each in lab.plans.live.values())
-        for name in ("running", "waiting", "paused", "cancel_requested"):
-            plans.add_metric([name], counts[name])
+        for live in ("running", "waiting", "paused", "cancel_requested"):
+            plans.add_metric([live], counts[live])
         yield from (states, latches, runs, refusals, plans)
 
         pending = sum(each.status == "pending" for each in lab.approvals.listed())
