@@ -66,7 +66,9 @@ class Lab:
         self.runs = Runs(services, self.ledger, self.keys)
         self.history = History(self.journal, self.runs)
         self.budgets = Budgets(self.journal)
-        self.approvals = Approvals(self.journal, config.server.approval_expiry_s)
+        self.approvals = Approvals(
+            self.journal, config.server.approval_expiry_s, self.registry.revision_of
+        )
         self.admission = Admission(
             self.ledger, self.registry, self.runs, self.budgets, self.approvals
         )
@@ -118,6 +120,7 @@ class Lab:
             outcome = await self.registry.apply(config, LOAD_DEADLINE_S)
         except ConfigError as error:
             raise Refusal("invalid_configuration", f"{error} Nothing was changed.") from None
+        self.approvals.drop_outdated()
         for table in ("server", "fleet"):
             if getattr(config, table) != getattr(self.config, table):
                 why = "it takes effect when the server is next started"

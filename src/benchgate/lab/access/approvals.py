@@ -5,7 +5,7 @@ of day extends one. The journal has each request, decision and use.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
@@ -18,7 +18,7 @@ from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.lab.services import wait_for_event
 from benchgate.model.audit import Approval, Subject
-from benchgate.model.blockers import Blocked, Blocker, Remedy
+from benchgate.model.blockers import Blocker, Remedy
 from benchgate.model.data import brief, digest
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
@@ -29,40 +29,42 @@ T = TypeVar("T")
 MAX_PENDING = 100
 """For one caller. A list longer than an operator can read would hide the request that matters."""
 MAX_PENDING_BYTES = 8 * 2**20
-"""For one caller. They are listed whole and in one reply, while a stop would wait."""
+"""For one caller. They are listed whole and in one reply."""
 
 
 @dataclass
 class ApprovalRequest:
-    """A request for approval. `binding` is the hash of all that it is good for."""
-
     binding: str
+    """The hash of all that it is good for."""
+    revisions: Mapping[str, str]
+    """The descriptor revision of each device that it would use."""
     approval: Approval
+    size: int
     expires_s: float
     decided: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Approvals:
-    def __init__(self, journal: Journal, expiry_s: float) -> None:
+    """`revision_of` gives a device's descriptor revision, or None if it has left the lab."""
+
+    def __init__(
+        self, journal: Journal, expiry_s: float, revision_of: Callable[[str], str | None]
+    ) -> None:
         self._expiry_s = expiry_s
         self._journal = journal
+        self._revision_of = revision_of
         self._loop = asyncio.get_running_loop()
         self._requests: dict[str, ApprovalRequest] = {}
 
     def find(self, caller: Caller, subject: Subject) -> ApprovalRequest | None:
-        return self._current().get(_binding(caller, subject))
+        self.drop_outdated()
+        return self._requests.get(_binding(caller, subject))
 
-    def request(self, caller: Caller, subject: Subject) -> ApprovalRequest:
-        """Put a request before the operator."""
-        approvals = [approval_request.approval for approval_request in self._current().values()]
-        pending = [a for a in approvals if a.requested_by == caller.name and a.status == "pending"]
-        if len(pending) >= MAX_PENDING:
-            message = f"You already have {MAX_PENDING} requests waiting for an operator."
-            raise Refusal("limit_exceeded", message, limit="pending_approvals")
-        if len(encode(pending)) > MAX_PENDING_BYTES:
-            size = f"{MAX_PENDING_BYTES // 2**20} MiB"
-            message = f"You already have more than {size} of requests waiting for an operator."
-            raise Refusal("limit_exceeded", message, limit="pending_approval_bytes")
+    def request(
+        self, caller: Caller, subject: Subject, revisions: Mapping[str, str] | None = None
+    ) -> ApprovalRequest:
+        """Put a request before the operator. It lapses if any of the `revisions` changes."""
+        self._refuse_if_too_many(caller)
         approval = Approval(
             approval_id=uuid4().hex[:12],
             requested_by=caller.name,
@@ -70,36 +72,49 @@ class Approvals:
             **asdict(subject),
             expires_in_s=self._expiry_s,
         )
-        binding = _binding(caller, subject)
-        self._requests[binding] = ApprovalRequest(
-            binding, approval, self._loop.time() + self._expiry_s
+        request = ApprovalRequest(
+            _binding(caller, subject),
+            revisions or {},
+            approval,
+            len(encode(approval)),
+            self._loop.time() + self._expiry_s,
         )
+        self._requests[request.binding] = request
         self._journal.write_soon(
             changes.event("approval.requested", caller.name, subject.device_id, approval=approval)
         )
-        return self._requests[binding]
+        return request
 
-    def spend(self, approval_request: ApprovalRequest) -> None:
-        del self._requests[approval_request.binding]
+    def spend(self, request: ApprovalRequest) -> None:
+        del self._requests[request.binding]
 
-    def refund(self, approval_request: ApprovalRequest) -> None:
+    def refund(self, request: ApprovalRequest) -> None:
         """Undo `spend`, for a run whose intent could not be written."""
-        self._requests[approval_request.binding] = approval_request
+        self._requests[request.binding] = request
 
     @contextmanager
-    def spending(self, approval_request: ApprovalRequest | None) -> Iterator[None]:
+    def spending(self, request: ApprovalRequest | None) -> Iterator[None]:
         """Spend an approval, if there is one, and refund it if the block raises."""
-        if approval_request:
-            self.spend(approval_request)
+        if request:
+            self.spend(request)
         try:
             yield
         except Exception:
-            if approval_request:
-                self.refund(approval_request)
+            if request:
+                self.refund(request)
             raise
 
     def listed(self) -> list[Approval]:
-        return [self._shown(approval_request) for approval_request in self._current().values()]
+        self.drop_outdated()
+        return [self._shown(request) for request in self._requests.values()]
+
+    def drop_outdated(self) -> None:
+        """Forget the requests that have expired, and those for a device that has changed."""
+        at_s = self._loop.time()
+        for request in list(self._requests.values()):
+            changed = any(self._revision_of(n) != seen for n, seen in request.revisions.items())
+            if changed or request.expires_s <= at_s:
+                del self._requests[request.binding]
 
     async def once_approved(self, attempt: Callable[[], Awaitable[T]], until_s: float) -> T:
         """Make an attempt, and if it needs an approval that is decided in time, make it again."""
@@ -109,62 +124,65 @@ class Approvals:
             except Refusal as refusal:
                 if refusal.code != "approval_required":
                     raise
-                approval_request = self._with_id(refusal.details["approval_id"])
-                within_s = min(until_s, approval_request.expires_s) - self._loop.time()
-                if not await wait_for_event(approval_request.decided, within_s):
+                request = self._with_id(refusal.details["approval_id"])
+                within_s = min(until_s, request.expires_s) - self._loop.time()
+                if not await wait_for_event(request.decided, within_s):
                     raise
 
     async def decide(
         self, approval_id: str, status: Literal["approved", "denied"], by: Caller, note: str | None
     ) -> Approval:
-        """Say yes or no, which starts the expiry afresh. Raises `Refusal` or `StorageFailed`."""
-        approval_request = self._with_id(approval_id)
-        before = approval_request.approval
+        """Say yes or no, which starts the expiry afresh. Raises `Refusal` or `StorageFailed`.
+
+        A no is final. It takes effect at once, and so on a full disk too.
+        """
+        request = self._with_id(approval_id)
+        device_id = request.approval.device_id
         event = changes.event(
-            f"approval.{status}", by.name, before.device_id, approval_id=approval_id, note=note
+            f"approval.{status}", by.name, device_id, approval_id=approval_id, note=note
         )
-        if status == "denied":  # A no takes effect at once, and on a full disk too.
+        if status == "denied":
             self._journal.write_soon(event)
         else:
+            _refuse_if_denied(request)
             await self._journal.commit(event)
-            if (
-                approval_request.approval.status == "denied"
-                and approval_request.approval is not before
-            ):
-                raise Blocked(
-                    not_approved(approval_request)
-                )  # A no that came during the commit wins.
-        approval_request.approval = replace(before, status=status, decided_by=by.name, note=note)
-        approval_request.expires_s = self._loop.time() + self._expiry_s
-        approval_request.decided.set()
-        return self._shown(approval_request)
+            _refuse_if_denied(self._with_id(approval_id))  # A no or a reload meanwhile wins.
+        request.approval = replace(request.approval, status=status, decided_by=by.name, note=note)
+        request.expires_s = self._loop.time() + self._expiry_s
+        request.decided.set()
+        return self._shown(request)
 
-    def _shown(self, approval_request: ApprovalRequest) -> Approval:
-        left_s = approval_request.expires_s - self._loop.time()
-        return replace(approval_request.approval, expires_in_s=round(left_s, 1))
+    def _refuse_if_too_many(self, caller: Caller) -> None:
+        self.drop_outdated()
+        sizes = [
+            request.size
+            for request in self._requests.values()
+            if (request.approval.requested_by, request.approval.status) == (caller.name, "pending")
+        ]
+        if len(sizes) >= MAX_PENDING:
+            message = f"You already have {MAX_PENDING} requests waiting for an operator."
+            raise Refusal("limit_exceeded", message, limit="pending_approvals")
+        if sum(sizes) > MAX_PENDING_BYTES:
+            size = f"{MAX_PENDING_BYTES // 2**20} MiB"
+            message = f"You already have more than {size} of requests waiting for an operator."
+            raise Refusal("limit_exceeded", message, limit="pending_approval_bytes")
+
+    def _shown(self, request: ApprovalRequest) -> Approval:
+        left_s = request.expires_s - self._loop.time()
+        return replace(request.approval, expires_in_s=round(left_s, 1))
 
     def _with_id(self, approval_id: str) -> ApprovalRequest:
-        for approval_request in self._current().values():
-            if approval_request.approval.approval_id == approval_id:
-                return approval_request
+        self.drop_outdated()
+        for request in self._requests.values():
+            if request.approval.approval_id == approval_id:
+                return request
         raise Refusal(
             "unknown_approval",
-            f"No request {brief(approval_id)!r} is waiting: it may have expired or been used, or "
-            "the server has restarted. List those that are.",
-            remedy=Remedy("list_approvals"),
+            f"No request {brief(approval_id)!r} is waiting: it may have expired or been used, its "
+            "device may have changed, or the server has restarted. List those that are.",
             approval_id=brief(approval_id),
+            remedy=Remedy("list_approvals"),
         )
-
-    def _current(self) -> dict[str, ApprovalRequest]:
-        at_s = self._loop.time()
-        self._requests = {key: p for key, p in self._requests.items() if p.expires_s > at_s}
-        return self._requests
-
-
-def _binding(caller: Caller, subject: Subject) -> str:
-    return digest(
-        [caller.name, subject.descriptor_revision, subject.capability_id, subject.arguments]
-    )
 
 
 def not_approved(request: ApprovalRequest | None) -> Blocker:
@@ -178,7 +196,22 @@ def not_approved(request: ApprovalRequest | None) -> Blocker:
         message = f"{approval.decided_by} denied this request{why}. Do not send it again."
         return Blocker("forbidden", message, details)
     message = (
-        "Submit exactly the same request again once it is approved; with wait_s, that waits for "
-        "the decision. An operator must approve it."
+        "This needs approval. Once it has that, submit exactly the same request again; with "
+        "wait_s, that waits for the decision. An operator must approve it."
     )
     return Blocker("approval_required", message, details, Remedy("approve", approval.approval_id))
+
+
+def _refuse_if_denied(request: ApprovalRequest) -> None:
+    if (approval := request.approval).status == "denied":
+        message = (
+            f"{approval.decided_by} denied this request, and a denial is final. Once it has "
+            "expired, the caller can ask again."
+        )
+        raise Refusal("forbidden", message, approval_id=approval.approval_id, status="denied")
+
+
+def _binding(caller: Caller, subject: Subject) -> str:
+    return digest(
+        [caller.name, subject.descriptor_revision, subject.capability_id, subject.arguments]
+    )

@@ -265,7 +265,9 @@ class Stages:
         )
         approval_request = self._approvals.find(case.caller, subject)
         if approval_request is None and not case.dry:
-            approval_request = self._approvals.request(case.caller, subject)
+            approval_request = self._approvals.request(
+                case.caller, subject, {device.device_id: subject.descriptor_revision}
+            )
         if approval_request and approval_request.approval.status == "approved":
             case.approval_request = approval_request
             return approval_request.approval.approval_id, approval_request.approval.decided_by

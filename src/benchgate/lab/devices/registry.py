@@ -85,6 +85,10 @@ class DeviceRegistry:
         except KeyError:
             raise not_found("unknown_device", "device_id", device_id, self.devices) from None
 
+    def revision_of(self, device_id: str) -> str | None:
+        device = self.devices.get(device_id)
+        return device.catalogue.descriptor.descriptor_revision if device else None
+
     @property
     def index(self) -> CapabilityIndex:
         if self._index is None:
