@@ -49,4 +49,4 @@ class Containers(Draft):
 
     def rehearse(self, effect: Effect) -> None:
         """Apply an effect to this copy, by the ledger's own rules. Raises `Unmet`."""
-        arithmetic.apply(self, effect)
+        effect.apply(self)

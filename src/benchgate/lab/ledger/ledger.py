@@ -13,8 +13,8 @@ from benchgate.journal.containers import (
 from benchgate.journal.journal import Journal
 from benchgate.journal.writer import Change
 from benchgate.lab.ledger.setup import LabwareSetup
-from benchgate.model.ledger.arithmetic import mark_uncertain, perform
 from benchgate.model.ledger.draft import Draft, Entry
+from benchgate.model.ledger.effects import mark_uncertain
 from benchgate.model.ledger.labware import Deck, Key, Labware, Well
 from benchgate.model.ledger.staging import Claim
 from benchgate.model.refusal import Refusal
@@ -114,7 +114,7 @@ class Ledger:
         draft = Draft(self)
         if step.status == "completed":
             for effect in step.effects:
-                perform(draft, effect)
+                effect.record(draft)
         elif step.status == "unknown":
             mark_uncertain(draft, step.effects, run_id, step.name)
         written = self._written(draft, actor, run_id, None)

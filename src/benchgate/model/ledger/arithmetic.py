@@ -1,11 +1,10 @@
-"""Applying effects to a draft. An effect either happens whole, or raises `Unmet`."""
+"""Moving liquid and tips in a draft, and the checks that come first, which raise `Unmet`."""
 
-from collections.abc import Iterable
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from benchgate.model.ledger import effects
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.labware import (
     ZERO,
@@ -13,73 +12,20 @@ from benchgate.model.ledger.labware import (
     PositionDoubt,
     Share,
     Spot,
-    Tip,
     Well,
     WellDoubt,
     exact,
     spelled,
 )
-from benchgate.model.ledger.places import check_free, move, put_at
 from benchgate.model.ledger.unmet import Unmet
 
-
-def apply(draft: Draft, effect: effects.Effect) -> effects.Effect:
-    """Make the change, and give the effect with its containers named by their permanent ids."""
-    match effect:
-        case effects.Transfer():
-            source, target = draft.find(effect.source), draft.find(effect.target)
-            volume = exact(effect.volume_ul)
-            _transfer(draft, source, target, volume)
-            return effects.Transfer(source.container_id, target.container_id, volume, effect.move)
-        case effects.MoveTip():
-            source, target = draft.find(effect.source), draft.find(effect.target)
-            _move_tip(draft, source, target)
-            return effects.MoveTip(source.container_id, target.container_id)
-        case effects.DiscardTip():
-            source = draft.find(effect.source)
-            _discard_tip(draft, source)
-            return effects.DiscardTip(source.container_id)
-        case effects.SetLid():
-            labware = certain(draft.find(effect.target).labware)
-            if effect.at:
-                check_free(draft, *effect.at)
-            position = labware.position.with_lid(effect.lid, effect.at)
-            draft.put(replace(labware, position=position))
-            draft.entries.append(Entry("lid", labware.labware_id, data={"lid": effect.lid}))
-            return effects.SetLid(labware.labware_id, effect.lid, effect.at)
-        case effects.MoveLabware():
-            labware = certain(draft.find(effect.target).labware)
-            place = move(draft, labware, effect.device_id, effect.site, effect.name).position
-            return effects.MoveLabware(labware.labware_id, effect.device_id, place.site, place.name)
+if TYPE_CHECKING:
+    from benchgate.model.ledger.effects import Effect
 
 
-def perform(draft: Draft, effect: effects.Effect) -> None:
-    """Enter an effect that `apply` gave and that has happened, whatever the decks are now."""
-    if isinstance(effect, effects.MoveLabware):
-        labware = draft.find(effect.target).labware
-        place = replace(
-            labware.position, name=effect.name, device_id=effect.device_id, site=effect.site
-        )
-        put_at(draft, labware, place)
-    else:
-        apply(draft, effect)
-
-
-def mark_uncertain(
-    draft: Draft, step_effects: Iterable[effects.Effect], run_id: str, step: str
-) -> None:
-    """Mark all that a step would have changed as uncertain, with both of its possible states."""
-    completed = Draft(draft)
-    for effect in step_effects:
-        perform(completed, effect)
-    for labware_id, after in completed.changed.items():
-        before = draft.find(labware_id).labware
-        if after.position != before.position:
-            before = draft.put(replace(before, doubt=PositionDoubt(run_id, step, after.position)))
-        for name, well in completed.changed_wells.get(labware_id, {}).items():
-            doubted = replace(draft.well(Spot(before, name)), doubt=WellDoubt(run_id, step, well))
-            draft.put_well(before, name, doubted)
-    draft.entries += [replace(e, data=e.data | {"uncertain": True}) for e in completed.entries]
+def apply(draft: Draft, effect: "Effect") -> "Effect":
+    """Call `effect.apply(draft)` instead. This goes once the plans do."""
+    return effect.apply(draft)
 
 
 def certain(labware: Labware) -> Labware:
@@ -156,7 +102,7 @@ def _check_room(target: Spot, well: Well, volume: Decimal) -> None:
         raise Unmet("room_available", message, value=float(volume), bound=float(room), unit="uL")
 
 
-def _transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None:
+def check_transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None:
     giving, taking = _open_well(draft, source), _open_well(draft, target)
     if volume <= 0:
         raise Unmet("volume_positive", "a volume must be more than 0", value=float(volume))
@@ -165,6 +111,9 @@ def _transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None
     _check_available(source, giving, volume)
     _check_room(target, taking, volume)
 
+
+def transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None:
+    giving, taking = draft.well(source), draft.well(target)
     # A channel remembers where it drew from, so that history runs from well to well.
     origins = giving.drawn_from or {source.container_id: Decimal(1)}
     total, left = taking.volume_ul + volume, giving.volume_ul - volume
@@ -218,28 +167,30 @@ def mixed(
     return shares
 
 
-def _tip_of(draft: Draft, spot: Spot) -> tuple[Well, Tip]:
-    well = certain_well(draft, spot)
-    if well.tip is None:
+def check_has_tip(draft: Draft, spot: Spot) -> None:
+    if certain_well(draft, spot).tip is None:
         mounted = spot.labware.type.kind == "head"
         raise Unmet("tip_mounted" if mounted else "tip_available", f"{spot.address} has no tip")
-    return well, well.tip
 
 
-def _move_tip(draft: Draft, source: Spot, target: Spot) -> None:
-    well, tip = _tip_of(draft, source)
+def check_tip_move(draft: Draft, source: Spot, target: Spot) -> None:
+    check_has_tip(draft, source)
     if not target.labware.type.holds_tips:
         raise Unmet("container_type", f"{target.address} cannot hold a tip")
     if certain_well(draft, target).tip:
         raise Unmet("channel_free", f"{target.address} already has a tip")
-    if well.volume_ul:
+    if draft.well(source).volume_ul:
         raise Unmet("tip_empty", f"the tip on {source.address} still holds liquid")
+
+
+def move_tip(draft: Draft, source: Spot, target: Spot) -> None:
+    tip = draft.well(source).tip
     origin = source.container_id if target.labware.type.kind == "head" else None
     draft.put_well(source.labware, str(source.well), Well())
-    draft.put_well(target.labware, str(target.well), Well(tip=replace(tip, origin=origin)))
+    draft.put_well(target.labware, str(target.well), Well(tip=tip and replace(tip, origin=origin)))
 
 
-def _discard_tip(draft: Draft, source: Spot) -> None:
-    well, _ = _tip_of(draft, source)
+def discard_tip(draft: Draft, source: Spot) -> None:
+    well = draft.well(source)
     _record_flow(draft, "discarded", well.drawn_from, source.container_id, well.volume_ul, well)
     draft.put_well(source.labware, str(source.well), Well())

@@ -38,7 +38,7 @@ class Entry(Record, frozen=True):
 
 
 class Draft:
-    """Books with changes laid over them. Names are looked for on `device_id`, if there is one."""
+    """A ledger with changes laid over it. Names are looked for on `device_id`, if there is one."""
 
     def __init__(self, base: LedgerReader, device_id: str | None = None) -> None:
         self.base = base
@@ -111,6 +111,13 @@ class Draft:
             return Spot(labware, well)
         message = f"{labware.address} has no well {brief(rest[0], 20)!r}, only {extent(kind)}"
         raise Unmet("container_exists", message)
+
+    def address(self, reference: str) -> str:
+        """How to name a container to a person: its address, or the reference if it finds none."""
+        try:
+            return self.find(reference).address
+        except Unmet:
+            return reference
 
     def address_of(self, spot: Spot) -> str | None:
         """The address that finds a container, unless it is out of play."""

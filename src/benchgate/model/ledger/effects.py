@@ -1,14 +1,53 @@
-"""What a step does to containers. Each is named as `Draft.find` takes it."""
+"""What a step does to containers. Each container is named as `Draft.find` takes it.
 
+A new kind of effect is one class here, a member of `Effect`, and a name in `benchgate.sdk`.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from benchgate.model.ledger.labware import Lid
+from benchgate.model.ledger import arithmetic, places
+from benchgate.model.ledger.draft import Draft, Entry
+from benchgate.model.ledger.labware import Lid, PositionDoubt, Spot, WellDoubt, exact, spelled
 
 
 class _Effect(Struct, frozen=True, tag=True, tag_field="effect", omit_defaults=True):
-    pass
+    def __init_subclass__(cls) -> None:
+        """A struct cannot have `ABCMeta`, so abstract methods are enforced here."""
+        abstract = (n for n, v in vars(_Effect).items() if getattr(v, "__isabstractmethod__", 0))
+        if missing := [name for name in abstract if name not in vars(cls)]:
+            raise TypeError(f"{cls.__name__} must define {', '.join(missing)}")
+
+    @abstractmethod
+    def apply(self, draft: Draft) -> Self:
+        """Make the change, and return the effect with its containers named by permanent ids.
+
+        Raises `Unmet`, and changes nothing, if it cannot happen.
+        """
+
+    @abstractmethod
+    def record(self, draft: Draft) -> None:
+        """Enter an effect that `apply` returned and that has now happened.
+
+        It checks nothing, since a reload may have changed a deck or a capacity meanwhile.
+        """
+
+    @abstractmethod
+    def describe(self, ledger: Draft) -> str:
+        """What it does, as an imperative phrase that names containers by their addresses."""
+
+    @abstractmethod
+    def safe_to_repeat(self, ledger: Draft) -> bool:
+        """Whether it only prepares for the work, so that a retry may do it again."""
+
+    @abstractmethod
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        """The same effect, with each of its containers passed through `name`."""
 
 
 class Transfer(_Effect, frozen=True):
@@ -22,6 +61,27 @@ class Transfer(_Effect, frozen=True):
     volume_ul: Decimal
     move: int | None = None
 
+    def apply(self, draft: Draft) -> Self:
+        source, target = draft.find(self.source), draft.find(self.target)
+        volume = exact(self.volume_ul)
+        arithmetic.check_transfer(draft, source, target, volume)
+        arithmetic.transfer(draft, source, target, volume)
+        return type(self)(source.container_id, target.container_id, volume, self.move)
+
+    def record(self, draft: Draft) -> None:
+        arithmetic.transfer(draft, draft.find(self.source), draft.find(self.target), self.volume_ul)
+
+    def describe(self, ledger: Draft) -> str:
+        source, target = ledger.address(self.source), ledger.address(self.target)
+        return f"transfer {spelled(exact(self.volume_ul))} uL from {source} to {target}"
+
+    def safe_to_repeat(self, ledger: Draft) -> bool:
+        """Filling a tip delivers nothing."""
+        return ledger.find(self.target).labware.type.kind == "head"
+
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        return replace(self, source=name(self.source), target=name(self.target))
+
 
 class MoveTip(_Effect, frozen=True):
     """A tip goes from a spot to a channel, or back."""
@@ -29,11 +89,47 @@ class MoveTip(_Effect, frozen=True):
     source: str
     target: str
 
+    def apply(self, draft: Draft) -> Self:
+        source, target = draft.find(self.source), draft.find(self.target)
+        arithmetic.check_tip_move(draft, source, target)
+        arithmetic.move_tip(draft, source, target)
+        return type(self)(source.container_id, target.container_id)
+
+    def record(self, draft: Draft) -> None:
+        arithmetic.move_tip(draft, draft.find(self.source), draft.find(self.target))
+
+    def describe(self, ledger: Draft) -> str:
+        return f"move a tip from {ledger.address(self.source)} to {ledger.address(self.target)}"
+
+    def safe_to_repeat(self, ledger: Draft) -> bool:
+        return True
+
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        return replace(self, source=name(self.source), target=name(self.target))
+
 
 class DiscardTip(_Effect, frozen=True):
     """A channel's tip, and any liquid in it, goes to waste."""
 
     source: str
+
+    def apply(self, draft: Draft) -> Self:
+        source = draft.find(self.source)
+        arithmetic.check_has_tip(draft, source)
+        arithmetic.discard_tip(draft, source)
+        return type(self)(source.container_id)
+
+    def record(self, draft: Draft) -> None:
+        arithmetic.discard_tip(draft, draft.find(self.source))
+
+    def describe(self, ledger: Draft) -> str:
+        return f"discard the tip on {ledger.address(self.source)}"
+
+    def safe_to_repeat(self, ledger: Draft) -> bool:
+        return True
+
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        return replace(self, source=name(self.source))
 
 
 class SetLid(_Effect, frozen=True):
@@ -42,6 +138,29 @@ class SetLid(_Effect, frozen=True):
     target: str
     lid: Lid
     at: tuple[str, str] | None = None
+
+    def apply(self, draft: Draft) -> Self:
+        labware = arithmetic.certain(draft.find(self.target).labware)
+        if self.at:
+            places.check_free(draft, *self.at)
+        self.record(draft)
+        return replace(self, target=labware.labware_id)
+
+    def record(self, draft: Draft) -> None:
+        labware = draft.find(self.target).labware
+        draft.put(replace(labware, position=labware.position.with_lid(self.lid, self.at)))
+        draft.entries.append(Entry("lid", labware.labware_id, data={"lid": self.lid}))
+
+    def describe(self, ledger: Draft) -> str:
+        verb = {"open": "open", "closed": "close", "sealed": "seal"}[self.lid]
+        put_down = f", and put its lid at site {self.at[1]} of {self.at[0]}" if self.at else ""
+        return f"{verb} {ledger.address(self.target)}{put_down}"
+
+    def safe_to_repeat(self, ledger: Draft) -> bool:
+        return False
+
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        return replace(self, target=name(self.target))
 
 
 class MoveLabware(_Effect, frozen=True):
@@ -52,5 +171,40 @@ class MoveLabware(_Effect, frozen=True):
     site: str | None = None
     name: str | None = None
 
+    def apply(self, draft: Draft) -> Self:
+        labware = arithmetic.certain(draft.find(self.target).labware)
+        place = places.move(draft, labware, self.device_id, self.site, self.name).position
+        return type(self)(labware.labware_id, self.device_id, place.site, place.name)
+
+    def record(self, draft: Draft) -> None:
+        labware = draft.find(self.target).labware
+        place = replace(labware.position, name=self.name, device_id=self.device_id, site=self.site)
+        places.put_at(draft, labware, place)
+
+    def describe(self, ledger: Draft) -> str:
+        site = f"site {self.site} of " if self.site else ""
+        return f"move {ledger.address(self.target)} to {site}{self.device_id}"
+
+    def safe_to_repeat(self, ledger: Draft) -> bool:
+        return False
+
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        return replace(self, target=name(self.target))
+
 
 Effect = Transfer | MoveTip | DiscardTip | SetLid | MoveLabware
+
+
+def mark_uncertain(draft: Draft, effects: Iterable[Effect], run_id: str, step: str) -> None:
+    """Mark all that a step would have changed as uncertain, with both of its possible states."""
+    completed = Draft(draft)
+    for effect in effects:
+        effect.record(completed)
+    for labware_id, after in completed.changed.items():
+        before = draft.find(labware_id).labware
+        if after.position != before.position:
+            before = draft.put(replace(before, doubt=PositionDoubt(run_id, step, after.position)))
+        for name, well in completed.changed_wells.get(labware_id, {}).items():
+            doubted = replace(draft.well(Spot(before, name)), doubt=WellDoubt(run_id, step, well))
+            draft.put_well(before, name, doubted)
+    draft.entries += [replace(e, data=e.data | {"uncertain": True}) for e in completed.entries]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import to_builtins
 
 from benchgate.model.data import JsonObject
-from benchgate.model.ledger.arithmetic import apply, certain_wells
+from benchgate.model.ledger.arithmetic import certain_wells
 from benchgate.model.ledger.conditions import Conditions, Named, check_reach
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect
@@ -80,7 +80,7 @@ def _applied(draft: Draft, effects: Iterable[Effect], **details: object) -> tupl
     applied, violations = [], []
     for effect in effects:
         try:
-            applied.append(apply(draft, effect))
+            applied.append(effect.apply(draft))
         except Unmet as unmet:
             violations.append(unmet.violation)
         except ValueError as error:
