@@ -1,12 +1,17 @@
-"""JSON values, and the base of the typed records that cross the layers."""
+"""JSON values, and the base of the typed records that cross the layers.
+
+`canonical`, `digest` and `strict_json` take a big value in chunks, so they may run off the loop.
+"""
 
 import hashlib
 import json
 import re
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, to_builtins
+from msgspec import Meta, Raw, Struct, to_builtins
 from msgspec.json import Encoder
+
+from benchgate.model import chunked_json
 
 JsonObject = dict[str, Any]
 JsonPath = tuple[str | int, ...]
@@ -21,14 +26,26 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
 
 def canonical(value: object) -> str:
     """JSON text that ignores key order and nothing else, so 37 differs from 37.0."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return chunked_json.encode(value, _canonical, sort_keys=True).decode()
+
+
+def _canonical(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
 def strict_json(value: object) -> bytes:
     """Raises `TypeError` or `ValueError` for a value that JSON cannot hold, such as NaN."""
+    return chunked_json.encode(value, _strict_json)
+
+
+def _strict_json(value: object) -> bytes:
     text = _encode(value)
     if b"null" in text:  # That is also how msgspec writes NaN and infinity.
-        json.dumps(to_builtins(value, enc_hook=_as_builtin), allow_nan=False)
+        json.dumps(
+            to_builtins(value, enc_hook=_as_builtin, builtin_types=(Raw,)),
+            allow_nan=False,
+            default=repr,
+        )
     return text
 
 
@@ -45,7 +62,8 @@ _encode = Encoder(enc_hook=_as_builtin, decimal_format="number").encode
 
 def digest(value: object) -> str:
     """A content identifier for a JSON value."""
-    return "sha256:" + hashlib.sha256(canonical(value).encode()).hexdigest()
+    text = chunked_json.encode(value, _canonical, sort_keys=True)
+    return "sha256:" + hashlib.sha256(text).hexdigest()
 
 
 def dotted(path: JsonPath) -> str:

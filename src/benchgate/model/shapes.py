@@ -1,11 +1,16 @@
 """Turning JSON into typed records, with errors that name the place and the choices."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from types import GenericAlias
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
 
+from benchgate.model.chunks import CHUNK, chunks, is_big
 from benchgate.model.data import JsonPath, brief
 from benchgate.model.refusal import Violation, suggestion
 
@@ -15,8 +20,8 @@ _PLACE = re.compile(r"\.([^.\[]+)|\[(\d+|\.\.\.)\]")
 _UNKNOWN = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 _MISSING = re.compile(r"Object missing required field `(.*)`")
 
-
 _FORMS: dict[str | None, str] = {}
+_type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
 
 def matching(pattern: str, form: str, **limits: Any) -> msgspec.Meta:
@@ -34,11 +39,63 @@ class ShapeError(ValueError):
 
 
 def parse_as(value: object, shape: type[T]) -> T:
-    """The value as `shape`. Raises `ShapeError`."""
+    """The value as `shape`. Raises `ShapeError`. It takes a big value in chunks."""
     try:
+        if is_big(value):
+            value = _with_records(value, _type_info(shape))
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise ShapeError(_explain(str(error), shape)) from None
+
+
+def _with_records(value: Any, declared: inspect.Type) -> Any:
+    """The value with the records in its long lists and mappings already converted.
+
+    msgspec passes those through, so the last call is a short one. A chunk that has a fault is left
+    as it is, with all that follow it, for that call to report with the fault's whole path.
+    """
+    if not is_big(value, CHUNK):
+        return value
+    match _option_for(value, declared):
+        case inspect.StructType(fields=fields):
+            given = (field for field in fields if field.encode_name in value)
+            return value | {
+                field.encode_name: _with_records(value[field.encode_name], field.type)
+                for field in given
+            }
+        case inspect.DictType(value_type=member):
+            converted = _members_with_records(list(value.values()), member)
+            return {key: converted[index] for index, key in enumerate(value)}
+        case inspect.CollectionType(item_type=member):
+            return _members_with_records(value, member)
+    return value
+
+
+def _members_with_records(members: list[Any], declared: inspect.Type) -> list[Any]:
+    if not isinstance(record := _option_for({}, declared), inspect.StructType):
+        return members
+    converted = members.copy()
+    with suppress(msgspec.ValidationError):
+        for start, chunk in chunks(members):
+            end = start + len(chunk)
+            if len(chunk) == 1:
+                converted[start] = _with_records(chunk[0], record)
+            shape = GenericAlias(list, record.cls)
+            converted[start:end] = msgspec.convert(converted[start:end], shape)
+    return converted
+
+
+def _option_for(value: Any, declared: inspect.Type) -> inspect.Type | None:
+    """The one type that a list or an object can have, if it is declared with just one."""
+    if isinstance(declared, inspect.Metadata):
+        return _option_for(value, declared.type)
+    if isinstance(declared, inspect.UnionType):
+        options = [found for each in declared.types if (found := _option_for(value, each))]
+        return options[0] if len(options) == 1 else None
+    if isinstance(declared, inspect.StructType | inspect.DictType):
+        return declared if isinstance(value, dict) else None
+    is_list = isinstance(declared, inspect.CollectionType) and isinstance(value, list)
+    return declared if is_list else None
 
 
 def _explain(error: str, shape: Any) -> Violation:
@@ -49,7 +106,7 @@ def _explain(error: str, shape: Any) -> Violation:
         name or (int(index) if index.isdigit() else "*")
         for name, index in _PLACE.findall(place.removesuffix("`"))
     )
-    expected = _type_at(inspect.type_info(shape), path)
+    expected = _type_at(_type_info(shape), path)
     if (unknown := _UNKNOWN.fullmatch(cause)) and isinstance(expected, inspect.StructType):
         keys = [field.encode_name for field in expected.fields]
         cause = f"unknown key {brief(unknown[1])!r}.{suggestion(unknown[1], keys)}"

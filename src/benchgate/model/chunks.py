@@ -1,0 +1,75 @@
+"""Working on a big value a chunk at a time.
+
+A call into C keeps the interpreter lock until it returns. So a thread that encodes, checks or frees
+a big value in one call holds up the server's loop just as if the loop did the work itself.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+T = TypeVar("T")
+
+BIG = 20_000
+"""How many values a call into C gets through in a few milliseconds."""
+CHUNK = 4000
+CHARACTERS_PER_VALUE = 32
+
+_LEAVES = frozenset({float, bool, type(None)})
+
+
+def is_big(value: object, limit: int = BIG) -> bool:
+    """Whether JSON or a record has more than `limit` values. Long text counts as several.
+
+    It stops counting at the limit, so it is quick enough to call on the loop.
+    """
+    pending: list[Any] = [value]
+    for each in pending:
+        kind = type(each)
+        if kind is str:
+            limit -= len(each) // CHARACTERS_PER_VALUE
+        elif kind is int:
+            limit -= each.bit_length() // 32
+        elif kind not in _LEAVES:
+            members = each.values() if kind is dict else _members(each)
+            limit -= (count := len(members))
+            if limit >= 0 and (count < 100 or not _LEAVES.issuperset(map(type, members))):
+                pending += members
+        if limit < 0:
+            return True
+    return False
+
+
+def chunks(members: Sequence[T], limit: int = CHUNK) -> Iterator[tuple[int, Sequence[T]]]:
+    """Slices in order, each with its first index. One that is over `limit` has a single member."""
+    start, count = 0, 16
+    while start < len(members):
+        chunk = members[start : start + count]
+        if len(chunk) > 1 and is_big(chunk, limit):
+            count = max(1, len(chunk) // 4)
+            continue
+        yield start, chunk
+        start += len(chunk)
+        count += 1 + count // 8
+
+
+def release(values: list[Any]) -> None:
+    """Empty the list, and free a chunk at a time whatever nothing else refers to.
+
+    The values themselves are not changed, so they may be shared.
+    """
+    while values:
+        inner: list[Any] = []
+        while values:
+            inner += _members(values.pop())
+        values = inner
+
+
+def _members(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return value
+    if isinstance(value, Struct):
+        return astuple(value)
+    return value.values() if isinstance(value, dict) else ()
