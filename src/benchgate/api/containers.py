@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 
 class OneContainer(Record, frozen=True):
     container_id: str
+    cursor: Cursor | None = None
 
 
 class ListContainers(Record, frozen=True):
@@ -115,8 +116,8 @@ ENTRIES = (
         LabwarePage,
         "viewer",
         "reads",
-        "List labware with its contents as compact plate maps (A1:H6 is a rectangle of wells). "
-        "Volumes are the ledger's bookkeeping, not measurements.",
+        "List labware with its contents as plate maps (A1:H6 is a rectangle of wells). "
+        "Volumes are bookkeeping, not measurements.",
     ),
     Operation(
         "get_container",
@@ -124,8 +125,8 @@ ENTRIES = (
         ContainerView,
         "viewer",
         "reads",
-        "Get labware or one well, by id, barcode or address (DEVICE/LABWARE or "
-        "DEVICE/LABWARE/A1). Nothing can use one that is uncertain until an operator corrects it.",
+        "Get labware, or one well with all its samples, by id, barcode or address "
+        "(DEVICE/LABWARE/A1). Only an operator can free an uncertain one.",
     ),
     Operation(
         "trace_sample",
@@ -197,7 +198,8 @@ ENTRIES = (
         Amended,
         "operator",
         "acts",
-        "Say what a container really holds, or refill tips. What you state is no longer uncertain.",
+        "Say what a container really holds, or refill tips. What you state is no longer uncertain. "
+        "With usable=true, work that fits both of its possible states may use an uncertain well.",
         simulated=True,
     ),
 )

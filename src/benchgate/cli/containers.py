@@ -2,18 +2,19 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchgate.cli.contents import ContentsTable, rows_of
 from benchgate.cli.export import write_new
 from benchgate.cli.output import compact, moment, show, table
-from benchgate.cli.plates import container_lines, labware_lines
+from benchgate.cli.plates import container_lines, labware_lines, wells_in
 from benchgate.cli.terminal import Terminal
 from benchgate.client.files import read_text
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.labware import TIP_KINDS
 from benchgate.model.ledger.words import content_words, number
-from benchgate.model.refusal import Refusal
+from benchgate.model.refusal import MAX_CHOICES, Refusal
 from benchgate.model.tables.writing import ENCODING, csv_lines
 
 
@@ -31,10 +32,12 @@ def containers(given: Namespace) -> int:
         view, maps = _chosen(lab, given)
         if given.export:
             liquid = (each for each in maps if each["kind"] not in TIP_KINDS)
-            views = [view] if view else [lab.get_container(m["container_id"]) for m in liquid]
+            ids = (each["container_id"] for each in ([view] if view else liquid))
+            views = [_with_all_samples(lab, container_id) for container_id in ids]
             show(given, _export(views, Path(given.export)), _exported_lines)
         elif view:
-            show(given, view, container_lines)
+            whole = _with_all_samples(lab, view["container_id"]) if view["next_cursor"] else view
+            show(given, whole, container_lines)
         else:
             show(given, {"labware": maps}, lambda _: labware_lines(maps) if maps else ["None."])
     return 0
@@ -52,10 +55,26 @@ def _chosen(lab: Terminal, given: Namespace) -> tuple[JsonObject | None, list[Js
     return None, list(lab.paged("list_containers", "labware", **chosen, limit=200))
 
 
+def _with_all_samples(lab: Terminal, reference: str) -> JsonObject:
+    """The result of `get_container`, with no list of samples cut short."""
+    view: JsonObject = lab.get_container(reference)
+    while view["next_cursor"]:
+        page = lab.get_container(view["container_id"], cursor=view["next_cursor"])
+        if page["revision"] != view["revision"]:
+            raise Refusal("revision_conflict", f"{reference} changed while it was read. Try again.")
+        view["samples"] += page["samples"]
+        view["next_cursor"] = page["next_cursor"]
+    cut = (item for item in wells_in(view).items() if item[1].get("more_samples"))
+    for name, group in cut:  # The wells of a group hold the same, so one of them is read.
+        group["samples"] = _with_all_samples(lab, f"{view['labware_id']}/{name}")["samples"]
+        del group["more_samples"]
+    return view
+
+
 def _import(lab: Terminal, given: Namespace) -> JsonObject:
     text = read_text(given.source, given.sheet)
     contents = ContentsTable(text, given.container, given.decimal_mark)
-    items = contents.corrections(lab.get_container)
+    items = contents.corrections(partial(_with_all_samples, lab))
     if items and not given.check:
         lab.set_container(items, given.note or f"Imported from {Path(given.source).name}.")
     return {"applied": not given.check, "changes": items, "ignored_columns": contents.ignored}
@@ -115,7 +134,8 @@ def _entry(entry: JsonObject) -> tuple[str, str, str]:
         words.append(f"{number(data.pop('volume_ul'))} uL from {entry['source_address']} to")
     words.append(entry["target_address"])
     if samples := entry.get("samples"):
-        words.append(f"({', '.join(samples)})")
+        more = f" and {len(samples) - MAX_CHOICES:,} more" if samples[MAX_CHOICES:] else ""
+        words.append(f"({', '.join(samples[:MAX_CHOICES])}{more})")
     words += [compact(data) if data else "", entry.get("note", "")]
     return moment(entry["at"]), entry["actor"], " ".join(filter(None, words))
 

@@ -24,7 +24,7 @@ def wells_in(view: JsonObject) -> dict[str, JsonObject]:
     shape = shape_of(view)
     if not view["contents"]:
         after = view["doubt"]["if_completed"] if view["doubt"] else {}
-        doubt = {} if "name" in after or not after else {"uncertain": True, "if_completed": after}
+        doubt = {} if "name" in after or not after else view["doubt"] | {"uncertain": True}
         content = {key: view[key] for key in ("volume_ul", "samples", "tip")}
         return {view["well"] or next(iter(wells_of(shape))): content | doubt}
     listed = {
@@ -46,6 +46,8 @@ def forecast_lines(effects: list[JsonObject]) -> Iterator[str]:
             yield f"  {address} {group['wells']}: {content_words(group)}"
         if groups[MAX_GROUPS:]:
             yield f"  {address}: {len(groups) - MAX_GROUPS} more, which --json shows"
+        if unlisted := effect.get("unlisted_wells"):
+            yield f"  {address}: {unlisted} wells would change, which are too many more to list"
 
 
 def labware_lines(maps: list[JsonObject]) -> list[str]:
@@ -113,6 +115,8 @@ def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str
     tips = ", T a tip" if shape.holds_tips else ""
     yield f"Volumes are in uL, by the books and not measured. . empty{tips}, ? uncertain"
     yield from table((key, words) for words, key in keys.items())
+    if any(content.get("more_samples") for content in wells.values()):
+        yield "To see all of a well's samples, name the well."
 
 
 def _summary(labware: JsonObject) -> Iterator[str]:

@@ -1,33 +1,76 @@
 """The ledger as the journal has it."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import count, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
-from msgspec.json import Decoder, decode, encode
-from msgspec.structs import asdict
+from msgspec import Raw, json
+from msgspec.structs import replace
 
-from benchgate.journal.changes import as_json
-from benchgate.journal.journal import Journal
+from benchgate.journal.format import read_only
+from benchgate.journal.journal import Journal, pageful
 from benchgate.journal.writer import Change
 from benchgate.model.audit import HistoryEntry
-from benchgate.model.ledger.draft import Entry
+from benchgate.model.ledger.draft import Draft, Entry
+from benchgate.model.ledger.encoding import decoder, encode, shared_in
 from benchgate.model.ledger.labware import Labware, Well
+from benchgate.model.ledger.mixture import SharedMixture, ancestry, rebuilt, sample_ids
 from benchgate.platform import now
 
-_labware = Decoder(Labware).decode
-_well = Decoder(Well).decode
+_entry = json.Decoder(HistoryEntry).decode
+
+
+class DraftChanges(NamedTuple):
+    changes: list[Change]
+    mixtures: list[SharedMixture]
+    """Those that the changes write."""
+
+
+class _Thread(threading.local):
+    connection: sqlite3.Connection | None = None
 
 
 class StoredContainers:
-    """Entries come newest first: `limit` of them, or else just more than a pageful."""
+    """It may be used on any thread, since it reads on connections of its own.
+
+    Entries come newest first: `limit` of them, or else just more than a pageful.
+    """
 
     def __init__(self, journal: Journal) -> None:
-        self._rows = journal.rows
-        self._page_of_rows = journal.page_of_rows
+        self._path = Path(journal.rows("PRAGMA database_list")[0][2])
+        self._thread = _Thread()
+        self._mixtures: WeakValueDictionary[str, SharedMixture] = WeakValueDictionary()
+        """The mixtures in memory that the journal has, or will have before any later change."""
+        self._labware = decoder(Labware, self._mixture)
+        self._well = decoder(Well, self._mixture)
+        self._entry_ids = count(self._rows("SELECT coalesce(max(id), 0) FROM history")[0][0] + 1)
+
+    @contextmanager
+    def connected(self) -> Iterator[sqlite3.Connection]:
+        """Make the queries of a block on one connection, instead of opening one for each."""
+        if self._thread.connection:
+            yield self._thread.connection
+            return
+        with closing(read_only(self._path)) as connection:
+            self._thread.connection = connection
+            try:
+                yield connection
+            finally:
+                self._thread.connection = None
+
+    def fact(self, name: str) -> str | None:
+        return next(
+            (v for (v,) in self._rows("SELECT value FROM facts WHERE name = ?", name)), None
+        )
 
     def placed(self) -> list[Labware]:
         rows = self._rows("SELECT labware FROM labware WHERE placed ORDER BY number")
-        return [_labware(labware) for (labware,) in rows]
+        return [self._labware(labware) for (labware,) in rows]
 
     def unloaded_before(
         self, number: int, limit: int, also: list[str]
@@ -39,11 +82,11 @@ class StoredContainers:
             ORDER BY number DESC LIMIT ?
         """
         rows = self._rows(query, encode(also).decode(), number, limit)
-        return [(n, _labware(labware)) for n, labware in rows]
+        return [(n, self._labware(labware)) for n, labware in rows]
 
     def labware(self, labware_id: str) -> Labware | None:
         rows = self._rows("SELECT labware FROM labware WHERE labware_id = ?", labware_id)
-        return _labware(rows[0][0]) if rows else None
+        return self._labware(rows[0][0]) if rows else None
 
     def latest_with_barcode(self, barcode: str) -> str | None:
         query = "SELECT labware_id FROM labware WHERE barcode = ? ORDER BY number DESC LIMIT 1"
@@ -51,14 +94,11 @@ class StoredContainers:
 
     def wells(self, labware_id: str) -> dict[str, Well]:
         rows = self._rows("SELECT name, well FROM wells WHERE labware_id = ?", labware_id)
-        return {name: _well(well) for name, well in rows}
+        return {name: self._well(well) for name, well in rows}
 
-    def furnished(self) -> set[str]:
+    def initial_labware(self) -> set[str]:
         """The initial labware that has been loaded, and so never will be again."""
-        return {place for (place,) in self._rows("SELECT place FROM furnished")}
-
-    def last_entry_id(self) -> int:
-        return int(self._rows("SELECT coalesce(max(id), 0) FROM history")[0][0])
+        return {place for (place,) in self._rows("SELECT place FROM initial_labware")}
 
     def loading_of(self, labware_id: str) -> int:
         """The id of the entry with which labware was loaded."""
@@ -86,8 +126,16 @@ class StoredContainers:
 
     def history_of_sample(self, sample_id: str, before: int, limit: int) -> list[HistoryEntry]:
         ids = """
-            SELECT entry FROM sample_history WHERE sample_id = ? AND entry < ?
-            ORDER BY 1 DESC LIMIT ?
+            WITH RECURSIVE holding (mixture_id) AS (
+                SELECT mixture_id FROM mixture_samples WHERE sample_id = ?1
+                UNION
+                SELECT mixture_parts.mixture_id
+                FROM holding JOIN mixture_parts ON part_id = holding.mixture_id
+            )
+            SELECT entry FROM sample_history WHERE sample_id = ?1 AND entry < ?2
+            UNION
+            SELECT entry FROM holding CROSS JOIN mixture_history USING (mixture_id) WHERE entry < ?2
+            ORDER BY 1 DESC LIMIT ?3
         """
         return self._history(f"id IN ({ids}) ORDER BY id DESC", sample_id, before, limit)
 
@@ -95,49 +143,117 @@ class StoredContainers:
         where = "id < ? AND +source IS NOT NULL AND json_extract(entry, '$.kind') = 'transfer'"
         return self._history(f"{where} ORDER BY id DESC LIMIT ?", before, limit)
 
+    def changes_for(
+        self, draft: Draft, actor: str, run_id: str | None, note: str | None
+    ) -> DraftChanges:
+        """What writes a draft, with the shared mixtures that the journal lacks."""
+        changes = [_labware_changed(labware) for labware in draft.changed.values()]
+        used = [*shared_in(labware.untouched for labware in draft.changed.values())]
+        for labware_id, wells in draft.changed_wells.items():
+            used += shared_in(wells.values())
+            changes += [
+                ("REPLACE INTO wells VALUES (?, ?, ?)", (labware_id, name, encode(well).decode()))
+                for name, well in wells.items()
+            ]
+        for entry in draft.entries:
+            used += entry.samples.parts
+            shown = HistoryEntry(
+                id=next(self._entry_ids),
+                at=now(),
+                kind=entry.kind,
+                actor=actor,
+                run_id=run_id,
+                source=entry.source,
+                source_address=entry.source and draft.find(entry.source).address,
+                target=entry.target,
+                target_address=draft.find(entry.target).address,
+                samples=tuple(entry.samples.own),
+                data=entry.data,
+                note=note,
+            )
+            changes += _history_added(shown, entry)
+        new = ancestry(used, lambda each: each.mixture_id in self._mixtures) if used else []
+        for mixture in new:
+            changes += _mixture_added(mixture)
+        return DraftChanges(changes, new)
+
+    def count_as_written(self, written: DraftChanges) -> None:
+        """Call this once the changes are synced, or queued to be tried until they are."""
+        for mixture in written.mixtures:
+            self._mixtures[mixture.mixture_id] = mixture
+
+    def _rows(self, query: str, *parameters: Any) -> list[Any]:
+        with self.connected() as connection:
+            return connection.execute(query, parameters).fetchall()
+
+    def _mixture(self, mixture_id: str) -> SharedMixture:
+        def record_of(name: str) -> Raw:
+            return Raw(self._rows("SELECT record FROM mixtures WHERE mixture_id = ?", name)[0][0])
+
+        if (mixture := self._mixtures.get(mixture_id)) is None:
+            with self.connected():
+                mixture = rebuilt(mixture_id, record_of, self._mixtures)
+        mixture.preview()  # Or the loop would work it out, for the first forecast.
+        return mixture
+
     def _history(self, where: str, *parameters: Any) -> list[HistoryEntry]:
-        rows = self._page_of_rows(f"SELECT entry FROM history WHERE {where}", *parameters)
-        return [decode(entry, type=HistoryEntry) for (entry,) in rows]
+        listed: dict[str, tuple[list[SharedMixture], tuple[str, ...]]] = {}
+
+        def whole(text: str, mixture_ids: str | None) -> HistoryEntry:
+            entry = _entry(text)
+            if mixture_ids is None:
+                return entry
+            if mixture_ids not in listed:
+                mixtures = [self._mixture(name) for name in mixture_ids.split()]
+                listed[mixture_ids] = mixtures, tuple(sample_ids(mixtures))
+            samples = dict.fromkeys((*listed[mixture_ids][1], *entry.samples))
+            return replace(entry, samples=tuple(samples))
+
+        query = f"SELECT entry, mixture_ids FROM history WHERE {where}"
+        with self.connected() as connection, closing(connection.execute(query, parameters)) as rows:
+            entries = (whole(*row) for row in rows)
+            return [*pageful(entries, lambda each: len(json.encode(each))), *islice(entries, 1)]
 
 
-def labware_changed(labware: Labware) -> Change:
+def initial_labware_loaded(place: str) -> Change:
+    return "INSERT INTO initial_labware VALUES (?)", (place,)
+
+
+def _labware_changed(labware: Labware) -> Change:
     placed = labware.position.device_id is not None
     return (
         "INSERT INTO labware VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (labware_id) DO UPDATE "
         "SET placed = excluded.placed, barcode = excluded.barcode, labware = excluded.labware",
-        (labware.labware_id, placed, labware.barcode, as_json(labware)),
+        (labware.labware_id, placed, labware.barcode, encode(labware).decode()),
     )
 
 
-def well_changed(labware_id: str, name: str, well: Well) -> Change:
-    return "REPLACE INTO wells VALUES (?, ?, ?)", (labware_id, name, as_json(well))
-
-
-def furnished(place: str) -> Change:
-    return "INSERT INTO furnished VALUES (?)", (place,)
-
-
-def history_added(
-    number: int,
-    entry: Entry,
-    addresses: Sequence[str | None],
-    actor: str,
-    run_id: str | None,
-    note: str | None,
-) -> Iterator[Change]:
-    shown = HistoryEntry(
-        id=number,
-        at=now(),
-        actor=actor,
-        run_id=run_id,
-        source_address=addresses[0],
-        target_address=addresses[1],
-        note=note,
-        **asdict(entry),
-    )
+def _history_added(shown: HistoryEntry, entry: Entry) -> Iterable[Change]:
+    mixture_ids = [part.mixture_id for part in entry.samples.parts]
     yield (
-        "INSERT INTO history VALUES (?, ?, ?, ?)",
-        (number, entry.source, entry.target, as_json(shown)),
+        "INSERT INTO history VALUES (?, ?, ?, ?, ?)",
+        (
+            shown.id,
+            entry.source,
+            entry.target,
+            encode(shown).decode(),
+            " ".join(mixture_ids) or None,
+        ),
     )
-    for sample_id in entry.samples:
-        yield "INSERT INTO sample_history VALUES (?, ?)", (sample_id, number)
+    for sample_id in shown.samples:
+        yield "INSERT INTO sample_history VALUES (?, ?)", (sample_id, shown.id)
+    for mixture_id in mixture_ids:
+        yield "INSERT INTO mixture_history VALUES (?, ?)", (mixture_id, shown.id)
+
+
+def _mixture_added(mixture: SharedMixture) -> Iterable[Change]:
+    """The journal may have the same mixture already, from other wells or another day."""
+    parameters = (mixture.mixture_id, bytes(mixture.record).decode())
+    yield "INSERT OR IGNORE INTO mixtures VALUES (?, ?)", parameters
+    for sample_id in mixture.own_ids():
+        yield "INSERT OR IGNORE INTO mixture_samples VALUES (?, ?)", (sample_id, mixture.mixture_id)
+    for part in mixture.parts:
+        yield (
+            "INSERT OR IGNORE INTO mixture_parts VALUES (?, ?)",
+            (part.mixture_id, mixture.mixture_id),
+        )

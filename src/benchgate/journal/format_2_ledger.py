@@ -1,3 +1,30 @@
-"""The ledger's part of the migration to format 2."""
+"""The ledger's part of the migration to format 2.
 
-SCRIPT = ""
+No row is rewritten. A well or an entry of format 1 lists all of its samples, which is also how
+format 2 stores one that has few.
+"""
+
+SCRIPT = """
+    ALTER TABLE furnished RENAME TO initial_labware;
+
+    -- A shared mixture never changes. The three tables after it lead from a sample to the mixtures
+    -- that list it, from those to the mixtures that were made from them, and on to the history.
+    CREATE TABLE mixtures (mixture_id TEXT PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE mixture_samples (
+        sample_id TEXT NOT NULL,
+        mixture_id TEXT NOT NULL,
+        PRIMARY KEY (sample_id, mixture_id)
+    ) WITHOUT ROWID;
+    CREATE TABLE mixture_parts (
+        part_id TEXT NOT NULL,
+        mixture_id TEXT NOT NULL,
+        PRIMARY KEY (part_id, mixture_id)
+    ) WITHOUT ROWID;
+    CREATE TABLE mixture_history (
+        mixture_id TEXT NOT NULL,
+        entry INTEGER NOT NULL,
+        PRIMARY KEY (mixture_id, entry)
+    ) WITHOUT ROWID;
+    -- The ids of the shared mixtures whose samples an entry has besides those that it lists.
+    ALTER TABLE history ADD COLUMN mixture_ids TEXT;
+"""

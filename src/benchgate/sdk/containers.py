@@ -2,10 +2,11 @@
 
 from typing import Self
 
-from benchgate.model.ledger import arithmetic
+from benchgate.model.ledger import checks
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect
-from benchgate.model.ledger.labware import Labware, LabwareType, Position, Share, Spot, Well, exact
+from benchgate.model.ledger.labware import Labware, LabwareType, Position, Spot, Well, exact
+from benchgate.model.ledger.mixture import Mixture, Share
 from benchgate.model.ledger.snapshot import Snapshot, SnapshotReader
 
 
@@ -35,9 +36,9 @@ class Containers(Draft):
             position=Position(name, self.device_id),
             physical=False,
             loaded_at="",
-            untouched=Well(exact(volume_ul), {sample: Share()} if sample else {}),
+            untouched=Well(exact(volume_ul), Mixture.of({sample: Share()} if sample else {})),
         )
-        return self.put(labware).labware_id
+        return self.add(labware).labware_id
 
     def __getitem__(self, role: str) -> Spot:
         """The container that has a declared role."""
@@ -45,7 +46,10 @@ class Containers(Draft):
 
     def certain(self, reference: str) -> Well:
         """What a well holds. Raises `Unmet` if that is in doubt."""
-        return arithmetic.certain_well(self, self.find(reference))
+        spot = self.find(reference)
+        if (well := checks.usable_well(self, spot)).doubt:
+            raise checks.uncertain(spot, well.doubt)
+        return well
 
     def rehearse(self, effect: Effect) -> None:
         """Apply an effect to this copy, by the ledger's own rules. Raises `Unmet`."""

@@ -165,7 +165,7 @@ def test_a_container_that_is_not_there_is_refused_with_the_choices(robot, refere
 
 
 def test_wells_are_right_however_few_are_kept_in_memory(robot, monkeypatch):
-    monkeypatch.setattr(ledger, "CACHED_LABWARE", 1)
+    monkeypatch.setattr(ledger, "CACHED_WELLS", 1)
     load(robot, "other")
     for done in range(1, 11):
         with robot.hold("after dispense") as hold:

@@ -14,6 +14,7 @@ from benchgate.cli.usage.entry import (
 
 _CONTAINER = argument("container", metavar="CONTAINER", help="an id, an address or a barcode")
 _CONTENTS = "such as volume_ul=200, sample=dye, lid=closed or wells.A1:H1.volume_ul=0"
+_USABLE = "usable=true lets work that fits both outcomes go on with an uncertain well"
 
 ENTRIES = (
     Command(
@@ -75,7 +76,7 @@ ENTRIES = (
         "labware:correct",
         "say what a container really holds",
         _CONTAINER,
-        argument("values", metavar="NAME=VALUE", nargs="+", help=_CONTENTS),
+        argument("values", metavar="NAME=VALUE", nargs="+", help=f"{_CONTENTS}; {_USABLE}"),
         argument("--note", required=True, help="how you know; it goes on the record"),
         JSON,
     ),

@@ -1,21 +1,26 @@
 """The containers of one request: which they are, what its driver is shown, and what will change."""
 
-import asyncio
+from collections.abc import Iterable
+from itertools import accumulate, islice
 from typing import NamedTuple
 
+from benchgate.lab.services import off_loop
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.conditions import Named
 from benchgate.model.ledger.draft import Draft, LedgerReader
-from benchgate.model.ledger.effects import MoveLabware, SetLid
-from benchgate.model.ledger.snapshot import Snapshot, SnapshotReader
+from benchgate.model.ledger.labware import Labware
+from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.ledger.staging import Staged, stage
 from benchgate.model.refusal import Refusal
 from benchgate.model.steps import Step
 
-_NOTHING = Named([], {}, [])
-_LONG_RUN = 2000
-"""More effects than this would keep the loop from an e-stop for some tens of milliseconds."""
+_NOTHING = Named([], set(), {}, [])
+
+# More than any of these would hold the loop for more than a few milliseconds.
+_MAX_REFERENCES = 200
+_MAX_WELLS = 2000
+_MAX_EFFECTS = 200
 
 
 class Prepared(NamedTuple):
@@ -26,62 +31,122 @@ class Prepared(NamedTuple):
     steps: tuple[Step, ...]
     unmet: Refusal | None = None
     staged: Staged | None = None
-    """The effects of a long run, worked out on `shown`."""
+    """The effects of a long run, worked out on a view."""
+    staged_early: bool = False
+
+
+async def load_containers(
+    ledger: LedgerReader, device_id: str, served: ServedCapability, arguments: JsonObject
+) -> Named | None:
+    """Do off the loop whatever `RequestContainers` would need the disk or much time for.
+
+    With no such work, it gives None without waiting. Otherwise pass the result on as `found`.
+    """
+    if not served.uses_containers:
+        return None
+    draft = Draft(ledger, device_id)
+    references = list(islice(served.conditions.references(draft, arguments), _MAX_REFERENCES + 1))
+    if len(references) <= _MAX_REFERENCES:
+        deck = ledger.loaded_on(device_id) if served.action.sees_deck else ()
+        if _is_quick(ledger, {*filter(None, map(draft.labware_id_of, references)), *deck}):
+            return None
+
+    def load(view: Draft) -> Named:
+        named = served.conditions.named(view, arguments)
+        for labware in (*named.labware, *(view.deck() if served.action.sees_deck else ())):
+            view.encoded(labware)
+        return named
+
+    return await off_loop(load, draft.view())
 
 
 class RequestContainers:
+    """`ledger` is the lab's own, or a `Draft` if the request is a step of a rehearsal."""
+
     def __init__(
-        self, books: LedgerReader, device_id: str, served: ServedCapability, arguments: JsonObject
+        self,
+        ledger: LedgerReader,
+        device_id: str,
+        served: ServedCapability,
+        arguments: JsonObject,
+        found: Named | None = None,
     ) -> None:
         self.shown: Snapshot | None = None
         self.labware_ids: list[str] = []
-        self._books = books
+        self._ledger = ledger
         self._device_id = device_id
-        self._offer = served
+        self._served = served
         self._arguments = arguments
         self._named = _NOTHING
         if served.uses_containers:
-            draft = Draft(books, device_id)
-            self._named = named = served.conditions.named(draft, arguments)
-            labware = [spot.labware for spot in named.spots]
-            self.labware_ids = [each.labware_id for each in labware]
-            roles = {role: spot.container_id for role, spot in named.roles.items()}
-            deck = draft.deck() if served.action.sees_deck else ()
-            self.shown = Snapshot.of(books, device_id, (*deck, *labware), roles)
+            draft = Draft(ledger, device_id)
+            if found is None or not all(map(self._is_current, found.labware)):
+                found = served.conditions.named(draft, arguments)
+            self._named = found
+            self.labware_ids = [each.labware_id for each in found.labware]
+            if served.action.prepares or not isinstance(ledger, Draft):  # Or no driver is asked.
+                roles = {role: spot.container_id for role, spot in found.roles.items()}
+                deck = draft.deck() if served.action.sees_deck else ()
+                self.shown = Snapshot.of(ledger, device_id, (*deck, *found.labware), roles)
 
     def needs_preparing(self, prepared: Prepared | None, *, settled: bool) -> bool:
         """Whether the driver must be asked. While another run changes the deck, once is enough."""
-        if not self._offer.action.prepares or self._named.violations:
+        if not self._served.action.prepares or self._named.violations:
             return False
-        if prepared is None or prepared.served is not self._offer:
+        if prepared is None or prepared.served is not self._served:
             return True
+        # Each piece of labware is encoded with its revision, which moves when its wells change.
         then, now = prepared.shown, self.shown
-        return settled and (then and then.stamp()) != (now and now.stamp())
+        changed = (then and then.labware) != (now and now.labware)
+        staged = prepared.staged
+        return settled and (changed or bool(staged and not staged.after.fits(self._ledger)))
 
     async def accept(self, steps: tuple[Step, ...]) -> Prepared:
-        """Keep a driver's steps. If they are many, they are staged now, off the loop.
+        """Keep a driver's steps. Unless that would be quick later, they are staged off the loop."""
+        prepared = Prepared(self._served, self.shown, steps)
+        draft = Draft(self._ledger, self._device_id)
+        if len(steps) <= _MAX_EFFECTS and sum(len(step.effects) for step in steps) <= _MAX_EFFECTS:
+            names = {name for step in steps for each in step.effects for name in each.containers()}
+            ids = set(filter(None, map(draft.labware_id_of, names)))
+            if _is_quick(self._ledger, ids - (self.shown.labware.keys() if self.shown else set())):
+                return prepared
 
-        That needs only the snapshot, unless labware moves. Raises `Refusal`.
-        """
-        effects = [type(effect) for step in steps for effect in step.effects]
-        on_deck = self._offer.action.sees_deck and {MoveLabware, SetLid}.isdisjoint(effects)
-        if not (self.shown and on_deck and len(effects) > _LONG_RUN):
-            return Prepared(self._offer, self.shown, steps)
-        copy = Draft(SnapshotReader(self.shown), self._device_id)
-        metadata = (self._offer.conditions, self._named, self._arguments, steps)
-        staged = await asyncio.to_thread(stage, copy, *metadata)
-        return Prepared(self._offer, self.shown, steps, staged=staged)
+        def stage_on(view: Draft) -> Prepared:
+            if not self._has_containers(steps):
+                return prepared._replace(staged_early=True)
+            try:
+                staged = stage(view, self._served.conditions, self._named, self._arguments, steps)
+            except Refusal as refusal:
+                return prepared._replace(unmet=refusal)
+            for labware_id in staged.labware_ids:
+                view.recorded_wells(labware_id)  # So that no step has to read them.
+            if sum(map(len, view.changed_wells.values())) > _MAX_EFFECTS:
+                staged = staged._replace(known_forecast=staged.forecast())
+            return prepared._replace(staged=staged, staged_early=True)
+
+        return await off_loop(stage_on, draft.view())
 
     def stage(self, prepared: Prepared | None) -> Staged | None:
         """What the run will do, or None if it has to do with no container. Raises `Refusal`."""
-        prepared = prepared if self._offer.action.prepares else None
-        if prepared and prepared.unmet and not self._named.violations:
-            raise prepared.unmet
+        prepared = prepared if self._served.action.prepares else None
+        if prepared and not self._named.violations:
+            if prepared.unmet:
+                raise prepared.unmet
+            if prepared.staged_early:
+                return prepared.staged
         steps = prepared.steps if prepared else ()
-        if not self._offer.uses_containers and not any(step.effects for step in steps):
+        if not self._has_containers(steps):
             return None
-        draft = Draft(self._books, self._device_id)
-        if prepared and prepared.staged and not self._named.violations:
-            draft.absorb(prepared.staged.after)
-            return prepared.staged._replace(after=draft)
-        return stage(draft, self._offer.conditions, self._named, self._arguments, steps)
+        draft = Draft(self._ledger, self._device_id)
+        return stage(draft, self._served.conditions, self._named, self._arguments, steps)
+
+    def _has_containers(self, steps: Iterable[Step]) -> bool:
+        return self._served.uses_containers or any(step.effects for step in steps)
+
+    def _is_current(self, labware: Labware) -> bool:
+        now = self._ledger.labware(labware.labware_id)
+        return now is not None and now.revision == labware.revision
+
+
+def _is_quick(ledger: LedgerReader, labware_ids: Iterable[str]) -> bool:
+    return all(cost <= _MAX_WELLS for cost in accumulate(map(ledger.encoding_cost, labware_ids)))

@@ -1,92 +1,101 @@
-"""The live ledger: what is loaded is in memory, and its wells are read when they are needed."""
+"""The live ledger: the only writer of containers, for runs and for people."""
 
 import asyncio
-from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from functools import partial
+from typing import NamedTuple, TypeVar
 
-from benchgate.journal.containers import (
-    StoredContainers,
-    history_added,
-    labware_changed,
-    well_changed,
-)
+from benchgate.journal.containers import DraftChanges, StoredContainers
 from benchgate.journal.journal import Journal
-from benchgate.journal.writer import Change
+from benchgate.journal.writer import Change, StorageFailed
 from benchgate.lab.ledger.setup import LabwareSetup
+from benchgate.lab.ledger.view import LedgerView, WellRecords
+from benchgate.lab.services import off_loop
 from benchgate.model.ledger.draft import Draft, Entry
-from benchgate.model.ledger.effects import mark_uncertain
-from benchgate.model.ledger.labware import Deck, Key, Labware, Well
-from benchgate.model.ledger.staging import Claim
+from benchgate.model.ledger.effects import Effect, mark_uncertain
+from benchgate.model.ledger.labware import Key, Labware
+from benchgate.model.ledger.staging import Claim, apply_all
 from benchgate.model.refusal import Refusal
-from benchgate.model.roles import SIMULATED
+from benchgate.model.roles import SERVER, SIMULATED
 from benchgate.model.steps import StepRecord
 
-CACHED_LABWARE = 256
+CACHED_WELLS = 100_000
+_CACHED_UNLOADED = 16
+_RETYPED_AT_ONCE = 100
+
+T = TypeVar("T")
+Edit = Callable[[Draft], Iterable[Change]]
+"""Drafts a change, and gives whatever must commit with it."""
 
 
-class Ledger:
-    """The lab's own `LedgerReader`.
+class _Replacement(NamedTuple):
+    labware: Labware
+    wells: WellRecords
+    old_keys: set[Key]
+    keys: set[Key]
 
-    Labware is in play only while it and its device are both real, or both simulated.
-    """
+
+class _Update(NamedTuple):
+    """A draft with all of the work done that writing and adopting it takes."""
+
+    draft: Draft
+    written: DraftChanges
+    replacements: list[_Replacement]
+
+
+class Ledger(LedgerView):
+    """Unlike a view, it changes, so it may be read only on the loop."""
 
     def __init__(self, journal: Journal) -> None:
-        self.stored = StoredContainers(journal)
+        super().__init__(StoredContainers(journal))
+        self.setup = LabwareSetup((), {})
         self.reserved: dict[Claim, str] = {}
         """The id of the run that has each claim."""
         self.turn = asyncio.Lock()
-        """Held while a person's change is being written. Admission waits for it."""
+        """Held while a person's change is being made. Admission waits for it."""
         self._journal = journal
         self._placed = {labware.labware_id: labware for labware in self.stored.placed()}
-        self._last_entry = self.stored.last_entry_id()
-        self._wells: OrderedDict[str, dict[str, Well]] = OrderedDict()
+        self._wells = {labware_id: WellRecords() for labware_id in self._placed}
+        self._viewed = False
+        """Whether a view shares the tables, so that they must be copied before they change."""
+        self._unwritten: set[str] = set()
         self._claims: dict[str, Sequence[Claim]] = {}
         self._live: set[str] = set()
-        self._use(LabwareSetup((), {}))
+        self._retyped_under: set[str] = set()
 
-    def labware(self, labware_id: str) -> Labware | None:
-        return self._placed.get(labware_id) or self.stored.labware(labware_id)
+    def view(self) -> LedgerView:
+        """The ledger as it is now, for `off_loop`. Taking a view copies nothing."""
+        view = LedgerView(self.stored)
+        vars(view).update({name: vars(self)[name] for name in vars(view)})
+        self._viewed = True
+        return view
 
-    def recorded_wells(self, labware_id: str) -> dict[str, Well]:
-        if (wells := self._wells.get(labware_id)) is None:
-            # Only while nothing waits to be written is the journal's copy as good as ours.
-            while len(self._wells) >= CACHED_LABWARE and self._journal.writer.idle:
-                self._wells.popitem(last=False)
-            wells = self._wells[labware_id] = self.stored.wells(labware_id)
-        self._wells.move_to_end(labware_id)
-        return wells
-
-    def holder(self, key: Key) -> str | None:
-        return self._holders.get(key)
-
-    def loaded_on(self, device_id: str) -> Iterable[str]:
-        return self._on.get(device_id, ())
-
-    def decks(self) -> dict[str, Deck]:
-        return self.setup.decks
-
-    def placed(self) -> list[Labware]:
-        return list(self._placed.values())
-
-    def stranded(self) -> list[str]:
-        """The labware whose device has left the lab, or gone between simulation and hardware."""
-        placed = self._placed.items()
-        return [i for i, each in placed if i not in self.loaded_on(str(each.position.device_id))]
+    async def read(self, work: Callable[[LedgerView], T]) -> T:
+        """Answer a question about the ledger as it is now, off the loop."""
+        try:
+            return await off_loop(self._connected, work, self.view())
+        finally:
+            self._trim()
 
     async def set_up(self, setup: LabwareSetup) -> dict[str, str]:
         """Take up new decks and types at once, and then load the initial labware that is new.
 
-        The result says, by address, why anything could not be loaded.
+        The result says, by address, what has not been applied and why.
         """
         self._use(setup)
-        return await setup.load_initial(self)
+        not_applied = await self._follow_types()
 
-    def _use(self, setup: LabwareSetup) -> None:
-        self.setup = setup
-        self._holders: dict[Key, str] = {}
-        self._on: defaultdict[str, dict[str, None]] = defaultdict(dict)
-        for labware in self._placed.values():
-            self._index(labware)
+        def load(draft: Draft) -> Iterable[Change]:
+            return setup.load_initial(draft, self.stored, not_applied)
+
+        try:
+            await self.amend_off_loop(load, SERVER, "Initial labware.")
+        except StorageFailed:
+            not_applied["labware"] = "the journal cannot be written; reload once it can"
+        except Refusal as refusal:
+            not_applied["labware"] = f"{refusal.message} Then reload again"
+        return not_applied
 
     def reserve(self, run_id: str, claims: Sequence[Claim], *, live: bool = True) -> None:
         self._claims[run_id] = claims
@@ -97,9 +106,11 @@ class Ledger:
     def run_ended(self, run_id: str, *, released: bool) -> None:
         """A run that still holds its device keeps its labware from other runs, not from people."""
         self._live.discard(run_id)
+        self._retyped_under.discard(run_id)
         for claim in self._claims.pop(run_id, ()) if released else ():
             if self.reserved.get(claim) == run_id:
                 del self.reserved[claim]
+        self._trim()
 
     def note_use(
         self, run_id: str, actor: str, labware_ids: Iterable[str], capability_id: str
@@ -107,42 +118,85 @@ class Ledger:
         """The entries through which labware keeps its readings."""
         draft, data = Draft(self), {"capability_id": capability_id}
         draft.entries += [Entry("used", labware_id, data=data) for labware_id in labware_ids]
-        return self._written(draft, actor, run_id, None)
+        return self.stored.changes_for(draft, actor, run_id, None).changes
+
+    def check_step(self, run_id: str, name: str, effects: Iterable[Effect]) -> None:
+        """Raises `Refusal` if a step no longer fits, since a reload has changed a labware type."""
+        if run_id in self._retyped_under:
+            apply_all(Draft(self), effects, step=name)
 
     def record_step(self, step: StepRecord, run_id: str, actor: str) -> list[Change]:
-        """Enter a finished step's effects, or the doubt that it leaves. The caller writes these."""
+        """Enter a finished step's effects, or the doubt that it leaves.
+
+        The caller passes the result to `write_soon` at once.
+        """
         draft = Draft(self)
         if step.status == "completed":
             for effect in step.effects:
                 effect.record(draft)
         elif step.status == "unknown":
             mark_uncertain(draft, step.effects, run_id, step.name)
-        written = self._written(draft, actor, run_id, None)
-        for labware_id in draft.changed_wells.keys() - self._wells.keys():
-            self._wells[labware_id] = self.stored.wells(labware_id)  # Ours is about to be newer.
-        self._adopt(draft)
-        return written
+        return self._enter(draft, actor, run_id)
 
     async def amend(
-        self,
-        edit: Callable[[Draft], Iterable[Change]],
-        actor: str,
-        note: str | None,
-        run_id: str | None = None,
+        self, edit: Edit, actor: str, note: str | None, run_id: str | None = None
     ) -> Draft:
-        """Make a person's change, all or nothing. `edit` drafts it, and gives what commits with it.
+        """Make a person's change, all or nothing. `edit` runs on the loop, so it must be short.
 
         Raises what `edit` does, `StorageFailed`, or `Refusal` if a live run has the labware.
         """
         async with self.turn:
             await asyncio.sleep(0)  # Or a queue of refused changes would all be drafted at once.
-            draft = Draft(self)
-            alongside = list(edit(draft))
-            self._refuse_trespass(draft, actor)
-            if alongside or draft.changed:
-                await self._journal.commit(*self._written(draft, actor, run_id, note), *alongside)
-            self._adopt(draft)
-            return draft
+            update, alongside = self._drafted(edit, actor, note, run_id, self)
+            self._refuse_trespass(update.draft, actor)
+            return await self._commit(update, alongside)
+
+    async def amend_off_loop(
+        self,
+        edit: Edit,
+        actor: str,
+        note: str | None,
+        run_id: str | None = None,
+        *,
+        finally_on_loop: Edit = lambda _: (),
+    ) -> Draft:
+        """Like `amend`, for a change of any size. `edit` runs on a thread, against a view.
+
+        It must read nothing that the loop changes, and it runs again if a run has changed the same
+        labware meanwhile. `finally_on_loop` runs just before the commit. It may read live state,
+        refuse, and give more to commit, but not change the draft.
+        """
+        work = partial(self._drafted, edit, actor, note, run_id)
+        async with self.turn:
+            while True:  # No run starts during our turn, so this ends.
+                update, alongside = await off_loop(self._connected, work, self.view())
+                self._refuse_trespass(update.draft, actor)
+                if update.draft.fits(self):
+                    return await self._commit(update, [*alongside, *finally_on_loop(update.draft)])
+
+    def _connected(self, work: Callable[[LedgerView], T], view: LedgerView) -> T:
+        with self.stored.connected():
+            return work(view)
+
+    def _drafted(
+        self, edit: Edit, actor: str, note: str | None, run_id: str | None, base: LedgerView
+    ) -> tuple[_Update, list[Change]]:
+        draft = Draft(base)
+        alongside = list(edit(draft))
+        for labware in list(draft.changed.values()):
+            if (old := draft.original(labware.labware_id)) and not old.position.device_id:
+                self.setup.follow_type(draft, labware)  # It may have changed while it was away.
+        return self._update(draft, actor, run_id, note), alongside
+
+    def _update(self, draft: Draft, actor: str, run_id: str | None, note: str | None) -> _Update:
+        replacements = []
+        for labware_id, labware in draft.changed.items():
+            old = draft.original(labware_id)
+            # This also reads in the old version of the wells, for the views that have it.
+            wells = WellRecords(draft.recorded_wells(labware_id))
+            old_keys = old.occupied() if old else set()
+            replacements.append(_Replacement(labware, wells, old_keys, labware.occupied()))
+        return _Update(draft, self.stored.changes_for(draft, actor, run_id, note), replacements)
 
     def _refuse_trespass(self, draft: Draft, actor: str) -> None:
         if actor.endswith(SIMULATED) and any(each.physical for each in draft.changed.values()):
@@ -155,40 +209,96 @@ class Ledger:
                 message = f"Run {holder} is working on {what}. Wait for it, or stop it."
                 raise Refusal("device_busy", message, active_run_id=holder)
 
-    def _written(
-        self, draft: Draft, actor: str, run_id: str | None, note: str | None
-    ) -> list[Change]:
-        written = [labware_changed(labware) for labware in draft.changed.values()]
-        for labware_id, wells in draft.changed_wells.items():
-            written += [well_changed(labware_id, *item) for item in wells.items()]
-        for entry in draft.entries:
-            self._last_entry += 1
-            addresses = [end and draft.find(end).address for end in (entry.source, entry.target)]
-            written += history_added(self._last_entry, entry, addresses, actor, run_id, note)
-        return written
+    async def _commit(self, update: _Update, alongside: list[Change]) -> Draft:
+        if alongside or update.replacements:
+            await self._journal.commit(*update.written.changes, *alongside)
+        self._adopt(update)
+        self._unloaded, self._unloaded_wells = {}, {}
+        self._trim()
+        return update.draft
 
-    def _adopt(self, draft: Draft) -> None:
-        for labware_id, labware in draft.changed.items():
-            before = self._placed.get(labware_id)
+    def _enter(self, draft: Draft, actor: str, run_id: str | None) -> list[Change]:
+        """Adopt a draft ahead of its writing, which is then tried until it succeeds."""
+        update = self._update(draft, actor, run_id, None)
+        self._adopt(update)
+        self._unwritten.update(draft.changed)
+        return update.written.changes
+
+    def _adopt(self, update: _Update) -> None:
+        self.stored.count_as_written(update.written)
+        if self._viewed and update.replacements:
+            self._placed, self._wells = copy(self._placed), copy(self._wells)
+            self._holders = copy(self._holders)
+            self._on = {device_id: copy(ids) for device_id, ids in self._on.items()}
+            self._viewed = False
+        for labware, records, old_keys, keys in update.replacements:
+            labware_id = labware.labware_id
+            if keys != old_keys:
+                self._unindex(labware_id, old_keys)
+                self._index(labware, keys)
             if labware.position.device_id:
-                self._placed[labware_id] = labware
-            else:
-                self._placed.pop(labware_id, None)
-            if before is None or before.occupied() != labware.occupied():
-                if before:
-                    self._unindex(before)
-                self._index(labware)
-            if labware_id in self._wells:
-                self._wells[labware_id].update(draft.changed_wells.get(labware_id, {}))
+                self._placed[labware_id], self._wells[labware_id] = labware, records
+                self._touch(labware_id, records.wells or {})
+            elif labware_id in self._placed:
+                del self._placed[labware_id], self._wells[labware_id]
 
-    def _index(self, labware: Labware) -> None:
+    def _use(self, setup: LabwareSetup) -> None:
+        worlds = [{i: d.physical for i, d in each.items()} for each in (self._decks, setup.decks)]
+        self.setup, self._decks = setup, setup.decks
+        if worlds[0] != worlds[1]:
+            self._holders, self._on = {}, {}
+            for labware in self._placed.values():
+                self._index(labware, labware.occupied())
+
+    def _index(self, labware: Labware, keys: set[Key]) -> None:
         device_id = labware.position.device_id or ""
-        if (deck := self.setup.decks.get(device_id)) and deck.physical == labware.physical:
-            self._holders |= dict.fromkeys(labware.occupied(), labware.labware_id)
-            self._on[device_id][labware.labware_id] = None
+        if (deck := self._decks.get(device_id)) and deck.physical == labware.physical:
+            for key in keys:
+                self._holders[key] = labware.labware_id
+            self._on.setdefault(device_id, {})[labware.labware_id] = None
 
-    def _unindex(self, labware: Labware) -> None:
-        self._on[labware.position.device_id or ""].pop(labware.labware_id, None)
-        for key in labware.occupied():
-            if self._holders.get(key) == labware.labware_id:
+    def _unindex(self, labware_id: str, keys: set[Key]) -> None:
+        if old := self._placed.get(labware_id):
+            self._on.get(old.position.device_id or "", {}).pop(labware_id, None)
+        for key in keys:
+            if self._holders.get(key) == labware_id:
                 del self._holders[key]
+
+    async def _follow_types(self) -> dict[str, str]:
+        """Give loaded labware its type's corrected figures, even while a run is working on it."""
+        waiting = {}
+        async with self.turn:
+            outdated = await off_loop(self._connected, self.setup.outdated, self.view())
+            for count, labware_id in enumerate(outdated, 1):
+                draft, holder = Draft(self), self.reserved.get(labware_id)
+                labware = self._placed[labware_id]
+                if why := self.setup.follow_type(draft, labware, in_use=holder is not None):
+                    waiting[labware.address] = why
+                elif holder and holder in self._live:
+                    self._retyped_under.add(holder)
+                    waiting[labware.address] = (
+                        f"it has its type's new figures, but run {holder} is working on it, and "
+                        "what that has already begun was checked against the old ones"
+                    )
+                self._journal.write_soon(*self._enter(draft, SERVER, None))
+                if count % _RETYPED_AT_ONCE == 0:
+                    await asyncio.sleep(0)
+        return waiting
+
+    def _trim(self) -> None:
+        """Forget the wells that were used longest ago, if the journal has them."""
+        if self._journal.writer.idle:
+            self._unwritten.clear()
+        if len(self._unloaded) > _CACHED_UNLOADED:
+            self._unloaded, self._unloaded_wells = {}, {}
+        in_memory = self._in_memory.copy()  # Views on other threads add to it.
+        excess = sum(in_memory.values()) - CACHED_WELLS
+        for labware_id, weight in in_memory.items():
+            if excess <= 0:
+                break
+            if labware_id not in self.reserved and labware_id not in self._unwritten:
+                self._in_memory.pop(labware_id, None)
+                excess -= weight
+                # Views may share a version that has not been read yet, so that one must stay.
+                if (records := self._wells.get(labware_id)) and records.wells is not None:
+                    self._wells[labware_id] = WellRecords()

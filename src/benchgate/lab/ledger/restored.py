@@ -1,24 +1,66 @@
-"""The ledger after a restore: real labware may have been used since the backup."""
+"""The ledger after a restore: real labware may have been used since the backup.
 
-from collections.abc import Iterator
+That includes initial labware which the backup has never seen. It is not loaded until its driver
+is, so the journal remembers which it is.
+"""
 
+from collections.abc import Iterable, Iterator
+
+from msgspec.json import decode
 from msgspec.structs import replace
 
+from benchgate.config.labfile import DeviceConfig
+from benchgate.journal.changes import fact_changed
+from benchgate.journal.containers import StoredContainers
 from benchgate.journal.writer import Change
-from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.ledger.view import LedgerView
+from benchgate.model.data import Record
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.labware import Labware, Well, WellDoubt
+from benchgate.model.manifest import Manifest
+
+_FACT = "ledger/possibly-used"
 
 
-def doubt_labware(ledger: Ledger, draft: Draft) -> Iterator[Change]:
+class PossiblyUsed(Record, frozen=True):
+    """The real initial labware that the lab had when it was restored."""
+
+    addresses: frozenset[str] = frozenset()
+    awaited: frozenset[str] | None = frozenset()
+    """The devices whose drivers have yet to list all of theirs. None until lab.toml is read."""
+
+    @classmethod
+    def read(cls, stored: StoredContainers) -> "PossiblyUsed":
+        fact = stored.fact(_FACT)
+        return decode(fact, type=cls) if fact else cls()
+
+    def saving(self) -> Change:
+        return fact_changed(_FACT, self)
+
+    def updated(self, devices: Iterable[tuple[DeviceConfig, Manifest | None]]) -> "PossiblyUsed":
+        """Add what lab.toml has at the first start after the restore, and what drivers now list."""
+        addresses, awaited = set(self.addresses), set(self.awaited or ())
+        for config, manifest in devices:
+            device_id = config.device_id
+            if config.hardware and self.awaited is None:
+                addresses.update(f"{device_id}/{name}" for name in config.labware)
+                awaited.add(device_id)
+            if config.hardware and manifest and device_id in awaited:
+                addresses.update(f"{device_id}/{name}" for name in manifest.labware)
+                if not manifest.surveys:
+                    awaited.remove(device_id)
+        return PossiblyUsed(frozenset(addresses), frozenset(awaited))
+
+
+def doubt_labware(ledger: LedgerView, draft: Draft) -> Iterator[Change]:
     """Mark all real labware as uncertain in the draft, and give what must commit with that."""
     for labware in ledger.placed():
         if labware.physical:
-            _doubt_labware(draft, labware)
-    yield from ()
+            doubt_wells(draft, labware)
+    yield replace(PossiblyUsed.read(ledger.stored), awaited=None).saving()
 
 
-def _doubt_labware(draft: Draft, labware: Labware) -> None:
+def doubt_wells(draft: Draft, labware: Labware) -> None:
     def doubted(well: Well) -> Well:
         doubt = WellDoubt("", "the restoring of a backup", replace(well, doubt=None))
         return replace(well, doubt=doubt)

@@ -3,28 +3,23 @@
 import logging
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from msgspec.structs import asdict, replace
 
 from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import DeviceConfig, mistake
-from benchgate.journal.containers import furnished
-from benchgate.journal.writer import Change, StorageFailed
+from benchgate.journal.containers import StoredContainers, initial_labware_loaded
+from benchgate.journal.writer import Change
+from benchgate.lab.ledger.restored import PossiblyUsed, doubt_wells
 from benchgate.model.ledger import edits
-from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.labware import Deck, LabwareType
+from benchgate.model.ledger.draft import Draft, Entry, LedgerReader
+from benchgate.model.ledger.labware import Deck, Labware, LabwareType
 from benchgate.model.ledger.snapshot import Snapshot, SnapshotReader
 from benchgate.model.ledger.statements import Load
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Manifest
-from benchgate.model.refusal import Refusal
-from benchgate.model.roles import SERVER
 from benchgate.platform import now
-
-if TYPE_CHECKING:
-    from benchgate.lab.ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +37,7 @@ class LabwareSetup:
         lab_types: Mapping[str, LabwareType],
     ) -> None:
         self._devices = {config.device_id: (config, manifest) for config, manifest in devices}
-        self._lab_types = lab_types
+        self._lab_types = dict(lab_types)
         # Devices of one driver share a manifest, so a thousand of them cost no more than one.
         manifests = {id(m): m for _, m in self._devices.values() if m}
         self._own_types = {
@@ -57,9 +52,7 @@ class LabwareSetup:
     def types_for(self, device_id: str) -> Mapping[str, LabwareType]:
         """Every type that the lab knows. Where two drivers disagree, the device's own is meant."""
         manifest = self._devices.get(device_id, (None, None))[1]
-        return ChainMap(
-            self._own_types.get(id(manifest), {}), self._driver_types, dict(self._lab_types)
-        )
+        return ChainMap(self._own_types.get(id(manifest), {}), self._driver_types, self._lab_types)
 
     def mistakes(self) -> Iterator[tuple[str, ConfigError]]:
         """By device, what could not be loaded even into an empty lab. Raises `ConfigError` too."""
@@ -67,7 +60,7 @@ class LabwareSetup:
             raise mistake(
                 ("labware_types", min(clashes)), "a driver already has a type with this id"
             )
-        draft = Draft(SnapshotReader(Snapshot(shown_decks=self.decks)))
+        draft = Draft(SnapshotReader(Snapshot(decks=self.decks)))
         complete = all(manifest for _, manifest in self._devices.values())
         for item in self._initial():
             try:
@@ -78,57 +71,66 @@ class LabwareSetup:
                     key = ("devices", item.device_id, "labware", item.name)
                     yield item.device_id, mistake(key, unmet.violation.message)
 
-    def load(self, draft: Draft, item: Load) -> None:
-        edits.load(draft, item, self.types_for(item.device_id), new_labware_id(), now())
+    def load(self, draft: Draft, item: Load) -> Labware:
+        return edits.load(draft, item, self.types_for(item.device_id), new_labware_id(), now())
 
-    async def load_initial(self, ledger: "Ledger") -> dict[str, str]:
-        """Load what has never been loaded, and say why anything could not be."""
-        passed_over = {}
+    def load_initial(
+        self, draft: Draft, stored: StoredContainers, not_loaded: dict[str, str]
+    ) -> Iterator[Change]:
+        """Load what has never been loaded, and note in `not_loaded` why anything could not be."""
+        done, known = stored.initial_labware(), PossiblyUsed.read(stored)
+        if (used := known.updated(self._devices.values())) != known:
+            yield used.saving()
+        for item in self._initial():
+            address = f"{item.device_id}/{item.name}"
+            physical = self.decks[item.device_id].physical
+            place = f"{'real' if physical else 'simulated'}:{address}"
+            if place in done or item.type not in self.types_for(item.device_id):
+                continue
+            try:
+                labware = self._load_initial(draft, item)
+                if physical and address in used.addresses:
+                    doubt_wells(draft, labware)
+            except Unmet as unmet:
+                not_loaded[address] = f"it was not loaded, and will not be: {unmet}"
+                log.warning("%s: %s", address, not_loaded[address])
+            yield initial_labware_loaded(place)
 
-        def edit(draft: Draft) -> Iterator[Change]:
-            self._follow_types(draft, ledger)
-            done = ledger.stored.furnished()
-            for item in self._initial():
-                address = f"{item.device_id}/{item.name}"
-                world = "real" if self.decks[item.device_id].physical else "simulated"
-                place = f"{world}:{address}"
-                if place in done or item.type not in self.types_for(item.device_id):
-                    continue
-                try:
-                    self._load_initial(draft, item)
-                except Unmet as unmet:
-                    passed_over[address] = f"it was not loaded, and will not be: {unmet}"
-                    log.warning("%s: %s", address, passed_over[address])
-                yield furnished(place)
+    def outdated(self, ledger: LedgerReader) -> list[str]:
+        """The ids of the labware in play whose type has changed. Its wells are read in."""
+        decks = (Draft(ledger).deck(device_id) for device_id in self.decks)
+        found = [i.labware_id for deck in decks for i in deck if self._type_of(i) != i.type]
+        for labware_id in found:
+            ledger.recorded_wells(labware_id)
+        return found
 
-        try:
-            await ledger.amend(edit, SERVER, "Initial labware.")
-        except StorageFailed:
-            return {"labware": "the journal cannot be written; reload once it can"}
-        except Refusal as refusal:
-            return {"labware": f"{refusal.message} Then reload again"}
-        return passed_over
+    def follow_type(self, draft: Draft, labware: Labware, *, in_use: bool = False) -> str | None:
+        """Give labware its type's present figures, or else say why it keeps the old ones."""
+        old, new = labware.type, self._type_of(labware)
+        if (new.kind, new.rows, new.columns) != (old.kind, old.rows, old.columns):
+            if not new.kind == old.kind == "head":
+                return f"{old.type_id} now has other wells; it keeps the old type until replaced"
+            # A head cannot be unloaded, so this is its only way to other channels.
+            if in_use or draft.has_tips(labware):
+                return "it keeps its old channels; reload once it has no tips and no run"
+        if new != old:
+            draft.put(replace(labware, type=new))
+            changed = {
+                key: value for key, value in asdict(new).items() if value != getattr(old, key)
+            }
+            draft.entries.append(Entry("retyped", labware.labware_id, data=changed))
+        return None
 
-    def _load_initial(self, draft: Draft, item: Load) -> None:
+    def _type_of(self, labware: Labware) -> LabwareType:
+        types = self.types_for(labware.position.device_id or "")
+        return types.get(labware.type.type_id, labware.type)
+
+    def _load_initial(self, draft: Draft, item: Load) -> Labware:
         draft.stated = 0  # lab.toml cannot be split as a request can, so each item counts alone.
-        self.load(draft, item)
+        return self.load(draft, item)
 
     def _initial(self) -> Iterator[Load]:
         for device_id, (config, manifest) in self._devices.items():
             if manifest and config.mode != "schema_validation":
                 for name, placement in {**manifest.labware, **config.labware}.items():
                     yield Load(**asdict(placement), device_id=device_id, name=name)
-
-    def _follow_types(self, draft: Draft, ledger: "Ledger") -> None:
-        """Give loaded labware its type's corrected figures, as long as its wells are the same."""
-        for device_id in self.decks:
-            types = self.types_for(device_id)
-            for labware in Draft(ledger).deck(device_id):
-                old = labware.type
-                new = types.get(old.type_id, old)
-                same_wells = (new.kind, new.rows, new.columns) == (old.kind, old.rows, old.columns)
-                # A head cannot be unloaded, so this is its only way to other channels.
-                bare_head = new.kind == old.kind == "head" and not draft.has_tips(labware)
-                free = labware.labware_id not in ledger.reserved
-                if new != old and free and (same_wells or bare_head):
-                    draft.put(replace(labware, type=new))

@@ -6,18 +6,23 @@ from collections.abc import Iterator
 from benchgate.api.containers import SampleLocation, Trace
 from benchgate.journal.containers import StoredContainers
 from benchgate.journal.journal import page_of
-from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.ledger.view import LedgerView
 from benchgate.model.audit import HistoryEntry
+from benchgate.model.ledger.arithmetic import FIRST_DRAW
 from benchgate.model.ledger.draft import Draft
+from benchgate.model.ledger.grid import wells_of
 from benchgate.model.ledger.labware import Spot
-from benchgate.model.ledger.views import content_of
+from benchgate.model.ledger.mixture import SharedMixture, Shares
+from benchgate.model.ledger.views import sample_view
 
 LATEST = 2**62
 """Later than any entry's id."""
+MAX_WELLS_SEARCHED = 5000
+"""A page of a sample's history ends with the entry that takes its containers past this."""
 _FILLINGS = ("transfer", "set", "loaded", "resolved")
 
 
-def trace_container(ledger: Ledger, spot: Spot, limit: int, before: int) -> Trace:
+def trace_container(ledger: LedgerView, spot: Spot, limit: int, before: int) -> Trace:
     """A container's own history, and that of all which flowed into it, up to when it did.
 
     A whole plate's history includes its wells', and has nothing upstream.
@@ -38,30 +43,42 @@ def trace_container(ledger: Ledger, spot: Spot, limit: int, before: int) -> Trac
     )
 
 
-def trace_sample(ledger: Ledger, sample_id: str, limit: int, before: int) -> Trace:
+def trace_sample(ledger: LedgerView, sample_id: str, limit: int, before: int) -> Trace:
     """Each time that a sample was entered or moved, and which of those places still have it."""
     found = ledger.stored.history_of_sample(sample_id, before, limit + 1)
     history, more = page_of(found, limit)
-    draft, locations = Draft(ledger), {}
-    ends = (end for entry in history for end in (entry.target, entry.source) if end)
-    for spot in map(draft.find, dict.fromkeys(ends)):
-        wells = {spot.well: draft.well(spot)} if spot.well else draft.wells(spot.labware)
-        for name, well in wells.items():
-            held = well if sample_id in well.samples or not well.doubt else well.doubt.if_completed
-            for sample in content_of(spot.labware.type, held).samples:
-                if sample.sample_id == sample_id:
-                    place = Spot(spot.labware, name)
-                    locations[place.container_id] = SampleLocation(
-                        container_id=place.container_id,
-                        address=draft.address_of(place),
-                        volume_ul=float(held.volume_ul),
-                        fraction=sample.fraction,
-                        concentration=sample.concentration,
-                        unit=sample.unit,
-                        uncertain=well.doubt is not None,
-                    )
+    draft = Draft(ledger)
+    places: dict[str, Spot] = {}
+    for count, entry in enumerate(history, 1):
+        for spot in map(draft.find, filter(None, (entry.target, entry.source))):
+            names = [spot.well] if spot.well else wells_of(spot.labware.type)
+            places |= {(well := Spot(spot.labware, name)).container_id: well for name in names}
+        if len(places) > MAX_WELLS_SEARCHED and history[count:]:
+            history, more = history[:count], True
+            break
+    known: dict[SharedMixture, Shares] = {}
+    located = (_location(draft, spot, sample_id, known) for spot in places.values())
     next_cursor = str(history[-1].id) if more else None
-    return Trace(history=history, locations=list(locations.values()), next_cursor=next_cursor)
+    return Trace(history=history, locations=list(filter(None, located)), next_cursor=next_cursor)
+
+
+def _location(
+    draft: Draft, spot: Spot, sample_id: str, known: dict[SharedMixture, Shares]
+) -> SampleLocation | None:
+    well = draft.well(spot)
+    for outcome in well.outcomes():
+        if share := outcome.samples.share_of(sample_id, known):
+            sample = sample_view(sample_id, share)
+            return SampleLocation(
+                container_id=spot.container_id,
+                address=draft.address_of(spot),
+                volume_ul=float(outcome.volume_ul),
+                fraction=sample.fraction,
+                concentration=sample.concentration,
+                unit=sample.unit,
+                uncertain=well.doubt is not None,
+            )
+    return None
 
 
 def _upstream(
@@ -85,3 +102,5 @@ def _upstream(
                 found.add(entry.id)
                 waiting.append(entry)
                 yield entry
+            if entry.data.get(FIRST_DRAW):  # Before that, the channel had other tips.
+                break

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from itertools import product
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -9,45 +10,42 @@ from msgspec.structs import replace
 from benchgate.model.data import JsonObject, JsonPath, dotted
 from benchgate.model.expression import Expression, Unevaluable
 from benchgate.model.ledger import effects
-from benchgate.model.ledger.arithmetic import (
+from benchgate.model.ledger.checks import (
     available_in,
     capacity_of,
     certain,
-    certain_well,
-    certain_wells,
+    usable_well,
+    usable_wells,
 )
 from benchgate.model.ledger.declared import MICROLITRES, Container, SetsLid, Transfers
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.labware import ZERO, Spot, exact, spelled
+from benchgate.model.ledger.labware import ZERO, Labware, Spot, Well, exact, spelled
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Action
-from benchgate.model.refusal import Violation, suggestion
+from benchgate.model.refusal import MAX_VIOLATIONS, Violation, suggestion
 from benchgate.model.schema import UNIT, descendants, found_at
 
 
-def _free(draft: Draft, spot: Spot) -> Decimal | None:
-    capacity = capacity_of(spot, draft.well(spot))
-    return None if capacity is None else capacity - draft.well(spot).volume_ul
+def _free(spot: Spot, well: Well) -> Decimal | None:
+    capacity = capacity_of(spot, well)
+    return None if capacity is None else capacity - well.volume_ul
 
 
-def _fullest(draft: Draft, spot: Spot) -> Decimal:
-    return max(well.volume_ul for well in certain_wells(draft, spot.labware))
-
-
-def _total(draft: Draft, spot: Spot) -> Decimal:
-    return sum((well.volume_ul for well in certain_wells(draft, spot.labware)), ZERO)
-
-
-_VOLUMES: dict[str, Callable[[Draft, Spot], Decimal | float | None]] = {
-    "sample_volume": lambda draft, spot: draft.well(spot).volume_ul,
-    "available_volume": lambda draft, spot: available_in(spot, draft.well(spot)),
+_OF_WELL: dict[str, Callable[[Spot, Well], Decimal | None]] = {
+    "sample_volume": lambda _, well: well.volume_ul,
+    "available_volume": available_in,
     "free_volume": _free,
-    "fullest_well_volume": _fullest,
-    "total_volume": _total,
-    "max_working_volume": lambda _, spot: spot.labware.type.capacity_ul,
-    "nominal_volume": lambda _, spot: spot.labware.type.nominal_ul,
-    "dead_volume": lambda _, spot: spot.labware.dead_ul,
 }
+_OF_WELLS: dict[str, Callable[[list[Decimal]], Decimal]] = {
+    "fullest_well_volume": max,
+    "total_volume": lambda volumes: sum(volumes, ZERO),
+}
+_OF_LABWARE: dict[str, Callable[[Labware], Decimal | float | None]] = {
+    "max_working_volume": lambda labware: labware.type.capacity_ul,
+    "nominal_volume": lambda labware: labware.type.nominal_ul,
+    "dead_volume": lambda labware: labware.dead_ul,
+}
+_VOLUMES = (*_OF_WELL, *_OF_WELLS, *_OF_LABWARE)
 _SIZES = ("rows", "columns", "height_mm", "length_mm", "width_mm", "outer_diameter_mm")
 ATTRIBUTES = (*_VOLUMES, *_SIZES, "type_id", "kind", "shape", "material", "lid")
 """What an expression may ask of a role."""
@@ -56,7 +54,9 @@ ATTRIBUTES = (*_VOLUMES, *_SIZES, "type_id", "kind", "shape", "material", "lid")
 class Named(NamedTuple):
     """The containers of one request."""
 
-    spots: list[Spot]
+    labware: list[Labware]
+    whole: set[str]
+    """The ids of the labware that is named without a well."""
     roles: dict[str, Spot]
     """Those of the roles that name exactly one."""
     violations: list[Violation]
@@ -88,12 +88,13 @@ class Conditions:
 
     def named(self, draft: Draft, arguments: JsonObject) -> Named:
         """Find each declared container, and check its type, place and state."""
-        named = Named([], {}, [])
+        named = Named([], set(), {}, [])
+        labware: dict[str, Labware] = {}
         for container in self.action.containers:
             references = list(self._references(draft, container, arguments))
             seen: set[str | None] = set()
             for path, reference in references:
-                if reference in seen:
+                if reference in seen or len(named.violations) > MAX_VIOLATIONS:
                     continue
                 seen.add(reference)
                 try:
@@ -101,27 +102,31 @@ class Conditions:
                         message = f"there is nothing at site {container.site} of {draft.device_id}"
                         advice = "An operator, or a gripper, must put labware there"
                         raise Unmet("container_exists", f"{message}. {advice}")
-                    named.spots.append(spot := draft.find(reference))
+                    spot = draft.find(reference)
+                    labware[spot.labware.labware_id] = spot.labware
+                    if spot.well is None:
+                        named.whole.add(spot.labware.labware_id)
                     if len(references) == 1:
                         named.roles[container.role] = spot
                     self._check(draft, container, spot)
                 except Unmet as unmet:
                     named.violations.append(replace(unmet.violation, path=path))
-        return named
+        return named._replace(labware=list(labware.values()))
 
     def broken_constraints(
         self, draft: Draft, named: Named, arguments: JsonObject
     ) -> Iterator[Violation]:
         for constraint in self._constraints:
-            values = self._values(constraint, draft, named, arguments)
-            try:
-                if constraint.value(values) is True:
-                    continue
-                verdict = "is false"
-            except Unevaluable:
-                verdict = "cannot be evaluated"
-            yield self._violation(constraint, verdict, values)
-            yield from _doubts(draft, named, [name for name, v in values.items() if v is None])
+            for values in self._values(constraint, draft, named, arguments):
+                try:
+                    if constraint.value(values) is True:
+                        continue
+                    verdict = "is false"
+                except Unevaluable:
+                    verdict = "cannot be evaluated"
+                yield self._violation(constraint, verdict, values)
+                yield from _doubts(draft, named, [name for name, v in values.items() if v is None])
+                break
 
     def effects(
         self, draft: Draft, named: Named, arguments: JsonObject
@@ -138,13 +143,20 @@ class Conditions:
                 yield effects.SetLid(one(effect.target), effect.lid)
                 continue
             expression = self._volumes[effect]
-            values = self._values(expression, draft, named, arguments)
+            values, *others = self._values(expression, draft, named, arguments)
+            if others:
+                raise Unmet("certain", f"{expression.text} depends on a volume that is uncertain")
             try:
                 volume = exact(expression.value(values) * MICROLITRES[self.action.volume_unit])
             except (TypeError, ValueError, ArithmeticError):
                 message = self._violation(expression, "is not a volume", values).message
                 raise Unmet("constraint", message) from None
             yield effects.Transfer(one(effect.source), one(effect.target), volume)
+
+    def references(self, draft: Draft, arguments: JsonObject) -> Iterator[str]:
+        """What the request calls each of its declared containers."""
+        for container in self.action.containers:
+            yield from (name for _, name in self._references(draft, container, arguments) if name)
 
     def _references(
         self, draft: Draft, container: Container, arguments: JsonObject
@@ -164,14 +176,15 @@ class Conditions:
             message += f", and must be one of: {', '.join(allowed)}"
             raise Unmet("container_type", message, value=kind.type_id, bound=allowed)
         if spot.well:
-            certain_well(draft, spot)
+            usable_well(draft, spot)
         else:
             certain(labware)
         states: list[tuple[str, Any, Any]] = [("lid", labware.position.lid, container.lid)]
         if container.holding:
-            wells = [draft.well(spot)] if spot.well else certain_wells(draft, labware)
-            holding = "liquid" if any(well.volume_ul for well in wells) else "empty"
-            states.append(("content", holding, container.holding))
+            wells = [draft.well(spot)] if spot.well else usable_wells(draft, labware)
+            for state_of in (Well.emptiest, Well.fullest):
+                holding = "liquid" if any(state_of(each).volume_ul for each in wells) else "empty"
+                states.append(("content", holding, container.holding))
         for aspect, state, required in states:
             if required and state not in required:
                 labels = [kind.label(each) for each in required]
@@ -181,24 +194,47 @@ class Conditions:
 
     def _values(
         self, expression: Expression, draft: Draft, named: Named, arguments: JsonObject
-    ) -> JsonObject:
-        values: JsonObject = {}
+    ) -> Iterator[JsonObject]:
+        """The values of an expression's names: once, unless an uncertain well is usable.
+
+        Then they come with each such role at its emptiest and at its fullest.
+        """
+        fixed: JsonObject = {}
+        asked: dict[str, dict[str, str]] = {}
         for name in expression.names:
             role, _, attribute = name.partition(".")
-            if role in self._roles and attribute in ATTRIBUTES:
-                spot = named.roles.get(role)
-                values[name] = self._attribute(draft, spot, attribute) if spot else None
-            else:
-                values[name] = _picked(arguments, name.split("."))
-        return values
+            of_role = role in self._roles and attribute in ATTRIBUTES
+            fixed[name] = None if of_role else _picked(arguments, name.split("."))
+            if of_role and role in named.roles:
+                asked.setdefault(role, {})[name] = attribute
+        choices = []
+        for role, names in asked.items():
+            spot = named.roles[role]
+            doubtful = not spot.whole or not spot.well or draft.well(spot).doubt
+            states = [
+                {name: self._attribute(draft, spot, each, state_of) for name, each in names.items()}
+                for state_of in ((Well.emptiest, Well.fullest) if doubtful else (Well.emptiest,))
+            ]
+            choices.append(states[:1] if states[0] == states[-1] else states)
+        for chosen in product(*choices):
+            yield fixed | {name: value for each in chosen for name, value in each.items()}
 
-    def _attribute(self, draft: Draft, spot: Spot, attribute: str) -> Any:
+    def _attribute(
+        self, draft: Draft, spot: Spot, attribute: str, state_of: Callable[[Well], Well]
+    ) -> Any:
         if attribute == "lid":
             return spot.labware.position.lid
         if attribute not in _VOLUMES:
             return getattr(spot.labware.type, attribute)
+        volume: Decimal | float | None
         try:
-            volume = _VOLUMES[attribute](draft, spot)
+            if attribute in _OF_WELL:
+                volume = _OF_WELL[attribute](spot, state_of(draft.well(spot)))
+            elif attribute in _OF_WELLS:
+                wells = usable_wells(draft, spot.labware)
+                volume = _OF_WELLS[attribute]([state_of(each).volume_ul for each in wells])
+            else:
+                volume = _OF_LABWARE[attribute](spot.labware)
         except Unmet:  # A whole plate has no one volume, and an uncertain one no fullest well.
             return None
         return None if volume is None else exact(volume) / MICROLITRES[self.action.volume_unit]
@@ -271,10 +307,10 @@ def _picked(value: Any, names: list[str]) -> Any:
 
 
 def _doubts(draft: Draft, named: Named, unknown: list[str]) -> Iterator[Violation]:
-    """The uncertain wells for whose sake some of a constraint's names have no value."""
+    """The uncertain wells because of which some of a constraint's names have no value."""
     for role in sorted({name.partition(".")[0] for name in unknown} & named.roles.keys()):
         try:
             if not named.roles[role].well:
-                certain_wells(draft, named.roles[role].labware)
+                usable_wells(draft, named.roles[role].labware)
         except Unmet as unmet:
             yield unmet.violation

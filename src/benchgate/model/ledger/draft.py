@@ -7,8 +7,10 @@ from msgspec import field
 from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject, Record, brief
+from benchgate.model.ledger.encoding import EncodedLabware, encode_labware
 from benchgate.model.ledger.grid import extent, well_named, wells_of
 from benchgate.model.ledger.labware import LABWARE_ID, Deck, Key, Labware, Spot, Well, barcode_key
+from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.refusal import MAX_CHOICES, suggestion
 
@@ -26,6 +28,15 @@ class LedgerReader(Protocol):
 
     def decks(self) -> dict[str, Deck]: ...
 
+    def encoded(self, labware: Labware) -> EncodedLabware:
+        """Labware as it now stands, with its wells, for a snapshot."""
+
+    def encoding_cost(self, labware_id: str) -> float:
+        """How many wells `encoded` would go through. It is infinite if they are only on disk."""
+
+    def view(self) -> "LedgerReader":
+        """The ledger as it is now, unaffected by later changes, and safe to read on any thread."""
+
 
 class Entry(Record, frozen=True):
     """One line of history. Its ends are container ids."""
@@ -34,7 +45,7 @@ class Entry(Record, frozen=True):
     target: str
     source: str | None = None
     data: JsonObject = field(default_factory=dict)
-    samples: tuple[str, ...] = ()
+    samples: Mixture = NO_SAMPLES
 
 
 class Draft:
@@ -48,13 +59,21 @@ class Draft:
         self.changed_keys: dict[Key, str | None] = {}
         self.entries: list[Entry] = []
         self.stated = 0
-        """How many wells a person has stated, each once for each sample. `MAX_WELLS` limits it."""
+        """How many wells a person has stated. `MAX_WELLS` limits it."""
+        self._added: set[str] = set()
+        """The labware that is new, so that the base need not look for it on disk."""
+        self._encoded: dict[str, EncodedLabware] = {}
 
     def labware(self, labware_id: str) -> Labware | None:
         return self.changed.get(labware_id) or self.base.labware(labware_id)
 
+    def original(self, labware_id: str) -> Labware | None:
+        """Labware as it was before the draft."""
+        return None if labware_id in self._added else self.base.labware(labware_id)
+
     def recorded_wells(self, labware_id: str) -> dict[str, Well]:
-        below, changed = self.base.recorded_wells(labware_id), self.changed_wells.get(labware_id)
+        below = {} if labware_id in self._added else self.base.recorded_wells(labware_id)
+        changed = self.changed_wells.get(labware_id)
         return below | changed if changed else below
 
     def holder(self, key: Key) -> str | None:
@@ -68,6 +87,27 @@ class Draft:
     def decks(self) -> dict[str, Deck]:
         return self.base.decks()
 
+    def encoded(self, labware: Labware) -> EncodedLabware:
+        if (labware_id := labware.labware_id) not in self.changed:
+            return self.base.encoded(labware)
+        if labware_id not in self._encoded:
+            self._encoded[labware_id] = encode_labware(labware, self.recorded_wells(labware_id))
+        return self._encoded[labware_id]
+
+    def encoding_cost(self, labware_id: str) -> float:
+        if labware_id in self._encoded:
+            return 0
+        below = 0 if labware_id in self._added else self.base.encoding_cost(labware_id)
+        return below + len(self.changed_wells.get(labware_id, ()))
+
+    def view(self) -> "Draft":
+        """A copy of the changes, without their history, on a view of the base."""
+        copy = Draft(self.base.view(), self.device_id)
+        copy.changed, copy.changed_keys = dict(self.changed), dict(self.changed_keys)
+        copy.changed_wells = {i: dict(wells) for i, wells in self.changed_wells.items()}
+        copy._added, copy._encoded = set(self._added), dict(self._encoded)
+        return copy
+
     def deck(self, device_id: str | None = None) -> list[Labware]:
         """The labware on a device, in the order of loading."""
         found = map(self.labware, self.loaded_on(device_id or self.device_id or ""))
@@ -80,8 +120,14 @@ class Draft:
         if name is None:
             message = f"{spot.address} has several wells: name one, of {extent(labware.type)}"
             raise Unmet("container_type", message)
-        changed = self.changed_wells.get(labware.labware_id, {}).get(name)
-        return changed or self.base.recorded_wells(labware.labware_id).get(name, labware.untouched)
+        layer: LedgerReader = self
+        while isinstance(layer, Draft):
+            if changed := layer.changed_wells.get(labware.labware_id, {}).get(name):
+                return changed
+            if labware.labware_id in layer._added:
+                return labware.untouched
+            layer = layer.base
+        return layer.recorded_wells(labware.labware_id).get(name, labware.untouched)
 
     def wells(self, labware: Labware) -> dict[str, Well]:
         """Every well by name, down each column in turn."""
@@ -112,6 +158,19 @@ class Draft:
         message = f"{labware.address} has no well {brief(rest[0], 20)!r}, only {extent(kind)}"
         raise Unmet("container_exists", message)
 
+    def labware_id_of(self, reference: str) -> str | None:
+        """The id of the labware that `find` would look at, without reading it."""
+        first, _, rest = reference.partition("/")
+        if LABWARE_ID.fullmatch(first):
+            return first
+        if labware_id := self.holder(("name", first, rest.partition("/")[0])):
+            return labware_id
+        try:
+            labware = self._by_name(first)
+        except Unmet:
+            return None
+        return labware.labware_id if labware else None
+
     def address(self, reference: str) -> str:
         """How to name a container to a person: its address, or the reference if it finds none."""
         try:
@@ -125,15 +184,22 @@ class Draft:
         holder = self.holder(("name", str(position.device_id), position.name))
         return spot.address if holder == spot.labware.labware_id else None
 
+    def add(self, labware: Labware) -> Labware:
+        """Record labware that is new."""
+        self._added.add(labware.labware_id)
+        return self.put(labware)
+
     def put(self, labware: Labware) -> Labware:
         """Record labware as changed, under its next revision."""
         labware_id = labware.labware_id
-        before, original = self.labware(labware_id), self.base.labware(labware_id)
+        original = self.original(labware_id)
+        before = self.changed.get(labware_id) or original
         keys, old_keys = labware.occupied(), before.occupied() if before else set()
         held = {key for key in old_keys if self.holder(key) == labware_id}
         self.changed_keys |= dict.fromkeys(held - keys)
         if keys != old_keys:  # Labware that is out of play takes no keys by staying where it is.
             self.changed_keys |= dict.fromkeys(keys - held, labware_id)
+        self._encoded.pop(labware_id, None)
         revision = original.revision + 1 if original else 1
         self.changed[labware_id] = replace(labware, revision=revision)
         return self.changed[labware_id]
@@ -141,11 +207,23 @@ class Draft:
     def put_well(self, labware: Labware, name: str, well: Well) -> None:
         labware = self.changed.get(labware.labware_id) or self.put(labware)
         wells = self.changed_wells.setdefault(labware.labware_id, {})
+        self._encoded.pop(labware.labware_id, None)
         wells[name] = replace(well, revision=labware.revision)
+
+    def fits(self, ledger: LedgerReader) -> bool:
+        """Whether all that it changes stands in a ledger as it does in the draft's own base."""
+        for labware_id, labware in self.changed.items():
+            now = None if labware_id in self._added else ledger.labware(labware_id)
+            if now and now.revision + 1 != labware.revision:
+                return False
+        return all(ledger.holder(key) == self.base.holder(key) for key in self.changed_keys)
 
     def absorb(self, other: "Draft") -> None:
         """Take over the changes of a draft that was made on top of this one."""
         self.changed |= other.changed
+        self._added |= other._added
+        for labware_id in other.changed:
+            self._encoded.pop(labware_id, None)
         self.changed_keys |= other.changed_keys
         for labware_id, wells in other.changed_wells.items():
             self.changed_wells.setdefault(labware_id, {}).update(wells)

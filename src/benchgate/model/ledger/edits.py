@@ -5,6 +5,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from benchgate.model.ledger.contents import new_tip, stated_samples, with_contents, with_usable
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.grid import MAX_WELLS, expand, wells_of
 from benchgate.model.ledger.labware import (
@@ -16,7 +17,6 @@ from benchgate.model.ledger.labware import (
     Well,
 )
 from benchgate.model.ledger.places import check_barcode, move, place_for
-from benchgate.model.ledger.restating import new_tip, restated
 from benchgate.model.ledger.statements import Contents, Correction, Filling, Load, Move
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.refusal import MAX_CHOICES, nearest, suggestion
@@ -24,7 +24,7 @@ from benchgate.model.refusal import MAX_CHOICES, nearest, suggestion
 
 def load(
     draft: Draft, item: Load, types: Mapping[str, LabwareType], labware_id: str, at: str
-) -> None:
+) -> Labware:
     if (kind := types.get(item.type)) is None:
         choices = list(types) if len(types) <= MAX_CHOICES else nearest(item.type, types, 5)
         raise Unmet(
@@ -46,17 +46,18 @@ def load(
     )
     labware = replace(labware, position=place_for(draft, labware, item.device_id, site, item.name))
     fresh = Well(tip=new_tip(kind) if kind.kind == "tip_rack" else None)
-    untouched = restated(Spot(labware), fresh, item)
+    untouched = with_contents(Spot(labware), fresh, item, stated_samples(Spot(labware), item))
     labware = replace(labware, untouched=untouched)
     check_barcode(draft, labware)
-    labware = draft.put(labware)
+    labware = draft.add(labware)
     data = {
         "address": labware.address,
         "type": kind.type_id,
         "volume_ul": float(untouched.volume_ul),
     }
-    draft.entries.append(Entry("loaded", labware_id, data=data, samples=tuple(untouched.samples)))
+    draft.entries.append(Entry("loaded", labware_id, data=data, samples=untouched.samples))
     _fill_ranges(draft, labware, item)
+    return labware
 
 
 def relocate(draft: Draft, item: Move) -> None:
@@ -89,7 +90,7 @@ def correct(draft: Draft, item: Correction) -> None:
     if not spot.whole and (item.wells or item.lid or item.barcode):
         message = f"`wells`, `lid` and `barcode` are for labware, and {spot.address} is a well"
         raise Unmet("container_type", message)
-    if not (item.stated or item.wells or item.lid or item.barcode):
+    if not (item.stated or item.wells or item.lid or item.barcode or item.usable is not None):
         message = f"nothing is said of {spot.address}: give volume_ul, samples, tip, lid or wells"
         raise Unmet("stated", message)
     if item.lid:
@@ -99,9 +100,12 @@ def correct(draft: Draft, item: Correction) -> None:
         check_barcode(draft, labware)
         labware = draft.put(labware)
         draft.entries.append(Entry("barcode", labware.labware_id, data={"barcode": item.barcode}))
+    names = [spot.well] if spot.well else wells_of(labware.type)
     if item.stated:
-        _fill(draft, labware, [spot.well] if spot.well else wells_of(labware.type), item)
+        _fill(draft, labware, names, item)
     _fill_ranges(draft, labware, item)
+    if item.usable is not None:
+        _set_usable(draft, labware, names, usable=item.usable)
 
 
 def resolve_doubts(
@@ -116,8 +120,8 @@ def resolve_doubts(
             draft.entries.append(Entry("resolved", labware.labware_id, data=data))
         for name, well in list(draft.recorded_wells(labware.labware_id).items()):
             if well.doubt and well.doubt.run_id == run_id:
-                settled = well.doubt.if_completed if completed else replace(well, doubt=None)
-                draft.put_well(labware, name, settled)
+                before = replace(well, doubt=well.doubt.earlier)
+                draft.put_well(labware, name, well.doubt.if_completed if completed else before)
                 draft.entries.append(Entry("resolved", Spot(labware, name).container_id, data=data))
 
 
@@ -147,7 +151,7 @@ def _make_room(draft: Draft, item: Load) -> str | None:
     site = item.site
     for key in (("name", item.device_id, item.name), ("site", item.device_id, item.site or "")):
         # Two items of one change that want the same place are a mistake, not a replacement.
-        if (old := draft.holder(key)) and (labware := draft.base.labware(old)):
+        if (old := draft.holder(key)) and (labware := draft.original(old)):
             if labware.name != item.name and labware.position.lid_at == key[1:]:
                 continue  # Only its lid is there, and that is not what was to be replaced.
             site = site or labware.position.site
@@ -165,22 +169,33 @@ def _fill_ranges(draft: Draft, labware: Labware, filling: Filling) -> None:
 
 
 def _fill(draft: Draft, labware: Labware, names: Collection[str], contents: Contents) -> None:
-    draft.stated += len(names) * max(1, len(contents.samples or ()))
-    if draft.stated > MAX_WELLS:
-        message = f"one change can state {MAX_WELLS:,} wells, each counted once for each sample"
-        raise Unmet("stated", f"{message}. Split it", bound=MAX_WELLS)
+    _count(draft, names)
+    samples = stated_samples(Spot(labware, next(iter(names))), contents)
     for name in names:
         spot = Spot(labware, name)
         before = draft.well(spot)
-        well = restated(spot, before, contents)
+        well = with_contents(spot, before, contents, samples)
         draft.put_well(labware, name, well)
         if labware.type.holds_tips:
             data: dict[str, object] = {"tip": well.tip is not None}
         else:
             data = {"volume_ul": float(well.volume_ul), "was_ul": float(before.volume_ul)}
-        draft.entries.append(
-            Entry("set", spot.container_id, data=data, samples=tuple(well.samples))
-        )
+        draft.entries.append(Entry("set", spot.container_id, data=data, samples=well.samples))
+
+
+def _set_usable(draft: Draft, labware: Labware, names: Collection[str], *, usable: bool) -> None:
+    _count(draft, names)
+    for spot in (Spot(labware, name) for name in names):
+        if (well := draft.well(spot)).doubt and well.doubt.usable != usable:
+            draft.put_well(labware, str(spot.well), with_usable(spot, well, usable=usable))
+            draft.entries.append(Entry("set", spot.container_id, data={"usable": usable}))
+
+
+def _count(draft: Draft, names: Collection[str]) -> None:
+    draft.stated += len(names)
+    if draft.stated > MAX_WELLS:
+        message = f"one change can state {MAX_WELLS:,} wells. Split it"
+        raise Unmet("stated", message, bound=MAX_WELLS)
 
 
 def _lid(kind: LabwareType, written: str) -> Lid:

@@ -11,14 +11,14 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from benchgate.model.ledger import arithmetic, places
+from benchgate.model.ledger import arithmetic, checks, places
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.labware import Lid, PositionDoubt, Spot, WellDoubt, exact, spelled
 
 
 class _Effect(Struct, frozen=True, tag=True, tag_field="effect", omit_defaults=True):
     def __init_subclass__(cls) -> None:
-        """A struct cannot have `ABCMeta`, so abstract methods are enforced here."""
+        """Refuse a kind of effect that leaves out an abstract method, as soon as it is defined."""
         abstract = (n for n, v in vars(_Effect).items() if getattr(v, "__isabstractmethod__", 0))
         if missing := [name for name in abstract if name not in vars(cls)]:
             raise TypeError(f"{cls.__name__} must define {', '.join(missing)}")
@@ -49,6 +49,16 @@ class _Effect(Struct, frozen=True, tag=True, tag_field="effect", omit_defaults=T
     def renamed(self, name: Callable[[str], str]) -> Self:
         """The same effect, with each of its containers passed through `name`."""
 
+    def containers(self) -> list[str]:
+        names: list[str] = []
+
+        def note(name: str) -> str:
+            names.append(name)
+            return name
+
+        self.renamed(note)
+        return names
+
 
 class Transfer(_Effect, frozen=True):
     """Liquid goes from one well or channel to another.
@@ -64,7 +74,7 @@ class Transfer(_Effect, frozen=True):
     def apply(self, draft: Draft) -> Self:
         source, target = draft.find(self.source), draft.find(self.target)
         volume = exact(self.volume_ul)
-        arithmetic.check_transfer(draft, source, target, volume)
+        checks.check_transfer(draft, source, target, volume)
         arithmetic.transfer(draft, source, target, volume)
         return type(self)(source.container_id, target.container_id, volume, self.move)
 
@@ -91,7 +101,7 @@ class MoveTip(_Effect, frozen=True):
 
     def apply(self, draft: Draft) -> Self:
         source, target = draft.find(self.source), draft.find(self.target)
-        arithmetic.check_tip_move(draft, source, target)
+        checks.check_tip_move(draft, source, target)
         arithmetic.move_tip(draft, source, target)
         return type(self)(source.container_id, target.container_id)
 
@@ -115,7 +125,7 @@ class DiscardTip(_Effect, frozen=True):
 
     def apply(self, draft: Draft) -> Self:
         source = draft.find(self.source)
-        arithmetic.check_has_tip(draft, source)
+        checks.check_has_tip(draft, source)
         arithmetic.discard_tip(draft, source)
         return type(self)(source.container_id)
 
@@ -140,7 +150,7 @@ class SetLid(_Effect, frozen=True):
     at: tuple[str, str] | None = None
 
     def apply(self, draft: Draft) -> Self:
-        labware = arithmetic.certain(draft.find(self.target).labware)
+        labware = checks.certain(draft.find(self.target).labware)
         if self.at:
             places.check_free(draft, *self.at)
         self.record(draft)
@@ -172,7 +182,7 @@ class MoveLabware(_Effect, frozen=True):
     name: str | None = None
 
     def apply(self, draft: Draft) -> Self:
-        labware = arithmetic.certain(draft.find(self.target).labware)
+        labware = checks.certain(draft.find(self.target).labware)
         place = places.move(draft, labware, self.device_id, self.site, self.name).position
         return type(self)(labware.labware_id, self.device_id, place.site, place.name)
 
@@ -205,6 +215,7 @@ def mark_uncertain(draft: Draft, effects: Iterable[Effect], run_id: str, step: s
         if after.position != before.position:
             before = draft.put(replace(before, doubt=PositionDoubt(run_id, step, after.position)))
         for name, well in completed.changed_wells.get(labware_id, {}).items():
-            doubted = replace(draft.well(Spot(before, name)), doubt=WellDoubt(run_id, step, well))
-            draft.put_well(before, name, doubted)
+            old = draft.well(Spot(before, name))
+            doubt = WellDoubt(run_id, step, well, earlier=old.doubt)
+            draft.put_well(before, name, replace(old, doubt=doubt))
     draft.entries += [replace(e, data=e.data | {"uncertain": True}) for e in completed.entries]

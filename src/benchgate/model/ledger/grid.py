@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from benchgate.model.ledger.labware import LabwareType
 
 MAX_WELLS = 20_000
-"""The most that one change may name: it takes one turn of the loop, and a stop waits for that."""
+"""The most that one change may name."""
 
 _WRITTEN = re.compile(r"([A-Za-z]{0,2})0*([0-9]{1,3})")
 
@@ -67,6 +67,13 @@ def expand(kind: LabwareType, ranges: str) -> list[str]:
 def compress(kind: LabwareType, names: Collection[str]) -> str:
     """The inverse of `expand`, in few rectangles."""
     return ",".join(_rectangles(kind, names))
+
+
+def whole_range(kind: LabwareType) -> str:
+    """What `compress` gives for all of the wells."""
+    wells = wells_of(kind)
+    first, last = next(iter(wells)), next(reversed(wells))
+    return first if first == last else f"{first}:{last}"
 
 
 def _rectangles(kind: LabwareType, names: Collection[str]) -> Iterator[str]:

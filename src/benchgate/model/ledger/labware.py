@@ -6,12 +6,14 @@ wells too, and a tube is labware with a single well.
 
 import re
 from decimal import Decimal
+from operator import attrgetter
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from benchgate.model.data import Record
+from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture
 
 LabwareKind = Literal["plate", "tube", "trough", "tip_rack", "head"]
 TIP_KINDS = ("tip_rack", "head")
@@ -24,6 +26,7 @@ Amount = Annotated[float, Meta(ge=0, le=1e12)]
 LABWARE_ID = re.compile(r"lw-[0-9a-f]{12}")
 ZERO = Decimal()
 _ATTOLITRE = Decimal("1e-12")
+_volume = attrgetter("volume_ul")
 
 
 def exact(volume_ul: float | Decimal) -> Decimal:
@@ -98,26 +101,15 @@ class Deck(Record, frozen=True):
     sites: dict[str, Site] = field(default_factory=dict)
 
 
-class Share(Record, frozen=True, omit_defaults=True):
-    """One sample's part in a liquid."""
-
-    fraction: Decimal = Decimal(1)
-    """Its strength relative to when it was entered in the ledger."""
-    concentration: Decimal | None = None
-    unit: str | None = None
-    hidden: Decimal | None = None
-    """A concentration that only simulated instruments are told, for a reading to reveal."""
-
-
 class Tip(Record, frozen=True, omit_defaults=True):
     capacity_ul: Decimal | None = None
     origin: str | None = None
     """The spot that it was picked from."""
 
 
-class Well(Record, frozen=True, omit_defaults=True):
+class Well(Record, frozen=True, omit_defaults=True, gc=False):
     volume_ul: Decimal = ZERO
-    samples: dict[str, Share] = field(default_factory=dict)
+    samples: Mixture = NO_SAMPLES
     tip: Tip | None = None
     drawn_from: dict[str, Decimal] = field(default_factory=dict)
     """For a channel: the fraction of its liquid that came from each well."""
@@ -125,11 +117,35 @@ class Well(Record, frozen=True, omit_defaults=True):
     doubt: "WellDoubt | None" = None
     """Set if a step may have changed it. The other fields are then its state before that step."""
 
+    def __post_init__(self) -> None:
+        if type(self.samples) is not Mixture:  # A driver may give any mapping.
+            force_setattr(self, "samples", Mixture.of(dict(self.samples)))
 
-class WellDoubt(Record, frozen=True):
+    def outcomes(self) -> list["Well"]:
+        """Each state that it may be in, starting with the one in its own fields."""
+        if not self.doubt:
+            return [self]
+        before = replace(self, doubt=self.doubt.earlier).outcomes()
+        return [before[0], *self.doubt.if_completed.outcomes(), *before[1:]]
+
+    def emptiest(self) -> "Well":
+        return min(self.outcomes(), key=_volume) if self.doubt else self
+
+    def fullest(self) -> "Well":
+        return max(self.outcomes(), key=_volume) if self.doubt else self
+
+    def same_liquid(self, other: "Well") -> bool:
+        return self.samples.same_terms(other.samples)
+
+
+class WellDoubt(Record, frozen=True, omit_defaults=True):
     run_id: str
     step: str
     if_completed: Well
+    usable: bool = False
+    """Whether an operator has said that work may go on, as long as it fits both states."""
+    earlier: "WellDoubt | None" = None
+    """The doubt of a usable well that the step began with."""
 
 
 class Position(Record, frozen=True, omit_defaults=True):

@@ -1,21 +1,29 @@
 """The part of a ledger that a driver is shown."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Self
 
-from msgspec import field
+from msgspec import Raw, field
 
 from benchgate.model.data import Record
 from benchgate.model.ledger.draft import LedgerReader
+from benchgate.model.ledger.encoding import EncodedLabware, decoder, encode_labware
 from benchgate.model.ledger.labware import Deck, Key, Labware, Well
+from benchgate.model.ledger.mixture import rebuilt
 
 
 class Snapshot(Record, frozen=True, omit_defaults=True):
-    """Some labware with its wells, in a form that can be sent to a worker."""
+    """Some labware with its wells, to be sent to a worker.
 
-    shown: dict[str, Labware] = field(default_factory=dict)
-    wells: dict[str, dict[str, Well]] = field(default_factory=dict)
-    shown_decks: dict[str, Deck] = field(default_factory=dict)
+    The parts are already encoded. The server reuses them until they change, and the worker decodes
+    only the wells that its driver reads.
+    """
+
+    labware: dict[str, Raw] = field(default_factory=dict)
+    wells: dict[str, Raw] = field(default_factory=dict)
+    mixtures: dict[str, Raw] = field(default_factory=dict)
+    decks: dict[str, Deck] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)
     """The container id for each role that names one container."""
 
@@ -23,36 +31,51 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
     def of(
         cls, ledger: LedgerReader, device_id: str, labware: Iterable[Labware], roles: dict[str, str]
     ) -> Self:
-        shown = {each.labware_id: each for each in labware}
-        wells = {labware_id: dict(ledger.recorded_wells(labware_id)) for labware_id in shown}
-        return cls(shown, wells, {device_id: ledger.decks()[device_id]}, roles)
-
-    def stamp(self) -> list[tuple[str, int]]:
-        """What differs between two snapshots if anything in them does."""
-        return [(labware_id, labware.revision) for labware_id, labware in self.shown.items()]
+        snapshot = cls(decks={device_id: ledger.decks()[device_id]}, roles=roles)
+        for each in labware:
+            if (labware_id := each.labware_id) not in snapshot.labware:
+                encoded = ledger.encoded(each)
+                snapshot.labware[labware_id] = encoded.labware
+                snapshot.wells[labware_id] = encoded.wells
+                snapshot.mixtures.update(encoded.mixtures)
+        return snapshot
 
 
 class SnapshotReader:
-    """A snapshot as `LedgerReader`."""
+    """A snapshot as a `LedgerReader`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._holders = {
-            key: i for i, labware in snapshot.shown.items() for key in labware.occupied()
-        }
+        shared = partial(rebuilt, record_of=snapshot.mixtures.__getitem__, known={})
+        decode = decoder(Labware, shared)
+        self._decode_wells = decoder(dict[str, Well], shared)
+        self._labware = {i: decode(encoded) for i, encoded in snapshot.labware.items()}
+        self._holders = {key: i for i, each in self._labware.items() for key in each.occupied()}
+        self._wells: dict[str, dict[str, Well]] = {}
 
     def labware(self, labware_id: str) -> Labware | None:
-        return self._snapshot.shown.get(labware_id)
+        return self._labware.get(labware_id)
 
     def recorded_wells(self, labware_id: str) -> dict[str, Well]:
-        return self._snapshot.wells.get(labware_id, {})
+        if labware_id not in self._wells:
+            encoded = self._snapshot.wells.get(labware_id)
+            self._wells[labware_id] = self._decode_wells(encoded) if encoded else {}
+        return self._wells[labware_id]
 
     def holder(self, key: Key) -> str | None:
         return self._holders.get(key)
 
     def loaded_on(self, device_id: str) -> list[str]:
-        shown = self._snapshot.shown
-        return [i for i, labware in shown.items() if labware.position.device_id == device_id]
+        return [i for i, each in self._labware.items() if each.position.device_id == device_id]
 
     def decks(self) -> dict[str, Deck]:
-        return self._snapshot.shown_decks
+        return self._snapshot.decks
+
+    def encoded(self, labware: Labware) -> EncodedLabware:
+        return encode_labware(labware, self.recorded_wells(labware.labware_id))
+
+    def encoding_cost(self, labware_id: str) -> float:
+        return len(self.recorded_wells(labware_id))
+
+    def view(self) -> Self:
+        return self

@@ -1,19 +1,21 @@
 """Working out all that a run will do to containers, before any of it is done."""
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec import to_builtins
 
 from benchgate.model.data import JsonObject
-from benchgate.model.ledger.arithmetic import certain_wells
+from benchgate.model.ledger.checks import usable_wells
 from benchgate.model.ledger.conditions import Conditions, Named, check_reach
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect
-from benchgate.model.ledger.labware import Key
+from benchgate.model.ledger.labware import Key, Spot
+from benchgate.model.ledger.moves import delivered
 from benchgate.model.ledger.unmet import Unmet, precondition_unmet
-from benchgate.model.ledger.views import outcome_of
-from benchgate.model.refusal import Violation
+from benchgate.model.ledger.views import Forecast, forecast_of, outcome_of
+from benchgate.model.refusal import MAX_VIOLATIONS, Violation
 from benchgate.model.steps import Step
 
 Claim = str | Key
@@ -28,6 +30,13 @@ class Staged(NamedTuple):
     other_devices: frozenset[str]
     outcomes: JsonObject
     """Each role's state after the declared effects."""
+    moves: dict[int, Decimal]
+    """How much the steps deliver of each of the request's moves."""
+    known_forecast: list[Forecast] | None = None
+    """A long run's forecast, which is worked out off the loop with the rest."""
+
+    def forecast(self) -> list[Forecast]:
+        return forecast_of(self.after) if self.known_forecast is None else self.known_forecast
 
     def places(self) -> tuple[Key, ...]:
         filled = (key for key, holder in self.after.changed_keys.items() if holder)
@@ -51,31 +60,32 @@ def stage(
         declared_effects = list(conditions.effects(draft, named, arguments))
     except Unmet as unmet:
         raise precondition_unmet([unmet.violation]) from None
-    call_effects = _applied(draft, declared_effects)
+    call_effects = apply_all(draft, declared_effects)
     roles = named.roles if call_effects else {}
     outcomes = {role: outcome_of(draft, spot.container_id) for role, spot in roles.items()}
     step_effects = tuple(
-        _applied(draft, step.effects, step=step.name, completed_steps=[]) for step in steps
+        apply_all(draft, step.effects, step=step.name, completed_steps=[]) for step in steps
     )
 
     before = Draft(draft.base, draft.device_id)
-    declared = {spot.labware.labware_id: spot for spot in named.spots}
+    declared = {each.labware_id: Spot(each) for each in named.labware}
     touched = declared | {labware_id: before.find(labware_id) for labware_id in draft.changed}
     try:
         for labware_id in draft.changed.keys() - declared:
             check_reach(before, touched[labware_id], anywhere=False)
         # To act on labware without picking out any of its wells is to use them all.
-        for spot in named.spots if conditions.action.occupies else ():
-            if spot.well is None and spot.labware.labware_id not in draft.changed_wells:
-                certain_wells(before, spot.labware)
+        for labware_id, spot in declared.items() if conditions.action.occupies else ():
+            if labware_id in named.whole and labware_id not in draft.changed_wells:
+                usable_wells(before, spot.labware)
     except Unmet as unmet:
         raise precondition_unmet([unmet.violation]) from None
     ends = (*(spot.labware for spot in touched.values()), *draft.changed.values())
     others = frozenset(filter(None, (each.position.device_id for each in ends))) - {draft.device_id}
-    return Staged(draft, call_effects, step_effects, tuple(touched), others, to_builtins(outcomes))
+    shown, moves = to_builtins(outcomes), delivered(step_effects)
+    return Staged(draft, call_effects, step_effects, tuple(touched), others, shown, moves)
 
 
-def _applied(draft: Draft, effects: Iterable[Effect], **details: object) -> tuple[Effect, ...]:
+def apply_all(draft: Draft, effects: Iterable[Effect], **details: object) -> tuple[Effect, ...]:
     """Raises `Refusal`, with `details` and each effect that cannot happen."""
     applied, violations = [], []
     for effect in effects:
@@ -85,6 +95,8 @@ def _applied(draft: Draft, effects: Iterable[Effect], **details: object) -> tupl
             violations.append(unmet.violation)
         except ValueError as error:
             violations.append(Violation((), str(error), rule="volume_positive"))
+        if len(violations) > MAX_VIOLATIONS:
+            break
     if violations:
         raise precondition_unmet(violations, **details)
     return tuple(applied)

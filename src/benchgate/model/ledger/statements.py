@@ -91,3 +91,5 @@ class Unload(Record, frozen=True, kw_only=True):
 class Correction(Filling, frozen=True, kw_only=True, omit_defaults=True):
     container_id: Name
     expected_revision: int | None = None
+    usable: bool | None = None
+    """Whether work that fits both of their possible states may go on with its uncertain wells."""

@@ -1,15 +1,18 @@
 """Containers as callers see them. This is bookkeeping: nothing here was measured."""
 
+import heapq
 from collections import defaultdict
+from collections.abc import Iterable
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import asdict
 
 from benchgate.model.data import Record
-from benchgate.model.ledger.arithmetic import capacity_of
+from benchgate.model.ledger.checks import capacity_of
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.grid import compress
+from benchgate.model.ledger.grid import compress, whole_range
 from benchgate.model.ledger.labware import (
     Labware,
     LabwareKind,
@@ -19,6 +22,15 @@ from benchgate.model.ledger.labware import (
     Spot,
     Well,
 )
+from benchgate.model.ledger.mixture import MAX_TERMS, PREVIEW, Mixture, Share, Shares
+
+SAMPLES_PER_PAGE = 10_000
+"""How many samples `get_container` lists for a well, or for a plate's wells together."""
+SAMPLES_PER_MAP = 2000
+"""How many a plate map or a forecast lists. Each group of wells may list a few in any case."""
+MAX_FORECAST_GROUPS = 5000
+_SORTED_AT_ONCE = 5000
+"""Sorting holds the interpreter lock, so a long list is sorted in pieces."""
 
 
 class SampleView(Record, frozen=True, omit_defaults=True):
@@ -31,6 +43,8 @@ class SampleView(Record, frozen=True, omit_defaults=True):
 class Content(Record, frozen=True, kw_only=True, omit_defaults=True):
     volume_ul: float | None = None
     samples: tuple[SampleView, ...] = ()
+    more_samples: bool = False
+    """Whether `samples` is cut short. `get_container` of one well lists them all."""
     tip: bool | None = None
 
 
@@ -40,15 +54,21 @@ class WellGroup(Content, frozen=True, kw_only=True, omit_defaults=True):
     wells: str
     uncertain: bool = False
     if_completed: Content | None = None
+    other_outcomes: tuple[Content, ...] = ()
+    usable: bool = False
 
 
-class Doubt(Record, frozen=True):
+class Doubt(Record, frozen=True, omit_defaults=True):
     """The two states that it may be in: each a `Content` for a well, or a `Position`."""
 
     run_id: str
     step: str
     before: Any
     if_completed: Any
+    other_outcomes: tuple[Content, ...] = ()
+    """Further states, if the well was already uncertain when the step began."""
+    usable: bool = False
+    """Whether an operator has said that work may go on, as long as it fits both states."""
 
 
 class LabwareMap(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -93,6 +113,8 @@ class ContainerView(Record, frozen=True, kw_only=True):
     doubt: Doubt | None
     reserved_by: str | None
     revision: int
+    next_cursor: str | None = None
+    """Set if the well has more samples than are listed."""
 
 
 class Outcome(Record, frozen=True):
@@ -105,46 +127,25 @@ class Outcome(Record, frozen=True):
     revision: int
 
 
-def content_of(kind: LabwareType, well: Well) -> Content:
-    if kind.kind == "tip_rack":
-        return Content(tip=well.tip is not None)
-    samples = tuple(
-        SampleView(
-            sample_id,
-            _rounded(share.fraction),
-            None if share.concentration is None else _rounded(share.concentration),
-            share.unit,
-        )
-        for sample_id, share in sorted(well.samples.items())
-    )
-    tip = well.tip is not None if kind.kind == "head" else None
-    return Content(volume_ul=float(well.volume_ul), samples=samples, tip=tip)
+class Forecast(Record, frozen=True, omit_defaults=True):
+    """What a draft would change in one piece of labware."""
+
+    container_id: str
+    address: str
+    contents: list[WellGroup]
+    position: Position | None = None
+    unlisted_wells: int = 0
+    """How many more of its wells would change. A forecast of less work at a time lists them."""
 
 
-def groups_of(kind: LabwareType, wells: dict[str, Well], *, whole: bool = True) -> list[WellGroup]:
-    """Wells by what they hold. Of a whole plate, the largest group may be left as the `rest`."""
-    alike: defaultdict[tuple[Content, Content | None], list[str]] = defaultdict(list)
-    # Untouched wells are one object, whose content is worked out once.
-    seen: dict[int, tuple[Content, Content | None]] = {}
-    for name, well in wells.items():
-        if id(well) not in seen:
-            after = content_of(kind, well.doubt.if_completed) if well.doubt else None
-            seen[id(well)] = content_of(kind, well), after
-        alike[seen[id(well)]].append(name)
-    largest = max(alike.values(), key=len, default=None)
-    groups = []
-    for (content, after), names in sorted(alike.items(), key=lambda item: item[1] is largest):
-        ranges = compress(kind, names)
-        ranges = "rest" if whole and names is largest and "," in ranges else ranges
-        groups.append(
-            WellGroup(**asdict(content), wells=ranges, uncertain=bool(after), if_completed=after)
-        )
-    return groups
+def sample_view(sample_id: str, share: Share) -> SampleView:
+    concentration = None if share.concentration is None else _rounded(share.concentration)
+    return SampleView(sample_id, _rounded(share.fraction), concentration, share.unit)
 
 
 def map_of(draft: Draft, labware: Labware, reserved_by: str | None = None) -> LabwareMap:
     kind, position = labware.type, labware.position
-    contents = groups_of(kind, draft.wells(labware))
+    contents = _all_groups(draft, labware, SAMPLES_PER_MAP)
     return LabwareMap(
         container_id=labware.labware_id,
         address=draft.address_of(Spot(labware)),
@@ -163,12 +164,18 @@ def map_of(draft: Draft, labware: Labware, reserved_by: str | None = None) -> La
     )
 
 
-def view_of(draft: Draft, spot: Spot, reserved_by: str | None = None) -> ContainerView:
-    """For a whole plate, `volume_ul` is the sum and `contents` has the wells."""
+def view_of(
+    draft: Draft, spot: Spot, reserved_by: str | None = None, skip: int = 0
+) -> ContainerView:
+    """For a whole plate, `volume_ul` is the sum and `contents` has the wells.
+
+    A well's samples are listed in the order of their ids, after the first `skip`.
+    """
     labware, kind, position = spot.labware, spot.labware.type, spot.labware.position
     wells = {spot.well: draft.well(spot)} if spot.well else draft.wells(labware)
     well = wells[spot.well] if spot.well else None
-    content = content_of(kind, well) if well else Content()
+    pages = [_page(kind, each, skip) for each in well.outcomes()] if well else [Content()]
+    content, more = pages[0], any(page.more_samples for page in pages)
     capacity = capacity_of(spot, well) if well else kind.capacity_ul
     volume = sum(each.volume_ul for each in wells.values())
     return ContainerView(
@@ -191,51 +198,153 @@ def view_of(draft: Draft, spot: Spot, reserved_by: str | None = None) -> Contain
         dead_ul=float(labware.dead_ul),
         samples=content.samples,
         tip=content.tip,
-        contents=[] if well else groups_of(kind, wells),
+        contents=[] if well else _all_groups(draft, labware, SAMPLES_PER_PAGE),
         uncertain=bool(labware.doubt) or any(each.doubt for each in wells.values()),
-        doubt=_doubt_of(labware, well),
+        doubt=_doubt_of(labware, well, pages),
         reserved_by=reserved_by,
         revision=well.revision if well and not kind.single else labware.revision,
+        next_cursor=str(skip + SAMPLES_PER_PAGE) if more else None,
     )
 
 
 def outcome_of(draft: Draft, container_id: str) -> Outcome:
-    view = view_of(draft, draft.find(container_id))
-    return Outcome(*(getattr(view, name) for name in Outcome.__struct_fields__))
-
-
-class Forecast(Record, frozen=True, omit_defaults=True):
-    """What a draft would change in one piece of labware."""
-
-    container_id: str
-    address: str
-    contents: list[WellGroup]
-    position: Position | None = None
+    spot = draft.find(container_id)
+    labware, kind = spot.labware, spot.labware.type
+    wells = [draft.well(spot)] if spot.well else list(draft.wells(labware).values())
+    volume = sum(each.volume_ul for each in wells)
+    status = kind.label("liquid" if volume else "empty")
+    return Outcome(
+        container_id=spot.container_id,
+        volume_ul=float(volume),
+        container_status=kind.label(labware.position.lid),
+        sample_status="uncertain" if any(each.doubt for each in wells) else status,
+        revision=labware.revision if spot.whole else wells[0].revision,
+    )
 
 
 def forecast_of(draft: Draft) -> list[Forecast]:
-    before, forecasts = Draft(draft.base), []
+    before, forecasts, room = Draft(draft.base), [], MAX_FORECAST_GROUPS
+    samples = SAMPLES_PER_MAP // max(1, len(draft.changed))
     for labware_id, labware in draft.changed.items():
-        old = before.labware(labware_id) or labware
-        if before.labware(labware_id):
+        if old := draft.original(labware_id):
             wells = {
                 name: well
                 for name, well in draft.changed_wells.get(labware_id, {}).items()
-                if content_of(old.type, well) != content_of(old.type, before.well(Spot(old, name)))
+                if not _alike(well, before.well(Spot(old, name)))
             }
+            count = len(wells)
+            groups = _groups(old.type, wells, samples, rest=False) if room > 0 else []
         else:
-            wells = draft.wells(labware)
+            old, count = labware, labware.type.rows * labware.type.columns
+            groups = _all_groups(draft, labware, samples, rest=False) if room > 0 else []
         position = None if labware.position == old.position else labware.position
-        if wells or position:
-            contents = groups_of(old.type, wells, whole=False)
-            forecasts.append(Forecast(labware_id, old.address, contents, position))
+        if count or position:
+            forecasts.append(
+                Forecast(labware_id, old.address, groups, position, 0 if groups else count)
+            )
+        room -= len(groups)
     return forecasts
 
 
-def _doubt_of(labware: Labware, well: Well | None) -> Doubt | None:
+def _alike(first: Well, second: Well) -> bool:
+    """Whether two wells look the same, leaving aside revisions and where a tip has been."""
+    same = first.volume_ul == second.volume_ul and first.same_liquid(second)
+    return same and (first.tip is None) == (second.tip is None) and first.doubt is second.doubt
+
+
+def _all_groups(
+    draft: Draft, labware: Labware, samples: int, *, rest: bool = True
+) -> list[WellGroup]:
+    if draft.recorded_wells(labware.labware_id):
+        return _groups(labware.type, draft.wells(labware), samples, rest=rest)
+    kind, well = labware.type, labware.untouched
+    contents = [_content(kind, each, *_listed(each.samples, samples)) for each in well.outcomes()]
+    return [_group(contents, whole_range(kind), usable=False)]
+
+
+def _groups(
+    kind: LabwareType, wells: dict[str, Well], samples: int, *, rest: bool
+) -> list[WellGroup]:
+    """Wells by what they hold, with about `samples` samples listed in all.
+
+    With `rest`, the largest group may be called that, in place of its ranges.
+    """
+    outcomes = {id(well): well.outcomes() for well in wells.values()}  # Untouched wells are one.
+    mixtures = {id(each.samples): each.samples for states in outcomes.values() for each in states}
+    most = samples // max(1, len(mixtures))
+    listed = {key: _listed(mixture, most) for key, mixture in mixtures.items()}
+    alike: defaultdict[object, list[str]] = defaultdict(list)
+    contents: dict[int, tuple[Content, ...]] = {}
+    names_for: dict[int, list[str]] = {}
+    for name, well in wells.items():
+        if (key := id(well)) not in names_for:
+            states = outcomes[key]
+            contents[key] = tuple(
+                _content(kind, each, *listed[id(each.samples)]) for each in states
+            )
+            # Lists that are cut short may differ further on.
+            unlisted = tuple(
+                (frozenset(each.samples.own.items()), frozenset(each.samples.parts.items()))
+                for each in states
+                if listed[id(each.samples)][1]
+            )
+            names_for[key] = alike[contents[key], unlisted, _usable(well)]
+        names_for[key].append(name)
+    largest = max(alike.values(), key=len, default=None)
+    groups = []
+    for names in sorted(alike.values(), key=lambda names: names is largest):
+        ranges, well = compress(kind, names), wells[names[0]]
+        ranges = "rest" if rest and names is largest and "," in ranges else ranges
+        groups.append(_group(contents[id(well)], ranges, usable=_usable(well)))
+    return groups
+
+
+def _group(outcomes: Iterable[Content], ranges: str, *, usable: bool) -> WellGroup:
+    content, *others = outcomes
+    return WellGroup(
+        **asdict(content),
+        wells=ranges,
+        uncertain=bool(others),
+        if_completed=others[0] if others else None,
+        other_outcomes=tuple(others[1:]),
+        usable=usable,
+    )
+
+
+def _usable(well: Well) -> bool:
+    return bool(well.doubt and well.doubt.usable)
+
+
+def _listed(mixture: Mixture, most: int) -> tuple[tuple[SampleView, ...], bool]:
+    """A mixture's samples, or only a few if it has more than `most`, and whether it has more."""
+    if mixture.size <= (most := max(most, MAX_TERMS)):
+        return _sorted(mixture.flattened(), 0, most)
+    return _sorted(mixture.preview(), 0, min(most, PREVIEW))
+
+
+def _sorted(shares: Shares, skip: int, count: int) -> tuple[tuple[SampleView, ...], bool]:
+    ids = list(shares)
+    pieces = [sorted(ids[i : i + _SORTED_AT_ONCE]) for i in range(0, len(ids), _SORTED_AT_ONCE)]
+    ordered = pieces[0] if len(pieces) == 1 else heapq.merge(*pieces)
+    views = tuple(sample_view(each, shares[each]) for each in islice(ordered, skip, skip + count))
+    return views, len(shares) > skip + count
+
+
+def _page(kind: LabwareType, well: Well, skip: int) -> Content:
+    return _content(kind, well, *_sorted(well.samples.flattened(), skip, SAMPLES_PER_PAGE))
+
+
+def _content(kind: LabwareType, well: Well, samples: tuple[SampleView, ...], more: bool) -> Content:
+    tip = well.tip is not None if kind.holds_tips else None
+    if kind.kind == "tip_rack":
+        return Content(tip=tip)
+    return Content(volume_ul=float(well.volume_ul), samples=samples, more_samples=more, tip=tip)
+
+
+def _doubt_of(labware: Labware, well: Well | None, outcomes: list[Content]) -> Doubt | None:
     if well and (doubt := well.doubt):
-        before, after = (content_of(labware.type, each) for each in (well, doubt.if_completed))
-        return Doubt(doubt.run_id, doubt.step, before, after)
+        before, after, *others = outcomes
+        return Doubt(doubt.run_id, doubt.step, before, after, tuple(others), doubt.usable)
     if moved := labware.doubt:
         return Doubt(moved.run_id, moved.step, labware.position, moved.if_completed)
     return None

@@ -13,7 +13,9 @@ def content_words(content: JsonObject, unit: str = "uL") -> str:
         samples = f" of {sample_words(content)}" if content.get("samples") else ""
         words = f"{'a tip with ' if tip else ''}{number(volume)} {unit}{samples}"
     if content.get("uncertain"):
-        return f"UNCERTAIN: {words}, or else {content_words(content['if_completed'], unit)}"
+        others = (content["if_completed"], *content.get("other_outcomes", ()))
+        either = ", or else ".join((words, *(content_words(each, unit) for each in others)))
+        return f"UNCERTAIN{' but usable' if content.get('usable') else ''}: {either}"
     return words
 
 
@@ -34,4 +36,5 @@ def sample_words(content: JsonObject) -> str:
         diluted = f" x{sample['fraction']:.6g}" if sample.get("fraction", 1) != 1 else ""
         return f"{sample['sample_id']}{diluted}"
 
-    return " + ".join(map(said, content.get("samples", ())))
+    more = ["more samples"] if content.get("more_samples") else []
+    return " + ".join([*map(said, content.get("samples", ())), *more])

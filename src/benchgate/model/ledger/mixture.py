@@ -1,0 +1,281 @@
+"""Which samples a liquid holds, in a form that costs the same to pour however many there are.
+
+A mixture is a weighted sum of a few samples and a few *shared* mixtures. Once it has more than
+`MAX_TERMS` of those together, it becomes a shared mixture itself, which never changes and is named
+by the hash of its content. So a pool of N samples is a chain of about N / `MAX_TERMS` records,
+and each well that is filled from it holds one reference and one weight.
+
+Nothing here recurses, since such a chain can be long.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from decimal import Decimal
+from hashlib import blake2b
+from operator import attrgetter
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder, encode
+
+from benchgate.model.data import Record
+
+MAX_TERMS = 8
+PREVIEW = 20
+"""How many of a mixture's samples can be listed without working out the rest."""
+
+_ONE = Decimal(1)
+_MAX_SIZE = 10**9
+
+
+class Share(Record, frozen=True, omit_defaults=True):
+    """One sample's part in a liquid."""
+
+    fraction: Decimal = _ONE
+    """Its strength relative to when it was entered in the ledger."""
+    concentration: Decimal | None = None
+    unit: str | None = None
+    hidden: Decimal | None = None
+    """A concentration that only simulated instruments are told, for a reading to reveal."""
+
+
+Shares = dict[str, Share]
+
+
+class _Stored(Struct, frozen=True):
+    own: Raw
+    own_count: int
+    parts: dict[str, Decimal]
+    min_samples: int
+
+
+_stored = Decoder(_Stored).decode
+_shares = Decoder(Shares).decode
+_sample_ids = Decoder(dict[str, Raw]).decode
+_depth = attrgetter("depth")
+
+
+class SharedMixture:
+    """One record. Its own samples stay encoded until they are needed."""
+
+    __slots__ = (
+        *("__weakref__", "_own", "_preview", "depth", "min_samples"),
+        *("mixture_id", "parts", "record", "size"),
+    )
+
+    def __init__(self, mixture_id: str, record: Raw, stored: _Stored, parts: "Parts") -> None:
+        self.mixture_id, self.record, self.parts = mixture_id, record, parts
+        self.depth: int = 1 + max(map(_depth, parts), default=0)
+        self.size: int = _size(stored.own_count, parts)
+        self.min_samples = stored.min_samples
+        """How many different samples it is known to have."""
+        self._own = stored.own
+        self._preview: Shares | None = None
+
+    def __hash__(self) -> int:
+        return hash(self.mixture_id)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SharedMixture) and other.mixture_id == self.mixture_id
+
+    def own(self) -> Shares:
+        return _shares(self._own)
+
+    def own_ids(self) -> Iterable[str]:
+        return _sample_ids(self._own).keys()
+
+    def preview(self) -> Shares:
+        if self._preview is None:
+            for each in ancestry([self], lambda part: part._preview is not None):
+                each._preview = _preview(each.own(), each.parts)
+        return self._preview or {}
+
+
+Parts = dict[SharedMixture, Decimal]
+
+
+class Mixture(Mapping[str, Share]):
+    """A liquid's samples, by id. Read as a mapping, it works them all out and keeps the result."""
+
+    __slots__ = ("_flat", "own", "parts")
+
+    def __init__(self, own: Shares, parts: Parts) -> None:
+        self.own, self.parts = own, parts
+        self._flat = None if parts else own
+
+    @classmethod
+    def of(cls, own: Shares, parts: Parts | None = None) -> "Mixture":
+        parts = parts or {}
+        if len(own) + len(parts) <= MAX_TERMS:
+            return cls(own, parts)
+        return cls({}, {_shared(cls(own, parts)): _ONE})
+
+    def __getitem__(self, sample_id: str) -> Share:
+        return self._mapping()[sample_id]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._mapping())
+
+    def __len__(self) -> int:
+        return len(self._mapping())
+
+    def __bool__(self) -> bool:
+        return bool(self.own or self.parts)
+
+    def __repr__(self) -> str:
+        return repr(self._mapping())
+
+    @property
+    def size(self) -> int:
+        """An upper bound on its samples, and on the work of listing them."""
+        return _size(len(self.own), self.parts)
+
+    def same_terms(self, other: "Mixture") -> bool:
+        """A quick test of equality, which misses equal liquids that were made in different ways."""
+        return self is other or (self.own == other.own and self.parts == other.parts)
+
+    def mixed(self, kept: Decimal, other: "Mixture", added: Decimal) -> "Mixture":
+        """This liquid and another put together, in the given parts of the whole."""
+        if not kept or self.same_terms(other):
+            return other
+        own: Shares = {}
+        parts: Parts = {}
+        for mixture, weight in ((self, kept), (other, added)):
+            _add(own, mixture.own, weight)
+            _add_parts(parts, mixture.parts, weight)
+        return Mixture.of(own, parts)
+
+    def flattened(self) -> Shares:
+        """Every sample. Unlike reading the mapping, this keeps nothing in memory."""
+        if self._flat is not None:
+            return self._flat
+        shares, weights = dict(self.own), dict(self.parts)
+        for each in reversed(ancestry(self.parts)):
+            _add(shares, each.own(), weights[each])
+            _add_parts(weights, each.parts, weights[each])
+        return shares
+
+    def preview(self) -> Shares:
+        """The first `PREVIEW` samples in the order of their ids, and one more if there is one."""
+        return _preview(self.own, self.parts)
+
+    def share_of(self, sample_id: str, known: dict[SharedMixture, Shares]) -> Share | None:
+        """One sample's share. Calls for the same sample save work by passing the same `known`."""
+
+        def only(own: Shares, parts: Parts) -> Shares:
+            found = {sample_id: own[sample_id]} if sample_id in own else {}
+            for part, weight in parts.items():
+                _add(found, known[part], weight)
+            return found
+
+        for each in ancestry(self.parts, known.__contains__):
+            known[each] = only(each.own(), each.parts)
+        return only(self.own, self.parts).get(sample_id)
+
+    def _mapping(self) -> Shares:
+        self._flat = self.flattened()
+        return self._flat
+
+
+NO_SAMPLES = Mixture({}, {})
+
+
+def ancestry(
+    mixtures: Iterable[SharedMixture], skip: Callable[[SharedMixture], bool] = lambda _: False
+) -> list[SharedMixture]:
+    """Some shared mixtures and all that they are made of, each after its parts.
+
+    The search does not go through those for which `skip` is true.
+    """
+    found: dict[str, SharedMixture] = {}
+    waiting = list(mixtures)
+    while waiting:
+        each = waiting.pop()
+        if each.mixture_id not in found and not skip(each):
+            found[each.mixture_id] = each
+            waiting += each.parts
+    return sorted(found.values(), key=_depth)
+
+
+def sample_ids(mixtures: Iterable[SharedMixture]) -> dict[str, None]:
+    """The samples of some shared mixtures, as an ordered set."""
+    found: dict[str, None] = {}
+    for each in ancestry(mixtures):
+        found |= dict.fromkeys(each.own_ids())
+    return found
+
+
+def rebuilt(
+    mixture_id: str, record_of: Callable[[str], Raw], known: MutableMapping[str, SharedMixture]
+) -> SharedMixture:
+    """A shared mixture from its record and those of its parts. Each one is added to `known`."""
+    built: dict[str, SharedMixture] = {}  # `known` may hold its values weakly.
+    read: dict[str, tuple[Raw, _Stored]] = {}
+    waiting = [mixture_id]
+    while waiting:
+        name = waiting.pop()
+        if existing := built.get(name) or known.get(name):
+            built[name] = existing
+        elif name in read:
+            parts = {built[part]: weight for part, weight in read[name][1].parts.items()}
+            built[name] = known[name] = SharedMixture(name, *read[name], parts)
+        else:
+            record = record_of(name)
+            read[name] = record, _stored(record)
+            waiting += (name, *read[name][1].parts)
+    return built[mixture_id]
+
+
+def _shared(mixture: Mixture) -> SharedMixture:
+    """Make a mixture's record.
+
+    A chain that has grown longer than its list of samples is replaced by that list, so that the
+    same liquids can be mixed for ever at the same cost. The samples are counted only when the chain
+    has grown to twice the last count, which keeps pooling linear.
+    """
+    own, parts = mixture.own, mixture.parts
+    min_samples = max([len(own), *(part.min_samples for part in parts)])
+    if (depth := max(map(_depth, parts), default=0)) > 2 * min_samples:
+        min_samples = len(sample_ids(parts) | dict.fromkeys(own))
+        if min_samples < depth:
+            own, parts = mixture.flattened(), {}
+    weights = {part.mixture_id: weight for part, weight in parts.items()}
+    record = encode(_Stored(Raw(encode(own)), len(own), weights, min_samples))
+    name = blake2b(record, digest_size=12).hexdigest()
+    shared = SharedMixture(name, Raw(record), _stored(record), parts)
+    shared._preview = _preview(own, parts)
+    return shared
+
+
+def _size(own_count: int, parts: Parts) -> int:
+    return min(own_count + sum(part.size for part in parts), _MAX_SIZE)
+
+
+def _preview(own: Shares, parts: Parts) -> Shares:
+    """A sample that is among the first of the whole is among the first of each part that has it."""
+    shares = dict(own)
+    for part, weight in parts.items():
+        _add(shares, part.preview(), weight)
+    return {name: shares[name] for name in heapq.nsmallest(PREVIEW + 1, shares)}
+
+
+def _add_parts(total: Parts, parts: Parts, weight: Decimal) -> None:
+    for part, within in parts.items():
+        total[part] = total.get(part, 0) + within * weight
+
+
+def _add(total: Shares, shares: Shares, weight: Decimal) -> None:
+    for sample_id, share in shares.items():
+        fraction, unit = share.fraction * weight, share.unit
+        known = None if share.concentration is None else share.concentration * weight
+        hidden = None if share.hidden is None else share.hidden * weight
+        if (other := total.get(sample_id)) is None:
+            total[sample_id] = Share(fraction, known, unit, hidden)
+        elif other.unit == unit:
+            known, hidden = _sum(other.concentration, known), _sum(other.hidden, hidden)
+            total[sample_id] = Share(other.fraction + fraction, known, unit, hidden)
+        else:  # Units are never converted, so one sample in two units has no known concentration.
+            total[sample_id] = Share(other.fraction + fraction)
+
+
+def _sum(first: Decimal | None, second: Decimal | None) -> Decimal | None:
+    return None if first is None or second is None else first + second
