@@ -1,4 +1,4 @@
-"""`token`: making, listing, revoking and recovering them."""
+"""The `token` commands: create, list, revoke and recover."""
 
 import sys
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""How the lab says no. A refusal means that nothing was sent to an instrument."""
+"""Refusals and their violations. A refusal means that nothing was sent to an instrument."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, Self
@@ -6,6 +6,7 @@ from typing import Any, Self
 from msgspec import field, to_builtins
 
 from benchgate.model.data import JsonObject, JsonPath, Record, brief, dotted
+from benchgate.model.redaction import json_without_tokens, without_tokens
 
 MAX_CHOICES = 20
 MAX_VIOLATIONS = 100
@@ -20,9 +21,13 @@ class Error(Record, frozen=True):
 
 
 class Refusal(Exception):
-    """A request that the lab did not carry out, with `code`, `message` and `details`."""
+    """A request that the lab did not carry out, with `code`, `message` and `details`.
+
+    Refusals quote what was sent, and are recorded for all to read, so tokens in them are masked.
+    """
 
     def __init__(self, code: str, message: str, /, **details: Any) -> None:
+        message = without_tokens(message)
         super().__init__(code, message)
         self.code = code
         self.message = message
@@ -37,7 +42,7 @@ class Refusal(Exception):
 
     @property
     def error(self) -> Error:
-        return Error(self.code, self.message, to_builtins(self.details))
+        return Error(self.code, self.message, json_without_tokens(to_builtins(self.details)))
 
 
 class Violation(Record, frozen=True, omit_defaults=True):
@@ -54,10 +59,10 @@ class Violation(Record, frozen=True, omit_defaults=True):
 
 def violated(code: str, violations: Sequence[Violation], advice: str = "") -> Refusal:
     """A refusal that lists the violations. `details.path` is the first one's, as SCP has it."""
-    said = [f"{dotted(v.path)}: {v.message}" if v.path else v.message for v in violations[:5]]
-    if len(violations) > len(said):
-        said.append("and more: see details.violations")
-    listed = "; ".join(said)
+    shown = [f"{dotted(v.path)}: {v.message}" if v.path else v.message for v in violations[:5]]
+    if len(violations) > len(shown):
+        shown.append("and more: see details.violations")
+    listed = "; ".join(shown)
     stop = "" if listed.endswith((".", "?")) else "."
     return Refusal(
         code,
@@ -69,20 +74,21 @@ def violated(code: str, violations: Sequence[Violation], advice: str = "") -> Re
 
 def not_found(code: str, field_name: str, given: str, known: Collection[str]) -> Refusal:
     """A refusal of an unknown name, with the valid choices or the nearest of them."""
+    given = brief(without_tokens(given[:1000]))
     choices = list(known) if len(known) <= MAX_CHOICES else nearest(given, known, 5)
-    message = f"There is no {field_name} {brief(given)!r}.{suggestion(given, known)}"
+    message = f"There is no {field_name} {given!r}.{suggestion(given, known)}"
     if choices:
         message += f" Choices{'' if len(choices) == len(known) else ' include'}: "
         message += f"{', '.join(choices)}."
-    return Refusal(code, message, **{field_name: brief(given)}, choices=choices)
+    return Refusal(code, message, **{field_name: given}, choices=choices)
 
 
-def nearest(given: str, known: Collection[str], most: int = 1) -> list[str]:
+def nearest(given: str, known: Collection[str], count: int = 1) -> list[str]:
     """The known names that are most like the given one, whatever their letter case."""
     from difflib import get_close_matches
 
     folded = {name.casefold(): name for name in known}
-    return [folded[name] for name in get_close_matches(brief(given).casefold(), folded, most)]
+    return [folded[name] for name in get_close_matches(brief(given).casefold(), folded, count)]
 
 
 def suggestion(given: str, known: Collection[str]) -> str:

@@ -1,14 +1,19 @@
-"""The server's log: a JSON object to a line, in files of bounded size."""
+"""The server's log: one JSON object on each line, in files of bounded size, with no tokens."""
 
+import atexit
 import json
 import logging
 from datetime import UTC, datetime
-from logging.handlers import RotatingFileHandler
+from logging.handlers import QueueHandler, QueueListener, RotatingFileHandler
+from queue import SimpleQueue
 
 from benchgate.config.folder import LabFolder
+from benchgate.model.redaction import without_tokens
 
 LOG_BYTES = 5 * 1024 * 1024
 OLD_LOGS = 3
+MAX_UNWRITTEN = 1000
+"""While this many records wait for a stalled disk or terminal, further ones are lost."""
 
 
 class _JsonLines(logging.Formatter):
@@ -21,18 +26,38 @@ class _JsonLines(logging.Formatter):
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line)
+        return without_tokens(json.dumps(line))
+
+
+class _PlainLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_tokens(super().format(record))
+
+
+class _Backlog(QueueHandler):
+    queue: SimpleQueue[logging.LogRecord]
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self.queue.qsize() < MAX_UNWRITTEN:
+            self.enqueue(record)
 
 
 def start_logging(folder: LabFolder, *, to_terminal: bool) -> None:
+    """A thread does the writing, so that a driver's `print` never makes the loop wait."""
     file = RotatingFileHandler(
         folder.log, maxBytes=LOG_BYTES, backupCount=OLD_LOGS, encoding="utf-8"
     )
     file.setFormatter(_JsonLines())
     handlers: list[logging.Handler] = [file]
     if to_terminal:
-        handlers.append(logging.StreamHandler())
-        handlers[-1].setLevel(logging.WARNING)
-    logging.basicConfig(handlers=handlers, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        terminal = logging.StreamHandler()
+        terminal.setLevel(logging.WARNING)
+        terminal.setFormatter(_PlainLines("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+        handlers.append(terminal)
+    backlog = _Backlog(SimpleQueue())
+    writer = QueueListener(backlog.queue, *handlers, respect_handler_level=True)
+    writer.start()
+    atexit.register(writer.stop)
+    logging.getLogger().addHandler(backlog)
     logging.getLogger("benchgate").setLevel(logging.INFO)
     logging.raiseExceptions = False  # A full disk loses log lines, and must do no more than that.

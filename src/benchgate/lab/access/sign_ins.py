@@ -1,4 +1,4 @@
-"""The browsers that are signed in, and the links by which they get there.
+"""The browsers that are signed in, and the links that sign them in.
 
 A sign-in has no role of its own. It names a holder, whose role is looked up at every request.
 """
@@ -13,16 +13,17 @@ from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.journal.writer import StorageFailed
 from benchgate.model.audit import SignIn
+from benchgate.model.redaction import TOKEN_PREFIX, tokens_in
 from benchgate.platform import now, seconds_since
 
 LINK_S = 15 * 60
 SIGN_IN_S = 30 * 86_400
 MAX_PER_HOLDER = 50
-"""Links, and sign-ins, of one holder. One more ends the oldest."""
+"""How many links, and how many sign-ins, a holder can have. One more ends the oldest."""
 
 
 class Browser(NamedTuple):
-    """What a signed-in browser presents. It is not a string, so no face takes it for a token.
+    """What a signed-in browser presents. It is not a string, so it cannot pass for a token.
 
     Browsers send a cookie to every port of a host, and on other pages' behalf. The key is kept
     where only the console's own pages can read it. If it is given, it must be right.
@@ -44,7 +45,7 @@ class SignIns:
         self._sign_ins = journal.sign_ins()
 
     def invite(self, holder: str) -> str:
-        """The code of a link that works once. A restart voids it."""
+        """Make the code of a link that works once, and only until the server restarts."""
         own = [key for key, link in self._links.items() if link.holder == holder]
         for key in own[: 1 - MAX_PER_HOLDER]:
             del self._links[key]
@@ -53,7 +54,7 @@ class SignIns:
         return code
 
     def redeem(self, code: str) -> str | None:
-        """Spend a link, and give its holder."""
+        """Use up a link, and return its holder."""
         link = self._links.pop(hashed(code), None)
         return link.holder if link and link.expires_s > time.monotonic() else None
 
@@ -90,7 +91,10 @@ class SignIns:
 
 
 def new_secret() -> str:
-    return f"bg_{secrets.token_urlsafe(32)}"
+    """A token, code or cookie, which `tokens_in` is certain to recognise."""
+    while not any(tokens_in(secret := TOKEN_PREFIX + secrets.token_urlsafe(32))):
+        pass
+    return secret
 
 
 def hashed(secret: str) -> str:

@@ -1,7 +1,9 @@
-"""Tokens, and the one place where a caller's role is checked."""
+"""Tokens: who holds them, what their roles allow, and keeping them out of the record."""
 
+import asyncio
 from collections.abc import Callable
 
+import msgspec
 from msgspec.structs import replace
 
 from benchgate.api.administration import CreateToken, NewToken, SignInLink
@@ -11,19 +13,24 @@ from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.journal.writer import Change, StorageFailed
 from benchgate.lab.access.sign_ins import LINK_S, Browser, SignIns, hashed, new_secret
+from benchgate.lab.services import off_loop
+from benchgate.model import chunked_json
 from benchgate.model.audit import Token
 from benchgate.model.blockers import Remedy
-from benchgate.model.refusal import Refusal, not_found, violated
+from benchgate.model.chunks import is_big
+from benchgate.model.redaction import TOKEN_LENGTH, tokens_in
+from benchgate.model.refusal import MAX_CHOICES, Refusal, not_found, violated
 from benchgate.model.roles import LOCAL_CLI, SERVER, Caller, Role
 from benchgate.model.shapes import ShapeError, parse_as
 from benchgate.platform import now
 
 LOCAL_AGENT = Caller("local-agent", "agent")
 RECOVERY = "token-recovery"
+_SEARCHED_PER_TURN = 16 * 1024
 
 
 class Tokens:
-    """Two secrets are made at each start, for the lab's owner-only `server.json`."""
+    """The stored tokens, and two local ones that each start makes for `server.json`."""
 
     def __init__(self, journal: Journal, has_hardware: Callable[[], bool]) -> None:
         self.agent_secret = new_secret()
@@ -39,7 +46,7 @@ class Tokens:
         self._being_made: list[Token] = []
 
     def identify(self, credential: str | Browser) -> Caller:
-        """Who holds a secret, or is signed in, as of now. Raises `Refusal`."""
+        """The caller who holds a token or is signed in. Raises `Refusal`."""
         if isinstance(credential, Browser):
             caller = self._caller(self.sign_ins.holder_of(credential))
             message = "This browser is not signed in. Get a link that signs it in."
@@ -55,7 +62,7 @@ class Tokens:
     def invite(self, caller: Caller) -> SignInLink:
         """Make a link that signs a browser in as the caller. Raises `Refusal`."""
         holder = self._keys_by_name().get(caller.name, caller.name)
-        if self._caller(holder) != caller:  # A name is not enough: anyone may have that.
+        if self._caller(holder) != caller:  # A caller from elsewhere may have the same name.
             raise Refusal("forbidden", "Only the holder of one of this lab's tokens can sign in.")
         code = self.sign_ins.invite(holder)
         # A browser never sends a fragment, so no proxy logs the code and no preview spends it.
@@ -125,21 +132,35 @@ class Tokens:
         self._tokens[hashed(secret)] = token
         return NewToken(name, role, secret)
 
-    async def revoke(self, name: str, actor: str) -> Token:
-        keys = self._keys_by_name()
-        if name not in keys:
-            raise not_found("unknown_token", "name", name, keys)
-        self._journal.write_soon(
-            *self._revoked(keys[name], actor)
-        )  # It holds even if the disk is full.
+    async def revoke(self, name_or_token: str, actor: str) -> Token:
+        """Revoke a token by its name or its value. Raises `Refusal`."""
+        key = self._key_to_revoke(name_or_token)
+        # In this order, the token stops working even if the disk is full.
+        self._journal.write_soon(*self._revoked(key, actor))
         await self._journal.commit()
-        return self._tokens[keys[name]]
+        return self._tokens[key]
 
     async def recover(self, name: str) -> NewToken:
         """Replace every operator token with one new one."""
         lost = [key for key, token in self._in_use().items() if token.role == "operator"]
         revoked = [change for key in lost for change in self._revoked(key, RECOVERY)]
         return await self.create(name, "operator", RECOVERY, *revoked)
+
+    def _key_to_revoke(self, given: str) -> str:
+        keys = self._keys_by_name()
+        if given in keys:
+            return keys[given]
+        if (secret := next(tokens_in(given[:1000]), None)) is None:
+            raise not_found("unknown_token", "name", given, keys)
+        if (key := hashed(secret)) in self._in_use():
+            return key
+        if key in self._tokens:
+            message = f"That token, of {self._tokens[key].name}, has already been revoked."
+        elif key in self._local_holders:
+            message = "That token is from server.json. Restart the server, which replaces it."
+        else:
+            message = "No token of this lab has that value. Give the token's name instead."
+        raise Refusal("unknown_token", message, choices=list(keys)[:MAX_CHOICES])
 
     def _holder_of(self, secret: str) -> str:
         """A local caller's name, or else the hash by which a token is known."""
@@ -166,8 +187,33 @@ class Tokens:
         return {key: token for key, token in self._tokens.items() if not token.revoked_at}
 
 
+async def refuse_tokens(operation: str, arguments: object) -> None:
+    """Raises `Refusal` if a token was typed into a request, where others would get to read it.
+
+    Masking it would change what an instrument is sent. A stop is never refused, so its reason is
+    masked instead, and `revoke_token` takes a token without recording it.
+    """
+    if operation in ("emergency_stop", "revoke_token"):
+        return
+    if is_big(arguments):
+        encoded = await off_loop(chunked_json.encode, arguments)
+    else:
+        encoded = msgspec.json.encode(arguments)
+    for start in range(0, len(encoded), _SEARCHED_PER_TURN):
+        if start:
+            await asyncio.sleep(0)
+        piece = encoded[start : start + _SEARCHED_PER_TURN + TOKEN_LENGTH]
+        if any(tokens_in(piece.decode(errors="replace"))):
+            message = (
+                "The request has a token or a sign-in code in it, which others could read in the "
+                "record. Send it again without that."
+            )
+            raise Refusal("invalid_arguments", message, path=[], reason="token_in_request")
+
+
 async def recover_operator(folder: LabFolder, name: str) -> NewToken:
     """`Tokens.recover`, for a lab whose server is stopped and whose lock the caller holds."""
+    await refuse_tokens("create_token", name)
     journal = Journal(folder.journal)
     try:
         checked = parse_as({"name": name, "role": "operator"}, CreateToken)
