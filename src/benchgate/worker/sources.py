@@ -6,9 +6,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parents[1]
+PACKAGE = Path(__file__).parents[1]
+_FIRST_IMPORT_PATH = tuple(map(Path, sys.path))
 
 
 def sources_of(kind: type, lab_root: Path) -> dict[str, str]:
@@ -22,19 +24,32 @@ def sources_of(kind: type, lab_root: Path) -> dict[str, str]:
     for file in listed:
         with suppress(SyntaxError):  # Such a file imports nothing, and is still hashed.
             _follow(file, lab_root, lab_root, code)
+    added = [root for root in map(Path, sys.path) if is_labs_own(root, lab_root)]
+    _follow_into([root for root in added if root.absolute() != lab_root], code)
     return fingerprints(map(str, code | listed))
+
+
+def is_labs_own(path: Path, lab_root: Path) -> bool:
+    """Whether a path is in the lab folder, and not in a library that is installed there."""
+    path = path.absolute()
+    libraries = (each for each in (PACKAGE, *_FIRST_IMPORT_PATH) if lab_root in each.parents)
+    return (
+        path.is_relative_to(lab_root)
+        and "site-packages" not in path.relative_to(lab_root).parts
+        and not any(map(path.is_relative_to, libraries))
+    )
 
 
 @cache
 def _code_of(module_name: str, lab_root: Path) -> set[Path]:
-    """Followed once in a process, which also imports the module only once."""
+    """A module's file and those that it imports. Like the import, this is done only once."""
     found: set[Path] = set()
     module = sys.modules.get(module_name)
     if module and module.__spec__ and module.__spec__.has_location and module.__spec__.origin:
         file = Path(module.__spec__.origin)
         root = file.parents[module_name.count(".") + (file.name == "__init__.py")]
-        if file.is_relative_to(_PACKAGE):
-            scope = _PACKAGE / "drivers"
+        if file.is_relative_to(PACKAGE):
+            scope = PACKAGE / "drivers"
         else:
             scope = root if root == lab_root else root / file.relative_to(root).parts[0]
         _follow(file, root, scope, found)
@@ -61,10 +76,21 @@ def _follow(file: Path, root: Path, scope: Path, found: set[Path]) -> None:
             _follow(imported, root, scope, found)
 
 
+def _follow_into(roots: list[Path], found: set[Path]) -> None:
+    """Follow imports into the folders of the lab that a driver has added to `sys.path`."""
+    followed: set[Path] = set()
+    while roots and (waiting := {file for file in found if file.suffix == ".py"} - followed):
+        followed |= waiting
+        for file, root in product(waiting, map(Path.absolute, roots)):
+            with suppress(SyntaxError):
+                for imported in _candidates(file.read_bytes(), file, root):
+                    _follow(imported, root, root, found)
+
+
 @cache  # The drivers of one family have most of their files in common.
 def _candidates(code: bytes, file: Path, root: Path) -> set[Path]:
-    """Each file that would be run by importing this one, if it existed."""
-    package = file.parent.relative_to(root).parts
+    """Each file under `root` that would be run by importing this one, if it existed."""
+    package = file.parent.relative_to(root).parts if file.is_relative_to(root) else ()
     names = (package, *_imports(ast.parse(code, file.name), package))
     paths = {parts[:end] for parts in names for end in range(1, len(parts) + 1)}
     modules = [root.joinpath(*parts) for parts in paths]
@@ -79,3 +105,18 @@ def _imports(tree: ast.Module, package: tuple[str, ...]) -> Iterator[tuple[str, 
             base = package[: len(package) - node.level + 1] if node.level else ()
             module = (*base, *(node.module.split(".") if node.module else ()))
             yield from ((*module, alias.name) for alias in node.names)
+        elif isinstance(node, ast.Call) and (name := _imported_by_call(node)):
+            level = len(name) - len(name.lstrip("."))
+            base = package[: len(package) - level + 1] if level else ()
+            yield (*base, *name[level:].split("."))
+
+
+def _imported_by_call(call: ast.Call) -> str | None:
+    """The name in `import_module("name")` or `__import__("name")`, if it is written out."""
+    match call:
+        case ast.Call(
+            func=ast.Name(id=function) | ast.Attribute(attr=function),
+            args=[ast.Constant(value=str(name)), *_],
+        ) if function in ("import_module", "__import__"):
+            return name if all(map(str.isidentifier, name.lstrip(".").split("."))) else None
+    return None
