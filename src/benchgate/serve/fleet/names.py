@@ -9,14 +9,14 @@ from benchgate.model.device import DeviceSummary
 from benchgate.model.ledger.labware import LABWARE_ID
 from benchgate.model.plans.definition import ByHand
 
-_ON_A_DEVICE = frozenset(
+_DEVICE_KEYS = frozenset(
     {"device_id", "device_ids", "address", "source_address", "target_address", "simulated_devices"}
 )
-_AS_GIVEN = frozenset(
+_OPAQUE_KEYS = frozenset(
     {"arguments", "effective_arguments", "result", "progress", "values", "data"}
     | {"input_schema", "result_schema", "state_schema", "completion_evidence"}
 )
-"""What a caller or a driver wrote, in which our keys mean nothing."""
+"""These hold what a caller or a driver wrote, where a key such as `address` is not ours."""
 
 
 def bench_of(name: str | None) -> str | None:
@@ -29,9 +29,9 @@ def qualify(value: Any, bench: str) -> None:
     """Put the bench before each device's id and each address in a result, in place."""
     if type(value) is dict:
         for key, inner in value.items():
-            if key in _ON_A_DEVICE:
+            if key in _DEVICE_KEYS:
                 value[key] = _qualified(inner, bench)
-            elif type(inner) in (dict, list, tuple) and key not in _AS_GIVEN:
+            elif type(inner) in (dict, list, tuple) and key not in _OPAQUE_KEYS:
                 qualify(inner, bench)
     elif type(value) in (list, tuple):
         for inner in value:
@@ -39,7 +39,7 @@ def qualify(value: Any, bench: str) -> None:
 
 
 def qualified_summary(device: DeviceSummary, bench: str) -> DeviceSummary:
-    """What `qualify` would make of it, several times as fast, since listings are long."""
+    """Do what `qualify` does, but several times as fast, since lists of devices are long."""
     name = f"{bench}:{device.device_id}"
     state = replace(device.state, device_id=name)
     return replace(device, device_id=name, state=state)
@@ -63,29 +63,31 @@ def unqualified(value: Any, bench: str, devices: Container[str], key: str = "") 
     if isinstance(value, str) and value.startswith(f"{bench}:") and key != "idempotency_key":
         name = value.removeprefix(f"{bench}:")
         device_id, slash, _ = name.partition("/")
-        if key == "device_id" or (slash and (key == "container_id" or device_id in devices)):
+        if key == "device_id" or (slash and device_id in devices):
             return name
     return value
 
 
-def devices_in(given: Any) -> Iterator[str]:
-    """The devices that an operation's parameters name, by their ids or in an address."""
+def devices_in(given: Any, benches: Container[str] | None = None) -> Iterator[str]:
+    """The devices that an operation's parameters name, by their ids or in an address.
+
+    A barcode may have a colon too, so `LIMS:42/A1` is an address only if `LIMS` is in `benches`.
+    """
+    for device_id, container_id in _references(given):
+        if isinstance(device_id, str):
+            yield device_id
+        if isinstance(container_id, str) and "/" in container_id:
+            bench = bench_of(container_id)
+            if bench and (benches is None or bench in benches):
+                yield container_id.partition("/")[0]
+
+
+def _references(given: Any) -> Iterator[tuple[object, object]]:
+    """The `device_id` and `container_id` of a request, or of each of its items or steps."""
     subjects = getattr(given, "items", None) or getattr(getattr(given, "plan", None), "steps", None)
     for subject in subjects or [getattr(given, "request", given)]:
-        yield from _named(
-            getattr(subject, "device_id", None), getattr(subject, "container_id", None)
-        )
+        yield getattr(subject, "device_id", None), getattr(subject, "container_id", None)
         for part in ByHand.__struct_fields__:
             changes = getattr(subject, part, None) or []
             for change in changes if isinstance(changes, list) else [changes]:
-                yield from _named(change.get("device_id"), change.get("container_id"))
-
-
-def _named(device_id: object, container_id: object) -> Iterator[str]:
-    if isinstance(device_id, str):
-        yield device_id
-    # Only an address has a device. A barcode may have a colon of its own.
-    if isinstance(container_id, str) and "/" in container_id:
-        address = container_id.partition("/")[0]
-        if bench_of(address):
-            yield address
+                yield change.get("device_id"), change.get("container_id")
