@@ -13,7 +13,7 @@ from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import mistake, revealed
 
 BROKER_FAULTS = (OSError, nats.errors.Error)
-PARTING_S = 0.5
+FLUSH_S = 0.5
 
 
 class Connection(Client):
@@ -25,15 +25,15 @@ class Connection(Client):
         self.fault: Exception | None = None
         """The last thing that went wrong."""
 
-    async def note(self, fault: Exception) -> None:
+    async def record_fault(self, fault: Exception) -> None:
         self.fault = fault
 
     async def hang_up(self) -> None:
-        """Give the last answers a moment to leave, and close."""
+        """Wait a moment for the last replies to be sent, and then close."""
         try:
             if self.is_connected:
                 with suppress(*BROKER_FAULTS):
-                    await self.flush(PARTING_S)  # type: ignore[arg-type]
+                    await self.flush(FLUSH_S)  # type: ignore[arg-type]
         finally:
             await self.close()
 
@@ -74,7 +74,7 @@ class Broker:
     async def connect(self) -> Connection:
         connection = Connection()
         try:
-            await connection.connect(**self._options, error_cb=connection.note)
+            await connection.connect(**self._options, error_cb=connection.record_fault)
         except BaseException as error:
             cause = connection.fault
             await connection.close()
