@@ -1,28 +1,38 @@
-"""Rewrites the parts of the manual that derive from the code: `python docs/generate.py`.
+"""Rewrites what derives from the code: `python docs/generate.py`.
 
-Each part lies between `<!-- generated: NAME -->` and `<!-- end -->` in some page.
+That is each part of the manual between `<!-- generated: NAME -->` and `<!-- end -->`, and the type
+stub of the Python clients' methods.
 """
 
 import json
 import re
+import subprocess
+import sys
+import textwrap
 from argparse import SUPPRESS, Action, ArgumentParser
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from importlib.metadata import distribution
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import inspect
 
+from benchgate.api.operation import Operation
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.schemas import schema_of
 from benchgate.cli.usage import TOPICS
 from benchgate.cli.usage.entry import Command
+from benchgate.model.audit import Event
 from benchgate.model.data import JsonObject
-from benchgate.model.run import FINAL, TRANSITIONS
+from benchgate.model.run import FINAL, TRANSITIONS, ExecutionRecord
 from benchgate.sdk import Backend, Driver
 from benchgate.worker.loading import ENTRY_POINTS
 
 DOCS = Path(__file__).parent
+STUB = DOCS.parent / "src" / "benchgate" / "client" / "operations.pyi"
 
 _PART = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
@@ -183,12 +193,128 @@ def regenerated(text: str) -> str:
     return _PART.sub(lambda part: part[1] + "\n".join([*PARTS[part[2]](), part[3]]), text)
 
 
+_STUB_HEAD = '''"""The clients' methods and results. `python docs/generate.py` writes this file.
+
+A value that may be null is written `X | Any`, so that a script which knows better need not check.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, NotRequired, TypedDict, overload
+'''
+_SCALARS = {
+    inspect.StrType: "str",
+    inspect.IntType: "int",
+    inspect.FloatType: "float",
+    inspect.BoolType: "bool",
+    inspect.NoneType: "None",
+}
+
+
+class ClientStub:
+    """A method for each operation, and a `TypedDict` for each object that it takes or gives."""
+
+    def __init__(self) -> None:
+        self._names: dict[Any, str] = {}
+        self._definitions: dict[str, str] = {}
+
+    def text(self) -> str:
+        for shown in (ExecutionRecord, Event):  # The clients import these by their own names.
+            self._annotation(inspect.type_info(shown))
+        classes = [
+            f"class {name}:\n"
+            + "".join(m for each in OPERATIONS.values() for m in self._methods(each, keyword))
+            for name, keyword in (("Operations", "def"), ("AsyncOperations", "async def"))
+        ]
+        definitions = [self._definitions[name] for name in sorted(self._definitions)]
+        text = "\n".join([_STUB_HEAD, *classes, *definitions])
+        for command in (("check", "--fix-only", "--select", "F401,I"), ("format",)):
+            ruff = (sys.executable, "-m", "ruff", *command, "--stdin-filename", str(STUB))
+            done = subprocess.run(ruff, input=text, capture_output=True, encoding="utf-8")
+            done.check_returncode()
+            text = done.stdout
+        return text
+
+    def _methods(self, operation: Operation, keyword: str) -> Iterator[str]:
+        fields = inspect.type_info(operation.params).fields
+        forms = [self._parameters(fields)]
+        if operation.takes_items:
+            items, *others = fields
+            forms.append(self._parameters([*items.type.item_type.fields, *others], named=True))
+        result = self._annotation(inspect.type_info(operation.result))
+        docstring = "\n        ".join(textwrap.wrap(operation.description, 86))
+        for parameters in forms:
+            yield "    @overload\n" * (len(forms) > 1)
+            yield f"    {keyword} {operation.name}({', '.join(parameters)}) -> {result}:\n"
+            yield f'        """{docstring} """\n'
+
+    def _parameters(self, fields: Sequence[inspect.Field], *, named: bool = False) -> list[str]:
+        parameters, after_default = ["self", *(["*"] if named else [])], False
+        for field in fields:
+            if iskeyword(field.encode_name):
+                continue
+            if field.required and after_default and "*" not in parameters:
+                parameters.append("*")
+            annotation = self._annotation(field.type, sent=True)
+            parameters.append(
+                f"{field.encode_name}: {annotation}{'' if field.required else '=...'}"
+            )
+            after_default |= not field.required
+        if any(iskeyword(field.encode_name) for field in fields):
+            parameters.append("**reserved_words: Any")
+        return parameters
+
+    def _annotation(self, node: inspect.Type, *, sent: bool = False) -> str:
+        """What is `sent` may be any mapping or sequence, as a script builds it in a variable."""
+        inner = partial(self._annotation, sent=sent)
+        match node:
+            case inspect.Metadata():
+                return inner(node.type)
+            case inspect.LiteralType():
+                return f"Literal{list(node.values)}"
+            case inspect.UnionType():
+                options = (inner(option) for option in node.types)
+                written = (each if sent or each != "None" else "Any" for each in options)
+                return " | ".join(dict.fromkeys(written))
+            case inspect.StructType():
+                return self._defined(node) + " | Mapping[str, Any]" * sent
+            case inspect.DictType():
+                return f"{'Mapping' if sent else 'dict'}[str, {inner(node.value_type)}]"
+            case inspect.SetType() | inspect.FrozenSetType() if sent:
+                return f"Collection[{inner(node.item_type)}]"
+            case inspect.CollectionType():
+                return f"{'Sequence' if sent else 'list'}[{inner(node.item_type)}]"
+        return _SCALARS.get(type(node), "Any")
+
+    def _defined(self, struct: inspect.StructType) -> str:
+        """The name of a struct's `TypedDict`. Two of one name are told apart by their modules."""
+        if struct.array_like:
+            return "list[Any]"
+        if struct.cls in self._names:
+            return self._names[struct.cls]
+        name = struct.cls.__name__
+        if name in self._names.values():
+            name = struct.cls.__module__.rpartition(".")[2].title().replace("_", "") + name
+        self._names[struct.cls] = name
+        keys = {struct.tag_field: f"Literal[{struct.tag!r}]"} if struct.tag_field else {}
+        for field in struct.fields:
+            annotation = self._annotation(field.type)
+            omitted = not field.required and struct.cls.__struct_config__.omit_defaults
+            keys[field.encode_name] = f"NotRequired[{annotation}]" if omitted else annotation
+        if any(map(iskeyword, keys)):
+            entries = ", ".join(f"{key!r}: {annotation}" for key, annotation in keys.items())
+            self._definitions[name] = f"{name} = TypedDict({name!r}, {{{entries}}})\n"
+        else:
+            lines = "".join(f"    {key}: {annotation}\n" for key, annotation in keys.items())
+            self._definitions[name] = f"class {name}(TypedDict):\n{lines or '    ...'}"
+        return name
+
+
 def main() -> None:
-    for page in sorted(DOCS.glob("*.md")):
-        text = page.read_text(encoding="utf-8")
-        if (fresh := regenerated(text)) != text:
-            page.write_text(fresh, encoding="utf-8", newline="\n")
-            print(f"Rewrote docs/{page.name}")
+    fresh = {page: regenerated(page.read_text(encoding="utf-8")) for page in DOCS.glob("*.md")}
+    for file, text in sorted((fresh | {STUB: ClientStub().text()}).items()):
+        if not file.exists() or file.read_text(encoding="utf-8") != text:
+            file.write_text(text, encoding="utf-8", newline="\n")
+            print(f"Rewrote {file.relative_to(DOCS.parent).as_posix()}")
 
 
 if __name__ == "__main__":

@@ -14,14 +14,18 @@ if TYPE_CHECKING:
     from benchgate.client.blocking import Client
     from benchgate.model.refusal import Refusal
 
-_HOMES = {
+_MODULES = {
     "AsyncClient": "benchgate.client.asynchronous",
     "Client": "benchgate.client.blocking",
     "Refusal": "benchgate.model.refusal",
 }
 
 
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+def _load(name: str) -> object:
+    if name not in _MODULES:
         raise AttributeError(f"module 'benchgate' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
+
+
+if not TYPE_CHECKING:  # A type checker would take it to mean that every name exists.
+    __getattr__ = _load

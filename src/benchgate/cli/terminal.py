@@ -1,19 +1,23 @@
 """The client as the command line uses it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from benchgate.client.blocking import Client
+from benchgate.client.blocking import BlockingClient
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
 
 
-class Terminal(Client):
-    """The operator in a lab without hardware. With hardware, it asks for a token when it must."""
+class Terminal(BlockingClient):
+    """It has the operator's role in a lab without hardware. Elsewhere it prompts for a token."""
 
     local_token = "cli_token"
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        """Results are untyped here, because commands hand them to code that prints any JSON."""
+        return self._method(name)
 
     def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
         try:
@@ -24,7 +28,7 @@ class Terminal(Client):
             )
             if not (self.can_ask and wanted):
                 raise
-        # With no answer, the same refusal comes again.
+        # If no token is entered, the second call raises the same refusal.
         self.ask_for_token("Token: " if self.url else "Operator token: ")
         return super().call(operation, *arguments, **params)
 

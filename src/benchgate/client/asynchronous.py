@@ -1,19 +1,22 @@
 """The Python client, for asyncio."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
 from benchgate.api.operation import MAX_WAIT_S
-from benchgate.client.calls import Calls, RpcRequest, result_of, submission
+from benchgate.client.calls import BaseClient, RpcRequest, result_of, submission
 from benchgate.model.data import JsonObject
 from benchgate.model.run import FINAL
 
 if TYPE_CHECKING:
+    from benchgate.client.operations import AsyncOperations, Event, ExecutionRecord
     from benchgate.client.remote import AsyncRemote
+else:
+    AsyncOperations = object
 
 
 class _Connection(asyncio.Protocol):
@@ -55,36 +58,36 @@ def _fail(reply: asyncio.Future[JsonObject], error: OSError | type[OSError]) -> 
         reply.set_exception(error)
 
 
-class AsyncClient(Calls[Coroutine[Any, Any, Any]]):
+class AsyncClient(BaseClient, AsyncOperations):
     """`Client`, with every method a coroutine. Tasks may share one."""
 
     _connection: _Connection | None = None
 
     async def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
-        """Carry out one operation. If the reply is lost, one that is safe to repeat is, once."""
+        """Carry out an operation. If its reply is lost, it is sent once more, if that is safe."""
         return await self._carry_out(self._prepare(operation, arguments, params))
 
     async def run(
         self,
         device_id: str,
         capability_id: str,
-        arguments: JsonObject | None = None,
+        arguments: JsonObject | Any = None,
         *,
         idempotency_key: str | None = None,
-    ) -> JsonObject:
+    ) -> "ExecutionRecord":
         """Submit a run, and give its record once it is final, whichever way it ended."""
         asked = submission(device_id, capability_id, arguments, idempotency_key)
-        record: JsonObject = await self.call("submit_execution", **asked)
+        record: ExecutionRecord = await self.call("submit_execution", **asked)
         return record if record["status"] in FINAL else await self.wait(record["run_id"])
 
-    async def wait(self, run_id: str) -> JsonObject:
+    async def wait(self, run_id: str) -> "ExecutionRecord":
         """A run's record, once it is final."""
         while True:
-            record: JsonObject = await self.call("get_execution", run_id, MAX_WAIT_S)
+            record: ExecutionRecord = await self.call("get_execution", run_id, MAX_WAIT_S)
             if record["status"] in FINAL:
                 return record
 
-    async def events(self, after: int = 0) -> AsyncIterator[JsonObject]:
+    async def events(self, after: int = 0) -> AsyncIterator["Event"]:
         """Every event that follows the id `after`, until you stop reading or the server ends."""
         page = await self.call("list_events", after=after)
         while True:

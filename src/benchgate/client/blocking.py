@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from benchgate.api.operation import MAX_WAIT_S
-from benchgate.client.calls import Calls, RpcRequest, result_of, submission
+from benchgate.client.calls import BaseClient, RpcRequest, result_of, submission
 from benchgate.model.data import JsonObject
 from benchgate.model.run import FINAL
 
 if TYPE_CHECKING:
+    from benchgate.client.operations import Event, ExecutionRecord, Operations
     from benchgate.client.remote import Remote
+else:
+    Operations = object
 
 
 class _Connection:
@@ -36,34 +39,35 @@ class _Connection:
         self._link.close()
 
 
-class Client(Calls[Any]):
-    """A lab, by its folder or its URL. Threads may share one: a stop never queues behind a wait."""
+class BlockingClient(BaseClient):
+    """All of `Client` but the types of its operations."""
 
     def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
-        """Carry out one operation. If the reply is lost, one that is safe to repeat is, once."""
+        """Carry out an operation. If its reply is lost, it is sent once more, if that is safe."""
         return self._carry_out(self._prepare(operation, arguments, params))
 
     def run(
         self,
         device_id: str,
         capability_id: str,
-        arguments: JsonObject | None = None,
+        arguments: JsonObject | Any = None,
         *,
         idempotency_key: str | None = None,
-    ) -> JsonObject:
+    ) -> "ExecutionRecord":
         """Submit a run, and give its record once it is final, whichever way it ended."""
+        # `arguments` admits Any, because mypy finds no dict in `request["arguments"]` of a literal.
         asked = submission(device_id, capability_id, arguments, idempotency_key)
-        record: JsonObject = self.call("submit_execution", **asked)
+        record: ExecutionRecord = self.call("submit_execution", **asked)
         return record if record["status"] in FINAL else self.wait(record["run_id"])
 
-    def wait(self, run_id: str) -> JsonObject:
+    def wait(self, run_id: str) -> "ExecutionRecord":
         """A run's record, once it is final."""
         while True:
-            record: JsonObject = self.call("get_execution", run_id, MAX_WAIT_S)
+            record: ExecutionRecord = self.call("get_execution", run_id, MAX_WAIT_S)
             if record["status"] in FINAL:
                 return record
 
-    def events(self, after: int = 0) -> Iterator[JsonObject]:
+    def events(self, after: int = 0) -> Iterator["Event"]:
         """Every event that follows the id `after`, until you stop reading or the server ends."""
         page = self.call("list_events", after=after)
         while True:
@@ -126,3 +130,10 @@ class Client(Calls[Any]):
         with suppress(IndexError):
             while True:
                 self._idle.pop().close()
+
+
+class Client(BlockingClient, Operations):
+    """A lab, by its folder or its URL. Threads may share one: a stop never queues behind a wait.
+
+    Each operation is a method. Results are plain JSON values, and a refusal is raised as `Refusal`.
+    """

@@ -1,4 +1,4 @@
-"""What the blocking and the async client have in common: everything but waiting."""
+"""What the blocking and the async client share: building requests and deciding on retries."""
 
 import itertools
 import os
@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from benchgate.api.operation import MAX_WAIT_S
@@ -18,10 +18,8 @@ from benchgate.config.latches import stop_reason
 from benchgate.model.data import JsonObject, strict_json
 from benchgate.model.refusal import Refusal, suggestion
 
-Result = TypeVar("Result")
-
 _UNREACHED = ("server_unavailable", "not_running", "invalid_configuration")
-_BEFORE_THE_KEY = ("forbidden", "unknown_device", "bench_unreachable")
+_BEFORE_KEY_LOOKUP = ("forbidden", "unknown_device", "bench_unreachable")
 """The refusals that come before the lab looks for a request's key."""
 
 
@@ -35,23 +33,23 @@ class RpcRequest(NamedTuple):
     starts_server: bool
 
     def raise_unless_retried(self, error: OSError) -> None:
-        """Judge a first attempt that got no answer."""
+        """After a first attempt got no answer, raise `Refusal` unless it is safe to try again."""
         if not self.repeatable or isinstance(error, TimeoutError):
-            raise self._lost() from error
+            raise self._no_answer() from error
 
     @contextmanager
     def retrying(self) -> Iterator[None]:
-        """Around the second attempt, whose failure must not hide that the first may have acted."""
+        """Wrap the second attempt, so that its failure still says that the first may have acted."""
         try:
             yield
         except OSError as error:
-            raise self._lost() from error
+            raise self._no_answer() from error
         except Refusal as refusal:
-            if self.reads or refusal.code not in (*_UNREACHED, *_BEFORE_THE_KEY):
+            if self.reads or refusal.code not in (*_UNREACHED, *_BEFORE_KEY_LOOKUP):
                 raise
-            raise self._lost() from refusal
+            raise self._no_answer() from refusal
 
-    def _lost(self) -> Refusal:
+    def _no_answer(self) -> Refusal:
         if self.reads:
             return Refusal("server_unavailable", "The server did not answer.")
         if self.key is None:
@@ -63,7 +61,7 @@ class RpcRequest(NamedTuple):
         return Refusal("outcome_unknown", message, idempotency_key=self.key)
 
 
-class Calls(Generic[Result]):
+class BaseClient:
     """Each operation of the table is a method, whose arguments are its parameters.
 
     Results are plain JSON values. A refusal is raised as `Refusal`.
@@ -79,7 +77,7 @@ class Calls(Generic[Result]):
         start: bool = True,
         timeout_s: float = 180,
     ) -> None:
-        """`lab` is a folder or a URL. A folder's server is started if need be, given `start`."""
+        """`lab` is a folder or a URL. With `start`, a folder's server is started if none runs."""
         lab = os.fspath(lab or os.environ.get("BENCHGATE_LAB") or ".")
         self.url = _checked_url(lab) if "://" in lab else None
         self.folder = LabFolder("." if self.url else lab)
@@ -88,15 +86,18 @@ class Calls(Generic[Result]):
         self._start = start
         self._ids = itertools.count()
 
-    def call(self, operation: str, /, *arguments: Any, **params: Any) -> Result:
+    def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
         raise NotImplementedError
 
-    def __getattr__(self, name: str) -> Callable[..., Result]:
+    def _method(self, name: str) -> Callable[..., Any]:
         if name not in OPERATIONS:
             raise AttributeError(f"A lab has no operation {name!r}.{suggestion(name, OPERATIONS)}")
         method = self.__dict__[name] = partial(self.call, name)
         method.__doc__ = OPERATIONS[name].description
         return method
+
+    if not TYPE_CHECKING:  # A type checker reads operations.pyi, and must reject any other name.
+        __getattr__ = _method
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *OPERATIONS]
@@ -127,7 +128,7 @@ class Calls(Generic[Result]):
         return RpcRequest(number, text + b"\n", repeatable, effect == "reads", key, self._start)
 
     def _next_events(self, after: int) -> RpcRequest:
-        """A follower starts no server, or it would undo every shutdown."""
+        """Following events never starts a server, since that would undo every shutdown."""
         call = self._prepare("list_events", (), {"after": after, "wait_s": MAX_WAIT_S})
         return call._replace(starts_server=False)
 
@@ -148,7 +149,7 @@ class Calls(Generic[Result]):
 
 
 def new_key() -> str:
-    """Unique, and rising with time, so that the journal's index of keys grows at one end."""
+    """A unique key. Keys rise with time, so that the journal's index grows at one end."""
     return f"{time.time_ns():x}-{os.urandom(8).hex()}"
 
 

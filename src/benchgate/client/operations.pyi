@@ -1,0 +1,1395 @@
+"""The clients' methods and results. `python docs/generate.py` writes this file.
+
+A value that may be null is written `X | Any`, so that a script which knows better need not check.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, NotRequired, TypedDict, overload
+
+class Operations:
+    def list_devices(self, device_class: str | None = ...) -> list[DeviceSummary]:
+        """List the lab's devices with their state. Start here. Only a device whose
+        physical_execution is true touches the real world."""
+    def describe_device(self, device_id: str) -> DeviceDescriptor:
+        """Get a device's capabilities. Read a capability's input_schema before you submit it: it
+        holds the units (x-scp-unit) and the limits that are enforced."""
+    def search_capabilities(self, query: str, limit: int = ...) -> CapabilityMatches:
+        """Find capabilities by words, such as 'heat plate', across all devices: short summaries,
+        best first. In a large lab this is far cheaper than list_devices."""
+    def describe_capability(self, device_id: str, capability_id: str) -> CapabilityAccount:
+        """Get one capability in full: its input_schema, and the conditions that are checked
+        before it runs."""
+    def get_device_state(self, device_id: str) -> DeviceState:
+        """Get whether a device is idle, busy, unavailable or needs_attention, and its latest
+        observation. It never touches the instrument."""
+    def inspect_device(self, device_id: str) -> DeviceAccount:
+        """Find out why a device cannot be used: its e-stop latch, interlocks and remaining
+        budgets, and what a human operator must do next."""
+    def inspect_devices(self) -> DeviceAccounts:
+        """Get what inspect_device gives, for every device. It starts no simulated device."""
+    def list_observations(self, device_id: str) -> Observations:
+        """List the numbers that a device has observed lately, oldest first. They are kept in
+        memory, and only since its driver was loaded."""
+    def check_execution(self, request: ExecutionRequest | Mapping[str, Any]) -> Prediction:
+        """Dry-run a request. Gives the refusal that submit_execution would, or else the
+        effective arguments, steps and duration, with blockers (busy, not enabled, e-stop,
+        approval) listed apart. Nothing moves and nothing is spent."""
+    def submit_execution(
+        self, request: ExecutionRequest | Mapping[str, Any], wait_s: float = ...
+    ) -> ExecutionRecord:
+        """Start a run of one capability. Always give a new idempotency_key, and if the reply is
+        lost send the same request again: you get the same run, never a second one. Set wait_s
+        to get the outcome (or wait for an approval) in this call. ok:true only means
+        accepted: read data.status. A refusal means that nothing was sent."""
+    def get_execution(self, run_id: str, wait_s: float = ...) -> ExecutionRecord:
+        """Get a run's status, progress and result; use wait_s instead of polling. Final
+        statuses: succeeded, failed, cancelled, unknown. After unknown the work may or may not
+        have happened: do not submit it again, and ask the operator to resolve it."""
+    def cancel_execution(self, run_id: str) -> ExecutionRecord:
+        """Ask a run to end in an orderly way. It has stopped only once its status is cancelled,
+        and it may still succeed. If there is danger, use emergency_stop."""
+    def list_executions(
+        self,
+        device_id: str | None = ...,
+        status: Literal[
+            "accepted", "cancel_requested", "cancelled", "failed", "running", "succeeded", "unknown"
+        ]
+        | None = ...,
+        limit: int = ...,
+        cursor: str | None = ...,
+    ) -> RunPage:
+        """List runs, newest first, including those of earlier conversations. Pass next_cursor as
+        cursor for older ones."""
+    def search_executions(
+        self,
+        device_id: str | None = ...,
+        status: Literal[
+            "accepted", "cancel_requested", "cancelled", "failed", "running", "succeeded", "unknown"
+        ]
+        | None = ...,
+        limit: int = ...,
+        cursor: str | None = ...,
+        query: str = ...,
+    ) -> RunPage:
+        """List the runs, newest first, that have every whole word of the query in their device,
+        capability, submitter, labware ids or the start of their arguments. A run's id, or its
+        first eight characters, finds that run."""
+    def inspect_execution(self, run_id: str) -> RunAccount:
+        """Get a run with the status of each of its steps, its deadline, and who submitted and
+        approved it."""
+    def list_events(
+        self, after: int | None = ..., limit: int = ..., wait_s: float = ...
+    ) -> EventPage:
+        """List the events that follow the id `after`, oldest first, waiting up to wait_s for
+        one. Without `after`, list the latest."""
+    def call_driver_tool(self, name: str, arguments: Mapping[str, Any] = ...) -> ToolAnswer:
+        """Call a tool that the driver of a simulated device adds, and that MCP offers under its
+        own name. One that is not read-only needs the agent role. It starts no run."""
+    def list_containers(
+        self,
+        device_id: str | None = ...,
+        unloaded: bool = ...,
+        limit: int = ...,
+        cursor: str | None = ...,
+    ) -> LabwarePage:
+        """List labware with its contents as compact plate maps (A1:H6 is a rectangle of wells).
+        Volumes are the ledger's bookkeeping, not measurements."""
+    def get_container(self, container_id: str) -> ContainerView:
+        """Get labware or one well, by id, barcode or address (DEVICE/LABWARE or
+        DEVICE/LABWARE/A1). Nothing can use one that is uncertain until an operator corrects
+        it."""
+    def trace_sample(
+        self,
+        container_id: str | None = ...,
+        sample_id: str | None = ...,
+        limit: int = ...,
+        cursor: str | None = ...,
+    ) -> Trace:
+        """With container_id: its history, newest first, and upstream where its contents came
+        from. With sample_id: where the sample went, and the locations that still have it."""
+    def list_transfers(self, limit: int = ..., cursor: str | None = ...) -> TransferPage:
+        """List every transfer of liquid from well to well, newest first."""
+    def list_decks(self) -> Decks:
+        """List each device's sites. A device with none holds labware by name alone."""
+    def list_labware_types(self, device_id: str) -> LabwareTypes:
+        """List the types of labware that the lab knows, as a device has them."""
+    @overload
+    def load_labware(
+        self, items: Sequence[Load | Mapping[str, Any]], note: str | None = ...
+    ) -> Amended:
+        """Put new labware on a device, with its contents. Each load gets a new permanent id."""
+    @overload
+    def load_labware(
+        self,
+        *,
+        volume_ul: float | None = ...,
+        samples: Sequence[Sample | Mapping[str, Any]] | None = ...,
+        sample: str | None = ...,
+        concentration: float | None = ...,
+        unit: str | None = ...,
+        simulated_concentration: float | None = ...,
+        tip: bool | None = ...,
+        wells: Mapping[str, Contents | Mapping[str, Any]] = ...,
+        lid: str | None = ...,
+        barcode: str | None = ...,
+        type: str,
+        site: str | None = ...,
+        dead_ul: float | None = ...,
+        device_id: str,
+        name: str,
+        replace: bool = ...,
+        note: str | None = ...,
+    ) -> Amended:
+        """Put new labware on a device, with its contents. Each load gets a new permanent id."""
+    @overload
+    def move_labware(
+        self, items: Sequence[Move | Mapping[str, Any]], note: str | None = ...
+    ) -> Amended:
+        """Record that labware is now on a device. It also brings back labware that was unloaded."""
+    @overload
+    def move_labware(
+        self,
+        *,
+        container_id: str,
+        device_id: str,
+        site: str | None = ...,
+        name: str | None = ...,
+        note: str | None = ...,
+    ) -> Amended:
+        """Record that labware is now on a device. It also brings back labware that was unloaded."""
+    @overload
+    def unload_labware(
+        self, items: Sequence[Unload | Mapping[str, Any]], note: str | None = ...
+    ) -> Amended:
+        """Take labware off its device, or, given a device's id, all that is on it. Its history
+        stays."""
+    @overload
+    def unload_labware(self, *, container_id: str, note: str | None = ...) -> Amended:
+        """Take labware off its device, or, given a device's id, all that is on it. Its history
+        stays."""
+    @overload
+    def set_container(self, items: Sequence[Correction | Mapping[str, Any]], note: str) -> Amended:
+        """Say what a container really holds, or refill tips. What you state is no longer
+        uncertain."""
+    @overload
+    def set_container(
+        self,
+        *,
+        volume_ul: float | None = ...,
+        samples: Sequence[Sample | Mapping[str, Any]] | None = ...,
+        sample: str | None = ...,
+        concentration: float | None = ...,
+        unit: str | None = ...,
+        simulated_concentration: float | None = ...,
+        tip: bool | None = ...,
+        wells: Mapping[str, Contents | Mapping[str, Any]] = ...,
+        lid: str | None = ...,
+        barcode: str | None = ...,
+        container_id: str,
+        expected_revision: int | None = ...,
+        note: str,
+    ) -> Amended:
+        """Say what a container really holds, or refill tips. What you state is no longer
+        uncertain."""
+    def check_plan(self, plan: Plan | Mapping[str, Any]) -> PlanForecast:
+        """Rehearse a plan, changing nothing: its problems by step, the tips and liquids that it
+        needs, final volumes and time. A step is {device_id, capability_id, arguments},
+        {wait_s}, or {manual: what a person must do} with optional move, load, unload or set,
+        as in move: {container_id, device_id}. Each follows the one before, unless `after`
+        lists the ids that it follows ([] for none)."""
+    def submit_plan(
+        self, plan: Plan | Mapping[str, Any], idempotency_key: str | None = ..., wait_s: float = ...
+    ) -> PlanAccount:
+        """Run a whole experiment as one plan, written as for check_plan. It is rehearsed first,
+        waits for busy devices, and goes on after this conversation. Give a new
+        idempotency_key. If it is paused or waiting, tell the user what operator_must says,
+        and do not submit it again. get_execution has the result of each step's run_id."""
+    def check_worklist(
+        self,
+        device_id: str,
+        text: str,
+        unit: Literal["L", "mL", "nL", "uL"] | None = ...,
+        map: Mapping[str, str] = ...,
+        ignore: Sequence[str] = ...,
+        well_order: Literal["columns", "rows"] | None = ...,
+        decimal_mark: Literal[",", "."] | None = ...,
+        limit: int = ...,
+    ) -> WorklistCheck:
+        """Read and rehearse the text of a pick list (CSV, Echo, Opentrons, Tecan gwl) for a
+        liquid handler. If it has no unit, ask the user; never guess. `map` gives the labware
+        for the file's names or slots."""
+    def submit_worklist(
+        self,
+        device_id: str,
+        text: str,
+        unit: Literal["L", "mL", "nL", "uL"] | None = ...,
+        map: Mapping[str, str] = ...,
+        ignore: Sequence[str] = ...,
+        well_order: Literal["columns", "rows"] | None = ...,
+        decimal_mark: Literal[",", "."] | None = ...,
+        name: str = ...,
+        again: bool = ...,
+        idempotency_key: str | None = ...,
+        wait_s: float = ...,
+    ) -> PlanAccount:
+        """Run a pick list as a plan. The same moves on the same labware are refused unless
+        `again`."""
+    def get_plan(
+        self, plan_id: str, wait_s: float = ..., limit: int = ..., cursor: str | None = ...
+    ) -> PlanAccount:
+        """Get a plan's status, progress, time remaining and a page of its steps; use wait_s
+        instead of polling. It ends succeeded or cancelled."""
+    def list_plan_steps(self, plan_id: str, step_ids: Collection[str]) -> PlanSteps:
+        """Get steps of a plan as its author wrote them, by their ids. An unknown id is left out."""
+    def list_plans(self, limit: int = ..., cursor: str | None = ...) -> PlanPage:
+        """List plans, newest first."""
+    def search_plans(
+        self, limit: int = ..., cursor: str | None = ..., query: str = ..., unended: bool = ...
+    ) -> PlanPage:
+        """List the plans, newest first, that have the query in their id, name or submitter. With
+        `unended`, leave out those that have ended."""
+    def pause_plan(self, plan_id: str) -> PlanAccount:
+        """Let a plan's runs in flight finish, and start no more. Only an operator can resume it."""
+    def cancel_plan(self, plan_id: str) -> PlanAccount:
+        """End a plan for good. Its runs in flight are cancelled if they can be, and otherwise
+        finish."""
+    def confirm_step(
+        self, plan_id: str, step_id: str | None = ..., note: str | None = ..., wait_s: float = ...
+    ) -> PlanAccount:
+        """Say that you have done a manual step. What it changes is entered in the ledger."""
+    def resume_plan(
+        self,
+        plan_id: str,
+        choice: Literal["abort", "done", "retry", "skip"] | None = ...,
+        step_id: str | None = ...,
+        note: str | None = ...,
+        wait_s: float = ...,
+    ) -> PlanAccount:
+        """Go on with a paused plan, after rehearsing the rest. The choice is for the steps in
+        trouble, or the one named: retry does only what did not happen, and done enters in the
+        ledger what you did by hand."""
+    def emergency_stop(self, device_id: str | None = ..., reason: str | None = ...) -> Stopped:
+        """Stop one device now, or all if device_id is left out. Use it whenever something seems
+        unsafe. The stop latches, and only an operator can reset it. Where confirmed is false
+        the device may still be moving: tell the user at once."""
+    def simulate_operator(self, action: str, arguments: Mapping[str, Any] = ...) -> Simulated:
+        """This lab has no hardware, so you may stand in for the human operator. It is recorded
+        as simulated."""
+    def reset_device(self, device_id: str, note: str | None = ...) -> DeviceAccount:
+        """Lift a device's e-stop latch. It resumes nothing. Where software cannot confirm the
+        stop, the note attests that you have checked."""
+    def resolve_execution(
+        self,
+        run_id: str,
+        outcome: Literal["completed", "not_performed", "partial", "undetermined"],
+        note: str,
+        corrections: Sequence[Correction | Mapping[str, Any]] = ...,
+    ) -> ExecutionRecord:
+        """Record what happened in a finished run that holds its device, and release the device.
+        `completed` and `not_performed` settle the containers of the step in doubt; otherwise
+        they stay uncertain unless `corrections` states them. Where software cannot confirm
+        that hardware has stopped, the note attests it."""
+    def enable_device(self, device_id: str, note: str | None = ...) -> DeviceAccount:
+        """Record your review of a hardware device's driver code and settings, and open it, which
+        may move it. A latched or held device needs a note that attests that this is safe."""
+    def disable_device(self, device_id: str, note: str | None = ...) -> DeviceAccount:
+        """Close a hardware device, and keep it closed until it is enabled again."""
+    def restart_worker(self, device_id: str, note: str | None = ...) -> DeviceAccount:
+        """Kill a device's worker, and any left by an earlier server, and load its driver afresh.
+        A run in flight is sent the native stop first, and ends unknown if it does not finish."""
+    def list_approvals(self) -> Approvals:
+        """List the requests for approval that have been neither used nor outlived, oldest first."""
+    def approve(self, approval_id: str, note: str | None = ...) -> Approval:
+        """Let the caller who asked submit that exact request, once."""
+    def deny(self, approval_id: str, note: str | None = ...) -> Approval:
+        """Refuse a request for approval, or withdraw an approval that has not been used."""
+    def settle(self, device_id: str, idempotency_key: str) -> Settled:
+        """After outcome_unknown: get the run or plan that the key started, or else void the key
+        so that it never can. For a plan, name any of its devices."""
+    def list_benches(self) -> Benches:
+        """Say whether this bench is in its fleet, and list the others with when each was last
+        seen."""
+    def forget_bench(self, bench: str) -> Benches:
+        """Take a bench that has gone for good out of the fleet's directory, and free its name."""
+    def describe_caller(self) -> Caller:
+        """Get your own name and role."""
+    def create_sign_in_link(self) -> SignInLink:
+        """Make a link that signs one browser in to the console as you. Its path follows the
+        lab's URL."""
+    def create_token(self, name: str, role: Literal["agent", "operator", "viewer"]) -> NewToken:
+        """Make a token. Its secret is shown this once."""
+    def list_tokens(self) -> Tokens:
+        """List the tokens in use."""
+    def revoke_token(self, name: str) -> Token:
+        """Revoke a token, for open connections too."""
+    def reload(self) -> Reloaded:
+        """Read lab.toml again, and reopen the devices that changed and are idle. A bad file
+        changes nothing."""
+    def shutdown(self, now: bool = ...) -> ShuttingDown:
+        """Refuse new work, and end the server once active runs finish. With `now`, stop them
+        first."""
+
+class AsyncOperations:
+    async def list_devices(self, device_class: str | None = ...) -> list[DeviceSummary]:
+        """List the lab's devices with their state. Start here. Only a device whose
+        physical_execution is true touches the real world."""
+    async def describe_device(self, device_id: str) -> DeviceDescriptor:
+        """Get a device's capabilities. Read a capability's input_schema before you submit it: it
+        holds the units (x-scp-unit) and the limits that are enforced."""
+    async def search_capabilities(self, query: str, limit: int = ...) -> CapabilityMatches:
+        """Find capabilities by words, such as 'heat plate', across all devices: short summaries,
+        best first. In a large lab this is far cheaper than list_devices."""
+    async def describe_capability(self, device_id: str, capability_id: str) -> CapabilityAccount:
+        """Get one capability in full: its input_schema, and the conditions that are checked
+        before it runs."""
+    async def get_device_state(self, device_id: str) -> DeviceState:
+        """Get whether a device is idle, busy, unavailable or needs_attention, and its latest
+        observation. It never touches the instrument."""
+    async def inspect_device(self, device_id: str) -> DeviceAccount:
+        """Find out why a device cannot be used: its e-stop latch, interlocks and remaining
+        budgets, and what a human operator must do next."""
+    async def inspect_devices(self) -> DeviceAccounts:
+        """Get what inspect_device gives, for every device. It starts no simulated device."""
+    async def list_observations(self, device_id: str) -> Observations:
+        """List the numbers that a device has observed lately, oldest first. They are kept in
+        memory, and only since its driver was loaded."""
+    async def check_execution(self, request: ExecutionRequest | Mapping[str, Any]) -> Prediction:
+        """Dry-run a request. Gives the refusal that submit_execution would, or else the
+        effective arguments, steps and duration, with blockers (busy, not enabled, e-stop,
+        approval) listed apart. Nothing moves and nothing is spent."""
+    async def submit_execution(
+        self, request: ExecutionRequest | Mapping[str, Any], wait_s: float = ...
+    ) -> ExecutionRecord:
+        """Start a run of one capability. Always give a new idempotency_key, and if the reply is
+        lost send the same request again: you get the same run, never a second one. Set wait_s
+        to get the outcome (or wait for an approval) in this call. ok:true only means
+        accepted: read data.status. A refusal means that nothing was sent."""
+    async def get_execution(self, run_id: str, wait_s: float = ...) -> ExecutionRecord:
+        """Get a run's status, progress and result; use wait_s instead of polling. Final
+        statuses: succeeded, failed, cancelled, unknown. After unknown the work may or may not
+        have happened: do not submit it again, and ask the operator to resolve it."""
+    async def cancel_execution(self, run_id: str) -> ExecutionRecord:
+        """Ask a run to end in an orderly way. It has stopped only once its status is cancelled,
+        and it may still succeed. If there is danger, use emergency_stop."""
+    async def list_executions(
+        self,
+        device_id: str | None = ...,
+        status: Literal[
+            "accepted", "cancel_requested", "cancelled", "failed", "running", "succeeded", "unknown"
+        ]
+        | None = ...,
+        limit: int = ...,
+        cursor: str | None = ...,
+    ) -> RunPage:
+        """List runs, newest first, including those of earlier conversations. Pass next_cursor as
+        cursor for older ones."""
+    async def search_executions(
+        self,
+        device_id: str | None = ...,
+        status: Literal[
+            "accepted", "cancel_requested", "cancelled", "failed", "running", "succeeded", "unknown"
+        ]
+        | None = ...,
+        limit: int = ...,
+        cursor: str | None = ...,
+        query: str = ...,
+    ) -> RunPage:
+        """List the runs, newest first, that have every whole word of the query in their device,
+        capability, submitter, labware ids or the start of their arguments. A run's id, or its
+        first eight characters, finds that run."""
+    async def inspect_execution(self, run_id: str) -> RunAccount:
+        """Get a run with the status of each of its steps, its deadline, and who submitted and
+        approved it."""
+    async def list_events(
+        self, after: int | None = ..., limit: int = ..., wait_s: float = ...
+    ) -> EventPage:
+        """List the events that follow the id `after`, oldest first, waiting up to wait_s for
+        one. Without `after`, list the latest."""
+    async def call_driver_tool(self, name: str, arguments: Mapping[str, Any] = ...) -> ToolAnswer:
+        """Call a tool that the driver of a simulated device adds, and that MCP offers under its
+        own name. One that is not read-only needs the agent role. It starts no run."""
+    async def list_containers(
+        self,
+        device_id: str | None = ...,
+        unloaded: bool = ...,
+        limit: int = ...,
+        cursor: str | None = ...,
+    ) -> LabwarePage:
+        """List labware with its contents as compact plate maps (A1:H6 is a rectangle of wells).
+        Volumes are the ledger's bookkeeping, not measurements."""
+    async def get_container(self, container_id: str) -> ContainerView:
+        """Get labware or one well, by id, barcode or address (DEVICE/LABWARE or
+        DEVICE/LABWARE/A1). Nothing can use one that is uncertain until an operator corrects
+        it."""
+    async def trace_sample(
+        self,
+        container_id: str | None = ...,
+        sample_id: str | None = ...,
+        limit: int = ...,
+        cursor: str | None = ...,
+    ) -> Trace:
+        """With container_id: its history, newest first, and upstream where its contents came
+        from. With sample_id: where the sample went, and the locations that still have it."""
+    async def list_transfers(self, limit: int = ..., cursor: str | None = ...) -> TransferPage:
+        """List every transfer of liquid from well to well, newest first."""
+    async def list_decks(self) -> Decks:
+        """List each device's sites. A device with none holds labware by name alone."""
+    async def list_labware_types(self, device_id: str) -> LabwareTypes:
+        """List the types of labware that the lab knows, as a device has them."""
+    @overload
+    async def load_labware(
+        self, items: Sequence[Load | Mapping[str, Any]], note: str | None = ...
+    ) -> Amended:
+        """Put new labware on a device, with its contents. Each load gets a new permanent id."""
+    @overload
+    async def load_labware(
+        self,
+        *,
+        volume_ul: float | None = ...,
+        samples: Sequence[Sample | Mapping[str, Any]] | None = ...,
+        sample: str | None = ...,
+        concentration: float | None = ...,
+        unit: str | None = ...,
+        simulated_concentration: float | None = ...,
+        tip: bool | None = ...,
+        wells: Mapping[str, Contents | Mapping[str, Any]] = ...,
+        lid: str | None = ...,
+        barcode: str | None = ...,
+        type: str,
+        site: str | None = ...,
+        dead_ul: float | None = ...,
+        device_id: str,
+        name: str,
+        replace: bool = ...,
+        note: str | None = ...,
+    ) -> Amended:
+        """Put new labware on a device, with its contents. Each load gets a new permanent id."""
+    @overload
+    async def move_labware(
+        self, items: Sequence[Move | Mapping[str, Any]], note: str | None = ...
+    ) -> Amended:
+        """Record that labware is now on a device. It also brings back labware that was unloaded."""
+    @overload
+    async def move_labware(
+        self,
+        *,
+        container_id: str,
+        device_id: str,
+        site: str | None = ...,
+        name: str | None = ...,
+        note: str | None = ...,
+    ) -> Amended:
+        """Record that labware is now on a device. It also brings back labware that was unloaded."""
+    @overload
+    async def unload_labware(
+        self, items: Sequence[Unload | Mapping[str, Any]], note: str | None = ...
+    ) -> Amended:
+        """Take labware off its device, or, given a device's id, all that is on it. Its history
+        stays."""
+    @overload
+    async def unload_labware(self, *, container_id: str, note: str | None = ...) -> Amended:
+        """Take labware off its device, or, given a device's id, all that is on it. Its history
+        stays."""
+    @overload
+    async def set_container(
+        self, items: Sequence[Correction | Mapping[str, Any]], note: str
+    ) -> Amended:
+        """Say what a container really holds, or refill tips. What you state is no longer
+        uncertain."""
+    @overload
+    async def set_container(
+        self,
+        *,
+        volume_ul: float | None = ...,
+        samples: Sequence[Sample | Mapping[str, Any]] | None = ...,
+        sample: str | None = ...,
+        concentration: float | None = ...,
+        unit: str | None = ...,
+        simulated_concentration: float | None = ...,
+        tip: bool | None = ...,
+        wells: Mapping[str, Contents | Mapping[str, Any]] = ...,
+        lid: str | None = ...,
+        barcode: str | None = ...,
+        container_id: str,
+        expected_revision: int | None = ...,
+        note: str,
+    ) -> Amended:
+        """Say what a container really holds, or refill tips. What you state is no longer
+        uncertain."""
+    async def check_plan(self, plan: Plan | Mapping[str, Any]) -> PlanForecast:
+        """Rehearse a plan, changing nothing: its problems by step, the tips and liquids that it
+        needs, final volumes and time. A step is {device_id, capability_id, arguments},
+        {wait_s}, or {manual: what a person must do} with optional move, load, unload or set,
+        as in move: {container_id, device_id}. Each follows the one before, unless `after`
+        lists the ids that it follows ([] for none)."""
+    async def submit_plan(
+        self, plan: Plan | Mapping[str, Any], idempotency_key: str | None = ..., wait_s: float = ...
+    ) -> PlanAccount:
+        """Run a whole experiment as one plan, written as for check_plan. It is rehearsed first,
+        waits for busy devices, and goes on after this conversation. Give a new
+        idempotency_key. If it is paused or waiting, tell the user what operator_must says,
+        and do not submit it again. get_execution has the result of each step's run_id."""
+    async def check_worklist(
+        self,
+        device_id: str,
+        text: str,
+        unit: Literal["L", "mL", "nL", "uL"] | None = ...,
+        map: Mapping[str, str] = ...,
+        ignore: Sequence[str] = ...,
+        well_order: Literal["columns", "rows"] | None = ...,
+        decimal_mark: Literal[",", "."] | None = ...,
+        limit: int = ...,
+    ) -> WorklistCheck:
+        """Read and rehearse the text of a pick list (CSV, Echo, Opentrons, Tecan gwl) for a
+        liquid handler. If it has no unit, ask the user; never guess. `map` gives the labware
+        for the file's names or slots."""
+    async def submit_worklist(
+        self,
+        device_id: str,
+        text: str,
+        unit: Literal["L", "mL", "nL", "uL"] | None = ...,
+        map: Mapping[str, str] = ...,
+        ignore: Sequence[str] = ...,
+        well_order: Literal["columns", "rows"] | None = ...,
+        decimal_mark: Literal[",", "."] | None = ...,
+        name: str = ...,
+        again: bool = ...,
+        idempotency_key: str | None = ...,
+        wait_s: float = ...,
+    ) -> PlanAccount:
+        """Run a pick list as a plan. The same moves on the same labware are refused unless
+        `again`."""
+    async def get_plan(
+        self, plan_id: str, wait_s: float = ..., limit: int = ..., cursor: str | None = ...
+    ) -> PlanAccount:
+        """Get a plan's status, progress, time remaining and a page of its steps; use wait_s
+        instead of polling. It ends succeeded or cancelled."""
+    async def list_plan_steps(self, plan_id: str, step_ids: Collection[str]) -> PlanSteps:
+        """Get steps of a plan as its author wrote them, by their ids. An unknown id is left out."""
+    async def list_plans(self, limit: int = ..., cursor: str | None = ...) -> PlanPage:
+        """List plans, newest first."""
+    async def search_plans(
+        self, limit: int = ..., cursor: str | None = ..., query: str = ..., unended: bool = ...
+    ) -> PlanPage:
+        """List the plans, newest first, that have the query in their id, name or submitter. With
+        `unended`, leave out those that have ended."""
+    async def pause_plan(self, plan_id: str) -> PlanAccount:
+        """Let a plan's runs in flight finish, and start no more. Only an operator can resume it."""
+    async def cancel_plan(self, plan_id: str) -> PlanAccount:
+        """End a plan for good. Its runs in flight are cancelled if they can be, and otherwise
+        finish."""
+    async def confirm_step(
+        self, plan_id: str, step_id: str | None = ..., note: str | None = ..., wait_s: float = ...
+    ) -> PlanAccount:
+        """Say that you have done a manual step. What it changes is entered in the ledger."""
+    async def resume_plan(
+        self,
+        plan_id: str,
+        choice: Literal["abort", "done", "retry", "skip"] | None = ...,
+        step_id: str | None = ...,
+        note: str | None = ...,
+        wait_s: float = ...,
+    ) -> PlanAccount:
+        """Go on with a paused plan, after rehearsing the rest. The choice is for the steps in
+        trouble, or the one named: retry does only what did not happen, and done enters in the
+        ledger what you did by hand."""
+    async def emergency_stop(
+        self, device_id: str | None = ..., reason: str | None = ...
+    ) -> Stopped:
+        """Stop one device now, or all if device_id is left out. Use it whenever something seems
+        unsafe. The stop latches, and only an operator can reset it. Where confirmed is false
+        the device may still be moving: tell the user at once."""
+    async def simulate_operator(self, action: str, arguments: Mapping[str, Any] = ...) -> Simulated:
+        """This lab has no hardware, so you may stand in for the human operator. It is recorded
+        as simulated."""
+    async def reset_device(self, device_id: str, note: str | None = ...) -> DeviceAccount:
+        """Lift a device's e-stop latch. It resumes nothing. Where software cannot confirm the
+        stop, the note attests that you have checked."""
+    async def resolve_execution(
+        self,
+        run_id: str,
+        outcome: Literal["completed", "not_performed", "partial", "undetermined"],
+        note: str,
+        corrections: Sequence[Correction | Mapping[str, Any]] = ...,
+    ) -> ExecutionRecord:
+        """Record what happened in a finished run that holds its device, and release the device.
+        `completed` and `not_performed` settle the containers of the step in doubt; otherwise
+        they stay uncertain unless `corrections` states them. Where software cannot confirm
+        that hardware has stopped, the note attests it."""
+    async def enable_device(self, device_id: str, note: str | None = ...) -> DeviceAccount:
+        """Record your review of a hardware device's driver code and settings, and open it, which
+        may move it. A latched or held device needs a note that attests that this is safe."""
+    async def disable_device(self, device_id: str, note: str | None = ...) -> DeviceAccount:
+        """Close a hardware device, and keep it closed until it is enabled again."""
+    async def restart_worker(self, device_id: str, note: str | None = ...) -> DeviceAccount:
+        """Kill a device's worker, and any left by an earlier server, and load its driver afresh.
+        A run in flight is sent the native stop first, and ends unknown if it does not finish."""
+    async def list_approvals(self) -> Approvals:
+        """List the requests for approval that have been neither used nor outlived, oldest first."""
+    async def approve(self, approval_id: str, note: str | None = ...) -> Approval:
+        """Let the caller who asked submit that exact request, once."""
+    async def deny(self, approval_id: str, note: str | None = ...) -> Approval:
+        """Refuse a request for approval, or withdraw an approval that has not been used."""
+    async def settle(self, device_id: str, idempotency_key: str) -> Settled:
+        """After outcome_unknown: get the run or plan that the key started, or else void the key
+        so that it never can. For a plan, name any of its devices."""
+    async def list_benches(self) -> Benches:
+        """Say whether this bench is in its fleet, and list the others with when each was last
+        seen."""
+    async def forget_bench(self, bench: str) -> Benches:
+        """Take a bench that has gone for good out of the fleet's directory, and free its name."""
+    async def describe_caller(self) -> Caller:
+        """Get your own name and role."""
+    async def create_sign_in_link(self) -> SignInLink:
+        """Make a link that signs one browser in to the console as you. Its path follows the
+        lab's URL."""
+    async def create_token(
+        self, name: str, role: Literal["agent", "operator", "viewer"]
+    ) -> NewToken:
+        """Make a token. Its secret is shown this once."""
+    async def list_tokens(self) -> Tokens:
+        """List the tokens in use."""
+    async def revoke_token(self, name: str) -> Token:
+        """Revoke a token, for open connections too."""
+    async def reload(self) -> Reloaded:
+        """Read lab.toml again, and reopen the devices that changed and are idle. A bad file
+        changes nothing."""
+    async def shutdown(self, now: bool = ...) -> ShuttingDown:
+        """Refuse new work, and end the server once active runs finish. With `now`, stop them
+        first."""
+
+class Amended(TypedDict):
+    labware: list[LabwareMap]
+    count: int
+
+class Approval(TypedDict):
+    device_id: str
+    capability_id: str
+    arguments: dict[str, Any]
+    effective_arguments: dict[str, Any]
+    effects: list[Forecast]
+    descriptor_revision: str
+    risk: Literal["R0", "R1", "R2", "R3"]
+    physical_execution: bool
+    approval_id: str
+    status: Literal["approved", "denied", "pending"]
+    requested_by: str
+    requested_at: str
+    expires_in_s: float
+    decided_by: str | Any
+    note: str | Any
+
+class Approvals(TypedDict):
+    approvals: list[Approval]
+
+class Benches(TypedDict):
+    bench: str | Any
+    joined: bool
+    fault: str | Any
+    others: list[OtherBench]
+
+class BudgetBalance(TypedDict):
+    capability_id: str
+    field: str
+    max: float
+    window_s: float
+    remaining: float
+
+class Caller(TypedDict):
+    name: str
+    role: Literal["agent", "operator", "viewer"]
+
+class Capability(TypedDict):
+    capability_id: str
+    version: str
+    description: str
+    input_schema: dict[str, Any]
+    result_schema: dict[str, Any]
+    completion_criteria: str
+    access_level: Literal["L1", "L2", "L3", "L4", "L5"] | Any
+    defaults_policy: Literal["backend_resolved", "not_applied"]
+    limitations: list[str]
+
+class CapabilityAccount(TypedDict):
+    device_id: str
+    execution_mode: Literal["hardware", "mock", "official_simulation", "schema_validation"]
+    descriptor_revision: str
+    capability: Capability
+    conditions: list[str]
+
+class CapabilityMatch(TypedDict):
+    capability_id: str
+    summary: str
+    kind: Literal["invoke", "read", "write"]
+    execution_mode: Literal["hardware", "mock", "official_simulation", "schema_validation"]
+    device_ids: list[str]
+    device_count: int
+
+class CapabilityMatches(TypedDict):
+    capabilities: list[CapabilityMatch]
+    total: int
+
+class ContainerView(TypedDict):
+    container_id: str
+    address: str | Any
+    labware_id: str
+    name: str
+    well: str | Any
+    type: LabwareType
+    device_id: str | Any
+    site: str | Any
+    physical: bool
+    barcode: str | Any
+    loaded_at: str
+    lid: Literal["closed", "open", "sealed"]
+    container_status: str
+    sample_status: str
+    volume_ul: float
+    capacity_ul: float | Any
+    dead_ul: float
+    samples: list[SampleView]
+    tip: bool | Any
+    contents: list[WellGroup]
+    uncertain: bool
+    doubt: Doubt | Any
+    reserved_by: str | Any
+    revision: int
+
+class Content(TypedDict):
+    volume_ul: NotRequired[float | Any]
+    samples: NotRequired[list[SampleView]]
+    tip: NotRequired[bool | Any]
+
+class Contents(TypedDict):
+    volume_ul: NotRequired[float | Any]
+    samples: NotRequired[list[Sample] | Any]
+    sample: NotRequired[str | Any]
+    concentration: NotRequired[float | Any]
+    unit: NotRequired[str | Any]
+    simulated_concentration: NotRequired[float | Any]
+    tip: NotRequired[bool | Any]
+
+class Correction(TypedDict):
+    volume_ul: NotRequired[float | Any]
+    samples: NotRequired[list[Sample] | Any]
+    sample: NotRequired[str | Any]
+    concentration: NotRequired[float | Any]
+    unit: NotRequired[str | Any]
+    simulated_concentration: NotRequired[float | Any]
+    tip: NotRequired[bool | Any]
+    wells: NotRequired[dict[str, Contents]]
+    lid: NotRequired[str | Any]
+    barcode: NotRequired[str | Any]
+    container_id: str
+    expected_revision: NotRequired[int | Any]
+
+class Decks(TypedDict):
+    sites: dict[str, list[Site]]
+
+class DeviceAccount(TypedDict):
+    state: DeviceState
+    execution_mode: Literal["hardware", "mock", "official_simulation", "schema_validation"]
+    risk: Literal["R0", "R1", "R2", "R3"]
+    enabled: bool
+    review: Review | Any
+    opening_motion: str | Any
+    physical_stop: str | Any
+    latch: Latch | Any
+    stop: DeviceStop | Any
+    interlocks: list[InterlockReading]
+    budgets: list[BudgetBalance]
+    observation_stale: bool
+    state_revision: int
+    operator_tasks: list[OperatorTask]
+    operator_must: list[str]
+
+class DeviceAccounts(TypedDict):
+    devices: list[DeviceAccount]
+
+class DeviceDescriptor(TypedDict):
+    device_id: str
+    model_id: str
+    device_class: str
+    display_name: str
+    backend_id: str
+    execution_mode: Literal["hardware", "mock", "official_simulation", "schema_validation"]
+    physical_execution: bool
+    cancellation_supported: bool
+    provider: str | Any
+    configuration_version: str | Any
+    descriptor_revision: str
+    state_schema: dict[str, Any] | Any
+    schema_version: Literal["scp-lab.device-descriptor.v0.1"]
+    capabilities: list[Capability]
+
+class DeviceLeft(TypedDict):
+    device_id: str
+    outputs_on: list[str] | Any
+    observation: Observation | Any
+
+class DeviceState(TypedDict):
+    available: bool
+    availability_message: str | Any
+    observation: Observation | Any
+    schema_version: Literal["scp-lab.device-state.v0.1"]
+    device_id: str
+    state: Literal["busy", "idle", "needs_attention", "unavailable"]
+    active_run_id: str | Any
+    reported_at: str
+    source: Literal["local_execution_runtime"]
+    scope: Literal["this_server_process"]
+
+class DeviceStop(TypedDict):
+    device_id: str
+    latched: bool
+    confirmed: bool
+    reason: str
+
+class DeviceSummary(TypedDict):
+    device_id: str
+    model_id: str
+    device_class: str
+    display_name: str
+    backend_id: str
+    execution_mode: Literal["hardware", "mock", "official_simulation", "schema_validation"]
+    physical_execution: bool
+    cancellation_supported: bool
+    provider: str | Any
+    configuration_version: str | Any
+    descriptor_revision: str
+    state: DeviceState
+    capability_count: int
+
+class DiscardTip(TypedDict):
+    effect: Literal["DiscardTip"]
+    source: str
+
+class Doubt(TypedDict):
+    run_id: str
+    step: str
+    before: Any
+    if_completed: Any
+
+class Error(TypedDict):
+    code: str
+    message: str
+    details: dict[str, Any]
+
+class Event(TypedDict):
+    id: int
+    at: str
+    kind: str
+    actor: str
+    device_id: str | Any
+    run_id: str | Any
+    data: dict[str, Any]
+
+class EventPage(TypedDict):
+    events: list[Event]
+    last_id: int
+
+class Evidence(TypedDict):
+    kind: str
+    physical_completion_verified: bool
+    details: dict[str, Any]
+
+class ExecutionRecord(TypedDict):
+    schema_version: Literal["scp-lab.execution.v0.1"]
+    run_id: str
+    request: ExecutionRequest
+    descriptor_revision: str
+    capability_version: str
+    effective_arguments: dict[str, Any]
+    backend_id: str
+    execution_mode: str
+    physical_execution: bool
+    status: Literal[
+        "accepted", "cancel_requested", "cancelled", "failed", "running", "succeeded", "unknown"
+    ]
+    submitted_at: str
+    updated_at: str
+    started_at: str | Any
+    finished_at: str | Any
+    progress: dict[str, Any]
+    result: dict[str, Any]
+    completion_evidence: Evidence
+    error: Error | Any
+    device_released: bool
+
+class ExecutionRequest(TypedDict):
+    device_id: str
+    capability_id: str
+    arguments: dict[str, Any]
+    idempotency_key: str | Any
+    expected_descriptor_revision: str | Any
+
+class Forecast(TypedDict):
+    container_id: str
+    address: str
+    contents: list[WellGroup]
+    position: NotRequired[Position | Any]
+
+class Grant(TypedDict):
+    approval_id: str
+    approved_by: str
+    revisions: dict[str, str]
+
+class HistoryEntry(TypedDict):
+    id: int
+    at: str
+    kind: str
+    actor: str
+    run_id: NotRequired[str | Any]
+    source: NotRequired[str | Any]
+    source_address: NotRequired[str | Any]
+    target: str
+    target_address: NotRequired[str | Any]
+    samples: NotRequired[list[str]]
+    data: dict[str, Any]
+    note: NotRequired[str | Any]
+
+class InterlockReading(TypedDict):
+    name: str
+    description: str
+    closed: bool
+    cause: str | Any
+
+class LabwareMap(TypedDict):
+    container_id: str
+    address: NotRequired[str | Any]
+    type_id: str
+    kind: Literal["head", "plate", "tip_rack", "trough", "tube"]
+    rows: int
+    columns: int
+    physical: bool
+    site: NotRequired[str | Any]
+    lid: Literal["closed", "open", "sealed"]
+    barcode: NotRequired[str | Any]
+    revision: int
+    uncertain: bool
+    reserved_by: NotRequired[str | Any]
+    contents: list[WellGroup]
+
+class LabwarePage(TypedDict):
+    labware: list[LabwareMap]
+    next_cursor: str | Any
+
+class LabwareType(TypedDict):
+    type_id: str
+    kind: Literal["head", "plate", "tip_rack", "trough", "tube"]
+    name: NotRequired[str | Any]
+    rows: NotRequired[int]
+    columns: NotRequired[int]
+    capacity_ul: NotRequired[float | Any]
+    nominal_ul: NotRequired[float | Any]
+    dead_ul: NotRequired[float]
+    shape: NotRequired[str | Any]
+    material: NotRequired[str | Any]
+    height_mm: NotRequired[float | Any]
+    length_mm: NotRequired[float | Any]
+    width_mm: NotRequired[float | Any]
+    outer_diameter_mm: NotRequired[float | Any]
+    row_pitch_mm: NotRequired[float | Any]
+    channels_per_well: NotRequired[int]
+    labels: NotRequired[dict[str, str]]
+
+class LabwareTypes(TypedDict):
+    types: list[LabwareType]
+
+class Latch(TypedDict):
+    engaged_by: str
+    engaged_at: str | Any
+    reason: str | Any
+
+class LiquidNeed(TypedDict):
+    address: str
+    wells: str
+    volume_ul: float
+
+class Load(TypedDict):
+    volume_ul: NotRequired[float | Any]
+    samples: NotRequired[list[Sample] | Any]
+    sample: NotRequired[str | Any]
+    concentration: NotRequired[float | Any]
+    unit: NotRequired[str | Any]
+    simulated_concentration: NotRequired[float | Any]
+    tip: NotRequired[bool | Any]
+    wells: NotRequired[dict[str, Contents]]
+    lid: NotRequired[str | Any]
+    barcode: NotRequired[str | Any]
+    type: str
+    site: NotRequired[str | Any]
+    dead_ul: NotRequired[float | Any]
+    device_id: str
+    name: str
+    replace: NotRequired[bool]
+
+class Move(TypedDict):
+    container_id: str
+    device_id: str
+    site: NotRequired[str | Any]
+    name: NotRequired[str | Any]
+
+class MoveLabware(TypedDict):
+    effect: Literal["MoveLabware"]
+    target: str
+    device_id: str
+    site: NotRequired[str | Any]
+    name: NotRequired[str | Any]
+
+class MoveTip(TypedDict):
+    effect: Literal["MoveTip"]
+    source: str
+    target: str
+
+class NewToken(TypedDict):
+    name: str
+    role: Literal["agent", "operator", "viewer"]
+    token: str
+
+class Observation(TypedDict):
+    values: dict[str, Any]
+    observed_at: str
+    source: str
+    kind: Literal["declared", "device_reported", "measured", "simulated"]
+
+class Observations(TypedDict):
+    observations: list[ObservedNumbers]
+
+class ObservedNumbers(TypedDict):
+    observed_at: str
+    numbers: dict[str, float]
+
+class OperatorTask(TypedDict):
+    text: str
+    remedy: NotRequired[Remedy | Any]
+
+class OtherBench(TypedDict):
+    bench: str
+    reachable: bool
+    last_seen_at: str | Any
+    device_count: int
+    stop_owed: bool
+
+class Overrun(TypedDict):
+    step_id: str
+    overrun_s: float
+
+class Pause(TypedDict):
+    reason: Literal[
+        "cancelled",
+        "estop",
+        "failed",
+        "held",
+        "refused",
+        "requested",
+        "restart",
+        "restore",
+        "unknown",
+    ]
+    message: str
+    at: str
+    step_id: str | Any
+
+class Plan(TypedDict):
+    name: str
+    steps: list[PlanStep]
+
+class PlanAccount(TypedDict):
+    plan_id: str
+    name: str
+    status: Literal["cancel_requested", "cancelled", "paused", "running", "succeeded", "waiting"]
+    submitted_by: str
+    approved_by: str | Any
+    submitted_at: str
+    finished_at: str | Any
+    physical_execution: bool
+    simulated_devices: list[str]
+    step_count: int
+    counts: dict[str, int]
+    fraction: float
+    remaining_s: float
+    pause: Pause | Any
+    devices: list[DeviceLeft]
+    overrun_waits: list[Overrun]
+    operator_tasks: list[OperatorTask]
+    operator_must: list[str]
+    current: list[PlanStepView]
+    steps: list[PlanStepView]
+    next_cursor: str | Any
+
+class PlanForecast(TypedDict):
+    ok: bool
+    ready: bool
+    problems: list[StepProblem]
+    problem_count: int
+    blockers: list[Error]
+    approvals_needed: list[str]
+    manual_steps: int
+    tips: list[TipNeed]
+    tip_pickups: int
+    liquids: list[LiquidNeed]
+    final: list[Forecast]
+    estimated_s: float
+    simulated_devices: list[str]
+    unchecked: list[str]
+
+class PlanPage(TypedDict):
+    plans: list[PlanState]
+    next_cursor: str | Any
+
+class PlanState(TypedDict):
+    plan_id: str
+    name: str
+    status: NotRequired[
+        Literal["cancel_requested", "cancelled", "paused", "running", "succeeded", "waiting"]
+    ]
+    submitted_by: str
+    submitted_at: str
+    finished_at: NotRequired[str | Any]
+    pause: NotRequired[Pause | Any]
+    grant: NotRequired[Grant | Any]
+    simulated_devices: NotRequired[list[str]]
+    step_count: int
+    finished_count: NotRequired[int]
+
+class PlanStep(TypedDict):
+    id: NotRequired[str | Any]
+    after: NotRequired[str | list[str] | Any]
+    device_id: NotRequired[str | Any]
+    capability_id: NotRequired[str | Any]
+    arguments: NotRequired[dict[str, Any] | Any]
+    wait_s: NotRequired[float | Any]
+    manual: NotRequired[str | Any]
+    unload: NotRequired[dict[str, Any] | list[dict[str, Any]] | Any]
+    move: NotRequired[dict[str, Any] | list[dict[str, Any]] | Any]
+    load: NotRequired[dict[str, Any] | list[dict[str, Any]] | Any]
+    set: NotRequired[dict[str, Any] | list[dict[str, Any]] | Any]
+
+class PlanStepView(TypedDict):
+    id: str
+    summary: str
+    status: Literal[
+        "cancelled",
+        "done_by_hand",
+        "failed",
+        "pending",
+        "refused",
+        "running",
+        "skipped",
+        "succeeded",
+        "unknown",
+        "waiting",
+    ]
+    run_id: str | Any
+    earlier_run_ids: NotRequired[list[str]]
+    started_at: NotRequired[str | Any]
+    finished_at: NotRequired[str | Any]
+    error: NotRequired[str | Any]
+    decided_by: NotRequired[str | Any]
+    skipped_moves: NotRequired[list[SkippedMove]]
+    skipped_move_count: NotRequired[int]
+
+class PlanSteps(TypedDict):
+    steps: dict[str, PlanStep]
+
+class PlannedStep(TypedDict):
+    name: str
+    duration_s: float
+
+class Position(TypedDict):
+    name: str
+    device_id: NotRequired[str | Any]
+    site: NotRequired[str | Any]
+    lid: NotRequired[Literal["closed", "open", "sealed"]]
+    lid_at: NotRequired[Any]
+
+class Prediction(TypedDict):
+    ready: bool
+    blockers: list[Error]
+    unchecked: list[str]
+    existing_run_id: str | Any
+    effective_arguments: dict[str, Any]
+    descriptor_revision: str
+    physical_execution: bool
+    steps: list[PlannedStep]
+    effects: list[Forecast]
+    expected_duration_s: float
+    deadline_s: float
+
+class Reloaded(TypedDict):
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+    not_applied: dict[str, str]
+    unavailable: dict[str, str]
+
+class Remedy(TypedDict):
+    operation: str
+    target: NotRequired[str | Any]
+    arguments: NotRequired[dict[str, str]]
+    needs: NotRequired[list[str]]
+
+class Review(TypedDict):
+    review_hash: str
+    reviewed_by: str
+    reviewed_at: str
+    note: str | Any
+
+class RowProblem(TypedDict):
+    message: str
+    row: NotRequired[int | Any]
+    column: NotRequired[str | Any]
+    value: NotRequired[str | Any]
+
+class RunAccount(TypedDict):
+    record: ExecutionRecord
+    submitted_by: str
+    approval_id: str | Any
+    approved_by: str | Any
+    plan_id: str | Any
+    deadline_s: float
+    planned_steps: int
+    steps: list[StepRecord]
+
+class RunPage(TypedDict):
+    runs: list[ExecutionRecord]
+    next_cursor: str | Any
+
+class Sample(TypedDict):
+    sample_id: str
+    concentration: NotRequired[float | Any]
+    unit: NotRequired[str | Any]
+    simulated_concentration: NotRequired[float | Any]
+
+class SampleLocation(TypedDict):
+    container_id: str
+    address: str | Any
+    volume_ul: float
+    fraction: float
+    concentration: float | Any
+    unit: str | Any
+    uncertain: bool
+
+class SampleView(TypedDict):
+    sample_id: str
+    fraction: float
+    concentration: NotRequired[float | Any]
+    unit: NotRequired[str | Any]
+
+class SetLid(TypedDict):
+    effect: Literal["SetLid"]
+    target: str
+    lid: Literal["closed", "open", "sealed"]
+    at: NotRequired[Any]
+
+class Settled(TypedDict):
+    outcome: Literal["started", "voided"]
+    run: ExecutionRecord | Any
+    plan_id: str | Any
+
+class ShuttingDown(TypedDict):
+    active_run_ids: list[str]
+
+class SignInLink(TypedDict):
+    path: str
+    name: str
+    role: Literal["agent", "operator", "viewer"]
+    expires_in_s: float
+
+class Simulated(TypedDict):
+    simulated: bool
+    result: Any
+
+class Site(TypedDict):
+    name: str
+    accepts: NotRequired[list[str]]
+
+class SkippedMove(TypedDict):
+    move: int
+    why: str
+
+class StepProblem(TypedDict):
+    step_id: str
+    code: str
+    message: str
+    details: dict[str, Any]
+
+class StepRecord(TypedDict):
+    number: int
+    name: str
+    status: Literal["completed", "not_performed", "started", "unknown"]
+    started_at: str
+    finished_at: str | Any
+    effects: list[Transfer | MoveTip | DiscardTip | SetLid | MoveLabware]
+
+class Stopped(TypedDict):
+    devices: list[DeviceStop]
+    unanswered_benches: NotRequired[list[str]]
+
+class TipNeed(TypedDict):
+    address: str
+    count: int
+
+class Token(TypedDict):
+    name: str
+    role: Literal["agent", "operator", "viewer"]
+    created_by: str
+    created_at: str
+    revoked_at: str | Any
+
+class Tokens(TypedDict):
+    tokens: list[Token]
+
+class ToolAnswer(TypedDict):
+    result: dict[str, Any]
+    error: Error | Any
+
+class Trace(TypedDict):
+    history: list[HistoryEntry]
+    upstream: list[HistoryEntry]
+    upstream_complete: bool
+    locations: list[SampleLocation]
+    next_cursor: str | Any
+
+class Transfer(TypedDict):
+    effect: Literal["Transfer"]
+    source: str
+    target: str
+    volume_ul: Any
+    move: NotRequired[int | Any]
+
+class TransferPage(TypedDict):
+    transfers: list[HistoryEntry]
+    next_cursor: str | Any
+
+class Unload(TypedDict):
+    container_id: str
+
+class WellGroup(TypedDict):
+    volume_ul: NotRequired[float | Any]
+    samples: NotRequired[list[SampleView]]
+    tip: NotRequired[bool | Any]
+    wells: str
+    uncertain: NotRequired[bool]
+    if_completed: NotRequired[Content | Any]
+
+class WorklistCheck(TypedDict):
+    ok: bool
+    moves: list[WorklistMove]
+    move_count: int
+    skipped: list[RowProblem]
+    skipped_count: int
+    trips: int
+    problems: list[RowProblem]
+    problem_count: int
+    ignored_columns: list[str]
+    earlier_plan_id: str | Any
+    forecast: PlanForecast | Any
+
+class WorklistMove(TypedDict):
+    source: str
+    source_well: str
+    target: str
+    target_well: str
+    volume_ul: float
