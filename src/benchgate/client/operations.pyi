@@ -92,12 +92,11 @@ class Operations:
         limit: int = ...,
         cursor: str | None = ...,
     ) -> LabwarePage:
-        """List labware with its contents as compact plate maps (A1:H6 is a rectangle of wells).
-        Volumes are the ledger's bookkeeping, not measurements."""
-    def get_container(self, container_id: str) -> ContainerView:
-        """Get labware or one well, by id, barcode or address (DEVICE/LABWARE or
-        DEVICE/LABWARE/A1). Nothing can use one that is uncertain until an operator corrects
-        it."""
+        """List labware with its contents as plate maps (A1:H6 is a rectangle of wells). Volumes
+        are bookkeeping, not measurements."""
+    def get_container(self, container_id: str, cursor: str | None = ...) -> ContainerView:
+        """Get labware, or one well with all its samples, by id, barcode or address
+        (DEVICE/LABWARE/A1). Only an operator can free an uncertain one."""
     def trace_sample(
         self,
         container_id: str | None = ...,
@@ -170,7 +169,8 @@ class Operations:
     @overload
     def set_container(self, items: Sequence[Correction | Mapping[str, Any]], note: str) -> Amended:
         """Say what a container really holds, or refill tips. What you state is no longer
-        uncertain."""
+        uncertain. With usable=true, work that fits both of its possible states may use an
+        uncertain well."""
     @overload
     def set_container(
         self,
@@ -187,10 +187,12 @@ class Operations:
         barcode: str | None = ...,
         container_id: str,
         expected_revision: int | None = ...,
+        usable: bool | None = ...,
         note: str,
     ) -> Amended:
         """Say what a container really holds, or refill tips. What you state is no longer
-        uncertain."""
+        uncertain. With usable=true, work that fits both of its possible states may use an
+        uncertain well."""
     def check_plan(self, plan: Plan | Mapping[str, Any]) -> PlanForecast:
         """Rehearse a plan, changing nothing: its problems by step, the tips and liquids that it
         needs, final volumes and time. A step is {device_id, capability_id, arguments},
@@ -415,12 +417,11 @@ class AsyncOperations:
         limit: int = ...,
         cursor: str | None = ...,
     ) -> LabwarePage:
-        """List labware with its contents as compact plate maps (A1:H6 is a rectangle of wells).
-        Volumes are the ledger's bookkeeping, not measurements."""
-    async def get_container(self, container_id: str) -> ContainerView:
-        """Get labware or one well, by id, barcode or address (DEVICE/LABWARE or
-        DEVICE/LABWARE/A1). Nothing can use one that is uncertain until an operator corrects
-        it."""
+        """List labware with its contents as plate maps (A1:H6 is a rectangle of wells). Volumes
+        are bookkeeping, not measurements."""
+    async def get_container(self, container_id: str, cursor: str | None = ...) -> ContainerView:
+        """Get labware, or one well with all its samples, by id, barcode or address
+        (DEVICE/LABWARE/A1). Only an operator can free an uncertain one."""
     async def trace_sample(
         self,
         container_id: str | None = ...,
@@ -495,7 +496,8 @@ class AsyncOperations:
         self, items: Sequence[Correction | Mapping[str, Any]], note: str
     ) -> Amended:
         """Say what a container really holds, or refill tips. What you state is no longer
-        uncertain."""
+        uncertain. With usable=true, work that fits both of its possible states may use an
+        uncertain well."""
     @overload
     async def set_container(
         self,
@@ -512,10 +514,12 @@ class AsyncOperations:
         barcode: str | None = ...,
         container_id: str,
         expected_revision: int | None = ...,
+        usable: bool | None = ...,
         note: str,
     ) -> Amended:
         """Say what a container really holds, or refill tips. What you state is no longer
-        uncertain."""
+        uncertain. With usable=true, work that fits both of its possible states may use an
+        uncertain well."""
     async def check_plan(self, plan: Plan | Mapping[str, Any]) -> PlanForecast:
         """Rehearse a plan, changing nothing: its problems by step, the tips and liquids that it
         needs, final volumes and time. A step is {device_id, capability_id, arguments},
@@ -754,10 +758,12 @@ class ContainerView(TypedDict):
     doubt: Doubt | Any
     reserved_by: str | Any
     revision: int
+    next_cursor: str | Any
 
 class Content(TypedDict):
     volume_ul: NotRequired[float | Any]
     samples: NotRequired[list[SampleView]]
+    more_samples: NotRequired[bool]
     tip: NotRequired[bool | Any]
 
 class Contents(TypedDict):
@@ -782,6 +788,7 @@ class Correction(TypedDict):
     barcode: NotRequired[str | Any]
     container_id: str
     expected_revision: NotRequired[int | Any]
+    usable: NotRequired[bool | Any]
 
 class Decks(TypedDict):
     sites: dict[str, list[Site]]
@@ -869,6 +876,8 @@ class Doubt(TypedDict):
     step: str
     before: Any
     if_completed: Any
+    other_outcomes: NotRequired[list[Content]]
+    usable: NotRequired[bool]
 
 class Error(TypedDict):
     code: str
@@ -928,6 +937,7 @@ class Forecast(TypedDict):
     address: str
     contents: list[WellGroup]
     position: NotRequired[Position | Any]
+    unlisted_wells: NotRequired[int]
 
 class Grant(TypedDict):
     approval_id: str
@@ -1369,10 +1379,13 @@ class Unload(TypedDict):
 class WellGroup(TypedDict):
     volume_ul: NotRequired[float | Any]
     samples: NotRequired[list[SampleView]]
+    more_samples: NotRequired[bool]
     tip: NotRequired[bool | Any]
     wells: str
     uncertain: NotRequired[bool]
     if_completed: NotRequired[Content | Any]
+    other_outcomes: NotRequired[list[Content]]
+    usable: NotRequired[bool]
 
 class WorklistCheck(TypedDict):
     ok: bool
