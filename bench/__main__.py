@@ -12,6 +12,7 @@ from bench.groups import (
     client,
     console,
     fleet,
+    heavy,
     interfaces,
     ledger,
     liquid,
@@ -23,11 +24,13 @@ from bench.groups import (
     start,
     stop,
 )
+from benchgate.api.operations import OPERATIONS
 
 GROUPS = {
     "mcp": mcp,
     "client": client,
     "stop": stop,
+    "heavy": heavy,
     "start": start,
     "memory": memory,
     "interfaces": interfaces,
@@ -49,7 +52,15 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(GROUPS)}")
     parser.add_argument("--check", action="store_true", help="exit 1 unless every target is met")
     parser.add_argument("--page", action="store_true", help="put the figures in the docs")
+    parser.add_argument(
+        "--operation",
+        choices=OPERATIONS,
+        metavar="OPERATION",
+        help="run `heavy` for this operation alone, through every interface",
+    )
     given = parser.parse_args()
+    if given.operation and given.names != ["heavy"]:
+        parser.error("--operation goes with the group heavy alone")
     if unknown := [name for name in given.names if name not in GROUPS]:
         parser.error(f"there is no group {unknown[0]!r}. The groups are: {', '.join(GROUPS)}")
     if given.page and given.names:
@@ -59,7 +70,8 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     rows: list[report.Row] = []
     blocks = []
-    for block in _blocks([name for name in GROUPS if name in (given.names or GROUPS)], rows):
+    names = [name for name in GROUPS if name in (given.names or GROUPS)]
+    for block in _blocks(names, [given.operation] if given.operation else [], rows):
         print(block, end="\n\n", flush=True)
         blocks.append(block)
     if given.page:
@@ -69,13 +81,13 @@ def main() -> int:
     return int(given.check and not report.all_met(rows))
 
 
-def _blocks(names: list[str], rows: list[report.Row]) -> Iterator[str]:
+def _blocks(names: list[str], options: list[str], rows: list[report.Row]) -> Iterator[str]:
     """The report, as it is measured. Its rows are added to `rows`."""
     BUILD.mkdir(parents=True, exist_ok=True)
     yield machine.description(BUILD)
     for name in names:
         with TemporaryDirectory(dir=BUILD) as scratch:
-            measured = list(GROUPS[name].measure(Path(scratch)))
+            measured = list(GROUPS[name].measure(Path(scratch), *options))
             commit = report.seconds(machine.synced_commit_s(Path(scratch)))
         rows += measured
         yield f"### {GROUPS[name].TITLE} (`{name}`)"

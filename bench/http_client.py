@@ -1,4 +1,4 @@
-"""The client through which our HTTP faces are timed. It does as little as a client can."""
+"""The client through which our HTTP interfaces are timed. It does as little as a client can."""
 
 from http.client import HTTPConnection
 from typing import Any
@@ -24,8 +24,11 @@ class HttpClient:
 
     def post(self, path: str, method: str, params: dict[str, Any]) -> Any:
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        self._connection.request("POST", path, msgspec.json.encode(request), self._headers)
-        return result_of(msgspec.json.decode(self._connection.getresponse().read()))
+        return result_of(msgspec.json.decode(self.exchange(path, msgspec.json.encode(request))))
+
+    def exchange(self, path: str, body: bytes) -> bytes:
+        self._connection.request("POST", path, body, self._headers)
+        return self._connection.getresponse().read()
 
     def mcp(self, tool: str, arguments: dict[str, Any]) -> Any:
         result = self.post("/mcp", "tools/call", {"name": tool, "arguments": arguments})

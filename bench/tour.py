@@ -1,4 +1,4 @@
-"""A visit to a lab's operations, which leaves the lab ready for the next."""
+"""A tour of a lab's operations, which leaves the lab ready for the next tour."""
 
 import random
 from collections.abc import Callable
@@ -47,7 +47,7 @@ SMALL, LARGE = Size(1, 1, 1, 1), Size(12_500, 96, 1000, 200)
 
 
 def make_history(untimed: Call) -> None:
-    """Before the first visit: a large page of plans, and of one sample's transfers."""
+    """Before the first tour: a large page of plans, and of one sample's transfers."""
     for _ in range(LARGE.page):
         plan = untimed("submit_plan", plan={"name": "tour", "steps": [{"manual": "Look."}]})
         untimed("cancel_plan", plan_id=plan["plan_id"])

@@ -1,25 +1,37 @@
 """From a client's request for the e-stop until the stop of a blocked driver is entered."""
 
+import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import quantiles
+from time import perf_counter
+
+import psutil
 
 from bench import rivals
 from bench.child import Caller
 from bench.lab import CROWD, DEVICE, Lab, running_lab
 from bench.report import Comparison, Cost
 from bench.timing import interleaved, medians
+from bench.watch import WATCHED, StopLog, watched_lab
+from benchgate.client.calls import submission
 
 TITLE = "The e-stop"
 
 LABWIRE_WAYS = {"labwire, stop command": "block", "labwire, busy loop": "watch"}
+FROZEN_TARGET_S = 0.5
+FROZEN_ROUNDS = 3
 
 
 def measure(scratch: Path) -> Iterator[Comparison]:
     with running_lab(scratch, [DEVICE, *CROWD]) as lab, lab.caller([DEVICE]) as ours:
         yield from _at_rest(ours)
         yield _under_load(lab, ours)
+    with watched_lab(scratch / "frozen") as lab:
+        longest_s = max(_while_frozen(lab) for _ in range(FROZEN_ROUNDS))
+    what = "Server frozen: start of `benchgate estop` to stop entered, longest"
+    yield Comparison(what, longest_s, "the promise", FROZEN_TARGET_S, Cost(1))
 
 
 def _at_rest(ours: Caller) -> Iterator[Comparison]:
@@ -42,3 +54,25 @@ def _under_load(lab: Lab, ours: Caller) -> Comparison:
     stop, read = (quantiles(samples[name], n=100)[-1] for name in rounds)
     what = f"The same at p99, {len(CROWD)} other devices busy"
     return Comparison(what, stop, "our state read", read, Cost(1))
+
+
+def _while_frozen(lab: Lab) -> float:
+    """The server goes on once the command has ended, so a stop that needs it is still timed."""
+    server, log = psutil.Process(lab.server()["pid"]), StopLog(lab)
+    with lab.client(lab.operator_token) as operator:
+        request = submission(WATCHED, "stage.block", {}, None)["request"]
+        run_id = operator.submit_execution(request)["run_id"]
+        while not operator.get_execution(run_id, wait_s=0.05)["progress"]:
+            pass
+        server.suspend()
+        try:
+            began = perf_counter()
+            subprocess.run(lab.command("estop", WATCHED), capture_output=True, timeout=60)
+        finally:
+            server.resume()
+        delay_s = log.first_after(began) - began
+        operator.emergency_stop(WATCHED)
+        if not operator.get_execution(run_id, wait_s=25)["device_released"]:
+            operator.resolve_execution(run_id, "not_performed", "Looked.")
+        operator.reset_device(WATCHED, note="Looked.")
+    return delay_s

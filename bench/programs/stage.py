@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import BaseModel
@@ -63,6 +64,16 @@ class Stage(Driver):
             self._stop_entered_s = entered_s
             self._stopped.set()
         return True
+
+
+class WatchedStage(Stage):
+    """A stage that writes down when each of its stops was entered."""
+
+    def stop(self) -> bool:
+        entered_s = time.perf_counter()
+        with Path(__file__).with_name("stops.log").open("a", encoding="ascii") as log:
+            print(entered_s, file=log)
+        return super().stop()
 
 
 def _finish(run: Run) -> None:
