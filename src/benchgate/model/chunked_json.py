@@ -41,6 +41,9 @@ def _encoded(value: Any, whole: Encode, sort_keys: bool) -> Iterator[bytes]:
         yield b'"'
         yield from (whole(value[at : at + step])[1:-1] for at in range(0, len(value), step))
         yield b'"'
+    elif isinstance(value, msgspec.Raw):
+        text, step = memoryview(value), CHUNK * CHARACTERS_PER_VALUE
+        yield from (bytes(text[at : at + step]) for at in range(0, len(text), step))
     elif isinstance(value, dict):
         keys = _sorted(list(value)) if sort_keys else list(value)
         for start, chunk in chunks([value[key] for key in keys]):

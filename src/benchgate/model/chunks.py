@@ -7,7 +7,7 @@ a big value in one call holds up the server's loop just as if the loop did the w
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ def is_big(value: object, limit: int = BIG) -> bool:
     pending: list[Any] = [value]
     for each in pending:
         kind = type(each)
-        if kind is str:
+        if kind is str or kind is Raw:
             limit -= len(each) // CHARACTERS_PER_VALUE
         elif kind is int:
             limit -= each.bit_length() // 32

@@ -1,4 +1,4 @@
-"""The HTTP face: `/rpc`, `/mcp`, `/events` and the console, behind one gate."""
+"""The HTTP interface: `/rpc`, `/mcp`, `/events` and the console, behind one gate."""
 
 import asyncio
 import json
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 from sse_starlette import EventSourceResponse
 from starlette.applications import Starlette
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -18,23 +18,29 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.config.labfile import ServerConfig
+from benchgate.lab.services import off_loop
+from benchgate.model import chunked_json
+from benchgate.model.chunks import is_big
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
+from benchgate.serve.exchange import Exchange, edges_of
 from benchgate.serve.gateway import Gateway
 from benchgate.serve.intake import (
     EDGE_BYTES,
     MAX_BYTES,
     Unreadable,
-    decode,
     error_reply,
-    mended_stop,
     number_of,
     too_large,
 )
 from benchgate.serve.jsonrpc import JsonRpc
+from benchgate.serve.mcp.tool_call import ToolCall
+from benchgate.serve.pacing import pacer
 
 STREAM_TURN_S = 0.25
 """How soon a quiet stream of events notices that the server is ending."""
+PART_BYTES = 2**18
+"""A longer reply is sent in parts, since TLS encrypts each in one call."""
 
 
 class Http:
@@ -44,13 +50,12 @@ class Http:
         self.in_use = 0
         self.last_use_s = 0.0
         self._gateway = gateway
-        self._rpc = rpc
         names = ("127.0.0.1", "localhost", "::1", config.host, *config.public_names)
         self._names = {name.lower() for name in names}
         self._routes = Starlette(
             routes=[
-                Route("/rpc", self._answer_rpc, methods=["POST"]),
-                Route("/mcp", _Screened(mcp)),
+                Route("/rpc", _RpcEndpoint(rpc), methods=["POST"]),
+                Route("/mcp", _McpEndpoint(mcp)),
                 Route("/events", self._stream_events),
                 Route("/metrics", self._metrics),
             ]
@@ -60,11 +65,11 @@ class Http:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, by_token = Headers(scope=scope), scope["path"].rstrip("/") in self._token_paths
-        answer = self._stranger(headers)
+        answer = self._refuse_foreign(headers)
         if answer is None and scope["path"] == "/healthz":
             answer = self._health()
         elif answer is None and by_token:
-            answer = self._unidentified(headers, scope)
+            answer = self._authenticate(headers, scope)
         if answer:
             await answer(scope, receive, send)
             return
@@ -80,11 +85,11 @@ class Http:
     async def _serve_console(self, scope: Scope, receive: Receive, send: Send) -> None:
         """It is imported on first use, and off the loop, so that no start or stop waits for it."""
         if self._console is None:
-            face = await asyncio.to_thread(import_module, "benchgate.serve.console.app")
-            self._console = face.Console(self._gateway)
+            console = await asyncio.to_thread(import_module, "benchgate.serve.console.app")
+            self._console = console.Console(self._gateway)
         await self._console(scope, receive, send)
 
-    def _stranger(self, headers: Headers) -> Response | None:
+    def _refuse_foreign(self, headers: Headers) -> Response | None:
         """Turn away what a web page elsewhere could make a browser on this network send."""
         host, origin = headers.get("host", ""), headers.get("origin")
         if _name_in(f"//{host}") not in self._names:
@@ -98,7 +103,8 @@ class Http:
             return _refused(403, Refusal("forbidden", message, reason="origin"))
         return None
 
-    def _unidentified(self, headers: Headers, scope: Scope) -> Response | None:
+    def _authenticate(self, headers: Headers, scope: Scope) -> Response | None:
+        """Give the refusal of a bad token, or put a good one in the request's state."""
         scheme, _, secret = headers.get("authorization", "").partition(" ")
         try:
             if scheme.lower() != "bearer":
@@ -111,13 +117,6 @@ class Http:
             return response
         scope["state"] = {"secret": secret.strip()}
         return None
-
-    async def _answer_rpc(self, request: Request) -> Response:
-        try:
-            reply = await self._rpc.answer(request.state.secret, await _body(request))
-        except Unreadable as unreadable:
-            return _json(413, unreadable.reply)
-        return Response(reply, 200 if reply else 204, media_type="application/json")
 
     def _health(self) -> Response:
         """It needs no token, so it says no more than a supervisor must know."""
@@ -151,8 +150,9 @@ class Http:
                 page = await self._gateway.call(secret, OPERATIONS["list_events"], asked)
                 self._gateway.identify(secret)  # It may have been revoked meanwhile.
                 for event in page.events:
-                    # All ASCII, since some readers also end a line at U+2028 and its kin.
-                    yield {"id": str(event.id), "data": json.dumps(msgspec.to_builtins(event))}
+                    await pacer.wait()
+                    text = await off_loop(_as_ascii, event) if is_big(event) else _as_ascii(event)
+                    yield {"id": str(event.id), "data": text}
                 after, lab = page.last_id, self._gateway.lab
                 if lab.drained.is_set() and after >= lab.journal.last_event_id():
                     return
@@ -160,37 +160,88 @@ class Http:
             return
 
 
-class _Screened:
-    """Holds requests to our limits before another application reads them."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+class _RpcEndpoint:
+    def __init__(self, rpc: JsonRpc) -> None:
+        self._rpc = rpc
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        status, body = 413, b""
+        if exchange := await _take_in(scope, receive, send):
+            async with exchange:
+                reply = await self._rpc.answer(scope["state"]["secret"], exchange) or b""
+                headers = [(b"content-type", b"application/json")]
+                start = {"type": "http.response.start", "status": 200 if reply else 204}
+                await _send_reply(send, start | {"headers": headers}, reply)
+
+
+class _McpEndpoint:
+    """Holds a request to our limits before the SDK reads it, and completes the SDK's reply."""
+
+    def __init__(self, sdk: ASGIApp) -> None:
+        self._sdk = sdk
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "POST":
+            await self._sdk(scope, receive, send)
+        elif exchange := await _take_in(scope, receive, send):
+            async with exchange:
+                await self._answer(exchange, scope, receive, send)
+
+    async def _answer(self, exchange: Exchange, scope: Scope, receive: Receive, send: Send) -> None:
+        call = scope["state"]["call"] = ToolCall(scope["state"]["secret"], exchange)
         try:
-            if scope["method"] == "POST":
-                body, status = await _body(Request(scope, receive)), 400
-                body = mended_stop(body) or body
-                decode(body)
+            body = msgspec.json.encode(await call.read())
         except Unreadable as unreadable:
-            await _json(status, unreadable.reply)(scope, receive, send)
+            await _json(400, unreadable.reply)(scope, receive, send)
             return
         unread: list[Message] = [{"type": "http.request", "body": body}]
+        withheld: list[Message] = []
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        await self._app(scope, replay, send)
+        async def withhold_result(message: Message) -> None:
+            if call.content is None:
+                await send(message)
+            else:
+                withheld.append(message)
+
+        await self._sdk(scope, replay, withhold_result)
+        if withheld:
+            start, *rest = withheld
+            reply = msgspec.json.decode(b"".join(message["body"] for message in rest))
+            await _send_reply(send, start, await call.encode(reply))
 
 
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BYTES:
-            raise too_large(bytes(body[:EDGE_BYTES]) + b"[")
-    return bytes(body)
+async def _take_in(scope: Scope, receive: Receive, send: Send) -> Exchange | None:
+    """None for a body that is too large, which has then been refused."""
+    parts, size = [], 0
+    async for part in Request(scope, receive).stream():
+        parts.append(part)
+        if (size := size + len(part)) > MAX_BYTES:
+            unreadable = too_large(edges_of(parts)[:EDGE_BYTES] + b"[")
+            await _json(413, unreadable.reply)(scope, receive, send)
+            return None
+    return Exchange(parts)
+
+
+async def _send_reply(send: Send, start: Message, body: bytes) -> None:
+    if body:
+        MutableHeaders(scope=start)["content-length"] = str(len(body))
+    await send(start)
+    for at in range(0, len(body) or 1, PART_BYTES):
+        if at:
+            await pacer.wait()
+        part, more = body[at : at + PART_BYTES], at + PART_BYTES < len(body)
+        await send({"type": "http.response.body", "body": part, "more_body": more})
+
+
+def _as_ascii(event: object) -> str:
+    """Some readers of a stream also end a line at U+2028 and the like."""
+
+    def dumps(part: object) -> bytes:
+        return json.dumps(part, separators=(",", ":")).encode()
+
+    return chunked_json.encode(chunked_json.to_builtins(event), dumps).decode()
 
 
 def _name_in(url: str) -> str | None:

@@ -2,21 +2,24 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
+from benchgate.model.chunks import release
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
 
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 64
 MAX_VALUES = 700_000
-"""The loop handles each of them several times, while a stop would wait."""
 MAX_KEYS = 100_000
 EDGE_BYTES = 256
 """How much of each end of an unreadable request is searched for its id."""
+
+STOP = "emergency_stop"
 
 _MAX_MENDED_BYTES = 2**20
 
@@ -38,6 +41,13 @@ class Unreadable(Exception):
         found = _ID_FIRST.match(edges[:EDGE_BYTES]) or _ID_LAST.search(edges[-EDGE_BYTES:])
         self.reply = error_reply(msgspec.json.decode(found[1]) if found else None, number, refusal)
 
+    @classmethod
+    def under(cls, request_id: object, number: int, refusal: Refusal) -> Self:
+        """For a request whose id has been read."""
+        unreadable = cls(number, refusal, b"")
+        unreadable.reply["id"] = request_id if type(request_id) in (str, int, float) else None
+        return unreadable
+
 
 def number_of(refusal: Refusal) -> int:
     """The JSON-RPC error number for an operation's refusal."""
@@ -55,13 +65,13 @@ def too_large(edges: bytes) -> Unreadable:
     return Unreadable(INVALID_REQUEST, refusal, edges)
 
 
-def decode(raw: bytes) -> Any:
+def decode(raw: bytes, parse: Callable[[bytes], Any] = msgspec.json.decode) -> Any:
     """JSON within the limits, and strict but for an e-stop's text. Raises `Unreadable`."""
     try:
-        value = msgspec.json.decode(raw)
+        value = parse(raw)
     except ValueError as error:
-        if (mended := mended_stop(raw)) and mended != raw:
-            return decode(mended)
+        if (mended := _mended_stop(raw)) and mended != raw:
+            return decode(mended, parse)
         hint = " JSON has no NaN or Infinity." if b"NaN" in raw or b"Infinity" in raw else ""
         refusal = Refusal("invalid_request", f"The request is not valid JSON: {error}.{hint}")
         raise Unreadable(PARSE_ERROR, refusal, raw) from None
@@ -69,11 +79,14 @@ def decode(raw: bytes) -> Any:
         raise Unreadable(INVALID_REQUEST, _too_deep(), raw) from None
     may_exceed = len(raw) > MAX_KEYS or raw.count(b"{") + raw.count(b"[") > MAX_DEPTH
     if may_exceed and (excess := _excess(value)):
+        refused = [value]
+        del value
+        release(refused)
         raise Unreadable(INVALID_REQUEST, excess, raw)
     return value
 
 
-def mended_stop(raw: bytes) -> bytes | None:
+def _mended_stop(raw: bytes) -> bytes | None:
     """An e-stop with any broken text replaced, such as half an emoji. None for anything else."""
     if len(raw) <= _MAX_MENDED_BYTES and b'"emergency_stop"' in raw:
         with suppress(ValueError, RecursionError):
@@ -89,7 +102,7 @@ def mended_stop(raw: bytes) -> bytes | None:
 def _excess(value: Any) -> Refusal | None:
     level, count = [value] if isinstance(value, dict | list) else [], 0
     for _ in range(MAX_DEPTH):
-        if (count := count + sum(map(len, level))) > MAX_VALUES:
+        if (count := count + sum(len(each) for each in level)) > MAX_VALUES:
             message = f"The request has more than the limit of {MAX_VALUES:,} values. Split it."
             return Refusal("limit_exceeded", message, limit="request_values", bound=MAX_VALUES)
         if any(len(each) > MAX_KEYS and type(each) is dict for each in level):
@@ -101,7 +114,9 @@ def _excess(value: Any) -> Refusal | None:
             for child in (parent.values() if type(parent) is dict else parent)
             if type(child) is dict or type(child) is list
         ]
-    return _too_deep() if level else None
+        if not level:
+            return None
+    return _too_deep()
 
 
 def _too_deep() -> Refusal:

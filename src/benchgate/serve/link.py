@@ -5,7 +5,7 @@ or `{"ok": false, "error": ...}`, and every later line is a message of that prot
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 import msgspec
@@ -14,14 +14,11 @@ from benchgate.lab.lab import Lab
 from benchgate.model.data import Record
 from benchgate.model.refusal import Refusal
 from benchgate.present.remedies import advised
-from benchgate.serve.intake import MAX_BYTES
-from benchgate.serve.lines import Lines
+from benchgate.serve.link_connection import PART_BYTES, Answer, Lines, Requests
 
 GREETING_DEADLINE_S = 10
 
 ProtocolName = Literal["mcp", "rpc"]
-Answer = Callable[[bytes], Awaitable[bytes | None]]
-"""Gives the reply to a line, if it has one."""
 
 _LAST_ANSWERS_S: Mapping[ProtocolName, float | None] = {"rpc": None, "mcp": 1.5}
 """How long requests go on once their client has closed its end. An MCP host does that to quit, and
@@ -44,7 +41,7 @@ class Link:
 
     async def listen(self) -> str:
         """Start listening, and give the address."""
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=MAX_BYTES)
+        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=PART_BYTES)
         return f"127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
 
     async def close(self) -> None:
@@ -63,15 +60,16 @@ class Link:
         try:
             if greeting := await self._greeted(lines):
                 answer = self._protocols[greeting.protocol](greeting.token)
-                await self._serve(lines, answer, _LAST_ANSWERS_S[greeting.protocol])
+                requests = Requests(lines, answer, self._lab.services.background)
+                await requests.serve(_LAST_ANSWERS_S[greeting.protocol])
         finally:
             self.last_use_s = asyncio.get_running_loop().time()
             await lines.close()
 
     async def _greeted(self, lines: Lines) -> _Greeting | None:
         try:
-            line = await asyncio.wait_for(lines.read(), GREETING_DEADLINE_S)
-            greeting = msgspec.json.decode(line or b"", type=_Greeting)
+            parts = await asyncio.wait_for(lines.read(), GREETING_DEADLINE_S)
+            greeting = msgspec.json.decode(parts[0] if parts else b"", type=_Greeting)
             self._lab.tokens.identify(greeting.token)
         except (TimeoutError, ValueError):
             form = 'The first line must be {"token": ..., "protocol": "mcp" or "rpc"}.'
@@ -82,19 +80,3 @@ class Link:
             lines.send({"ok": True})
             return greeting
         return None
-
-    async def _serve(self, lines: Lines, answer: Answer, last_answers_s: float | None) -> None:
-        async def reply_to(line: bytes) -> None:
-            if reply := await answer(line):
-                lines.write(reply)
-
-        # Each request is the lab's own task, so that a slow one holds up no other.
-        answering: set[asyncio.Task[None]] = set()
-        while line := await lines.read():
-            task = self._lab.services.background.start(reply_to(line))
-            answering.add(task)
-            task.add_done_callback(answering.discard)
-        if answering:
-            _, abandoned = await asyncio.wait(answering, timeout=last_answers_s)
-            for task in abandoned:
-                task.cancel()

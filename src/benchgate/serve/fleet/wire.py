@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from benchgate.config.fleet import Word
+from benchgate.model import chunked_json
 from benchgate.model.device import DeviceSummary
 from benchgate.model.refusal import Error
 from benchgate.model.roles import Caller
@@ -87,7 +88,7 @@ class Answer(Struct, frozen=True):
 
 def packed(message: object) -> bytes:
     """JSON, compressed if it is large, since a broker takes 1 MB at a time by default."""
-    text = msgspec.json.encode(message)
+    text = chunked_json.encode(message)
     return text if len(text) <= _PLAIN_BYTES else zlib.compress(text, 1)
 
 
@@ -95,6 +96,8 @@ def unpacked(data: bytes, shape: type[T]) -> T:
     """Raises `ValueError`."""
     try:
         text = data if data.startswith(b"{") else zlib.decompressobj().decompress(data, _MAX_BYTES)
+        if shape is PeerRequest and len(text) > _PLAIN_BYTES:  # Its parameters may be any JSON.
+            return msgspec.convert(chunked_json.decode(text), shape)
         return msgspec.json.decode(text, type=shape)
     except (zlib.error, RecursionError) as error:
         raise ValueError(str(error)) from None

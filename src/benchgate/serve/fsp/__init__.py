@@ -1,1 +1,1 @@
-"""The FSP face. Its skills are capabilities and its tasks are runs, under other names."""
+"""The FSP interface. Its skills are capabilities and its tasks are runs, under other names."""

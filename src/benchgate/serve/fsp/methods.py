@@ -12,7 +12,9 @@ from benchgate.api.operations import OPERATIONS
 from benchgate.api.runs import Wait
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
+from benchgate.lab.services import off_loop
 from benchgate.model.catalogue import CONDITIONS, ServedCapability
+from benchgate.model.chunks import is_big
 from benchgate.model.data import JsonObject, JsonPath, Name, Record, brief
 from benchgate.model.manifest import Capability
 from benchgate.model.refusal import Refusal, not_found
@@ -79,7 +81,12 @@ class Fsp:
         shape, handler = self.methods[method]
         try:
             self._gateway.identify(secret)  # Every role may read what is published.
-            return await handler(secret, parse_as(params, shape))
+            given = (
+                await off_loop(parse_as, params, shape)
+                if is_big(params)
+                else parse_as(params, shape)
+            )
+            return await handler(secret, given)
         except ShapeError as error:
             key = _NAMED_KEY.match(str(error))
             path = (*error.violation.path, *([key[1] or key[2] or ""] if key else ()))
@@ -235,7 +242,7 @@ class Fsp:
 
 
 def _capabilities(device: Device, wanted: dict[JsonPath, str]) -> Collection[ServedCapability]:
-    """The offers with the names wanted, or all of them if none is."""
+    """The capabilities with the wanted names, or all of them if no name is given."""
     if device.load_fault and (blocker := status.broken(device)):
         message = advice(blocker.message, blocker.remedy)
         raise diagnosed("capability_unavailable", ("device_id",), message)

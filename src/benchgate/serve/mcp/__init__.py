@@ -1,1 +1,1 @@
-"""The MCP face, on the official SDK."""
+"""The MCP interface, on the official SDK."""

@@ -6,6 +6,7 @@ out: that drops a line which it cannot parse, and takes a quarter of a state rea
 
 import asyncio
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import anyio
@@ -18,12 +19,15 @@ from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import NoBackChannelError
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp.shared.jsonrpc_dispatcher import cancelled_request_id_from_params
+from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
 from mcp.types import PROTOCOL_VERSION_META_KEY
 
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
-from benchgate.serve.intake import INVALID_REQUEST, RequestId, Unreadable, decode
+from benchgate.serve.exchange import Exchange
+from benchgate.serve.intake import INVALID_REQUEST, RequestId, Unreadable
+from benchgate.serve.mcp.tool_call import ToolCall
 
 
 class _Message(msgspec.Struct):
@@ -34,44 +38,43 @@ class _Message(msgspec.Struct):
 
 
 class Conversation:
-    """A handler finds the client's token in its context's `lifespan_context`."""
-
-    def __init__(self, server: Server[str], secret: str) -> None:
+    def __init__(self, server: Server[None], secret: str) -> None:
         self._server = server
         self._secret = secret
-        self._handshaken = ServerRunner(server, Connection.for_loop(_AnswersOnly(None)), secret)
+        self._handshaken = ServerRunner(server, Connection.for_loop(_AnswersOnly(None)), None)
         self._answering: dict[RequestId, asyncio.Task[Any] | None] = {}
 
-    async def answer(self, line: bytes) -> bytes | None:
+    async def answer(self, exchange: Exchange) -> bytes | None:
         """The reply to a line, if it has one. Each line needs a task, for a client to cancel."""
+        call = ToolCall(self._secret, exchange)
         try:
-            if (message := _message(line)) is None:
+            if (message := _message(await call.read(), exchange)) is None:
                 return None
         except Unreadable as unreadable:
             return msgspec.json.encode(unreadable.reply)
         if message.id is None:
-            await self._heed(message)
+            await self._on_notification(message)
             return None
         reply: JsonObject = {"jsonrpc": "2.0", "id": message.id}
         self._answering[message.id] = asyncio.current_task()
         try:
             on_request = self._runner_for(message).on_request
-            result = await on_request(_AnswersOnly(message.id), message.method, message.params)
-            reply["result"] = _with_structured_content(result)
+            context = _AnswersOnly(message.id, call)
+            reply["result"] = await on_request(context, message.method, message.params)
         except Exception as error:
             reply["error"] = modern_error_data(error).model_dump(mode="json", exclude_none=True)
         finally:
             self._answering.pop(message.id, None)
-        return msgspec.json.encode(reply)
+        return await call.encode(reply)
 
-    async def _heed(self, notification: _Message) -> None:
+    async def _on_notification(self, notification: _Message) -> None:
         method, params = notification.method, notification.params
         if method != "notifications/cancelled":
             await self._handshaken.on_notify(_AnswersOnly(None), method, params)
         elif task := self._answering.get(cancelled_request_id_from_params(params)):
             task.cancel()
 
-    def _runner_for(self, request: _Message) -> ServerRunner[str]:
+    def _runner_for(self, request: _Message) -> ServerRunner[None]:
         """From 2026-07-28 there is no handshake, and each request names its version."""
         meta = (request.params or {}).get("_meta")
         names_version = isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta
@@ -81,7 +84,7 @@ class Conversation:
         if isinstance(route, InboundLadderRejection):
             raise MCPError(code=route.code, message=route.message, data=route.data)
         client = (route.protocol_version, route.client_info, route.client_capabilities)
-        return ServerRunner(self._server, Connection.from_envelope(*client), self._secret)
+        return ServerRunner(self._server, Connection.from_envelope(*client), None)
 
 
 class _AnswersOnly:
@@ -89,10 +92,11 @@ class _AnswersOnly:
 
     transport = TransportContext(kind="link", can_send_request=False)
     can_send_request = False
-    message_metadata = None
 
-    def __init__(self, request_id: RequestId) -> None:
+    def __init__(self, request_id: RequestId, call: ToolCall | None = None) -> None:
         self.request_id = request_id
+        request = SimpleNamespace(state=SimpleNamespace(call=call))
+        self.message_metadata = ServerMessageMetadata(request_context=request)
 
     @property
     def cancel_requested(self) -> anyio.Event:
@@ -115,23 +119,12 @@ class _AnswersOnly:
         raise NoBackChannelError("notifications/progress")
 
 
-def _message(line: bytes) -> _Message | None:
+def _message(value: Any, exchange: Exchange) -> _Message | None:
     """None for a response, whose id may also be that of a request. Raises `Unreadable`."""
-    value = decode(line)
     if isinstance(value, dict) and "method" not in value and value.keys() & {"result", "error"}:
         return None
     try:
         return msgspec.convert(value, _Message)
     except msgspec.ValidationError:
         refusal = Refusal("invalid_request", "The line is not a JSON-RPC 2.0 request.")
-        raise Unreadable(INVALID_REQUEST, refusal, line) from None
-
-
-def _with_structured_content(result: JsonObject) -> JsonObject:
-    """A tool's text is JSON, and is spliced in as its structured content too.
-
-    Passing a second copy through the SDK would mean parsing, copying and encoding it again.
-    """
-    if "isError" in result:
-        result["structuredContent"] = msgspec.Raw(result["content"][0]["text"])
-    return result
+        raise Unreadable(INVALID_REQUEST, refusal, exchange.edges) from None

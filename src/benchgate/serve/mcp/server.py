@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-import msgspec
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
@@ -15,10 +14,11 @@ from benchgate.model.data import JsonObject
 from benchgate.model.manifest import Resource, Tool, ToolAnswer
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.serve.gateway import Gateway
-from benchgate.serve.intake import MAX_BYTES, Unreadable, decode
-from benchgate.serve.link import Answer
+from benchgate.serve.intake import MAX_BYTES, Unreadable
+from benchgate.serve.link_connection import Answer
 from benchgate.serve.mcp import tools
 from benchgate.serve.mcp.conversation import Conversation
+from benchgate.serve.mcp.tool_call import ToolCall
 
 Context = ServerRequestContext[Any, Any]
 
@@ -60,23 +60,27 @@ class McpServer:
         ]
 
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> JsonObject:
-        secret = context.request.state.secret if context.request else context.lifespan_context
+        call: ToolCall = context.request.state.call  # type: ignore[union-attr]
         try:
             operation = OPERATIONS.get(params.name)
             if operation is None or not operation.is_tool:
-                answer = await self._call_driver_tool(secret, params.name, params.arguments or {})
-                return _tool_result(context, answer.result, failed=answer.error is not None)
-            arguments = _with_parsed(params.arguments or {}, ["request"])
-            data = await self._gateway.call(secret, operation, arguments)
+                answer = await self._call_driver_tool(call, params.name)
+                call.content, failed = answer.result, answer.error is not None
+            else:
+                arguments = await _parsed_arguments(call, ["request"])
+                data = await self._gateway.call(call.secret, operation, arguments)
+                call.content, failed = {"ok": True, "data": data}, False
         except Refusal as refusal:
-            return _tool_result(context, {"ok": False, "error": refusal.error}, failed=True)
-        return _tool_result(context, {"ok": True, "data": data}, failed=False)
+            call.content, failed = {"ok": False, "error": refusal.error}, True
+        return {"content": [], "isError": failed, "resultType": "complete"}
 
-    async def _call_driver_tool(self, secret: str, name: str, arguments: JsonObject) -> ToolAnswer:
+    async def _call_driver_tool(self, call: ToolCall, name: str) -> ToolAnswer:
         if (found := self._gateway.lab.driver_tools.offered().get(name)) is None:
             raise self._no_such_tool(name)
-        call = {"name": name, "arguments": _with_parsed(arguments, _structured_inputs(found[1]))}
-        answer: ToolAnswer = await self._gateway.call(secret, OPERATIONS["call_driver_tool"], call)
+        arguments = await _parsed_arguments(call, _structured_inputs(found[1]))
+        answer: ToolAnswer = await self._gateway.call(
+            call.secret, OPERATIONS["call_driver_tool"], {"name": name, "arguments": arguments}
+        )
         return answer
 
     def _no_such_tool(self, name: str) -> Refusal:
@@ -114,27 +118,16 @@ class McpServer:
         return types.ReadResourceResult(contents=[content])
 
 
-def _tool_result(context: Context, content: JsonObject, *, failed: bool) -> JsonObject:
-    text = msgspec.json.encode(content)
-    result = {
-        "content": [{"type": "text", "text": text.decode()}],
-        "isError": failed,
-        "resultType": "complete",
-    }
-    if context.request:  # On the link, `Conversation` adds it.
-        result["structuredContent"] = msgspec.json.decode(text)
-    return result
-
-
 def _structured_inputs(tool: Tool) -> list[str]:
     inputs = tool.input_schema.get("properties", {})
     return [name for name, schema in inputs.items() if schema.get("type") in ("object", "array")]
 
 
-def _with_parsed(arguments: JsonObject, names: list[str]) -> JsonObject:
+async def _parsed_arguments(call: ToolCall, names: list[str]) -> JsonObject:
     """SCP accepts an object or a list that is sent as JSON text, as some models do."""
+    arguments = call.arguments
     for name in names:
         if isinstance(text := arguments.get(name), str):
             with suppress(Unreadable):
-                arguments = arguments | {name: decode(text.encode())}
+                arguments = arguments | {name: await call.exchange.decode_text(text)}
     return arguments
