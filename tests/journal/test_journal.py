@@ -1,16 +1,19 @@
 import asyncio
+import json
+import math
 import random
 import sqlite3
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from benchgate.config.folder import ConfigError
 from benchgate.journal import changes
 from benchgate.journal.format import connect
-from benchgate.journal.journal import Journal
+from benchgate.journal.journal import Journal, Reader
 from benchgate.journal.search import RunFilter, runs_with
-from benchgate.journal.writer import StorageFailed
+from benchgate.journal.writer import StorageFailed, WriteRejected
 from benchgate.model.run import ExecutionRecord, ExecutionRequest, RunMetadata
 
 pytestmark = pytest.mark.anyio
@@ -54,12 +57,56 @@ async def test_changes_are_written_in_the_order_given(journal):
     assert kinds(journal) == [str(number) for number in range(200)]
 
 
-async def test_a_failed_commit_is_dropped_whole_and_what_was_kept_is_tried_again(journal):
+async def test_without_room_a_commit_is_dropped_whole_and_what_was_queued_waits(journal):
+    await journal.commit(("PRAGMA max_page_count = 200", ()))
     journal.write_soon(said("kept"))
-    with pytest.raises(StorageFailed):
-        await journal.commit(said("dropped"), ("INSERT INTO served VALUES (2, 0)", ()))
+    with pytest.raises(StorageFailed) as caught:
+        await journal.commit(said("dropped"), said("x" * 1_000_000))
+    assert (type(caught.value), journal.writer.failing) == (StorageFailed, True)
     assert [event.kind for event in await journal.await_events_after(0, 10, 20)] == ["kept"]
     assert not journal.writer.failing
+
+
+BUGS = {
+    "constraint": ("INSERT INTO served VALUES (2, 0)", ()),
+    "no such table": ("INSERT INTO nowhere VALUES (1)", ()),
+    "too few parameters": ("UPDATE served SET seconds = ?", ()),
+    "no SQL type": ("UPDATE served SET seconds = ?", (object(),)),
+    "huge integer": changes.served(10**30),
+    "NaN in a column": changes.served(math.nan),
+    "surrogate in a column": changes.key_voided("pump", "\ud83d"),
+    "surrogate in JSON": changes.fact_changed("fact", "\ud83d"),
+    "infinity in a record": changes.fact_changed("fact", replace(TERMS, deadline_s=math.inf)),
+}
+
+
+@pytest.mark.parametrize("bug", BUGS.values(), ids=BUGS)
+async def test_a_change_that_cannot_be_stored_fails_alone(journal, bug):
+    busy = journal.commit()
+    before = journal.commit(said("before"))
+    rejected = journal.commit(said("rejected"), bug)
+    journal.write_soon(said("queued"), bug, said("queued too"))
+    await asyncio.gather(busy, before, journal.commit(said("after")))
+    assert type(rejected.exception()) is WriteRejected
+    assert kinds(journal) == ["before", "queued", "journal.dropped", "queued too", "after"]
+    assert journal.events_after(2, 1)[0].data["statement"] == bug[0]
+    assert (journal.writer.failing, journal.writer.idle) == (False, True)
+    assert journal.facts(changes.INCOMPLETE)
+
+
+async def test_a_dropped_event_leaves_the_state_complete(journal):
+    journal.write_soon(changes.event("odd", "test", note="\ud83d"))
+    await journal.commit()
+    assert (kinds(journal), journal.facts(changes.INCOMPLETE)) == (["journal.dropped"], {})
+
+
+async def test_a_journal_that_cannot_have_a_write_ahead_log_is_refused(path, monkeypatch):
+    def without_shared_memory(path):
+        return sqlite3.connect(f"{path.as_uri()}?nolock=1", uri=True)
+
+    monkeypatch.setattr("benchgate.journal.format.connect", without_shared_memory)
+    with pytest.raises(ConfigError, match="write-ahead log"):
+        Journal(path)
 
 
 async def test_a_commit_goes_ahead_when_its_waiter_gives_up(journal):
@@ -90,15 +137,15 @@ async def test_a_log_that_cannot_grow_fails_nothing_else(journal):
 
 async def test_closing_writes_what_was_kept(path):
     first = Journal(path)
-    first.keep(said("last words"))
+    first.write_soon(said("last words"))
     await first.close()
     second = Journal(path)
     assert kinds(second) == ["last words"]
     await second.close()
 
 
-def run_numbered(number, **fields):
-    request = ExecutionRequest("pump", "pump.dose", {"volume": number})
+def run_numbered(number, request=None, **fields):
+    request = request or ExecutionRequest("pump", "pump.dose", {"volume": number})
     return ExecutionRecord(
         run_id=str(number),
         request=request,
@@ -122,6 +169,41 @@ async def test_a_run_comes_back_with_both_kinds_of_arguments(journal):
         )
         await journal.commit()
         assert repr(journal.run(record.run_id).record) == repr(moved)
+
+
+async def test_a_big_run_comes_back_whole_on_the_loop_and_off_it(journal):
+    deep = json.loads("[" * 240 + "1e300" + "]" * 240)
+    moves = [{"well": f"é{n}", "volume": n / 7, "count": 10**20 + n} for n in range(20_000)]
+    request = ExecutionRequest("pump", "pump.dose", {"label": "needle", "moves": moves})
+    record = run_numbered(1, request, result={"moves": moves, "deep": deep})
+    await journal.commit(changes.run_added(1, record, TERMS))
+    assert journal.run("1").record == (await journal.read(Reader.run, "1")).record == record
+    assert await journal.read(runs_with, {"needle"}, RunFilter(2, None, None), 5) == [1]
+
+
+async def test_a_read_off_the_loop_sees_one_moment_while_the_loop_writes(journal):
+    loop = asyncio.get_running_loop()
+
+    async def write():
+        await journal.commit(said("meanwhile"))
+
+    def twice(reader):
+        first = kinds(reader)
+        asyncio.run_coroutine_threadsafe(write(), loop).result(20)
+        return first, kinds(reader)
+
+    await journal.commit(said("before"))
+    assert await journal.read(twice) == (["before"], ["before"])
+    assert await journal.read(kinds) == ["before", "meanwhile"]
+
+
+async def test_each_device_has_the_state_revision_of_its_latest_run(journal):
+    assert journal.state_revisions() == {}
+    for number, device_id in enumerate("bacbab", 1):
+        record = run_numbered(number, ExecutionRequest(device_id, "pump.dose", {}))
+        metadata = replace(TERMS, state_revision=10 - number)
+        await journal.commit(changes.run_added(number, record, metadata))
+    assert journal.state_revisions() == {"a": 5, "b": 4, "c": 7}
 
 
 async def test_every_unreleased_run_is_found_on_either_side_of_a_batch(journal):

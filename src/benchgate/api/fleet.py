@@ -1,4 +1,4 @@
-"""Other benches, and requests whose outcome is in doubt."""
+"""The operations on other benches, and on requests whose outcome is in doubt."""
 
 from typing import Literal
 

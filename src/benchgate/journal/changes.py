@@ -1,23 +1,68 @@
 """What can be written to the journal. The ledger's and plans' writes are beside their reads."""
 
+from collections.abc import Callable
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from benchgate.journal.writer import Change
+from benchgate.model import chunked_json
 from benchgate.model.audit import Review, SignIn, Token
+from benchgate.model.chunks import is_big
+from benchgate.model.data import brief
+from benchgate.model.roles import SERVER
 from benchgate.model.run import ExecutionRecord, RunMetadata
 from benchgate.model.steps import StepRecord
 from benchgate.platform import now
 
 SEARCHED_CHARACTERS = 1000
 """How much of a run's arguments can be found by a search."""
+CHECKED_BYTES = 64 * 1024
+"""Reading back a larger record would hold the loop."""
+
+INCOMPLETE = "incomplete"
+"""The fact that tells the next server that the journal lacks a change which the last one made."""
+
+
+class _Unstorable(str):
+    """Why a value cannot be stored. SQLite refuses to bind it, so the writer rejects its change."""
+
+    def __conform__(self, protocol: object) -> str:
+        raise ValueError(str(self))
+
+
+class _Deferred:
+    """A parameter that is computed on the writer's thread, when SQLite binds it."""
+
+    def __init__(self, compute: Callable[[], str]) -> None:
+        self.text = cache(compute)
+
+    def __conform__(self, protocol: object) -> str:
+        return self.text()
 
 
 def as_json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    """The value as a parameter of a change. If it could not be read back, that change fails."""
+    try:
+        text = msgspec.json.encode(value)
+        # NaN and infinity are written as null, which a field for a number does not accept.
+        if isinstance(value, msgspec.Struct) and len(text) <= CHECKED_BYTES and b"null" in text:
+            msgspec.json.decode(text, type=type(value))
+    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
+        return _Unstorable(f"{type(value).__name__} cannot be stored: {error}")
+    return text.decode()
+
+
+def _deferred_json(value: object) -> _Deferred:
+    """For a big value that nothing will change any more."""
+    return _Deferred(lambda: chunked_json.encode(value).decode())
+
+
+def _json_of_any_size(value: object) -> str | _Deferred:
+    return _deferred_json(value) if is_big(value) else as_json(value)
 
 
 def event(
@@ -29,15 +74,28 @@ def event(
     )
 
 
+def record_of_drop(change: Change, error: Exception) -> list[Change]:
+    """What is written in place of a queued change that can never be stored."""
+    statement = change[0]
+    record = [event("journal.dropped", SERVER, statement=statement, cause=brief(ascii(error)))]
+    # Nothing is derived from events. Without any other change, the journal is behind the lab.
+    return record if statement == record[0][0] else [*record, fact_changed(INCOMPLETE, now())]
+
+
 def run_added(number: int, record: ExecutionRecord, metadata: RunMetadata) -> Change:
     request = record.request
     identity = (number, record.run_id, request.device_id, request.idempotency_key)
-    arguments, effective = as_json(request.arguments), None
+    arguments, effective = _json_of_any_size(request.arguments), None
     if record.effective_arguments is not request.arguments:
-        effective = as_json(record.effective_arguments)
-    words = (
+        effective = _json_of_any_size(record.effective_arguments)
+    names = (
         f"{record.run_id[:8]} {request.device_id} {request.capability_id} {metadata.submitted_by} "
-        f"{' '.join(metadata.labware_ids)} {arguments[:SEARCHED_CHARACTERS]}"
+        f"{' '.join(metadata.labware_ids)} "
+    )
+    words = (
+        names + arguments[:SEARCHED_CHARACTERS]
+        if isinstance(arguments, str)
+        else _Deferred(lambda: names + arguments.text()[:SEARCHED_CHARACTERS])
     )
     return (
         "INSERT INTO runs VALUES (?, ?, ?, ?, ?, 1, 0, ?, ?, ?, ?, ?)",
@@ -52,10 +110,12 @@ def run_changed(number: int, record: ExecutionRecord) -> Change:
     )
 
 
-def _bare(record: ExecutionRecord) -> str:
+def _bare(record: ExecutionRecord) -> str | _Deferred:
     """The record without its arguments, which have columns of their own."""
     request = replace(record.request, arguments={})
-    return as_json(replace(record, request=request, effective_arguments={}))
+    bare = replace(record, request=request, effective_arguments={})
+    from_the_driver = (bare.result, bare.progress, bare.completion_evidence.details)
+    return _deferred_json(bare) if is_big(from_the_driver) else as_json(bare)
 
 
 def step_changed(run_number: int, step: StepRecord) -> Change:
@@ -63,7 +123,7 @@ def step_changed(run_number: int, step: StepRecord) -> Change:
 
 
 def fact_changed(name: str, value: object) -> Change:
-    """A small thing that must outlive the server. None forgets it."""
+    """Store a small value that must outlive the server. None deletes it."""
     if value is None:
         return "DELETE FROM facts WHERE name = ?", (name,)
     return "REPLACE INTO facts VALUES (?, ?)", (name, as_json(value))

@@ -6,15 +6,23 @@ from pathlib import Path
 
 from benchgate.config.folder import ConfigError
 from benchgate.journal import format_2_ledger
+from benchgate.model.steps import MAX_DURATION_S
 
 CHECKED_BYTES = 64 * 2**20
-_NO_FAULT_OF_THE_FILE = (
+_ACCESS_ERRORS = (
     "SQLITE_CANTOPEN",
     "SQLITE_IOERR",
     "SQLITE_FULL",
     "SQLITE_BUSY",
     "SQLITE_READONLY",
 )
+
+# Format 1 stored an infinite time as null, which cannot be read back as a number.
+FINITE_TERMS = f"""replace(terms, '"deadline_s":null', '"deadline_s":{MAX_DURATION_S}')"""
+FINITE_OUTLOOK = f"""json_set(outlook, '$.tails_s', json((
+    SELECT json_group_object(key, coalesce(value, {MAX_DURATION_S}))
+    FROM json_each(outlook, '$.tails_s')
+)))"""
 
 MIGRATIONS = (
     """
@@ -146,13 +154,18 @@ MIGRATIONS = (
     CREATE TABLE served (id INTEGER PRIMARY KEY CHECK (id = 1), seconds REAL NOT NULL);
     INSERT INTO served VALUES (1, 0);
     """,
-    format_2_ledger.SCRIPT + "",
+    format_2_ledger.SCRIPT
+    + f""";
+    UPDATE runs SET terms = {FINITE_TERMS} WHERE terms != {FINITE_TERMS};
+    UPDATE plan_outlooks SET outlook = {FINITE_OUTLOOK}
+        WHERE instr(json_extract(outlook, '$.tails_s'), 'null');
+    """,
 )
 """Migration N takes format N to N + 1. One that has been released is never edited."""
 
 # SQLite uses a partial index only for a query that repeats its condition.
 UNSUCCESSFUL = "status IN ('failed', 'cancelled', 'unknown')"
-LINGERING = "unreleased AND lingering"
+HELD_AT_LAST_BATCH = "unreleased AND lingering"
 SINCE_LAST_BATCH = "number > (SELECT last FROM indexed_runs)"
 
 
@@ -169,7 +182,8 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 def read_only(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=2)
+    uri = f"{path.resolve().as_uri()}?mode=ro"
+    return sqlite3.connect(uri, uri=True, check_same_thread=False, timeout=2)
 
 
 def damaged(path: Path, cause: object) -> ConfigError:
@@ -183,7 +197,7 @@ def damaged(path: Path, cause: object) -> ConfigError:
 def check(path: Path, *, shown_as: Path | None = None, thorough: bool = False) -> None:
     """Raise `ConfigError` unless this benchgate can use a journal. It writes nothing to it.
 
-    Every page is looked at only in a small journal, so that a start does not slow with history.
+    Only a small journal is checked page by page, so that a start does not slow down with history.
     """
     shown_as = shown_as or path
     try:
@@ -203,7 +217,7 @@ def check(path: Path, *, shown_as: Path | None = None, thorough: bool = False) -
                 if verdict != "ok":
                     raise damaged(shown_as, verdict.splitlines()[-1])
     except (sqlite3.Error, UnicodeDecodeError) as error:
-        if getattr(error, "sqlite_errorname", "").startswith(_NO_FAULT_OF_THE_FILE):
+        if getattr(error, "sqlite_errorname", "").startswith(_ACCESS_ERRORS):
             raise ConfigError(f"The journal {shown_as} cannot be opened: {error}.") from None
         raise damaged(shown_as, error) from None
 
@@ -211,7 +225,7 @@ def check(path: Path, *, shown_as: Path | None = None, thorough: bool = False) -
 def open_format(path: Path) -> None:
     """Make a lab's journal ready for use. Raises `ConfigError`.
 
-    SQLite takes a lost or emptied file for a new one, so a mark says that there has been one.
+    SQLite treats a lost or emptied file as a new one, so a marker file records that it existed.
     """
     mark = path.with_suffix(".exists")
     if mark.exists():
@@ -227,7 +241,12 @@ def migrate(path: Path) -> None:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version > len(MIGRATIONS):
                 check(path)
-            connection.execute("PRAGMA journal_mode = WAL")
+            (mode,) = connection.execute("PRAGMA journal_mode = WAL").fetchone()
+            if mode != "wal":  # Every read would then block the writer, and be blocked by it.
+                raise ConfigError(
+                    f"SQLite cannot keep a write-ahead log for the journal {path}. Move the lab "
+                    "to a local disk."
+                )
             for number, script in enumerate(MIGRATIONS[version:], version + 1):
                 connection.executescript(
                     f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;"

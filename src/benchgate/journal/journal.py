@@ -5,18 +5,24 @@ Reads see only what has been synced. Each goes through an index, so none slows a
 
 import asyncio
 import shutil
+import sqlite3
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from queue import SimpleQueue
+from typing import Any, Literal, NamedTuple, TypeVar, TypeVarTuple
 
+from msgspec import convert
 from msgspec.json import Decoder, decode, encode
 from msgspec.structs import replace
 
-from benchgate.journal.format import LINGERING, SINCE_LAST_BATCH, connect, open_format
+from benchgate.journal.changes import record_of_drop
+from benchgate.journal.format import HELD_AT_LAST_BATCH, SINCE_LAST_BATCH, connect, open_format
 from benchgate.journal.writer import StorageFailed, Writer
+from benchgate.model import chunked_json
 from benchgate.model.audit import Event, Review, SignIn, Token
 from benchgate.model.run import ExecutionRecord, RunMetadata
 from benchgate.model.steps import StepRecord
@@ -27,7 +33,11 @@ PAGE_BYTES = 2 * 2**20
 _LOG_BYTES = 6 * 2**20
 """The 4 MiB after which SQLite reuses the log, and the 2 MiB that stay in its cache."""
 
+READ_THREADS = 2
+"""So that looking up a key does not wait for one long search."""
+
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 _record = Decoder(ExecutionRecord).decode
 _metadata = Decoder(RunMetadata).decode
@@ -39,49 +49,22 @@ class StoredRun(NamedTuple):
     metadata: RunMetadata
 
 
-class Journal:
-    """Raises `ConfigError` if the file cannot be opened."""
+class Reader:
+    """The questions that a journal answers, on one connection.
 
-    def __init__(self, path: Path) -> None:
-        open_format(path)
-        self._path = path
-        self._grown: set[asyncio.Event] = set()
-        self.writer = Writer(path, self._committed)
-        self.commit = self.writer.commit
-        self.write_soon = self.writer.write_soon
-        self.write_if_room = self.writer.write_if_room
-        self._reader = connect(path)
+    A reader that is `off_loop` decodes a big run in chunks, between which the loop can run.
+    """
 
-    async def close(self) -> None:
-        await self.writer.close()
-        self._reader.close()
-
-    async def grow_log(self) -> None:
-        """Bring the write-ahead log to its working size, by a large write that is undone.
-
-        A commit that lengthens the file must also sync the file system's own journal. Without
-        this, the first hundred runs of each server would take a quarter longer.
-        """
-        if shutil.disk_usage(self._path.parent).free < 20 * _LOG_BYTES:
-            return
-        with suppress(StorageFailed):
-            while not self.writer.idle:  # A quota may refuse it, and all that shares its commit.
-                await self.commit()
-            try:
-                await self.commit(
-                    ("SAVEPOINT filler", ()),
-                    ("INSERT INTO plan_outlooks VALUES (0, zeroblob(?))", (_LOG_BYTES,)),
-                    ("ROLLBACK TO filler", ()),
-                )
-            except StorageFailed:
-                await self.commit()  # Or storage would count as failing until the next change.
+    def __init__(self, connection: sqlite3.Connection, *, off_loop: bool) -> None:
+        self.connection = connection
+        self._off_loop = off_loop
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
-        return self._reader.execute(query, parameters).fetchall()
+        return self.connection.execute(query, parameters).fetchall()
 
     def page_of_rows(self, query: str, *parameters: Any) -> list[Any]:
-        """A pageful by the size of the last column, and one more row if there is any."""
-        with closing(self._reader.execute(query, parameters)) as rows:
+        """A page of rows, by the size of their last column, and the next row if there is one."""
+        with closing(self.connection.execute(query, parameters)) as rows:
             return [*pageful(rows, lambda row: len(row[-1])), *islice(rows, 1)]
 
     def last_run_number(self) -> int:
@@ -99,13 +82,27 @@ class Journal:
     def unreleased_runs(self) -> list[StoredRun]:
         """Oldest first. It takes two queries, so ask before any run is added."""
         return [
-            *self._runs(f"{LINGERING} ORDER BY number"),
+            *self._runs(f"{HELD_AT_LAST_BATCH} ORDER BY number"),
             *self._runs(f"unreleased AND {SINCE_LAST_BATCH} ORDER BY number"),
         ]
 
     def latest_metadata(self, device_id: str) -> RunMetadata | None:
         query = "SELECT terms FROM runs WHERE device_id = ? ORDER BY number DESC LIMIT 1"
         return next((_metadata(metadata) for (metadata,) in self.rows(query, device_id)), None)
+
+    def state_revisions(self) -> dict[str, int]:
+        """The state revision of each device that has had a run. It takes two seeks for each."""
+        query = """
+            WITH RECURSIVE devices (id) AS (
+                SELECT min(device_id) FROM runs
+                UNION ALL
+                SELECT (SELECT min(device_id) FROM runs WHERE device_id > id)
+                FROM devices WHERE id IS NOT NULL
+            )
+            SELECT id, (SELECT terms FROM runs WHERE device_id = id ORDER BY number DESC LIMIT 1)
+            FROM devices WHERE id IS NOT NULL
+        """
+        return {name: _metadata(terms).state_revision for name, terms in self.rows(query)}
 
     def steps(self, run_number: int) -> list[StepRecord]:
         rows = self.rows("SELECT step FROM steps WHERE run = ? ORDER BY number", run_number)
@@ -122,32 +119,14 @@ class Journal:
         """The last `limit` events, or a pageful, oldest first."""
         return self._events("ORDER BY id DESC LIMIT ?", limit)[::-1]
 
-    async def await_events_after(self, event_id: int, limit: int, wait_s: float) -> list[Event]:
-        """The next events, as soon as there are any, or none after `wait_s`."""
-        grown = asyncio.Event()
-        self._grown.add(grown)
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait_s):
-                    while not (events := self.events_after(event_id, limit)):
-                        grown.clear()
-                        await grown.wait()
-                    return events
-            return []
-        finally:
-            self._grown.discard(grown)
-
     def facts(self, prefix: str) -> dict[str, str]:
         """The facts whose names begin with a prefix, by the rest of their names."""
         rows = self.rows("SELECT * FROM facts WHERE substr(name, 1, ?) = ?", len(prefix), prefix)
         return {name.removeprefix(prefix): value for name, value in rows}
 
     def identity(self, of: Literal["lab", "journal"]) -> str:
-        """A random name. A restored backup is the same lab, with another journal."""
+        """A random id. A restore keeps the lab's, and gives the journal a new one."""
         return self.facts("identity/")[of]
-
-    def voided_keys(self) -> set[tuple[str, str]]:
-        return set(self.rows("SELECT scope, key FROM voided"))
 
     def tokens(self) -> dict[str, Token]:
         """Every token that was ever made, by the hash of its secret."""
@@ -174,14 +153,107 @@ class Journal:
         columns = "number, terms, record, arguments, effective_arguments"
         rows = self.rows(f"SELECT {columns} FROM runs WHERE {where}", *parameters)
         return [
-            StoredRun(number, _whole(*parts), _metadata(metadata))
+            StoredRun(number, self._whole(*parts), _metadata(metadata))
             for number, metadata, *parts in rows
         ]
 
     def _events(self, which: str, *parameters: Any) -> list[Event]:
-        with closing(self._reader.execute(f"SELECT * FROM events {which}", parameters)) as rows:
+        with closing(self.connection.execute(f"SELECT * FROM events {which}", parameters)) as rows:
             page = pageful(rows, lambda row: len(row[-1]))
         return [Event(*row[:-1], data=decode(row[-1])) for row in page]  # type: ignore[misc]
+
+    def _whole(self, bare: str, arguments: str, effective: str | None) -> ExecutionRecord:
+        small = len(bare) <= chunked_json.WINDOW_BYTES
+        record = _record(bare) if small else convert(self._decode(bare), ExecutionRecord)
+        request = replace(record.request, arguments=self._decode(arguments))
+        effective_arguments = self._decode(effective) if effective else request.arguments
+        return replace(record, request=request, effective_arguments=effective_arguments)
+
+    def _decode(self, text: str) -> Any:
+        if self._off_loop:
+            with suppress(RecursionError):  # A driver's result may be nested deeper than a request.
+                return chunked_json.decode(text.encode())
+        return decode(text)
+
+
+class Journal(Reader):
+    """Its own reads block the loop, and those passed to `read` do not.
+
+    Raises `ConfigError` if the file cannot be opened.
+    """
+
+    def __init__(self, path: Path) -> None:
+        open_format(path)
+        super().__init__(connect(path), off_loop=False)
+        self._path = path
+        self._grown: set[asyncio.Event] = set()
+        self.writer = Writer(path, self._committed, record_of_drop)
+        self.commit = self.writer.commit
+        self.write_soon = self.writer.write_soon
+        self.write_if_room = self.writer.write_if_room
+        self._read_threads = ThreadPoolExecutor(READ_THREADS, "reading")
+        self._idle_readers: SimpleQueue[Reader] = SimpleQueue()
+        for _ in range(READ_THREADS):
+            self._idle_readers.put(Reader(connect(path), off_loop=True))
+
+    async def close(self) -> None:
+        await self.writer.close()
+        await asyncio.to_thread(self._read_threads.shutdown, cancel_futures=True)
+        while not self._idle_readers.empty():
+            self._idle_readers.get().connection.close()
+        self.connection.close()
+
+    async def read(self, query: Callable[[Reader, *Arguments], T], *arguments: *Arguments) -> T:
+        """Call `query` with a reader on another thread, as in `read(Reader.run, run_id)`.
+
+        It sees the journal as of one moment, which is no earlier than this call.
+        """
+
+        def on_thread() -> T:
+            reader = self._idle_readers.get()
+            try:
+                with reader.connection:
+                    reader.connection.execute("BEGIN")
+                    return query(reader, *arguments)
+            finally:
+                self._idle_readers.put(reader)
+
+        return await asyncio.get_running_loop().run_in_executor(self._read_threads, on_thread)
+
+    async def grow_log(self) -> None:
+        """Bring the write-ahead log to its working size, by a large write that is undone.
+
+        A commit that lengthens the file must also sync the file system's own journal. Without
+        this, the first hundred runs of each server would take a quarter longer.
+        """
+        if shutil.disk_usage(self._path.parent).free < 20 * _LOG_BYTES:
+            return
+        with suppress(StorageFailed):
+            while not self.writer.idle:  # A quota may refuse it, and all that shares its commit.
+                await self.commit()
+            try:
+                await self.commit(
+                    ("SAVEPOINT filler", ()),
+                    ("INSERT INTO plan_outlooks VALUES (0, zeroblob(?))", (_LOG_BYTES,)),
+                    ("ROLLBACK TO filler", ()),
+                )
+            except StorageFailed:
+                await self.commit()  # Or storage would count as failing until the next change.
+
+    async def await_events_after(self, event_id: int, limit: int, wait_s: float) -> list[Event]:
+        """The next events, as soon as there are any, or none after `wait_s`."""
+        grown = asyncio.Event()
+        self._grown.add(grown)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_s):
+                    while not (events := self.events_after(event_id, limit)):
+                        grown.clear()
+                        await grown.wait()
+                    return events
+            return []
+        finally:
+            self._grown.discard(grown)
 
     def _committed(self) -> None:
         for grown in self._grown:
@@ -203,10 +275,3 @@ def page_of(records: Iterable[T], limit: int) -> tuple[list[T], bool]:
     rest = iter(records)
     page = pageful(islice(rest, limit), lambda record: len(encode(record)))
     return page, next(rest, None) is not None
-
-
-def _whole(bare: str, arguments: str, effective: str | None) -> ExecutionRecord:
-    record = _record(bare)
-    request = replace(record.request, arguments=decode(arguments))
-    effective_arguments = decode(effective) if effective else request.arguments
-    return replace(record, request=request, effective_arguments=effective_arguments)

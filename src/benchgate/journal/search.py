@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from benchgate.journal.format import LINGERING, SINCE_LAST_BATCH, UNSUCCESSFUL
-from benchgate.journal.journal import Journal
+from benchgate.journal.format import HELD_AT_LAST_BATCH, SINCE_LAST_BATCH, UNSUCCESSFUL
+from benchgate.journal.journal import Reader
 from benchgate.model.run import FINAL, ExecutionRecord, Status
 
 _WORD = re.compile(r"[^\W_]+")
@@ -18,7 +18,7 @@ class RunFilter(NamedTuple):
     device_id: str | None
     status: Status | None
 
-    def admits(self, number: int, record: ExecutionRecord) -> bool:
+    def matches(self, number: int, record: ExecutionRecord) -> bool:
         return (
             number < self.before
             and self.device_id in (None, record.request.device_id)
@@ -35,7 +35,7 @@ def words_in(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
 
 
-def newest_runs(journal: Journal, wanted: RunFilter, limit: int) -> list[int]:
+def newest_runs(journal: Reader, wanted: RunFilter, limit: int) -> list[int]:
     """The numbers of the newest runs that are wanted. A status must be a final one."""
     terms: dict[str, Any] = {"number < ?": wanted.before}
     if wanted.status:
@@ -47,14 +47,14 @@ def newest_runs(journal: Journal, wanted: RunFilter, limit: int) -> list[int]:
     return [number for (number,) in journal.rows(query, *terms.values(), limit)]
 
 
-def runs_with(journal: Journal, words: set[str], wanted: RunFilter, limit: int) -> list[int]:
+def runs_with(journal: Reader, words: set[str], wanted: RunFilter, limit: int) -> list[int]:
     """The numbers of the newest runs that are wanted and have every word."""
     found = chain(_not_yet_indexed(journal, words, wanted), _indexed(journal, words, wanted, limit))
     # A batch that is indexed between the two queries is found by both.
     return list(islice(dict.fromkeys(found), limit))
 
 
-def _not_yet_indexed(journal: Journal, words: set[str], wanted: RunFilter) -> Iterator[int]:
+def _not_yet_indexed(journal: Reader, words: set[str], wanted: RunFilter) -> Iterator[int]:
     query = f"""
         SELECT number, words FROM runs
         WHERE {SINCE_LAST_BATCH} AND number < ?
@@ -66,16 +66,16 @@ def _not_yet_indexed(journal: Journal, words: set[str], wanted: RunFilter) -> It
             yield number
 
 
-def _indexed(journal: Journal, words: set[str], wanted: RunFilter, limit: int) -> Iterator[int]:
+def _indexed(journal: Reader, words: set[str], wanted: RunFilter, limit: int) -> Iterator[int]:
     terms = [f'words : "{word}"' for word in words]
     if wanted.device_id:
         terms.append(f'device : "{wanted.device_id.encode().hex()}"')
-    # Of a cross join, SQLite walks the table that is named first.
+    # In a cross join, SQLite makes the first table the outer loop.
     if wanted.rare:
         query = f"""
             SELECT number FROM runs CROSS JOIN run_words ON run_words.rowid = number
             WHERE run_words MATCH ? AND number < ? AND status = ?
-                AND {UNSUCCESSFUL if wanted.status in FINAL else LINGERING}
+                AND {UNSUCCESSFUL if wanted.status in FINAL else HELD_AT_LAST_BATCH}
             ORDER BY number DESC LIMIT ?
         """
     else:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -16,14 +17,29 @@ log = logging.getLogger(__name__)
 Change = tuple[str, tuple[Any, ...]]
 """A statement and its parameters."""
 
-RIDE_S = 0.02
+GROUPING_S = 0.02
 """How long the changes of `write_soon` wait for a commit to share before they get their own."""
 RETRY_S = 0.25
 MAX_WAITING = 10_000
 
+_ERRORS_OF_A_CHANGE = (
+    sqlite3.SQLITE_ERROR,
+    sqlite3.SQLITE_CONSTRAINT,
+    sqlite3.SQLITE_MISMATCH,
+    sqlite3.SQLITE_RANGE,
+    sqlite3.SQLITE_TOOBIG,
+)
+
 
 class StorageFailed(Exception):
     """A commit did not succeed. After a crash it may turn out to have reached the disk."""
+
+
+class WriteRejected(StorageFailed):
+    """A commit had a change that can never be stored, which is a bug. The disk is not at fault.
+
+    None of the commit was written, and trying it again would not help.
+    """
 
 
 class _Entry(NamedTuple):
@@ -32,12 +48,22 @@ class _Entry(NamedTuple):
 
 
 class Writer:
-    """Changes reach the disk in the order given. Those given together commit together."""
+    """Changes reach the disk in the order given. Those given together commit together.
 
-    def __init__(self, path: Path, on_commit: Callable[[], None]) -> None:
+    A change that can never be stored fails alone. If it is part of a `commit`, that commit is
+    rejected. If it was queued it is dropped, and what `record_drop` gives is written in its place.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        on_commit: Callable[[], None],
+        record_drop: Callable[[Change, Exception], Sequence[Change]],
+    ) -> None:
         self.failing = False
         self.commits, self.commit_s = 0, 0.0
         self._on_commit = on_commit
+        self._record_drop = record_drop
         self._loop = asyncio.get_running_loop()
         self._waiting: list[_Entry] = []
         self._urgent = self._busy = self._closed = False
@@ -66,7 +92,7 @@ class Writer:
     def write_soon(self, *changes: Change) -> None:
         """Write the changes soon, and keep trying for as long as storage fails."""
         self._waiting.append(_Entry(changes, None))
-        self._flush_within(RIDE_S)
+        self._flush_within(GROUPING_S)
 
     def write_if_room(self, change: Change) -> None:
         """Like `write_soon`, but drop the change if too many wait. Callers can flood these."""
@@ -101,27 +127,70 @@ class Writer:
     def _write(self) -> None:
         while (batch := self._batches.get()) is not None:
             failure, began_s = None, time.perf_counter()
+            rejected: dict[int, Exception] = {}
             try:
-                with self._connection:
-                    self._connection.execute("BEGIN")
-                    for entry in batch:
-                        for statement, parameters in entry.changes:
-                            self._connection.execute(statement, parameters)
+                rejected = self._write_batch(batch)
             except Exception as error:
                 failure = error
             self.commit_s += time.perf_counter() - began_s
             self.commits += failure is None
-            self._loop.call_soon_threadsafe(self._written, batch, failure)
+            self._loop.call_soon_threadsafe(self._written, batch, rejected, failure)
         self._connection.close()
 
-    def _written(self, batch: list[_Entry], failure: Exception | None) -> None:
+    def _write_batch(self, batch: list[_Entry]) -> dict[int, Exception]:
+        """Give the error of each rejected commit, by its index. It raises if storage fails."""
+        try:
+            with self._connection:
+                self._connection.execute("BEGIN")
+                for entry in batch:
+                    for change in entry.changes:
+                        self._connection.execute(*change)
+            return {}
+        except Exception as error:
+            if _is_storage_error(error):
+                raise
+        # Savepoints cost time, so only a batch that has a bad change is written with them.
+        rejected = {}
+        with self._connection:
+            self._connection.execute("BEGIN")
+            for index, entry in enumerate(batch):
+                if entry.synced is None:
+                    for change in entry.changes:
+                        if fault := self._try([change]):
+                            self._try(self._record_drop(change, fault))
+                elif fault := self._try(entry.changes):
+                    rejected[index] = fault
+        return rejected
+
+    def _try(self, changes: Sequence[Change]) -> Exception | None:
+        """Make all of the changes or none, and give the error of the one that is at fault."""
+        fault = None
+        self._connection.execute("SAVEPOINT changes")
+        for statement, parameters in changes:
+            try:
+                self._connection.execute(statement, parameters)
+            except Exception as error:
+                if _is_storage_error(error):
+                    raise
+                log.exception("The journal cannot store a change, which is a bug: %s", statement)
+                self._connection.execute("ROLLBACK TO changes")
+                fault = error
+                break
+        self._connection.execute("RELEASE changes")
+        return fault
+
+    def _written(
+        self, batch: list[_Entry], rejected: dict[int, Exception], failure: Exception | None
+    ) -> None:
         if failure and not self.failing:
             log.error("The journal cannot be written: %s", failure)
         self._busy, self.failing = False, failure is not None
-        for _, synced in batch:
+        for index, (_, synced) in enumerate(batch):
             if synced and not synced.done():
                 if failure:
                     synced.set_exception(StorageFailed(str(failure)))
+                elif index in rejected:
+                    synced.set_exception(WriteRejected(str(rejected[index])))
                 else:
                     synced.set_result(None)
         if failure:
@@ -130,3 +199,10 @@ class Writer:
         else:
             self._on_commit()
         self._flush()
+
+
+def _is_storage_error(error: Exception) -> bool:
+    """Whether the same change might succeed later, with more room or on a sound disk."""
+    if code := getattr(error, "sqlite_errorcode", None):
+        return code & 0xFF not in _ERRORS_OF_A_CHANGE
+    return isinstance(error, MemoryError | OSError)

@@ -5,12 +5,14 @@ from typing import Any, Literal
 
 from benchgate.model.data import Record
 from benchgate.model.ledger.effects import Effect
+from benchgate.model.refusal import Refusal
 
 StepStatus = Literal["started", "completed", "not_performed", "unknown"]
 
 DEFAULT_DEADLINE_S = 60.0
 SLOWEST_HEALTHY = 2
 """How many times its expected duration a run may take before it counts as lost."""
+MAX_DURATION_S = 100 * 365 * 24 * 3600
 
 
 class Step(Record, frozen=True, omit_defaults=True):
@@ -42,13 +44,22 @@ class StepRecord(Record, frozen=True):
 def timing(
     declared_s: float | None, steps: Sequence[Step], requested_s: float
 ) -> tuple[float, float]:
-    """A run's expected duration and its deadline, in seconds.
+    """A run's expected duration and its deadline, in seconds. Raises `Refusal` if either is absurd.
 
     Planned durations extend the deadline. Without them the durations among the arguments do,
     unless the driver has declared a deadline that covers those.
     """
     planned_s = sum(step.duration_s for step in steps)
-    if declared_s is not None:
-        return planned_s or requested_s, declared_s + SLOWEST_HEALTHY * planned_s
     expected_s = planned_s or requested_s
-    return expected_s, DEFAULT_DEADLINE_S + SLOWEST_HEALTHY * expected_s
+    if declared_s is None:
+        deadline_s = DEFAULT_DEADLINE_S + SLOWEST_HEALTHY * expected_s
+    else:
+        deadline_s = declared_s + SLOWEST_HEALTHY * planned_s
+    if not (expected_s <= MAX_DURATION_S and deadline_s <= MAX_DURATION_S):  # NaN fails this too.
+        raise Refusal(
+            "invalid_arguments",
+            f"The run would take {expected_s:.3g} s and have a deadline of {deadline_s:.3g} s, "
+            "and the limit for both is 100 years. Check the rates and durations in its arguments.",
+            path=[],
+        )
+    return expected_s, deadline_s

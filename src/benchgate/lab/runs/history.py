@@ -1,32 +1,47 @@
-"""Listing and searching runs, newest first, a page at a time."""
+"""Listing and searching runs, newest first, a page at a time, off the loop."""
 
 from collections.abc import Sequence
 
 from benchgate.api.runs import RunPage
-from benchgate.journal.journal import Journal, page_of
+from benchgate.journal.journal import Journal, Reader, pageful
 from benchgate.journal.search import RunFilter, newest_runs, runs_with, words_in
 from benchgate.lab.runs.registry import Runs
+from benchgate.model import chunked_json
 from benchgate.model.run import FINAL, ExecutionRecord, Status
+
+InMemory = dict[int, ExecutionRecord]
+"""The runs that are in memory, by number. They may be ahead of their rows in the journal."""
 
 
 class History:
-    """A cursor is the number of the last run on the page before."""
+    """A cursor is the number of the last run on the previous page."""
 
     def __init__(self, journal: Journal, runs: Runs) -> None:
         self._journal = journal
         self._runs = runs
 
+    async def list_runs(
+        self, device_id: str | None, status: Status | None, limit: int, cursor: str | None
+    ) -> RunPage:
+        wanted = self._filter(device_id, status, cursor)
+        return await self._journal.read(_list, self._in_memory(), wanted, limit)
+
+    async def search_runs(
+        self,
+        query: str,
+        device_id: str | None,
+        status: Status | None,
+        limit: int,
+        cursor: str | None,
+    ) -> RunPage:
+        wanted = self._filter(device_id, status, cursor)
+        return await self._journal.read(_search, query, self._in_memory(), wanted, limit)
+
     def page(
         self, device_id: str | None, status: Status | None, limit: int, cursor: str | None
     ) -> RunPage:
         wanted = self._filter(device_id, status, cursor)
-        # A run in memory may be ahead of its row, so it is judged by what memory says.
-        in_memory = self._in_memory()
-        numbers = {number for number, record in in_memory.items() if wanted.admits(number, record)}
-        if status is None or status in FINAL:  # Every live run is in memory.
-            stored = newest_runs(self._journal, wanted, limit + 1 + len(in_memory))
-            numbers.update(number for number in stored if number not in in_memory)
-        return self._page_of(sorted(numbers, reverse=True), limit)
+        return _list(self._journal, self._in_memory(), wanted, limit)
 
     def search(
         self,
@@ -36,23 +51,37 @@ class History:
         limit: int,
         cursor: str | None,
     ) -> RunPage:
-        if stored := self._journal.run(query.strip()):
-            return self._page_of([stored.number], limit)
-        if not (words := words_in(query)):
-            return self.page(device_id, status, limit, cursor)
         wanted = self._filter(device_id, status, cursor)
-        return self._page_of(runs_with(self._journal, words, wanted, limit + 1), limit)
+        return _search(self._journal, query, self._in_memory(), wanted, limit)
 
     def _filter(
         self, device_id: str | None, status: Status | None, cursor: str | None
     ) -> RunFilter:
         return RunFilter(int(cursor) if cursor else self._runs.last_number + 1, device_id, status)
 
-    def _in_memory(self) -> dict[int, ExecutionRecord]:
+    def _in_memory(self) -> InMemory:
         return {run.number: run.record for run in self._runs.in_memory.values()}
 
-    def _page_of(self, numbers: Sequence[int], limit: int) -> RunPage:
-        in_memory, stored = self._in_memory(), self._journal.run_numbered
-        records = (in_memory.get(number) or stored(number).record for number in numbers[:limit])
-        shown, _ = page_of(records, limit)
-        return RunPage(shown, str(numbers[len(shown) - 1]) if len(numbers) > len(shown) else None)
+
+def _list(reader: Reader, in_memory: InMemory, wanted: RunFilter, limit: int) -> RunPage:
+    numbers = {number for number, record in in_memory.items() if wanted.matches(number, record)}
+    if wanted.status is None or wanted.status in FINAL:  # Every live run is in memory.
+        stored = newest_runs(reader, wanted, limit + 1 + len(in_memory))
+        numbers.update(number for number in stored if number not in in_memory)
+    return _page(reader, in_memory, sorted(numbers, reverse=True), limit)
+
+
+def _search(
+    reader: Reader, query: str, in_memory: InMemory, wanted: RunFilter, limit: int
+) -> RunPage:
+    if stored := reader.run(query.strip()):
+        return RunPage([in_memory.get(stored.number, stored.record)], None)
+    if words := words_in(query):
+        return _page(reader, in_memory, runs_with(reader, words, wanted, limit + 1), limit)
+    return _list(reader, in_memory, wanted, limit)
+
+
+def _page(reader: Reader, in_memory: InMemory, numbers: Sequence[int], limit: int) -> RunPage:
+    records = (in_memory.get(n) or reader.run_numbered(n).record for n in numbers[:limit])
+    shown = pageful(records, lambda record: len(chunked_json.encode(record)))
+    return RunPage(shown, str(numbers[len(shown) - 1]) if len(numbers) > len(shown) else None)
