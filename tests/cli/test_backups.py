@@ -34,8 +34,7 @@ def test_a_restored_lab_doubts_all_that_may_have_happened_since_its_backup(new_l
     until(lambda: lab.agent.get_plan(plan_id)["status"] == "waiting")
     assert cli(lab, "backup", tmp_path / "lab.zip").returncode == 0
 
-    lab.operator.confirm_step(plan_id)
-    until(lambda: lab.agent.get_plan(plan_id)["status"] == "succeeded")
+    lab.agent.run(**move)
     assert cli(lab, "restore", tmp_path / "lab.zip").returncode == 1, "its server is running"
     lab.kill_server()
     replaced = journal_files(lab)

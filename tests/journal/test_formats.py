@@ -6,23 +6,29 @@ answered afterwards. Add a folder with each migration, and never change an old o
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from benchgate.journal.format import MIGRATIONS
-from tests.support.labs import dose, refused
+from tests.support.command import printed
+from tests.support.labs import dose, refused, request
 from tests.support.robots import transfer, volumes
 
 FORMATS = Path(__file__).with_name("formats")
+COMMAND = ": benchgate "
 
 
 def within(later, earlier):
-    """The later answer without any fields that it has gained."""
+    """The later answer without any fields that it has gained, or new wording around a command."""
     if isinstance(later, dict) and isinstance(earlier, dict):
         return {key: within(later[key], earlier[key]) for key in later.keys() & earlier.keys()}
     if isinstance(later, list) and isinstance(earlier, list) and len(later) == len(earlier):
         return list(map(within, later, earlier))
+    if isinstance(later, str) and isinstance(earlier, str) and COMMAND in earlier:
+        same_command = later.rpartition(COMMAND)[2] == earlier.rpartition(COMMAND)[2]
+        return earlier if same_command else later
     return later
 
 
@@ -44,3 +50,26 @@ def test_a_stored_lab_opens_whole_and_goes_on(new_lab, version):
     with refused("device_busy", "resolve"):
         lab.agent.run(**transfer("left", ("A1", "B1", 5)))
     assert lab.agent.run("right", "robot.clear")["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("journal", "backup"), [("late", None), (None, "late"), ("late", "early"), ("late", "late")]
+)
+def test_the_infinite_times_that_format_1_stored_as_null_can_be_read(new_lab, journal, backup):
+    """The first release wrote both backups. The late one has an endless run and an endless plan."""
+    stored, driver = FORMATS / "1-infinite", FORMATS.with_name("rated_pump.py")
+    with zipfile.ZipFile(stored / "late.zip") as late:
+        lab = new_lab(late.read("lab.toml").decode(), {driver.name: driver.read_text()})
+        lab.folder.state.mkdir(mode=0o700)
+        if journal:
+            late.extract("journal.sqlite", lab.folder.state)
+    if backup:
+        source = printed(lab, "restore", stored / f"{backup}.zip")["source"]
+        assert source == ("complete" if journal else "missing")
+
+    endless = request("pump", "pump.pump", "endless", volume=1, rate=1e-308)
+    run = lab.agent.submit_execution(endless)
+    assert (run["status"], run["device_released"]) == ("unknown", False)
+    assert lab.agent.inspect_execution(run["run_id"])["deadline_s"] == 3_153_600_000
+    plan_id = lab.agent.settle("spare", "endless plan")["plan_id"]
+    assert lab.agent.get_plan(plan_id)["status"] == "paused"

@@ -1,13 +1,26 @@
 """`backup` and `restore`."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from benchgate.cli.output import show
 from benchgate.config.folder import LabFolder
 from benchgate.journal import backups
+from benchgate.journal.replaced import CarriedOver
 from benchgate.platform import now
 from benchgate.serve.main import own
+
+_SOURCES = {
+    "complete": "All of the work that the replaced journal knew of could be read.",
+    "damaged": "The replaced journal is damaged, and was read as far as it could be.",
+    "older": "The replaced journal ends before the backup does, so the lab has run elsewhere.",
+    "unreadable": "The replaced journal could not be read.",
+    "another_lab": "The replaced journal was another lab's, so nothing was taken from it.",
+    "missing": "There was no journal here to tell what was done since the backup.",
+}
 
 
 def backup(given: Namespace) -> int:
@@ -30,7 +43,7 @@ def restore(given: Namespace) -> int:
         folder.lab_file.write_bytes(lab_file)
     lock = own(folder)
     try:
-        aside = backups.restore(folder, source)
+        aside, carried = backups.restore(folder, source)
     finally:
         lock.release()
     lines = [
@@ -38,10 +51,29 @@ def restore(given: Namespace) -> int:
         "  hardware is disabled, its containers are uncertain, and unfinished plans are paused;",
         "  whatever was latched then is latched again, even if it has been reset since;",
         "  every token is revoked: `benchgate token recover NAME` makes an operator's.",
+        *_about_later_work(carried),
     ]
     if aside:
         lines.append(f"The journal that it replaced is in {aside}.")
     if folder.lab_file.read_bytes() != lab_file:
         lines.append("lab.toml was left as it is, and differs from the one in the backup.")
-    show(given, {"replaced_journal": aside and str(aside)}, lambda _: lines)
+    show(given, {"replaced_journal": aside and str(aside), **asdict(carried)}, lambda _: lines)
     return 0
+
+
+def _about_later_work(carried: CarriedOver) -> Iterator[str]:
+    yield _SOURCES[carried.source]
+    if carried.source in ("complete", "damaged", "older"):
+        yield (
+            f"Kept from it: later runs ({carried.run_count}) and plans ({carried.plan_count}) with "
+            "their keys, voided keys, and spent budgets."
+        )
+    if carried.key_prefix:
+        since = "an earlier restore" if carried.source == "complete" else "this restore"
+        yield f"Work that was done before {since} may be missing from the record, so:"
+        yield "  budgets do not count it, and a worklist that ran then can run a second time;"
+        yield "  a device that it left in doubt is not held: inspect each before you enable it."
+        yield (
+            "A key that this journal does not have may have been used, so it is refused. For new "
+            f"work, give no key, or one that begins with {carried.key_prefix}"
+        )

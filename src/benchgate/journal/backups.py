@@ -9,17 +9,25 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from shutil import copyfileobj
+from typing import NamedTuple
 
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.latches import add_latch_files, latch_files
 from benchgate.journal import changes
 from benchgate.journal.format import check, connect, migrate, read_only
+from benchgate.journal.replaced import CarriedOver, carry_over
 from benchgate.platform import now, sync_folder
 
 RESTORED = "restored"
 """The fact that tells the next server to doubt all that may have changed since the backup."""
 
 _JOURNAL, _LAB_FILE, _LATCHES = "journal.sqlite", "lab.toml", "latches/"
+
+
+class Restored(NamedTuple):
+    replaced_journal: Path | None
+    """The folder to which the lab's own journal was moved."""
+    carried: CarriedOver
 
 
 def back_up(folder: LabFolder, target: Path) -> None:
@@ -66,8 +74,8 @@ def lab_file_in(backup: Path) -> bytes:
         return contents.read(_LAB_FILE)
 
 
-def restore(folder: LabFolder, backup: Path) -> Path | None:
-    """Replace the journal, add the backup's latches, and give the old journal's new folder.
+def restore(folder: LabFolder, backup: Path) -> Restored:
+    """Replace the journal, keeping the later work that it knows of, and add the backup's latches.
 
     The caller holds the lab's lock. Raises `ConfigError`, and then nothing has changed.
     """
@@ -76,14 +84,20 @@ def restore(folder: LabFolder, backup: Path) -> Path | None:
         latches = _unpack(backup, copy)
         check(copy, shown_as=backup, thorough=True)
         migrate(copy)
-        _distrust(copy)
+        try:
+            with closing(connect(copy)) as connection, connection:
+                connection.execute("BEGIN")
+                carried = carry_over(folder.journal, connection)
+                _withdraw_trust(connection)
+        except sqlite3.Error as error:
+            raise ConfigError(f"The restored journal cannot be written: {error}.") from None
         # The latches first, so that no crash leaves a lab that can start without them.
         add_latch_files(folder, latches)
         sync_folder(folder.latches)
         aside = _set_journal_aside(folder)
         copy.rename(folder.journal)
     sync_folder(folder.state)
-    return aside
+    return Restored(aside, carried)
 
 
 def _unpack(backup: Path, journal: Path) -> dict[str, bytes]:
@@ -108,21 +122,19 @@ def _set_journal_aside(folder: LabFolder) -> Path | None:
     return aside
 
 
-def _distrust(journal: Path) -> None:
-    """A review or a token may have been withdrawn since, and the events will now differ."""
-    with closing(connect(journal)) as connection, connection:
-        connection.execute("BEGIN")
-        connection.execute("DELETE FROM reviews")
-        connection.execute("DELETE FROM sign_ins")
-        connection.execute(
-            "UPDATE tokens SET token = json_set(token, '$.revoked_at', ?) WHERE "
-            "json_extract(token, '$.revoked_at') IS NULL",
-            (now(),),
-        )
-        connection.execute(
-            "UPDATE facts SET value = lower(hex(randomblob(8))) WHERE name = 'identity/journal'"
-        )
-        connection.execute(*changes.fact_changed(RESTORED, now()))
+def _withdraw_trust(connection: sqlite3.Connection) -> None:
+    """Any review or token may have been withdrawn since the backup, and the events now differ."""
+    connection.execute("DELETE FROM reviews")
+    connection.execute("DELETE FROM sign_ins")
+    connection.execute(
+        "UPDATE tokens SET token = json_set(token, '$.revoked_at', ?) WHERE "
+        "json_extract(token, '$.revoked_at') IS NULL",
+        (now(),),
+    )
+    connection.execute(
+        "UPDATE facts SET value = lower(hex(randomblob(8))) WHERE name = 'identity/journal'"
+    )
+    connection.execute(*changes.fact_changed(RESTORED, now()))
 
 
 @contextmanager

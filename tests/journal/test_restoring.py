@@ -1,0 +1,261 @@
+"""What a restore knows of the work that was done after its backup."""
+
+import random
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from benchgate import Refusal
+from benchgate.api.keys import key_prefix, new_key
+from tests.support.command import cli, printed
+from tests.support.labs import MOCK_PUMP, LiveLab, dose, is_served, refused, stalled_run, until
+from tests.support.robots import TWO_ROBOTS, stalled, transfer
+
+BUDGET = "budgets.dose.volume = { max = 1000, window_s = 3600 }\n"
+SERIES = {"name": "series", "steps": [dose(7)]}
+PAGE = 4096
+
+
+def shut_down(lab):
+    assert cli(lab, "shutdown").returncode == 0
+    until(lambda: not is_served(lab), "the server to end")
+
+
+def restore(lab, name="first"):
+    return printed(lab, "restore", lab.root / f"{name}.zip")
+
+
+def left(lab):
+    return lab.agent.inspect_device("pump")["budgets"][0]["remaining"]
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """A lab with two backups, and work before, between and after them. It spent 107 uL."""
+    lab = LiveLab(tmp_path_factory.mktemp("worked") / "lab", MOCK_PUMP + BUDGET)
+    try:
+        lab.runs = {"early": lab.agent.run(**dose(10, "early"))}
+        lab.agent.submit_plan({"name": "w", "steps": [{"manual": "Look."}, dose(3)]})
+        printed(lab, "backup", lab.root / "first.zip")
+        shutil.copytree(
+            lab.folder.state, lab.root / "stale", ignore=shutil.ignore_patterns("*.json")
+        )
+        lab.runs["middle"] = lab.agent.run(**dose(20, "middle"))
+        printed(lab, "backup", lab.root / "second.zip")
+        lab.generated = new_key()
+        lab.runs[lab.generated] = lab.agent.run(**dose(30, lab.generated))
+        lab.plan = lab.agent.submit_plan(SERIES, idempotency_key="series", wait_s=25)
+        assert lab.agent.settle("pump", "void")["outcome"] == "voided"
+        for number in range(40):
+            lab.runs[f"k{number}"] = lab.agent.run(**dose(1, f"k{number}"))
+        shut_down(lab)
+    finally:
+        lab.end()
+    return lab
+
+
+@pytest.fixture
+def lab(original, new_lab):
+    lab = new_lab("")
+    shutil.copytree(original.root, lab.root, dirs_exist_ok=True)
+    (lab.root / "pump.log").unlink()
+    return lab
+
+
+def again(lab, run):
+    return lab.agent.submit_execution(run["request"])
+
+
+def doses(lab):
+    return [line for line in lab.sent() if line.startswith("dose")]
+
+
+@pytest.mark.parametrize("backups", [["first"], ["first", "second"], ["second", "first"]])
+def test_later_work_is_never_done_again_and_stays_spent(original, lab, backups):
+    for name in backups:
+        restored = restore(lab, name)
+        assert (restored["source"], restored["key_prefix"]) == ("complete", None)
+    for key, run in original.runs.items():
+        assert again(lab, run) == lab.agent.settle("pump", key)["run"] == run
+    plan = lab.agent.submit_plan(SERIES, idempotency_key="series")
+    assert (plan["plan_id"], plan["status"]) == (original.plan["plan_id"], "succeeded")
+    assert lab.agent.settle("pump", "series")["plan_id"] == plan["plan_id"]
+    with refused("key_voided"):
+        lab.agent.run(**dose(key="void"))
+    assert (doses(lab), left(lab)) == ([], 893)
+    assert len(lab.agent.search_executions(query="dose", limit=100)["runs"]) == 44
+    assert lab.agent.run(**dose(key="any new key"))["status"] == "succeeded"
+    assert lab.agent.settle("pump", "never sent")["outcome"] == "voided"
+
+
+def test_spending_keeps_its_age_by_the_clock_of_the_replaced_journal(lab):
+    with closing(sqlite3.connect(lab.folder.journal)) as journal, journal:
+        journal.execute("UPDATE served SET seconds = 9000")
+        journal.execute("UPDATE spending SET served_s = 8000 WHERE amount + 0 = 30")
+    restore(lab)
+    assert left(lab) == 970
+
+
+def remove(lab):
+    lab.folder.journal.unlink()
+
+
+def empty(lab):
+    lab.folder.journal.write_bytes(b"")
+
+
+def start_afresh(lab):
+    shutil.rmtree(lab.folder.state)
+    lab.agent.run(**dose(1, "other"))
+    shut_down(lab)
+    (lab.root / "pump.log").unlink()
+
+
+def go_stale(lab):
+    remove(lab)
+    for path in (lab.root / "stale").glob("journal.sqlite*"):
+        shutil.copy(path, lab.folder.state)
+
+
+@pytest.mark.parametrize(
+    ("loss", "said"),
+    [
+        (remove, "no journal here"),
+        (empty, "could not be read"),
+        (start_afresh, "another lab's"),
+        (go_stale, "has run elsewhere"),
+    ],
+)
+def test_a_key_that_cannot_be_known_neither_acts_nor_is_voided(original, lab, loss, said):
+    loss(lab)
+    assert said in cli(lab, "restore", lab.root / "second.zip").stdout
+    prefix = restore(lab, "second")["key_prefix"]  # A second restore must not forget the loss.
+    assert again(lab, original.runs["middle"]) == original.runs["middle"]
+    an_hour_ahead = key_prefix(time.time_ns() + 3600 * 10**9) + "k"
+    step_key = f"plan/{original.plan['plan_id']}/1/1"
+    for key in ("k1", original.generated, "void", "other", an_hour_ahead, step_key):
+        with refused("key_unknown", prefix) as caught:
+            lab.agent.run(**dose(key=key))
+        assert caught.value.details == {"key_prefix": prefix}
+        with refused("key_unknown"):
+            lab.agent.settle("pump", key)
+    with refused("key_unknown"):
+        lab.agent.submit_plan(SERIES, idempotency_key="series")
+    assert doses(lab) == []
+
+
+def test_new_work_is_possible_when_keys_are_lost(original, lab):
+    remove(lab)
+    prefix = restore(lab)["key_prefix"]
+    for asked in (dose(1), dose(2, f"{prefix}mine"), dose(2, f"{prefix}mine")):
+        assert lab.agent.run(**asked)["status"] == "succeeded"
+    assert lab.agent.submit_plan(SERIES, wait_s=25)["status"] == "succeeded"
+    assert lab.agent.settle("pump", new_key())["outcome"] == "voided"
+    assert doses(lab) == ["dose 1", "dose 2", "dose 7"]
+
+    shut_down(lab)
+    remove(lab)
+    assert restore(lab)["key_prefix"] > prefix
+    with refused("key_unknown"):
+        lab.agent.run(**dose(2, f"{prefix}mine"))
+
+
+def leaves_of(journal, table):
+    """The offsets of a table's leaf pages, from its root page, which is their parent."""
+    with closing(sqlite3.connect(journal)) as connection:
+        query = "SELECT rootpage FROM sqlite_schema WHERE name = ?"
+        (root,) = connection.execute(query, (table,)).fetchone()
+    page = journal.read_bytes()[(root - 1) * PAGE : root * PAGE]
+    if page[0] == 13:
+        return [(root - 1) * PAGE]
+    cells = (
+        int.from_bytes(page[12 + 2 * n : 14 + 2 * n]) for n in range(int.from_bytes(page[3:5]))
+    )
+    return [(int.from_bytes(page[cell : cell + 4]) - 1) * PAGE for cell in cells]
+
+
+def overwrite(journal, offset, content):
+    with journal.open("r+b") as file:
+        file.seek(offset)
+        file.write(content)
+
+
+def test_a_damaged_journal_is_read_on_both_sides_of_the_damage(original, lab):
+    overwrite(lab.folder.journal, leaves_of(lab.folder.journal, "runs")[4], bytes(PAGE))
+    restored = restore(lab)
+    assert restored["source"] == "damaged"
+    assert 38 <= restored["run_count"] < 43
+    lost = []
+    for key, run in original.runs.items():
+        try:
+            assert again(lab, run) == run
+        except Refusal as refusal:
+            lost.append((key, refusal.code))
+    assert [code for _, code in lost] == ["key_unknown"] * (43 - restored["run_count"])
+    assert (doses(lab), left(lab)) == ([], 893)
+
+
+def test_damage_to_the_events_loses_no_key(lab):
+    for offset in leaves_of(lab.folder.journal, "events"):
+        overwrite(lab.folder.journal, offset, bytes(PAGE))
+    restored = restore(lab)
+    assert (restored["source"], restored["run_count"], restored["plan_count"]) == (
+        "complete",
+        43,
+        1,
+    )
+
+
+def test_no_damage_fails_a_restore_or_loses_a_key_in_silence(original, lab):
+    chance, sound, sources = random.Random(1), lab.folder.journal.read_bytes(), set()
+    for offset in range(0, len(sound), PAGE):
+        noise = chance.choice((bytes(PAGE), chance.randbytes(PAGE), None))
+        damaged = sound[:offset] + (noise + sound[offset + PAGE :] if noise else b"")
+        lab.folder.journal.write_bytes(damaged)
+        restored = restore(lab)
+        sources.add(restored["source"])
+        with closing(sqlite3.connect(lab.folder.journal)) as journal:
+            counts = [
+                journal.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+                for table in ("runs", "plans", "voided", "spending")
+            ]
+        assert restored["key_prefix"] or counts == [44, 2, 2, 44]
+    assert sources == {"complete", "damaged", "unreadable"}
+
+
+def test_a_run_that_ended_after_the_backup_keeps_its_end_and_a_later_one_its_hold(new_lab):
+    lab = new_lab(MOCK_PUMP + TWO_ROBOTS)
+    with stalled_run(lab) as ended:
+        printed(lab, "backup", lab.root / "first.zip")
+    ended = lab.agent.wait(ended)
+    lab.operator.load_labware(
+        device_id="right", type="plate6", name="plate", site="s1", volume_ul=50
+    )
+    with stalled(lab, "aspirate", transfer("right", ("A1", "B1", 5))) as held:
+        lab.kill_server()
+    restore(lab)
+
+    operator = lab.client(token=printed(lab, "token", "recover", "olga")["token"])
+    assert lab.agent.get_execution(ended["run_id"]) == ended
+    assert lab.agent.run(**dose())["status"] == "succeeded"
+    assert lab.agent.get_execution(held)["status"] == "unknown"
+    with refused("device_busy", held):
+        lab.agent.run("right", "robot.clear")
+    operator.resolve_execution(held, "completed", "I looked.")
+    assert lab.agent.run("right", "robot.clear")["status"] == "succeeded"
+
+
+def test_a_worklist_that_ran_after_the_backup_is_not_run_twice(new_lab):
+    lab = new_lab(None)
+    plate = {"type": "cor_96_wellplate_360uL_Fb", "name": "picks", "site": "work-1"}
+    lab.operator.load_labware(device_id="star-sim", volume_ul=100, replace=True, **plate)
+    printed(lab, "backup", lab.root / "first.zip")
+    text = "Source,Source Well,Target,Target Well,Volume (uL)\npicks,B1,picks,B2,7\n"
+    plan = lab.agent.submit_worklist(device_id="star-sim", text=text, wait_s=25)
+    lab.kill_server()
+    restore(lab)
+    with refused("already_run", plan["plan_id"]):
+        lab.agent.submit_worklist(device_id="star-sim", text=text)
