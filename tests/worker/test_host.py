@@ -12,6 +12,7 @@ from benchgate.model.steps import Step
 from benchgate.sdk import Interrupted, Run, capability
 from benchgate.worker import messages
 from benchgate.worker.host import DriverHost
+from benchgate.worker.outbox import Outbox
 from tests.lab.rig import Rig
 
 STEPS = (Step("park", cancellable=False),)
@@ -33,7 +34,7 @@ class Careful(Rig):
 class Link:
     def __init__(self, root):
         self._lines = SimpleQueue()
-        self.host = DriverHost(LabFolder(root), self._lines.put)
+        self.host = DriverHost(LabFolder(root), Outbox(self._lines.put))
 
     def tell(self, message, *content):
         self.host.receive(msgspec.json.encode(message("device", *content)))
@@ -53,7 +54,7 @@ def link(tmp_path):
     assert [link.next(messages.Reply).error for _ in range(2)] == [None, None]
     link.driver = link.host.devices["device"].driver
     link.sent = link.driver.sent
-    link.tell(messages.Execute, "run", "shake", {}, STEPS)
+    link.tell(messages.Execute, "run", "shake", {}, STEPS, None, 2)
     assert link.next(messages.StepIntended).name == "shake"
     yield link
     link.host.abandon()

@@ -25,6 +25,7 @@ class LabFolder:
         self.log = self.state / "server.log"
         self.manifests = self.state / "manifests.json"
         self.latches = self.state / "latches"
+        self.pending_stops = self.state / "pending-stops"
         self.locks = self.state / "locks"
 
     def require_lab_file(self) -> None:

@@ -31,6 +31,33 @@ class Latch(Record, frozen=True):
     reason: str | None = None
 
 
+class PendingStop(Record, frozen=True):
+    """An e-stop that the command line could not hand to its server, for other benches."""
+
+    device_id: str | None
+    latch: Latch
+
+
+def write_pending_stop(folder: LabFolder, stop: PendingStop) -> None:
+    folder.pending_stops.mkdir(mode=0o700, exist_ok=True)
+    path = folder.pending_stops / f"{file_name(stop.device_id or EVERY_DEVICE)}.json"
+    draft = path.with_suffix(f".{os.getpid()}")
+    with draft.open("wb") as file:
+        file.write(msgspec.json.encode(stop))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def read_pending_stops(folder: LabFolder) -> dict[Path, PendingStop]:
+    """By their files, which the caller removes once it has taken them over."""
+    found = {}
+    for path in folder.pending_stops.glob("*.json"):
+        with suppress(OSError, msgspec.DecodeError):
+            found[path] = msgspec.json.decode(path.read_bytes(), type=PendingStop)
+    return found
+
+
 def write_latches(folder: LabFolder, device_ids: Iterable[str], latch: Latch) -> None:
     """Create the latches that do not exist yet. The caller then syncs the folder."""
     for device_id in device_ids:

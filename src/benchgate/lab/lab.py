@@ -18,9 +18,8 @@ from benchgate.lab.access.handlers import AccessHandlers
 from benchgate.lab.access.tokens import Tokens
 from benchgate.lab.admission import Admission
 from benchgate.lab.admission.budgets import Budgets
-from benchgate.lab.devices.device import Device
 from benchgate.lab.devices.estop import EmergencyStop
-from benchgate.lab.devices.handlers import DiscoveryHandlers
+from benchgate.lab.devices.handlers import DeviceHandlers
 from benchgate.lab.devices.manifests import LOAD_DEADLINE_S
 from benchgate.lab.devices.recovery import Recovery
 from benchgate.lab.devices.registry import DeviceRegistry
@@ -34,10 +33,9 @@ from benchgate.lab.plans.handlers import PlanHandlers
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.restored import doubt_plans
 from benchgate.lab.plans.steering import Steering
-from benchgate.lab.runs.execution import CONFIRM_S
 from benchgate.lab.runs.handlers import RunHandlers
-from benchgate.lab.runs.history import History
 from benchgate.lab.runs.keys import Keys
+from benchgate.lab.runs.live import CONFIRM_S
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.services import Background, Services, wait_for_event
 from benchgate.model.ledger.draft import Draft
@@ -60,33 +58,30 @@ class Lab:
         self.keys = Keys(self.journal)
         self.workers = Workers(spawn or partial(WorkerProcess, folder))
         self.estop = EmergencyStop(services)
-        self.registry = DeviceRegistry(
-            services, self.ledger, self.workers, self._remember, self.estop.interlock_opened
-        )
         self.runs = Runs(services, self.ledger, self.keys)
-        self.history = History(self.journal, self.runs)
+        self.registry = DeviceRegistry(
+            services, self.ledger, self.workers, self.estop, self.runs.holders
+        )
         self.budgets = Budgets(self.journal)
-        self.approvals = Approvals(
-            self.journal, config.server.approval_expiry_s, self.registry.revision_of
-        )
+        expiry_s = config.server.approval_expiry_s
+        self.approvals = Approvals(self.journal, expiry_s, self.registry.revision_of)
         self.admission = Admission(
-            self.ledger, self.registry, self.runs, self.budgets, self.approvals
+            self.journal, self.ledger, self.registry, self.runs, self.budgets, self.approvals
         )
-        self.recovery = Recovery(
-            services, self.ledger, self.workers, self.registry, self.runs, self.estop
-        )
+        self.recovery = Recovery(self.journal, self.ledger, self.workers, self.registry, self.estop)
         parts = (self.registry, self.runs, self.admission, self.approvals)
         self.plans = Plans(services, *parts, self.keys, self.estop)
         self.steering = Steering(self.ledger, *parts, self.plans)
         self.tokens = Tokens(self.journal, lambda: self.registry.has_hardware)
-        self.driver_tools = ToolHandlers(self)
+        self.driver_tools = ToolHandlers(self.registry, self.tokens)
         subjects = (
             self,
             self.driver_tools,
             AccessHandlers(self.tokens, self.approvals),
             ContainerHandlers(self.ledger),
-            DiscoveryHandlers(self),
-            RunHandlers(self),
+            DeviceHandlers(self.registry, self.estop, self.recovery, self.budgets.balances),
+            RunHandlers(self.journal, self.registry, self.runs, self.keys),
+            self.admission,
             PlanHandlers(self.plans, self.steering, self.registry, self.admission),
         )
         self.dispatcher = Dispatcher(services, self.tokens, self.registry, self.runs, subjects)
@@ -102,13 +97,9 @@ class Lab:
             await self.ledger.amend(self._doubt, SERVER, "The journal was restored from a backup.")
         await self.registry.apply(self.config, START_PATIENCE_S)
         self.services.background.start(self.budgets.keep_time())
+        self.services.background.start(self.estop.watch(self.registry.devices))
         self.journal.write_soon(changes.event("server.started", SERVER))
-        await self._await_openings(until_s - asyncio.get_running_loop().time())
-
-    def take_up_latches(self) -> None:
-        """Latch the devices that the command line stopped while no server answered."""
-        self.estop.spread(list(self.registry.devices))
-        self.estop.restore(list(self.registry.devices.values()))
+        await self._await_openings(until_s)
 
     async def shutdown(self, caller: Caller, given: Shutdown) -> ShuttingDown:
         self.shut_down(caller.name, now=given.now)
@@ -126,30 +117,28 @@ class Lab:
                 why = "it takes effect when the server is next started"
                 outcome.not_applied[f"[{table}]"] = why
         self.journal.write_soon(changes.event("lab.reloaded", caller.name, outcome=outcome))
-        await self._await_openings(START_PATIENCE_S)
+        await self._await_openings(asyncio.get_running_loop().time() + START_PATIENCE_S)
         return outcome
 
     def active_run_ids(self) -> list[str]:
-        return [name for name, each in self.runs.executions.items() if not each.run.record.final]
+        return [run_id for run_id, run in self.runs.live.items() if not run.record.final]
 
     def shut_down(self, actor: str, *, now: bool) -> None:
         """Refuse new work, and set `drained` once the active runs have ended or been stopped."""
-        self.admission.closing = True
+        self.admission.close()
         self.plans.pause_all(actor)
         self.journal.write_soon(changes.event("server.stopping", actor, now=now))
         self.services.background.start(self._drain(actor, now))
 
     async def close(self) -> None:
-        self.admission.closing = True
+        self.admission.close()
         self.plans.close()
-        devices = self.registry.devices.values()
+        devices = list(self.registry.devices.values())
+        idle = [device for device in devices if not device.runs]
         for device in devices:
-            device.native_stop.stand_down()
-            device.enabled = False
-        # A driver that is still in a call cannot be closed. Its worker is killed with the rest.
-        idle = [device for device in devices if not device.activities]
-        if closing := [task for device in idle if (task := device.close())]:
-            await asyncio.wait(closing)
+            device.retire()
+        for device in idle:  # The workers of the others are killed with the rest.
+            await device.wait_closed()
         await self.workers.close()
         await self.services.background.close()
         await self.journal.close()
@@ -163,41 +152,24 @@ class Lab:
         yield changes.fact_changed(RESTORED, None)
         yield changes.event("lab.restored", SERVER)
 
-    async def _await_openings(self, patience_s: float) -> None:
-        if opening := [
-            device.open() for device in self.registry.devices.values() if device.opening
-        ]:
-            await asyncio.wait(opening, timeout=max(0, patience_s))
+    async def _await_openings(self, until_s: float) -> None:
+        for device in list(self.registry.devices.values()):
+            await device.wait_opened(until_s - asyncio.get_running_loop().time())
 
     async def _drain(self, actor: str, now: bool) -> None:
-        runs = [execution.run for execution in self.runs.executions.values()]
+        runs, devices = list(self.runs.live.values()), self.registry.devices.values()
         if now:
             why = Error("execution_interrupted", f"{actor} shut the server down.")
-            working = [device for device in self.registry.devices.values() if device.working]
-            for device in working:
-                device.interrupt(actor, why)
+            for device in devices:
+                if device.working:
+                    device.interrupt(actor, why)
             await asyncio.gather(*(wait_for_event(run.ended, CONFIRM_S) for run in runs))
-            for execution in list(self.runs.executions.values()):
-                execution.abandon(why)
+            for run in runs:
+                run.abandon(why)
         for run in runs:
             await run.ended.wait()
-        halts = [
-            device.native_stop
-            for device in self.registry.devices.values()
-            if device.native_stop.verdict
-        ]
-        await asyncio.gather(*(native_stop.answer() for native_stop in halts))
+        stopping = [device for device in devices if device.stop_state != "none"]
+        await asyncio.gather(*(device.native_stop.answer() for device in stopping))
         with suppress(StorageFailed):  # So that streams carry the last events before they end.
             await self.journal.commit()
         self.drained.set()
-
-    def _remember(self, devices: list[Device]) -> None:
-        """Give devices that are new to this server their holds, reviews and latches."""
-        holders, reviews = self.runs.holders(), self.journal.reviews()
-        for device in devices:
-            device.review = reviews.get(device.device_id)
-            device.holder = holders.get(device.device_id)
-            if device.holder and device.holder.record.status == "unknown":
-                device.native_stop.demand()
-        self.estop.spread([*self.registry.devices, *(device.device_id for device in devices)])
-        self.estop.restore(devices)

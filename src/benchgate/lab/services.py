@@ -15,6 +15,9 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+READING_S = 0.05
+"""How long a `Deadline` lets the loop read."""
+
 _computing = ThreadPoolExecutor(1, "computing")
 """One thread, since each further one would be another rival for the interpreter lock."""
 
@@ -70,6 +73,25 @@ async def wait_for_event(event: asyncio.Event, within_s: float) -> bool:
         except TimeoutError:
             pass
     return event.is_set()
+
+
+class Deadline:
+    """A timer for something that a worker owes us.
+
+    A loop that has been held up runs its timers before it reads what has arrived meanwhile. So
+    this one lets the loop read before it fires, or our own stall would count against the worker.
+    """
+
+    def __init__(self, delay_s: float, on_missed: Callable[[], object]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._on_missed = on_missed
+        self._timer = self._loop.call_later(delay_s, self._read_first)
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _read_first(self) -> None:
+        self._timer = self._loop.call_later(READING_S, self._on_missed)
 
 
 class Services(NamedTuple):

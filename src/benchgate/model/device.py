@@ -1,11 +1,11 @@
-"""SCP's views of a device. These objects are closed: nothing may be added to them."""
+"""What a device shows of itself. The objects are SCP's, and closed: nothing may be added."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from benchgate.model.data import JsonObject, Name, Record
-from benchgate.model.manifest import Capability, Mode
+from benchgate.model.manifest import Capability, Manifest, Mode
 
 ObservationKind = Literal["measured", "device_reported", "simulated", "declared"]
 Occupancy = Literal["idle", "busy", "unavailable", "needs_attention"]
@@ -54,3 +54,14 @@ class DeviceDescriptor(DeviceIdentity, frozen=True, kw_only=True):
 class DeviceSummary(DeviceIdentity, frozen=True, kw_only=True):
     state: DeviceState
     capability_count: int
+
+
+def stale_interlocks(manifest: Manifest) -> dict[str, str]:
+    """Why each interlock counts as open when its readings have stopped coming."""
+    cause = f"stale (no reading within {manifest.interlock_stale_s:g} s)"
+    return {interlock.name: cause for interlock in manifest.interlocks}
+
+
+def interlock_reason(opened: dict[str, str]) -> str:
+    """The reason for the e-stop that open interlocks cause."""
+    return "; ".join(f"the interlock {name} is {cause}" for name, cause in opened.items())

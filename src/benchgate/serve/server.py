@@ -1,4 +1,4 @@
-"""The server: one lab, behind all of its faces, until it is told to end."""
+"""The server: one lab, behind all of its interfaces, until it is told to end."""
 
 import asyncio
 import gc
@@ -8,7 +8,7 @@ import os
 import signal
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     from benchgate.serve.http import Http
 
 log = logging.getLogger(__name__)
-
-LATCH_POLL_S = 0.25
 
 
 async def serve(
@@ -79,9 +77,7 @@ async def serve(
         url = url_of(config.server, listener.getsockname()[1])
         _publish(folder, lab, url, address)
         # After publishing, so that a stop which found no server has already left its latch.
-        lab.take_up_latches()
-        watching = lab.services.background.start(_watch_latches(lab))
-        stack.callback(watching.cancel)
+        lab.estop.restore(lab.registry.devices)
         lab.services.background.start(lab.journal.grow_log())
         if webhook:
             from benchgate.serve.alerts import send_alerts
@@ -145,14 +141,6 @@ def _publish(folder: LabFolder, lab: Lab, url: str, link: str) -> None:
 
 def _withdraw(folder: LabFolder) -> None:
     platform.despite_readers(lambda: folder.server_file.unlink(missing_ok=True))
-
-
-async def _watch_latches(lab: Lab) -> None:
-    """`benchgate estop` also leaves its latch on disk when this server was too slow to answer."""
-    while True:
-        await asyncio.sleep(LATCH_POLL_S)
-        with suppress(OSError):
-            lab.take_up_latches()
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import parse_lab
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
+from benchgate.lab.devices.manifests import LOAD_DEADLINE_S
 from benchgate.lab.lab import Lab
 from benchgate.model.blockers import Blocked
 from benchgate.model.data import JsonObject
@@ -160,8 +161,9 @@ class Bench:
     async def _open(self, device: Device) -> None:
         if device.config.hardware:
             await self._lab.recovery.enable(device, "operator", None)
-        elif not device.load_fault and device.config.mode != "schema_validation":
-            await asyncio.wait([device.open()])
+        else:
+            device.use()
+            await device.wait_opened(LOAD_DEADLINE_S + device.catalogue.manifest.open_deadline_s)
         if blocker := status.broken(device):
             raise Blocked(blocker)
 

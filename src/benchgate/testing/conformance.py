@@ -8,9 +8,10 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from benchgate.lab.devices.native_stop import FIRST_REPEAT_S, UNANSWERED
-from benchgate.lab.runs.execution import CONFIRM_S
+from benchgate.lab.devices.native_stop import UNANSWERED
+from benchgate.lab.runs.live import CONFIRM_S
 from benchgate.model.data import JsonObject, dotted
+from benchgate.model.device_state import FIRST_REPEAT_S
 from benchgate.model.limits import SiteRules, in_force, unset_limits
 from benchgate.model.refusal import Refusal
 from benchgate.model.schema import Field, numbers

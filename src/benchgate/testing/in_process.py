@@ -10,6 +10,7 @@ from benchgate.testing.tap import Tap, TappedCall
 from benchgate.worker import messages
 from benchgate.worker.host import DriverHost
 from benchgate.worker.hosted_driver import HostedDriver
+from benchgate.worker.outbox import Outbox
 from benchgate.worker.process import Worker
 
 
@@ -43,10 +44,12 @@ class InProcessWorker(Worker):
             with suppress(RuntimeError):  # The lab has closed.
                 loop.call_soon_threadsafe(deliver, line)
 
-        self.host = DriverHost(folder, write, Tapped)
+        self.host = DriverHost(folder, Outbox(write), Tapped)
 
     def write(self, line: bytes) -> None:
         self.host.receive(line)
+
+    write_stop = write
 
     def kill(self) -> None:
         """A thread cannot be killed. It is cut off, and fenced before any further step."""

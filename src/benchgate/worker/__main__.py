@@ -1,14 +1,20 @@
-"""A worker process: `python -m benchgate.worker LAB`, with its server on standard I/O."""
+"""A worker process: `python -m benchgate.worker LAB PORT`.
+
+Its server is on standard I/O, and sends stops over a connection to `PORT` on loopback.
+"""
 
 import io
 import os
+import socket
 import sys
+import threading
 from contextlib import suppress
 from typing import Any
 
 from benchgate import platform
 from benchgate.config.folder import LabFolder
 from benchgate.worker.host import DriverHost
+from benchgate.worker.outbox import PipeOutbox
 
 
 class _LogPipe(io.FileIO):
@@ -43,7 +49,22 @@ def main() -> None:
             outgoing.write(line)
             outgoing.flush()
 
-    host = DriverHost(folder, write)
+    def write_stop_answer(line: bytes) -> None:
+        with suppress(OSError):
+            stops.sendall(line)
+
+    def read_stops() -> None:
+        with suppress(OSError):
+            for line in stops.makefile("rb"):
+                host.receive(line)
+
+    stops = socket.socket()
+    stops.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    stops.connect(("127.0.0.1", int(sys.argv[2])))
+    write(b"%d\n" % stops.getsockname()[1])  # By this the server knows the connection for ours.
+    host = DriverHost(folder, PipeOutbox(write, write_stop_answer))
+    threading.Thread(target=read_stops, name="stops", daemon=True).start()
+    threading.Thread(target=host.watch_latches, name="latches", daemon=True).start()
     try:
         for line in incoming:
             host.receive(line)

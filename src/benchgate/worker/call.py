@@ -20,6 +20,7 @@ from benchgate.sdk import Cancelled, Containers, Failed, Interrupted, Run, Unkno
 from benchgate.worker import messages
 from benchgate.worker.lanes import Lanes
 from benchgate.worker.method import Method
+from benchgate.worker.outbox import Outbox
 from benchgate.worker.outcomes import error_of, plain
 
 PROGRESS_PERIOD_S = 0.02
@@ -32,7 +33,7 @@ class DriverCall(Run):
         order: messages.Execute,
         method: Method,
         lanes: Lanes,
-        send: Callable[[messages.ToServer], None],
+        outbox: Outbox,
     ) -> None:
         self.run_id = order.run_id
         self.steps = order.steps
@@ -41,7 +42,7 @@ class DriverCall(Run):
         self._order = order
         self._method = method
         self._lanes = lanes
-        self._send = send
+        self._outbox = outbox
         self._changed = threading.Condition()
         self._fenced = self._cancelled = self._in_step = False
         self._steps_done = self._steps_intended = self._may_proceed = 0
@@ -203,10 +204,12 @@ class DriverCall(Run):
             report, self._unsent_progress = self._unsent_progress, None
             self._progress_due = time.monotonic() + PROGRESS_PERIOD_S
             if report is not None:
-                self._tell(messages.Progress, report)
+                device_id = self._order.device_id
+                progress = messages.Progress(device_id, self.run_id, report)
+                self._outbox.post((messages.Progress, self.run_id), progress)
 
     def _tell(self, message: Callable[..., messages.ToServer], *content: Any) -> None:
-        self._send(message(self._order.device_id, self.run_id, *content))
+        self._outbox.send(message(self._order.device_id, self.run_id, *content))
 
 
 class _StepBlock:

@@ -1,52 +1,58 @@
-"""Inside a worker: routing the server's messages to the drivers that it hosts."""
+"""Inside a worker: routing the server's messages to its drivers, and watching their latches."""
 
-import threading
+import os
 import time
-from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
 from benchgate.config.folder import LabFolder
+from benchgate.model.refusal import Error
 from benchgate.worker.hosted_driver import HostedDriver
-from benchgate.worker.messages import Close, LoadDriver, ToServer, ToWorker
+from benchgate.worker.messages import Close, LoadDriver, Reply, Stop, ToWorker
+from benchgate.worker.outbox import Outbox
 
 ABANDON_S = 5.0
 """How long the drivers of a worker that has lost its server get to stop and close."""
+LATCH_POLL_S = 0.05
 
 _decoder: msgspec.json.Decoder[ToWorker] = msgspec.json.Decoder(ToWorker)
 
 
 class DriverHost:
-    """`receive` never waits for a driver, so a stop is always read the moment that it arrives."""
+    """`receive` never waits for a driver. Stops come to it on a thread of their own."""
 
     def __init__(
-        self,
-        folder: LabFolder,
-        write: Callable[[bytes], None],
-        hosted: type[HostedDriver] = HostedDriver,
+        self, folder: LabFolder, outbox: Outbox, hosted: type[HostedDriver] = HostedDriver
     ) -> None:
         self._folder = folder
-        self._write = write
-        self._writing = threading.Lock()
+        self._outbox = outbox
         self._hosted = hosted
         self.devices: dict[str, HostedDriver] = {}
 
     def receive(self, line: bytes) -> None:
         message = _decoder.decode(line)
         if isinstance(message, LoadDriver):
-            self.devices[message.device_id] = self._hosted(self._folder, message, self._send)
+            self.devices[message.device_id] = self._hosted(self._folder, message, self._outbox)
         if device := self.devices.get(message.device_id):
             device.receive(message)
+        elif isinstance(message, Stop):
+            closed = Error("backend_unavailable", "the device has been closed")
+            self._outbox.answer_stop(Reply(message.device_id, message.id, error=closed))
         if isinstance(message, Close):
             self.devices.pop(message.device_id, None)
+
+    def watch_latches(self) -> None:
+        """Stop a device when its latch appears on disk, whatever its server is doing. For ever."""
+        while True:
+            time.sleep(LATCH_POLL_S)
+            with suppress(OSError):
+                present = set(os.listdir(self._folder.latches))  # noqa: PTH208 - Names suffice.
+                for device in list(self.devices.values()):
+                    device.stopper.see_latches(present)
 
     def abandon(self) -> None:
         """With the server gone: send no further step, stop what is active, and close the rest."""
         give_up = time.monotonic() + ABANDON_S
-        for done in [device.abandon() for device in self.devices.values()]:
+        for done in [device.abandon() for device in list(self.devices.values())]:
             done.wait(max(0, give_up - time.monotonic()))
-
-    def _send(self, message: ToServer) -> None:
-        line = msgspec.json.encode(message) + b"\n"
-        with self._writing:
-            self._write(line)

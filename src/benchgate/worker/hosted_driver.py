@@ -1,5 +1,6 @@
 """One driver inside a worker, from loading to closing."""
 
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -18,9 +19,11 @@ from benchgate.worker.call import DriverCall
 from benchgate.worker.declared import Declared
 from benchgate.worker.lanes import Lanes
 from benchgate.worker.loading import cause_of, driver_class, redacted, resolve_secrets
+from benchgate.worker.outbox import Outbox
 from benchgate.worker.outcomes import error_of, refusing
 from benchgate.worker.sensing import Sensing
 from benchgate.worker.sources import sources_of
+from benchgate.worker.stopper import Stopper
 
 
 class HostedDriver:
@@ -32,25 +35,25 @@ class HostedDriver:
         self,
         folder: LabFolder,
         load: messages.LoadDriver,
-        send: Callable[[messages.ToServer], None],
+        outbox: Outbox,
     ) -> None:
         self._folder = folder
         self._load = load
-        self._send = send
+        self._outbox = outbox
         self._lock = ProcessLock(folder.device_lock(load.device_id))
         self._secrets: list[str] = []
         self._calls: dict[str, DriverCall] = {}
         self._opening = False
         self._open = False
-        self._stop_wanted = False
         self.lanes = Lanes()
+        self.stopper = Stopper(load.device_id, folder, self.lanes, outbox, self.stop)
 
     def receive(self, message: messages.ToWorker) -> None:
         """Act on a message without waiting for the driver."""
         match message:
             case messages.Stop():
-                self.fence()
-                self._answer("stop", message, self.stop)
+                self.stopper.fence(message.id)
+                self._answer("stop", message, self.stop, self._outbox.answer_stop)
             case messages.Execute():
                 self._execute(message)
             case messages.Proceed() if call := self._calls.get(message.run_id):
@@ -68,8 +71,8 @@ class HostedDriver:
             case messages.LoadDriver():
                 self._answer("call", message, self._construct)
             case messages.Open():
-                self._opening, self._stop_wanted = True, False
-                self._answer("call", message, self._connect)
+                self._opening = True
+                self._answer("call", message, partial(self._connect, message.id))
             case messages.Close():
                 self._answer("call", message, self._disconnect)
 
@@ -112,20 +115,21 @@ class HostedDriver:
         self.driver = kind(self._load.device_id, self._load.mode, settings)
         self.driver.folder = self._folder.driver_files(self._load.driver)
         self.declared.bind(self.driver)
-        self._sensing = Sensing(self.driver, self.declared, self.lanes, self._send)
+        self._sensing = Sensing(self.driver, self.declared, self.lanes, self._outbox, self.stopper)
         return messages.Loaded(self.declared.manifest, sources)
 
     def _diagnose(self) -> list[str] | None:
         problems = self.lanes.call(self.driver.diagnose)
         return None if problems is None else [str(problem) for problem in problems]
 
-    def _connect(self) -> Any:
+    def _connect(self, number: int) -> Any:
         try:
             if self._load.mode == "hardware" and not self._lock.acquire():
                 raise Refusal("backend_unavailable", "another worker still holds the device")
-            if self._stop_wanted and self.declared.manifest.opening_may_move:
+            if self.stopper.bars(number) and self.declared.manifest.opening_may_move:
                 raise Refusal("estop_engaged", "a stop arrived before it was opened")
             self.lanes.start("stop")  # So that the first stop does not wait for a new thread.
+            self.stopper.connected = True
             self.lanes.call(self.driver.open)
             self._open = True
         finally:
@@ -134,6 +138,7 @@ class HostedDriver:
         return self.lanes.call(self.driver.survey)
 
     def _disconnect(self) -> None:
+        self.stopper.connected = False
         self.lanes.end_repeats()
         try:
             if self._open:
@@ -154,7 +159,11 @@ class HostedDriver:
 
     def _execute(self, message: messages.Execute) -> None:
         method = self.declared.actions[message.action]
-        call = self._calls[message.run_id] = self.call_type(message, method, self.lanes, self._send)
+        call = self._calls[message.run_id] = self.call_type(
+            message, method, self.lanes, self._outbox
+        )
+        if call.acts:
+            self.stopper.begin(call, message.number, message.reaches)
 
         def perform() -> None:
             report = call.perform()
@@ -162,15 +171,14 @@ class HostedDriver:
                 report = replace(report, error=redacted(report.error, self._secrets))
             # In this order, a stop that the report provokes finds no work in flight.
             del self._calls[message.run_id]
-            self._send(messages.Ended(message.device_id, message.run_id, report))
+            self.stopper.end(call)
+            self._outbox.send(messages.Ended(message.device_id, message.run_id, report))
 
         self.lanes.submit("call" if call.needs_link else "read", perform)
 
     def fence(self) -> None:
-        self._stop_wanted = True
-        for call in list(self._calls.values()):
-            if call.acts:
-                call.fence()
+        """Bar all work, for good."""
+        self.stopper.fence(sys.maxsize)
 
     def stop(self) -> messages.StopReading:
         # Looked at first: a call that ends during the read-back may have moved just after it.
@@ -182,12 +190,20 @@ class HostedDriver:
             return "no_native_stop"
         return "stopped" if reading is True else "moving" if reading is False else "no_read_back"
 
-    def _answer(self, lane: str, request: messages.Request, job: Callable[[], Any]) -> None:
+    def _answer(
+        self,
+        lane: str,
+        request: messages.Request,
+        job: Callable[[], Any],
+        send: Callable[[messages.Reply], None] | None = None,
+    ) -> None:
+        reply = send or self._outbox.send
+
         def answer() -> None:
             try:
-                self._send(messages.Reply(request.device_id, request.id, _heeding_failure(job)))
+                reply(messages.Reply(request.device_id, request.id, _heeding_failure(job)))
             except BaseException as error:
-                self._send(messages.Reply(request.device_id, request.id, error=explain(error)))
+                reply(messages.Reply(request.device_id, request.id, error=explain(error)))
 
         def explain(error: BaseException) -> Error:
             if isinstance(error, Refusal):

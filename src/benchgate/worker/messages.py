@@ -1,13 +1,16 @@
 """What a server and its worker say to each other, as lines of JSON.
 
-Lines arrive in the order sent, and safety leans on that: a `Stop` fences every call whose
-`Execute` came before it, and the server sends no `Execute` that acts while it wants a stop.
+A `Stop` and its reply have a channel of their own. All else arrives in the order sent. Requests
+and each `Execute` are numbered from one counter, and safety leans on that: a `Stop` bars every
+`Open` and `Execute` with a lower number, and the server sends no `Execute` that acts while it wants
+a stop.
 """
 
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from benchgate.config.latches import Latch
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.device import Observation
 from benchgate.model.ending import Report
@@ -96,6 +99,9 @@ class Execute(RunMessage, frozen=True):
     arguments: JsonObject
     steps: tuple[Step, ...]
     containers: Snapshot | None = None
+    number: int = 0
+    reaches: tuple[str, ...] = ()
+    """The other devices that the run reaches into."""
 
 
 class Cancel(RunMessage, frozen=True):
@@ -137,6 +143,14 @@ class Interlocks(Message, frozen=True):
     """Why each interlock that is not closed counts as open."""
 
 
+class StoppedItself(Message, frozen=True):
+    """The worker has sent the native stop unasked, for a latch on disk or an open interlock."""
+
+    latched_id: str
+    """The device that is latched: this one, or one that its run reaches into."""
+    latch: Latch
+
+
 ToWorker = (
     LoadDriver
     | Open
@@ -150,4 +164,6 @@ ToWorker = (
     | Cancel
     | Proceed
 )
-ToServer = Reply | StepIntended | StepEnded | Progress | Ended | Observed | Interlocks
+ToServer = (
+    Reply | StepIntended | StepEnded | Progress | Ended | Observed | Interlocks | StoppedItself
+)

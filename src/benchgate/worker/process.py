@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +13,7 @@ import msgspec
 
 from benchgate.config.folder import LabFolder
 from benchgate.model.refusal import Refusal
-from benchgate.worker.messages import LoadDriver, Reply, ToServer, ToWorker
+from benchgate.worker.messages import LoadDriver, Reply, Stop, ToServer, ToWorker
 from benchgate.worker.output import DriverOutput
 
 log = logging.getLogger(__name__)
@@ -43,19 +44,27 @@ class Worker:
     def write(self, line: bytes) -> None:
         raise NotImplementedError
 
+    def write_stop(self, line: bytes) -> None:
+        """Like `write`, but behind nothing else."""
+        raise NotImplementedError
+
     def kill(self) -> None:
         """End the worker now. `lost` completes once it can no longer act."""
         raise NotImplementedError
 
     def send(self, message: ToWorker) -> None:
         if not self.lost.done():
-            self.write(msgspec.json.encode(message) + b"\n")
+            write = self.write_stop if isinstance(message, Stop) else self.write
+            write(msgspec.json.encode(message) + b"\n")
+
+    def next_number(self) -> int:
+        return next(self._ids)
 
     def ask(
         self, request: Callable[..., ToWorker], device_id: str, *content: Any
     ) -> asyncio.Future[Any]:
         """Send a request now. Its future gives the value, or raises `Refusal` or `WorkerLost`."""
-        number = next(self._ids)
+        number = self.next_number()
         self.send(request(device_id, number, *content))
         reply = asyncio.get_running_loop().create_future()
         if self.lost.done():
@@ -92,31 +101,72 @@ class Worker:
             listener.worker_lost(cause)
 
 
+class _Lines(asyncio.Protocol):
+    def __init__(self, line_received: Callable[[bytes], None]) -> None:
+        self._line_received = line_received
+        self._partial = bytearray()
+
+    def data_received(self, data: bytes) -> None:
+        self._partial += data
+        if b"\n" in data:
+            *lines, self._partial = self._partial.split(b"\n")
+            for line in lines:
+                self._line_received(bytes(line))
+
+
 class WorkerProcess(Worker, asyncio.SubprocessProtocol):
-    """A worker in a child process. It can be written to at once, and starts in the background."""
+    """A worker in a child process. It can be written to at once, and starts in the background.
+
+    Stops go over a loopback connection, the one way to a child that every system has beside its
+    standard streams. The child's first line is the port from which it has connected.
+    """
 
     def __init__(self, folder: LabFolder, name: str) -> None:
         super().__init__()
         self._process: asyncio.SubprocessTransport | None = None
+        self._requests: asyncio.WriteTransport | None = None
+        self._stops: asyncio.WriteTransport | None = None
         self._unsent: list[bytes] = []
-        self._partial = bytearray()
+        self._lines = _Lines(self._first_or_later_line)
+        self._port: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._output = DriverOutput(name)
         self._killed = self._signalled = False
         self._starting = asyncio.create_task(self._start(folder))
 
     async def _start(self, folder: LabFolder) -> None:
-        command = (sys.executable, "-P", "-m", "benchgate.worker", str(folder.root))
         try:
-            loop = asyncio.get_running_loop()
-            self._process, _ = await loop.subprocess_exec(lambda: self, *command, cwd=folder.root)
+            with socket.create_server(("127.0.0.1", 0)) as listener:
+                await self._spawn(folder, listener.getsockname()[1])
+                started: list[asyncio.Future[Any]] = [self._port, self.lost]
+                await asyncio.wait(started, return_when=asyncio.FIRST_COMPLETED)
+                if not self.lost.done():
+                    await self._accept(listener)
         except OSError as error:
+            self.kill()
             self.gone(f"its worker could not be started ({error.strerror})")
-            return
-        self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+
+    async def _spawn(self, folder: LabFolder, port: int) -> None:
+        command = (sys.executable, "-P", "-m", "benchgate.worker", str(folder.root), str(port))
+        loop = asyncio.get_running_loop()
+        self._process, _ = await loop.subprocess_exec(lambda: self, *command, cwd=folder.root)
         if self._killed or self._process.get_returncode() is not None:
             self.kill()
             self._after_exit()
-        else:
+
+    async def _accept(self, listener: socket.socket) -> None:
+        """Nothing is sent before this, so no driver is ever open without its way to stop."""
+        loop = asyncio.get_running_loop()
+        listener.setblocking(False)
+        link, peer = await loop.sock_accept(listener)
+        while peer != ("127.0.0.1", self._port.result()):
+            link.close()
+            link, peer = await loop.sock_accept(listener)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        stops, _ = await loop.connect_accepted_socket(lambda: _Lines(self.line_received), link)
+        self.lost.add_done_callback(lambda _: stops.close())
+        if self._process and not self.lost.done():
+            self._stops = stops
+            self._requests = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
             self.write(b"".join(self._unsent))
 
     def send(self, message: ToWorker) -> None:
@@ -125,10 +175,16 @@ class WorkerProcess(Worker, asyncio.SubprocessProtocol):
         super().send(message)
 
     def write(self, line: bytes) -> None:
-        if self._process is None:
+        if self._requests is None:
             self._unsent.append(line)
-        elif not self._input.is_closing():
-            self._input.write(line)
+        elif not self._requests.is_closing():
+            self._requests.write(line)
+
+    def write_stop(self, line: bytes) -> None:
+        if self._stops is None or self._stops.is_closing():
+            self.write(line)
+        else:
+            self._stops.write(line)
 
     def kill(self) -> None:
         self._killed = True
@@ -141,12 +197,14 @@ class WorkerProcess(Worker, asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
             self._output.write(data)
-            return
-        self._partial += data
-        if b"\n" in data:
-            *lines, self._partial = self._partial.split(b"\n")
-            for line in lines:
-                self.line_received(bytes(line))
+        else:
+            self._lines.data_received(data)
+
+    def _first_or_later_line(self, line: bytes) -> None:
+        if self._port.done():
+            self.line_received(line)
+        elif line.isdigit():  # Anything else was printed while the interpreter started.
+            self._port.set_result(int(line))
 
     def process_exited(self) -> None:
         # A moment's grace, since the exit can overtake the worker's last words in the pipes.

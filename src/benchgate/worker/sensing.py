@@ -8,13 +8,17 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from benchgate.model.device import Observation, ObservationKind
+from benchgate.model.device import Observation, ObservationKind, interlock_reason, stale_interlocks
 from benchgate.platform import now
 from benchgate.sdk import Driver
 from benchgate.worker import messages
 from benchgate.worker.declared import Declared
 from benchgate.worker.lanes import Lanes
+from benchgate.worker.outbox import Outbox
 from benchgate.worker.outcomes import plain
+from benchgate.worker.stopper import Stopper
+
+STALE_TICKS = 10
 
 
 class Sensing:
@@ -23,12 +27,15 @@ class Sensing:
         driver: Driver,
         declared: Declared,
         lanes: Lanes,
-        send: Callable[[messages.ToServer], None],
+        outbox: Outbox,
+        stopper: Stopper,
     ) -> None:
         self._driver = driver
         self._declared = declared
         self._lanes = lanes
-        self._send = send
+        self._outbox = outbox
+        self._stopper = stopper
+        self._silent_ticks = 0
         self._reading = threading.Lock()
         self._unreadable: set[str] = set()
         driver._publish = self._push_observation
@@ -37,6 +44,7 @@ class Sensing:
         """Start the periodic readings of a driver that has just been opened."""
         if self._declared.interlocks:
             self._lanes.repeat("interlocks", self.push_interlocks, self._driver.interlock_period_s)
+            self._lanes.repeat("watchdog", self._tick, self._driver.interlock_stale_s / STALE_TICKS)
         if self._declared.polls:
             poll = partial(self._lanes.call, self._driver.poll)
             self._lanes.repeat("poll", poll, self._driver.poll_period_s)
@@ -44,8 +52,20 @@ class Sensing:
     def push_interlocks(self) -> None:
         with self._reading:  # So that an older reading cannot overtake a newer one.
             causes = {n: self._why_open(n, read) for n, read in self._declared.interlocks.items()}
-            opened = {name: cause for name, cause in causes.items() if cause}
-            self._send(messages.Interlocks(self._driver.device_id, opened))
+            self._silent_ticks = 0
+            self._report({name: cause for name, cause in causes.items() if cause})
+
+    def _tick(self) -> None:
+        """Ticks are counted, not time, so that a pause of the whole process is no hung reading."""
+        self._silent_ticks += 1
+        if self._silent_ticks > STALE_TICKS:
+            self._report(stale_interlocks(self._declared.manifest))
+
+    def _report(self, opened: dict[str, str]) -> None:
+        device_id = self._driver.device_id
+        if opened:
+            self._stopper.interlocks_opened(interlock_reason(opened))
+        self._outbox.post((messages.Interlocks, device_id), messages.Interlocks(device_id, opened))
 
     def _why_open(self, name: str, read: Callable[[], Any]) -> str | None:
         try:
@@ -71,4 +91,5 @@ class Sensing:
         except (TypeError, ValueError):
             traceback.print_exc()
             observation = None
-        self._send(messages.Observed(self._driver.device_id, observation))
+        device_id = self._driver.device_id
+        self._outbox.post((messages.Observed, device_id), messages.Observed(device_id, observation))

@@ -12,7 +12,7 @@ from benchgate.config.labfile import DeviceConfig
 from benchgate.lab.devices.manifests import Manifests, load
 from benchgate.lab.devices.sensors import Sensors
 from benchgate.lab.devices.workers import Workers
-from benchgate.lab.services import Services
+from benchgate.lab.services import Deadline, Services
 from benchgate.model.catalogue import Catalogue
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.snapshot import Snapshot
@@ -32,12 +32,14 @@ STOP_DEADLINE_S = 2
 
 
 class Owner(Protocol):
-    """The device, as its session sees it."""
+    """The device, as its connection sees it."""
 
     config: DeviceConfig
     catalogue: Catalogue
 
-    def interlock_opened(self) -> None: ...
+    def interlocks_opened(self, opened: dict[str, str]) -> None: ...
+
+    def stopped_itself(self, report: messages.StoppedItself) -> None: ...
 
     async def surveyed(self, survey: Survey) -> None: ...
 
@@ -56,20 +58,21 @@ class Connection:
     def __init__(
         self, owner: Owner, services: Services, workers: Workers, manifests: Manifests
     ) -> None:
-        self._workers = workers
-        self._manifests = manifests
         self._owner = owner
         self._services = services
+        self._workers = workers
+        self._manifests = manifests
         self._config = owner.config
         self._manifest = owner.catalogue.manifest
         self.is_open = False
         self.reachable = False
         """Whether `open` has been sent, so that there is something for a stop to reach."""
-        self.calls: dict[str, CallListener] = {}
+        self._calls: dict[str, CallListener] = {}
         """The runs whose driver has been called and has not returned."""
         self._opened: asyncio.Future[Any] | None = None
         """The worker's reply to `open`. It is cancelled if we stop waiting for it."""
-        self.sensors = Sensors(owner.catalogue, owner.interlock_opened)
+        self._preparing = asyncio.Lock()
+        self.sensors = Sensors(owner.catalogue, owner.interlocks_opened)
         self.worker = workers.join(self._config, self._manifest.code_hash, self)
         self.loaded = services.background.start(self._load())
 
@@ -79,7 +82,7 @@ class Connection:
     async def _load(self) -> None:
         if (await load(self.worker, self._config)).manifest != self._manifest:
             self._manifests.forget(self._config)
-            cause = "its driver has changed since the server read it (`benchgate reload` reads it)"
+            cause = "its driver has changed since the server read it"
             raise Refusal("backend_unavailable", cause)
 
     async def open(self, still_wanted: Callable[[], bool]) -> None:
@@ -92,87 +95,107 @@ class Connection:
             raise Refusal("estop_engaged", "a stop arrived before it was opened")
         self.reachable = True
         self._opened = self.ask(messages.Open)
-        if found := await self._answer(self._opened, "opening", self._manifest.open_deadline_s):
+        if found := await _answer(self._opened, "opening", self._manifest.open_deadline_s):
             try:
                 await self._owner.surveyed(parse_as(found, Survey))
             except ShapeError as error:
                 raise Refusal("backend_unavailable", f"its survey is not valid: {error}") from None
+        if self.worker.lost.done():
+            raise Refusal("backend_unavailable", f"{self.worker.lost.result()} while opening")
         self.is_open = True
 
     async def prepare(
         self, action: str, arguments: JsonObject, containers: Snapshot | None
     ) -> tuple[Step, ...]:
-        reply = self.ask(messages.Prepare, action, arguments, containers)
-        steps = await self._answer(reply, "checking the arguments", PREPARE_DEADLINE_S)
+        """One at a time, as the driver takes them, so that no run's messages queue behind many."""
+        async with self._preparing:
+            reply = self.ask(messages.Prepare, action, arguments, containers)
+            steps = await _answer(reply, "checking the arguments", PREPARE_DEADLINE_S)
         return msgspec.convert(steps, tuple[Step, ...])
+
+    def execute(self, order: messages.Execute, listener: CallListener) -> None:
+        self._calls[order.run_id] = listener
+        self.worker.send(order)
 
     async def call_tool(self, tool: Tool, arguments: JsonObject) -> ToolAnswer:
         reply = self.ask(messages.CallTool, tool.name, arguments)
-        answer = await self._answer(reply, f"answering {tool.name}", tool.deadline_s)
+        answer = await _answer(reply, f"answering {tool.name}", tool.deadline_s)
         return msgspec.convert(answer, ToolAnswer)
 
     async def read_interlocks(self) -> None:
         """Refresh the readings, so that a door which has only just opened is already seen."""
         try:
             stale_s = self._manifest.interlock_stale_s
-            await self._answer(self.ask(messages.ReadInterlocks), "reading interlocks", stale_s)
+            await _answer(self.ask(messages.ReadInterlocks), "reading interlocks", stale_s)
         except Refusal:
             self.sensors.interlocks_silent()
 
-    async def close(self) -> None:
-        self.is_open = self.reachable = False
-        try:
-            await self._answer(self.ask(messages.Close), "closing", CLOSE_DEADLINE_S)
-        except Refusal as refusal:
-            log.warning("%s: %s", self._config.device_id, refusal.message)
-        self.sensors.close()
-        await self._workers.leave(self.worker, self._config.device_id)
+    def close(self) -> asyncio.Task[None]:
+        """Take no more work from now on, and close the driver in the background."""
+        was_open, self.is_open, self.reachable = self.is_open, False, False
+        return self._services.background.start(self._close(was_open))
 
     async def stop_opening(self) -> None:
         """Send the native stop if `open` has not returned: ending its worker stops no motor."""
         if self._opened and (self._opened.cancelled() or not self._opened.done()):
             with suppress(Refusal):
-                await self._answer(self.ask(messages.Stop), "stopping", STOP_DEADLINE_S)
-
-    async def discard(self) -> None:
-        """Let go of a driver that did not load or open, and may never answer."""
-        self.is_open = self.reachable = False
-        await self.stop_opening()
-        self.worker.send(messages.Close(self._config.device_id, id=-1))
-        self.sensors.close()
-        await self._workers.leave(self.worker, self._config.device_id)
+                await _answer(self.ask(messages.Stop), "stopping", STOP_DEADLINE_S)
 
     def receive(self, message: messages.ToServer) -> None:
         if isinstance(message, messages.Ended):
-            if call := self.calls.pop(message.run_id, None):
+            if call := self._calls.pop(message.run_id, None):
                 call.receive(message)
         elif isinstance(message, messages.RunMessage):
-            if call := self.calls.get(message.run_id):
+            if call := self._calls.get(message.run_id):
                 call.receive(message)
         elif isinstance(message, messages.Interlocks):
             self.sensors.interlocks_read(message.open)
         elif isinstance(message, messages.Observed):
             self.sensors.observed(message.observation)
+        elif isinstance(message, messages.StoppedItself):
+            self._owner.stopped_itself(message)
 
     def worker_lost(self, cause: str) -> None:
-        self.sensors.close()
-        calls, self.calls = self.calls, {}
-        self._owner.connection_lost(self, cause)
         self.is_open = self.reachable = False
+        self._owner.connection_lost(self, cause)
+        self._end_calls(cause)
+
+    async def _close(self, was_open: bool) -> None:
+        device_id = self._config.device_id
+        if was_open:
+            try:
+                await _answer(self.ask(messages.Close), "closing", CLOSE_DEADLINE_S)
+            except Refusal as refusal:
+                log.warning("%s: %s", device_id, refusal.message)
+        else:  # It did not load or open, and may never answer.
+            await self.stop_opening()
+            self.worker.send(messages.Close(device_id, id=-1))
+        self._end_calls("its device was closed")
+        await self._workers.leave(self.worker, device_id)
+
+    def _end_calls(self, cause: str) -> None:
+        self.sensors.close()
+        calls, self._calls = self._calls, {}
         for call in calls.values():
             call.worker_lost(cause)
 
-    async def _answer(self, reply: asyncio.Future[Any], doing: str, deadline_s: float) -> Any:
-        try:
-            async with asyncio.timeout(deadline_s):
+
+async def _answer(reply: asyncio.Future[Any], doing: str, deadline_s: float) -> Any:
+    loop = asyncio.get_running_loop()
+    try:
+        async with asyncio.timeout(None) as timeout:
+            deadline = Deadline(deadline_s, lambda: timeout.reschedule(loop.time()))
+            try:
                 return await reply
-        except WorkerLost as lost:
-            raise Refusal("backend_unavailable", f"{lost} while {doing}") from None
-        except TimeoutError:
-            cause = f"its driver was still {doing} after {deadline_s:g} s"
-            raise Refusal("backend_unavailable", cause) from None
-        except Refusal as refusal:
-            if refusal.code != "backend_error":
-                raise
-            cause = f"its driver failed while {doing}: {refusal.message}"
-            raise Refusal("backend_unavailable", cause, **refusal.details) from None
+            finally:
+                deadline.cancel()
+    except WorkerLost as lost:
+        raise Refusal("backend_unavailable", f"{lost} while {doing}") from None
+    except TimeoutError:
+        cause = f"its driver was still {doing} after {deadline_s:g} s"
+        raise Refusal("backend_unavailable", cause) from None
+    except Refusal as refusal:
+        if refusal.code != "backend_error":
+            raise
+        cause = f"its driver failed while {doing}: {refusal.message}"
+        raise Refusal("backend_unavailable", cause, **refusal.details) from None

@@ -1,9 +1,14 @@
-"""The e-stop: latch in memory, send the native stop at once, and persist alongside."""
+"""The e-stop: latch in memory, send the native stop at once, and persist alongside.
+
+A latch may come from a caller, from an interlock, from a worker that has stopped by itself, or
+from a file that the command line has left. All of them pass through `_latch`.
+"""
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from benchgate.api.safety import Stopped
 from benchgate.config.latches import (
@@ -18,81 +23,67 @@ from benchgate.journal import changes
 from benchgate.journal.writer import StorageFailed
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
-from benchgate.lab.devices.native_stop import ANSWER_S
+from benchgate.lab.devices.native_stop import ANSWER_S, Verdict
 from benchgate.lab.services import Services
-from benchgate.model.refusal import Error
-from benchgate.model.roles import SERVER
 from benchgate.platform import now, sync_folder
 
 log = logging.getLogger(__name__)
 
+LATCH_POLL_S = 0.1
+
+Listener = Callable[[list[str], str], None]
+"""Is given the ids of the devices that have just been latched, and who did that."""
+
 
 class EmergencyStop:
     def __init__(self, services: Services) -> None:
-        self._listeners: list[Callable[[list[str], str], None]] = []
+        self._listeners: list[Listener] = []
         self._services = services
         self._folder = services.folder
-        # One thread, so that a latch and its removal reach the disk in the order of their causes.
+        # One thread, so that a latch, its removal and a look at it keep the order of their causes.
         self._disk = ThreadPoolExecutor(1, "latches")
 
-    def add_listener(self, listener: Callable[[list[str], str], None]) -> None:
-        """Have a function called with the devices' ids and the actor, at each e-stop."""
+    def add_listener(self, listener: Listener) -> None:
         self._listeners.append(listener)
 
     async def stop(self, devices: Sequence[Device], actor: str, reason: str | None) -> Stopped:
         """Engage, and answer within a second whatever the drivers and the disk do."""
-        stored = self.engage(devices, actor, reason)
-        answers = asyncio.gather(*(device.native_stop.answer() for device in devices))
+        stored = self.engage(devices, Latch(actor, now(), stop_reason(reason)))
+        answers = asyncio.gather(*map(_verdict, devices))
         await asyncio.wait([stored], timeout=ANSWER_S)
-        verdicts = await answers
+        pairs = zip(devices, await answers, strict=True)
         on_disk = stored.done() and stored.result()
-        pairs = zip(devices, verdicts, strict=True)
         return Stopped([status.stop_of(d, verdict, stored=on_disk) for d, verdict in pairs])
 
-    def engage(
-        self, devices: Sequence[Device], actor: str, reason: str | None
-    ) -> asyncio.Future[bool]:
+    def engage(self, devices: Sequence[Device], latch: Latch) -> asyncio.Future[bool]:
         """Do it all now. The future says whether the latches reached the disk at the first try."""
-        # Nothing can start before this turn of the loop ends, so the stops may leave first.
-        for device in devices:
-            device.native_stop.demand()
-        latch = Latch(actor, now(), stop_reason(reason))
-        why = _cause(latch)
+        again = {device.device_id for device in devices if device.latch}
+        self._latch(devices, latch)
         journal = self._services.journal
-        for device in devices:
-            record = journal.write_if_room if device.latch else journal.write_soon
-            record(changes.event("estop.engaged", actor, device.device_id, reason=latch.reason))
-            device.latch = device.latch or latch
-            device.stops += 1
-            if device.working:
-                device.interrupt(actor, why)
-        for listener in self._listeners:
-            listener([device.device_id for device in devices], actor)
+        for name in (device.device_id for device in devices):
+            write = journal.write_if_room if name in again else journal.write_soon
+            write(changes.event("estop.engaged", latch.engaged_by, name, reason=latch.reason))
         return self._store(devices, latch)
 
-    def interlock_opened(self, device: Device) -> None:
-        opened = status.open_interlocks(device).items()
-        reason = "; ".join(f"the interlock {name} is {cause}" for name, cause in opened)
-        self.engage([device], SERVER, reason)
+    def restore(self, devices: Mapping[str, Device]) -> None:
+        """Take up the latches that were on disk before these devices were served."""
+        for name, latch in self._read(list(devices)).items():
+            if devices[name].latch is None:
+                self._latch([devices[name]], latch)
+                event = changes.event("estop.restored", latch.engaged_by, name, latch=latch)
+                self._services.journal.write_soon(event)
 
-    def restore(self, devices: Sequence[Device]) -> None:
-        """Take up the latches that are on disk: an earlier server's, and the command line's."""
-        found = read_latches(self._folder, [device.device_id for device in devices])
-        for device in devices:
-            if device.latch is None and (latch := found.get(device.device_id)):
-                device.latch = latch
-                device.stops += 1
-                device.interrupt(latch.engaged_by, _cause(latch))
-                self._services.journal.write_soon(
-                    changes.event("estop.restored", latch.engaged_by, device.device_id, latch=latch)
-                )
-
-    def spread(self, device_ids: Sequence[str]) -> None:
-        """Turn a latch on every device, set while they were unknown, into a latch on each."""
-        if latch := read_latches(self._folder, [EVERY_DEVICE]).get(EVERY_DEVICE):
-            write_latches(self._folder, device_ids, latch)
-            sync_folder(self._folder.latches)
-            remove_latch(self._folder, EVERY_DEVICE)
+    async def watch(self, devices: Mapping[str, Device]) -> None:
+        """Take up the latches that the command line leaves when we are slow to answer. For ever."""
+        loop = asyncio.get_running_loop()
+        while True:
+            await asyncio.sleep(LATCH_POLL_S)
+            clear = [name for name, device in devices.items() if device.latch is None]
+            with suppress(OSError):
+                found = await loop.run_in_executor(self._disk, self._read, clear)
+                for name, latch in found.items():
+                    if (device := devices.get(name)) and device.latch is None:
+                        self.engage([device], latch)
 
     async def erase(self, device: Device) -> None:
         """Remove a latch from the disk. Raises `StorageFailed`."""
@@ -110,6 +101,22 @@ class EmergencyStop:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._disk.shutdown)
+
+    def _latch(self, devices: Sequence[Device], latch: Latch) -> None:
+        for device in devices:
+            device.engage(latch)
+        for listener in self._listeners:
+            listener([device.device_id for device in devices], latch.engaged_by)
+
+    def _read(self, device_ids: list[str]) -> dict[str, Latch]:
+        """The devices' latches. One on every device becomes one on each, to be reset singly."""
+        found = read_latches(self._folder, [EVERY_DEVICE, *device_ids])
+        if on_all := found.pop(EVERY_DEVICE, None):
+            write_latches(self._folder, device_ids, on_all)
+            sync_folder(self._folder.latches)
+            remove_latch(self._folder, EVERY_DEVICE)
+            return dict.fromkeys(device_ids, on_all) | found
+        return found
 
     def _store(self, devices: Sequence[Device], latch: Latch) -> asyncio.Future[bool]:
         names = [device.device_id for device in devices]
@@ -137,6 +144,13 @@ class EmergencyStop:
         return stored
 
 
-def _cause(latch: Latch) -> Error:
-    message = f"{latch.engaged_by} engaged the e-stop."
-    return Error("estop_engaged", message, {"reason": latch.reason})
+async def _verdict(device: Device) -> Verdict:
+    """A device has not stopped while an arm that reaches into it may still be moving."""
+    if not (arms := [run.device for run in device.visitors.values()]):
+        return await device.native_stop.answer()
+    own, *others = await asyncio.gather(*(d.native_stop.answer() for d in (device, *arms)))
+    for arm, verdict in zip(arms, others, strict=True):
+        if own.confirmed and not verdict.confirmed and arm.stop_state != "none":
+            said = status.stop_of(arm, verdict).reason
+            return Verdict(f"{arm.device_id} reaches into it, and may still be moving. {said}")
+    return own

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from benchgate.lab.services import wait_for_event
+from benchgate.model.device_state import FIRST_REPEAT_S, next_repeat_s
 from benchgate.worker.messages import StopReading
 
 ANSWER_S = 0.9
 """How long a caller waits for the driver, so that the reply is out within a second."""
-FIRST_REPEAT_S = 0.25
-MAX_REPEAT_S = 5.0
 
 
 class Verdict(NamedTuple):
@@ -34,20 +33,20 @@ _READINGS: dict[StopReading, Verdict] = {
 
 
 class NativeStop:
-    """The stop of one device, from when it is demanded until `stand_down`.
+    """The stop of one device, from `send` until `end`.
 
-    `send` gives the future of a stop that it has just sent, or the verdict if it cannot send one.
+    `send_once` gives the future of the stop that it has sent, or a verdict if it cannot send one.
     """
 
     def __init__(
         self,
-        send: Callable[[], asyncio.Future[Any] | Verdict],
+        send_once: Callable[[], asyncio.Future[Any] | Verdict],
         is_hardware: Callable[[], bool],
         on_confirmed: Callable[[], None],
     ) -> None:
         self.verdict: Verdict | None = None
         """None while no stop is wanted."""
-        self._send = send
+        self._send_once = send_once
         self._is_hardware = is_hardware
         self._on_confirmed = on_confirmed
         self._answered = asyncio.Event()
@@ -58,7 +57,7 @@ class NativeStop:
         self._repeat: asyncio.TimerHandle | None = None
         self._repeat_s = FIRST_REPEAT_S
 
-    def demand(self) -> None:
+    def send(self) -> None:
         """Send the stop now. It also fences the calls that are in flight."""
         self._repeat_s = FIRST_REPEAT_S
         self._attempt()
@@ -66,11 +65,10 @@ class NativeStop:
             self.verdict = UNANSWERED
             self._confirmed.clear()
 
-    def renew(self) -> None:
-        """Something has changed that an earlier answer does not cover: ask again, if wanted."""
-        if self.verdict is not None:
-            self._again = self._pending is not None
-            self.demand()
+    def send_afresh(self) -> None:
+        """Send it again, since an answer that is on its way may be out of date already."""
+        self._again = self._pending is not None
+        self.send()
 
     async def answer(self) -> Verdict:
         """What the driver says to the latest stop, if it says so in time."""
@@ -87,7 +85,7 @@ class NativeStop:
             self._confirmed, within_s
         )
 
-    def stand_down(self) -> None:
+    def end(self) -> None:
         self.verdict, self._pending, self._again = None, None, False
         self._confirmed.clear()
         self._answered.set()
@@ -97,7 +95,7 @@ class NativeStop:
     def _attempt(self) -> None:
         if self._pending:
             return  # No call can have started since that one was sent, so it has fenced them all.
-        sent = self._send()
+        sent = self._send_once()
         if self._repeat:
             self._repeat.cancel()
         if isinstance(sent, Verdict):
@@ -130,4 +128,4 @@ class NativeStop:
         self._confirmed.clear()
         if repeat:
             self._repeat = asyncio.get_running_loop().call_later(self._repeat_s, self._attempt)
-            self._repeat_s = min(2 * self._repeat_s, MAX_REPEAT_S)
+            self._repeat_s = next_repeat_s(self._repeat_s)

@@ -2,29 +2,26 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 
 from msgspec.structs import replace
 
 from benchgate.api.administration import Reloaded
 from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import DeviceConfig, LabConfig, mistake
-from benchgate.journal import changes
-from benchgate.lab.devices.connection import Connection
-from benchgate.lab.devices.device import STILL_LOADING, Device
+from benchgate.config.latches import Latch
+from benchgate.lab.devices.device import STILL_LOADING, Device, Holder, Surroundings
+from benchgate.lab.devices.estop import EmergencyStop
 from benchgate.lab.devices.manifests import Described, Manifests
 from benchgate.lab.devices.search import CapabilityIndex
 from benchgate.lab.devices.workers import Workers
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.services import Services
-from benchgate.model.audit import Review
 from benchgate.model.catalogue import Catalogue
 from benchgate.model.ledger.labware import LabwareType
 from benchgate.model.limits import BadRule
 from benchgate.model.manifest import Manifest
 from benchgate.model.refusal import not_found
-from benchgate.model.roles import SERVER
 
 
 def catalogue_for(
@@ -46,7 +43,7 @@ def catalogue_for(
 def _catalogues(
     configs: Mapping[str, DeviceConfig], described: Mapping[str, Described]
 ) -> Iterator[tuple[str, Catalogue]]:
-    """Devices that declare the same under the same rules share their offers."""
+    """Devices that declare the same under the same rules share their capabilities."""
     twins: dict[object, Catalogue] = {}
     for name, config in configs.items():
         key = (id(described[name]), config.mode, repr(config.rules))
@@ -55,26 +52,26 @@ def _catalogues(
 
 
 class DeviceRegistry:
-    """`on_added` gives a new device what the lab remembers of it, before it can be opened."""
+    """`holders` gives the run that holds each device, for a device that is new to this server."""
 
     def __init__(
         self,
         services: Services,
         ledger: Ledger,
         workers: Workers,
-        on_added: Callable[[list[Device]], None],
-        on_interlock_open: Callable[[Device], None],
+        estop: EmergencyStop,
+        holders: Callable[[], Mapping[str, Holder]],
     ) -> None:
         self.devices: dict[str, Device] = {}
         self.has_hardware = False
         self._services = services
         self._ledger = ledger
+        self._estop = estop
+        self._holders = holders
         self._manifests = Manifests(services.folder, workers, services.background)
-        self._connect = partial(
-            Connection, services=services, workers=workers, manifests=self._manifests
+        self._surroundings = Surroundings(
+            services, workers, self._manifests, self._engage_estop, self._set_up_labware
         )
-        self._on_added = on_added
-        self._on_interlock_open = on_interlock_open
         self._turn = asyncio.Lock()
         self._labware_types: Mapping[str, LabwareType] = {}
         self._index: CapabilityIndex | None = None
@@ -121,7 +118,7 @@ class DeviceRegistry:
             self._labware_types = lab.labware_types
             outcome = self._rearrange(configs, described, catalogues)
             outcome.not_applied.update(await self._set_up_labware())
-        for name, future in pending.items():  # One may have loaded since, while we furnished.
+        for name, future in pending.items():  # One may have loaded since, while labware was loaded.
             if described[name] == self.devices[name].load_fault == STILL_LOADING:
                 self._services.background.start(self._adopt_late(self.devices[name], future))
         return outcome
@@ -134,13 +131,13 @@ class DeviceRegistry:
     async def _adopt_late(self, device: Device, future: asyncio.Future[Described]) -> None:
         config = device.config
         described = await asyncio.shield(future)
-        if device.config is config and not device.activities:
+        if device.config is config and not device.working:
             try:
                 catalogue = catalogue_for(config, described)
             except ConfigError as error:
                 described = str(error)
                 catalogue = catalogue_for(config, described)
-            self._install(device, config, described, catalogue)
+            device.install(config, described, catalogue)
             await self._set_up_labware()
 
     async def _set_up_labware(self) -> dict[str, str]:
@@ -153,6 +150,10 @@ class DeviceRegistry:
         self.close_index()
         return await self._ledger.set_up(LabwareSetup(served, self._labware_types))
 
+    def _engage_estop(self, device_id: str, latch: Latch) -> None:
+        if device := self.devices.get(device_id):
+            self._estop.engage([device], latch)
+
     def _rearrange(
         self,
         configs: Mapping[str, DeviceConfig],
@@ -161,72 +162,42 @@ class DeviceRegistry:
     ) -> Reloaded:
         """It never waits, so no request sees a lab that is half changed."""
         outcome = Reloaded([], [], [], {}, {})
-        added = [
-            Device(
-                config,
-                catalogues[name],
-                self._services,
-                self._connect,
-                self._on_interlock_open,
-                self._set_up_labware,
+        before = dict(self.devices)
+        holders, reviews = self._holders(), self._services.journal.reviews()
+        devices = before | {
+            name: Device(
+                config, catalogues[name], self._surroundings, reviews.get(name), holders.get(name)
             )
             for name, config in configs.items()
-            if name not in self.devices
-        ]
-        self._on_added(added)
-        before = self.devices
-        devices = before | {device.device_id: device for device in added}
-        self.devices = {name: devices[name] for name in configs}
+            if name not in before
+        }
+        self._estop.restore(devices)  # Before any of them can be opened.
+        self.devices.clear()
+        self.devices.update({name: devices[name] for name in configs})
 
         for name, device in devices.items():
             config = configs.get(name)
             if config is None and (why := _in_use(device, held_too=True)):
                 self.devices[name], outcome.not_applied[name] = device, why
             elif config is None:
-                device.native_stop.stand_down()
-                device.close()
+                device.retire()
                 outcome.removed.append(name)
             elif name not in before:
-                self._install(device, config, described[name], catalogues[name])
+                device.install(config, described[name], catalogues[name])
                 outcome.added.append(name)
             elif _same_driver(device, config, described[name]):
                 if config != device.config:  # Only the site's rules differ: they apply at once.
-                    device.config, device.catalogue = config, catalogues[name]
+                    device.apply_rules(config, catalogues[name])
                     outcome.changed.append(name)
             elif why := _in_use(device, held_too=config.mode != device.config.mode):
                 outcome.not_applied[name] = why
             else:
-                self._install(device, config, described[name], catalogues[name])
+                device.install(config, described[name], catalogues[name])
                 outcome.changed.append(name)
             if config and device.load_fault:
                 outcome.unavailable[name] = device.load_fault
         self.has_hardware = any(device.config.hardware for device in self.devices.values())
         return outcome
-
-    def _install(
-        self, device: Device, config: DeviceConfig, described: Described, catalogue: Catalogue
-    ) -> None:
-        device.close()
-        device.config, device.catalogue, device.fault = config, catalogue, None
-        device.survey = None
-        device.load_fault = described if isinstance(described, str) else None
-        if device.review and not device.load_fault:
-            self._void_outdated_review(device, device.review)
-        reviewed = device.review is not None and not device.load_fault
-        device.enabled = reviewed and not catalogue.manifest.opening_may_move
-        # Software starts on first use, unless the ledger would lack its labware until then.
-        surveys = catalogue.manifest.surveys and config.mode in ("mock", "official_simulation")
-        if device.enabled or surveys:
-            device.open()
-
-    def _void_outdated_review(self, device: Device, review: Review) -> None:
-        if review.review_hash != device.review_hash:
-            name, note = device.device_id, "Its code or settings changed."
-            device.review = None
-            self._services.journal.write_soon(
-                changes.review_changed(name, None),
-                changes.event("device.disabled", SERVER, name, note=note),
-            )
 
 
 def _same_driver(device: Device, config: DeviceConfig, described: Described) -> bool:
@@ -238,7 +209,7 @@ def _same_driver(device: Device, config: DeviceConfig, described: Described) -> 
 
 def _in_use(device: Device, *, held_too: bool) -> str | None:
     """Why a device cannot be changed now, if it cannot."""
-    if device.activities or device.operator_turn.locked():
+    if device.working or device.visitors or device.operator_turn.locked():
         return "it is busy; reload again once it is idle"
     if held_too and device.holder:
         return f"run {device.holder.run_id} holds it; resolve that, and reload again"

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from benchgate.api.discovery import ObservedNumbers
+from benchgate.lab.services import Deadline
 from benchgate.model.catalogue import Catalogue
 from benchgate.model.data import JsonObject
-from benchgate.model.device import Observation
+from benchgate.model.device import Observation, stale_interlocks
 
 MAX_RECENT = 300
 RECENT_PERIOD_S = 2
@@ -17,7 +18,9 @@ MAX_NUMBERS = 12
 
 
 class Sensors:
-    def __init__(self, catalogue: Catalogue, on_interlock_open: Callable[[], None]) -> None:
+    def __init__(
+        self, catalogue: Catalogue, on_interlock_open: Callable[[dict[str, str]], None]
+    ) -> None:
         self.observation: Observation | None = None
         self.observation_fault: str | None = None
         self.recent: deque[ObservedNumbers] = deque(maxlen=MAX_RECENT)
@@ -26,8 +29,8 @@ class Sensors:
         self._on_interlock_open = on_interlock_open
         self._loop = asyncio.get_running_loop()
         self._observed_s = 0.0
-        self._watchdog: asyncio.TimerHandle | None = None
-        self.open_interlocks = self._all_open("not read")
+        self._watchdog: Deadline | None = None
+        self.open_interlocks = {each.name: "not read" for each in catalogue.manifest.interlocks}
         """Why each interlock that is not closed counts as open."""
 
     def observed(self, observation: Observation | None) -> None:
@@ -52,12 +55,11 @@ class Sensors:
     def interlocks_read(self, opened: dict[str, str]) -> None:
         self.close()
         stale_s = self._catalogue.manifest.interlock_stale_s
-        self._watchdog = self._loop.call_later(stale_s, self.interlocks_silent)
+        self._watchdog = Deadline(stale_s, self.interlocks_silent)
         self._believe(opened)
 
     def interlocks_silent(self) -> None:
-        stale_s = self._catalogue.manifest.interlock_stale_s
-        self._believe(self._all_open(f"stale (no reading within {stale_s:g} s)"))
+        self._believe(stale_interlocks(self._catalogue.manifest))
 
     def close(self) -> None:
         if self._watchdog:
@@ -75,10 +77,7 @@ class Sensors:
     def _believe(self, opened: dict[str, str]) -> None:
         self.open_interlocks = opened
         if opened:
-            self._on_interlock_open()
-
-    def _all_open(self, cause: str) -> dict[str, str]:
-        return {interlock.name: cause for interlock in self._catalogue.manifest.interlocks}
+            self._on_interlock_open(opened)
 
 
 def _numbers(values: JsonObject, prefix: str = "") -> Iterator[tuple[str, float]]:

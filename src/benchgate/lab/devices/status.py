@@ -67,6 +67,11 @@ def disabled(device: Device) -> Blocker | None:
     return unavailable(device, "not_enabled", message, Remedy("enable_device", name))
 
 
+def not_ready(device: Device) -> Blocker | None:
+    """Why hardware is not open and fit for use."""
+    return broken(device) or disabled(device) or (None if device.is_open else not_open_yet(device))
+
+
 def not_open_yet(device: Device) -> Blocker:
     name = device.device_id
     if device.orphaned:
@@ -143,12 +148,12 @@ def stop_of(device: Device, verdict: Verdict, *, stored: bool = True) -> DeviceS
 
 
 def open_interlocks(device: Device) -> dict[str, str]:
-    if device.connection and device.connection.is_open:
+    if device.connection and device.is_open:
         return device.connection.sensors.open_interlocks
     return {i.name: "not read (the device is closed)" for i in device.catalogue.manifest.interlocks}
 
 
-def account_of(device: Device, budgets: list[BudgetBalance], state_revision: int) -> DeviceAccount:
+def account_of(device: Device, budgets: list[BudgetBalance]) -> DeviceAccount:
     manifest, opened = device.catalogue.manifest, open_interlocks(device)
     return DeviceAccount(
         state=state_of(device),
@@ -166,7 +171,7 @@ def account_of(device: Device, budgets: list[BudgetBalance], state_revision: int
         ],
         budgets=budgets,
         observation_stale=bool(device.connection and device.connection.sensors.observation_stale),
-        state_revision=state_revision,
+        state_revision=device.observed_revision,
         operator_tasks=list(_operator_tasks(device)),
     )
 
@@ -184,7 +189,7 @@ def _operator_tasks(device: Device) -> Iterator[OperatorTask]:
     name, holder, verdict = device.device_id, device.holder, device.native_stop.verdict
     if verdict and not verdict.confirmed and device.config.hardware:
         yield OperatorTask(f"Look at the instrument: its stop is not confirmed. {verdict.reason}")
-    if device.orphaned or any(a.run.record.final for a in device.activities.values()):
+    if device.orphaned or any(run.record.final for run in device.runs.values()):
         restart = Remedy("restart_worker", name)
         yield OperatorTask("Wait for the driver's call to return, or end it.", restart)
     if holder and holder.record.final:

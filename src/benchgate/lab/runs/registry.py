@@ -3,18 +3,15 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from uuid import uuid4
 
 from msgspec.structs import replace
 
 from benchgate.api.runs import RunAccount
-from benchgate.journal import changes
 from benchgate.journal.journal import StoredRun
-from benchgate.journal.writer import Change, StorageFailed
-from benchgate.lab.devices.device import Device
+from benchgate.journal.writer import Change
 from benchgate.lab.ledger.ledger import Ledger
-from benchgate.lab.runs.execution import Admitted, Execution
 from benchgate.lab.runs.keys import Keys
+from benchgate.lab.runs.live import Admitted, LiveRun
 from benchgate.lab.runs.run import Run
 from benchgate.lab.services import Services, wait_for_event
 from benchgate.model.data import brief
@@ -23,7 +20,6 @@ from benchgate.model.ledger.staging import Claim
 from benchgate.model.refusal import Refusal
 from benchgate.model.run import ExecutionRecord, ExecutionRequest
 from benchgate.model.steps import StepRecord
-from benchgate.platform import now
 
 _SERVER_ENDED = unknown(
     "execution_interrupted",
@@ -33,19 +29,17 @@ _SERVER_ENDED = unknown(
 
 class Runs:
     def __init__(self, services: Services, ledger: Ledger, keys: Keys) -> None:
-        self.live: dict[str, Run] = {}
-        self._keys = keys
-        self.executions: dict[str, Execution] = {}
+        self.live: dict[str, LiveRun] = {}
+        """The runs that are not final yet, or whose driver has not returned."""
         self.ended: Counter[tuple[str, str]] = Counter()
         """How many runs this server has seen end, by device and status."""
         self.in_memory: dict[str, Run] = {}
         """The runs that are live or hold a device, or whose end is not yet in the journal."""
         self.last_number = services.journal.last_run_number()
-        self._services = services
         self._journal = services.journal
-        self._ledger = ledger
-        self._revisions: dict[str, int] = {}
         self._background = services.background
+        self._ledger = ledger
+        self._keys = keys
 
     async def recover(self) -> None:
         """End what the last server left in flight, and remember the runs that hold a device."""
@@ -62,7 +56,7 @@ class Runs:
                 run.ending = True
                 run.ended.set()
             else:
-                finishing.append(run.finish(_SERVER_ENDED, lambda: None))
+                finishing.append(run.finish(_SERVER_ENDED))
         await asyncio.gather(*finishing)
 
     def holders(self) -> dict[str, Run]:
@@ -72,102 +66,29 @@ class Runs:
             r.device_id: r for r in runs if r.metadata.occupies and not r.record.device_released
         }
 
-    def state_revision(self, device_id: str) -> int:
-        if device_id not in self._revisions:
-            latest = self._journal.latest_metadata(device_id)
-            self._revisions[device_id] = latest.state_revision if latest else 0
-        return self._revisions[device_id]
-
     def hardware_in_doubt(self) -> bool:
         """Whether a run holds real hardware, even one that has left `lab.toml`."""
         return any(run.record.physical_execution for run in self.holders().values())
 
-    def start(
-        self, admitted: Admitted, spending: Sequence[Change]
-    ) -> tuple[Run, asyncio.Future[None]]:
-        """Reserve the device and write the intent. The driver is called once that is synced.
-
-        The future raises `StorageFailed`, and then the run never was.
-        """
-        request, device, served, arguments, _, metadata, _, staged = admitted
-        descriptor, at = device.catalogue.descriptor, now()
-        record = ExecutionRecord(
-            run_id=str(uuid4()),
-            request=request,
-            descriptor_revision=descriptor.descriptor_revision,
-            capability_version=served.capability.version,
-            effective_arguments=arguments,
-            backend_id=descriptor.backend_id,
-            execution_mode=descriptor.execution_mode,
-            physical_execution=descriptor.physical_execution,
-            submitted_at=at,
-            updated_at=at,
-        )
+    def start(self, admitted: Admitted, spending: Sequence[Change]) -> LiveRun:
         self.last_number += 1
-        self._revisions[device.device_id] = metadata.state_revision
-        call, alongside = [], list(spending)
-        if staged:
-            who, capability_id = metadata.submitted_by, request.capability_id
-            alongside += self._ledger.note_use(
-                record.run_id, who, staged.labware_ids, capability_id
-            )
-            if metadata.occupies:
-                self._ledger.reserve(record.run_id, staged.claims())
-            if staged.call_effects:
-                call = [StepRecord(0, served.action.name, "started", at, None, staged.call_effects)]
-                alongside.append(changes.step_changed(self.last_number, call[0]))
-        run = Run(StoredRun(self.last_number, record, metadata), self._journal, self._ledger, call)
-        where = (device.device_id, run.run_id)
-        synced = self._journal.commit(
-            changes.run_added(run.number, record, metadata),
-            changes.event(
-                "run.accepted", metadata.submitted_by, *where, capability_id=request.capability_id
-            ),
-            *alongside,
-        )
-        execution = Execution(run, admitted)
-        self.in_memory[run.run_id] = run
-        self.executions[run.run_id] = device.activities[run.run_id] = execution
-        if metadata.occupies:
-            device.holder = run
-        self._keys.writing(device.device_id, request.idempotency_key, synced)
-        self.live[run.run_id] = run
-        run.cancellable, run.cancel = device.catalogue.manifest.cancellable, execution.cancel
-        self._background.start(self._conduct(execution, device, synced))
-        return run, synced
+        run = LiveRun(self.last_number, admitted, spending, self._journal, self._ledger)
+        self.in_memory[run.run_id] = self.live[run.run_id] = run
+        self._keys.writing(run.device_id, admitted.request.idempotency_key, run.synced)
+        self._background.start(self._follow(run))
+        return run
 
-    async def _conduct(
-        self, execution: Execution, device: Device, synced: asyncio.Future[None]
-    ) -> None:
-        run = execution.run
-
-        def retire() -> None:
-            self.executions.pop(run.run_id, None)
-            self.live.pop(run.run_id, None)
-            device.activities.pop(run.run_id, None)
-            if device.holder is not run:
-                self.forget(run)
-
-        try:
-            await synced
-        except StorageFailed:
-            device.release(run)
-            if run.metadata.occupies:
-                self._revisions[run.device_id] = run.metadata.state_revision - 1
-            self._ledger.run_ended(run.run_id, released=True)
-            run.ended.set()
-            retire()
-            return
-        await execution.conduct(retire)
-        self.ended[run.device_id, run.record.status] += 1
-
-    @property
-    def storage_failing(self) -> bool:
-        return self._journal.writer.failing
+    async def _follow(self, run: LiveRun) -> None:
+        await run.see_through()
+        del self.live[run.run_id]
+        if run.record.final:
+            self.ended[run.device_id, run.record.status] += 1
+        if run.device.holder is not run:
+            self.forget(run)
 
     def forget(self, run: Run) -> None:
         """Drop a run from memory, once the journal's copy is as good."""
-        if self.storage_failing and run.record.final:
+        if self._journal.writer.failing and run.record.final:
             asyncio.get_running_loop().call_later(1, self.forget, run)
         else:
             self.in_memory.pop(run.run_id, None)
@@ -190,7 +111,7 @@ class Runs:
         if run := self.in_memory.get(run_id):
             return run
         if stored := self._journal.run(run_id):
-            return Run(stored, self._journal, self._ledger, [])
+            return Run(stored, self._journal, self._ledger)
         message = f"There is no run {brief(run_id)!r}. list_executions shows the runs that exist."
         raise Refusal("unknown_run", message, run_id=brief(run_id))
 

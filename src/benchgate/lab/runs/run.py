@@ -1,7 +1,7 @@
-"""A run that is live or holds its device: its record, kept in step with the journal."""
+"""A run's record and steps, kept in step with the journal. `live` has how a run proceeds."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -33,17 +33,15 @@ _CUT_SHORT = Error("execution_interrupted", "A step that changes containers was 
 
 class Run:
     def __init__(
-        self, stored: StoredRun, journal: Journal, ledger: Ledger, steps: list[StepRecord]
+        self, stored: StoredRun, journal: Journal, ledger: Ledger, steps: Sequence[StepRecord] = ()
     ) -> None:
         self.number, self.record, self.metadata = stored
         self.run_id = self.record.run_id
         self.device_id = self.record.request.device_id
         self.call = steps[0] if steps and steps[0].number == 0 else None
         """The call itself as a step, if its capability declares effects."""
-        self.steps = steps[1:] if self.call else steps
+        self.steps = list(steps[1:] if self.call else steps)
         self.ended = asyncio.Event()
-        self.cancellable = False
-        self.cancel: Callable[[str], None] = lambda actor: None
         self.ending = False
         """Set once the outcome is decided. It may not be shown until it has been synced."""
         self._journal = journal
@@ -53,10 +51,6 @@ class Run:
         """Move to a status that is not final. A crash may forget it, and loses nothing by that."""
         self.record = self.record.moved(status, now())
         self._journal.write_soon(*self._saving(self.record, f"run.{status}", actor, **data))
-
-    def report_progress(self, report: JsonObject) -> None:
-        if not self.ending:
-            self.record = replace(self.record, progress=report, updated_at=now())
 
     def begin_step(self, name: str, effects: tuple[Effect, ...]) -> asyncio.Future[None]:
         """Record a step's intent. It may be sent once the future completes."""
@@ -77,8 +71,8 @@ class Run:
         steps = [self.call, *self.steps] if self.call else self.steps
         return [step for step in steps if step.effects and step.status == "unknown"]
 
-    async def finish(self, ending: Ending, settle: Callable[[], None]) -> None:
-        """Sync the final status and then show it. `settle` runs as it is shown."""
+    async def finish(self, ending: Ending) -> None:
+        """Sync the final status and then show it."""
         self.ending = True
         if self.in_step:
             self.end_step("unknown")
@@ -99,7 +93,6 @@ class Run:
         self.record = record
         self.ended.set()
         self._ledger.run_ended(self.run_id, released=record.device_released)
-        settle()
 
     def add_evidence(self, kind: str, **details: Any) -> None:
         """Attach something that was learned after the end. The status stays."""

@@ -17,7 +17,8 @@ async def join(lab: Lab, config: FleetConfig) -> tuple[Router, asyncio.Task[None
     """Cancel the task to leave. Raises `ConfigError` if the bench's name is taken."""
     member = Member(lab, config)
     router = Router(lab, member)
-    lab.take_up_latches()  # Other benches can submit before any local client can.
+    # Other benches can submit before any local client can.
+    lab.estop.restore(lab.registry.devices)
     staying = lab.services.background.start(member.stay_joined())
     await wait_for_event(member.tried, JOIN_PATIENCE_S)
     if isinstance(member.fault, ConfigError):

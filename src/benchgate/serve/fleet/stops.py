@@ -9,21 +9,24 @@ from msgspec import Struct
 
 from benchgate.api.discovery import DeviceStop
 from benchgate.api.safety import Stopped
-from benchgate.config.latches import stop_reason
+from benchgate.config.latches import PendingStop, read_pending_stops, stop_reason
 from benchgate.journal import changes
-from benchgate.lab.devices.native_stop import FIRST_REPEAT_S
+from benchgate.journal.writer import StorageFailed
 from benchgate.lab.services import Services
 from benchgate.model.data import brief
+from benchgate.model.device_state import FIRST_REPEAT_S
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
 from benchgate.serve.fleet.calling import Silence
 from benchgate.serve.fleet.directory import Peer
 from benchgate.serve.fleet.member import Member
+from benchgate.serve.fleet.names import bench_of
 from benchgate.serve.fleet.wire import STOP
 
 ANSWER_S = 0.97
 """Just more than a bench gives its own drivers, and still within the second."""
 MAX_REPEAT_S = 1.0
+PENDING_POLL_S = 0.1
 _FACT = "fleet/stop/"
 
 
@@ -48,6 +51,8 @@ class Stops:
         for owed in services.journal.facts(_FACT).values():
             self._repeat(msgspec.json.decode(owed, type=_Owed))
 
+        services.background.start(self._pass_on_pending())
+
     def owed_to(self, bench: str) -> bool:
         return any(owed.bench == bench for owed in self._owed.values())
 
@@ -68,6 +73,26 @@ class Stops:
         devices = [device for answer in answers for device in answer.devices]
         unanswered = [bench for answer in answers for bench in answer.unanswered_benches]
         return Stopped(devices, unanswered)
+
+    async def _pass_on_pending(self) -> None:
+        """Send the stops that the command line left while this server did not answer. For ever."""
+        await self._member.tried.wait()  # By then the directory names the other benches.
+        while True:
+            found = await asyncio.to_thread(read_pending_stops, self._services.folder)
+            for path, pending in found.items():
+                await self._pass_on(pending)
+                with suppress(StorageFailed):
+                    await self._services.journal.commit()  # What is still owed is now in there.
+                with suppress(OSError):
+                    await asyncio.to_thread(path.unlink)
+            await asyncio.sleep(PENDING_POLL_S)
+
+    async def _pass_on(self, pending: PendingStop) -> None:
+        device_id, latch, directory = pending.device_id, pending.latch, self._member.directory
+        bench = bench_of(device_id)
+        peers = [peer for name, peer in directory.peers.items() if bench in (None, name)]
+        with suppress(Refusal):  # There is no such device, and nobody is left to tell.
+            await self.stop(peers, device_id, Caller(latch.engaged_by, "viewer"), latch.reason)
 
     async def _first(self, peer: Peer, owed: _Owed) -> Stopped:
         # Written alongside, so that a crash while we wait for the answer does not lose the stop.

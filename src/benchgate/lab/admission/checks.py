@@ -1,0 +1,365 @@
+"""The checks that a request must pass, in order. A dry run passes these same ones.
+
+A check raises `Refusal` if the request is wrong, and gives a `Blocker` if only time or an operator
+stands in its way. A check that must wait for a worker gives what to wait for. The lab moves on
+meanwhile, so after any wait the checks are passed again from the top: the last pass and the
+reservation happen in one turn of the loop.
+
+What is written here is how a submission is judged. `policies` has where the others differ.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from benchgate.journal.journal import Journal
+from benchgate.lab.access.approvals import ApprovalRequest, Approvals, not_approved
+from benchgate.lab.admission.budgets import Ahead, Budgets, Charge
+from benchgate.lab.admission.containers import Prepared, RequestContainers
+from benchgate.lab.admission.occupancy import Occupancy, out_of_reach, publishes_reach
+from benchgate.lab.devices import status
+from benchgate.lab.devices.connection import Connection
+from benchgate.lab.devices.device import Device
+from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.runs.live import Admitted
+from benchgate.lab.runs.registry import Runs
+from benchgate.model.audit import Subject
+from benchgate.model.blockers import Blocked, Blocker
+from benchgate.model.catalogue import ServedCapability
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.draft import LedgerReader
+from benchgate.model.ledger.moves import delivered
+from benchgate.model.ledger.staging import Staged
+from benchgate.model.ledger.views import forecast_of
+from benchgate.model.manifest import EXPECTED_REVISION
+from benchgate.model.refusal import Refusal
+from benchgate.model.roles import Caller
+from benchgate.model.run import ExecutionRecord, ExecutionRequest, RunMetadata
+from benchgate.model.steps import timing
+
+OPEN_PATIENCE_S = 15
+
+Finding = Blocker | Awaitable[object] | None
+
+CHECKS = (
+    "descriptor_revision",
+    "role",
+    "latch",
+    "storage",
+    "availability",
+    "arguments",
+    "opening",
+    "preparation",
+    "occupancy",
+    "interlocks",
+    "reservations",
+    "containers",
+    "reach",
+    "sites",
+    "state_revision",
+    "duration",
+    "budgets",
+    "approval",
+)
+"""Each is the method `check_NAME`. The device and the idempotency key come before them all."""
+
+
+class LabParts(NamedTuple):
+    """What the checks look at."""
+
+    journal: Journal
+    ledger: Ledger
+    registry: DeviceRegistry
+    runs: Runs
+    budgets: Budgets
+    approvals: Approvals
+    closing: Callable[[], bool]
+
+
+class Submission:
+    """One request on its way through the checks, with what they have found out so far."""
+
+    device: Device
+    served: ServedCapability
+    arguments: JsonObject
+    """What the driver is given."""
+    filled: JsonObject
+    """The same with every default, which is what the driver acts on."""
+    containers: RequestContainers
+    staged: Staged | None
+    reached: tuple[Device, ...]
+    charges: list[Charge]
+    expected_s: float
+    deadline_s: float
+    plan_id: str | None = None
+
+    def __init__(self, lab: LabParts, request: ExecutionRequest, caller: Caller) -> None:
+        self.lab = lab
+        self.request = request
+        self.caller = caller
+        self.ledger: LedgerReader = lab.ledger
+        self.occupancy = Occupancy(lab.ledger, lab.runs)
+        self.approval: ApprovalRequest | None = None
+        self.approved: tuple[str | None, str | None] = (None, None)
+        """The id of the approval that the run has, and who gave it."""
+        self.occupied: Blocker | None = None
+        self.prepared: Prepared | None = None
+        self._validated_for: ServedCapability | None = None
+        self._waited_for: set[str] = set()
+        self._interlocks_read_by: Connection | None = None
+
+    async def assess(self) -> Admitted | ExecutionRecord:
+        """What may start, or the run that already has the request's key. Raises `Refusal`."""
+        while True:
+            self.lab.registry.get(self.request.device_id)
+            if existing := await self.lab.runs.with_key(self.request):
+                return existing
+            if (waiting := self.pass_checks()) is None:
+                return self._admitted()
+            await waiting
+
+    def pass_checks(self) -> Awaitable[object] | None:
+        self.device = self.lab.registry.get(self.request.device_id)
+        for name in _METHODS:
+            if isinstance(found := getattr(self, name)(), Blocker):
+                self.blocked(found)
+            elif found:
+                waiting: Awaitable[object] = found
+                return waiting
+        return None
+
+    # What the policies decide
+
+    def blocked(self, blocker: Blocker) -> None:
+        raise Blocked(blocker)
+
+    @property
+    def containers_settled(self) -> bool:
+        """Whether no other run is changing the containers, so that steps can be planned on them."""
+        return self.occupied is None
+
+    @property
+    def current_revision(self) -> int:
+        return self.device.state_revision
+
+    @property
+    def budgets_ahead(self) -> Ahead | None:
+        return None
+
+    # The checks
+
+    def check_descriptor_revision(self) -> Finding:
+        revision = self.device.catalogue.descriptor.descriptor_revision
+        if self.request.expected_descriptor_revision not in (None, revision):
+            raise Refusal(
+                "descriptor_changed",
+                f"The description of {self.device.device_id} has changed. Read it again with "
+                "describe_device, and check your request against it.",
+                descriptor_revision=revision,
+            )
+        return None
+
+    def check_role(self) -> Finding:
+        served = self.device.catalogue.capabilities.get(self.request.capability_id)
+        if served and served.action.operator_only and not self.caller.ranks_as("operator"):
+            message = f"Only an operator may run {self.request.capability_id}. Ask one."
+            raise Refusal("forbidden", message, reason="role", required_role="operator")
+        return None
+
+    def check_latch(self) -> Finding:
+        served = self.device.catalogue.capabilities.get(self.request.capability_id)
+        return status.latched(self.device) if served is None or served.action.occupies else None
+
+    def check_storage(self) -> Finding:
+        """A submission finds that out by trying."""
+        return None
+
+    def check_availability(self) -> Finding:
+        device = self.device
+        if self.lab.closing():
+            raise Blocked(status.unavailable(device, "closing", "The server is shutting down."))
+        if fault := status.invalid_state(device) or status.broken(device):
+            raise Blocked(fault)
+        return status.disabled(device)
+
+    def check_arguments(self) -> Finding:
+        """The capability, its schema, its defaults and the limits in force."""
+        self.served = self.device.catalogue.capability(self.request.capability_id)
+        if self._validated_for is not self.served:
+            device_id, given = self.device.device_id, self.request.arguments
+            self.arguments, self.filled = self.served.effective(device_id, given)
+            self._validated_for = self.served
+        return None
+
+    def check_opening(self) -> Finding:
+        return self.open(self.device)
+
+    def check_preparation(self) -> Finding:
+        """The driver's own checks, and the steps that it plans."""
+        served, ledger = self.served, self.lab.ledger
+        if (served.uses_containers or served.action.prepares) and ledger.turn.locked():
+            return _unlocked(ledger.turn)
+        self.containers = RequestContainers(self.ledger, self.device.device_id, served, self.filled)
+        self.occupied = self.occupancy.of_device(self.device, served.action)
+        if self.containers.needs_preparing(self.prepared, settled=self.containers_settled):
+            return self._prepare()
+        return None
+
+    def check_occupancy(self) -> Finding:
+        return self.occupied
+
+    def check_interlocks(self) -> Finding:
+        if not self.served.interlocks:
+            return None
+        connection = self.device.connection
+        if connection and connection is not self._interlocks_read_by:
+            self._interlocks_read_by = connection
+            return connection.read_interlocks()
+        if opened := status.interlock_open(self.device):
+            raise Blocked(opened)
+        return None
+
+    def check_reservations(self) -> Finding:
+        if self.occupied or not self.served.action.occupies:
+            return None
+        self.occupied = self.occupancy.of_claims(self.containers.labware_ids)
+        return self.occupied
+
+    def check_containers(self) -> Finding:
+        """The containers' states, the constraints, and every effect of every step."""
+        self.staged = self.containers.stage(self.prepared)
+        if self.staged and self.served.action.occupies and not self.occupied:
+            return self.occupancy.of_claims(self.staged.claims())
+        return None
+
+    def check_reach(self) -> Finding:
+        """A device that the run reaches into must be as ready as its own."""
+        action, devices = self.served.action, self.lab.registry.devices
+        names = sorted(self.staged.other_devices) if self.staged and action.occupies else ()
+        self.reached = tuple(devices[name] for name in names if name in devices)
+        for other in self.reached:
+            blocker = status.latched(other) or self.occupancy.of_device(other, action)
+            if other.config.hardware:
+                blocker = blocker or status.not_ready(other)
+            if blocker:
+                self.blocked(blocker)
+        return None
+
+    def check_sites(self) -> Finding:
+        """A door, a tray or a rotor decides which of a device's sites an arm can get to."""
+        for other in filter(publishes_reach, self.reached):
+            if waiting := self.open(other):
+                return waiting
+            if other.is_open and self.staged and (blocker := out_of_reach(other, self.staged)):
+                return blocker
+        return None
+
+    def check_state_revision(self) -> Finding:
+        current, expected = self.current_revision, self.request.arguments.get(EXPECTED_REVISION)
+        if self.served.action.kind == "write" and expected != current:
+            raise Refusal(
+                "revision_conflict",
+                f"The state revision of {self.device.device_id} is {current}, not {expected}: "
+                "something has run since. Read its state again, and then decide.",
+                state_revision=current,
+            )
+        return None
+
+    def check_duration(self) -> Finding:
+        action, requested_s = self.served.action, self.served.requested_s(self.filled)
+        steps = self.prepared.steps if self.prepared and action.prepares else ()
+        self.expected_s, self.deadline_s = timing(action.deadline_s, steps, requested_s)
+        return None
+
+    def check_budgets(self) -> Finding:
+        device_id, ahead = self.device.device_id, self.budgets_ahead
+        self.charges = self.lab.budgets.charges(device_id, self.served, self.filled, ahead)
+        return None
+
+    def check_approval(self) -> Finding:
+        self.approval, self.approved = None, (None, None)
+        if not self.served.needs_approval:
+            return None
+        descriptor = self.device.catalogue.descriptor
+        subject = Subject(
+            device_id=self.device.device_id,
+            capability_id=self.request.capability_id,
+            arguments=self.request.arguments,
+            effective_arguments=self.arguments,
+            descriptor_revision=descriptor.descriptor_revision,
+            risk=self.served.action.risk,
+            physical_execution=descriptor.physical_execution,
+            effects=forecast_of(self.staged.after) if self.staged else [],
+        )
+        found = self.lab.approvals.find(self.caller, subject) or self.ask_approval(subject)
+        if found is None or found.approval.status != "approved":
+            return not_approved(found)
+        self.approval = found
+        self.approved = found.approval.approval_id, found.approval.decided_by
+        return None
+
+    def ask_approval(self, subject: Subject) -> ApprovalRequest | None:
+        revisions = {subject.device_id: subject.descriptor_revision}
+        return self.lab.approvals.request(self.caller, subject, revisions)
+
+    def open(self, device: Device) -> Finding:
+        """Have a device opened, and wait for that once."""
+        if device.is_open or device.config.mode == "schema_validation":
+            return None
+        if device.device_id in self._waited_for:
+            raise Blocked(status.broken(device) or status.not_open_yet(device))
+        self._waited_for.add(device.device_id)
+        device.use()
+        return device.wait_opened(OPEN_PATIENCE_S)
+
+    async def _prepare(self) -> None:
+        device, served, containers = self.device, self.served, self.containers
+        try:
+            connection = await device.loaded()
+            steps = await connection.prepare(served.action.name, self.arguments, containers.shown)
+            self.prepared = await containers.accept(steps)
+        except Refusal as refusal:
+            if refusal.code == "backend_unavailable":
+                cause = refusal.message.removesuffix(".")
+                message = f"{device.device_id} could not check the request: {cause}."
+                raise Blocked(status.unavailable(device, "not_checked", message)) from None
+            if refusal.code != "precondition_unmet":
+                raise
+            self.prepared = Prepared(served, containers.shown, (), refusal)  # For a later check.
+
+    def _admitted(self) -> Admitted:
+        action, staged = self.served.action, self.staged
+        steps = self.prepared.steps if self.prepared and action.prepares else ()
+        metadata = RunMetadata(
+            submitted_by=self.caller.name,
+            deadline_s=self.deadline_s,
+            occupies=action.occupies,
+            approval_id=self.approved[0],
+            approved_by=self.approved[1],
+            plan_id=self.plan_id,
+            planned_steps=len(steps),
+            labware_ids=staged.labware_ids if staged else (),
+            places=staged.places() if staged else (),
+            moves=delivered(staged.step_effects) if staged else {},
+            state_revision=self.current_revision + action.occupies,
+        )
+        return Admitted(
+            self.request,
+            self.device,
+            self.served,
+            self.arguments,
+            steps,
+            metadata,
+            self.containers.shown,
+            staged,
+            self.reached,
+        )
+
+
+_METHODS = tuple(f"check_{name}" for name in CHECKS)
+
+
+async def _unlocked(lock: asyncio.Lock) -> None:
+    async with lock:
+        pass

@@ -1,0 +1,286 @@
+"""The life of a run, from its admission to its final status. `see_through` has it in order."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from benchgate.journal import changes
+from benchgate.journal.journal import Journal, StoredRun
+from benchgate.journal.writer import Change, StorageFailed
+from benchgate.lab.devices.device import Device
+from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.runs.run import STORAGE_FAILED, Run
+from benchgate.lab.services import Deadline
+from benchgate.model.catalogue import ServedCapability
+from benchgate.model.data import JsonObject
+from benchgate.model.ending import Circumstances, Ending, Report, conclude, not_started, unknown
+from benchgate.model.ledger.snapshot import Snapshot
+from benchgate.model.ledger.staging import Staged
+from benchgate.model.refusal import Error
+from benchgate.model.run import ExecutionRecord, ExecutionRequest, RunMetadata
+from benchgate.model.steps import Step, StepRecord
+from benchgate.model.validation_mode import validated
+from benchgate.platform import now
+from benchgate.worker import messages
+
+CONFIRM_S = 2.0
+"""How long an interrupted run waits for its device to read back as stopped."""
+
+
+class Admitted(NamedTuple):
+    """A request that has passed every check."""
+
+    request: ExecutionRequest
+    device: Device
+    served: ServedCapability
+    arguments: JsonObject
+    steps: tuple[Step, ...]
+    metadata: RunMetadata
+    containers: Snapshot | None
+    staged: Staged | None
+    reached: tuple[Device, ...]
+    """The other devices that it reaches into."""
+
+
+class LiveRun(Run):
+    """Constructing one reserves its device and containers, and begins the commit of its intent.
+
+    If `synced` raises `StorageFailed`, the run never was.
+    """
+
+    def __init__(
+        self,
+        number: int,
+        admitted: Admitted,
+        spending: Sequence[Change],
+        journal: Journal,
+        ledger: Ledger,
+    ) -> None:
+        super().__init__(StoredRun(number, _accepted(admitted), admitted.metadata), journal, ledger)
+        device, action = admitted.device, admitted.served.action
+        self.device = device
+        self.staged = admitted.staged
+        self.needs_link = action.occupies or action.needs_link
+        self.cancellable = device.catalogue.manifest.cancellable
+        self._admitted = admitted
+        self._connection = device.connection
+        self._revision = (
+            self.metadata.state_revision if action.occupies else device.observed_revision
+        )
+        self._loop = asyncio.get_running_loop()
+        self._outcome: asyncio.Future[Report | Ending] = self._loop.create_future()
+        self._returned: asyncio.Future[Report | None] | None = None
+        """The driver's call: its report, or None if its worker was lost."""
+        self._interruption: Error | None = None
+        self.synced = journal.commit(*self._intent(), *spending)
+        for each in (device, *admitted.reached):
+            each.begin(self)
+
+    async def see_through(self) -> None:
+        """Return once the run is final and its driver has returned."""
+        try:
+            await self.synced
+        except StorageFailed:
+            self.device.withdraw(self)
+            self._ledger.run_ended(self.run_id, released=True)
+            self.ended.set()
+            self._leave_devices()
+            return
+        self._call_driver()
+        due_s = self._loop.time() + self.metadata.deadline_s
+        deadline = Deadline(self.metadata.deadline_s, self._overdue)
+        outcome = await self._outcome
+        deadline.cancel()
+        given_up = isinstance(outcome, Ending)
+        await self.finish(
+            outcome if isinstance(outcome, Ending) else await self._judge(outcome, due_s)
+        )
+        if self.record.device_released:
+            self.device.release(self)
+        elif self.record.status == "unknown" and self.device.stop_state == "none":
+            self.device.stop()
+        if given_up and self._returned:
+            if late := await self._returned:
+                self.add_evidence("run.late_result", late_result=late)
+            self.device.may_have_moved()
+        self._leave_devices()
+
+    def cancel(self, actor: str) -> None:
+        """Ask the driver to end the run. The caller has checked `cancellable`."""
+        if self._request_end(actor) and self._in_driver:
+            self._tell(messages.Cancel)
+
+    def interrupt(self, actor: str, why: Error) -> None:
+        """Send no further step. The caller sends the native stop, which fences the call."""
+        if self._interruption is None and not self.ending:
+            self._interruption = why
+            self._request_end(actor, cause=why.code)
+
+    def abandon(self, why: Error) -> None:
+        """Stop waiting for a call that has not come back."""
+        if self._in_driver:
+            self._give_up(Ending(status="unknown", error=why))
+
+    def receive(self, message: messages.RunMessage) -> None:
+        if isinstance(message, messages.Ended) and self._returned:
+            self._returned.set_result(message.report)
+            if not self._outcome.done():
+                self._outcome.set_result(message.report)
+        elif self._outcome.done():
+            return  # What comes after the end is not believed; the final report becomes evidence.
+        elif isinstance(message, messages.Progress):
+            self.record = replace(self.record, progress=message.report, updated_at=now())
+        elif isinstance(message, messages.StepIntended):
+            number, staged, planned = len(self.steps) + 1, self.staged, message.planned
+            effects = staged.step_effects[planned] if staged and planned is not None else ()
+            synced = self.begin_step(message.name, effects)
+            synced.add_done_callback(lambda _: self._step_synced(synced, number))
+        elif isinstance(message, messages.StepEnded):
+            self.end_step(message.status)
+
+    def worker_lost(self, cause: str) -> None:
+        if self._returned and not self._returned.done():
+            self._returned.set_result(None)
+        self._give_up(unknown("execution_interrupted", f"The run was in flight when {cause}."))
+
+    @property
+    def _in_driver(self) -> bool:
+        return self._returned is not None and not self._returned.done()
+
+    def _intent(self) -> list[Change]:
+        record, metadata, staged = self.record, self.metadata, self.staged
+        who, capability_id = metadata.submitted_by, record.request.capability_id
+        where = (self.device_id, self.run_id)
+        intent = [
+            changes.run_added(self.number, record, metadata),
+            changes.event("run.accepted", who, *where, capability_id=capability_id),
+        ]
+        if staged:
+            intent += self._ledger.note_use(self.run_id, who, staged.labware_ids, capability_id)
+            if metadata.occupies:
+                self._ledger.reserve(self.run_id, staged.claims())
+            if staged.call_effects:
+                name, at = self._admitted.served.action.name, record.submitted_at
+                self.call = StepRecord(0, name, "started", at, None, staged.call_effects)
+                intent.append(changes.step_changed(self.number, self.call))
+        return intent
+
+    def _call_driver(self) -> None:
+        admitted, record, connection = self._admitted, self.record, self._connection
+        if record.status == "cancel_requested":
+            self._outcome.set_result(Report("not_started"))
+            return
+        if record.execution_mode == "schema_validation":
+            model_id, capability = (
+                self.device.catalogue.manifest.model_id,
+                admitted.served.capability,
+            )
+            self._outcome.set_result(validated(model_id, capability, admitted.arguments))
+        elif connection and connection.is_open:
+            self._returned = self._loop.create_future()
+            order = messages.Execute(
+                self.device_id,
+                self.run_id,
+                admitted.served.action.name,
+                admitted.arguments,
+                admitted.steps,
+                admitted.containers,
+                connection.worker.next_number(),
+                tuple(other.device_id for other in admitted.reached),
+            )
+            connection.execute(order, self)
+        else:
+            closed = Error("backend_unavailable", "The device closed just before the run began.")
+            self._outcome.set_result(not_started(closed))
+        self.advance("running")
+
+    def _step_synced(self, synced: asyncio.Future[None], number: int) -> None:
+        if synced.exception():
+            if self.in_step and len(self.steps) == number:
+                self.end_step("not_performed")
+            self._give_up(STORAGE_FAILED)
+        elif len(self.steps) == number and not (self._interruption or self._outcome.done()):
+            self._tell(messages.Proceed, number)
+
+    def _overdue(self) -> None:
+        message = f"The driver had not finished by the deadline of {self.metadata.deadline_s:g} s."
+        self._give_up(unknown("deadline_exceeded", message))
+
+    def _give_up(self, ending: Ending) -> None:
+        """End the run without its driver's word."""
+        if self._outcome.done():
+            return
+        self._outcome.set_result(ending)
+        if self.metadata.occupies:
+            self.device.stop()
+        elif self._in_driver:
+            self._tell(messages.Cancel)
+
+    async def _judge(self, report: Report, due_s: float) -> Ending:
+        device, requested = self.device, self.record.status == "cancel_requested"
+        stopped = report.end == "cancelled" and self._interruption is None
+        if not self.metadata.occupies:
+            stopped = True
+        else:
+            device.may_have_moved()
+            if requested and not stopped and report.end in ("cancelled", "interrupted"):
+                if device.stop_state == "none":
+                    device.stop()
+                within_s = min(CONFIRM_S, due_s - self._loop.time())
+                stopped = await device.native_stop.confirms(within_s)
+        schema, returned = self._admitted.served.result_schema, report.end == "returned"
+        known = Circumstances(
+            hardware=self.record.physical_execution,
+            stop_requested=requested,
+            stopped_for_certain=stopped,
+            result_fault=schema.first_violation(report.result) if returned else None,
+        )
+        ending = conclude(report, known)
+        if ending.status == "succeeded":
+            return self._with_server_facts(ending)
+        return replace(ending, error=self._interruption) if ending.status == "cancelled" else ending
+
+    def _with_server_facts(self, ending: Ending) -> Ending:
+        """Add to a result what only the server knows."""
+        action, result = self._admitted.served.action, ending.result
+        if action.kind == "read":
+            result = {"observed_at": self.record.started_at} | result
+            result["fresh_for_s"] = action.fresh_for_s or 0
+        if action.kind != "invoke":
+            result = result | {"state_revision": self._revision}
+        if self.staged and action.effects:
+            result = result | {"containers": self.staged.outcomes}
+        return ending if result is ending.result else replace(ending, result=result)
+
+    def _request_end(self, actor: str, **data: str) -> bool:
+        if self.ending or self.record.status == "cancel_requested":
+            return False
+        self.advance("cancel_requested", actor, **data)
+        return True
+
+    def _tell(self, message: Callable[..., messages.ToWorker], *content: object) -> None:
+        if self._connection:
+            self._connection.worker.send(message(self.device_id, self.run_id, *content))
+
+    def _leave_devices(self) -> None:
+        for device in (self.device, *self._admitted.reached):
+            device.end(self)
+
+
+def _accepted(admitted: Admitted) -> ExecutionRecord:
+    descriptor, at = admitted.device.catalogue.descriptor, now()
+    return ExecutionRecord(
+        run_id=str(uuid4()),
+        request=admitted.request,
+        descriptor_revision=descriptor.descriptor_revision,
+        capability_version=admitted.served.capability.version,
+        effective_arguments=admitted.arguments,
+        backend_id=descriptor.backend_id,
+        execution_mode=descriptor.execution_mode,
+        physical_execution=descriptor.physical_execution,
+        submitted_at=at,
+        updated_at=at,
+    )
