@@ -27,7 +27,7 @@ def test_estop_reaches_a_blocked_driver_and_state_says_what_to_do(new_lab):
     lab.operator.enable_device("pump")
     with stalled_run(lab) as run_id:
         stopped = lab.cli("estop", "--reason", "smoke", token="stale")
-        assert (stopped.returncode, stopped.stderr) == (0, "")
+        assert (stopped.returncode, stopped.stderr) == (1, "")
         assert stopped.stdout.startswith("pump: latched, NOT CONFIRMED")
         until(lambda: "stop" in lab.sent())
         error = printed(lab, "reset", "pump", code=1, token=lab.operator_token)["error"]
@@ -43,7 +43,7 @@ def test_estop_reaches_a_blocked_driver_and_state_says_what_to_do(new_lab):
 def test_estop_with_no_server_starts_none_and_latches_the_next(new_lab):
     lab = new_lab(TWO)
     assert printed(lab, "estop", "pmup", code=1)["error"]["code"] == "unknown_device"
-    (stopped,) = printed(lab, "estop", "pump")["devices"]
+    (stopped,) = printed(lab, "estop", "pump", code=1)["devices"]
     assert (stopped["latched"], stopped["confirmed"]) == (True, False)
     assert "physical stop" in stopped["reason"]
     assert not is_served(lab)
@@ -63,7 +63,7 @@ def test_neither_a_broken_lab_toml_nor_a_shells_mishaps_keep_estop_from_latching
     lab = new_lab("half-edited [")
     unset_variable, not_text = "", b"caf\xe9".decode(errors="surrogateescape")
     words = ("estop", unset_variable, "--reason", not_text)
-    assert cli(lab, *words).returncode == 0
+    assert cli(lab, *words).returncode == 1
     lab.write("lab.toml", TWO)
     assert latched(lab) == ["pump", "spare"]
     assert [stop["confirmed"] for stop in printed(lab, *words)["devices"]] == [True, True]

@@ -95,3 +95,13 @@ def test_only_an_operators_token_manages_tokens_and_a_lost_one_is_replaced_on_th
     events = lab.agent.list_events()["events"]
     recorded = [event["kind"] for event in events if event["actor"] == "token-recovery"]
     assert recorded == ["token.revoked", "token.created"]
+
+
+def test_with_no_terminal_enable_moves_nothing_unless_told_yes(new_lab):
+    lab = new_lab(PUMP.replace("pump:Pump", "pump:GuardedPump"))
+    done = lab.cli("enable", "pump", token=lab.operator_token)
+    assert done.returncode == 1
+    assert "--yes" in done.stderr
+    assert lab.sent() == []
+    assert lab.cli("enable", "pump", "--yes", token=lab.operator_token).returncode == 0
+    assert lab.sent() == ["open"]

@@ -249,3 +249,19 @@ def test_a_shutdown_refuses_new_work_and_stops_active_runs_only_if_told_to(bench
         with refused("backend_unavailable", "shutting down"):
             bench.run("recall")
     assert bench.wait(run_id)["status"] == ("cancelled" if now else "succeeded")
+
+
+def test_a_read_in_flight_gives_way_to_an_operator_who_disables_the_device(bench):
+    with bench.hold("call") as held, ThreadPoolExecutor(1) as thread:
+        first, queued = bench.submit("weigh"), bench.submit("weigh")
+        held.wait()
+        disabling = thread.submit(bench.operator.disable_device, "device")
+        for run_id in (first, queued):
+            assert outcome(bench.wait(run_id)) == ("failed", "backend_unavailable", True)
+        with refused("backend_unavailable", "enable"):
+            bench.submit("weigh")
+        held.release()
+        assert not disabling.result()["enabled"]
+    assert bench.trace.count("call") == 1
+    bench.operator.enable_device("device")
+    assert bench.run("dose")["status"] == "succeeded"

@@ -99,3 +99,13 @@ def test_a_read_back_that_began_during_a_call_does_not_confirm(link):
     link.next(messages.Ended)
     ended.set()
     assert link.next(messages.Reply).value == "work_in_flight"
+
+
+def test_a_stop_that_has_overtaken_an_order_bars_it_and_no_later_one(link):
+    link.tell(messages.Stop, 5)
+    link.next(messages.Ended)
+    link.tell(messages.Execute, "overtaken", "dose", {}, (), None, 4)
+    assert link.next(messages.Ended).report.end == "not_started"
+    link.tell(messages.Execute, "later", "dose", {}, (), None, 6)
+    assert link.next(messages.Ended).report.end == "returned"
+    assert link.sent == ["dose 10"]

@@ -162,3 +162,33 @@ def test_software_shares_a_worker_which_is_not_restarted_under_another_devices_r
         with refused("device_busy", "shares its worker with pump"):
             lab.operator.restart_worker("twin")
     assert lab.agent.wait(run_id)["status"] == "succeeded"
+
+
+def test_a_stop_passes_the_requests_that_wait_in_a_workers_pipe(new_lab):
+    """The worker's reader of requests is stuck, as it would be behind megabytes of them."""
+    stuck = """
+import time
+from benchgate.worker.hosted_driver import HostedDriver, messages
+from pump import Pump
+
+receive = HostedDriver.receive
+
+def receive_slowly(self, message):
+    if isinstance(message, messages.Prepare):
+        self.driver._send("stuck")
+        time.sleep(600)
+    receive(self, message)
+
+HostedDriver.receive = receive_slowly
+
+class Slow(Pump):
+    "A pump."
+"""
+    lab = new_lab(PUMP.replace("pump:Pump", "slow:Slow"), {"slow.py": stuck})
+    lab.operator.enable_device("pump")
+    with refused("server_unavailable"):
+        lab.client(timeout_s=0.5).check_execution(
+            request("pump", "pump.series", volume=1, strokes=1)
+        )
+    until(lambda: "stuck" in lab.sent())
+    until(lambda: lab.agent.emergency_stop()["devices"][0]["confirmed"], timeout_s=10)

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.serve.fleet.rig import events, is_latched, reset, seen_from, stops_delivered
 from tests.support.labs import hold, refused, until
 
@@ -52,3 +54,22 @@ def test_a_bench_that_is_cut_off_stops_itself_and_names_all_the_others(trio):
     reset(a)
     a.link.mend()
     until(lambda: [is_latched(lab) for lab in trio] == [False, True, True])
+
+
+@pytest.mark.parametrize(
+    ("words", "latched"), [((), [True, True, True]), (("c:pump",), [False, False, True])]
+)
+def test_a_stop_typed_at_a_frozen_bench_reaches_the_others_once_it_wakes(trio, words, latched):
+    a, _, _ = trio
+    server = a.server()
+    server.suspend()
+    try:
+        done = a.cli("estop", *words, "--reason", "smoke")
+    finally:
+        server.resume()
+    assert done.returncode == 1
+    assert "NOT SENT to" in done.stdout
+    until(lambda: list(map(is_latched, trio)) == latched)
+    assert trio[2].agent.inspect_device("pump")["latch"]["reason"] == "smoke"
+    until(lambda: not list(a.folder.pending_stops.iterdir()))
+    stops_delivered(a)

@@ -151,6 +151,7 @@ async def _verdict(device: Device) -> Verdict:
     own, *others = await asyncio.gather(*(d.native_stop.answer() for d in (device, *arms)))
     for arm, verdict in zip(arms, others, strict=True):
         if own.confirmed and not verdict.confirmed and arm.stop_state != "none":
-            said = status.stop_of(arm, verdict).reason
-            return Verdict(f"{arm.device_id} reaches into it, and may still be moving. {said}")
+            reason = f"{arm.device_id} reaches into it, and may still be moving. {verdict.reason}"
+            where = arm.catalogue.manifest.physical_stop
+            return Verdict(f"{reason} Its own physical stop is {where}." if where else reason)
     return own

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from benchgate.api.discovery import DeviceStop
 from benchgate.api.safety import Stopped
-from benchgate.config.latches import PendingStop, read_pending_stops, stop_reason
+from benchgate.config.latches import PendingStop, read_pending_stops, stop_reason, write_latches
 from benchgate.journal import changes
 from benchgate.journal.writer import StorageFailed
 from benchgate.lab.services import Services
@@ -90,6 +90,9 @@ class Stops:
     async def _pass_on(self, pending: PendingStop) -> None:
         device_id, latch, directory = pending.device_id, pending.latch, self._member.directory
         bench = bench_of(device_id)
+        if device_id and bench == self._member.name:  # The command could not read lab.toml.
+            own = [device_id.partition(":")[2]]
+            await asyncio.to_thread(write_latches, self._services.folder, own, latch)
         peers = [peer for name, peer in directory.peers.items() if bench in (None, name)]
         with suppress(Refusal):  # There is no such device, and nobody is left to tell.
             await self.stop(peers, device_id, Caller(latch.engaged_by, "viewer"), latch.reason)
