@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from bench.heavy.generated import BYTES, NUMBER, VALUES, Generator, repeated
 from bench.heavy.stock import LONG_PATH, LONG_PLAN, PLATE, ROW, TRANSFER_MANY, Stock, move
-from bench.lab import DEVICE, HEADINGS, MOVE, submitting
+from bench.lab import DEVICE, HEADINGS, MOVE, WELLS, submitting
 from bench.star import scattered_moves
 from bench.tour import STAR
 from benchgate.api.operations import OPERATIONS
@@ -76,7 +76,10 @@ def _written(stock: Stock) -> Iterator[Case]:
 def _pooled(stock: Stock) -> Iterator[Case]:
     def copies() -> Params:
         plate = stock.pooled.partition("/")[2]
-        arguments = {"moves": [move(plate, "A1:H12", "b", "A1:H12")], "reuse_tips": "always"}
+        arguments = {
+            "moves": [move(plate, well, "b", well) for well in WELLS],
+            "reuse_tips": "always",
+        }
         return _request(STAR, TRANSFER_MANY, arguments)
 
     what = "a pooled plate"
@@ -90,7 +93,7 @@ def _pooled(stock: Stock) -> Iterator[Case]:
 
 def _many_at_once(stock: Stock) -> Iterator[Case]:
     def transfers() -> Params:
-        return _transfer([move("a", "A1:H12", "b", "A1:H12")])
+        return _transfer([move("a", well, "b", well) for well in WELLS])
 
     def manual() -> Params:
         return _plan([{"manual": "m", "set": [{"container_id": PLATE, "volume_ul": 1}] * 208}])

@@ -13,7 +13,7 @@ from benchgate.serve.intake import MAX_BYTES, MAX_KEYS, MAX_VALUES
 
 BYTES, VALUES = MAX_BYTES - 10_000, MAX_VALUES - 1000
 """What is left of a request for the one parameter."""
-NUMBER = "<n>"
+NUMBER = "NNN"
 """In an item that is repeated, this becomes the item's index."""
 
 Schema = dict[str, Any]

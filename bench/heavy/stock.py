@@ -6,7 +6,7 @@ from typing import Any
 
 from bench import tour
 from bench.heavy.generated import NUMBER, VALUES
-from bench.lab import DEVICE, HEADINGS, MOVE, require_success, submitting
+from bench.lab import DEVICE, HEADINGS, MOVE, WELLS, require_success, submitting
 from bench.star import PLATE as DEEP_PLATE
 from bench.tour import STAR
 from benchgate import Client, Refusal
@@ -78,7 +78,7 @@ class Stock:
         items = [{"container_id": POOLED, "wells": wells}]
         self.call("set_container", items=items, note="Filled.")
         pooling = [move("pooled", well, "pooled", "H12", 200) for well in wells]
-        for moves in (pooling, [move("pooled", "H12", "pooled", "A1:H11,A12:G12", 5)]):
+        for moves in (pooling, [move("pooled", "H12", "pooled", well, 5) for well in WELLS[:-1]]):
             arguments = {"moves": moves, "reuse_tips": "always"}
             asked = submission(STAR, TRANSFER_MANY, arguments, new_key())
             require_success(self.call("submit_execution", **asked))
@@ -94,6 +94,8 @@ class Stock:
         if operation == "load_labware":
             with suppress(Refusal):
                 self.call("unload_labware", container_id=DEVICE)
+        if operation in ("move_labware", "unload_labware", "set_container"):
+            self.call("load_labware", device_id=STAR, name="b", type=DEEP_PLATE, replace=True)
         if operation == "emergency_stop":
             with suppress(Refusal):
                 self.call("reset_device", device_id=DEVICE, note="Looked.")

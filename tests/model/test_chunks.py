@@ -11,6 +11,7 @@ import msgspec
 import pytest
 
 from benchgate.api.containers import NotedAmendment
+from benchgate.api.runs import CheckExecution
 from benchgate.model import chunked_json
 from benchgate.model.chunks import BIG, CHUNK, is_big, release
 from benchgate.model.data import canonical, digest, strict_json
@@ -112,6 +113,15 @@ def test_big_parameters_are_parsed_as_by_a_single_call():
     with pytest.raises(ShapeError, match="Did you mean 'sample_id'") as caught:
         parse_as(value, shape)
     assert caught.value.violation.path == ("items", 1500, "wells", "*", "samples", 1999)
+
+
+def test_big_arguments_are_kept_whole_and_what_is_beside_them_is_still_checked():
+    request = {"device_id": "a", "capability_id": "b", "arguments": {"path": [0.5] * BIG}}
+    assert parse_as({"request": request}, CheckExecution).request.arguments == request["arguments"]
+    for field, wrong in {"device_id": "", "arguments": [0.5] * BIG}.items():
+        with pytest.raises(ShapeError) as caught:
+            parse_as({"request": request | {field: wrong}}, CheckExecution)
+        assert caught.value.violation.path == ("request", field)
 
 
 NUMBER = {"type": "number", "maximum": 5}

@@ -2,6 +2,7 @@
 
 import copy
 import heapq
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -85,16 +86,23 @@ def to_builtins(value: object) -> Any:
     return decode(encode(value)) if is_big(value) else msgspec.to_builtins(value)
 
 
-def decode(text: bytes) -> Any:
-    """Raises `ValueError`, or `RecursionError` for JSON that is nested very deep."""
+class TooManyValues(Exception):
+    pass
+
+
+def decode(text: bytes, max_members: float = math.inf) -> Any:
+    """Raises `ValueError`, or `RecursionError` for JSON that is nested very deep.
+
+    It may give up with `TooManyValues` once a list or an object has more than `max_members`.
+    """
     if len(text) <= WINDOW_BYTES:
         return msgspec.json.decode(text)
-    reader, found = _Reader(text), list[Any]()
+    reader, found = _Reader(text, max_members), list[Any]()
     try:
         reader.read_value(found.append, 0)
         if reader.peek():
             raise reader.malformed("trailing characters")
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError, TooManyValues):
         release(found)
         raise
     return found.pop()
@@ -113,8 +121,9 @@ def _whole_members() -> re.Pattern[bytes]:
 class _Reader:
     """It only finds where the text can be cut. msgspec reads, and judges, every chunk."""
 
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, text: bytes, max_members: float) -> None:
         self._text = text
+        self._max_members = max_members
         self._at = 0
 
     def read_value(self, store: Callable[[Any], object], depth: int) -> None:
@@ -149,6 +158,8 @@ class _Reader:
             while self.peek() != b"," and (end := self._end_of(_whole_members())) > self._at:
                 add(self._decoded(opening, end - 1, closing))
                 self._at = end
+                if len(container) > self._max_members:
+                    raise TooManyValues
             if opening == b"[":
                 self.read_value(container.append, depth)
             else:

@@ -63,7 +63,11 @@ def release(values: list[Any]) -> None:
     while values:
         inner: list[Any] = []
         while values:
-            inner += _members(values.pop())
+            last = values[-CHUNK:]
+            del values[-CHUNK:]
+            if is_big(last):
+                while last:
+                    inner += _members(last.pop())
         values = inner
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
+from msgspec.structs import force_setattr
 
 from benchgate.model.chunks import CHUNK, chunks, is_big
 from benchgate.model.data import JsonPath, brief
@@ -19,6 +20,8 @@ T = TypeVar("T")
 _PLACE = re.compile(r"\.([^.\[]+)|\[(\d+|\.\.\.)\]")
 _UNKNOWN = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 _MISSING = re.compile(r"Object missing required field `(.*)`")
+
+_OBJECT = inspect.DictType(inspect.StrType(), inspect.AnyType())
 
 _FORMS: dict[str | None, str] = {}
 _type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
@@ -57,18 +60,40 @@ def _with_records(value: Any, declared: inspect.Type) -> Any:
     if not is_big(value, CHUNK):
         return value
     match _option_for(value, declared):
-        case inspect.StructType(fields=fields):
-            given = (field for field in fields if field.encode_name in value)
-            return value | {
-                field.encode_name: _with_records(value[field.encode_name], field.type)
-                for field in given
-            }
+        case inspect.StructType() as record:
+            return _as_record(value, record)
         case inspect.DictType(value_type=member):
             converted = _members_with_records(list(value.values()), member)
             return {key: converted[index] for index, key in enumerate(value)}
         case inspect.CollectionType(item_type=member):
             return _members_with_records(value, member)
     return value
+
+
+def _as_record(value: dict[str, Any], record: inspect.StructType) -> Any:
+    """msgspec would copy free JSON, so that is put in afterwards, unless the record checks it."""
+    rest, free = value.copy(), {}
+    for field in record.fields:
+        if not is_big(member := value.get(field.encode_name), CHUNK):
+            continue
+        if _is_free_json(member, field.type) and not hasattr(record.cls, "__post_init__"):
+            rest[field.encode_name], free[field.name] = type(member)(), member
+        else:
+            rest[field.encode_name] = _with_records(member, field.type)
+    try:
+        converted = msgspec.convert(rest, record.cls)
+    except msgspec.ValidationError:
+        return rest
+    for name, member in free.items():
+        force_setattr(converted, name, member)
+    return converted
+
+
+def _is_free_json(value: Any, declared: inspect.Type) -> bool:
+    option = _option_for(value, declared)
+    if option == inspect.ListType(_OBJECT):
+        return all(_is_free_json(member, _OBJECT) for member in value)
+    return option == _OBJECT and all(isinstance(key, str) for key in value)
 
 
 def _members_with_records(members: list[Any], declared: inspect.Type) -> list[Any]:

@@ -111,7 +111,7 @@ class Exchange:
     async def _decode_large(self, parts: list[bytes]) -> Any:
         self.holding_large.add(self)
         async with self._decoding:
-            await off_loop(lambda: self._held.append(decode(b"".join(parts), chunked_json.decode)))
+            await off_loop(lambda: self._held.append(decode(b"".join(parts), in_chunks=True)))
         return self._held[-1]
 
     def _find_stop(self) -> bool:

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
 import msgspec
 
+from benchgate.model import chunked_json
 from benchgate.model.chunks import release
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
@@ -65,16 +65,18 @@ def too_large(edges: bytes) -> Unreadable:
     return Unreadable(INVALID_REQUEST, refusal, edges)
 
 
-def decode(raw: bytes, parse: Callable[[bytes], Any] = msgspec.json.decode) -> Any:
+def decode(raw: bytes, *, in_chunks: bool = False) -> Any:
     """JSON within the limits, and strict but for an e-stop's text. Raises `Unreadable`."""
     try:
-        value = parse(raw)
+        value = chunked_json.decode(raw, MAX_VALUES) if in_chunks else msgspec.json.decode(raw)
     except ValueError as error:
         if (mended := _mended_stop(raw)) and mended != raw:
-            return decode(mended, parse)
+            return decode(mended, in_chunks=in_chunks)
         hint = " JSON has no NaN or Infinity." if b"NaN" in raw or b"Infinity" in raw else ""
         refusal = Refusal("invalid_request", f"The request is not valid JSON: {error}.{hint}")
         raise Unreadable(PARSE_ERROR, refusal, raw) from None
+    except chunked_json.TooManyValues:
+        raise Unreadable(INVALID_REQUEST, _too_many_values(), raw) from None
     except RecursionError:
         raise Unreadable(INVALID_REQUEST, _too_deep(), raw) from None
     may_exceed = len(raw) > MAX_KEYS or raw.count(b"{") + raw.count(b"[") > MAX_DEPTH
@@ -103,8 +105,7 @@ def _excess(value: Any) -> Refusal | None:
     level, count = [value] if isinstance(value, dict | list) else [], 0
     for _ in range(MAX_DEPTH):
         if (count := count + sum(len(each) for each in level)) > MAX_VALUES:
-            message = f"The request has more than the limit of {MAX_VALUES:,} values. Split it."
-            return Refusal("limit_exceeded", message, limit="request_values", bound=MAX_VALUES)
+            return _too_many_values()
         if any(len(each) > MAX_KEYS and type(each) is dict for each in level):
             message = f"The request has an object with more than the limit of {MAX_KEYS:,} keys."
             return Refusal("limit_exceeded", message, limit="object_keys", bound=MAX_KEYS)
@@ -117,6 +118,11 @@ def _excess(value: Any) -> Refusal | None:
         if not level:
             return None
     return _too_deep()
+
+
+def _too_many_values() -> Refusal:
+    message = f"The request has more than the limit of {MAX_VALUES:,} values. Split it."
+    return Refusal("limit_exceeded", message, limit="request_values", bound=MAX_VALUES)
 
 
 def _too_deep() -> Refusal:
