@@ -20,6 +20,7 @@ from benchgate.model.blockers import Blocked
 from benchgate.model.data import JsonObject
 from benchgate.model.manifest import Mode
 from benchgate.sdk import Driver
+from benchgate.serve.exchange import Exchange
 from benchgate.serve.gateway import Gateway
 from benchgate.serve.jsonrpc import JsonRpc
 from benchgate.testing.in_process import InProcessWorker
@@ -104,7 +105,7 @@ class Bench:
 
     def run(self, action: str, /, **arguments: Any) -> JsonObject:
         """Run an action as an agent, and give its final record. Raises `Refusal`."""
-        return self.agent.run(**self.request(action, **arguments))
+        return dict(self.agent.run(**self.request(action, **arguments)))
 
     def submit(self, action: str, /, **arguments: Any) -> str:
         """Start an action as an agent, and give its run's id. Raises `Refusal`."""
@@ -112,7 +113,7 @@ class Bench:
 
     def wait(self, run_id: str) -> JsonObject:
         """A run's final record."""
-        return self.agent.wait(run_id)
+        return dict(self.agent.wait(run_id))
 
     def hold(self, point: str = "call", *, skip: int = 0) -> Hold:
         """Hold the driver when it comes to a point, after letting it pass `skip` times."""
@@ -139,8 +140,12 @@ class Bench:
 
     def exchange(self, token: str | None, line: bytes) -> Any:
         """The reply to one JSON-RPC request or batch. With no token it is the agent's."""
-        reply = self._on_loop(self._rpc.answer(token or self._lab.tokens.agent_secret, line))
-        return msgspec.json.decode(reply or b"{}")
+
+        async def answer() -> bytes | None:
+            async with Exchange([line]) as exchange:
+                return await self._rpc.answer(token or self._lab.tokens.agent_secret, exchange)
+
+        return msgspec.json.decode(self._on_loop(answer()) or b"{}")
 
     async def _start(self) -> None:
         def spawn(_: str) -> InProcessWorker:
