@@ -68,6 +68,11 @@ def _about_later_work(carried: CarriedOver) -> Iterator[str]:
             f"Kept from it: later runs ({carried.run_count}) and plans ({carried.plan_count}) with "
             "their keys, voided keys, and spent budgets."
         )
+    if carried.run_count:
+        yield (
+            "The containers do not show what those runs did. Labware that was loaded after the "
+            "backup is gone, and once it is loaded again a worklist can run on it a second time."
+        )
     if carried.key_prefix:
         since = "an earlier restore" if carried.source == "complete" else "this restore"
         yield f"Work that was done before {since} may be missing from the record, so:"

@@ -44,12 +44,16 @@ class _Deferred:
         return self.text()
 
 
-def as_json(value: object) -> str:
-    """The value as a parameter of a change. If it could not be read back, that change fails."""
+def as_json(value: object, *, has_floats: bool = True) -> str:
+    """The value as a parameter of a change. If it could not be read back, that change fails.
+
+    NaN and infinity are written as null, which a float field does not accept. So a record is read
+    back at once, unless the caller saves that time by saying that it has no such field.
+    """
     try:
         text = msgspec.json.encode(value)
-        # NaN and infinity are written as null, which a field for a number does not accept.
-        if isinstance(value, msgspec.Struct) and len(text) <= CHECKED_BYTES and b"null" in text:
+        suspect = has_floats and len(text) <= CHECKED_BYTES and b"null" in text
+        if suspect and isinstance(value, msgspec.Struct):
             msgspec.json.decode(text, type=type(value))
     except (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
         return _Unstorable(f"{type(value).__name__} cannot be stored: {error}")
@@ -97,9 +101,10 @@ def run_added(number: int, record: ExecutionRecord, metadata: RunMetadata) -> Ch
         if isinstance(arguments, str)
         else _Deferred(lambda: names + arguments.text()[:SEARCHED_CHARACTERS])
     )
+    terms = _json_of_any_size(metadata) if metadata.moves else as_json(metadata)
     return (
         "INSERT INTO runs VALUES (?, ?, ?, ?, ?, 1, 0, ?, ?, ?, ?, ?)",
-        (*identity, record.status, words, as_json(metadata), _bare(record), arguments, effective),
+        (*identity, record.status, words, terms, _bare(record), arguments, effective),
     )
 
 
@@ -115,7 +120,9 @@ def _bare(record: ExecutionRecord) -> str | _Deferred:
     request = replace(record.request, arguments={})
     bare = replace(record, request=request, effective_arguments={})
     from_the_driver = (bare.result, bare.progress, bare.completion_evidence.details)
-    return _deferred_json(bare) if is_big(from_the_driver) else as_json(bare)
+    if any(from_the_driver) and is_big(from_the_driver):
+        return _deferred_json(bare)
+    return as_json(bare, has_floats=False)
 
 
 def step_changed(run_number: int, step: StepRecord) -> Change:

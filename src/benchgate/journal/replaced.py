@@ -8,6 +8,7 @@ restored journal is marked as having lost keys.
 
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
@@ -26,7 +27,7 @@ from benchgate.journal.journal import Reader
 from benchgate.journal.keys import KEYS_LOST, keys_lost_ns
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.plans.definition import Plan
-from benchgate.model.plans.state import PlanState, Schedule, StepState
+from benchgate.model.plans.state import PlanState, StepState
 from benchgate.model.run import ExecutionRecord, RunMetadata
 from benchgate.model.steps import StepRecord
 
@@ -90,6 +91,7 @@ class _Merge:
         self._new = new
         self._write = new.connection.execute
         self._damaged = self._older = False
+        self._worklists: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
 
     def perform(self) -> CarriedOver:
         old, new = self._old, self._new
@@ -106,6 +108,7 @@ class _Merge:
             self._damaged |= self._read(f"PRAGMA quick_check({table})") != [("ok",)]
         self._older = self._is_older()
         run_count = sum(self._copy_run(*row) for row in self._scan("runs", "run_id"))
+        self._read_worklists()
         plan_count = sum(self._copy_plan(*row) for row in self._scan("plans", "plan_id"))
         self._copy_voided_keys()
         self._copy_spending()
@@ -172,26 +175,20 @@ class _Merge:
         except _DAMAGE:
             self._damaged, steps = True, []
         metadata, steps = self._fitted_to_ledger(record, metadata, steps)
+        terms = changes.as_json(metadata)
         if known:
             number = known[0][0]
             if self._new.run_numbered(number).record.final and not record.device_released:
                 return False
             self._write(*changes.run_changed(number, record))
-            self._write(
-                "UPDATE runs SET terms = ? WHERE number = ?", (changes.as_json(metadata), number)
-            )
+            self._write("UPDATE runs SET terms = ? WHERE number = ?", (terms, number))
         else:
             number = self._new.last_run_number() + 1
             device_id, key = record.request.device_id, record.request.idempotency_key
             query = "SELECT 1 FROM runs WHERE device_id = ? AND idempotency_key = ?"
             if self._new.rows(query, device_id, key):  # Two copies of the lab each used it.
                 key = None
-            state = (
-                record.status,
-                not record.device_released,
-                str(words),
-                changes.as_json(metadata),
-            )
+            state = (record.status, not record.device_released, str(words), terms)
             self._write(
                 "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?)",
                 (number, record.run_id, device_id, key, *state, bare, *arguments),
@@ -211,6 +208,13 @@ class _Merge:
         bare_steps = [replace(step, effects=()) for step in steps]
         return replace(metadata, labware_ids=known, moves={}), bare_steps
 
+    def _read_worklists(self) -> None:
+        """The facts that keep a worklist from running twice have its plan's number at their end."""
+        query = "SELECT name, value FROM facts WHERE name GLOB 'worklist/*' AND json_valid(value)"
+        for name, value in self._read(query):
+            stem, _, number = name.rpartition("/")
+            self._worklists[number].append((stem, value))
+
     def _copy_plan(self, old_number: int, plan_id: str) -> bool:
         """Add a plan, or bring one up to date that was live. Say whether it was added."""
         known = self._new.rows("SELECT number, live FROM plans WHERE plan_id = ?", plan_id)
@@ -224,7 +228,7 @@ class _Merge:
                 old_number,
             )
             steps = self._old.rows("SELECT step, state FROM plan_steps WHERE plan = ?", old_number)
-            for text, shape in ((state, PlanState), (definition, Plan), (schedule, Schedule)):
+            for text, shape in ((state, PlanState), (definition, Plan), (schedule, JsonObject)):
                 decode(text, type=shape)
             run_ids = [decode(step, type=StepState).run_id for _, step in steps]
         except _DAMAGE:
@@ -245,6 +249,8 @@ class _Merge:
             row = (str(plan_id), key, str(content), fingerprint, bool(live), state)
             number = self._write("INSERT INTO plans VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid
             self._write("INSERT INTO plan_definitions VALUES (?, ?)", (number, definition))
+            for stem, value in self._worklists[str(old_number)]:
+                self._write("REPLACE INTO facts VALUES (?, ?)", (f"{stem}/{number}", value))
         self._write("REPLACE INTO plan_outlooks VALUES (?, ?)", (number, schedule))
         for step in steps:
             self._write("REPLACE INTO plan_steps VALUES (?, ?, ?)", (number, *step))
@@ -256,22 +262,18 @@ class _Merge:
 
     def _copy_spending(self) -> None:
         """Each amount keeps the age that it had, by the clock of the journal that it is from."""
-        columns = "account, served_s, amount"
-        later = [
-            row[1:]
-            for row in self._scan("spending", columns)
-            if [row]
-            != self._new.rows(f"SELECT rowid, {columns} FROM spending WHERE rowid = ?", row[0])
-        ]
+        rows = self._scan("spending", "account, served_s, amount")
+        same = "SELECT 1 FROM spending WHERE (rowid, account, served_s, amount) = (?, ?, ?, ?)"
+        later = [row[1:] for row in rows if not self._new.rows(same, *row)]
         try:
             spent = [(str(name), float(at_s), Decimal(amount)) for name, at_s, amount in later]
         except _DAMAGE:
             self._damaged, spent = True, []
-        clocks = [seconds for (seconds,) in self._read("SELECT seconds + 0 FROM served")]
-        old_s, new_s = (
-            max([*clocks, *(at_s for _, at_s, _ in spent)], default=0),
-            self._new.served_s(),
-        )
+        clocks = [
+            seconds for (seconds,) in self._read("SELECT coalesce(seconds + 0, 0) FROM served")
+        ]
+        old_s = max([*clocks, *(at_s for _, at_s, _ in spent)], default=0)
+        new_s = self._new.served_s()
         clock_s = new_s if self._older else max(old_s, new_s)
         self._write(*changes.served(clock_s))
         for account, at_s, amount in spent:

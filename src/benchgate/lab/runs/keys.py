@@ -116,6 +116,8 @@ class Keys:
 
     async def _number_with(self, scope: str, key: str) -> int | None:
         may_be_lost = self._may_be_lost(key)
+        if not may_be_lost and key in self._free[scope]:
+            return None
         if may_be_lost and (step := _STEP_KEY.match(key)):
             # A plan that outlived a restore repeats a step only when an operator has chosen that.
             may_be_lost = not await self._journal.read(is_live_plan, step[1])
