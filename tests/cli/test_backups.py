@@ -100,7 +100,7 @@ def test_a_lab_restored_into_an_empty_folder_has_its_runs_and_its_stop(original,
 def test_a_restore_lifts_no_latch_and_writes_none_elsewhere(stopped):
     with zipfile.ZipFile(stopped.root / "lab.zip", "a") as backup:
         backup.writestr("latches/../stray", "")
-    printed(stopped, "estop", "pump", "--reason", "later")
+    printed(stopped, "estop", "pump", "--reason", "later", code=1)
     printed(stopped, "restore", stopped.root / "lab.zip")
     latches = read_latches(stopped.folder, ["pump", "spare"]).values()
     assert [latch.reason for latch in latches] == ["later", "smoke"]

@@ -5,11 +5,13 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from benchgate import Refusal
 from benchgate.api.keys import key_prefix, new_key
+from tests.lab.plans import workcell
 from tests.support.command import cli, printed
 from tests.support.labs import MOCK_PUMP, LiveLab, dose, is_served, refused, stalled_run, until
 from tests.support.robots import TWO_ROBOTS, stalled, transfer
@@ -17,6 +19,12 @@ from tests.support.robots import TWO_ROBOTS, stalled, transfer
 BUDGET = "budgets.dose.volume = { max = 1000, window_s = 3600 }\n"
 SERIES = {"name": "series", "steps": [dose(7)]}
 PAGE = 4096
+PIPETTE = """
+[devices.pipette]
+driver = "workcell:Pipette"
+mode = "mock"
+labware.picks = { type = "plate", volume_ul = 100 }
+"""
 
 
 def shut_down(lab):
@@ -249,13 +257,21 @@ def test_a_run_that_ended_after_the_backup_keeps_its_end_and_a_later_one_its_hol
 
 
 def test_a_worklist_that_ran_after_the_backup_is_not_run_twice(new_lab):
-    lab = new_lab(None)
-    plate = {"type": "cor_96_wellplate_360uL_Fb", "name": "picks", "site": "work-1"}
-    lab.operator.load_labware(device_id="star-sim", volume_ul=100, replace=True, **plate)
+    lab = new_lab(PIPETTE, {"workcell.py": Path(workcell.__file__).read_text()})
+    lab.serving()
     printed(lab, "backup", lab.root / "first.zip")
     text = "Source,Source Well,Target,Target Well,Volume (uL)\npicks,B1,picks,B2,7\n"
-    plan = lab.agent.submit_worklist(device_id="star-sim", text=text, wait_s=25)
+    plan = lab.agent.submit_worklist(device_id="pipette", text=text, wait_s=25)
     lab.kill_server()
     restore(lab)
     with refused("already_run", plan["plan_id"]):
-        lab.agent.submit_worklist(device_id="star-sim", text=text)
+        lab.agent.submit_worklist(device_id="pipette", text=text)
+
+
+def test_a_plan_that_ended_after_the_backup_is_not_taken_up_again(lab):
+    (waiting,) = [each for each in lab.agent.list_plans()["plans"] if each["name"] == "w"]
+    lab.agent.cancel_plan(waiting["plan_id"])
+    until(lambda: lab.agent.get_plan(waiting["plan_id"])["status"] == "cancelled")
+    shut_down(lab)
+    restore(lab)
+    assert lab.agent.get_plan(waiting["plan_id"])["status"] == "cancelled"
