@@ -15,7 +15,7 @@ from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.services import Background
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import Record, dotted
-from benchgate.model.limits import NO_MINIMUM
+from benchgate.model.limits import NO_MINIMUM, impossible
 from benchgate.model.schema import LIMIT_SOURCES, UNIT, descendants, numbers
 from benchgate.model.validation import Schema
 from benchgate.worker.process import WorkerProcess
@@ -103,11 +103,11 @@ def _errors(served: ServedCapability) -> Iterator[str]:
                 yield f"{served.action.name}: the default of {dotted(field)} is invalid: {fault}"
 
 
-def _oversize(served: ServedCapability, most_bytes: int | None) -> Iterator[str]:
+def _oversize(served: ServedCapability, max_bytes: int | None) -> Iterator[str]:
     shown = served.capability
     size = len(json.encode([shown.capability_id, shown.description, shown.input_schema]))
-    if most_bytes and size > most_bytes:
-        yield f"G8.TOOL_SIZE: {served.action.name} takes {size} bytes, and may take {most_bytes}"
+    if max_bytes and size > max_bytes:
+        yield f"G8.TOOL_SIZE: {served.action.name} takes {size} bytes, and may take {max_bytes}"
 
 
 def _warnings(served: ServedCapability, config: DeviceConfig) -> Iterator[str]:
@@ -116,11 +116,14 @@ def _warnings(served: ServedCapability, config: DeviceConfig) -> Iterator[str]:
         yield f"Calls are refused until lab.toml sets {key}: {why}."
     fields = {field for field, _ in descendants(served.capability.input_schema)}
     for field, node in numbers(served.capability.input_schema):
+        if cause := impossible(node):
+            sources = " and ".join(dict.fromkeys(node.get(LIMIT_SOURCES, {}).values()))
+            yield f"{dotted(field)} is always refused: {cause} ({sources})."
         if UNIT not in node and node["type"] == "number" and (*field[:-1], "unit") not in fields:
             yield f"{dotted(field)} declares no unit."
         if config.hardware and "maximum" in node:
-            sources = node.get(LIMIT_SOURCES, {})
-            if "maximum" not in sources:
+            origins = node.get(LIMIT_SOURCES, {})
+            if "maximum" not in origins:
                 yield f"The maximum of {dotted(field)} has no source."
-            if sources.get("minimum") == NO_MINIMUM:
+            if origins.get("minimum") == NO_MINIMUM:
                 yield f"{dotted(field)} has no minimum, so values below 0 are refused."

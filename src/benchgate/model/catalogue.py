@@ -1,18 +1,23 @@
 """What a device offers in this lab: its manifest under the site's rules, ready for admission."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 
 from msgspec import json, to_builtins
 from msgspec.structs import replace
 
+from benchgate.model.amounts import deliveries_ul, moved_ul, total
+from benchgate.model.blockers import Remedy
 from benchgate.model.data import JsonObject, digest, dotted
 from benchgate.model.device import DeviceDescriptor
 from benchgate.model.ledger.conditions import Conditions
+from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.views import Outcome
-from benchgate.model.limits import BadRule, SiteRules, in_force, unset_limits
+from benchgate.model.limits import SITE, BadRule, SiteRules, in_force, tighten, unset_limits
 from benchgate.model.manifest import Action, Manifest, Mode
 from benchgate.model.refusal import Refusal, Violation, not_found, suggestion, violated
-from benchgate.model.schema import UNIT, inlined, numbers, values_at
+from benchgate.model.schema import BUDGET, UNIT, Field, inlined, numbers, values_at
+from benchgate.model.shared_rules import SharedLimit, SharedRules, inputs_of
 from benchgate.model.validation import Schema
 
 CONDITIONS = "x-benchgate"
@@ -25,10 +30,16 @@ _OUTCOME = inlined(json.schema(Outcome))
 class ServedCapability:
     """One capability as it is published, and the checks on its arguments."""
 
-    def __init__(self, action: Action, manifest: Manifest, mode: Mode, site: SiteRules) -> None:
+    def __init__(
+        self, action: Action, manifest: Manifest, mode: Mode, site: SiteRules, shared: SharedRules
+    ) -> None:
         self.action = action
-        self.budgets = site.budgets
-        self.needs_approval = site.approval or action.risk == "R3"
+        self.budgets = shared.budgets(action)
+        self.approval_through = shared.approval_through(action)
+        self.needs_approval = self.approval_through is not None or action.risk == "R3"
+        self.delivery_limits: list[SharedLimit] = []
+        """The limits on volumes that bind none of its inputs, and so bind its effects."""
+        self._inputs = list(inputs_of(action)) if self.budgets else []
         self.interlocks = manifest.interlocks if action.occupies else ()
         bounded = mode == "hardware" and action.risk >= "R1"
         schema = in_force(action.capability.input_schema, action.name, site, bounded=bounded)
@@ -40,6 +51,7 @@ class ServedCapability:
         if self.interlocks:
             schema[CONDITIONS]["interlocks"] = {i.name: i.description for i in self.interlocks}
         schema[CONDITIONS] |= _declared(action)
+        self._add_shared(schema, shared)
         self.conditions = Conditions(action)
         self.uses_containers = bool(action.containers or action.constraints or action.sees_deck)
         self.capability = replace(
@@ -72,6 +84,21 @@ class ServedCapability:
             raise self._limits_unset(device_id)
         return filled if self._resolves else arguments, filled
 
+    def amounts(self, arguments: JsonObject, effects: Sequence[Effect]) -> dict[Field, Decimal]:
+        """What a run spends of its budgets, by input. Raises `Refusal` for a delivery's size.
+
+        The empty field has the microlitres that the effects move beyond what the inputs say. This
+        is pure, and takes time in proportion to the request.
+        """
+        if self.delivery_limits:
+            self._check_deliveries(effects)
+        amounts = {i.field: total(arguments, i.field, i.per) for i in self._inputs if i.field}
+        if liquid := next((each for each in self._inputs if not each.field), None):
+            volumes = (each for each in self._inputs if each.field and each.is_volume)
+            stated_ul = sum(amounts[each.field] * each.scale(liquid) for each in volumes)
+            amounts[()] = max(moved_ul(effects) - stated_ul, Decimal())
+        return amounts
+
     def requested_s(self, arguments: JsonObject) -> float:
         """The sum of the durations among the arguments."""
         return sum(
@@ -80,18 +107,63 @@ class ServedCapability:
             for value in values_at(arguments, field)
         )
 
+    def _add_shared(self, schema: JsonObject, shared: SharedRules) -> None:
+        """Put in force, and publish, the rules that name other actions or inputs."""
+        for each in shared.limits(self.action):
+            if each.field:
+                tighten(schema, each.field, each.limit, f"{SITE}, {each.key}")
+            else:
+                self.delivery_limits.append(each)
+        others = []
+        for each_budget in self.budgets:
+            budget, named = each_budget.budget, each_budget.named
+            origin = {"window_s": budget.window_s, "source": f"{SITE}, {each_budget.key}"}
+            for spender in each_budget.spenders_in(self.action):
+                most = float(Decimal(str(budget.max)) * named.scale(spender))
+                for node in (node for field, node in numbers(schema) if field == spender.field):
+                    node.setdefault(BUDGET, {"max": most} | origin)
+            if named.action is not self.action:
+                others.append({"max": budget.max, "unit": named.unit} | origin)
+        published = {
+            "approval_through": self.approval_through != self.action.name and self.approval_through,
+            "shared_budgets": others,
+            "delivery_limits_ul": [
+                {"min": limit.min, "max": limit.max, "source": f"{SITE}, {key}"}
+                for _, limit, key in self.delivery_limits
+            ],
+        }
+        schema[CONDITIONS] |= {key: value for key, value in published.items() if value}
+
+    def _check_deliveries(self, effects: Sequence[Effect]) -> None:
+        if not (volumes := deliveries_ul(effects)):
+            return
+        least, most, violations = float(min(volumes)), float(max(volumes)), []
+        for _, limit, key in self.delivery_limits:
+            source = f"{SITE}, {key}"
+            for rule, value, bound, outward in (
+                ("minimum", least, limit.min, -1),
+                ("maximum", most, limit.max, 1),
+            ):
+                if bound is not None and outward * (value - bound) > 0:
+                    message = f"it delivers {value:g} uL, and the {rule} is {bound} uL ({source})"
+                    violations.append(Violation((), message, value, rule, bound, "uL", source))
+        if violations:
+            raise violated("invalid_arguments", violations)
+
     def _limits_unset(self, device_id: str) -> Refusal:
         unset = [Violation(f, f"no limit is set ({why})") for f, why in self.unset_limits.items()]
         key = dotted(("limits", self.action.name, *unset[0].path))
         advice = (
             f"An operator must add `{key} = {{ min = ..., max = ... }}` to the table of "
-            f"{device_id} in lab.toml, and run `benchgate reload`."
+            f"{device_id} in lab.toml, and reload it."
         )
-        return violated("limits_unset", unset, advice)
+        refusal = violated("limits_unset", unset, advice)
+        refusal.details["remedy"] = Remedy("reload")
+        return refusal
 
 
 class Catalogue:
-    """A device's descriptor and offers. Raises `BadRule` if the site's rules do not fit."""
+    """A device's descriptor and capabilities. Raises `BadRule` if the site's rules do not fit."""
 
     def __init__(
         self,
@@ -102,7 +174,7 @@ class Catalogue:
         settings: JsonObject,
         twin: "Catalogue | None" = None,
     ) -> None:
-        """`twin` has the same manifest, mode and rules, so its offers serve for this one too."""
+        """`twin` has the same manifest, mode and rules, so this one shares its capabilities."""
         self.manifest = manifest
         _refuse_unknown_actions(rules, [action.name for action in manifest.actions])
         self.capabilities: dict[str, ServedCapability] = (
@@ -146,8 +218,9 @@ class Catalogue:
 def _capabilities(
     manifest: Manifest, mode: Mode, rules: Mapping[str, SiteRules]
 ) -> dict[str, ServedCapability]:
+    shared = SharedRules(manifest.actions, rules)
     capabilities = (
-        ServedCapability(a, manifest, mode, rules.get(a.name, SiteRules()))
+        ServedCapability(a, manifest, mode, rules.get(a.name, SiteRules()), shared)
         for a in manifest.actions
     )
     return {served.capability.capability_id: served for served in capabilities}

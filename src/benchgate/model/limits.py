@@ -92,6 +92,27 @@ def in_force(declared: JsonObject, action: str, site: SiteRules, *, bounded: boo
     return schema
 
 
+def tighten(schema: JsonObject, name: Field, limit: Range, source: str) -> None:
+    """Bind a field by a limit that names another, where that is stricter than what it has.
+
+    This allows nothing new, so it does not fill a limit that is left to the operator.
+    """
+    for node in (node for found, node in numbers(schema) if found == name):
+        for rule, value, outward in (("minimum", limit.min, -1), ("maximum", limit.max, 1)):
+            if value is not None and (rule not in node or outward * (value - node[rule]) < 0):
+                node[rule] = value
+                node[LIMIT_SOURCES] = node.get(LIMIT_SOURCES, {}) | {rule: source}
+
+
+def impossible(node: JsonObject) -> str | None:
+    """Why no number is within a node's bounds, if none is."""
+    lows = [node[rule] for rule in ("minimum", "exclusiveMinimum") if rule in node]
+    highs = [node[rule] for rule in ("maximum", "exclusiveMaximum") if rule in node]
+    if lows and highs and max(lows) > min(highs):
+        return f"no value is both at least {max(lows)} and at most {min(highs)}"
+    return None
+
+
 def unset_limits(schema: JsonObject) -> dict[Field, str]:
     """The fields that wait for the operator's limit, each with the reason."""
     return {name: node[LIMIT_REQUIRED] for name, node in numbers(schema) if LIMIT_REQUIRED in node}
@@ -122,9 +143,4 @@ def _narrow(node: JsonObject, limit: Range) -> str | None:
     node[LIMIT_SOURCES] = sources
     if limit.max is not None:
         node.pop(LIMIT_REQUIRED, None)
-
-    lows = [node[rule] for rule in ("minimum", "exclusiveMinimum") if rule in node]
-    highs = [node[rule] for rule in ("maximum", "exclusiveMaximum") if rule in node]
-    if lows and highs and max(lows) > min(highs):
-        return f"no value is both at least {max(lows)} and at most {min(highs)}"
-    return None
+    return impossible(node)

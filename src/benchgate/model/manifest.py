@@ -25,6 +25,11 @@ DefaultsPolicy = Literal["not_applied", "backend_resolved"]
 EXPECTED_REVISION = "expected_revision"
 """The input that every write has: the state revision on which its caller decided."""
 
+MOVE_LIQUID, MOVE_LABWARE, CHANGE_LID = "move_liquid", "move_labware", "change_lid"
+"""What a capability `does` if it has the corresponding effects on containers."""
+VOLUME = "volume"
+"""The quantity that says how much liquid is moved."""
+
 
 class Capability(Record, frozen=True, kw_only=True):
     """What a device can be asked to do, as SCP publishes it."""
@@ -40,6 +45,14 @@ class Capability(Record, frozen=True, kw_only=True):
     limitations: tuple[str, ...] = ()
 
 
+class InputQuantity(Record, frozen=True):
+    """Which quantity a numeric input is. The SDK's `Quantity` explains the fields."""
+
+    field: tuple[str, ...]
+    name: str
+    per: str | None = None
+
+
 class Action(Record, frozen=True, kw_only=True):
     """A capability, with the rules for running it."""
 
@@ -47,6 +60,9 @@ class Action(Record, frozen=True, kw_only=True):
     capability: Capability
     kind: Kind = "invoke"
     risk: Risk = "R0"
+    does: tuple[str, ...] | None = None
+    """What it does, such as `heat`. None means that the driver has not said."""
+    quantities: tuple[InputQuantity, ...] = ()
     deadline_s: float | None = None
     prepares: bool = False
     """Whether admission must ask the driver, for its own argument checks or for steps."""

@@ -6,6 +6,8 @@ from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import dotted
 from benchgate.model.ledger.declared import Container, Transfers
 from benchgate.model.ledger.labware import Holding, Lid
+from benchgate.model.manifest import Action
+from benchgate.model.shared_rules import SharedBudget
 
 
 def preconditions(served: ServedCapability) -> Iterator[str]:
@@ -39,8 +41,11 @@ def fences(served: ServedCapability) -> Iterator[str]:
     for effect in action.effects:
         if isinstance(effect, Transfers):
             yield f"{effect.target} has room for {effect.volume} {action.volume_unit}."
-    for field, budget in served.budgets.items():
-        yield f"The sum of {dotted(field)} stays within {budget.max:g} per {budget.window_s:g} s."
+    yield from (_of_budget(shared, action) for shared in served.budgets)
+    for _, limit, key in served.delivery_limits:
+        ends = {"at least": limit.min, "at most": limit.max}
+        within = " and ".join(f"{side} {end:g}" for side, end in ends.items() if end is not None)
+        yield f"Each volume that it delivers is {within} uL, as {key} says."
     for field in served.unset_limits:
         yield f"An operator has yet to set the limit of {dotted(field)}; until then it is refused."
     if action.operator_only:
@@ -69,6 +74,14 @@ def labels(container: Container, states: tuple[Lid | Holding, ...]) -> list[str]
     """States in the words of the container's types."""
     worded = (kind.label(state) for state in states for kind in container.types)
     return list(dict.fromkeys(worded)) or list(states)
+
+
+def _of_budget(shared: SharedBudget, action: Action) -> str:
+    budget, named = shared.budget, shared.named
+    summed = dotted(named.field) if named.action is action else named.key
+    others = dict.fromkeys(i.action.name for i in shared.spenders if i.action is not named.action)
+    counting = f" The same quantity in {', '.join(others)} counts towards it." if others else ""
+    return f"The sum of {summed} stays within {budget.max:g} per {budget.window_s:g} s.{counting}"
 
 
 def _of_container(container: Container, *, reserves: bool) -> Iterator[str]:

@@ -25,7 +25,7 @@ from benchgate.sdk.backend import Backend
 from benchgate.sdk.containers import Containers
 from benchgate.sdk.declarations import capability, interlock, tool
 from benchgate.sdk.driver import Driver
-from benchgate.sdk.markers import Limit, Unit
+from benchgate.sdk.markers import Limit, Quantity, Unit
 from benchgate.sdk.run import Run
 from benchgate.sdk.settings import Table, invalid_under
 from benchgate.sdk.signals import Cancelled, Failed, Interrupted, Invalid, Unknown
@@ -52,6 +52,7 @@ __all__ = [
     "MoveTip",
     "Placement",
     "Prerequisite",
+    "Quantity",
     "Resource",
     "Run",
     "SetLid",

@@ -19,6 +19,12 @@ class CapabilityDeclaration:
 
     kind: Kind = "invoke"
     """A `read` changes nothing and never occupies the device. A `write` sets values."""
+    does: Sequence[str] | None = None
+    """What it does, such as `heat`. An operator's rule binds all capabilities that do the same.
+
+    Left out, it is taken to do all that the others do. Its effects on containers add
+    `move_liquid`, `move_labware` or `change_lid`, which prepared steps must not have unsaid.
+    """
     title: str | None = None
     containers: Sequence[Container] = ()
     constraints: Sequence[str] = ()
@@ -73,6 +79,7 @@ def capability(method: Method, /) -> Method: ...
 def capability(
     *,
     kind: Kind = ...,
+    does: Sequence[str] | None = ...,
     title: str | None = ...,
     containers: Sequence[Container] = ...,
     constraints: Sequence[str] = ...,

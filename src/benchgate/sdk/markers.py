@@ -1,4 +1,4 @@
-"""What `Annotated` can say about a number: its unit and its limits."""
+"""What `Annotated` can say about a number: its unit, its quantity and its limits."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,9 @@ from pydantic_core import CoreSchema
 
 from benchgate.model.data import JsonObject
 from benchgate.model.schema import LIMIT_REQUIRED, LIMIT_SOURCES, UNIT, numbers
+
+QUANTITY = "x-quantity"
+"""Where `Quantity` leaves its mark in a schema, until the manifest is made."""
 
 
 class _NumberMarker:
@@ -37,6 +40,22 @@ class Unit(_NumberMarker):
 
     def mark(self, number: JsonObject) -> None:
         number[UNIT] = self.symbol
+
+
+@dataclass(frozen=True)
+class Quantity(_NumberMarker):
+    """Which quantity a number is, such as `volume` or `temperature`.
+
+    An operator's limit or budget on one input binds all inputs of the device that have the same
+    quantity. `per` names an input beside this one or above it: a budget counts a single value once
+    for each item of that list, or that many times if it is a whole number.
+    """
+
+    name: str
+    per: str | None = None
+
+    def mark(self, number: JsonObject) -> None:
+        number[QUANTITY] = {"name": self.name, "per": self.per}
 
 
 @dataclass(frozen=True, kw_only=True)

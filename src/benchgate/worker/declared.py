@@ -12,6 +12,7 @@ from benchgate.model.data import JsonObject, digest
 from benchgate.model.manifest import Interlock, Manifest, Mode, Risk
 from benchgate.model.refusal import Refusal
 from benchgate.model.shapes import ShapeError, parse_as
+from benchgate.model.shared_rules import inputs_of
 from benchgate.sdk import Driver
 from benchgate.sdk.declarations import (
     DECLARATION,
@@ -57,7 +58,7 @@ class Declared:
                     self.actions[name] = Method(driver, name, getattr(driver, name), declaration)
             except (TypeError, ValueError, NameError) as error:
                 problems.append(f"{name}: {str(error).splitlines()[0]}")
-        _refuse(problems or list(self._strays()))
+        _refuse(problems or [*self._strays(), *self._unlike_units()])
         self.actions = {n: each for n, each in self.actions.items() if n not in self._kind.withheld}
         try:
             self.manifest = parse_as(to_builtins(self._manifest(driver)), Manifest)
@@ -72,6 +73,18 @@ class Declared:
         for table in ("withheld", "notes"):
             for name in sorted(set(getattr(self._kind, table)) - self.actions.keys()):
                 yield f"`{table}` names {name!r}, which is not one of: {', '.join(self.actions)}"
+
+    def _unlike_units(self) -> Iterator[str]:
+        """A limit on one input of a quantity must have a meaning for all the others."""
+        units: dict[str, dict[str | None, str]] = {}
+        for action in (each.action for each in self.actions.values() if each.action.quantities):
+            for each in inputs_of(action):
+                if each.quantity:
+                    base = each.measure.base if each.measure else None
+                    units.setdefault(each.quantity, {}).setdefault(base, each.key)
+        for quantity, keys in units.items():
+            if len(keys) > 1:
+                yield f"{' and '.join(keys.values())} are each a {quantity}, in unlike units"
 
     def _class_problems(self, mode: Mode) -> Iterator[str]:
         kind = self._kind

@@ -4,25 +4,44 @@ import inspect
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import deepcopy
+from decimal import Decimal
 from typing import Any
 
-from benchgate.model.data import JsonObject, dotted
-from benchgate.model.manifest import EXPECTED_REVISION, Action, Capability
+from benchgate.model.data import JsonObject, JsonPath, dotted
+from benchgate.model.ledger.declared import SetsLid, Transfers
+from benchgate.model.ledger.effects import MoveLabware, SetLid, Transfer
+from benchgate.model.manifest import (
+    CHANGE_LID,
+    EXPECTED_REVISION,
+    MOVE_LABWARE,
+    MOVE_LIQUID,
+    Action,
+    Capability,
+    InputQuantity,
+)
 from benchgate.model.run import Evidence
 from benchgate.model.schema import (
     LIMIT_REQUIRED,
     LIMIT_SOURCES,
+    descendants,
     numbers,
 )
 from benchgate.model.steps import Step
 from benchgate.sdk import Containers, Driver, Limit
 from benchgate.sdk.declarations import CapabilityDeclaration
+from benchgate.sdk.markers import QUANTITY
 from benchgate.worker.lanes import Lanes
 from benchgate.worker.outcomes import plain, refusing
-from benchgate.worker.read_back import disagreements
 from benchgate.worker.signature import signature_of
 
 _READ_EVIDENCE = {"hardware": "device_observation", "official_simulation": "simulator_state"}
+_DOES: dict[type, str] = {
+    Transfer: MOVE_LIQUID,
+    Transfers: MOVE_LIQUID,
+    MoveLabware: MOVE_LABWARE,
+    SetLid: CHANGE_LID,
+    SetsLid: CHANGE_LID,
+}
 
 
 class Method:
@@ -47,6 +66,7 @@ class Method:
         input_schema, result_schema = deepcopy(signature.input_schema), signature.result_schema
         self.limited = _apply_limits(type(driver).limits, input_schema)
         """The names among the driver's `limits` that this capability has."""
+        quantities = _take_quantities(input_schema)
         if declaration.kind == "write":
             input_schema = _with_expected_revision(input_schema)
         description = description_of(function)
@@ -65,6 +85,8 @@ class Method:
             name=name,
             kind=declaration.kind,
             risk=declaration.risk or ("R0" if reads else driver.risk),
+            does=_does(declaration),
+            quantities=quantities,
             deadline_s=declaration.deadline_s,
             needs_link=declaration.needs_link,
             operator_only=declaration.operator_only,
@@ -112,6 +134,10 @@ class Method:
             raise ValueError("a step's duration must be finite and not negative")
         if (self.action.effects or not self.action.occupies) and any(s.effects for s in steps):
             raise TypeError("the steps of a read, or of a capability with `effects`, can have none")
+        if self.action.does is not None:
+            done = {_DOES.get(type(effect)) for step in steps for effect in step.effects}
+            if unsaid := sorted(filter(None, done.difference(self.action.does))):
+                raise TypeError(f"its steps {unsaid[0]}, which its `does` must list")
         return steps
 
     def read_back(
@@ -121,7 +147,7 @@ class Method:
         if self._read_back is None:
             return None
         read = self.result(lanes.call(self._read_back, self._driver))
-        return read, list(disagreements(plain(written), read, self.action.read_back_tolerance))
+        return read, list(_disagreements(plain(written), read, self.action.read_back_tolerance))
 
     def result(self, returned: Any) -> JsonObject:
         result = {} if returned is None else plain(returned)
@@ -146,6 +172,23 @@ def _apply_limits(limits: Mapping[str, Limit], schema: JsonObject) -> set[str]:
     for name, node in named:
         limits[name].mark(node)
     return {name for name, _ in named}
+
+
+def _does(declared: CapabilityDeclaration) -> tuple[str, ...] | None:
+    if declared.does is None:
+        return None
+    implied = (_DOES.get(type(effect)) for effect in declared.effects)
+    return tuple(dict.fromkeys((*declared.does, *filter(None, implied))))
+
+
+def _take_quantities(schema: JsonObject) -> tuple[InputQuantity, ...]:
+    """Move the marks out of the schema, which shows only the rules that follow from them."""
+    found = {f: InputQuantity(f, **n.pop(QUANTITY)) for f, n in numbers(schema) if QUANTITY in n}
+    fields = {field for field, _ in descendants(schema)}
+    for field, each in found.items():
+        if each.per and not any((*field[:end], each.per) in fields for end in range(len(field))):
+            raise ValueError(f"{dotted(field)} is counted per {each.per!r}, which is not an input")
+    return tuple(found.values())
 
 
 def _with_expected_revision(schema: JsonObject) -> JsonObject:
@@ -175,6 +218,8 @@ def _contradictions(declared: CapabilityDeclaration, inputs: Collection[str]) ->
         yield "`containers` has its own meaning in `prepare`; give the input another name"
     if isinstance(declared.constraints, str):
         yield "`constraints` is a list of expressions"
+    if isinstance(declared.does, str):
+        yield "`does` is a list of words"
     if len({container.role for container in declared.containers}) < len(declared.containers):
         yield "two of its containers have the same role"
 
@@ -197,3 +242,22 @@ def _omissions(
             "a capability that acts on containers must say how its result is verified: set "
             "`completion`"
         )
+
+
+def _disagreements(written: Any, read: Any, tolerance: float, path: JsonPath = ()) -> Iterator[str]:
+    """How what was read back differs from what was written. An input of None was not written."""
+    if isinstance(written, dict) and isinstance(read, dict):
+        for name, value in written.items():
+            if value is not None:
+                yield from _disagreements(value, read.get(name), tolerance, (*path, name))
+    elif isinstance(written, list) and isinstance(read, list) and len(written) == len(read):
+        for index, pair in enumerate(zip(written, read, strict=True)):
+            yield from _disagreements(pair[0], pair[1], tolerance, (*path, index))
+    elif not _agree(written, read, tolerance):
+        yield f"{dotted(path)} was set to {written!r} and reads back as {read!r}"
+
+
+def _agree(written: Any, read: Any, tolerance: float) -> bool:
+    if type(written) in (int, float) and type(read) in (int, float):
+        return abs(Decimal(str(written)) - Decimal(str(read))) <= Decimal(str(tolerance))
+    return type(written) is type(read) and written == read

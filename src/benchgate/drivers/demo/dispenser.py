@@ -92,6 +92,7 @@ class Dispenser(Driver):
 
     @capability(
         title="加液",
+        does=["move_liquid"],
         containers=[
             Container(
                 "target",

@@ -50,7 +50,7 @@ class Heater(Driver):
             )
         ]
 
-    @capability(completion="The mock timer has run for the whole duration.")
+    @capability(does=["heat"], completion="The mock timer has run for the whole duration.")
     def hold(self, run: Run, target_celsius: Celsius, duration_s: Seconds = 1) -> Held:
         """Pretend to hold a temperature for a time. Nothing is heated or measured."""
         try:
@@ -73,7 +73,7 @@ class FaultyHeater(Heater):
 
     display_name = "Mock heater (injected failure)"
 
-    @capability(completion="Never: this device always fails.")
+    @capability(does=["heat"], completion="Never: this device always fails.")
     def hold(self, run: Run, target_celsius: Celsius, duration_s: Seconds = 1) -> Held:
         """Pretend to hold a temperature for a time, and then fail on purpose."""
         super().hold(run, target_celsius, duration_s)

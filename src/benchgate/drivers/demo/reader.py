@@ -51,6 +51,7 @@ class Reader(Driver):
         ]
 
     @capability(
+        does=["measure_absorbance"],
         completion="A synthetic value has been made for each of 96 wells.",
         limitations=["The values depend only on the plate's id and the wavelength."],
     )

@@ -65,7 +65,7 @@ def _access_level(action: str) -> Literal["L3"] | None:
     return None if action == "delay" else "L3"
 
 
-def _capability(action: str) -> Callable[..., Simulated]:
+def _capability(action: str, does: str) -> Callable[..., Simulated]:
     """The method for an action. It runs a protocol of that one step."""
     shape: Any = ACTIONS[action]
 
@@ -82,6 +82,7 @@ def _capability(action: str) -> Callable[..., Simulated]:
 
     perform.__doc__ = f"{shape.__doc__} It is simulated, on the deck that `setup` describes."
     return capability(
+        does=[does],
         prepare=prepare,
         deadline_s=DEADLINE_S,
         access_level=_access_level(action),
@@ -108,15 +109,15 @@ class Ot2Simulator(Driver):
         ),
     )
 
-    liquid_transfer = _capability("liquid_transfer")
-    liquid_distribution = _capability("liquid_distribution")
-    liquid_consolidation = _capability("liquid_consolidation")
-    pipette_mixing = _capability("pipette_mixing")
-    incubation = _capability("incubation")
-    orbital_shaking = _capability("orbital_shaking")
-    thermal_cycling = _capability("thermal_cycling")
-    magnetic_separation = _capability("magnetic_separation")
-    delay = _capability("delay")
+    liquid_transfer = _capability("liquid_transfer", does="move_liquid")
+    liquid_distribution = _capability("liquid_distribution", does="move_liquid")
+    liquid_consolidation = _capability("liquid_consolidation", does="move_liquid")
+    pipette_mixing = _capability("pipette_mixing", does="move_liquid")
+    incubation = _capability("incubation", does="heat")
+    orbital_shaking = _capability("orbital_shaking", does="shake")
+    thermal_cycling = _capability("thermal_cycling", does="heat")
+    magnetic_separation = _capability("magnetic_separation", does="magnetise")
+    delay = _capability("delay", does="wait")
 
     @classmethod
     def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:

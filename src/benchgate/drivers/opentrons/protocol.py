@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler
 from pydantic_core import CoreSchema
 
-from benchgate.sdk import Limit, Unit
+from benchgate.sdk import Limit, Quantity, Unit
 
 FieldPath = tuple[str | int, ...]
 ModuleKind = Literal["temperature", "heater_shaker", "thermocycler", "magnetic"]
@@ -81,7 +81,7 @@ class InitialLiquid(Closed):
 
     sample_id: Identifier
     location: WellRef
-    volume_ul: Volume
+    volume_ul: Annotated[Volume, Quantity("initial_volume")]
 
 
 Liquids = Annotated[list[InitialLiquid], Field(max_length=1056)]
@@ -110,7 +110,7 @@ class LiquidTransfer(Pipetting):
 
     source: WellRef
     destination: WellRef
-    volume_ul: Volume
+    volume_ul: Annotated[Volume, Quantity("volume")]
 
     def moves(self) -> list[tuple[WellRef, WellRef]]:
         return [(self.source, self.destination)]
@@ -121,7 +121,7 @@ class LiquidDistribution(Pipetting):
 
     source: WellRef
     destinations: Wells
-    volume_per_destination_ul: Volume
+    volume_per_destination_ul: Annotated[Volume, Quantity("volume", per="destinations")]
 
     def moves(self) -> list[tuple[WellRef, WellRef]]:
         return [(self.source, destination) for destination in self.destinations]
@@ -132,7 +132,7 @@ class LiquidConsolidation(Pipetting):
 
     sources: Wells
     destination: WellRef
-    volume_per_source_ul: Volume
+    volume_per_source_ul: Annotated[Volume, Quantity("volume", per="sources")]
 
     def moves(self) -> list[tuple[WellRef, WellRef]]:
         return [(source, self.destination) for source in self.sources]
@@ -142,7 +142,7 @@ class PipetteMixing(Pipetting):
     """Mix a well by drawing liquid up and returning it, with a fresh tip."""
 
     sample: WellRef
-    volume_ul: Volume
+    volume_ul: Annotated[Volume, Quantity("volume")]
     repetitions: Repeats
 
     def moves(self) -> list[tuple[WellRef, WellRef]]:
@@ -156,8 +156,8 @@ class OnModule(Closed):
 class Incubation(OnModule):
     """Hold labware on the temperature module at a temperature, then switch that off."""
 
-    temperature_c: Annotated[float, Unit("degC"), _limit(min=4, max=95)]
-    duration_s: Seconds
+    temperature_c: Annotated[float, Unit("degC"), _limit(min=4, max=95), Quantity("temperature")]
+    duration_s: Annotated[Seconds, Quantity("heating_time")]
 
 
 class OrbitalShaking(OnModule):
@@ -168,16 +168,20 @@ class OrbitalShaking(OnModule):
 
 
 class Hold(Closed):
-    temperature_c: Annotated[float, Unit("degC"), _limit(min=4, max=99)]
-    duration_s: Seconds
+    temperature_c: Annotated[float, Unit("degC"), _limit(min=4, max=99), Quantity("temperature")]
+    duration_s: Annotated[Seconds, Quantity("heating_time", per="cycles")]
 
 
 class ThermalCycling(OnModule):
     """Close and heat the thermocycler's lid, repeat a PCR profile, then switch off and open."""
 
     cycles: Repeats
-    lid_temperature_c: Annotated[float, Unit("degC"), _limit(min=37, max=110)] = 105.0
-    block_max_volume_ul: Annotated[float, Unit("uL"), _limit(above=0, max=100)]
+    lid_temperature_c: Annotated[
+        float, Unit("degC"), _limit(min=37, max=110), Quantity("lid_temperature")
+    ] = 105.0
+    block_max_volume_ul: Annotated[
+        float, Unit("uL"), _limit(above=0, max=100), Quantity("well_volume")
+    ]
     profile: Annotated[list[Hold], Field(min_length=1, max_length=20)]
 
 

@@ -11,7 +11,17 @@ from benchgate.drivers.pylabrobot.inputs import generated, omissible
 from benchgate.drivers.pylabrobot.packing import Reuse
 from benchgate.drivers.pylabrobot.pipetting import MAX_MOVES, Pipetting
 from benchgate.drivers.pylabrobot.places import Places
-from benchgate.sdk import Container, Containers, LabwareKind, Limit, Run, Step, Unit, exact
+from benchgate.sdk import (
+    Container,
+    Containers,
+    LabwareKind,
+    Limit,
+    Quantity,
+    Run,
+    Step,
+    Unit,
+    exact,
+)
 
 Capability = Callable[..., Any]
 Microlitres = Annotated[float, Unit("uL")]
@@ -72,7 +82,7 @@ class Operations:
             "source_wells": self._wells(self.channels),
             "target": self.labware,
             "target_wells": self._wells(self.channels),
-            "volume": _per_channel(volume),
+            "volume": _per_channel(volume, "source_wells"),
         }
         return self._pipetting(_transfer, Pipetting.transfer, inputs, {}, "source", "target")
 
@@ -81,8 +91,8 @@ class Operations:
             "tip_rack": self.tip_rack,
             "labware": self.labware,
             "wells": self._wells(self.channels),
-            "volume": _per_channel(volume),
-            "cycles": Annotated[int, Field(gt=0), cycles],
+            "volume": _per_channel(volume, "wells"),
+            "cycles": Annotated[int, Field(gt=0), cycles, Quantity("mix_cycles")],
         }
         return self._pipetting(_mix, Pipetting.mix, inputs, {}, "labware")
 
@@ -120,7 +130,9 @@ class Operations:
         def prepare(driver: Handler, containers: Containers) -> list[Step]:
             return Pipetting(containers, driver.technique(None)).clear_head()
 
-        return generated(_clear_head, {}, prepare=prepare, operator_only=True, **self._acting)
+        return generated(
+            _clear_head, {}, does=(), prepare=prepare, operator_only=True, **self._acting
+        )
 
     @property
     def _acting(self) -> dict[str, Any]:
@@ -162,7 +174,13 @@ class Operations:
             return steps
 
         return generated(
-            perform, inputs, defaults, containers=containers, prepare=prepare, **self._acting
+            perform,
+            inputs,
+            defaults,
+            does=["move_liquid"],
+            containers=containers,
+            prepare=prepare,
+            **self._acting,
         )
 
 
@@ -170,13 +188,13 @@ def _list_of(item: Any, most: int) -> Any:
     return Annotated[list[item], Field(min_length=1, max_length=most)]
 
 
-def _volume(limit: Limit) -> Any:
+def _volume(limit: Limit, per: str | None = None) -> Any:
     positive = Field() if (limit.min or 0) > 0 else Field(gt=0)
-    return Annotated[float, positive, Unit("uL"), limit]
+    return Annotated[float, positive, Unit("uL"), Quantity("volume", per), limit]
 
 
-def _per_channel(limit: Limit) -> Any:
-    volume = _volume(limit)
+def _per_channel(limit: Limit, wells: str) -> Any:
+    volume = _volume(limit, wells)
     return volume | list[volume]  # type: ignore[valid-type]
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from benchgate.drivers.pylabrobot.inputs import without_nulls
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.technique import Stroke, Technique
-from benchgate.sdk import Invalid, Labware, LabwareType, Limit, Unit, exact, spelled
+from benchgate.sdk import Invalid, Labware, LabwareType, Limit, Quantity, Unit, exact, spelled
 
 # Estimates of a robot's pace. They have not been measured on one.
 TIP_CHANGE_S = 8.0
@@ -24,9 +24,16 @@ _LEVEL_DETECTION = {"capacitive": "GAMMA", "pressure": "PRESSURE"}
 _IMMERSION_MM = 2.0
 
 LiquidClass = Literal["water", "dmso", "ethanol", "serum", "plasma", "glycerin", "glycerin80"]
-_Cycles = Annotated[int, Field(ge=1), Limit(max=99, source="STAR")]
-_MixVolume = Annotated[float, Unit("uL"), Field(ge=1), Limit(max=1000, source="STAR")]
-_Height = Annotated[float, Unit("mm"), Field(ge=0), Limit(max=90, source="benchgate")]
+_Cycles = Annotated[int, Field(ge=1), Limit(max=99, source="STAR"), Quantity("mix_cycles")]
+_MixVolume = Annotated[
+    float, Unit("uL"), Field(ge=1), Limit(max=1000, source="STAR"), Quantity("volume")
+]
+_Height = Annotated[
+    float, Unit("mm"), Field(ge=0), Limit(max=90, source="benchgate"), Quantity("height")
+]
+_FlowRate = Annotated[
+    float, Unit("uL/s"), Limit(min=1, max=500, source="STAR"), Quantity("flow_rate")
+]
 
 
 class Options(BaseModel):
@@ -34,7 +41,7 @@ class Options(BaseModel):
 
     liquid_class: LiquidClass | None = None
     level_detection: Literal["capacitive", "pressure"] | None = None
-    flow_rate: Annotated[float, Unit("uL/s"), Limit(min=1, max=500, source="STAR")] | None = None
+    flow_rate: _FlowRate | None = None
     height: _Height | None = Field(default=None, description="Above the well's bottom")
     source_height: _Height | None = None
     blow_out: bool | None = None

@@ -209,7 +209,11 @@ def _write(name: str, declared: Value) -> Member:
     description = declared.description or f"Set {name}."
     described = _described(write, description, result, value=values.input_type(declared))
     return capability(
-        kind="write", risk=declared.risk, read_back=read_back, tolerance=declared.tolerance
+        kind="write",
+        does=declared.does,
+        risk=declared.risk,
+        read_back=read_back,
+        tolerance=declared.tolerance,
     )(described)
 
 
@@ -228,7 +232,9 @@ def _invoke(action: Action, timeout_s: float) -> Member:
     completion = f"The instrument answers {done.query} with {done.answer}, and reports no error."
     deadline_s = 2 * action.duration_s + 10 * timeout_s
     described = _described(invoke, action.description)
-    return capability(risk=action.risk, deadline_s=deadline_s, completion=completion)(described)
+    return capability(
+        does=action.does, risk=action.risk, deadline_s=deadline_s, completion=completion
+    )(described)
 
 
 def _interlock(name: str, check: Check) -> Member:

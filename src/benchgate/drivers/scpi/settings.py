@@ -73,6 +73,7 @@ class Value(Table):
     source: str | None = None
     tolerance: float = Field(0, ge=0)
     risk: Risk | None = None
+    does: list[Name] | None = None
     description: str | None = None
 
     @property
@@ -99,6 +100,7 @@ class Action(Table):
     done: Check = Check(query=_WAITS_FOR_THE_END, answer="1")
     duration_s: float = Field(0, ge=0, le=86_400)
     risk: Risk | None = None
+    does: list[Name] | None = None
 
 
 class Stop(Table):

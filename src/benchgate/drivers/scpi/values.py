@@ -8,7 +8,7 @@ import re
 from typing import Annotated, Any, Literal
 
 from benchgate.drivers.scpi.settings import PLACEHOLDER, Value
-from benchgate.sdk import Failed, Limit, Unit
+from benchgate.sdk import Failed, Limit, Quantity, Unit
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _OUT_OF_RANGE = 9.9e37
@@ -32,7 +32,9 @@ def input_type(value: Value) -> Any:
     limit = Limit.operator_required("its description in lab.toml gives no range")
     if value.source and value.max is not None:
         limit = Limit(min=value.min, max=value.max, source=value.source)
-    return Annotated[number_type(value.unit, int if value.type == "integer" else float), limit]
+    number = number_type(value.unit, int if value.type == "integer" else float)
+    # With no unit to compare, two values are the same quantity if one query reads both back.
+    return Annotated[number, limit, None if value.unit else Quantity(value.query.upper())]
 
 
 def command_for(value: Value, given: Any) -> str:

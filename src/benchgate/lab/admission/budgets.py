@@ -5,8 +5,8 @@ the time of day brings any budget back sooner.
 """
 
 import asyncio
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -16,15 +16,16 @@ from benchgate.journal.journal import Journal
 from benchgate.journal.writer import Change
 from benchgate.model.catalogue import Catalogue, ServedCapability
 from benchgate.model.data import JsonObject, dotted
-from benchgate.model.limits import SITE, Budget
+from benchgate.model.ledger.effects import Effect
+from benchgate.model.limits import SITE
 from benchgate.model.refusal import Violation, violated
-from benchgate.model.schema import UNIT, Field, numbers, values_at
+from benchgate.model.shared_rules import Input, SharedBudget
 
 SAVE_CLOCK_S = 60
 
 
 class Spending:
-    """What has been spent of one budget within its window."""
+    """What one input has spent within a window."""
 
     def __init__(self, name: str, window_s: float, past: list[tuple[float, Decimal]]) -> None:
         self.name = name
@@ -52,29 +53,15 @@ class Charge(NamedTuple):
     amount: Decimal
 
 
-class _Balance(NamedTuple):
-    field: Field
-    budget: Budget
-    account: Spending
-    at_s: float
-    left: Decimal
-
-    def overdrawn_by(self, amount: Decimal, served: ServedCapability) -> Violation:
-        unit = dict(numbers(served.capability.input_schema))[self.field].get(UNIT)
-        message = (
-            f"{amount:g} is more than the {self.left:g} that is left of a budget of "
-            f"{self.budget.max:.15g}{f' {unit}' if unit else ''} per {self.budget.window_s:.15g} s"
-        )
-        asked = float(min(amount, Decimal("1e308")))  # JSON has no infinity.
-        return Violation(self.field, message, asked, "budget", float(self.left), unit, SITE)
-
-
 class Budgets:
+    """Spending is stored by the input that spent it, and a budget adds up all that it binds."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._loop = asyncio.get_running_loop()
         self._epoch_s = self._loop.time() - journal.served_s()
-        self._accounts: dict[str, Spending] = {}
+        self._accounts: defaultdict[str, dict[float, Spending]] = defaultdict(dict)
+        """By name, and then by the length of the window."""
 
     def charges(
         self,
@@ -82,24 +69,37 @@ class Budgets:
         served: ServedCapability,
         arguments: JsonObject,
         ahead: Ahead | None = None,
+        effects: Sequence[Effect] = (),
     ) -> list[Charge]:
-        """What a run would spend. Raises `Refusal` if that is more than is left."""
-        charges, violations = [], []
-        for balance in self._balances(device_id, served, ahead):
-            values = values_at(arguments, balance.field)
-            amount = sum((abs(Decimal(str(value))) for value in values), Decimal())
-            charges.append(Charge(balance.account, balance.at_s, amount))
-            if amount > balance.left:
-                violations.append(balance.overdrawn_by(amount, served))
+        """What a run with these effects would spend. Raises `Refusal` if it asks for too much."""
+        if not (served.budgets or served.delivery_limits):
+            return []
+        amounts = served.amounts(arguments, effects)
+        copies, later_s = ahead or (None, 0)
+        at_s = self._served_s() + later_s
+        charges: dict[Spending, Charge] = {}
+        violations = []
+        for shared in served.budgets:
+            spenders = [each for each in shared.spenders_in(served.action) if amounts[each.field]]
+            for each in spenders:
+                account = self._account(device_id, each, shared.budget.window_s, copies)
+                charges[account] = Charge(account, at_s, amounts[each.field])
+            asked = sum((amounts[i.field] * i.scale(shared.named) for i in spenders), Decimal())
+            if asked > (left := self._left(device_id, shared, at_s, copies)):
+                violations.append(_overdrawn(shared, spenders[0], asked, left))
         if violations:
             advice = "Ask for less, or wait. Only an operator can raise a budget, in lab.toml."
             raise violated("budget_exceeded", violations, advice)
-        return charges
+        return list(charges.values())
 
     def spend(self, charges: list[Charge]) -> Iterator[Change]:
-        for account, at_s, amount in charges:
-            account.add(at_s, amount)
-            yield changes.spent(account.name, at_s, amount)
+        for name, (_, at_s, amount) in {each.account.name: each for each in charges}.items():
+            # A window that no budget has any longer is dropped, since it would miss this charge.
+            accounts = [each.account for each in charges if each.account.name == name]
+            self._accounts[name] = {account.window_s: account for account in accounts}
+            for account in accounts:
+                account.add(at_s, amount)
+            yield changes.spent(name, at_s, amount)
             yield changes.served(at_s)
 
     def refund(self, charges: list[Charge]) -> None:
@@ -110,10 +110,19 @@ class Budgets:
                 account.total -= amount
 
     def balances(self, catalogue: Catalogue) -> list[BudgetBalance]:
+        """One for each budget in `lab.toml`, under the capability that it names."""
+        device_id, at_s = catalogue.descriptor.device_id, self._served_s()
         return [
-            BudgetBalance(capability_id, dotted(field), budget.max, budget.window_s, float(left))
+            BudgetBalance(
+                capability_id,
+                dotted(shared.named.field),
+                shared.budget.max,
+                shared.budget.window_s,
+                float(self._left(device_id, shared, at_s, None)),
+            )
             for capability_id, served in catalogue.capabilities.items()
-            for field, budget, *_, left in self._balances(catalogue.descriptor.device_id, served)
+            for shared in served.budgets
+            if shared.named.action is served.action
         ]
 
     async def keep_time(self) -> None:
@@ -131,19 +140,38 @@ class Budgets:
     def _served_s(self) -> float:
         return self._loop.time() - self._epoch_s
 
-    def _balances(
-        self, device_id: str, served: ServedCapability, ahead: Ahead | None = None
-    ) -> Iterator[_Balance]:
-        for field, budget in served.budgets.items():
-            name, at_s = f"{device_id}/{served.action.name}/{dotted(field)}", self._served_s()
-            account = self._accounts.get(name)
-            if account is None or account.window_s != budget.window_s:
-                past = self._journal.spending(name, at_s - budget.window_s)
-                account = self._accounts[name] = Spending(name, budget.window_s, past)
-            if ahead:
-                copies, later_s = ahead
-                if name not in copies:
-                    copies[name] = Spending(name, account.window_s, list(account.entries))
-                account, at_s = copies[name], at_s + later_s
-            left = max(Decimal(str(budget.max)) - account.spent(at_s), Decimal())
-            yield _Balance(field, budget, account, at_s, left)
+    def _left(
+        self, device_id: str, shared: SharedBudget, at_s: float, copies: dict[str, Spending] | None
+    ) -> Decimal:
+        left = Decimal(str(shared.budget.max))
+        for each in shared.spenders:
+            account = self._account(device_id, each, shared.budget.window_s, copies)
+            left -= account.spent(at_s) * each.scale(shared.named)
+        return max(left, Decimal())
+
+    def _account(
+        self, device_id: str, spender: Input, window_s: float, copies: dict[str, Spending] | None
+    ) -> Spending:
+        name = f"{device_id}/{spender.action.name}/{dotted(spender.field)}"
+        accounts = self._accounts[name]
+        if window_s not in accounts:
+            past = self._journal.spending(name, self._served_s() - window_s)
+            accounts[window_s] = Spending(name, window_s, past)
+        if copies is None:
+            return accounts[window_s]
+        if (key := f"{name} {window_s}") not in copies:
+            copies[key] = Spending(name, window_s, list(accounts[window_s].entries))
+        return copies[key]
+
+
+def _overdrawn(shared: SharedBudget, spender: Input, asked: Decimal, left: Decimal) -> Violation:
+    """The amounts are in the unit of the input that the budget names."""
+    budget, unit, own = shared.budget, shared.named.unit, spender is shared.named
+    source = SITE if own else f"{SITE}, {shared.key}"
+    value = float(min(asked, Decimal("1e308")))  # JSON has no infinity.
+    message = (
+        f"{value:.15g} is more than the {float(left):.15g} that is left of a budget of "
+        f"{budget.max:.15g}{f' {unit}' if unit else ''} per {budget.window_s:.15g} s"
+        f"{'' if own else f' ({source})'}"
+    )
+    return Violation(spender.field, message, value, "budget", float(left), unit, source)

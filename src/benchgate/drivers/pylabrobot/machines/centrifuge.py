@@ -75,6 +75,7 @@ class Centrifuge(Machine):
         return await self.at_rest()
 
     @capability(
+        does=["spin"],
         containers=[Container("first", site="bucket1"), Container("second", site="bucket2")],
         constraints=[
             "first.type_id == second.type_id",
@@ -105,7 +106,9 @@ class Centrifuge(Machine):
                 await self._run_down()
         self.attest(run, spinning=False)
 
-    @capability(deadline_s=180, completion="The centrifuge has reported the move done.")
+    @capability(
+        does=["present"], deadline_s=180, completion="The centrifuge has reported the move done."
+    )
     async def present(self, run: Run, bucket: Bucket) -> None:
         """Open the door and turn a bucket to it, so that a plate can be put in or taken out."""
         await self._clear_own_abort(run)

@@ -15,9 +15,10 @@ from benchgate.drivers.pylabrobot.machines.machine import (
 from benchgate.drivers.pylabrobot.machines.quantities import Seconds
 from benchgate.drivers.pylabrobot.machines.settings import BoxSettings, Settings
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import ShakerBackend
-from benchgate.sdk import Backend, Invalid, Limit, Run, Step, Unit, Unknown, capability
+from benchgate.sdk import Backend, Invalid, Limit, Quantity, Run, Step, Unit, Unknown, capability
 
-Rpm = Annotated[int, Unit("rpm"), Field(ge=1)]
+Rpm = Annotated[int, Unit("rpm"), Field(ge=1), Quantity("shaking_speed")]
+ShakingTime = Annotated[Seconds, Quantity("shaking_time")]
 
 
 def _plan(_: Any, speed_rpm: int, duration_s: float) -> list[Step]:
@@ -42,11 +43,12 @@ class HeaterShaker(HeatedBlock):
         return await self.halt(self.stop_shaking, self.front.deactivate)
 
     @capability(
+        does=["shake"],
         containers=[ON_BLOCK],
         prepare=_plan,
         completion="The time has passed. If the shaker can say so, it read as moving, then still.",
     )
-    async def shake(self, run: Run, speed_rpm: Rpm, duration_s: Seconds) -> None:
+    async def shake(self, run: Run, speed_rpm: Rpm, duration_s: ShakingTime) -> None:
         """Shake the labware on the block, to mix it. A temperature that is set stays in force.
 
         A cancellation, like a stop, ends the heating too, and leaves the plate locked.
@@ -65,7 +67,7 @@ class HeaterShaker(HeatedBlock):
         await self._unlock(run, unlock)
         self.attest(run, **({} if shaking is None else {"shaking": shaking}))
 
-    @capability(completion="The command has been accepted.")
+    @capability(does=(), completion="The command has been accepted.")
     async def unlock_plate(self, run: Run) -> None:
         """Free the plate after shaking was cut short. A finished `shake` leaves it free."""
         await self._unlock(run, "unlock")

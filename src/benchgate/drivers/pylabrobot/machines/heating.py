@@ -12,11 +12,13 @@ from benchgate.drivers.pylabrobot.machines.quantities import (
     SetCelsius,
     switched_on,
 )
-from benchgate.sdk import Container, Failed, Limit, Run, Site, Step, capability
+from benchgate.sdk import Container, Failed, Limit, Quantity, Run, Site, Step, capability
 
 WITHIN_C = 0.5
 """How near counts as reached, as in PyLabRobot's own `wait_for_temperature`."""
 PATIENCE_S = 1800
+
+HeatingTime = Annotated[Seconds, Quantity("heating_time")]
 
 ON_BLOCK = Container("labware", site="block")
 REACHED = f"The block has read within {WITHIN_C} degC of the target."
@@ -63,7 +65,7 @@ class HeatedBlock(Machine):
         """Read the temperature of the block, which is not that of the samples."""
         return await self._read()
 
-    @capability(deadline_s=PATIENCE_S + 60, completion=REACHED)
+    @capability(does=["heat"], deadline_s=PATIENCE_S + 60, completion=REACHED)
     async def set_temperature(self, run: Run, temperature_c: SetCelsius) -> Block:
         """Bring the block to a temperature. It stays there until `switch_off` or a stop."""
         reached = await self._reach(run, "heat", temperature_c)
@@ -71,12 +73,13 @@ class HeatedBlock(Machine):
         return Block(temperature_c=reached, target_c=temperature_c)
 
     @capability(
+        does=["heat"],
         containers=[ON_BLOCK],
         prepare=_plan_hold,
         deadline_s=PATIENCE_S + 60,
         completion=f"{REACHED} The duration has passed since, and it has been switched off.",
     )
-    async def hold(self, run: Run, temperature_c: SetCelsius, duration_s: Seconds) -> Held:
+    async def hold(self, run: Run, temperature_c: SetCelsius, duration_s: HeatingTime) -> Held:
         """Keep the labware on the block at a temperature for a time, and then switch off.
 
         The time starts once the block has reached the temperature. The result gives the range of
@@ -96,7 +99,9 @@ class HeatedBlock(Machine):
         self.attest(run, **held.model_dump())
         return held
 
-    @capability(completion="The command has been accepted. Whether the heater is off is not read.")
+    @capability(
+        does=(), completion="The command has been accepted. Whether the heater is off is not read."
+    )
     async def switch_off(self, run: Run) -> None:
         """End heating and cooling. The block drifts to room temperature, and may still be hot."""
         async with self.line, run.step("switch off"):

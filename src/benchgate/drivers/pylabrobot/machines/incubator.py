@@ -138,6 +138,7 @@ class Incubator(Machine):
         )
 
     @capability(
+        does=["move_labware"],
         containers=[Container("plate", site="tray")],
         sees_deck=True,
         prepare=_plan_store,
@@ -152,6 +153,7 @@ class Incubator(Machine):
         return Moved(container_id=run.containers["plate"].container_id, site=step.data)
 
     @capability(
+        does=["move_labware"],
         containers=[Container("plate")],
         sees_deck=True,
         prepare=_plan_fetch,
@@ -224,7 +226,7 @@ class Simulated(Regulated):
     def _target(self) -> dict[str, float | None]:
         return {"temperature_c": self.instrument.chamber.target_c}
 
-    @capability(kind="write", risk="R2", read_back=_target)
+    @capability(kind="write", does=["heat"], risk="R2", read_back=_target)
     async def set_temperature(self, run: Run, temperature_c: SetCelsius) -> None:
         """Set the chamber's target. It takes minutes to get there, and a stop does not end it."""
         async with self.line, run.step("set target"):

@@ -29,6 +29,7 @@ class Peeler(Machine):
         return plr("peeling.peeler").Peeler(self.instrument)
 
     @capability(
+        does=["change_lid"],
         containers=[Container("plate", site="tray", lid=("sealed",))],
         effects=[SetsLid("plate", "open")],
         deadline_s=180,

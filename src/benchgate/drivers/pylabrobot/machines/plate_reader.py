@@ -21,6 +21,7 @@ from benchgate.sdk import (
     Containers,
     Failed,
     Limit,
+    Quantity,
     Run,
     Site,
     Step,
@@ -33,10 +34,18 @@ from benchgate.sdk import (
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 Wavelength = Annotated[int, Unit("nm"), Field(ge=1)]
-Height = Annotated[float, Unit("mm"), Field(ge=0, description="The focus, above the tray")]
+Absorbed = Annotated[Wavelength, Quantity("absorbance_wavelength")]
+Exciting = Annotated[Wavelength, Quantity("excitation_wavelength")]
+Emitted = Annotated[Wavelength, Quantity("emission_wavelength")]
+Height = Annotated[
+    float,
+    Unit("mm"),
+    Quantity("focal_height"),
+    Field(ge=0, description="The focus, above the tray"),
+]
 
 
-class Reading(BaseModel):
+class Measurement(BaseModel):
     container_id: str = Field(description="The plate that was read")
     values: dict[str, float | None] = Field(
         description="By well. Null where the reader gave no value, as when out of range"
@@ -46,18 +55,18 @@ class Reading(BaseModel):
     temperature_c: Annotated[float | None, Unit("degC")]
 
 
-class Absorbance(Reading):
+class Absorbance(Measurement):
     unit: Literal["AU"] = "AU"
     wavelength_nm: Wavelength
 
 
-class Fluorescence(Reading):
+class Fluorescence(Measurement):
     unit: Literal["RFU"] = "RFU"
     excitation_nm: Wavelength
     emission_nm: Wavelength
 
 
-class Luminescence(Reading):
+class Luminescence(Measurement):
     unit: Literal["RLU"] = "RLU"
 
 
@@ -71,9 +80,10 @@ def _plan(reader: "PlateReader", containers: Containers, **_: Any) -> list[Step]
     return [Step(name, 30 if name == "read" else 5) for name in names]
 
 
-def _reading(title: str) -> Callable[[Method], Method]:
+def _measuring(signal: str) -> Callable[[Method], Method]:
     return capability(
-        title=title,
+        title=f"Read {signal}",
+        does=[f"measure_{signal}"],
         containers=[Container("plate", site="tray", kinds=("plate",), lid=("open",))],
         prepare=_plan,
         deadline_s=1800,
@@ -110,8 +120,8 @@ class PlateReader(Machine):
     def check(self, plate: Any) -> None:
         """Raise `Unmet` for a plate that this reader cannot take."""
 
-    @_reading("Read absorbance")
-    async def read_absorbance(self, run: Run, wavelength_nm: Wavelength) -> Absorbance:
+    @_measuring("absorbance")
+    async def read_absorbance(self, run: Run, wavelength_nm: Absorbed) -> Absorbance:
         """Measure the absorbance (optical density) of each well of the plate on the tray.
 
         Nothing is subtracted: take off the value of a well that holds only diluent. The light
@@ -121,9 +131,9 @@ class PlateReader(Machine):
         reading = await self.read(run, self.front.read_absorbance, wavelength=wavelength_nm)
         return Absorbance(wavelength_nm=wavelength_nm, **reading)
 
-    @_reading("Read fluorescence")
+    @_measuring("fluorescence")
     async def read_fluorescence(
-        self, run: Run, excitation_nm: Wavelength, emission_nm: Wavelength, focal_height_mm: Height
+        self, run: Run, excitation_nm: Exciting, emission_nm: Emitted, focal_height_mm: Height
     ) -> Fluorescence:
         """Measure the fluorescence of each well of the plate on the tray.
 
@@ -138,7 +148,7 @@ class PlateReader(Machine):
         )
         return Fluorescence(excitation_nm=excitation_nm, emission_nm=emission_nm, **reading)
 
-    @_reading("Read luminescence")
+    @_measuring("luminescence")
     async def read_luminescence(self, run: Run, focal_height_mm: Height) -> Luminescence:
         """Measure the light that each well of the plate on the tray gives off, at all wavelengths.
 
@@ -147,7 +157,7 @@ class PlateReader(Machine):
         reading = await self.read(run, self.front.read_luminescence, focal_height=focal_height_mm)
         return Luminescence(**reading)
 
-    @capability(deadline_s=300, completion="The back end's command has returned.")
+    @capability(does=(), deadline_s=300, completion="The back end's command has returned.")
     async def open_tray(self, run: Run) -> None:
         """Bring the tray out after a reading was cut short. A finished reading leaves it out."""
         async with self.line, run.step("open tray"):
@@ -155,7 +165,7 @@ class PlateReader(Machine):
         self.attest(run)
 
     async def read(self, run: Run, measure: Any, **arguments: Any) -> dict[str, Any]:
-        """Perform the planned steps, and give the fields of a `Reading`."""
+        """Perform the planned steps, and give the fields of a `Measurement`."""
         labware, steps = run.containers["plate"].labware, iter(run.steps)
         if self.front.resource:
             self.front.resource.unassign()

@@ -9,9 +9,20 @@ from benchgate.drivers.pylabrobot.machines.machine import Machine, simulation
 from benchgate.drivers.pylabrobot.machines.quantities import Outputs
 from benchgate.drivers.pylabrobot.machines.settings import Settings
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import PumpBackend
-from benchgate.sdk import Backend, Container, Limit, Run, Site, Step, Transfers, Unit, capability
+from benchgate.sdk import (
+    Backend,
+    Container,
+    Limit,
+    Quantity,
+    Run,
+    Site,
+    Step,
+    Transfers,
+    Unit,
+    capability,
+)
 
-Microlitres = Annotated[float, Unit("uL"), Field(gt=0)]
+Microlitres = Annotated[float, Unit("uL"), Field(gt=0), Quantity("volume")]
 
 
 class Calibrated(Settings):
@@ -50,6 +61,7 @@ class Pump(Machine):
         return await self.halt(self._end)
 
     @capability(
+        does=["move_liquid"],
         containers=[Container("source", site="inlet"), Container("target", site="outlet")],
         effects=[Transfers("volume_ul", source="source", target="target")],
         prepare=_plan,

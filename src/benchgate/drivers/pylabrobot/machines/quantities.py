@@ -4,11 +4,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from benchgate.sdk import Unit
+from benchgate.sdk import Quantity, Unit
 
 Celsius = Annotated[float, Unit("degC")]
-SetCelsius = Annotated[Celsius, Field(multiple_of=0.1)]
+_Tenths = Annotated[Celsius, Field(multiple_of=0.1)]
 """The back ends send tenths of a degree, and would round anything finer or raise."""
+SetCelsius = Annotated[_Tenths, Quantity("temperature")]
+LidCelsius = Annotated[_Tenths, Quantity("lid_temperature")]
 Seconds = Annotated[float, Unit("s"), Field(gt=0)]
 WholeSeconds = Annotated[int, Unit("s"), Field(ge=1)]
 Outputs = Annotated[list[str], Field(description="What is on, as last commanded")]

@@ -45,12 +45,20 @@ class Scale(Machine):
         self.sense(run)
         return await self._read(run)
 
-    @capability(sees_deck=True, completion="The weight has been read again, and is in the result.")
+    @capability(
+        does=["set_zero"],
+        sees_deck=True,
+        completion="The weight has been read again, and is in the result.",
+    )
     async def tare(self, run: Run) -> Weight:
         """Count what is now on the pan as nothing, so as to weigh what is added or taken out."""
         return await self._reset(run, "tare", self.front.tare)
 
-    @capability(sees_deck=True, completion="The weight has been read again, and is in the result.")
+    @capability(
+        does=["set_zero"],
+        sees_deck=True,
+        completion="The weight has been read again, and is in the result.",
+    )
     async def zero(self, run: Run) -> Weight:
         """Set the zero point, and forget the tare. It is meant for an empty pan."""
         return await self._reset(run, "zero", self.front.zero)

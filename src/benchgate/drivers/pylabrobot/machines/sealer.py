@@ -82,6 +82,7 @@ class Sealer(Machine):
         self.observe(Heater(temperature_c=reading, outputs_on=switched_on(heater=self._heating)))
 
     @capability(
+        does=["heat", "change_lid"],
         containers=[Container("plate", site="tray", lid=("open",))],
         prepare=_plan,
         deadline_s=420,

@@ -15,13 +15,25 @@ from benchgate.drivers.pylabrobot.machines.machine import (
 )
 from benchgate.drivers.pylabrobot.machines.quantities import (
     Celsius,
+    LidCelsius,
     Outputs,
     SetCelsius,
     WholeSeconds,
     switched_on,
 )
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import CyclerBackend
-from benchgate.sdk import Backend, Container, Limit, Run, Site, Step, Unit, Unknown, capability
+from benchgate.sdk import (
+    Backend,
+    Container,
+    Limit,
+    Quantity,
+    Run,
+    Site,
+    Step,
+    Unit,
+    Unknown,
+    capability,
+)
 
 RAMP_ALLOWANCE_S = 30
 """For each step, in the expected duration. A run is given twice what is expected."""
@@ -30,7 +42,7 @@ WARM_UP_S = 900
 
 class Hold(BaseModel):
     temperature_c: SetCelsius
-    hold_s: WholeSeconds
+    hold_s: Annotated[WholeSeconds, Quantity("heating_time", per="repeats")]
 
 
 class Stage(BaseModel):
@@ -98,6 +110,7 @@ class Thermocycler(Machine):
         return await self._read()
 
     @capability(
+        does=["heat"],
         containers=[Container("plate", site="block", lid=("sealed",))],
         constraints=["plate.fullest_well_volume > 0"],
         prepare=_plan,
@@ -105,7 +118,7 @@ class Thermocycler(Machine):
         completion="The instrument has reported the protocol over, and no sooner than its holds "
         "add up to.",
     )
-    async def run_protocol(self, run: Run, stages: Stages, lid_temperature_c: SetCelsius) -> None:
+    async def run_protocol(self, run: Run, stages: Stages, lid_temperature_c: LidCelsius) -> None:
         """Run a PCR or any other temperature protocol, and then switch off and open the lid.
 
         Each stage goes through its steps `repeats` times. A hold starts when the block arrives.
@@ -140,7 +153,7 @@ class Thermocycler(Machine):
                 await self.front.open_lid()
         self.attest(run, running=False, elapsed_s=round(elapsed_s))
 
-    @capability(completion="The command has been accepted.")
+    @capability(does=(), completion="The command has been accepted.")
     async def open_lid(self, run: Run) -> None:
         """Open the lid if it was left closed. A finished protocol leaves it open."""
         async with self.line, run.step("open lid"):
