@@ -130,6 +130,8 @@ def test_the_gripper_takes_one_plate_through_every_machine(lab):
     at = "star-sim"
     for device_id, action, arguments in route:
         if device_id != at:
+            if "centrifuge" in (at, device_id):
+                do(lab, "centrifuge", "centrifuge.present", bucket="bucket1")
             carry(lab, "source_plate", at, at := device_id)
         do(lab, at, f"{at.replace('-', '_')}.{action}", **arguments)
 

@@ -38,6 +38,12 @@ VENDORS = {
     if backend.mode == "hardware"
 }
 
+SITE_LEFT_OPEN = {
+    **dict.fromkeys(("plate_reader", "sealer", "peeler", "incubator"), "tray"),
+    **dict.fromkeys(("heater_shaker", "thermocycler"), "block"),
+    "centrifuge": "bucket2",
+}
+
 
 def constructed(name):
     settings = VENDORS[name].table(name)["settings"]
@@ -78,6 +84,7 @@ def answers(fake):
     off = SimpleNamespace(
         system_status=SimpleNamespace(name="idle"),
         heater_block_status=SimpleNamespace(name="heater_off"),
+        sensor_status=SimpleNamespace(shuttle_open_sensor=True),
     )
     return {
         **dict.fromkeys(
@@ -114,6 +121,8 @@ def test_every_capability_and_the_stop_fit_the_back_ends_signatures(name):
             record = bench.run(action, **example.calls[action])
             assert (record["status"], record["device_released"]) == ("succeeded", True), record
 
+        if site := SITE_LEFT_OPEN.get(example.driver.model_id):
+            assert state(bench)["reachable_sites"] == ([] if name == "proflex" else [site])
         (stop,) = bench.agent.emergency_stop()["devices"]
 
     if example in (SEALER, CENTRIFUGE):
@@ -121,6 +130,13 @@ def test_every_capability_and_the_stop_fit_the_back_ends_signatures(name):
     else:
         lack = "no read-back" if example.driver.risk == "R2" else "no native stop"
         assert lack in stop["reason"]
+
+
+@pytest.mark.usefixtures("doubles")
+@pytest.mark.parametrize("name", ["atc", "hamilton", "bioshake"])
+def test_a_lid_or_lock_that_cannot_be_read_keeps_grippers_away_on_opening(name):
+    with VENDORS[name].bench(name) as bench:
+        assert state(bench)["reachable_sites"] == []
 
 
 @pytest.mark.usefixtures("doubles")

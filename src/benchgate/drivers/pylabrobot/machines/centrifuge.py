@@ -15,7 +15,7 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     simulation,
     stoppable,
 )
-from benchgate.drivers.pylabrobot.machines.quantities import Outputs, WholeSeconds
+from benchgate.drivers.pylabrobot.machines.quantities import Outputs, Reachable, WholeSeconds
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import CentrifugeBackend
 from benchgate.sdk import (
     Backend,
@@ -42,6 +42,7 @@ class Rotor(BaseModel):
     spinning: bool
     outputs_on: Outputs = []
     presented: Bucket | None = Field(default=None, description="The one at the door, if known")
+    reachable_sites: Reachable = []
 
 
 def _plan(_: Any, force_g: int, duration_s: int, imbalance_ul: float) -> list[Step]:
@@ -68,6 +69,10 @@ class Centrifuge(Machine):
 
     def make_front_end(self) -> Any:
         return plr("centrifuge").Centrifuge(self.instrument, self.device_id, **SIZELESS)
+
+    async def open(self) -> None:
+        await super().open()
+        self.declare(Rotor(spinning=False))
 
     async def stop(self) -> bool | None:
         # Never on the line, which a spin holds until the rotor is down.
@@ -104,7 +109,7 @@ class Centrifuge(Machine):
                     await spin
             finally:
                 await self._run_down()
-        self.attest(run, spinning=False)
+        self.finish(run, spinning=False)
 
     @capability(
         does=["present"], deadline_s=180, completion="The centrifuge has reported the move done."
@@ -113,10 +118,11 @@ class Centrifuge(Machine):
         """Open the door and turn a bucket to it, so that a plate can be put in or taken out."""
         await self._clear_own_abort(run)
         async with self.line, run.step("present"):
+            self.declare(Rotor(spinning=False))
             with stoppable(run):
                 await getattr(self.front, f"go_to_{bucket}")()
-        self.declare(Rotor(spinning=False, presented=bucket))
-        self.attest(run)
+        self.declare(Rotor(spinning=False, presented=bucket, reachable_sites=[bucket]))
+        self.finish(run)
 
     async def send_abort(self) -> None:
         await self.instrument.abort()

@@ -5,20 +5,24 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
 
-from benchgate.drivers.pylabrobot.machines.heating import ON_BLOCK, HeatedBlock
+from benchgate.drivers.pylabrobot.machines.heating import ON_BLOCK, Block, BlockState, HeatedBlock
 from benchgate.drivers.pylabrobot.machines.machine import (
     ON_A_DOUBLE,
     checked_in,
     holder,
     simulation,
 )
-from benchgate.drivers.pylabrobot.machines.quantities import Seconds
+from benchgate.drivers.pylabrobot.machines.quantities import Reachable, Seconds, switched_on
 from benchgate.drivers.pylabrobot.machines.settings import BoxSettings, Settings
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import ShakerBackend
 from benchgate.sdk import Backend, Invalid, Limit, Quantity, Run, Step, Unit, Unknown, capability
 
 Rpm = Annotated[int, Unit("rpm"), Field(ge=1), Quantity("shaking_speed")]
 ShakingTime = Annotated[Seconds, Quantity("shaking_time")]
+
+
+class ShakerState(BlockState):
+    reachable_sites: Reachable
 
 
 def _plan(_: Any, speed_rpm: int, duration_s: float) -> list[Step]:
@@ -35,12 +39,30 @@ class HeaterShaker(HeatedBlock):
     limits = HeatedBlock.limits | {
         "speed_rpm": Limit.operator_required("the back end does not give the shaker's range")
     }
+    state = ShakerState
+
+    shaking = False
+    _may_be_locked = True
 
     def make_front_end(self) -> Any:
         return holder("heating_shaking:HeaterShaker", self)
 
+    async def open(self) -> None:
+        await super().open()
+        self._may_be_locked = self.may_open_locked()
+        await self.refresh()
+
     async def stop(self) -> bool | None:
         return await self.halt(self.stop_shaking, self.front.deactivate)
+
+    def may_open_locked(self) -> bool:
+        """No vendor's back end can read its plate lock."""
+        return bool(self.instrument.supports_locking)
+
+    def state_of(self, block: Block) -> ShakerState:
+        on = switched_on(temperature_control=block.target_c is not None, shaker=self.shaking)
+        sites = [] if self.shaking or self._may_be_locked else ["block"]
+        return ShakerState(**block.model_dump(), outputs_on=on, reachable_sites=sites)
 
     @capability(
         does=["shake"],
@@ -55,7 +77,9 @@ class HeaterShaker(HeatedBlock):
         """
         start, stop, unlock = run.steps
         async with self.line, run.step(start):
-            self.shaking = True
+            self.shaking, self._may_be_locked = True, bool(self.instrument.supports_locking)
+            unread = Block(temperature_c=None, target_c=self.front.target_temperature)
+            self.declare(self.state_of(unread))
             await self.start_shaking(speed_rpm)
             if await self.is_shaking() is False:
                 raise Unknown("The shaker was started, and does not read as moving.")
@@ -65,13 +89,13 @@ class HeaterShaker(HeatedBlock):
             if shaking := await self.is_shaking():
                 raise Unknown("The shaker was stopped, and still reads as moving.")
         await self._unlock(run, unlock)
-        self.attest(run, **({} if shaking is None else {"shaking": shaking}))
+        self.finish(run, **({} if shaking is None else {"shaking": shaking}))
 
     @capability(does=(), completion="The command has been accepted.")
     async def unlock_plate(self, run: Run) -> None:
-        """Free the plate after shaking was cut short. A finished `shake` leaves it free."""
+        """Free the plate, so that a gripper may take it. A finished `shake` leaves it free."""
         await self._unlock(run, "unlock")
-        self.attest(run)
+        self.finish(run)
 
     async def start_shaking(self, speed_rpm: int) -> None:
         await self.front.shake(speed_rpm)
@@ -87,6 +111,8 @@ class HeaterShaker(HeatedBlock):
         async with self.line, run.step(step):
             if self.instrument.supports_locking:
                 await self.front.unlock_plate()
+            self._may_be_locked = False
+        await self.refresh()
 
 
 class Simulated(HeaterShaker):
@@ -94,6 +120,9 @@ class Simulated(HeaterShaker):
 
     def make_backend(self) -> ShakerBackend:
         return ShakerBackend(self.clock)
+
+    def may_open_locked(self) -> bool:
+        return bool(self.instrument.locked)
 
     async def is_shaking(self) -> bool:
         return bool(self.instrument.shaking)

@@ -1,6 +1,6 @@
 """What the temperature controller and the heater-shaker share: a block that is set and read."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, Field
 
@@ -46,13 +46,11 @@ class HeatedBlock(Machine):
     risk = "R2"
     cancellable = True
     sites = (Site("block"),)
-    state = BlockState
+    state: ClassVar[type[BlockState]] = BlockState
     limits = dict.fromkeys(
         ("temperature_c", "duration_s"),
         Limit.operator_required("it depends on the model, the labware and the samples"),
     )
-
-    shaking = False
 
     async def stop(self) -> bool | None:
         return await self.halt(self.front.deactivate)
@@ -69,7 +67,7 @@ class HeatedBlock(Machine):
     async def set_temperature(self, run: Run, temperature_c: SetCelsius) -> Block:
         """Bring the block to a temperature. It stays there until `switch_off` or a stop."""
         reached = await self._reach(run, "heat", temperature_c)
-        self.attest(run, temperature_c=reached)
+        self.finish(run, temperature_c=reached)
         return Block(temperature_c=reached, target_c=temperature_c)
 
     @capability(
@@ -96,7 +94,7 @@ class HeatedBlock(Machine):
         async with self.line, run.step(switch_off):
             await self.front.deactivate()
         held = Held(lowest_c=min(readings), highest_c=max(readings))
-        self.attest(run, **held.model_dump())
+        self.finish(run, **held.model_dump())
         return held
 
     @capability(
@@ -106,14 +104,17 @@ class HeatedBlock(Machine):
         """End heating and cooling. The block drifts to room temperature, and may still be hot."""
         async with self.line, run.step("switch off"):
             await self.front.deactivate()
-        self.attest(run)
+        self.finish(run)
+
+    def state_of(self, block: Block) -> BlockState:
+        on = switched_on(temperature_control=block.target_c is not None)
+        return BlockState(**block.model_dump(), outputs_on=on)
 
     async def _read(self) -> Block:
         async with self.line:
             reading = finite(await self.front.get_temperature())
         block = Block(temperature_c=reading, target_c=self.front.target_temperature)
-        on = switched_on(temperature_control=block.target_c is not None, shaker=self.shaking)
-        self.observe(BlockState(**block.model_dump(), outputs_on=on))
+        self.observe(self.state_of(block))
         return block
 
     async def _reach(self, run: Run, step: Step | str, target_c: float) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -15,7 +15,12 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     simulation,
 )
 from benchgate.drivers.pylabrobot.machines.plates import plate_for
-from benchgate.drivers.pylabrobot.machines.quantities import Celsius, SetCelsius, switched_on
+from benchgate.drivers.pylabrobot.machines.quantities import (
+    Celsius,
+    Reachable,
+    SetCelsius,
+    switched_on,
+)
 from benchgate.drivers.pylabrobot.machines.settings import Settings
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import IncubatorBackend
 from benchgate.sdk import (
@@ -65,7 +70,11 @@ class Chamber(BaseModel):
     temperature_c: Celsius | None
 
 
-class ChamberState(Chamber):
+class Access(BaseModel):
+    reachable_sites: Reachable
+
+
+class ChamberState(Chamber, Access):
     outputs_on: list[str] = Field(
         description="What is on. Control that is set at the instrument always counts as on"
     )
@@ -109,6 +118,9 @@ class Incubator(Machine):
     risk = "R1"
     opening_motion = "The handler homes."
     settings_type = Racked
+    state: ClassVar[type[Access]] = Access
+
+    _handler_parked = False
 
     @classmethod
     def declarations(cls, options: Racked) -> dict[str, Any]:
@@ -136,6 +148,11 @@ class Incubator(Machine):
             loading_tray_location=plr("resources").Coordinate.zero(),
             **SIZELESS,
         )
+
+    async def open(self) -> None:
+        await super().open()
+        self._set_parked(True)
+        await self.refresh()
 
     @capability(
         does=["move_labware"],
@@ -168,6 +185,14 @@ class Incubator(Machine):
     async def tray_occupied(self) -> bool:
         raise NotImplementedError
 
+    def state_now(self) -> Access:
+        """The state, as far as it is known without asking the instrument."""
+        return Access(reachable_sites=["tray"] if self._handler_parked else [])
+
+    def _set_parked(self, parked: bool) -> None:
+        self._handler_parked = parked
+        self.declare(self.state_now())
+
     async def _move(self, run: Run, start: Any, carry: Callable[[str], Awaitable[Any]]) -> None:
         inwards = start is self.front.loading_tray
         # The ledger knows where every plate is. The front end is told of this one alone.
@@ -180,12 +205,15 @@ class Incubator(Machine):
                 message = f"Nothing was moved: the tray's sensor finds {found}, unlike the ledger."
                 raise Failed(message, code="ledger_mismatch")
             async with self.line, run.step(run.steps[0]):
+                self._set_parked(False)
                 await carry(plate.name)
                 if await self.tray_occupied() == inwards:
                     raise Unknown("After the move, the tray's sensor reads as it did before.")
         finally:
             plate.unassign()
-        self.attest(run, tray_occupied=not inwards)
+        self._set_parked(True)
+        await self.refresh()
+        self.finish(run, tray_occupied=not inwards)
 
 
 class Regulated(Incubator):
@@ -193,8 +221,14 @@ class Regulated(Incubator):
     poll_period_s = 5
 
     async def poll(self) -> None:
-        chamber, on = await self._read(), switched_on(temperature_control=self.regulating())
-        self.observe(ChamberState(temperature_c=chamber.temperature_c, outputs_on=on))
+        self.observe(self.state_now((await self._read()).temperature_c))
+
+    def state_now(self, temperature_c: float | None = None) -> ChamberState:
+        return ChamberState(
+            temperature_c=temperature_c,
+            outputs_on=switched_on(temperature_control=self.regulating()),
+            reachable_sites=super().state_now().reachable_sites,
+        )
 
     def regulating(self) -> bool:
         """An instrument's control is set at its panel, and nothing here can switch it off."""

@@ -208,7 +208,7 @@ class Machine(Driver):
         """Whether all that a stop ends reads back as ended, or None if it cannot be read."""
         return None
 
-    def attest(self, run: Run, **read_back: Any) -> None:
+    def finish(self, run: Run, **read_back: Any) -> None:
         """End a run with what the instrument said. With nothing, completion is not verified."""
         if self.mode != "hardware":
             run.evidence("mock_trace", **read_back)
@@ -217,6 +217,12 @@ class Machine(Driver):
         else:
             run.evidence("commands_sent")
         run.release()
+
+    async def refresh(self) -> None:
+        """Poll at once, so that a site is known to be free by the time that a run is over."""
+        with suppress(Exception):  # It stays out of reach, and the next poll logs the cause.
+            if polling := self.poll():
+                await polling
 
     def declare(self, state: BaseModel) -> None:
         """Publish a state that follows from the commands sent, and was not read."""

@@ -6,12 +6,14 @@ from pydantic import BaseModel
 
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.machine import Machine, simulation
+from benchgate.drivers.pylabrobot.machines.quantities import Reachable
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import PeelerBackend
 from benchgate.sdk import Backend, Container, Failed, Run, SetsLid, Site, Unknown, capability
 
 
-class SealCheck(BaseModel):
-    last_check: Literal["no_seal", "seal_detected", "plate_not_detected"]
+class PeelerState(BaseModel):
+    last_check: Literal["no_seal", "seal_detected", "plate_not_detected"] | None = None
+    reachable_sites: Reachable = []
 
 
 class Peeler(Machine):
@@ -23,10 +25,15 @@ class Peeler(Machine):
     risk = "R1"
     opening_motion = "Nothing moves."
     sites = (Site("tray", accepts=("plate",)),)
-    state = SealCheck
+    state = PeelerState
 
     def make_front_end(self) -> Any:
         return plr("peeling.peeler").Peeler(self.instrument)
+
+    async def open(self) -> None:
+        """Between its cycles, which it finishes by itself, a peeler rests with its tray out."""
+        await super().open()
+        self.declare(PeelerState(reachable_sites=["tray"]))
 
     @capability(
         does=["change_lid"],
@@ -38,17 +45,18 @@ class Peeler(Machine):
     async def peel(self, run: Run) -> None:
         """Take the seal off the plate on the tray."""
         async with self.line, run.step("peel"):
+            self.declare(PeelerState())
             # The back end raises for neither an error nor a time-out: it returns what it heard.
             replies = await self.front.peel()
             if not replies or not replies[-1].startswith("*ready"):
                 raise Unknown("The peeler did not report the end of its cycle.")
             found = await self.instrument.seal_check()
-            self.observe(SealCheck(last_check=found))
+            self.observe(PeelerState(last_check=found, reachable_sites=["tray"]))
             if found == "seal_detected":
                 raise Failed("The seal is still on.", code="still_sealed", reply=replies[-1])
             if found != "no_seal":
                 raise Unknown("The peeler finds no plate.", reply=replies[-1])
-        self.attest(run, seal_check=found)
+        self.finish(run, seal_check=found)
 
 
 class Simulated(Peeler):

@@ -14,6 +14,7 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     simulation,
 )
 from benchgate.drivers.pylabrobot.machines.plates import plate_for, well_area_mm2
+from benchgate.drivers.pylabrobot.machines.quantities import Reachable
 from benchgate.drivers.pylabrobot.machines.simulated.optics import Optics, ReaderBackend
 from benchgate.sdk import (
     Backend,
@@ -71,7 +72,8 @@ class Luminescence(Measurement):
 
 
 class Tray(BaseModel):
-    tray: Literal["out", "in", "fixed"]
+    tray: Literal["out", "in", "fixed", "unknown"]
+    reachable_sites: Reachable = []
 
 
 def _plan(reader: "PlateReader", containers: Containers, **_: Any) -> list[Step]:
@@ -115,7 +117,7 @@ class PlateReader(Machine):
         if self.motorised:
             await self._eject()
         else:
-            self.declare(Tray(tray="fixed"))
+            self.declare(Tray(tray="fixed", reachable_sites=["tray"]))
 
     def check(self, plate: Any) -> None:
         """Raise `Unmet` for a plate that this reader cannot take."""
@@ -162,7 +164,7 @@ class PlateReader(Machine):
         """Bring the tray out after a reading was cut short. A finished reading leaves it out."""
         async with self.line, run.step("open tray"):
             await self._eject()
-        self.attest(run)
+        self.finish(run)
 
     async def read(self, run: Run, measure: Any, **arguments: Any) -> dict[str, Any]:
         """Perform the planned steps, and give the fields of a `Measurement`."""
@@ -172,6 +174,7 @@ class PlateReader(Machine):
         self.front.assign_child_resource(plate := plate_for(labware))
         if self.motorised:
             async with self.line, run.step(next(steps)):
+                self.declare(Tray(tray="unknown"))
                 await self.front.close()
                 self.declare(Tray(tray="in"))
         async with self.line, run.step(next(steps)):
@@ -184,7 +187,7 @@ class PlateReader(Machine):
         values = {name: finite(measured["data"][row][column]) for name, (row, column) in grid}
         if not (count := sum(value is not None for value in values.values())):
             raise Failed("The reader gave no value for any well.", code="no_reading")
-        self.attest(run, wells_read=count)
+        self.finish(run, wells_read=count)
         return {
             "container_id": labware.labware_id,
             "values": values,
@@ -194,8 +197,9 @@ class PlateReader(Machine):
         }
 
     async def _eject(self) -> None:
+        self.declare(Tray(tray="unknown"))
         await self.front.open()
-        self.declare(Tray(tray="out"))
+        self.declare(Tray(tray="out", reachable_sites=["tray"]))
 
 
 class Simulated(PlateReader):

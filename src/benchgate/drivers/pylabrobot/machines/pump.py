@@ -79,7 +79,7 @@ class Pump(Machine):
             await self.start_drive()
             await self.clock.wait(run, "pumping", step.duration_s)
             await self._end()
-        self.attest(run)
+        self.finish(run)
 
     async def start_drive(self) -> None:
         await self.front.run_continuously(self.options.rpm)

@@ -14,6 +14,7 @@ LidCelsius = Annotated[_Tenths, Quantity("lid_temperature")]
 Seconds = Annotated[float, Unit("s"), Field(gt=0)]
 WholeSeconds = Annotated[int, Unit("s"), Field(ge=1)]
 Outputs = Annotated[list[str], Field(description="What is on, as last commanded")]
+Reachable = Annotated[list[str], Field(description="The sites that a gripper can get to now")]
 
 
 def switched_on(**outputs: bool) -> list[str]:

@@ -71,7 +71,7 @@ class Scale(Machine):
         async with self.line, run.step(step):
             await command()
         weight = await self._read(run)
-        self.attest(run, weight_g=weight.weight_g)
+        self.finish(run, weight_g=weight.weight_g)
         return weight
 
     async def _read(self, run: Run) -> Weight:

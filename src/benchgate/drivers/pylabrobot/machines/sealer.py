@@ -18,6 +18,7 @@ from benchgate.drivers.pylabrobot.machines.machine import (
 from benchgate.drivers.pylabrobot.machines.quantities import (
     Celsius,
     Outputs,
+    Reachable,
     WholeSeconds,
     switched_on,
 )
@@ -40,6 +41,7 @@ from benchgate.sdk import (
 class Heater(BaseModel):
     temperature_c: Celsius | None
     outputs_on: Outputs
+    reachable_sites: Reachable = []
 
 
 def _plan(_: Any, containers: Containers, temperature_c: int, duration_s: int) -> list[Step]:
@@ -72,6 +74,10 @@ class Sealer(Machine):
     def make_front_end(self) -> Any:
         return plr("sealing").Sealer(self.instrument)
 
+    async def open(self) -> None:
+        await super().open()
+        await self.refresh()
+
     async def stop(self) -> bool | None:
         """It cuts the heater. Nothing aborts a cycle, so one that is under way finishes."""
         return await self.halt(self._switch_off)
@@ -79,7 +85,9 @@ class Sealer(Machine):
     async def poll(self) -> None:
         async with self.line:
             reading = await self.temperature()
-        self.observe(Heater(temperature_c=reading, outputs_on=switched_on(heater=self._heating)))
+            sites = ["tray"] if await self.tray_is_out() else []
+        on = switched_on(heater=self._heating)
+        self.observe(Heater(temperature_c=reading, outputs_on=on, reachable_sites=sites))
 
     @capability(
         does=["heat", "change_lid"],
@@ -104,12 +112,14 @@ class Sealer(Machine):
                 raise Interrupted("the run was asked to end")
             await heating
         async with self.line, run.step(seal):
+            self.declare(Heater(temperature_c=None, outputs_on=["heater"]))
             with stoppable(run):
                 await self.front.seal(temperature_c, duration_s)
             sealed_at_c = await self.temperature()
         async with self.line, run.step(switch_off):
             await self._switch_off()
-        self.attest(run, temperature_c=sealed_at_c)
+        await self.refresh()
+        self.finish(run, temperature_c=sealed_at_c)
 
     async def _switch_off(self) -> None:
         await self.instrument.set_heater(on=False)
@@ -118,12 +128,19 @@ class Sealer(Machine):
     async def temperature(self) -> float | None:
         return finite(await self.front.get_temperature())
 
+    async def tray_is_out(self) -> bool:
+        """A back end that cannot tell keeps grippers away."""
+        return False
+
 
 class Simulated(Sealer):
     backend = simulation("Heats up before it seals, and cools afterwards")
 
     def make_backend(self) -> SealerBackend:
         return SealerBackend(self.clock)
+
+    async def tray_is_out(self) -> bool:
+        return not self.instrument.sealing
 
     async def at_rest(self) -> bool:
         return not (self.instrument.heater_on or self.instrument.sealing)
@@ -149,6 +166,10 @@ class A4s(Sealer):
     async def temperature(self) -> float | None:
         await self.instrument.io.reset_input_buffer()
         return await super().temperature()
+
+    async def tray_is_out(self) -> bool:
+        await self.instrument.io.reset_input_buffer()
+        return bool((await self.instrument.get_status()).sensor_status.shuttle_open_sensor)
 
     async def at_rest(self) -> bool:
         await self.instrument.io.reset_input_buffer()

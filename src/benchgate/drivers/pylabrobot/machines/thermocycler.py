@@ -17,6 +17,7 @@ from benchgate.drivers.pylabrobot.machines.quantities import (
     Celsius,
     LidCelsius,
     Outputs,
+    Reachable,
     SetCelsius,
     WholeSeconds,
     switched_on,
@@ -60,6 +61,7 @@ class Temperatures(BaseModel):
 
 class CyclerState(Temperatures):
     outputs_on: Outputs
+    reachable_sites: Reachable = []
 
 
 def _seconds(stages: list[Stage], for_each_step: float = 0) -> float:
@@ -91,9 +93,16 @@ class Thermocycler(Machine):
     """The arguments by which the back end is told which block is meant."""
 
     _heating = False
+    _lid_open = False
+    """Whether the lid is known to be open."""
 
     def make_front_end(self) -> Any:
         return holder("thermocycling:Thermocycler", self)
+
+    async def open(self) -> None:
+        await super().open()
+        self._lid_open = await self.lid_reads_open()
+        await self.refresh()
 
     async def stop(self) -> bool | None:
         at_rest = await self.halt(*self.switches())
@@ -101,8 +110,7 @@ class Thermocycler(Machine):
         return at_rest
 
     async def poll(self) -> None:
-        read, on = await self._read(), switched_on(block=self._heating, lid=self._heating)
-        self.observe(CyclerState(**read.model_dump(), outputs_on=on))
+        self.observe(self._state(await self._read()))
 
     @capability(kind="read", fresh_for_s=1)
     async def read_temperatures(self, run: Run) -> Temperatures:
@@ -129,6 +137,8 @@ class Thermocycler(Machine):
         protocol = self._protocol(stages)
         if self.motorised:
             async with self.line, run.step(next(steps)):
+                self._lid_open = False
+                self.declare(self._state(Temperatures(block_c=[], lid_c=[])))
                 await self.front.close_lid()
         began = self.clock.now()
         async with self.line, run.step(start := next(steps)):
@@ -149,16 +159,14 @@ class Thermocycler(Machine):
         if elapsed_s < _seconds(stages):
             raise Unknown("The protocol ended too soon. It may have been stopped at the panel.")
         if self.motorised:
-            async with self.line, run.step(next(steps)):
-                await self.front.open_lid()
-        self.attest(run, running=False, elapsed_s=round(elapsed_s))
+            await self._open_lid(run, next(steps))
+        self.finish(run, running=False, elapsed_s=round(elapsed_s))
 
     @capability(does=(), completion="The command has been accepted.")
     async def open_lid(self, run: Run) -> None:
-        """Open the lid if it was left closed. A finished protocol leaves it open."""
-        async with self.line, run.step("open lid"):
-            await self.front.open_lid()
-        self.attest(run)
+        """Open the lid, so that a gripper may reach the block. A finished protocol does so too."""
+        await self._open_lid(run, "open lid")
+        self.finish(run)
 
     def switches(self) -> list[Any]:
         """The commands that end a protocol and all heating."""
@@ -168,11 +176,28 @@ class Thermocycler(Machine):
     def zones(self) -> int:
         return 1
 
+    async def lid_reads_open(self) -> bool:
+        """False if the back end cannot tell."""
+        return False
+
     async def start(self, run: Run, protocol: Any, volume_ul: float, lid_c: float) -> None:
         await self.front.run_protocol(protocol, volume_ul, cover_temp=lid_c)
 
     async def running(self, protocol: Any) -> bool:
         raise NotImplementedError
+
+    async def _open_lid(self, run: Run, step: Step | str) -> None:
+        async with self.line, run.step(step):
+            await self.front.open_lid()
+            self._lid_open = True
+        await self.refresh()
+
+    def _state(self, read: Temperatures) -> CyclerState:
+        return CyclerState(
+            **read.model_dump(),
+            outputs_on=switched_on(block=self._heating, lid=self._heating),
+            reachable_sites=["block"] if self._lid_open else [],
+        )
 
     def _protocol(self, stages: list[Stage]) -> Any:
         standard = plr("thermocycling.standard")
@@ -194,6 +219,9 @@ class Simulated(Thermocycler):
 
     def make_backend(self) -> CyclerBackend:
         return CyclerBackend(self.clock)
+
+    async def lid_reads_open(self) -> bool:
+        return bool(self.instrument.lid_open)
 
     async def running(self, protocol: Any) -> bool:
         return bool(self.instrument.running())
