@@ -10,7 +10,6 @@ from bench.report import Comparison, Cost
 from bench.star import LAB, TRANSFERS_A_ROUND, directly, scattered_moves
 from bench.timing import Round, medians, timed
 from benchgate import Client
-from benchgate.drivers.pylabrobot.rotations import remember_rotations
 
 TITLE = "The liquid handler"
 
@@ -24,8 +23,6 @@ def measure(scratch: Path) -> Iterator[Comparison]:
             yield _trips(agent, operator)
             ways = {"ours": _through_gateway(agent, operator), "direct": directly(runner, COLUMN)}
             transfer = medians(ways, 30)
-            remember_rotations()  # As the driver does, which hides what the gateway adds.
-            alike = medians(ways, 15)
             _refill(operator)
         plans = {moves: timed(_planning(agent, moves), 1) for moves in (1000, 10_000)}
         planning = medians(plans, 7)
@@ -33,8 +30,6 @@ def measure(scratch: Path) -> Iterator[Comparison]:
     yield Comparison(
         "An 8-channel transfer", transfer["ours"], rival, transfer["direct"], Cost(1.2)
     )
-    what = "The same, with rotation matrices cached on both sides"
-    yield Comparison(what, alike["ours"], rival, alike["direct"], None)
     yield Comparison("Planning 10,000 moves", planning[10_000], "1,000", planning[1000], Cost(12))
 
 

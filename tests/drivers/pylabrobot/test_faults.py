@@ -21,7 +21,7 @@ from tests.support.labs import refused
 
 
 def item(bench, address):
-    return bench.driver.robot.mirror.item(look(bench, address)["container_id"])
+    return bench.driver.robot.deck.item(look(bench, address)["container_id"])
 
 
 def channel(bench, number):

@@ -112,6 +112,26 @@ def test_enabling_needs_a_note_while_tips_may_be_mounted(link):
         bench.operator.enable_device("star", note="The way to the waste is clear.")
 
 
+@pytest.mark.parametrize("change", ["renamed", "bypassed"])
+def test_a_robot_whose_commands_would_get_past_the_fence_is_not_opened(link, monkeypatch, change):
+    library = plr("liquid_handling.backends.hamilton.base").HamiltonLiquidHandler
+    homed = []
+
+    async def send_command(backend, module, command, **_):
+        await backend.io.write(f"{module}{command}".encode())
+
+    async def setup(backend):
+        homed.append(backend)
+
+    monkeypatch.setattr(plr("liquid_handling.backends").STARBackend, "setup", setup)
+    monkeypatch.setattr(library, "send_command", send_command)
+    if change == "renamed":
+        monkeypatch.delattr(library, "_write_and_read_command")
+    with refused("backend_unavailable", "a stop could not hold back"), robot():
+        pass
+    assert homed == []
+
+
 def test_a_robot_with_other_channels_than_the_settings_say_is_not_opened(link):
     with refused("backend_unavailable", "8 channels, and not 4"), robot(channels=4):
         pass

@@ -100,15 +100,6 @@ def test_a_mistake_in_the_settings_is_named(settings, cause):
         pass
 
 
-def test_remembered_rotations_are_the_librarys_own_and_cannot_be_spoilt(idle_twin):
-    turned = plr("resources").Rotation(z=90)
-    turned.get_rotation_matrix()[0][1] = 7
-
-    assert turned.get_rotation_matrix()[0] == pytest.approx([0, -1, 0])
-    turned.z = 0
-    assert turned.get_rotation_matrix() == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
-
-
 def test_the_head_follows_a_corrected_number_of_channels(new_lab):
     lab = new_lab("")
     (lab.root / "lab.toml").unlink()

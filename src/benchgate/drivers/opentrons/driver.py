@@ -20,7 +20,7 @@ from benchgate.drivers.opentrons.protocol import (
     Liquids,
     Protocol,
     Setup,
-    SingleCall,
+    SingleStep,
 )
 from benchgate.drivers.opentrons.records import Record
 from benchgate.drivers.opentrons.simulator import VERSION, Simulator, shared
@@ -70,12 +70,12 @@ def _capability(action: str, does: str) -> Callable[..., Simulated]:
     shape: Any = ACTIONS[action]
 
     def prepare(self: "Ot2Simulator", **arguments: Any) -> None:
-        self.validate_protocol(SingleCall.of(action, **arguments))
+        self.validate_protocol(SingleStep.of(action, **arguments))
 
     def perform(
         self: "Ot2Simulator", run: Run, setup: Setup, liquids: Liquids, parameters: shape
     ) -> Simulated:
-        protocol = SingleCall.of(action, setup, liquids, parameters)
+        protocol = SingleStep.of(action, setup, liquids, parameters)
         record = self.simulation(protocol, lambda: run.cancel_requested)
         run.evidence(record["completion_evidence"]["kind"], simulation_run_id=record["run_id"])
         return Simulated(**_succeeded(record))
@@ -186,7 +186,7 @@ class Ot2Simulator(Driver):
         with invalid_under("parameters"):
             typed = ACTIONS[action].model_validate(parameters)
         handle = self.compile_protocol if mode == "compile" else self.simulate_protocol
-        return handle(SingleCall.of(action, setup, liquids, typed))
+        return handle(SingleStep.of(action, setup, liquids, typed))
 
     @tool(read_only=True)
     def read_simulation_run(self, run_id: UUID) -> Record:

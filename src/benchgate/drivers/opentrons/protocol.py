@@ -288,7 +288,7 @@ class Protocol(Closed):
         return "protocol", *parts
 
 
-class SingleCall(Protocol):
+class SingleStep(Protocol):
     """The protocol of one step that a call of a capability stands for."""
 
     @classmethod

@@ -5,25 +5,24 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from benchgate.drivers.pylabrobot import gripper
+from benchgate.drivers.pylabrobot.deck_sync import LayoutDeckSync
 from benchgate.drivers.pylabrobot.definitions import TABLE, items_of
-from benchgate.drivers.pylabrobot.handler import Handler, with_head
+from benchgate.drivers.pylabrobot.fence import Fence
+from benchgate.drivers.pylabrobot.handler import LayoutHandler, with_head
 from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.library import plr
-from benchgate.drivers.pylabrobot.mirror import LayoutMirror
 from benchgate.drivers.pylabrobot.operations import MAX_MOVE_UL, Operations
 from benchgate.drivers.pylabrobot.robot import Robot
-from benchgate.drivers.pylabrobot.rotations import remember_rotations
 from benchgate.drivers.pylabrobot.settings import Settings
 from benchgate.drivers.pylabrobot.star import TIP_CHANGE_S, Options, StarTechnique
 from benchgate.drivers.pylabrobot.technique import Technique
 from benchgate.drivers.pylabrobot.twin import Twin
-from benchgate.drivers.pylabrobot.watch import Watch
-from benchgate.sdk import Backend, Containers, Driver, Invalid, LabwareType, Limit, Mode, Unmet
+from benchgate.sdk import Backend, Driver, Invalid, LabwareType, Limit, Mode
 
 MAX_CYCLES = 100
 
 
-class ConfiguredHandler(Handler):
+class ConfiguredHandler(LayoutHandler):
     """A liquid handler on PyLabRobot. list_containers shows the labware that is on its deck."""
 
     opening_motion = (
@@ -33,7 +32,6 @@ class ConfiguredHandler(Handler):
     open_deadline_s = 600
 
     given: ClassVar[Settings]
-    layout: ClassVar[Layout]
     twin: Twin
     """In mode `official_simulation`, once open."""
 
@@ -96,16 +94,16 @@ class ConfiguredHandler(Handler):
 
     async def open(self) -> None:
         resources, given = plr("resources"), self.given
-        remember_rotations()
         resources.set_tip_tracking(True)
         resources.set_volume_tracking(True)
         handler = plr("liquid_handling").LiquidHandler(self._backend(), self.layout.deck)
         log = Path(given.firmware_log) if given.firmware_log else None
-        self.mirror = LayoutMirror(handler, self.layout, self.device_id)
-        watch = Watch(handler.backend, log)
+        self.deck = LayoutDeckSync(handler, self.layout, self.device_id)
+        fence = Fence(handler.backend, log)
+        await fence.verify()
         # Set before the homing, which a stop must be able to reach.
-        self.robot = Robot(handler, self.mirror, watch, physical=self.mode == "hardware")
-        with watch.step():
+        self.robot = Robot(handler, self.deck, fence, physical=self.mode == "hardware")
+        with fence.step():
             await handler.setup()
         async with self.closed_if_unfit():
             if len(handler.head) != given.channels:
@@ -128,30 +126,17 @@ class ConfiguredHandler(Handler):
 
     async def stop(self) -> bool | None:
         """STAR's halt drops the commands that are queued. The one under way runs to its end."""
-        watch = self.robot.watch
-        watch.halt()
+        fence = self.robot.fence
+        fence.block()
         if self.given.backend == "star":
             await self.robot.handler.backend.halt()
-        return self.at_rest(watch)
+        return self.at_rest(fence)
 
     def technique(self, options: Options | None) -> Technique:
         channel_ul = (self.given.min_volume_ul, self.given.max_volume_ul)
         if self.given.backend != "star":
             return Technique(channel_ul, TIP_CHANGE_S)
         return StarTechnique(channel_ul, options or Options(), self._tip_of)
-
-    def vet(self, containers: Containers, labware_ids: set[str]) -> None:
-        for labware in (containers.find(each).labware for each in sorted(labware_ids)):
-            position = labware.position
-            if labware.type.type_id not in self.layout.types:
-                message = f"{labware.address} is a {labware.type.type_id}, which PyLabRobot lacks"
-                raise Unmet("container_type", message)
-            if position.device_id == self.device_id and position.site not in self.layout.holders:
-                raise Unmet(
-                    "site_exists",
-                    f"{labware.address} is at {position.site}, which the deck no longer has. An "
-                    "operator must say where it is, with move_labware",
-                )
 
     def _tip_of(self, rack: LabwareType) -> Any:
         if rack.type_id not in self._tips:

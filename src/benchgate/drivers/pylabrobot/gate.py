@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from benchgate.drivers.pylabrobot.citations import BadReference, Citation, Sources
 from benchgate.drivers.pylabrobot.profile import PlrOperation, PlrProfile, last_name
+from benchgate.drivers.pylabrobot.source_lines import BadReference, SourceLines, Sources
 from benchgate.sdk import Limit
 
 MAX_OPERATION = 40
@@ -19,8 +19,8 @@ class _Claim(NamedTuple):
     field: str
     reference: str | None
     what: str
-    holds: Callable[[Citation], bool]
-    most_lines: int = 1
+    holds: Callable[[SourceLines], bool]
+    max_lines: int = 1
     codes: tuple[str, str] = ("G7.PLR_REF", "G7.PLR_SOURCE")
 
 
@@ -44,10 +44,10 @@ def fake_findings(native: str, fake: str, sources: Sources) -> Iterator[str]:
 def _finding(claim: _Claim, sources: Sources) -> str | None:
     bad_reference, not_shown = claim.codes
     try:
-        citation = sources.cite(claim.reference, claim.most_lines)
+        lines = sources.cite(claim.reference, claim.max_lines)
     except BadReference as error:
         return f"{bad_reference}: {claim.field}: {claim.reference!r} {error}"
-    if claim.holds(citation):
+    if claim.holds(lines):
         return None
     return f"{not_shown}: {claim.field}: {claim.reference} does not show {claim.what}"
 
@@ -55,18 +55,18 @@ def _finding(claim: _Claim, sources: Sources) -> str | None:
 def _claims(profile: PlrProfile) -> Iterator[_Claim]:
     handler, channels = last_name(profile.handler), profile.channels
     if handler:
-        assigned = partial(Citation.assigns, name=handler)
+        assigned = partial(SourceLines.assigns, name=handler)
         yield _Claim("handler_ref", profile.handler_ref, f"an assignment to {handler}", assigned)
     yield _method("setup_ref", profile.setup_ref, profile.setup)
     yield _method("close_ref", profile.close_ref, profile.close)
-    counted = partial(Citation.has_integer, number=channels)
+    counted = partial(SourceLines.has_integer, number=channels)
     yield _Claim("channels_ref", profile.channels_ref, f"the integer {channels}", counted)
     for tracking in ("tip_tracking", "volume_tracking"):
         if reference := getattr(profile, f"{tracking}_ref"):
-            switched = partial(Citation.switches_on, name=f"set_{tracking}")
+            switched = partial(SourceLines.switches_on, name=f"set_{tracking}")
             yield _Claim(f"{tracking}_ref", reference, f"the call set_{tracking}(True)", switched)
     for labware in profile.labware:
-        named = partial(Citation.names, resource=labware.name)
+        named = partial(SourceLines.names, resource=labware.name)
         yield _Claim(f"labware {labware.name}", labware.ref, "that name being given", named)
     for name, operation in profile.operations.items():
         yield from _operation(name, operation, handler)
@@ -87,7 +87,7 @@ def _operation(name: str, operation: PlrOperation, handler: str) -> Iterator[_Cl
     on = "" if operation.kind == "tracked_volumes" else handler
     for method in _METHODS.get(operation.kind, _TRIP):
         what = f"a call of {method}{f' on {on}' if on else ''}"
-        called = partial(Citation.calls, name=method, on=on)
+        called = partial(SourceLines.calls, name=method, on=on)
         yield _Claim(f"operation {name}", operation.ref, what, called, MAX_OPERATION)
 
 
@@ -95,5 +95,5 @@ def _limit(field: str, limit: Limit | None) -> Iterator[_Claim]:
     if limit is None:
         return
     for bound in limit.bounds.values():
-        shown = partial(Citation.shows, number=bound)
+        shown = partial(SourceLines.shows, number=bound)
         yield _Claim(field, limit.ref, f"the number {bound:g}", shown, 1, ("G4", "G4"))

@@ -1,9 +1,10 @@
 """The gripper's capabilities: moving plates, also to and from other devices, and their lids."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from benchgate.drivers.pylabrobot.handler import LayoutHandler
 from benchgate.drivers.pylabrobot.inputs import generated, omissible
 from benchgate.drivers.pylabrobot.star import GRIP_S
 from benchgate.drivers.pylabrobot.tips import require_free_head
@@ -18,9 +19,6 @@ from benchgate.sdk import (
     Step,
     Unmet,
 )
-
-if TYPE_CHECKING:
-    from benchgate.drivers.pylabrobot.configured import ConfiguredHandler
 
 _COMPLETION = "The back end has gripped the item and put it down."
 
@@ -61,7 +59,7 @@ def capabilities(deadline_s: float) -> dict[str, Any]:
     }
 
 
-async def _move_plate(driver: "ConfiguredHandler", run: Run, **_: Any) -> Moved:
+async def _move_plate(driver: LayoutHandler, run: Run, **_: Any) -> Moved:
     """Carry a plate with the gripper: to a site of this deck, or to another device in its reach.
 
     To fetch one back, name it DEVICE/LABWARE. Without `to_site` it goes to the first free site.
@@ -70,37 +68,37 @@ async def _move_plate(driver: "ConfiguredHandler", run: Run, **_: Any) -> Moved:
     device_id, site = run.steps[0].data
 
     async def act(_: Step) -> None:
-        resource = driver.mirror.plate(plate.labware_id)
-        await driver.robot.handler.move_plate(resource, driver.mirror.holder(device_id, site))
+        resource = driver.deck.plate(plate.labware_id)
+        await driver.robot.handler.move_plate(resource, driver.deck.holder(device_id, site))
 
     await driver.robot.perform(run, act)
     return Moved(address=f"{device_id}/{plate.name}", site=site)
 
 
 async def _move_lid(
-    driver: "ConfiguredHandler", run: Run, lid: Literal["open", "closed"], **_: Any
+    driver: LayoutHandler, run: Run, lid: Literal["open", "closed"], **_: Any
 ) -> LidMoved:
     """Open a plate by lifting its lid to a free site, or close it by putting that lid back."""
     labware_id, site = run.containers["labware"].labware.labware_id, run.steps[0].data
 
     async def act(_: Step) -> None:
-        mirror = driver.mirror
-        onto = mirror.holder(driver.device_id, site) if lid == "open" else mirror.plate(labware_id)
-        await driver.robot.handler.move_lid(mirror.lid(labware_id), onto)
+        deck = driver.deck
+        onto = deck.holder(driver.device_id, site) if lid == "open" else deck.plate(labware_id)
+        await driver.robot.handler.move_lid(deck.lid(labware_id), onto)
 
     await driver.robot.perform(run, act)
     return LidMoved(lid=lid, site=site)
 
 
 def _plan_plate(
-    driver: "ConfiguredHandler",
+    driver: LayoutHandler,
     containers: Containers,
     labware: str,
     to_device: str | None,
     to_site: str | None,
 ) -> list[Step]:
     plate, here = containers["labware"].labware, driver.device_id
-    reach = {name: handoff.site for name, handoff in driver.given.handoffs.items()}
+    reach = dict(driver.layout.handoffs.keys())
     device_id = to_device or here
     if device_id != here and device_id not in reach:
         message = f"the gripper reaches only: {', '.join([here, *reach])}"
@@ -112,7 +110,7 @@ def _plan_plate(
     if start[0] != here and start not in driver.layout.handoffs:
         message = f"{plate.address} is out of the gripper's reach. An operator must move it"
         raise Unmet("at_device", message, path=("labware",))
-    driver.vet(containers, {plate.labware_id})
+    driver.check_labware(containers, {plate.labware_id})
     require_free_head(containers)
     if device_id == here:
         site = to_site or _free_site(driver, containers, plate)
@@ -125,7 +123,7 @@ def _plan_plate(
 
 
 def _plan_lid(
-    driver: "ConfiguredHandler",
+    driver: LayoutHandler,
     containers: Containers,
     labware: str,
     lid: Literal["open", "closed"],
@@ -136,7 +134,7 @@ def _plan_lid(
         raise Invalid("to_site", message="it is only for opening", value=to_site)
     if to_site and to_site not in (sites := _sites_for(driver, plate)):
         raise Invalid("to_site", message=f"the lid fits on: {', '.join(sites)}", value=to_site)
-    driver.vet(containers, {plate.labware_id})
+    driver.check_labware(containers, {plate.labware_id})
     if plate.position.lid == lid:
         raise Unmet("lid", f"{plate.address} is already {lid}", value=lid)
     if driver.layout.build_lid(plate.type.type_id, "lid") is None:
@@ -157,11 +155,11 @@ def _plan_lid(
     return [Step("move_lid", 2 * GRIP_S, site, effects=[effect])]
 
 
-def _sites_for(driver: "ConfiguredHandler", plate: Labware) -> list[str]:
+def _sites_for(driver: LayoutHandler, plate: Labware) -> list[str]:
     return [site.name for site in driver.sites if site.takes(plate.type)]
 
 
-def _free_site(driver: "ConfiguredHandler", containers: Containers, plate: Labware) -> str:
+def _free_site(driver: LayoutHandler, containers: Containers, plate: Labware) -> str:
     for site in _sites_for(driver, plate):
         if not containers.holder(("site", driver.device_id, site)):
             return site

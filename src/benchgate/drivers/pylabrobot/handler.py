@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, ClassVar
 
+from benchgate.drivers.pylabrobot.deck_sync import LayoutDeckSync
+from benchgate.drivers.pylabrobot.fence import Fence
+from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.robot import Robot
 from benchgate.drivers.pylabrobot.technique import Technique
 from benchgate.drivers.pylabrobot.tips import HEAD
-from benchgate.drivers.pylabrobot.watch import Watch
-from benchgate.sdk import Containers, Driver, LabwareType, Placement
+from benchgate.sdk import Containers, Driver, LabwareType, Placement, Unmet
 
 
 class Handler(Driver, ABC):
@@ -25,7 +27,7 @@ class Handler(Driver, ABC):
     def technique(self, options: Any) -> Technique:
         """How to pipette, given the request's `options` if it has any. Raises `Invalid`."""
 
-    def vet(self, containers: Containers, labware_ids: set[str]) -> None:
+    def check_labware(self, containers: Containers, labware_ids: set[str]) -> None:
         """Raises `Invalid` or `Unmet` for labware in the ledger that the handler cannot use."""
 
     @asynccontextmanager
@@ -41,9 +43,30 @@ class Handler(Driver, ABC):
     @abstractmethod
     async def close(self) -> None: ...
 
-    def at_rest(self, watch: Watch | None) -> bool | None:
+    def at_rest(self, fence: Fence | None) -> bool | None:
         """What a stop that was accepted can say. Only firmware that has answered is a read-back."""
-        return True if self.mode != "hardware" or (watch and watch.all_answered) else None
+        return True if self.mode != "hardware" or (fence and fence.all_answered) else None
+
+
+class LayoutHandler(Handler):
+    """A handler whose deck is laid out here, so that labware can come, go and be moved."""
+
+    layout: ClassVar[Layout]
+    deck: LayoutDeckSync
+    """Set by `open`."""
+
+    def check_labware(self, containers: Containers, labware_ids: set[str]) -> None:
+        for labware in (containers.find(each).labware for each in sorted(labware_ids)):
+            position = labware.position
+            if labware.type.type_id not in self.layout.types:
+                message = f"{labware.address} is a {labware.type.type_id}, which PyLabRobot lacks"
+                raise Unmet("container_type", message)
+            if position.device_id == self.device_id and position.site not in self.layout.holders:
+                raise Unmet(
+                    "site_exists",
+                    f"{labware.address} is at {position.site}, which the deck no longer has. An "
+                    "operator must say where it is, with move_labware",
+                )
 
 
 def with_head(channels: int) -> tuple[LabwareType, dict[str, Placement]]:

@@ -170,7 +170,7 @@ class Operations:
         ) -> list[Step]:
             steps = plan(Pipetting(containers, driver.technique(options)), **given)
             visited = {place for step in steps for place in step.data.get("at", ())}
-            driver.vet(containers, {place.partition("/")[0] for place in visited})
+            driver.check_labware(containers, {place.partition("/")[0] for place in visited})
             return steps
 
         return generated(
@@ -253,7 +253,7 @@ async def _tracked_volumes(driver: Handler, run: Run, labware: str, wells: list[
 def _check_readable(
     driver: Handler, containers: Containers, labware: str, wells: list[str]
 ) -> None:
-    driver.vet(containers, {containers["labware"].labware.labware_id})
+    driver.check_labware(containers, {containers["labware"].labware.labware_id})
     _volumes(containers, labware, wells)
 
 

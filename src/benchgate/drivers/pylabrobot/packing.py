@@ -1,7 +1,8 @@
 """Packing any list of moves into trips. This is pure, and knows nothing of PyLabRobot.
 
-A *trip* runs from picking tips up to discarding them. It has one or more *loads*: in each, some
-channels aspirate and then all of those dispense. Either half may take several *stops*.
+A *trip* runs from picking tips up to discarding them. It has one or more *batches*: in each, some
+channels aspirate and then all of those dispense. Either half may take several strokes,
+each by one *group* of channels.
 
 Two parts depend on each other if one fills a well that the other fills or draws from. Their order
 is kept, so each well ends as it would if the moves were done one by one. The rest are sorted by
@@ -14,7 +15,7 @@ from decimal import ROUND_CEILING, Decimal
 from itertools import cycle
 from typing import Literal, NamedTuple
 
-from benchgate.drivers.pylabrobot.places import Place, Stop, obstacle
+from benchgate.drivers.pylabrobot.places import ChannelGroup, Place, obstacle
 
 Reuse = Literal["never", "same_source", "always"]
 
@@ -30,24 +31,24 @@ class Part(NamedTuple):
     move: int | None = None
 
 
-Load = dict[int, Part]
+Batch = dict[int, Part]
 """The part that each channel carries, in the order in which they must reach their targets."""
 
 
 class Trip(NamedTuple):
     tips: int
-    loads: list[Load]
+    batches: list[Batch]
 
 
-def count_parts(volume_ul: Decimal, most_ul: Decimal) -> int:
-    return int((volume_ul / most_ul).to_integral_value(ROUND_CEILING))
+def count_parts(volume_ul: Decimal, max_ul: Decimal) -> int:
+    return int((volume_ul / max_ul).to_integral_value(ROUND_CEILING))
 
 
-def split(move: Part, most_ul: Decimal) -> list[Part]:
+def split(move: Part, max_ul: Decimal) -> list[Part]:
     """The fewest parts that add up to a move. They are near equal, so that none is tiny."""
     parts, left = [], move.volume_ul
-    for remaining in range(count_parts(left, most_ul), 1, -1):
-        share = min((left / remaining).quantize(_FINEST_UL, ROUND_CEILING), most_ul)
+    for remaining in range(count_parts(left, max_ul), 1, -1):
+        share = min((left / remaining).quantize(_FINEST_UL, ROUND_CEILING), max_ul)
         parts.append(move._replace(volume_ul=share))
         left -= share
     return [*parts, move._replace(volume_ul=left)] if parts else [move]
@@ -76,13 +77,13 @@ def pack(parts: Sequence[Part], reuse: Reuse, next_width: Callable[[int], int]) 
             end += 1
         turns = _share_channels(demand, width)
         channels = [next(turns[key]) for key in keys[start:end]]
-        yield Trip(width, _loads(ordered[start:end], channels))
+        yield Trip(width, _batches(ordered[start:end], channels))
         start = end
 
 
-def stops(wanted: Mapping[int, Place]) -> list[Stop]:
-    """Few stops that bring each channel to its well. Visits to one well keep their order."""
-    found: list[Stop] = []
+def channel_groups(wanted: Mapping[int, Place]) -> list[ChannelGroup]:
+    """Few groups that bring each channel to its well. Visits to one well keep their order."""
+    found: list[ChannelGroup] = []
     earliest: dict[Place, int] = {}
     for channel, place in wanted.items():
         index = earliest.get(place, 0)
@@ -91,7 +92,7 @@ def stops(wanted: Mapping[int, Place]) -> list[Stop]:
         if index == len(found):
             found.append({})
         found[index][channel], earliest[place] = place, index
-    return [dict(sorted(stop.items())) for stop in found]
+    return [dict(sorted(group.items())) for group in found]
 
 
 def _in_working_order(parts: Sequence[Part]) -> list[Part]:
@@ -125,17 +126,17 @@ def _share_channels(demand: Counter[Hashable], width: int) -> dict[Hashable, Ite
     return turns
 
 
-def _loads(parts: Sequence[Part], channels: Sequence[int]) -> list[Load]:
-    """Each part in the first load that its channel and its wells allow. Loads count from 1."""
-    loads: defaultdict[int, Load] = defaultdict(dict)
+def _batches(parts: Sequence[Part], channels: Sequence[int]) -> list[Batch]:
+    """Each part in the first batch that its channel and its wells allow. Batches count from 1."""
+    batches: defaultdict[int, Batch] = defaultdict(dict)
     carried: dict[int, int] = {}
     filled: dict[Place, int] = {}
     touched: dict[Place, int] = {}
     for part, channel in zip(parts, channels, strict=True):
-        # A load aspirates before it dispenses, so it may fill a well that it also draws from.
+        # A batch aspirates before it dispenses, so it may fill a well that it also draws from.
         after = max(carried.get(channel, 0), filled.get(part.source, 0))
-        load = max(after + 1, touched.get(part.target, 0))
-        touched[part.source] = max(touched.get(part.source, 0), load)
-        carried[channel] = filled[part.target] = touched[part.target] = load
-        loads[load][channel] = part
-    return [loads[number] for number in sorted(loads)]
+        batch = max(after + 1, touched.get(part.target, 0))
+        touched[part.source] = max(touched.get(part.source, 0), batch)
+        carried[channel] = filled[part.target] = touched[part.target] = batch
+        batches[batch][channel] = part
+    return [batches[number] for number in sorted(batches)]

@@ -53,42 +53,42 @@ class Places:
         return place
 
     def column(self, labware: str, wells: Sequence[str], field: str) -> list[Place]:
-        """Wells for channel 1 onwards. Raises `Invalid` unless one stop reaches them all."""
+        """Wells for channel 1 onwards. Raises `Invalid` unless one stroke reaches them all."""
         places = [self.find(labware, well, field, index) for index, well in enumerate(wells)]
-        stop: Stop = {}
+        group: ChannelGroup = {}
         for channel, place in enumerate(places):
-            if why := obstacle(stop, channel, place):
+            if why := obstacle(group, channel, place):
                 raise Invalid(field, channel, message=f"{place.well} {why}", value=wells[channel])
-            stop[channel] = place
+            group[channel] = place
         return places
 
 
-Stop = dict[int, Place]
+ChannelGroup = dict[int, Place]
 """Where each channel that takes part in one stroke of the head is. Channels count from 0."""
 
 
-def obstacle(stop: Stop, channel: int, place: Place) -> str | None:
-    """Why a channel cannot join a stop, if it cannot.
+def obstacle(group: ChannelGroup, channel: int, place: Place) -> str | None:
+    """Why a channel cannot join a group, if it cannot.
 
     The channels share one X position and cannot pass each other, and an idle one between two
     others takes up room as well.
     """
     kind = place.labware.type
-    if stop and all(other is place for other in stop.values()):
+    if group and all(other is place for other in group.values()):
         if kind.channels_per_well == 1:
             return "is used twice, and takes one channel at a time"
-        has_neighbour = channel - 1 in stop or channel + 1 in stop
-        if len(stop) >= kind.channels_per_well or not has_neighbour:
+        has_neighbour = channel - 1 in group or channel + 1 in group
+        if len(group) >= kind.channels_per_well or not has_neighbour:
             return f"takes at most {kind.channels_per_well} neighbouring channels"
         return None
-    if len(set(stop.values())) < len(stop) or place in stop.values():
+    if len(set(group.values())) < len(group) or place in group.values():
         return "cannot be reached while channels share a well"
-    return next(_clashes(stop, channel, place), None)
+    return next(_clashes(group, channel, place), None)
 
 
-def _clashes(stop: Stop, channel: int, place: Place) -> Iterator[str]:
+def _clashes(group: ChannelGroup, channel: int, place: Place) -> Iterator[str]:
     pitch_mm = place.labware.type.row_pitch_mm or CHANNEL_PITCH_MM
-    for other_channel, other in stop.items():
+    for other_channel, other in group.items():
         gap_mm = (place.row - other.row) * pitch_mm / (channel - other_channel)
         if other.labware.labware_id != place.labware.labware_id or other.column != place.column:
             yield f"is not in the column of {other.well}; transfer_many takes any wells"

@@ -1,6 +1,7 @@
 """A liquid handler from a profile of a lab's existing PyLabRobot object."""
 
 import inspect
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from importlib import import_module
@@ -11,26 +12,30 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, JsonValue, WithJsonSchema
 
 from benchgate.drivers.pylabrobot import gate
-from benchgate.drivers.pylabrobot.citations import Sources
-from benchgate.drivers.pylabrobot.declaration import problems_of
+from benchgate.drivers.pylabrobot.deck_sync import NamedDeckSync, survey_of
+from benchgate.drivers.pylabrobot.fence import Fence
 from benchgate.drivers.pylabrobot.handler import Handler, with_head
 from benchgate.drivers.pylabrobot.inputs import generated
-from benchgate.drivers.pylabrobot.mirror import NamedMirror
 from benchgate.drivers.pylabrobot.operations import LIQUID_KINDS, Capability, Operations
-from benchgate.drivers.pylabrobot.profile import PlrProfile
+from benchgate.drivers.pylabrobot.profile import PlrProfile, is_attribute_path
 from benchgate.drivers.pylabrobot.robot import Robot
-from benchgate.drivers.pylabrobot.survey import survey_of
+from benchgate.drivers.pylabrobot.source_lines import Sources
 from benchgate.drivers.pylabrobot.technique import Technique
-from benchgate.drivers.pylabrobot.watch import Watch
 from benchgate.sdk import SLOWEST_HEALTHY, Containers, Driver, Invalid, Mode, Run, Survey, Unmet
 
 _STEPS_OF_A_TRANSFER = 4
 _MAX_LISTED_BYTES = 600
 """Past this, a schema no longer spells out the labware's names, and the ledger lists them."""
 _NO_ESTOP = "G3.NO_ESTOP: hardware needs a native stop: give the profile a PlrStop"
+_FACTORY = re.compile(r"\.?\w+(\.\w+)*:\w+")
+_OF_AN_INSTANCE = (*Driver.__annotations__, "robot", "upstream")
+_GENERATED = (
+    *("parameters", "commands", "actions", "writes", "safety_bindings"),
+    *("native_setup", "native_close", "labware", "labware_types", "sites", "findings", "modes"),
+)
 
 
-class Reading(BaseModel):
+class ReadValue(BaseModel):
     value: JsonValue
 
 
@@ -58,7 +63,7 @@ class PyLabRobotDriver(Handler):
 
     def __init_subclass__(cls, *, served: bool = False) -> None:
         if not served:
-            _refuse(cls, list(problems_of(cls, PyLabRobotDriver)))
+            _refuse(cls, list(_problems_of(cls, PyLabRobotDriver)))
         if "backends" in vars(cls):
             cls._fake = vars(cls)["backends"].get("fake")
             del cls.backends  # On every other driver, that name is a method.
@@ -92,7 +97,7 @@ class PyLabRobotDriver(Handler):
 
     def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
         super().__init__(device_id, mode, settings)
-        self._mirror: NamedMirror | None = None
+        self._deck: NamedDeckSync | None = None
 
     async def open(self) -> None:
         profile = self.plr_profile
@@ -105,9 +110,11 @@ class PyLabRobotDriver(Handler):
             if len(handler.head) < profile.channels:
                 raise ValueError(f"it has {len(handler.head)} channels, and not {profile.channels}")
             self._survey = survey_of(handler.deck, profile.labware)
-        self._mirror = NamedMirror(handler, self._survey)
-        watch = Watch(handler.backend)
-        self.robot = Robot(handler, self._mirror, watch, physical=self.mode == "hardware")
+            fence = Fence(handler.backend)
+            if self.mode == "hardware":
+                await fence.verify()
+        self._deck = NamedDeckSync(handler, self._survey)
+        self.robot = Robot(handler, self._deck, fence, physical=self.mode == "hardware")
 
     def survey(self) -> Survey:
         return self._survey
@@ -118,22 +125,22 @@ class PyLabRobotDriver(Handler):
     def technique(self, options: None) -> Technique:
         return Technique(None, _share_s(self.plr_profile) / SLOWEST_HEALTHY)
 
-    def vet(self, containers: Containers, labware_ids: set[str]) -> None:
+    def check_labware(self, containers: Containers, labware_ids: set[str]) -> None:
         declared = [each.name for each in self.plr_profile.labware]
         for labware in (containers.find(each).labware for each in sorted(labware_ids)):
             if labware.name not in declared:
                 raise Unmet("container_exists", f"the profile does not declare {labware.name}")
-            if self._mirror and not self._mirror.has(labware):
+            if self._deck and not self._deck.has(labware):
                 message = f"{labware.address} is not of the type that the lab's own deck has there"
                 raise Unmet("container_type", message)
 
     async def _send_stop(self) -> bool | None:
         """Becomes `stop` if the profile has one."""
-        watch = self.robot.watch if self._mirror else None
-        if watch:
-            watch.halt()
+        fence = self.robot.fence if self._deck else None
+        if fence:
+            fence.block()
         answer = await self._call(self.plr_profile.stop.native)  # type: ignore[union-attr]
-        return answer if isinstance(answer, bool) else self.at_rest(watch)
+        return answer if isinstance(answer, bool) else self.at_rest(fence)
 
     async def _call(self, path: str) -> Any:
         return await _settled(self._found(path)())
@@ -205,10 +212,10 @@ def _share_s(profile: PlrProfile) -> float:
 
 
 def _read(name: str, path: str) -> Capability:
-    async def read(driver: PyLabRobotDriver, run: Run) -> Reading:
+    async def read(driver: PyLabRobotDriver, run: Run) -> ReadValue:
         driver.robot.follow_ledger(run)  # A getter may look at PyLabRobot's trackers.
         found = driver._found(path)
-        return Reading(value=await _settled(found() if callable(found) else found))
+        return ReadValue(value=await _settled(found() if callable(found) else found))
 
     read.__doc__ = f"Read {name}, as the lab's own code gives it."
     return generated(read, {}, kind="read", sees_deck=True, fresh_for_s=0)
@@ -229,3 +236,41 @@ async def _settled(result: Any) -> Any:
 def _refuse(kind: type, problems: list[str]) -> None:
     if problems:
         raise Invalid(message=f"{kind.__name__}: {'; '.join(problems)}")
+
+
+def _problems_of(kind: Any, base: type) -> Iterator[str]:
+    """Everything that is wrong with a class below `base`, and with its profile."""
+    for owner in (each for each in kind.__mro__ if each not in base.__mro__):
+        for name, member in vars(owner).items():
+            is_method = inspect.isroutine(member) or isinstance(member, property)
+            if is_method and name != "__annotate_func__":
+                yield f"it defines the method {name}, and a profile's class may define none"
+            elif name in _GENERATED:
+                yield f"it sets {name}, which is generated from the profile"
+    if kind.risk not in ("R0", "R1", "R2", "R3"):
+        yield "risk must be R0, R1, R2 or R3"
+    if getattr(kind, "mode", None) not in (None, "simulated", "hardware"):
+        yield "mode says what `native` drives: simulated or hardware"
+    if not _is_factory(getattr(kind, "native", None)):
+        yield "native must name the lab's class or factory, as module:Name"
+    backends = vars(kind).get("backends", {})
+    if not isinstance(backends, Mapping) or backends.keys() - {"fake"}:
+        yield "backends may have only the entry `fake`"
+    elif not all(map(_is_factory, backends.values())):
+        yield "the fake must be named as module:Name"
+    reads = kind.reads if isinstance(kind.reads, Mapping) else {"": None}
+    if not all(map(is_attribute_path, reads.values())):
+        yield "reads must give, for each name, the attribute path of a getter or a value"
+    if not isinstance(profile := getattr(kind, "plr_profile", None), PlrProfile):
+        yield "plr_profile must be a PlrProfile"
+        return
+    yield from profile.problems()
+    for name in (*profile.operations, *reads):
+        if not isinstance(name, str) or hasattr(kind, name) or name in _OF_AN_INSTANCE:
+            yield f"{name!r} cannot name an action: it has its own meaning on a driver"
+    for name in sorted(profile.operations.keys() & reads.keys()):
+        yield f"{name} is both an operation and a read"
+
+
+def _is_factory(reference: object) -> bool:
+    return isinstance(reference, str) and bool(_FACTORY.fullmatch(reference))

@@ -4,9 +4,9 @@ import traceback
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from benchgate.drivers.pylabrobot.mirror import Mirror
+from benchgate.drivers.pylabrobot.deck_sync import DeckSync
+from benchgate.drivers.pylabrobot.fence import Fence, Fenced
 from benchgate.drivers.pylabrobot.technique import Stroke, Technique
-from benchgate.drivers.pylabrobot.watch import Halted, Watch
 from benchgate.sdk import Cancelled, Failed, Interrupted, Run, Step, Unknown
 
 Act = Callable[[Step], Awaitable[object]]
@@ -23,25 +23,25 @@ _PRECONDITIONS = {
 class Robot:
     """An open handler. Only one run is ever performed at a time."""
 
-    def __init__(self, handler: Any, mirror: Mirror, watch: Watch, *, physical: bool) -> None:
+    def __init__(self, handler: Any, deck: DeckSync, fence: Fence, *, physical: bool) -> None:
         self.handler = handler
-        self.mirror = mirror
-        self.watch = watch
+        self.deck = deck
+        self.fence = fence
         self._physical = physical
 
     def follow_ledger(self, run: Run) -> None:
         """Raises `Failed`."""
         try:
-            self.mirror.load(run.containers)
+            self.deck.load(run.containers)
         except Exception as error:
-            self.mirror.distrust()
+            self.deck.invalidate()
             run.release()
             raise _unsent(error, "loading the deck from the ledger") from error
 
     async def pipette(self, run: Run, technique: Technique) -> None:
         async def act(step: Step) -> None:
             channels = step.data["channels"]
-            items = [self.mirror.item(container_id) for container_id in step.data.get("at", ())]
+            items = [self.deck.item(container_id) for container_id in step.data.get("at", ())]
             if step.name == "pick_up_tips":
                 await self.handler.pick_up_tips(items, use_channels=channels)
             elif step.name == "discard_tips":
@@ -58,7 +58,7 @@ class Robot:
 
     async def perform(self, run: Run, act: Act) -> None:
         """Take the run's steps in turn. After a fault or an e-stop nothing more is sent."""
-        self.watch.begin_run()
+        self.fence.begin_run()
         self.follow_ledger(run)
         finished = False
         try:
@@ -69,7 +69,7 @@ class Robot:
             raise
         finally:
             if not finished:
-                self.mirror.distrust()
+                self.deck.invalidate()
             self._give_evidence(run, finished)
         run.release()
 
@@ -80,7 +80,7 @@ class Robot:
             except Interrupted:
                 if not step.cancellable:
                     raise
-                if step.name == "aspirate":  # Between two loads, the tips are on and empty.
+                if step.name == "aspirate":  # Between two batches, the tips are on and empty.
                     discard = next(s for s in run.steps[index:] if s.name == "discard_tips")
                     await self._take(run, discard, act)  # An e-stop bars this too.
                 raise Cancelled from None
@@ -91,16 +91,16 @@ class Robot:
     async def _take(self, run: Run, step: Step, act: Act) -> None:
         async with run.step(step):
             try:
-                with self.watch.step(step.duration_s):
+                with self.fence.step(step.duration_s):
                     await act(step)
             except Exception as error:
-                if isinstance(error, Halted) and not self.watch.sent:
+                if isinstance(error, Fenced) and not self.fence.sent:
                     raise Cancelled from None
                 # The class of the error says nothing: STAR raises the front end's own after motion.
-                raise (_sent if self.watch.entered else _unsent)(error, step.name) from error
+                raise (_sent if self.fence.entered else _unsent)(error, step.name) from error
 
     def _check_tracking(self, step: Step) -> None:
-        if any(self.mirror.item(spot).tracker.has_tip for spot in step.data["at"]):
+        if any(self.deck.item(spot).tracker.has_tip for spot in step.data["at"]):
             raise Failed(
                 "The tips were picked up, but PyLabRobot still has them in their rack: its tip "
                 "tracking is off. The integrator must turn it on, and an operator clear the head.",
@@ -108,9 +108,9 @@ class Robot:
             )
 
     def _give_evidence(self, run: Run, finished: bool) -> None:
-        if self.watch.sees_firmware:
+        if self.fence.sees_firmware:
             verified = finished and self._physical
-            run.evidence("firmware_commands", verified=verified, **self.watch.commands())
+            run.evidence("firmware_commands", verified=verified, **self.fence.commands())
         else:
             run.evidence("backend_returned", backend=type(self.handler.backend).__name__)
 

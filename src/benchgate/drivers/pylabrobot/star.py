@@ -68,8 +68,8 @@ class StarTechnique(Technique):
         if options.level_detection and (options.height, options.source_height) != (None, None):
             raise Invalid("options", "height", message="level_detection finds the height itself")
 
-    def most_ul(self, rack: LabwareType) -> Decimal:
-        most_ul, tip = super().most_ul(rack), self._tip_of(rack)
+    def max_ul(self, rack: LabwareType) -> Decimal:
+        max_ul, tip = super().max_ul(rack), self._tip_of(rack)
         if liquid := self._liquid(tip):
             # The plunger takes in a corrected volume, and then air. PyLabRobot refuses too much of
             # the two only inside the back end, when the tips are already on.
@@ -77,15 +77,15 @@ class StarTechnique(Technique):
                 corrected_ul = liquid.compute_corrected_volume(tenths / 10)
                 return float(corrected_ul + liquid.aspiration_air_transport_volume)
 
-            tenths = range(1, int(most_ul * 10) + 1)
+            tenths = range(1, int(max_ul * 10) + 1)
             if (fitting := bisect_right(tenths, tip.maximal_volume, key=taken_ul)) < len(tenths):
-                most_ul = Decimal(max(fitting, 1)) / 10
-        if exact(self._options.mix_volume or 0) > most_ul:
-            message = f"these tips carry at most {spelled(most_ul)} uL"
+                max_ul = Decimal(max(fitting, 1)) / 10
+        if exact(self._options.mix_volume or 0) > max_ul:
+            message = f"these tips carry at most {spelled(max_ul)} uL"
             raise Invalid("options", "mix_volume", message=message, value=self._options.mix_volume)
-        return most_ul
+        return max_ul
 
-    def admit(self, stroke: Stroke, labware: Labware) -> None:
+    def check_stroke(self, stroke: Stroke, labware: Labware) -> None:
         option, height_mm = self._height(stroke)
         top_mm = labware.type.height_mm
         if height_mm and top_mm and height_mm >= top_mm:

@@ -13,18 +13,18 @@ class Technique:
 
     def __init__(self, channel_ul: tuple[float, float] | None, step_s: float) -> None:
         """`channel_ul` is the least and the most that a channel may carry, if that is stated."""
-        self.least_ul = exact(channel_ul[0] if channel_ul else 0)
+        self.min_ul = exact(channel_ul[0] if channel_ul else 0)
         self._channel_ul = channel_ul[1] if channel_ul else None
         self.tip_change_s = step_s
         """How long it takes to pick tips up, or to discard them."""
 
-    def most_ul(self, rack: LabwareType) -> Decimal:
+    def max_ul(self, rack: LabwareType) -> Decimal:
         """The most that one tip of a rack may carry. Raises `Invalid` or `Unmet`."""
         if not rack.capacity_ul:
             raise Unmet("room_available", f"what the tips of a {rack.type_id} hold is not known")
         return exact(min(rack.capacity_ul, self._channel_ul or rack.capacity_ul))
 
-    def admit(self, stroke: Stroke, labware: Labware) -> None:
+    def check_stroke(self, stroke: Stroke, labware: Labware) -> None:
         """Raises `Invalid` if it cannot be used in the wells of some labware."""
 
     def mixing_ul(self, stroke: Stroke, volume_ul: Decimal) -> Decimal | None:

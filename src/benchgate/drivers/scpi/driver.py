@@ -13,7 +13,7 @@ from benchgate.drivers.scpi.settings import (
     OUTPUTS_ON,
     Action,
     Check,
-    Reading,
+    ReadingSettings,
     Settings,
     Stop,
     Value,
@@ -144,7 +144,7 @@ class Scpi(Driver):
             with suppress(Exception):  # It is no part of the run. The next poll logs the cause.
                 self.poll()
 
-    def _reading(self, reading: Reading) -> Any:
+    def _reading(self, reading: ReadingSettings) -> Any:
         answer = self._line.ask(reading.query)
         return answer if reading.type == "text" else values.number_in(answer)
 
@@ -173,7 +173,7 @@ def _capabilities(options: Settings) -> Iterator[tuple[str, Member]]:
         yield name, _invoke(action, options.timeout_s)
 
 
-def _type_of(reading: Reading) -> Any:
+def _type_of(reading: ReadingSettings) -> Any:
     return str if reading.type == "text" else values.number_type(reading.unit)
 
 

@@ -52,7 +52,7 @@ class Output(Table):
     off: OneLine
 
 
-class Reading(Table):
+class ReadingSettings(Table):
     query: Query
     type: Literal["number", "text"] = "number"
     unit: str | None = None
@@ -123,7 +123,7 @@ class Settings(Table):
     baud_rate: int | None = None
     error_query: Query = "SYST:ERR?"
     poll_period_s: float = Field(1, ge=0.05)
-    readings: dict[Name, Reading] = Field(default={})
+    readings: dict[Name, ReadingSettings] = Field(default={})
     values: dict[Name, Value] = Field(default={})
     actions: dict[Name, Action] = Field(default={})
     interlocks: dict[Name, Check] = Field(default={})

@@ -1,13 +1,17 @@
-"""Watching a PyLabRobot back end: whether a step has reached it, and what it has sent."""
+"""The fence on a PyLabRobot back end: it records what a step sends, and sends nothing after a stop.
+
+It wraps a private method of the library, so a STAR does not open until the fence is seen to hold.
+"""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from math import ceil
 from pathlib import Path
 from typing import Any
 
+from benchgate.drivers.pylabrobot.library import plr
 from benchgate.sdk import SLOWEST_HEALTHY
 
 Method = Callable[..., Awaitable[Any]]
@@ -28,11 +32,11 @@ _WIRE = "_write_and_read_command"
 _HALT = "C0HD"
 
 
-class Halted(Exception):
+class Fenced(Exception):
     """A step went on after a stop, and its next firmware command was withheld."""
 
 
-class Watch:
+class Fence:
     """Wraps the methods of one back end. With `log`, every firmware command is appended to it."""
 
     def __init__(self, backend: Any, log: Path | None = None) -> None:
@@ -40,11 +44,11 @@ class Watch:
         """Whether the back end has been called since the step began."""
         self.sent = False
         """Whether a firmware command has gone out since then, if it `sees_firmware`."""
-        self.sees_firmware = hasattr(backend, _WIRE)
+        self.sees_firmware = hasattr(type(backend), _WIRE)
         self._backend = backend
         self._log = log
         self._patience_s = 0
-        self._in_step = self._halted = self._unanswered = False
+        self._in_step = self._blocking = self._unanswered = False
         self._quoted: list[str] = []
         self._counts: Counter[str] = Counter()
         for name in _ACTIONS:
@@ -52,8 +56,27 @@ class Watch:
         if self.sees_firmware:
             setattr(backend, _WIRE, self._on_the_wire(getattr(backend, _WIRE)))
 
+    async def verify(self) -> None:
+        """Raises `RuntimeError` for a STAR whose commands would get past the fence.
+
+        It asks for the firmware's version as if after a stop, so normally nothing is sent.
+        """
+        if not isinstance(self._backend, plr("liquid_handling.backends").STARBackend):
+            return
+        self.block()
+        with suppress(Exception), self.step():
+            try:
+                await self._backend.send_command("C0", "RF", auto_id=False, wait=False)
+            except Fenced:
+                self.begin_run()
+                return
+        raise RuntimeError(
+            "a stop could not hold back the STAR's commands, since this PyLabRobot does not send "
+            f"them through {_WIRE}. Install the version that benchgate requires"
+        )
+
     def begin_run(self) -> None:
-        self._halted = self._unanswered = False
+        self._blocking = self._unanswered = False
         self._quoted, self._counts = [], Counter()
 
     @contextmanager
@@ -65,9 +88,9 @@ class Watch:
         finally:
             self._in_step = False
 
-    def halt(self) -> None:
-        """One step can be several commands, such as gripping a plate and putting it down."""
-        self._halted = True
+    def block(self) -> None:
+        """Withhold the rest of the step, which can be several commands, as moving a plate is."""
+        self._blocking = True
 
     @property
     def all_answered(self) -> bool:
@@ -89,8 +112,8 @@ class Watch:
     def _on_the_wire(self, send: Method) -> Method:
         async def sending(id_: int | None, cmd: str, **keywords: Any) -> Any:
             of_step = self._in_step and not cmd.startswith(_HALT)
-            if of_step and self._halted:
-                raise Halted(cmd[:4])
+            if of_step and self._blocking:
+                raise Fenced(cmd[:4])
             self._record(cmd, of_step)
             if not of_step:
                 return await send(id_, cmd, **keywords)

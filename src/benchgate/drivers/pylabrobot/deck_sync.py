@@ -1,20 +1,34 @@
 """Making PyLabRobot's picture of the deck agree with the ledger's, before each run.
 
 PyLabRobot leaves its trackers wrong after a refusal, an error or a cancellation, and knows nothing
-of what an operator does. So they are only ever a copy, which is overwritten and never read back.
+of what an operator does. So they are read once, when a lab's own deck is first opened. After that
+they are only a copy, which is overwritten.
 """
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-from benchgate.drivers.pylabrobot.definitions import items_of
+from benchgate.drivers.pylabrobot.definitions import items_of, type_among
 from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.library import plr
+from benchgate.drivers.pylabrobot.profile import PlrLabware
 from benchgate.drivers.pylabrobot.tips import head_of
-from benchgate.sdk import Containers, Labware, Spot, Survey, Well
+from benchgate.sdk import (
+    Containers,
+    Contents,
+    Labware,
+    LabwareType,
+    Placement,
+    Spot,
+    Survey,
+    Well,
+    wells_of,
+)
 
 
-class Mirror(ABC):
+class DeckSync(ABC):
     def __init__(self, handler: Any) -> None:
         self._handler = handler
         self._items: dict[str, Any] = {}
@@ -30,7 +44,7 @@ class Mirror(ABC):
                 self._load_wells(labware, containers.wells(labware), resource)
         self._load_head(containers)
 
-    def distrust(self) -> None:
+    def invalidate(self) -> None:
         """Have the next `load` write every tracker, whether or not the ledger has moved on."""
         self._revisions.clear()
 
@@ -71,7 +85,7 @@ class Mirror(ABC):
                 tracker.add_tip(tip)
 
 
-class NamedMirror(Mirror):
+class NamedDeckSync(DeckSync):
     """For a deck that a lab's own code lays out: its resources stay, and are known by name."""
 
     def __init__(self, handler: Any, survey: Survey) -> None:
@@ -91,7 +105,7 @@ class NamedMirror(Mirror):
         return arranged
 
 
-class LayoutMirror(Mirror):
+class LayoutDeckSync(DeckSync):
     """For a deck of our own: labware comes, goes and moves as the ledger says, named by its id."""
 
     def __init__(self, handler: Any, layout: Layout, device_id: str) -> None:
@@ -142,3 +156,36 @@ class LayoutMirror(Mirror):
             if (device_id, labware.position.site) in self._holders
             and labware.type.type_id in self._layout.types
         ]
+
+
+def survey_of(deck: Any, declared: Sequence[PlrLabware]) -> Survey:
+    """A lab's own deck as it stands after its setup, for the ledger to start from.
+
+    Raises `ValueError` if the deck is not as its profile says.
+    """
+    types: dict[str, LabwareType] = {}
+    placements = {}
+    for labware in declared:
+        if not deck.has_resource(labware.name):
+            raise ValueError(f"the deck has no {labware.name}, which the profile declares")
+        resource = deck.get_resource(labware.name)
+        kind = type_among(types, resource)
+        if kind.kind != labware.kind:
+            raise ValueError(f"{labware.name} is a {kind.kind}, and declared as a {labware.kind}")
+        lid = "closed" if getattr(resource, "lid", None) else None
+        placements[labware.name] = Placement(
+            type=kind.type_id, wells=_contents(kind, resource), lid=lid
+        )
+    return Survey(tuple(types.values()), placements)
+
+
+def _contents(kind: LabwareType, resource: Any) -> dict[str, Contents]:
+    """The wells that differ from new labware's, which is empty or full of tips."""
+    alike: defaultdict[Contents, list[str]] = defaultdict(list)
+    for name, item in zip(wells_of(kind), items_of(resource), strict=True):
+        if kind.kind == "tip_rack":
+            if not item.tracker.has_tip:
+                alike[Contents(tip=False)].append(name)
+        elif volume_ul := item.tracker.get_used_volume():
+            alike[Contents(volume_ul=volume_ul)].append(name)
+    return {",".join(names): contents for contents, names in alike.items()}

@@ -38,7 +38,7 @@ class Source:
         return None
 
 
-class Citation:
+class SourceLines:
     """Some lines of a source, and what their code does. Comments and docstrings do nothing."""
 
     def __init__(self, source: Source, lines: range) -> None:
@@ -117,20 +117,20 @@ class Sources:
         self._roots = roots
         self.files: dict[Path, Source] = {}
 
-    def cite(self, reference: object, most_lines: int) -> Citation:
+    def cite(self, reference: object, max_lines: int) -> SourceLines:
         """Raises `BadReference`."""
         if not (isinstance(reference, str) and (parts := _REFERENCE.fullmatch(reference))):
             raise BadReference("is not FILE:LINE")
         first, last = int(parts["first"]), int(parts["last"] or parts["first"])
-        if parts["last"] and most_lines == 1:
+        if parts["last"] and max_lines == 1:
             raise BadReference("is a span, and must be one line")
-        if not 0 <= last - first < most_lines:
-            raise BadReference(f"must run forwards, over at most {most_lines} lines")
+        if not 0 <= last - first < max_lines:
+            raise BadReference(f"must run forwards, over at most {max_lines} lines")
         if (source := self.find(parts["file"])) is None:
             raise BadReference("names no file beside the driver, or on the import path")
         if first < 1 or last > len(source.lines):
             raise BadReference(f"is not among the file's {len(source.lines)} lines")
-        return Citation(source, range(first, last + 1))
+        return SourceLines(source, range(first, last + 1))
 
     def module(self, name: str) -> Source | None:
         stem = name.replace(".", "/")
