@@ -2,7 +2,7 @@
 
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +17,7 @@ from benchgate.model.redaction import without_folders, without_secrets
 from benchgate.model.refusal import Error, Refusal, suggestion
 from benchgate.sdk import Driver
 from benchgate.worker import messages
+from benchgate.worker.outbox import Outbox
 
 ENTRY_POINTS = "benchgate.drivers"
 MIN_SECRET_IN_DATA = 4
@@ -78,7 +79,24 @@ def redacted(error: Error, secrets: list[str]) -> Error:
     return Error(error.code, mask(error.message), _each_text(error.details, mask))
 
 
-def redacted_message(message: messages.ToServer, secrets: list[str]) -> messages.ToServer:
+class RedactingOutbox(Outbox):
+    """One driver's way to the server. `secrets` is filled in when its settings are resolved."""
+
+    def __init__(self, outbox: Outbox, secrets: list[str]) -> None:
+        self._outbox = outbox
+        self._secrets = secrets
+
+    def send(self, message: messages.ToServer) -> None:
+        self._outbox.send(_redacted_message(message, self._secrets))
+
+    def post(self, topic: Hashable, message: messages.ToServer) -> None:
+        self._outbox.post(topic, _redacted_message(message, self._secrets))
+
+    def answer_stop(self, reply: messages.Reply) -> None:
+        self._outbox.answer_stop(reply)
+
+
+def _redacted_message(message: messages.ToServer, secrets: list[str]) -> messages.ToServer:
     """A message without secrets in what the driver reports, such as a result or an observation.
 
     Prepared steps are left alone, because the driver gets them back and acts on them.
