@@ -1,17 +1,20 @@
 """A lab with many devices, and a ledger with many wells."""
 
 import shutil
+import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import msgspec
 
+from bench import PROGRAMS
 from bench.http_client import HttpClient
-from bench.lab import Lab, require_success, simulated_lab
-from bench.report import Comparison, Cost, kilobytes
+from bench.lab import WELLS, Lab, require_success, simulated_lab
+from bench.report import Comparison, Cost, kilobytes, megabytes
 from bench.timing import medians, timed
 from benchgate import Client
 from benchgate.cli.setup import write_lab
@@ -22,6 +25,8 @@ DEVICES = 1000
 PLATES = 2605
 """With 384 wells each, just over a million."""
 BYTES_ALLOWED = 6000
+POOLED = 10_000
+POOL_BYTES_ALLOWED = 2_000_000
 
 DISPENSER = "lab.device-01"
 DROP = {
@@ -51,6 +56,7 @@ def measure(scratch: Path) -> Iterator[Comparison]:
         yield _disclosure(crowds["alike"])
         yield _not_modified(demo)
     yield _full_ledger(scratch)
+    yield from _pooling(scratch)
 
 
 def _demo_lab(root: Path, more: str = "") -> AbstractContextManager[Lab]:
@@ -126,3 +132,50 @@ def _full_ledger(scratch: Path) -> Comparison:
 
 def _dispense(client: Client) -> None:
     require_success(client.run(DISPENSER, "example_dispenser.dispense", DROP))
+
+
+def _pooling(scratch: Path) -> Iterator[Comparison]:
+    few = POOLED // 4
+    small, _ = _pool_and_dispense(scratch / "small-pool", few)
+    large, added = _pool_and_dispense(scratch / "large-pool", POOLED)
+    for how, time in large.items():
+        what = f"Pooling {POOLED:,} samples, {how}"
+        yield Comparison(what, time, f"four times {few:,}", 4 * small[how], Cost(1.3))
+    what = "What dispensing that pool into 96 filled wells adds to the journal"
+    yield Comparison(what, added, "the allowance", POOL_BYTES_ALLOWED, Cost(1), megabytes)
+
+
+def _pool_and_dispense(root: Path, count: int) -> tuple[dict[str, float], int]:
+    """The seconds that pooling takes, and the bytes that dispensing the pool then adds."""
+    root.mkdir()
+    shutil.copy(PROGRAMS / "pooler.py", root)
+    table = '[devices.bot]\ndriver = "pooler:Pooler"\nmode = "mock"\nlabware.pool.type = "tube"\n'
+    with simulated_lab(root, table) as lab, lab.client() as client:
+
+        def load(name: str, wells: list[str]) -> list[str]:
+            contents = {well: {"volume_ul": 50, "sample": f"{name}-{well}"} for well in wells}
+            plate = {"device_id": "bot", "name": name, "type": "plate", "wells": contents}
+            client.simulate_operator("load_labware", plate)
+            return [f"{name}/{well}" for well in wells]
+
+        def request(sources: list[str], targets: list[str]) -> dict[str, Any]:
+            moves = [{"source": a, "target": b, "volume": 1} for a in sources for b in targets]
+            asked = {"device_id": "bot", "capability_id": "pooler.transfer"}
+            return asked | {"arguments": {"moves": moves}}
+
+        plates = range(0, count, len(WELLS))
+        pooling = request([w for n in plates for w in load(f"p{n}", WELLS[: count - n])], ["pool"])
+        (rehearsed,) = timed(partial(client.check_execution, pooling), 1)()
+        (run,) = timed(lambda: require_success(client.run(**pooling)), 1)()
+        dispensing = request(["pool"], load("assay", WELLS))
+        before = _journal_bytes(lab)
+        require_success(client.run(**dispensing))
+        if len(client.get_container("assay/H12")["samples"]) < count:
+            raise RuntimeError("The pool has lost samples.")
+        return {"rehearsed": rehearsed, "run": run}, _journal_bytes(lab) - before
+
+
+def _journal_bytes(lab: Lab) -> int:
+    with closing(sqlite3.connect(lab.folder.journal)) as journal:
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(journal.execute(query).fetchone()[0])
