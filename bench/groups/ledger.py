@@ -14,7 +14,7 @@ import msgspec
 from bench import PROGRAMS
 from bench.http_client import HttpClient
 from bench.lab import WELLS, Lab, require_success, simulated_lab
-from bench.report import Comparison, Cost, kilobytes, megabytes
+from bench.report import Comparison, Cost, kilobytes
 from bench.timing import medians, timed
 from benchgate import Client
 from benchgate.cli.setup import write_lab
@@ -142,7 +142,7 @@ def _pooling(scratch: Path) -> Iterator[Comparison]:
         what = f"Pooling {POOLED:,} samples, {how}"
         yield Comparison(what, time, f"four times {few:,}", 4 * small[how], Cost(1.3))
     what = "What dispensing that pool into 96 filled wells adds to the journal"
-    yield Comparison(what, added, "the allowance", POOL_BYTES_ALLOWED, Cost(1), megabytes)
+    yield Comparison(what, added, "the allowance", POOL_BYTES_ALLOWED, Cost(1), kilobytes)
 
 
 def _pool_and_dispense(root: Path, count: int) -> tuple[dict[str, float], int]:
@@ -177,5 +177,8 @@ def _pool_and_dispense(root: Path, count: int) -> tuple[dict[str, float], int]:
 
 def _journal_bytes(lab: Lab) -> int:
     with closing(sqlite3.connect(lab.folder.journal)) as journal:
-        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        query = """
+            SELECT (page_count - freelist_count) * page_size
+            FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+        """
         return int(journal.execute(query).fetchone()[0])

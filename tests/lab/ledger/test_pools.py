@@ -49,7 +49,10 @@ def load(bench, name, kind="plate384", **contents):
 
 def stored_bytes(bench):
     with closing(sqlite3.connect(bench._folder.journal)) as journal:
-        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        query = """
+            SELECT (page_count - freelist_count) * page_size
+            FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+        """
         return journal.execute(query).fetchone()[0]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import accumulate, islice
+from math import inf
 from typing import NamedTuple
 
 from benchgate.lab.services import off_loop
@@ -46,7 +47,7 @@ def needs_loading(
     if len(references) > _MAX_REFERENCES:
         return True
     deck = ledger.loaded_on(device_id) if served.action.sees_deck else ()
-    return not _is_quick(ledger, {*filter(None, map(draft.labware_id_of, references)), *deck})
+    return not _is_quick(ledger, {*map(draft.labware_id_of, references), *deck})
 
 
 async def load_containers(
@@ -110,7 +111,7 @@ class RequestContainers:
         draft = Draft(self._ledger, self._device_id)
         if len(steps) <= _MAX_EFFECTS and sum(len(step.effects) for step in steps) <= _MAX_EFFECTS:
             names = {name for step in steps for each in step.effects for name in each.containers()}
-            ids = set(filter(None, map(draft.labware_id_of, names)))
+            ids = set(map(draft.labware_id_of, names))
             if _is_quick(self._ledger, ids - (self.shown.labware.keys() if self.shown else set())):
                 return prepared
 
@@ -151,5 +152,7 @@ class RequestContainers:
         return now is not None and now.revision == labware.revision
 
 
-def _is_quick(ledger: LedgerReader, labware_ids: Iterable[str]) -> bool:
-    return all(cost <= _MAX_WELLS for cost in accumulate(map(ledger.encoding_cost, labware_ids)))
+def _is_quick(ledger: LedgerReader, labware_ids: Iterable[str | None]) -> bool:
+    """None stands for a name that finds nothing, whose refusal searches for the nearest one."""
+    costs = (ledger.encoding_cost(each) if each else inf for each in labware_ids)
+    return all(total <= _MAX_WELLS for total in accumulate(costs))

@@ -87,7 +87,8 @@ class Ledger(LedgerView):
         not_applied = await self._follow_types()
 
         def load(draft: Draft) -> Iterable[Change]:
-            return setup.load_initial(draft, self.stored, not_applied)
+            replaced = draft.decks() is not setup.decks  # Then the later call loads it.
+            return () if replaced else setup.load_initial(draft, self.stored, not_applied)
 
         try:
             await self.amend_off_loop(load, SERVER, "Initial labware.")
@@ -184,7 +185,8 @@ class Ledger(LedgerView):
         draft = Draft(base)
         alongside = list(edit(draft))
         for labware in list(draft.changed.values()):
-            if (old := draft.original(labware.labware_id)) and not old.position.device_id:
+            old = draft.original(labware.labware_id)
+            if old and labware.position.device_id and not old.position.device_id:
                 self.setup.follow_type(draft, labware)  # It may have changed while it was away.
         return self._update(draft, actor, run_id, note), alongside
 
