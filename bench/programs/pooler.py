@@ -48,7 +48,7 @@ class Pooler(Driver):
         yield Step("pick up", effects=[MoveTip(f"tips/{spot}", CHANNEL)])
         for move in moves:
             ends = ((move.source, CHANNEL), (CHANNEL, move.target))
-            yield Step("move", effects=[Transfer(*each, exact(move.volume)) for each in ends])
+            yield Step("move", 1, effects=[Transfer(*each, exact(move.volume)) for each in ends])
         yield Step("discard", effects=[DiscardTip(CHANNEL)])
 
     @capability(prepare=_plan, sees_deck=True, completion="Every step ran.")

@@ -1,6 +1,6 @@
 """The operations on the ledger. Whatever may be large, or need the disk, is done off the loop."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from math import inf
 from typing import TypeVar
@@ -32,15 +32,17 @@ from benchgate.lab.ledger.view import LedgerView
 from benchgate.model.data import brief
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.labware import Spot
+from benchgate.model.ledger.encoding import shared_in
+from benchgate.model.ledger.labware import Spot, Well
 from benchgate.model.ledger.statements import Correction, Load, Move, Unload
 from benchgate.model.ledger.unmet import Unmet, each_of
 from benchgate.model.ledger.views import ContainerView, LabwareMap, map_of, view_of
 from benchgate.model.refusal import MAX_CHOICES, Refusal, not_found
 from benchgate.model.roles import Caller
 
-_FEW_SAMPLES = 200
+_QUICK_WELLS = 250
 
+T = TypeVar("T")
 Item = TypeVar("Item")
 Naming = TypeVar("Naming", Move, Correction)
 
@@ -54,13 +56,24 @@ class ContainerHandlers:
             spot = _find(ledger, given.container_id)
             return view_of(Draft(ledger), spot, skip=int(given.cursor or 0))
 
-        ledger = self._ledger
-        view = describe(ledger) if _is_quick(ledger, given) else await ledger.read(describe)
-        return replace(view, reserved_by=ledger.reserved.get(view.labware_id))
+        if (well := _well_in_memory(self._ledger, given.container_id)) and not any(
+            shared_in([well])
+        ):
+            view = describe(self._ledger)
+        else:
+            view = await self._read(
+                describe, [Draft(self._ledger).labware_id_of(given.container_id)]
+            )
+        return replace(view, reserved_by=self._ledger.reserved.get(view.labware_id))
 
     async def list_containers(self, _: Caller, given: ListContainers) -> LabwarePage:
         devices = [self._device(given.device_id)] if given.device_id else self._ledger.decks()
         reserved = dict(self._ledger.reserved)
+
+        def numbered(ledger: LedgerView) -> Iterator[tuple[int, str]]:
+            skip = int(given.cursor or 0)
+            ids = (each for device_id in devices for each in ledger.loaded_on(device_id))
+            return islice(enumerate(ids, 1), skip, skip + given.limit + 1)
 
         def page(ledger: LedgerView) -> LabwarePage:
             draft = Draft(ledger)
@@ -68,15 +81,14 @@ class ContainerHandlers:
                 before = int(given.cursor or tracing.LATEST)
                 found = ledger.stored.unloaded_before(before, given.limit + 1, ledger.stranded())
             else:
-                skip = int(given.cursor or 0)
-                ids = (each for device_id in devices for each in ledger.loaded_on(device_id))
-                numbered = islice(enumerate(ids, 1), skip, skip + given.limit + 1)
-                found = [(number, draft.find(each).labware) for number, each in numbered]
+                found = [(number, draft.find(each).labware) for number, each in numbered(ledger)]
             maps = (map_of(draft, each, reserved.get(each.labware_id)) for _, each in found)
             shown, more = page_of(maps, given.limit)
             return LabwarePage(shown, str(found[len(shown) - 1][0]) if more else None)
 
-        return await self._ledger.read(page)
+        if given.unloaded:
+            return await self._ledger.read(page)
+        return await self._read(page, (each for _, each in numbered(self._ledger)))
 
     async def trace_sample(self, _: Caller, given: TraceSample) -> Trace:
         before = int(given.cursor or tracing.LATEST)
@@ -132,7 +144,11 @@ class ContainerHandlers:
         def enter(draft: Draft, item: Correction) -> None:
             edits.correct(draft, self._by_id(draft, item))
 
-        return await self._amend("container.set", caller, given, enter)
+        first, *others = given.items
+        quick = not (others or first.wells or first.samples) and bool(
+            _well_in_memory(self._ledger, first.container_id)
+        )
+        return await self._amend("container.set", caller, given, enter, quick=quick)
 
     async def _amend(
         self,
@@ -140,12 +156,15 @@ class ContainerHandlers:
         caller: Caller,
         given: Amendment[Item] | NotedAmendment[Item],
         enter: Callable[[Draft, Item], object],
+        *,
+        quick: bool = False,
     ) -> Amended:
         def edit(draft: Draft) -> Iterator[Change]:
             each_of("items", given.items, lambda item: enter(draft, item))
             yield changes.event(kind, caller.name, labware_ids=list(draft.changed), note=given.note)
 
-        changed = (await self._ledger.amend_off_loop(edit, caller.name, given.note)).changed
+        amend = self._ledger.amend if quick else self._ledger.amend_off_loop
+        changed = (await amend(edit, caller.name, given.note)).changed
         reserved = dict(self._ledger.reserved)
 
         def maps(ledger: LedgerView) -> list[LabwareMap]:
@@ -153,7 +172,12 @@ class ContainerHandlers:
             found = (map_of(draft, draft.find(i).labware, reserved.get(i)) for i in changed)
             return page_of(found, MAX_CHOICES)[0]
 
-        return Amended(await self._ledger.read(maps), len(changed))
+        return Amended(await self._read(maps, islice(changed, MAX_CHOICES + 1)), len(changed))
+
+    async def _read(self, work: Callable[[LedgerView], T], labware_ids: Iterable[str | None]) -> T:
+        if _is_quick(self._ledger, labware_ids):
+            return work(self._ledger)
+        return await self._ledger.read(work)
 
     def _device(self, device_id: str) -> str:
         if device_id not in self._ledger.decks():
@@ -165,17 +189,32 @@ class ContainerHandlers:
         return replace(item, container_id=spot.container_id)
 
 
-def _is_quick(ledger: Ledger, given: OneContainer) -> bool:
-    """Whether the container is a single well that is in memory and has few samples."""
+def _is_quick(ledger: Ledger, labware_ids: Iterable[str | None]) -> bool:
+    """Whether some labware is in memory, and so small that it can be described on the loop."""
+    room = _QUICK_WELLS
+    for labware_id in labware_ids:
+        if not labware_id or ledger.encoding_cost(labware_id) == inf:
+            return False
+        labware, recorded = ledger.labware(labware_id), ledger.recorded_wells(labware_id)
+        if labware is None:
+            return False
+        # A well without a record of its own costs about a tenth of one that has.
+        room -= 1 + len(recorded) + labware.type.rows * labware.type.columns // 10
+        if room < 0 or any(shared_in([labware.untouched, *recorded.values()])):
+            return False
+    return True
+
+
+def _well_in_memory(ledger: Ledger, reference: str) -> Well | None:
+    """The single well that a reference names, if its labware is in memory."""
     draft = Draft(ledger)
-    labware_id = draft.labware_id_of(given.container_id)
+    labware_id = draft.labware_id_of(reference)
     if not labware_id or ledger.encoding_cost(labware_id) == inf:
-        return False
+        return None
     try:
-        outcomes = draft.well(given.container_id).outcomes()
+        return draft.well(reference)
     except Unmet:
-        return False
-    return all(each.samples.size <= _FEW_SAMPLES for each in outcomes)
+        return None
 
 
 def _find(ledger: LedgerView, reference: str) -> Spot:

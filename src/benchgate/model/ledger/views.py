@@ -269,7 +269,8 @@ def _groups(
 
     With `rest`, the largest group may be called that, in place of its ranges.
     """
-    outcomes = {id(well): well.outcomes() for well in wells.values()}  # Untouched wells are one.
+    distinct = {id(well): well for well in wells.values()}  # Untouched wells are one object.
+    outcomes = {key: well.outcomes() for key, well in distinct.items()}
     mixtures = {id(each.samples): each.samples for states in outcomes.values() for each in states}
     most = samples // max(1, len(mixtures))
     listed = {key: _listed(mixture, most) for key, mixture in mixtures.items()}
@@ -323,6 +324,8 @@ def _listed(mixture: Mixture, most: int) -> tuple[tuple[SampleView, ...], bool]:
 
 
 def _sorted(shares: Shares, skip: int, count: int) -> tuple[tuple[SampleView, ...], bool]:
+    if not shares:
+        return (), False
     ids = list(shares)
     pieces = [sorted(ids[i : i + _SORTED_AT_ONCE]) for i in range(0, len(ids), _SORTED_AT_ONCE)]
     ordered = pieces[0] if len(pieces) == 1 else heapq.merge(*pieces)
