@@ -96,7 +96,7 @@ def test_a_large_request_comes_back_whole_through_every_interface(new_lab):
 
 @pytest.mark.parametrize(("cost", "per_turn"), [(1.5, 1), (0.3, 4), (0.001, 40)])
 def test_requests_begin_in_order_and_only_as_many_in_a_turn_as_fit(monkeypatch, cost, per_turn):
-    clock_s, turn, begun = 0, 0, []
+    clock_s, turn, begun = 1, 0, []
     monkeypatch.setattr(pacing, "perf_counter", lambda: clock_s)
 
     async def request(pacer, number):

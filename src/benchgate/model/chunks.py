@@ -18,6 +18,8 @@ CHUNK = 4000
 CHARACTERS_PER_VALUE = 32
 
 _LEAVES = frozenset({float, bool, type(None)})
+_SEQUENCES = (list, tuple)
+_SHORT = 64
 
 
 def is_big(value: object, limit: int = BIG) -> bool:
@@ -28,18 +30,31 @@ def is_big(value: object, limit: int = BIG) -> bool:
     pending: list[Any] = [value]
     for each in pending:
         kind = type(each)
-        if kind is str or kind is Raw:
-            limit -= len(each) // CHARACTERS_PER_VALUE
+        if kind is str:
+            if len(each) > _SHORT:
+                limit -= len(each) // CHARACTERS_PER_VALUE
+        elif kind in _LEAVES:
+            pass
         elif kind is int:
             limit -= each.bit_length() // 32
-        elif kind not in _LEAVES:
+        elif kind is Raw:
+            limit -= len(each) // CHARACTERS_PER_VALUE
+        else:
             members = each.values() if kind is dict else _members(each)
-            limit -= (count := len(members))
-            if limit >= 0 and (count < 100 or not _LEAVES.issuperset(map(type, members))):
+            if (limit := limit - len(members)) < 0:
+                return True
+            if len(members) < _SHORT or not _are_numbers(members):
                 pending += members
-        if limit < 0:
-            return True
-    return False
+    return limit < 0
+
+
+def _are_numbers(members: Any) -> bool:
+    """Adding them up is by far the quickest way to tell."""
+    try:
+        sum(members, 0.0)
+    except (TypeError, OverflowError):
+        return False
+    return True
 
 
 def chunks(members: Sequence[T], limit: int = CHUNK) -> Iterator[tuple[int, Sequence[T]]]:
@@ -72,8 +87,8 @@ def release(values: list[Any]) -> None:
 
 
 def _members(value: Any) -> Any:
-    if isinstance(value, (list, tuple)):
-        return value
     if isinstance(value, Struct):
         return astuple(value)
-    return value.values() if isinstance(value, dict) else ()
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, _SEQUENCES) else ()

@@ -15,48 +15,54 @@ from benchgate.model import chunked_json
 from benchgate.model.chunks import BIG, is_big, release
 from benchgate.model.refusal import Refusal
 from benchgate.serve.intake import EDGE_BYTES, STOP, Unreadable, decode, number_of
-from benchgate.serve.pacing import pacer
+from benchgate.serve.pacing import current_pacer
 
 _SMALL_BYTES = 2**17
 _LARGE_BYTES = 2**20
 """Between the two, it is the number of values that makes a request large."""
 _STOP_NAMED = f'"{STOP}"'.encode()
+_RESET = "reset_device"
+_ORDERED = (STOP, _RESET)
 _UNREAD: Any = object()
+_arrivals = count(1)
 
 
 class Exchange:
-    """Use it in `async with`, whose end frees what was large.
+    """Closing it, or the end of `async with`, frees the large values that it has in `held`.
 
     The request's text comes in `parts`. `encoding` is held while a large reply is encoded.
     """
 
     holding_large: ClassVar[set["Exchange"]] = set()
-    _arrivals: ClassVar = count(1)
-    _latest_stop: ClassVar = (0, 0)
-    _decoding: ClassVar = asyncio.Lock()
-    """One at a time, so that work on a decoded request need not wait for all the others."""
+
+    begun: asyncio.Event | None = None
+    """If there is one, it is set when the request has been read and is about to be answered."""
+    message: Any = _UNREAD
+    operation: str | None = None
 
     def __init__(self, parts: list[bytes], encoding: asyncio.Lock | None = None) -> None:
-        self.size = sum(map(len, parts))
-        self._parts = parts if self.size > _LARGE_BYTES else [b"".join(parts)]
-        self.large = self.size > _LARGE_BYTES or _has_many_values(self._parts[0])
-        self.begun: asyncio.Event | None = None
-        """If there is one, it is set when the request has been read and is about to be answered."""
-        self.message: Any = _UNREAD
-        self.operation: str | None = None
-        self._arrival = next(self._arrivals)
+        self.size = size = len(parts[0]) if len(parts) == 1 else sum(map(len, parts))
+        if len(parts) != 1 and size <= _LARGE_BYTES:
+            parts = [b"".join(parts)]
+        self.large = size > _SMALL_BYTES and (size > _LARGE_BYTES or _has_many_values(parts[0]))
+        self.held: list[Any] = []
+        self._parts = parts
+        self._arrival = next(_arrivals)
         self._encoding = encoding
-        self._held: list[Any] = []
-        self.has_stop = not self.large and _STOP_NAMED in self._parts[0] and self._find_stop()
+        self.pacer = current_pacer()
+        self.has_stop = not self.large and _STOP_NAMED in parts[0] and self._find_stop()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
         try:
-            if self._held:
+            if self.held:
                 self.message, self._parts = None, []
-                await off_loop(release, self._held)
+                await off_loop(release, self.held)
         finally:
             self.holding_large.discard(self)
 
@@ -70,12 +76,13 @@ class Exchange:
         try:
             if self.large:
                 self.message = await self._decode_large(self._parts)
-            if not self.has_stop:
-                await pacer.wait()
+            if not (self.has_stop or self.pacer.is_clear()):
+                await self.pacer.wait()
             if self.message is _UNREAD:
                 self.message = decode(self._parts[0])
             self.operation = operation_in(self.message)
-            self.keep_order(self.message)
+            if self.operation in _ORDERED:
+                self.keep_order(self.message)
             return self.message
         finally:
             if self.begun:
@@ -85,8 +92,8 @@ class Exchange:
         """Raises `Unreadable` for a reset that a stop has overtaken, since it would undo that."""
         operation, place = operation_in(message), (self._arrival, place_in_batch)
         if operation == STOP:
-            Exchange._latest_stop = max(Exchange._latest_stop, place)
-        elif operation == "reset_device" and place < Exchange._latest_stop:
+            self.pacer.latest_stop = max(self.pacer.latest_stop, place)
+        elif operation == _RESET and place < self.pacer.latest_stop:
             refusal = Refusal(
                 "reset_refused",
                 "An e-stop arrived while this reset was waiting. Find out why, and reset again.",
@@ -104,15 +111,16 @@ class Exchange:
         if not is_big(reply):
             return msgspec.json.encode(reply)
         self.holding_large.add(self)
-        self._held.append(reply)
+        self.held.append(reply)
         async with self._encoding or asyncio.Lock():
             return await off_loop(chunked_json.encode, reply)
 
     async def _decode_large(self, parts: list[bytes]) -> Any:
         self.holding_large.add(self)
-        async with self._decoding:
-            await off_loop(lambda: self._held.append(decode(b"".join(parts), in_chunks=True)))
-        return self._held[-1]
+        self.held.append(parts)
+        async with self.pacer.decoding:
+            await off_loop(lambda: self.held.append(decode(b"".join(parts), in_chunks=True)))
+        return self.held[-1]
 
     def _find_stop(self) -> bool:
         try:

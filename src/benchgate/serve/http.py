@@ -35,7 +35,7 @@ from benchgate.serve.intake import (
 )
 from benchgate.serve.jsonrpc import JsonRpc
 from benchgate.serve.mcp.tool_call import ToolCall
-from benchgate.serve.pacing import pacer
+from benchgate.serve.pacing import current_pacer
 
 STREAM_TURN_S = 0.25
 """How soon a quiet stream of events notices that the server is ending."""
@@ -150,7 +150,7 @@ class Http:
                 page = await self._gateway.call(secret, OPERATIONS["list_events"], asked)
                 self._gateway.identify(secret)  # It may have been revoked meanwhile.
                 for event in page.events:
-                    await pacer.wait()
+                    await current_pacer().wait()
                     text = await off_loop(_as_ascii, event) if is_big(event) else _as_ascii(event)
                     yield {"id": str(event.id), "data": text}
                 after, lab = page.last_id, self._gateway.lab
@@ -230,7 +230,7 @@ async def _send_reply(send: Send, start: Message, body: bytes) -> None:
     await send(start)
     for at in range(0, len(body) or 1, PART_BYTES):
         if at:
-            await pacer.wait()
+            await current_pacer().wait()
         part, more = body[at : at + PART_BYTES], at + PART_BYTES < len(body)
         await send({"type": "http.response.body", "body": part, "more_body": more})
 

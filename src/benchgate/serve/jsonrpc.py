@@ -13,7 +13,6 @@ from benchgate.serve.fsp.diagnostics import Diagnosed
 from benchgate.serve.fsp.methods import Fsp
 from benchgate.serve.gateway import Gateway
 from benchgate.serve.intake import INVALID_REQUEST, STOP, Unreadable, error_reply, number_of
-from benchgate.serve.pacing import pacer
 
 METHOD_NOT_FOUND = -32601
 MAX_IN_BATCH = 100
@@ -64,7 +63,7 @@ class JsonRpc:
         async def in_turn(place: int, message: Any) -> bytes:
             if operation_in(message) != STOP:
                 async with order:
-                    await pacer.wait()
+                    await exchange.pacer.wait()
                     if _is_plain_read(message):
                         return await answer(place, message)
             return await answer(place, message)

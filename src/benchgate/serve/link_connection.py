@@ -12,7 +12,7 @@ from benchgate.api.operations import OPERATIONS
 from benchgate.lab.services import Background, off_loop
 from benchgate.serve.exchange import Exchange, edges_of
 from benchgate.serve.intake import EDGE_BYTES, MAX_BYTES, too_large
-from benchgate.serve.pacing import REQUESTS_PER_TURN, pacer
+from benchgate.serve.pacing import REQUESTS_PER_TURN
 
 PART_BYTES = 2**17
 """The limit of the stream's reader. A longer line is read in parts, over several turns."""
@@ -20,8 +20,8 @@ MAX_WAITING = 1000
 MAX_WAITING_BYTES = 4 * MAX_BYTES
 """So much is read ahead of the requests that have begun, in case a stop follows them."""
 
-_CHECKS_OFF_LOOP = 2
-"""A large request goes off the loop to be parsed, and again to be held to its device's schema."""
+_CHECKS_OFF_LOOP = 4
+"""At least as many as the times that a large request leaves the loop before it is admitted."""
 
 Answer = Callable[[Exchange], Awaitable[bytes | None]]
 """Gives the reply to a line, if it has one."""
@@ -41,19 +41,25 @@ class Lines:
                 self._count += 1
                 if self._count % REQUESTS_PER_TURN == 0:
                     await asyncio.sleep(0)
-                await self.drain()  # Nothing is read from a client that does not read.
+                if self._writer.transport.get_write_buffer_size():
+                    await self.drain()  # Nothing is read from a client that does not read.
                 try:
                     parts = [await self._reader.readuntil()]
                 except asyncio.LimitOverrunError:
                     parts = await self._read_long_line()
-                if not all(map(bytes.isspace, parts)):
-                    return parts
+                for part in parts:
+                    if not part.isspace():
+                        return parts
         except (asyncio.IncompleteReadError, OSError):
             return None
 
     def write(self, line: bytes) -> None:
-        if not self._writer.is_closing():
-            self._writer.writelines([line, b"\n"] if len(line) > PART_BYTES else [line + b"\n"])
+        if self._writer.is_closing():
+            return
+        if len(line) > PART_BYTES:
+            self._writer.writelines([line, b"\n"])
+        else:
+            self._writer.write(line + b"\n")
 
     def send(self, message: object) -> None:
         self.write(msgspec.json.encode(message))
@@ -66,8 +72,8 @@ class Lines:
 
     async def _read_long_line(self) -> list[bytes]:
         """Of a line that is too long, only the two ends are kept, and no part is given."""
-        parts, size = [b""], 0
-        while not parts[-1].endswith(b"\n"):
+        parts, size = list[bytes](), 0
+        while not parts or not parts[-1].endswith(b"\n"):
             try:
                 parts.append(await self._reader.readuntil())
             except asyncio.LimitOverrunError as overrun:
@@ -98,7 +104,7 @@ class Requests:
         """Until the client has closed its end, and then for at most `last_answers_s`."""
         while parts := await self._lines.read():
             exchange = Exchange(parts, self._encoding)
-            busy = self._waiting or pacer.waiting or self._encoding.locked()
+            busy = self._waiting or exchange.pacer.waiting or self._encoding.locked()
             if exchange.has_stop or not (exchange.large or busy):
                 self._start(self._reply_to(exchange))
             else:
@@ -118,9 +124,12 @@ class Requests:
         task.add_done_callback(self._tasks.discard)
 
     async def _reply_to(self, exchange: Exchange) -> None:
-        async with exchange:
+        try:
             if reply := await self._answer(exchange):
                 self._lines.write(reply)
+        finally:
+            if exchange.held:
+                await exchange.close()
 
     async def _queue(self, exchange: Exchange) -> None:
         if not self._waiting:

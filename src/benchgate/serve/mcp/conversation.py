@@ -6,7 +6,6 @@ out: that drops a line which it cannot parse, and takes a quarter of a state rea
 
 import asyncio
 from collections.abc import Mapping
-from types import SimpleNamespace
 from typing import Any, Literal
 
 import anyio
@@ -95,8 +94,7 @@ class _AnswersOnly:
 
     def __init__(self, request_id: RequestId, call: ToolCall | None = None) -> None:
         self.request_id = request_id
-        request = SimpleNamespace(state=SimpleNamespace(call=call))
-        self.message_metadata = ServerMessageMetadata(request_context=request)
+        self.message_metadata = ServerMessageMetadata(request_context=call)
 
     @property
     def cancel_requested(self) -> anyio.Event:

@@ -60,7 +60,8 @@ class McpServer:
         ]
 
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> JsonObject:
-        call: ToolCall = context.request.state.call  # type: ignore[union-attr]
+        request: Any = context.request
+        call: ToolCall = request if type(request) is ToolCall else request.state.call
         try:
             operation = OPERATIONS.get(params.name)
             if operation is None or not operation.is_tool:

@@ -26,7 +26,7 @@ _READ_BY_THE_SDK = (
 
 
 class ToolCall:
-    """A tool's handler finds it in its context, as `request.state.call`."""
+    """A tool's handler finds it as its context's `request`, or over HTTP in that one's state."""
 
     def __init__(self, secret: str, exchange: Exchange) -> None:
         self.secret = secret
