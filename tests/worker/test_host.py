@@ -15,6 +15,7 @@ from benchgate.worker.host import DriverHost
 from benchgate.worker.outbox import Outbox
 from tests.lab.rig import Rig
 
+NO_ARGUMENTS = messages.encoded({})
 STEPS = (Step("park", cancellable=False),)
 
 
@@ -54,7 +55,7 @@ def link(tmp_path):
     assert [link.next(messages.Reply).error for _ in range(2)] == [None, None]
     link.driver = link.host.devices["device"].driver
     link.sent = link.driver.sent
-    link.tell(messages.Execute, "run", "shake", {}, STEPS, None, 2)
+    link.tell(messages.Execute, "run", "shake", NO_ARGUMENTS, messages.encoded(STEPS), None, 2)
     assert link.next(messages.StepIntended).name == "shake"
     yield link
     link.host.abandon()
@@ -98,14 +99,14 @@ def test_a_read_back_that_began_during_a_call_does_not_confirm(link):
     link.tell(messages.Stop, 3)
     link.next(messages.Ended)
     ended.set()
-    assert link.next(messages.Reply).value == "work_in_flight"
+    assert link.next(messages.Reply).value == messages.encoded("work_in_flight")
 
 
 def test_a_stop_that_has_overtaken_an_order_bars_it_and_no_later_one(link):
     link.tell(messages.Stop, 5)
     link.next(messages.Ended)
-    link.tell(messages.Execute, "overtaken", "dose", {}, (), None, 4)
+    link.tell(messages.Execute, "overtaken", "dose", NO_ARGUMENTS, messages.NO_STEPS, None, 4)
     assert link.next(messages.Ended).report.end == "not_started"
-    link.tell(messages.Execute, "later", "dose", {}, (), None, 6)
+    link.tell(messages.Execute, "later", "dose", NO_ARGUMENTS, messages.NO_STEPS, None, 6)
     assert link.next(messages.Ended).report.end == "returned"
     assert link.sent == ["dose 10"]

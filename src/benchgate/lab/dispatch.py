@@ -15,7 +15,7 @@ from benchgate.journal.writer import StorageFailed
 from benchgate.lab.access.tokens import Tokens
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import Services
+from benchgate.lab.services import Services, sized_by
 from benchgate.model.data import brief
 from benchgate.model.rate import Allowance
 from benchgate.model.refusal import Refusal, not_found, violated
@@ -128,7 +128,7 @@ class Dispatcher:
         if operation.takes_items:
             arguments = with_items(arguments)
         try:
-            given = parse_as(arguments, operation.params)
+            given = await sized_by(arguments, parse_as, arguments, operation.params)
             return await route(self._handlers[operation.name], given)
         except ShapeError as error:
             raise violated("invalid_arguments", [error.violation]) from None

@@ -14,7 +14,7 @@ from benchgate.lab.devices.workers import Workers
 from benchgate.model.data import Record
 from benchgate.model.refusal import Refusal
 from benchgate.platform import ProcessLock
-from benchgate.worker.messages import Diagnose
+from benchgate.worker.messages import Diagnose, decoded
 from benchgate.worker.process import WorkerLost, WorkerProcess
 
 DIAGNOSE_DEADLINE_S = 30
@@ -81,7 +81,7 @@ async def _examine(folder: LabFolder, workers: Workers, config: DeviceConfig) ->
         if missing := missing_prerequisite((await load(worker, config)).manifest):
             return Examined(name, [missing])
         async with asyncio.timeout(DIAGNOSE_DEADLINE_S):
-            problems = await worker.ask(Diagnose, name)
+            problems = decoded(await worker.ask(Diagnose, name))
         if problems is None and config.hardware:
             return Examined(name, [], "Its driver loads, and has no test of the connection.")
         return Examined(name, problems or [])

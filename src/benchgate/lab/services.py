@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from benchgate.config.folder import LabFolder
 from benchgate.journal.journal import Journal
+from benchgate.model.chunks import is_big
 from benchgate.model.refusal import Refusal
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,11 @@ async def off_loop(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T
     C, so `work` must make no long one. It must read nothing that the loop may change meanwhile.
     """
     return await asyncio.get_running_loop().run_in_executor(_computing, work, *arguments)
+
+
+async def sized_by(value: object, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Do work that grows with a value: at once if that is small, and otherwise `off_loop`."""
+    return await off_loop(work, *arguments) if is_big(value) else work(*arguments)
 
 
 class Background:

@@ -36,7 +36,6 @@ class DriverCall(Run):
         outbox: Outbox,
     ) -> None:
         self.run_id = order.run_id
-        self.steps = order.steps
         self.acts = method.action.occupies
         self.needs_link = self.acts or method.action.needs_link
         self._order = order
@@ -72,7 +71,8 @@ class DriverCall(Run):
     def perform(self) -> Report:
         """Call the driver, unless the run has already been asked to end. It never raises."""
         try:
-            arguments = self._method.typed(self._order.arguments)
+            self.steps = messages.steps_in(self._order.steps)
+            arguments = self._method.typed(messages.decoded(self._order.arguments))
         except Refusal as refusal:
             return Report("not_started", error=refusal.error)
         if self.cancel_requested:

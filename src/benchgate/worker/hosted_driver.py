@@ -150,11 +150,13 @@ class HostedDriver:
     def _prepare(self, message: messages.Prepare) -> Any:
         containers = Containers(message.containers or Snapshot(), message.device_id)
         return self.declared.actions[message.action].prepare(
-            message.arguments, containers, self.lanes
+            messages.decoded(message.arguments), containers, self.lanes
         )
 
     def _call_tool(self, message: messages.CallTool) -> Any:
-        answer = self.declared.tools[message.name].answer(message.arguments, self.lanes)
+        answer = self.declared.tools[message.name].answer(
+            messages.decoded(message.arguments), self.lanes
+        )
         return replace(answer, error=answer.error and redacted(answer.error, self._secrets))
 
     def _execute(self, message: messages.Execute) -> None:
@@ -201,7 +203,11 @@ class HostedDriver:
 
         def answer() -> None:
             try:
-                reply(messages.Reply(request.device_id, request.id, _heeding_failure(job)))
+                reply(
+                    messages.Reply(
+                        request.device_id, request.id, messages.encoded(_heeding_failure(job))
+                    )
+                )
             except BaseException as error:
                 reply(messages.Reply(request.device_id, request.id, error=explain(error)))
 

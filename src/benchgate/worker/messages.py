@@ -8,16 +8,41 @@ a stop.
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
 
 from benchgate.config.latches import Latch
+from benchgate.model import chunked_json
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.device import Observation
 from benchgate.model.ending import Report
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.manifest import Manifest, Mode
 from benchgate.model.refusal import Error
+from benchgate.model.shapes import parse_as
 from benchgate.model.steps import Step, StepStatus
+
+NOTHING = Raw(b"null")
+NO_STEPS = Raw(b"[]")
+SMALL_BYTES = 2**17
+"""Up to this size, JSON is decoded in one call."""
+
+_small_steps = Decoder(tuple[Step, ...]).decode
+
+
+def encoded(value: object) -> Raw:
+    """What may be big crosses already encoded, so that neither end reads it in one call."""
+    return Raw(chunked_json.encode(value))
+
+
+def decoded(raw: Raw) -> Any:
+    return chunked_json.decode(bytes(raw))
+
+
+def steps_in(raw: Raw) -> tuple[Step, ...]:
+    if len(raw) <= SMALL_BYTES:
+        return _small_steps(raw)
+    return parse_as(decoded(raw), tuple[Step, ...])
 
 
 class Message(Struct, frozen=True, tag=True):
@@ -56,7 +81,7 @@ class Prepare(Request, frozen=True):
     """The reply is the steps."""
 
     action: str
-    arguments: JsonObject
+    arguments: Raw
     containers: Snapshot | None
 
 
@@ -68,7 +93,7 @@ class CallTool(Request, frozen=True):
     """The reply is a `ToolAnswer`."""
 
     name: str
-    arguments: JsonObject
+    arguments: Raw
 
 
 class ReadInterlocks(Request, frozen=True):
@@ -84,7 +109,7 @@ StopReading = Literal["stopped", "moving", "work_in_flight", "no_read_back", "no
 
 class Reply(Message, frozen=True):
     id: int
-    value: Any = None
+    value: Raw = NOTHING
     error: Error | None = None
 
 
@@ -96,8 +121,8 @@ class Execute(RunMessage, frozen=True):
     """Call the driver. The run's intent is on disk. One `Ended` follows."""
 
     action: str
-    arguments: JsonObject
-    steps: tuple[Step, ...]
+    arguments: Raw
+    steps: Raw
     containers: Snapshot | None = None
     number: int = 0
     reaches: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Protocol, cast
 
 import msgspec
+from msgspec import Raw
 
 from benchgate.config.folder import LabFolder
 from benchgate.model.refusal import Refusal
@@ -38,7 +39,7 @@ class Worker:
     def __init__(self) -> None:
         self.listeners: dict[str, Listener] = {}
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._replies: dict[int, asyncio.Future[Any]] = {}
+        self._replies: dict[int, asyncio.Future[Raw]] = {}
         self._ids = itertools.count()
 
     def write(self, line: bytes) -> None:
@@ -62,8 +63,8 @@ class Worker:
 
     def ask(
         self, request: Callable[..., ToWorker], device_id: str, *content: Any
-    ) -> asyncio.Future[Any]:
-        """Send a request now. Its future gives the value, or raises `Refusal` or `WorkerLost`."""
+    ) -> asyncio.Future[Raw]:
+        """Send a request now. Its future gives JSON, or raises `Refusal` or `WorkerLost`."""
         number = self.next_number()
         self.send(request(device_id, number, *content))
         reply = asyncio.get_running_loop().create_future()

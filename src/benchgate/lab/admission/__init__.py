@@ -26,7 +26,6 @@ from benchgate.lab.runs.registry import Runs
 from benchgate.lab.services import wait_for_event
 from benchgate.model.blockers import Blocked
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.views import forecast_of
 from benchgate.model.manifest import EXPECTED_REVISION
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
@@ -85,7 +84,7 @@ class Admission:
             descriptor_revision=descriptor.descriptor_revision,
             physical_execution=descriptor.physical_execution,
             steps=[PlannedStep(step.name, step.duration_s) for step in found.steps],
-            effects=forecast_of(found.staged.after) if found.staged else [],
+            effects=found.staged.forecast() if found.staged else [],
             expected_duration_s=dry_run.expected_s,
             deadline_s=found.metadata.deadline_s,
         )

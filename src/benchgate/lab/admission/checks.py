@@ -15,8 +15,8 @@ from typing import NamedTuple
 from benchgate.journal.journal import Journal
 from benchgate.lab.access.approvals import ApprovalRequest, Approvals, not_approved
 from benchgate.lab.admission.budgets import Ahead, Budgets, Charge
-from benchgate.lab.admission.containers import Prepared, RequestContainers
 from benchgate.lab.admission.occupancy import Occupancy, out_of_reach, publishes_reach
+from benchgate.lab.admission.preparation import Preparation
 from benchgate.lab.devices import status
 from benchgate.lab.devices.connection import Connection
 from benchgate.lab.devices.device import Device
@@ -27,11 +27,8 @@ from benchgate.lab.runs.registry import Runs
 from benchgate.model.audit import Subject
 from benchgate.model.blockers import Blocked, Blocker
 from benchgate.model.catalogue import ServedCapability
-from benchgate.model.data import JsonObject
 from benchgate.model.ledger.draft import LedgerReader
-from benchgate.model.ledger.moves import delivered
 from benchgate.model.ledger.staging import Staged
-from benchgate.model.ledger.views import forecast_of
 from benchgate.model.manifest import EXPECTED_REVISION
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
@@ -82,11 +79,7 @@ class Submission:
 
     device: Device
     served: ServedCapability
-    arguments: JsonObject
-    """What the driver is given."""
-    filled: JsonObject
-    """The same with every default, which is what the driver acts on."""
-    containers: RequestContainers
+    work: Preparation
     staged: Staged | None
     reached: tuple[Device, ...]
     charges: list[Charge]
@@ -104,8 +97,6 @@ class Submission:
         self.approved: tuple[str | None, str | None] = (None, None)
         """The id of the approval that the run has, and who gave it."""
         self.occupied: Blocker | None = None
-        self.prepared: Prepared | None = None
-        self._validated_for: ServedCapability | None = None
         self._waited_for: set[str] = set()
         self._interlocks_read_by: Connection | None = None
 
@@ -186,11 +177,9 @@ class Submission:
     def check_arguments(self) -> Finding:
         """The capability, its schema, its defaults and the limits in force."""
         self.served = self.device.catalogue.capability(self.request.capability_id)
-        if self._validated_for is not self.served:
-            device_id, given = self.device.device_id, self.request.arguments
-            self.arguments, self.filled = self.served.effective(device_id, given)
-            self._validated_for = self.served
-        return None
+        if not hasattr(self, "work") or self.work.served is not self.served:
+            self.work = Preparation(self.request, self.served)
+        return self.work.check_arguments()
 
     def check_opening(self) -> Finding:
         return self.open(self.device)
@@ -200,11 +189,10 @@ class Submission:
         served, ledger = self.served, self.lab.ledger
         if (served.uses_containers or served.action.prepares) and ledger.turn.locked():
             return _unlocked(ledger.turn)
-        self.containers = RequestContainers(self.ledger, self.device.device_id, served, self.filled)
         self.occupied = self.occupancy.of_device(self.device, served.action)
-        if self.containers.needs_preparing(self.prepared, settled=self.containers_settled):
-            return self._prepare()
-        return None
+        return self.work.find_containers(self.ledger) or self.work.plan_steps(
+            self.device, settled=self.containers_settled
+        )
 
     def check_occupancy(self) -> Finding:
         return self.occupied
@@ -223,12 +211,12 @@ class Submission:
     def check_reservations(self) -> Finding:
         if self.occupied or not self.served.action.occupies:
             return None
-        self.occupied = self.occupancy.of_claims(self.containers.labware_ids)
+        self.occupied = self.occupancy.of_claims(self.work.containers.labware_ids)
         return self.occupied
 
     def check_containers(self) -> Finding:
         """The containers' states, the constraints, and every effect of every step."""
-        self.staged = self.containers.stage(self.prepared)
+        self.staged = self.work.containers.stage(self.work.prepared)
         if self.staged and self.served.action.occupies and not self.occupied:
             return self.occupancy.of_claims(self.staged.claims())
         return None
@@ -267,14 +255,15 @@ class Submission:
         return None
 
     def check_duration(self) -> Finding:
-        action, requested_s = self.served.action, self.served.requested_s(self.filled)
-        steps = self.prepared.steps if self.prepared and action.prepares else ()
-        self.expected_s, self.deadline_s = timing(action.deadline_s, steps, requested_s)
+        declared_s, requested_s = self.served.action.deadline_s, self.work.arguments.requested_s
+        self.expected_s, self.deadline_s = timing(declared_s, self.work.steps, requested_s)
         return None
 
     def check_budgets(self) -> Finding:
         device_id, ahead = self.device.device_id, self.budgets_ahead
-        self.charges = self.lab.budgets.charges(device_id, self.served, self.filled, ahead)
+        self.charges = self.lab.budgets.charges(
+            device_id, self.served, self.work.arguments.filled, ahead
+        )
         return None
 
     def check_approval(self) -> Finding:
@@ -286,11 +275,11 @@ class Submission:
             device_id=self.device.device_id,
             capability_id=self.request.capability_id,
             arguments=self.request.arguments,
-            effective_arguments=self.arguments,
+            effective_arguments=self.work.arguments.effective,
             descriptor_revision=descriptor.descriptor_revision,
             risk=self.served.action.risk,
             physical_execution=descriptor.physical_execution,
-            effects=forecast_of(self.staged.after) if self.staged else [],
+            effects=self.staged.forecast() if self.staged else [],
         )
         found = self.lab.approvals.find(self.caller, subject) or self.ask_approval(subject)
         if found is None or found.approval.status != "approved":
@@ -313,24 +302,9 @@ class Submission:
         device.use()
         return device.wait_opened(OPEN_PATIENCE_S)
 
-    async def _prepare(self) -> None:
-        device, served, containers = self.device, self.served, self.containers
-        try:
-            connection = await device.loaded()
-            steps = await connection.prepare(served.action.name, self.arguments, containers.shown)
-            self.prepared = await containers.accept(steps)
-        except Refusal as refusal:
-            if refusal.code == "backend_unavailable":
-                cause = refusal.message.removesuffix(".")
-                message = f"{device.device_id} could not check the request: {cause}."
-                raise Blocked(status.unavailable(device, "not_checked", message)) from None
-            if refusal.code != "precondition_unmet":
-                raise
-            self.prepared = Prepared(served, containers.shown, (), refusal)  # For a later check.
-
     def _admitted(self) -> Admitted:
         action, staged = self.served.action, self.staged
-        steps = self.prepared.steps if self.prepared and action.prepares else ()
+        steps = self.work.steps
         metadata = RunMetadata(
             submitted_by=self.caller.name,
             deadline_s=self.deadline_s,
@@ -341,17 +315,19 @@ class Submission:
             planned_steps=len(steps),
             labware_ids=staged.labware_ids if staged else (),
             places=staged.places() if staged else (),
-            moves=delivered(staged.step_effects) if staged else {},
+            moves=staged.moves if staged else {},
             state_revision=self.current_revision + action.occupies,
         )
         return Admitted(
             self.request,
             self.device,
             self.served,
-            self.arguments,
+            self.work.arguments.effective,
             steps,
+            self.work.arguments.encoded,
+            self.work.encoded_steps,
             metadata,
-            self.containers.shown,
+            self.work.containers.shown,
             staged,
             self.reached,
         )

@@ -6,23 +6,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
 
-import msgspec
+from msgspec import Raw
 
 from benchgate.config.labfile import DeviceConfig
 from benchgate.lab.devices.manifests import Manifests, load
 from benchgate.lab.devices.sensors import Sensors
 from benchgate.lab.devices.workers import Workers
-from benchgate.lab.services import Deadline, Services
+from benchgate.lab.services import Deadline, Services, off_loop, sized_by
 from benchgate.model.catalogue import Catalogue
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.manifest import Survey, Tool, ToolAnswer
 from benchgate.model.refusal import Refusal
 from benchgate.model.shapes import ShapeError, parse_as
-from benchgate.model.steps import Step
 from benchgate.platform import ProcessLock
 from benchgate.worker import messages
-from benchgate.worker.process import WorkerLost
+from benchgate.worker.process import Worker, WorkerLost
 
 log = logging.getLogger(__name__)
 
@@ -74,13 +73,13 @@ class Connection:
         self._preparing = asyncio.Lock()
         self.sensors = Sensors(owner.catalogue, owner.interlocks_opened)
         self.worker = workers.join(self._config, self._manifest.code_hash, self)
-        self.loaded = services.background.start(self._load())
+        self.loaded = services.background.start(self._load(self.worker))
 
     def ask(self, request: Callable[..., messages.ToWorker], *content: Any) -> asyncio.Future[Any]:
         return self.worker.ask(request, self._config.device_id, *content)
 
-    async def _load(self) -> None:
-        if (await load(self.worker, self._config)).manifest != self._manifest:
+    async def _load(self, worker: Worker) -> None:
+        if (await load(worker, self._config)).manifest != self._manifest:
             self._manifests.forget(self._config)
             cause = "its driver has changed since the server read it"
             raise Refusal("backend_unavailable", cause)
@@ -95,7 +94,8 @@ class Connection:
             raise Refusal("estop_engaged", "a stop arrived before it was opened")
         self.reachable = True
         self._opened = self.ask(messages.Open)
-        if found := await _answer(self._opened, "opening", self._manifest.open_deadline_s):
+        survey = await _answer(self._opened, "opening", self._manifest.open_deadline_s)
+        if found := messages.decoded(survey):
             try:
                 await self._owner.surveyed(parse_as(found, Survey))
             except ShapeError as error:
@@ -105,22 +105,35 @@ class Connection:
         self.is_open = True
 
     async def prepare(
-        self, action: str, arguments: JsonObject, containers: Snapshot | None
-    ) -> tuple[Step, ...]:
-        """One at a time, as the driver takes them, so that no run's messages queue behind many."""
+        self, action: str, arguments: Raw, containers: Snapshot | None, *, apart: bool
+    ) -> Raw:
+        """The steps. One request at a time, so that no run's messages queue behind many.
+
+        With `apart`, the driver is loaded in another process for this. Checking a big request can
+        keep the interpreter lock for long, and the worker of a moving instrument must not.
+        """
         async with self._preparing:
-            reply = self.ask(messages.Prepare, action, arguments, containers)
-            steps = await _answer(reply, "checking the arguments", PREPARE_DEADLINE_S)
-        return msgspec.convert(steps, tuple[Step, ...])
+            worker = self._workers.start(self._config.device_id) if apart else self.worker
+            try:
+                if apart:
+                    await self._load(worker)
+                order = (self._config.device_id, action, arguments, containers)
+                reply = worker.ask(messages.Prepare, *order)
+                return await _answer(reply, "checking the arguments", PREPARE_DEADLINE_S)
+            finally:
+                if apart:
+                    await self._workers.end(worker)
 
     def execute(self, order: messages.Execute, listener: CallListener) -> None:
         self._calls[order.run_id] = listener
         self.worker.send(order)
 
     async def call_tool(self, tool: Tool, arguments: JsonObject) -> ToolAnswer:
-        reply = self.ask(messages.CallTool, tool.name, arguments)
+        reply = self.ask(
+            messages.CallTool, tool.name, await sized_by(arguments, messages.encoded, arguments)
+        )
         answer = await _answer(reply, f"answering {tool.name}", tool.deadline_s)
-        return msgspec.convert(answer, ToolAnswer)
+        return parse_as(await off_loop(messages.decoded, answer), ToolAnswer)
 
     async def read_interlocks(self) -> None:
         """Refresh the readings, so that a door which has only just opened is already seen."""
@@ -180,7 +193,7 @@ class Connection:
             call.worker_lost(cause)
 
 
-async def _answer(reply: asyncio.Future[Any], doing: str, deadline_s: float) -> Any:
+async def _answer(reply: asyncio.Future[Raw], doing: str, deadline_s: float) -> Raw:
     loop = asyncio.get_running_loop()
     try:
         async with asyncio.timeout(None) as timeout:

@@ -133,7 +133,7 @@ async def load(worker: Worker, config: DeviceConfig) -> Loaded:
             reply = worker.ask(
                 LoadDriver, config.device_id, config.driver, config.mode, config.settings
             )
-            return msgspec.convert(await reply, Loaded)
+            return msgspec.json.decode(await reply, type=Loaded)
     except WorkerLost as lost:
         raise Refusal("backend_unavailable", f"{lost} while loading the driver") from None
     except TimeoutError:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from benchgate.lab.services import wait_for_event
 from benchgate.model.device_state import FIRST_REPEAT_S, next_repeat_s
-from benchgate.worker.messages import StopReading
+from benchgate.worker.messages import StopReading, decoded
 
 ANSWER_S = 0.9
 """How long a caller waits for the driver, so that the reply is out within a second."""
@@ -106,7 +106,7 @@ class NativeStop:
             sent.add_done_callback(self._replied)
 
     def _replied(self, reply: asyncio.Future[Any]) -> None:
-        reading = None if reply.exception() else reply.result()
+        reading = None if reply.exception() else decoded(reply.result())
         if reply is not self._pending:
             return
         self._pending = None

@@ -6,6 +6,7 @@ from benchgate.lab.access.tokens import Tokens
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
 from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.services import sized_by
 from benchgate.model.blockers import Blocked
 from benchgate.model.manifest import Resource, Tool, ToolAnswer
 from benchgate.model.refusal import Refusal, not_found, violated
@@ -38,7 +39,8 @@ class ToolHandlers:
         device, tool = offered[given.name]
         as_operation = OPERATIONS["call_driver_tool"]._replace(name=tool.name, role=tool.role)
         self._tokens.authorise(caller, as_operation)
-        if violations := device.catalogue.tool_inputs[tool.name].violations(given.arguments):
+        check = device.catalogue.tool_inputs[tool.name].violations
+        if violations := await sized_by(given.arguments, check, given.arguments):
             raise violated("invalid_arguments", violations)
         try:
             connection = await device.loaded()

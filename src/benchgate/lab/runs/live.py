@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from uuid import uuid4
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from benchgate.journal import changes
@@ -19,7 +20,8 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ending import Circumstances, Ending, Report, conclude, not_started, unknown
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.ledger.staging import Staged
-from benchgate.model.refusal import Error
+from benchgate.model.refusal import Error, Refusal
+from benchgate.model.roles import SERVER
 from benchgate.model.run import ExecutionRecord, ExecutionRequest, RunMetadata
 from benchgate.model.steps import Step, StepRecord
 from benchgate.model.validation_mode import validated
@@ -38,6 +40,8 @@ class Admitted(NamedTuple):
     served: ServedCapability
     arguments: JsonObject
     steps: tuple[Step, ...]
+    encoded_arguments: Raw
+    encoded_steps: Raw
     metadata: RunMetadata
     containers: Snapshot | None
     staged: Staged | None
@@ -185,8 +189,8 @@ class LiveRun(Run):
                 self.device_id,
                 self.run_id,
                 admitted.served.action.name,
-                admitted.arguments,
-                admitted.steps,
+                admitted.encoded_arguments,
+                admitted.encoded_steps,
                 admitted.containers,
                 connection.worker.next_number(),
                 tuple(other.device_id for other in admitted.reached),
@@ -203,7 +207,15 @@ class LiveRun(Run):
                 self.end_step("not_performed")
             self._give_up(STORAGE_FAILED)
         elif len(self.steps) == number and not (self._interruption or self._outcome.done()):
-            self._tell(messages.Proceed, number)
+            self._proceed(self.steps[-1])
+
+    def _proceed(self, step: StepRecord) -> None:
+        try:
+            self._ledger.check_step(self.run_id, step.name, step.effects)
+        except Refusal as refusal:
+            self.device.interrupt(SERVER, refusal.error)
+        else:
+            self._tell(messages.Proceed, step.number)
 
     def _overdue(self) -> None:
         message = f"The driver had not finished by the deadline of {self.metadata.deadline_s:g} s."

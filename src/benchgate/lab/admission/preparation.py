@@ -1,0 +1,111 @@
+"""What is costly to work out about a request, and so is kept from one pass to the next.
+
+That is its effective arguments, its containers, and the steps that its driver plans. Whatever is
+big is worked out off the loop.
+"""
+
+from collections.abc import Awaitable
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from benchgate.lab.admission.containers import Prepared, RequestContainers, load_containers
+from benchgate.lab.devices import status
+from benchgate.lab.devices.device import Device
+from benchgate.lab.services import off_loop
+from benchgate.model.blockers import Blocked
+from benchgate.model.catalogue import ServedCapability
+from benchgate.model.chunks import is_big
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.conditions import Named
+from benchgate.model.ledger.draft import LedgerReader
+from benchgate.model.refusal import Refusal
+from benchgate.model.run import ExecutionRequest
+from benchgate.model.steps import Step
+from benchgate.worker.messages import NO_STEPS, SMALL_BYTES, encoded, steps_in
+
+
+class Arguments(NamedTuple):
+    effective: JsonObject
+    """What the driver is given."""
+    filled: JsonObject
+    """The same with every default, which is what the driver acts on."""
+    encoded: Raw
+    requested_s: float
+
+
+class Preparation:
+    """It holds for one version of the capability. Its methods give what to wait for, if anything."""
+
+    arguments: Arguments
+    containers: RequestContainers
+
+    def __init__(self, request: ExecutionRequest, served: ServedCapability) -> None:
+        self.served = served
+        self.big = is_big(request.arguments)
+        self.prepared: Prepared | None = None
+        self.encoded_steps = NO_STEPS
+        self._request = request
+        self._checked = self._loaded = self._planned_apart = False
+        self._named: Named | None = None
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.prepared.steps if self.prepared else ()
+
+    def check_arguments(self) -> Awaitable[None] | None:
+        """Raises `Refusal` unless they fit the schema and the limits, with their defaults too."""
+        if self._checked:
+            return None
+        if self.big:
+            return off_loop(self._check_arguments)
+        self._check_arguments()
+        return None
+
+    def find_containers(self, ledger: LedgerReader) -> Awaitable[None] | None:
+        if self.served.uses_containers and not self._loaded:
+            return self._load_containers(ledger)
+        device_id, filled = self._request.device_id, self.arguments.filled
+        self.containers = RequestContainers(ledger, device_id, self.served, filled, self._named)
+        return None
+
+    def plan_steps(self, device: Device, *, settled: bool) -> Awaitable[None] | None:
+        """`settled` says that no other run is changing the containers."""
+        if self._planned_apart and not device.working:  # Only the open driver plans a real run.
+            self.prepared, self._planned_apart = None, False
+        if self.containers.needs_preparing(self.prepared, settled=settled):
+            return self._ask_driver(device)
+        return None
+
+    def _check_arguments(self) -> None:
+        served, request = self.served, self._request
+        effective, filled = served.effective(request.device_id, request.arguments)
+        self.arguments = Arguments(
+            effective, filled, encoded(effective), served.requested_s(filled)
+        )
+        self._checked = True
+
+    async def _load_containers(self, ledger: LedgerReader) -> None:
+        device_id, filled = self._request.device_id, self.arguments.filled
+        self._named = await load_containers(ledger, device_id, self.served, filled)
+        self._loaded = True
+
+    async def _ask_driver(self, device: Device) -> None:
+        containers = self.containers
+        apart = self._planned_apart = self.big and device.config.hardware and device.working
+        try:
+            connection = await device.loaded()
+            raw = self.encoded_steps = await connection.prepare(
+                self.served.action.name, self.arguments.encoded, containers.shown, apart=apart
+            )
+            steps = await off_loop(steps_in, raw) if len(raw) > SMALL_BYTES else steps_in(raw)
+            self.prepared = await containers.accept(steps)
+        except Refusal as refusal:
+            if refusal.code == "backend_unavailable":
+                cause = refusal.message.removesuffix(".")
+                message = f"{device.device_id} could not check the request: {cause}."
+                raise Blocked(status.unavailable(device, "not_checked", message)) from None
+            if refusal.code != "precondition_unmet":
+                raise
+            # The check of the containers says so, when its turn comes.
+            self.prepared = Prepared(self.served, containers.shown, (), refusal)
