@@ -86,10 +86,6 @@ class Reader:
             *self._runs(f"unreleased AND {SINCE_LAST_BATCH} ORDER BY number"),
         ]
 
-    def latest_metadata(self, device_id: str) -> RunMetadata | None:
-        query = "SELECT terms FROM runs WHERE device_id = ? ORDER BY number DESC LIMIT 1"
-        return next((_metadata(metadata) for (metadata,) in self.rows(query, device_id)), None)
-
     def state_revisions(self) -> dict[str, int]:
         """The state revision of each device that has had a run. It takes two seeks for each."""
         query = """
@@ -245,13 +241,17 @@ class Journal(Reader):
         grown = asyncio.Event()
         self._grown.add(grown)
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait_s):
-                    while not (events := self.events_after(event_id, limit)):
-                        grown.clear()
+            until_s = asyncio.get_running_loop().time() + wait_s
+            while not (events := await self.read(Reader.events_after, event_id, limit)):
+                try:
+                    async with asyncio.timeout_at(until_s):
                         await grown.wait()
-                    return events
-            return []
+                except TimeoutError:
+                    break
+                grown.clear()
+                if asyncio.get_running_loop().time() >= until_s:
+                    break
+            return events
         finally:
             self._grown.discard(grown)
 

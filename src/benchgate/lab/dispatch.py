@@ -11,7 +11,7 @@ from benchgate.api.operation import Operation
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.safety import Simulated, SimulateOperator
 from benchgate.journal import changes
-from benchgate.journal.writer import StorageFailed
+from benchgate.journal.writer import StorageFailed, WriteRejected
 from benchgate.lab.access.tokens import Tokens
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.runs.registry import Runs
@@ -132,6 +132,9 @@ class Dispatcher:
             return await route(self._handlers[operation.name], given)
         except ShapeError as error:
             raise violated("invalid_arguments", [error.violation]) from None
+        except WriteRejected:
+            message = "benchgate itself could not store this, and has logged why. Nothing was done."
+            raise Refusal("internal_error", message) from None
         except StorageFailed:
             message = "The journal cannot be written. Free the server's disk, and try again."
             raise Refusal("storage_failed", message) from None

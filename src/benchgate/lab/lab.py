@@ -46,6 +46,12 @@ from benchgate.worker.process import WorkerProcess
 START_PATIENCE_S = 8
 """How long one slow driver may keep the whole lab from starting."""
 
+_GAPS = {
+    RESTORED: "The journal was restored from a backup.",
+    changes.INCOMPLETE: "A change could not be stored.",
+}
+"""The facts which say that the journal may be behind the bench."""
+
 
 class Lab:
     """Its owner holds the lab's lock, and calls `close` whether or not `start` succeeded."""
@@ -93,8 +99,9 @@ class Lab:
         until_s = asyncio.get_running_loop().time() + START_PATIENCE_S
         await self.runs.recover()
         self.plans.recover()
-        if self.journal.facts(RESTORED):
-            await self.ledger.amend(self._doubt, SERVER, "The journal was restored from a backup.")
+        for fact, note in _GAPS.items():
+            if self.journal.facts(fact):
+                await self.ledger.amend(partial(self._doubt, fact), SERVER, note)
         await self.registry.apply(self.config, START_PATIENCE_S)
         self.services.background.start(self.budgets.keep_time())
         self.services.background.start(self.estop.watch(self.registry.devices))
@@ -145,12 +152,12 @@ class Lab:
         self.registry.close_index()
         await self.estop.close()
 
-    def _doubt(self, draft: Draft) -> Iterator[Change]:
-        """A restored journal cannot know what happened after its backup."""
+    def _doubt(self, fact: str, draft: Draft) -> Iterator[Change]:
         yield from doubt_labware(self.ledger, draft)
         yield from doubt_plans(self.plans)
-        yield changes.fact_changed(RESTORED, None)
-        yield changes.event("lab.restored", SERVER)
+        yield changes.fact_changed(fact, None)
+        if fact == RESTORED:
+            yield changes.event("lab.restored", SERVER)
 
     async def _await_openings(self, until_s: float) -> None:
         for device in list(self.registry.devices.values()):

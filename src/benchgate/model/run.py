@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from msgspec import field, to_builtins
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from benchgate.model.data import JsonObject, Name, Record, canonical
 from benchgate.model.ledger.labware import Key
@@ -46,7 +46,7 @@ class ExecutionRequest(Record, frozen=True):
 
     def content(self) -> str:
         """What makes two requests the same: everything but the key."""
-        return canonical(to_builtins(replace(self, idempotency_key=None)))
+        return canonical(asdict(replace(self, idempotency_key=None)))
 
 
 class Evidence(Record, frozen=True):

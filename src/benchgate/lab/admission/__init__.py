@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from benchgate.api.runs import CheckExecution, PlannedStep, Prediction, SubmitExecution
 from benchgate.journal.journal import Journal
-from benchgate.journal.writer import StorageFailed
+from benchgate.journal.writer import StorageFailed, WriteRejected
 from benchgate.lab.access.approvals import Approvals
 from benchgate.lab.admission.budgets import Budgets
 from benchgate.lab.admission.checks import LabParts, Submission
@@ -67,6 +67,8 @@ class Admission:
         await wait_for_event(run.ended, until_s - loop.time())
         try:
             await asyncio.shield(run.synced)
+        except WriteRejected:
+            raise
         except StorageFailed:
             raise Blocked(STORAGE_FAILED) from None
         return run.record if given.wait_s else accepted
@@ -74,7 +76,7 @@ class Admission:
     async def check_execution(self, caller: Caller, given: CheckExecution) -> Prediction:
         dry_run = DryRun(self._lab, given.request, caller)
         if isinstance(found := await dry_run.assess(), ExecutionRecord):
-            return self._prediction_of_existing(found)
+            return await self._prediction_of_existing(found)
         descriptor = found.device.catalogue.descriptor
         return Prediction(
             ready=not dry_run.blockers,
@@ -141,7 +143,7 @@ class Admission:
             run.synced.add_done_callback(refund_if_unwritten)
         return run
 
-    def _prediction_of_existing(self, record: ExecutionRecord) -> Prediction:
+    async def _prediction_of_existing(self, record: ExecutionRecord) -> Prediction:
         return Prediction(
             ready=True,
             blockers=[],
@@ -153,7 +155,7 @@ class Admission:
             steps=[],
             effects=[],
             expected_duration_s=0,
-            deadline_s=self._lab.runs.find(record.run_id).metadata.deadline_s,
+            deadline_s=(await self._lab.runs.fetch(record.run_id)).metadata.deadline_s,
         )
 
     def _with_revision(self, request: ExecutionRequest, revision: int) -> ExecutionRequest:

@@ -170,7 +170,7 @@ class Submission:
         device = self.device
         if self.lab.closing():
             raise Blocked(status.unavailable(device, "closing", "The server is shutting down."))
-        if fault := status.invalid_state(device) or status.broken(device):
+        if fault := status.invalid_state(device) or status.broken(device, look=not device.is_open):
             raise Blocked(fault)
         return status.disabled(device)
 

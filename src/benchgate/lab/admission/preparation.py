@@ -35,7 +35,7 @@ class Arguments(NamedTuple):
 
 
 class Preparation:
-    """It holds for one version of the capability. Its methods give what to wait for, if anything."""
+    """For one version of the capability. Each method gives what to wait for, if anything."""
 
     arguments: Arguments
     containers: RequestContainers

@@ -70,8 +70,8 @@ class Device:
         lab: Surroundings,
         review: Review | None,
         holder: Holder | None,
+        state_revision: int,
     ) -> None:
-        journal = lab.services.journal
         self.device_id = config.device_id
         self.config = config
         self.catalogue = catalogue
@@ -86,14 +86,14 @@ class Device:
         self.runs: dict[str, ActiveRun] = {}
         self.visitors: dict[str, ActiveRun] = {}
         """The runs of other devices that reach into this one."""
-        latest = journal.latest_metadata(self.device_id)
-        self.state_revision = latest.state_revision if latest else 0
+        self.state_revision = state_revision
         self.connection: Connection | None = None
         self.survey: Survey | None = None
         self.operator_turn = asyncio.Lock()
         self._lab = lab
         self._cause = STILL_LOADING
         self._retired = False
+        self._lacked: str | None = None
         self._opening: asyncio.Task[None] | None = None
         self._closing: asyncio.Task[None] | None = None
         self._opened_s = self._reopen_s = 0.0
@@ -154,9 +154,11 @@ class Device:
         ours = self.connection is not None and self.connection.reachable
         return self.config.hardware and not ours and self.lock.held()
 
-    @property
-    def lacking(self) -> str | None:
-        return None if self.is_open else missing_prerequisite(self.catalogue.manifest)
+    def lacking(self, *, look: bool = True) -> str | None:
+        """Which prerequisite is missing. Without `look`, the disk is asked only if one was."""
+        if look or self._lacked:
+            self._lacked = missing_prerequisite(self.catalogue.manifest)
+        return self._lacked
 
     @property
     def lock(self) -> ProcessLock:

@@ -119,7 +119,7 @@ class DeviceHandlers:
         device = self._registry.get(device_id)
         manifest = device.catalogue.manifest
         pushes = manifest.interlocks or manifest.state_stale_s
-        if pushes and device.link == "closed" and not device.lacking:
+        if pushes and device.link == "closed" and not device.lacking():
             device.use()
         return device
 

@@ -163,10 +163,16 @@ class DeviceRegistry:
         """It never waits, so no request sees a lab that is half changed."""
         outcome = Reloaded([], [], [], {}, {})
         before = dict(self.devices)
-        holders, reviews = self._holders(), self._services.journal.reviews()
+        journal = self._services.journal
+        holders, reviews, revisions = self._holders(), journal.reviews(), journal.state_revisions()
         devices = before | {
             name: Device(
-                config, catalogues[name], self._surroundings, reviews.get(name), holders.get(name)
+                config,
+                catalogues[name],
+                self._surroundings,
+                reviews.get(name),
+                holders.get(name),
+                revisions.get(name, 0),
             )
             for name, config in configs.items()
             if name not in before

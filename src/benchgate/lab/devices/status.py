@@ -35,7 +35,7 @@ def latched(device: Device) -> Blocker | None:
     )
 
 
-def broken(device: Device) -> Blocker | None:
+def broken(device: Device, *, look: bool = True) -> Blocker | None:
     name = device.device_id
     if device.load_fault == STILL_LOADING:
         message = f"The driver of {name} is still loading. Try again in a few seconds."
@@ -46,7 +46,7 @@ def broken(device: Device) -> Blocker | None:
             "operator can put that right and reload the lab."
         )
         return unavailable(device, "not_loaded", message, Remedy("reload"))
-    if lacking := device.lacking:
+    if lacking := device.lacking(look=look):
         return unavailable(device, "not_installed", f"{name} cannot be used: {lacking}")
     if device.fault:
         message = (

@@ -18,7 +18,7 @@ from benchgate.api.runs import (
     SearchExecutions,
 )
 from benchgate.api.safety import ResolveExecution
-from benchgate.journal.journal import Journal
+from benchgate.journal.journal import Journal, Reader
 from benchgate.lab.devices.recovery import assured_stop, refuse_while_working
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.runs.history import History
@@ -42,7 +42,7 @@ class RunHandlers:
         return await self._runs.record(given.run_id, given.wait_s)
 
     async def inspect_execution(self, _: Caller, given: OneRun) -> RunAccount:
-        return self._runs.account(given.run_id)
+        return await self._runs.account(given.run_id)
 
     async def cancel_execution(self, caller: Caller, given: OneRun) -> ExecutionRecord:
         if (run := self._runs.live.get(given.run_id)) is None or run.ending:
@@ -58,7 +58,7 @@ class RunHandlers:
         return run.record
 
     async def resolve_execution(self, caller: Caller, given: ResolveExecution) -> ExecutionRecord:
-        run, code = self._runs.find(given.run_id), "resolve_refused"
+        run, code = await self._runs.fetch(given.run_id), "resolve_refused"
         device = self._registry.devices.get(run.device_id)
         async with device.operator_turn if device else asyncio.Lock():
             if not run.record.final:
@@ -88,18 +88,22 @@ class RunHandlers:
         return replace(settled, run=run.record) if run else settled
 
     async def list_executions(self, _: Caller, given: ListExecutions) -> RunPage:
-        page = self._history.page(given.device_id, given.status, given.limit, given.cursor)
+        page = await self._history.list_runs(
+            given.device_id, given.status, given.limit, given.cursor
+        )
         if given.device_id is not None and not page.runs and not (given.status or given.cursor):
             self._registry.get(given.device_id)  # A mistyped id must not read as "no runs".
         return page
 
     async def search_executions(self, _: Caller, given: SearchExecutions) -> RunPage:
-        return self._history.search(
+        return await self._history.search_runs(
             given.query, given.device_id, given.status, given.limit, given.cursor
         )
 
     async def list_events(self, _: Caller, given: ListEvents) -> EventPage:
         journal, after = self._journal, given.after or 0
-        events = journal.latest_events(given.limit) if given.after is None else []
+        events = (
+            await journal.read(Reader.latest_events, given.limit) if given.after is None else []
+        )
         events = events or await journal.await_events_after(after, given.limit, given.wait_s)
         return EventPage(events, events[-1].id if events else after)

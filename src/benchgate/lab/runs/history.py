@@ -37,23 +37,6 @@ class History:
         wanted = self._filter(device_id, status, cursor)
         return await self._journal.read(_search, query, self._in_memory(), wanted, limit)
 
-    def page(
-        self, device_id: str | None, status: Status | None, limit: int, cursor: str | None
-    ) -> RunPage:
-        wanted = self._filter(device_id, status, cursor)
-        return _list(self._journal, self._in_memory(), wanted, limit)
-
-    def search(
-        self,
-        query: str,
-        device_id: str | None,
-        status: Status | None,
-        limit: int,
-        cursor: str | None,
-    ) -> RunPage:
-        wanted = self._filter(device_id, status, cursor)
-        return _search(self._journal, query, self._in_memory(), wanted, limit)
-
     def _filter(
         self, device_id: str | None, status: Status | None, cursor: str | None
     ) -> RunFilter:

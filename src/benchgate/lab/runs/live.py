@@ -67,6 +67,7 @@ class LiveRun(Run):
         device, action = admitted.device, admitted.served.action
         self.device = device
         self.staged = admitted.staged
+        self.big = len(admitted.encoded_arguments) > messages.SMALL_BYTES
         self.needs_link = action.occupies or action.needs_link
         self.cancellable = device.catalogue.manifest.cancellable
         self._admitted = admitted

@@ -7,19 +7,22 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from benchgate.api.runs import RunAccount
-from benchgate.journal.journal import StoredRun
+from benchgate.journal.journal import Reader, StoredRun
 from benchgate.journal.writer import Change
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.live import Admitted, LiveRun
 from benchgate.lab.runs.run import Run
-from benchgate.lab.services import Services, wait_for_event
+from benchgate.lab.services import Services, sized_by, wait_for_event
 from benchgate.model.data import brief
 from benchgate.model.ending import unknown
 from benchgate.model.ledger.staging import Claim
 from benchgate.model.refusal import Refusal
 from benchgate.model.run import ExecutionRecord, ExecutionRequest
 from benchgate.model.steps import StepRecord
+
+RECENT_RUNS = 64
+"""So many runs stay at hand after their end, for the callers that are about to ask for them."""
 
 _SERVER_ENDED = unknown(
     "execution_interrupted",
@@ -40,6 +43,7 @@ class Runs:
         self._background = services.background
         self._ledger = ledger
         self._keys = keys
+        self._recent: dict[str, StoredRun] = {}
 
     async def recover(self) -> None:
         """End what the last server left in flight, and remember the runs that hold a device."""
@@ -85,6 +89,10 @@ class Runs:
             self.ended[run.device_id, run.record.status] += 1
         if run.device.holder is not run:
             self.forget(run)
+            if run.record.final and not run.big:
+                self._recent[run.run_id] = StoredRun(run.number, run.record, run.metadata)
+                if len(self._recent) > RECENT_RUNS:
+                    del self._recent[next(iter(self._recent))]
 
     def forget(self, run: Run) -> None:
         """Drop a run from memory, once the journal's copy is as good."""
@@ -97,7 +105,7 @@ class Runs:
         """The run that has the request's key. Raises `Refusal` if it was for something else."""
         key = request.idempotency_key
         stored = await self._keys.run_with(request.device_id, key) if key else None
-        if stored and stored.record.request.content() != request.content():
+        if stored and not await sized_by((stored.record.request, request), _same, stored, request):
             raise Refusal(
                 "idempotency_conflict",
                 f"The key {key!r} belongs to run {stored.record.run_id}, whose request differs. "
@@ -107,16 +115,24 @@ class Runs:
         return self._latest(stored) if stored else None
 
     def find(self, run_id: str) -> Run:
+        """Raises `Refusal`. It may read the disk, so what is asked often uses `fetch`."""
+        return self.in_memory.get(run_id) or self._run_of(run_id, self._journal.run(run_id))
+
+    async def fetch(self, run_id: str) -> Run:
         """Raises `Refusal`."""
         if run := self.in_memory.get(run_id):
             return run
-        if stored := self._journal.run(run_id):
+        stored = self._recent.get(run_id) or await self._journal.read(Reader.run, run_id)
+        return self._run_of(run_id, stored)
+
+    def _run_of(self, run_id: str, stored: StoredRun | None) -> Run:
+        if stored:
             return Run(stored, self._journal, self._ledger)
         message = f"There is no run {brief(run_id)!r}. list_executions shows the runs that exist."
         raise Refusal("unknown_run", message, run_id=brief(run_id))
 
     async def record(self, run_id: str, wait_s: float) -> ExecutionRecord:
-        run = self.find(run_id)
+        run = await self.fetch(run_id)
         if not run.record.final:
             await wait_for_event(run.ended, wait_s)
         return run.record
@@ -127,11 +143,11 @@ class Runs:
         return self._latest(stored) if stored and stored.metadata.plan_id else None
 
     def steps_of(self, run: Run) -> list[StepRecord]:
-        return [*filter(None, [run.call]), *run.steps] or self._journal.steps(run.number)
+        return run.all_steps or self._journal.steps(run.number)
 
-    def account(self, run_id: str) -> RunAccount:
-        run = self.find(run_id)
-        steps = self.steps_of(run)
+    async def account(self, run_id: str) -> RunAccount:
+        run = await self.fetch(run_id)
+        steps = run.all_steps or await self._journal.read(Reader.steps, run.number)
         return RunAccount(
             record=run.record,
             submitted_by=run.metadata.submitted_by,
@@ -148,3 +164,7 @@ class Runs:
     def _latest(self, stored: StoredRun) -> ExecutionRecord:
         run = self.in_memory.get(stored.record.run_id)
         return run.record if run else stored.record
+
+
+def _same(stored: StoredRun, request: ExecutionRequest) -> bool:
+    return stored.record.request.content() == request.content()

@@ -62,14 +62,17 @@ class Run:
         self.steps[-1] = self._ended(self.steps[-1], status)
 
     @property
+    def all_steps(self) -> list[StepRecord]:
+        return [self.call, *self.steps] if self.call else self.steps
+
+    @property
     def in_step(self) -> bool:
         return bool(self.steps) and self.steps[-1].status == "started"
 
     @property
     def steps_in_doubt(self) -> list[StepRecord]:
         """The steps that may or may not have changed containers."""
-        steps = [self.call, *self.steps] if self.call else self.steps
-        return [step for step in steps if step.effects and step.status == "unknown"]
+        return [step for step in self.all_steps if step.effects and step.status == "unknown"]
 
     async def finish(self, ending: Ending) -> None:
         """Sync the final status and then show it."""

@@ -3,10 +3,10 @@
 import asyncio
 from collections import OrderedDict
 from typing import Any
-from uuid import uuid4
 
 from msgspec import to_builtins
 
+from benchgate.api.keys import new_key
 from benchgate.api.operation import Operation
 from benchgate.api.operations import OPERATIONS
 from benchgate.model.data import JsonObject, brief
@@ -47,7 +47,7 @@ class Forwarder:
         name, params, key = operation.name, to_builtins(given), None
         keyed = params["request"] if name == "submit_execution" else params
         if operation.effect == "acts":
-            key = keyed["idempotency_key"] = keyed.get("idempotency_key") or str(uuid4())
+            key = keyed["idempotency_key"] = keyed.get("idempotency_key") or new_key()
         call = self.read if operation.effect == "reads" else self._calls.make
         try:
             result = await call(peer, caller, name, params, operation.result, PATIENCE_S)
