@@ -13,7 +13,7 @@ from bench import PROGRAMS
 from bench.child import Caller
 from bench.mcp_client import McpClient
 from benchgate import Client
-from benchgate.client.calls import new_key, submission
+from benchgate.api.keys import new_key, submission
 from benchgate.config.folder import LabFolder
 from benchgate.platform import ProcessLock
 

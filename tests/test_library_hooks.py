@@ -6,6 +6,8 @@ Each of these libraries is pinned to one series in pyproject.toml. Widen a pin o
 import ast
 import asyncio
 import inspect
+import tomllib
+from importlib.metadata import version
 from typing import Annotated, Literal
 
 import msgspec
@@ -15,6 +17,8 @@ from mcp.shared.dispatcher import DispatchContext
 from mcp.types import PROTOCOL_VERSION_META_KEY, CallToolResult, TextContent
 from nats.aio.client import Client as NatsClient
 from nats.aio.transport import TcpTransport
+from packaging.requirements import Requirement
+from packaging.version import Version
 from simpleeval import SimpleEval
 
 from benchgate.model.data import Record
@@ -22,6 +26,17 @@ from benchgate.model.expression import Expression
 from benchgate.model.shapes import ShapeError, matching, parse_as
 from benchgate.serve.fleet.broker import Connection
 from benchgate.serve.mcp.conversation import Conversation, _AnswersOnly
+from tests.support.installed import ROOT
+
+
+@pytest.mark.parametrize("library", ["mcp", "nats-py", "msgspec", "simpleeval"])
+def test_the_pin_allows_the_tested_series_and_not_the_next(library):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    wanted = map(Requirement, project["dependencies"] + project["optional-dependencies"]["fleet"])
+    (allowed,) = (each.specifier for each in wanted if each.name == library)
+    tested = Version(version(library))
+    assert tested in allowed
+    assert f"{tested.major}.{tested.minor + 1}" not in allowed
 
 
 def test_our_dispatch_context_has_all_that_the_mcp_sdk_asks_of_one():

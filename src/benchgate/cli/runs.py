@@ -4,12 +4,12 @@ import json
 from argparse import Namespace
 from collections.abc import Iterator
 
+from benchgate.api.keys import new_key
 from benchgate.cli.arguments import arguments_of
 from benchgate.cli.output import compact, indented, label, moment, reality, say, show, table
 from benchgate.cli.plates import forecast_lines
 from benchgate.cli.progress import follow
 from benchgate.cli.terminal import Terminal
-from benchgate.client.calls import new_key
 from benchgate.model.data import JsonObject
 from benchgate.model.run import FINAL
 
@@ -150,7 +150,7 @@ def events(given: Namespace) -> int:
                 break
             page = lab.list_events(page["last_id"], 1000)
         for event in lab.events(page["last_id"]) if given.follow else ():
-            _print_event(given, event)
+            _print_event(given, dict(event))
     return 0
 
 

@@ -3,13 +3,13 @@
 import itertools
 import os
 import socket
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
+from benchgate.api.keys import new_key
 from benchgate.api.operation import MAX_WAIT_S
 from benchgate.api.operations import OPERATIONS
 from benchgate.client.attach import START_DEADLINE_S, TOKEN_VARIABLE, NotAttached, attach
@@ -146,11 +146,6 @@ class BaseClient:
             raise Refusal(error.code, str(error)) from None
         except ConfigError as error:
             raise Refusal("invalid_configuration", str(error)) from None
-
-
-def new_key() -> str:
-    """A unique key. Keys rise with time, so that the journal's index grows at one end."""
-    return f"{time.time_ns():x}-{os.urandom(8).hex()}"
 
 
 def submission(

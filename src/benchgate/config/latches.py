@@ -15,6 +15,7 @@ import msgspec
 
 from benchgate.config.folder import LabFolder, file_name
 from benchgate.model.data import Record, brief
+from benchgate.model.redaction import without_tokens
 
 EVERY_DEVICE = "*"
 """Latches a lab whose devices are not known, until a server turns it into a latch on each."""
@@ -22,7 +23,9 @@ EVERY_DEVICE = "*"
 
 def stop_reason(given: object) -> str | None:
     """Whatever is given as an e-stop's reason, as short text that any request or file can hold."""
-    return None if given is None else brief(str(given), 500).encode(errors="replace").decode()
+    if given is None:
+        return None
+    return brief(without_tokens(str(given)[:1000]), 500).encode(errors="replace").decode()
 
 
 class Latch(Record, frozen=True):

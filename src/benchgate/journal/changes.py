@@ -13,6 +13,7 @@ from benchgate.model import chunked_json
 from benchgate.model.audit import Review, SignIn, Token
 from benchgate.model.chunks import is_big
 from benchgate.model.data import brief
+from benchgate.model.redaction import without_tokens
 from benchgate.model.roles import SERVER
 from benchgate.model.run import ExecutionRecord, RunMetadata
 from benchgate.model.steps import StepRecord
@@ -72,9 +73,12 @@ def _json_of_any_size(value: object) -> str | _Deferred:
 def event(
     kind: str, actor: str, device_id: str | None = None, run_id: str | None = None, /, **data: Any
 ) -> Change:
+    text = as_json(data) if data else "{}"
+    if not isinstance(text, _Unstorable):
+        text = without_tokens(text)
     return (
         "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-        (now(), kind, actor, device_id, run_id, as_json(data) if data else "{}"),
+        (now(), kind, actor, device_id, run_id, text),
     )
 
 

@@ -12,7 +12,7 @@ from benchgate.api.operations import OPERATIONS
 from benchgate.api.safety import Simulated, SimulateOperator
 from benchgate.journal import changes
 from benchgate.journal.writer import StorageFailed, WriteRejected
-from benchgate.lab.access.tokens import Tokens
+from benchgate.lab.access.tokens import Tokens, refuse_tokens
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.services import Services, sized_by
@@ -128,6 +128,7 @@ class Dispatcher:
         if operation.takes_items:
             arguments = with_items(arguments)
         try:
+            await refuse_tokens(operation.name, arguments)
             given = await sized_by(arguments, parse_as, arguments, operation.params)
             return await route(self._handlers[operation.name], given)
         except ShapeError as error:

@@ -5,7 +5,6 @@
 
 import hashlib
 import json
-import re
 from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct, to_builtins
@@ -16,8 +15,6 @@ from benchgate.model import chunked_json
 JsonObject = dict[str, Any]
 JsonPath = tuple[str | int, ...]
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
-
-_FOLDERS = re.compile(r"""(?<![\w/])(?:[A-Za-z]:)?(?:[/\\]+[^/\\'"():,\n]+)+[/\\]+""")
 
 
 class Record(Struct, frozen=True, forbid_unknown_fields=True):
@@ -70,11 +67,6 @@ def dotted(path: JsonPath) -> str:
     """A path as people write it: `moves[2].volume`."""
     parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
     return "".join(parts).removeprefix(".")
-
-
-def without_folders(text: str) -> str:
-    """The text with each absolute path cut down to its last name, for an agent to read."""
-    return _FOLDERS.sub("", text)
 
 
 def brief(text: str, most: int = 200) -> str:

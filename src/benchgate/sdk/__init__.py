@@ -1,6 +1,5 @@
 """Everything that a driver imports."""
 
-from benchgate.model.data import without_folders
 from benchgate.model.ledger.declared import Container, SetsLid, Transfers
 from benchgate.model.ledger.effects import DiscardTip, MoveLabware, MoveTip, SetLid, Transfer
 from benchgate.model.ledger.grid import extent, well_named, wells_of
@@ -17,6 +16,7 @@ from benchgate.model.ledger.labware import (
 from benchgate.model.ledger.statements import LABWARE_NAME, Contents, Placement
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Mode, Prerequisite, Resource, Survey
+from benchgate.model.redaction import without_folders
 from benchgate.model.refusal import suggestion
 from benchgate.model.schema import inlined
 from benchgate.model.steps import SLOWEST_HEALTHY, Step

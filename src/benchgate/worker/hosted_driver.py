@@ -17,8 +17,15 @@ from benchgate.sdk import Containers, Driver, Failed
 from benchgate.worker import messages
 from benchgate.worker.call import DriverCall
 from benchgate.worker.declared import Declared
+from benchgate.worker.guard import CodeGuard
 from benchgate.worker.lanes import Lanes
-from benchgate.worker.loading import cause_of, driver_class, redacted, resolve_secrets
+from benchgate.worker.loading import (
+    RedactingOutbox,
+    cause_of,
+    driver_class,
+    redacted,
+    resolve_secrets,
+)
 from benchgate.worker.outbox import Outbox
 from benchgate.worker.outcomes import error_of, refusing
 from benchgate.worker.sensing import Sensing
@@ -39,9 +46,9 @@ class HostedDriver:
     ) -> None:
         self._folder = folder
         self._load = load
-        self._outbox = outbox
         self._lock = ProcessLock(folder.device_lock(load.device_id))
         self._secrets: list[str] = []
+        self._outbox = RedactingOutbox(outbox, self._secrets)
         self._calls: dict[str, DriverCall] = {}
         self._opening = False
         self._open = False
@@ -105,12 +112,14 @@ class HostedDriver:
         return self._opening or any(call.acts for call in list(self._calls.values()))
 
     def _construct(self) -> messages.Loaded:
+        if self._load.mode == "hardware":
+            self._guard = CodeGuard(self._folder, self._load.driver)
         settings = self._load.settings
         if self._load.mode != "schema_validation":
             settings = resolve_secrets(settings, self._secrets)
         with refusing():
             kind = self.driver_class(self._load.driver).configured(self._load.mode, settings)
-        sources = sources_of(kind, self._folder.root)
+        sources = self._sources = sources_of(kind, self._folder.root)
         self.declared = Declared(kind, self._load.mode, sources)
         self.driver = kind(self._load.device_id, self._load.mode, settings)
         self.driver.folder = self._folder.driver_files(self._load.driver)
@@ -128,6 +137,8 @@ class HostedDriver:
                 raise Refusal("backend_unavailable", "another worker still holds the device")
             if self.stopper.bars(number) and self.declared.manifest.opening_may_move:
                 raise Refusal("estop_engaged", "a stop arrived before it was opened")
+            if self._load.mode == "hardware":
+                self._guard.enforce(self._sources)
             self.lanes.start("stop")  # So that the first stop does not wait for a new thread.
             self.stopper.connected = True
             self.lanes.call(self.driver.open)

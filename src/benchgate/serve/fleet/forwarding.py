@@ -118,7 +118,7 @@ def _unknown(peer: Peer, given: Any, key: str | None, said: str) -> Refusal:
     message = said or f"Bench {peer.name} did not answer, and may have acted."
     details: JsonObject = {"bench": peer.name}
     if key:
-        device_id = next(devices_in(given))
+        device_id = next(devices_in(given, {peer.name}))
         details |= {"device_id": device_id, "idempotency_key": key}
         message += (
             f" Do not use a new key. Once the bench is back, call settle with {device_id!r} and "

@@ -68,7 +68,7 @@ def unqualified(value: Any, bench: str, devices: Container[str], key: str = "") 
     return value
 
 
-def devices_in(given: Any, benches: Container[str] | None = None) -> Iterator[str]:
+def devices_in(given: Any, benches: Container[str]) -> Iterator[str]:
     """The devices that an operation's parameters name, by their ids or in an address.
 
     A barcode may have a colon too, so `LIMS:42/A1` is an address only if `LIMS` is in `benches`.
@@ -78,7 +78,7 @@ def devices_in(given: Any, benches: Container[str] | None = None) -> Iterator[st
             yield device_id
         if isinstance(container_id, str) and "/" in container_id:
             bench = bench_of(container_id)
-            if bench and (benches is None or bench in benches):
+            if bench and bench in benches:
                 yield container_id.partition("/")[0]
 
 

@@ -28,7 +28,8 @@ class Router:
     async def route(self, caller: Caller, operation: Operation, given: Any, here: Here) -> Any:
         if over_all := getattr(self._overview, operation.name, None):
             return await over_all(caller, given, here)
-        benches = sorted({bench_of(name) or self._name for name in devices_in(given)})
+        named = devices_in(given, {self._name, *self._directory.peers})
+        benches = sorted({bench_of(name) or self._name for name in named})
         if len(benches) > 1:
             message = (
                 f"This names devices of {' and '.join(benches)}. A plan, like a container, "
