@@ -10,6 +10,7 @@ import subprocess
 import sys
 import textwrap
 from argparse import SUPPRESS, Action, ArgumentParser
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from importlib.metadata import distribution
@@ -27,6 +28,7 @@ from benchgate.cli.usage import TOPICS
 from benchgate.cli.usage.entry import Command
 from benchgate.model.audit import Event
 from benchgate.model.data import JsonObject
+from benchgate.model.device_state import LINK_TABLE, STOP_TABLE
 from benchgate.model.run import FINAL, TRANSITIONS, ExecutionRecord
 from benchgate.sdk import Backend, Driver
 from benchgate.worker.loading import ENTRY_POINTS
@@ -126,12 +128,31 @@ def _type(node: JsonObject) -> str:
     return ", ".join([node.get("type", "any"), *bounds])
 
 
+_FROM_ANY_STATE = ("loaded", "load_failed", "closed")
+
+
 def run_states() -> Iterator[str]:
     yield from ("```mermaid", "stateDiagram-v2", "    [*] --> accepted")
     for status, onward in TRANSITIONS.items():
         yield from (f"    {status} --> {other}" for other in TRANSITIONS if other in onward)
     yield from (f"    {status} --> [*]" for status in TRANSITIONS if status in FINAL)
     yield "```"
+
+
+def device_states() -> Iterator[str]:
+    for table, first in ((LINK_TABLE, "not_loaded"), (STOP_TABLE, "none")):
+        yield from ("```mermaid", "stateDiagram-v2", f"    [*] --> {first}")
+        labels = defaultdict(list)
+        for row in table:
+            kinds = "" if len(row.kinds) == 3 else f" ({', '.join(row.kinds)})"
+            for state in row.states:
+                if state != row.then and row.event not in _FROM_ANY_STATE:
+                    labels[state, row.then].append(row.event + kinds)
+        for row in table:
+            if row.event in _FROM_ANY_STATE:
+                labels["any", row.then].append(row.event)
+        yield from (f"    {a} --> {b}: {', '.join(events)}" for (a, b), events in labels.items())
+        yield "```"
 
 
 def bundled_drivers() -> dict[str, type[Driver]]:
@@ -185,6 +206,7 @@ PARTS: dict[str, Callable[[], Iterator[str]]] = {
     "operations": operations,
     "objects": objects,
     "run-states": run_states,
+    "device-states": device_states,
 }
 
 

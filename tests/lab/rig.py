@@ -40,13 +40,13 @@ class Rig(Driver):
                 self.sent.append(step.name)
         return self.done(run, volume)
 
-    @capability
+    @capability(does=["dose"])
     def dose(self, run: Run, volume: Volume = 10) -> Moved:
         """Move liquid in one call."""
         self.sent.append(f"dose {volume:g}")
         return self.done(run, volume)
 
-    @capability
+    @capability(does=["do"])
     def do(self, run: Run) -> Moved:
         """Do what the test has put in `body`."""
         return self.body(run)

@@ -16,7 +16,7 @@ class Fussy(Guarded):
         if volume == 666:
             raise Invalid("volume", message="is unlucky")
 
-    @capability(prepare=_check)
+    @capability(does=["pour"], prepare=_check)
     def pour(self, run: Run, volume: Volume):
         """Pour."""
         return self.done(run)

@@ -35,7 +35,7 @@ class Pump(Driver):
             raise OSError(f"no answer on {Path('ports/usb0').resolve()}")
         self._send("open")
 
-    @capability
+    @capability(does=["dose"])
     def dose(self, run: Run, volume: Volume, label: str = "", trouble: Trouble = "none") -> Dosed:
         """Push one volume through the outlet."""
         self._stroke(f"dose {volume:g} {label}".strip())
@@ -55,7 +55,7 @@ class Pump(Driver):
     def _plan(self, volume, strokes, label):
         return [Step(f"stroke {number}") for number in range(1, strokes + 1)]
 
-    @capability(prepare=_plan)
+    @capability(does=["series"], prepare=_plan)
     def series(self, run: Run, volume: Volume, strokes: Strokes, label: str = "") -> Dosed:
         """Push the same volume several times."""
         for step in run.steps:

@@ -103,6 +103,7 @@ class Lab:
             if self.journal.facts(fact):
                 await self.ledger.amend(partial(self._doubt, fact), SERVER, note)
         await self.registry.apply(self.config, START_PATIENCE_S)
+        self.budgets.load(device.catalogue for device in self.registry.devices.values())
         self.services.background.start(self.budgets.keep_time())
         self.services.background.start(self.estop.watch(self.registry.devices))
         self.journal.write_soon(changes.event("server.started", SERVER))
@@ -119,6 +120,7 @@ class Lab:
         except ConfigError as error:
             raise Refusal("invalid_configuration", f"{error} Nothing was changed.") from None
         self.approvals.drop_outdated()
+        self.budgets.load(device.catalogue for device in self.registry.devices.values())
         for table in ("server", "fleet"):
             if getattr(config, table) != getattr(self.config, table):
                 why = "it takes effect when the server is next started"

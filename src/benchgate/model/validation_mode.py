@@ -62,6 +62,8 @@ def validating(manifest: Manifest) -> Manifest:
         actions=tuple(
             Action(
                 name=action.name,
+                does=action.does if action.occupies else action.does or (),
+                quantities=action.quantities,
                 capability=replace(
                     action.capability,
                     result_schema=_RESULT_SCHEMA,

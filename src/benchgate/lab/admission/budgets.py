@@ -6,7 +6,7 @@ the time of day brings any budget back sooner.
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -15,10 +15,10 @@ from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.journal.writer import Change
 from benchgate.model.catalogue import Catalogue, ServedCapability
-from benchgate.model.data import JsonObject, dotted
-from benchgate.model.ledger.effects import Effect
+from benchgate.model.data import dotted
 from benchgate.model.limits import SITE
 from benchgate.model.refusal import Violation, violated
+from benchgate.model.schema import Field
 from benchgate.model.shared_rules import Input, SharedBudget
 
 SAVE_CLOCK_S = 60
@@ -67,14 +67,10 @@ class Budgets:
         self,
         device_id: str,
         served: ServedCapability,
-        arguments: JsonObject,
+        amounts: Mapping[Field, Decimal],
         ahead: Ahead | None = None,
-        effects: Sequence[Effect] = (),
     ) -> list[Charge]:
-        """What a run with these effects would spend. Raises `Refusal` if it asks for too much."""
-        if not (served.budgets or served.delivery_limits):
-            return []
-        amounts = served.amounts(arguments, effects)
+        """What a run with these `amounts` would spend. Raises `Refusal` if that is too much."""
         copies, later_s = ahead or (None, 0)
         at_s = self._served_s() + later_s
         charges: dict[Spending, Charge] = {}
@@ -124,6 +120,11 @@ class Budgets:
             for shared in served.budgets
             if shared.named.action is served.action
         ]
+
+    def load(self, catalogues: Iterable[Catalogue]) -> None:
+        """Read what has been spent, so that no run has to."""
+        for catalogue in catalogues:
+            self.balances(catalogue)
 
     async def keep_time(self) -> None:
         """Store the clock now and then. What a crash loses of it only delays a refill."""

@@ -260,10 +260,13 @@ class Submission:
         return None
 
     def check_budgets(self) -> Finding:
-        device_id, ahead = self.device.device_id, self.budgets_ahead
-        self.charges = self.lab.budgets.charges(
-            device_id, self.served, self.work.arguments.filled, ahead
-        )
+        self.charges, served = [], self.served
+        if not (served.budgets or served.delivery_limits):
+            return None
+        if waiting := self.work.add_up(self.staged):
+            return waiting
+        device_id, amounts = self.device.device_id, self.work.amounts
+        self.charges = self.lab.budgets.charges(device_id, served, amounts, self.budgets_ahead)
         return None
 
     def check_approval(self) -> Finding:

@@ -1,10 +1,12 @@
 """What is costly to work out about a request, and so is kept from one pass to the next.
 
-That is its effective arguments, its containers, and the steps that its driver plans. Whatever is
-big is worked out off the loop.
+That is its effective arguments, its containers, the steps that its driver plans, and their sums.
+Whatever is big is worked out off the loop.
 """
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
+from decimal import Decimal
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -19,8 +21,10 @@ from benchgate.model.chunks import is_big
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.conditions import Named
 from benchgate.model.ledger.draft import LedgerReader
+from benchgate.model.ledger.staging import Staged
 from benchgate.model.refusal import Refusal
 from benchgate.model.run import ExecutionRequest
+from benchgate.model.schema import Field
 from benchgate.model.steps import Step
 from benchgate.worker.messages import NO_STEPS, SMALL_BYTES, encoded, steps_in
 
@@ -39,6 +43,8 @@ class Preparation:
 
     arguments: Arguments
     containers: RequestContainers
+    amounts: Mapping[Field, Decimal]
+    """How much it asks for of each input that a budget binds."""
 
     def __init__(self, request: ExecutionRequest, served: ServedCapability) -> None:
         self.served = served
@@ -48,6 +54,7 @@ class Preparation:
         self._request = request
         self._checked = self._loaded = self._planned_apart = False
         self._named: Named | None = None
+        self._added_up: tuple[Prepared | None, object] | None = None
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -75,6 +82,22 @@ class Preparation:
             self.prepared, self._planned_apart = None, False
         if self.containers.needs_preparing(self.prepared, settled=settled):
             return self._ask_driver(device)
+        return None
+
+    def add_up(self, staged: Staged | None) -> Awaitable[None] | None:
+        """Work out `amounts`. Raises `Refusal` if the effects deliver more than a limit allows."""
+        basis = (self.prepared, staged.call_effects if staged else ())
+        if self._added_up and self._added_up[0] is basis[0] and self._added_up[1] == basis[1]:
+            return None
+
+        def add_up() -> None:
+            effects = [*chain(staged.call_effects, *staged.step_effects)] if staged else []
+            self.amounts = self.served.amounts(self.arguments.filled, effects)
+            self._added_up = basis
+
+        if self.big or len(self.encoded_steps) > SMALL_BYTES:
+            return off_loop(add_up)
+        add_up()
         return None
 
     def _check_arguments(self) -> None:
