@@ -13,7 +13,8 @@ from bench import PROGRAMS
 from bench.child import Caller
 from bench.mcp_client import McpClient
 from benchgate import Client
-from benchgate.api.keys import new_key, submission
+from benchgate.api.keys import new_key
+from benchgate.client.calls import submission
 from benchgate.config.folder import LabFolder
 from benchgate.platform import ProcessLock
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from bench.lab import DEVICE, HEADINGS, MOVE, WELLS, require_success, submitting
 from bench.star import DECK
 from benchgate import Refusal
-from benchgate.api.keys import new_key, submission
+from benchgate.api.keys import new_key
+from benchgate.client.calls import submission
 
 GATED, STAR, PLATE = "gated", "star", "cor_96_wellplate_360uL_Fb"
 PLACE = {"device_id": STAR, "name": "plate", "type": PLATE, "site": "plates-1"}

@@ -10,7 +10,8 @@ from bench.lab import DEVICE, HEADINGS, MOVE, WELLS, require_success, submitting
 from bench.star import PLATE as DEEP_PLATE
 from bench.tour import STAR
 from benchgate import Client, Refusal
-from benchgate.api.keys import new_key, submission
+from benchgate.api.keys import new_key
+from benchgate.client.calls import submission
 
 TOML = f"""{tour.MORE_TOML}
 labware.a = {{ type = "{DEEP_PLATE}", volume_ul = 1000 }}
