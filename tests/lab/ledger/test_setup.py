@@ -47,6 +47,16 @@ def test_a_smaller_capacity_binds_at_once_and_a_step_in_flight_is_still_recorded
     assert (tube["volume_ul"], tube["capacity_ul"]) == (30, 20)
 
 
+def test_a_later_step_that_a_smaller_capacity_forbids_is_not_sent(new_lab):
+    lab = new_lab(with_tube(500))
+    with stalled(lab, "aspirate", fill(30)) as run_id:
+        lab.write("lab.toml", with_tube(20))
+        lab.operator.reload()
+    record = lab.agent.wait(run_id)
+    assert (record["status"], record["error"]["code"]) == ("cancelled", "precondition_unmet")
+    assert volumes(lab.agent, "tube", "right/head/1") == [0, 30]
+
+
 def test_labware_that_comes_back_has_its_types_present_figures(new_lab):
     lab = new_lab(with_tube(500))
     tube = lab.agent.get_container("tube")["container_id"]

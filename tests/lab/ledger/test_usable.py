@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.drivers.pylabrobot import rig
 from tests.support.command import cli
 from tests.support.labs import refused
 from tests.support.robots import TWO_ROBOTS, cut_short, moves, stalled, transfer, volumes
@@ -78,6 +79,19 @@ def test_a_second_interrupted_step_forgets_no_possible_state(robot, outcome, exp
         allow(robot)
     assert volumes(robot.agent, "plate/A1") == [expected]
     assert robot.run("transfer", moves=moves(("A1", "A2", 65)))["status"] == "succeeded"
+
+
+def test_a_star_goes_on_drawing_from_a_source_that_an_interrupted_run_drew_from():
+    with rig.star() as star:
+        with star.hold("aspirate") as hold:
+            run_id = star.submit("transfer", **rig.transfer(["A1"], 160))
+            hold.wait()
+            star.restart_server()
+        star.operator.resolve_execution(run_id, "undetermined", "I cannot tell.")
+        rig.correct(star, "head", tip=False)
+        rig.correct(star, "source", usable=True)
+        rig.succeeds(star, "transfer", **rig.transfer(["A1"], 25))
+        assert volumes(star.agent, "source/A1", "target/A1") == [(175, 15), 25]
 
 
 def test_a_tip_that_may_be_there_cannot_be_made_usable(robot):

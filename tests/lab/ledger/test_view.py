@@ -19,6 +19,7 @@ from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.statements import Contents, Correction, Load
 from benchgate.model.steps import StepRecord
 from benchgate.sdk import LabwareType, Transfer
+from tests.support.robots import moves
 
 pytestmark = pytest.mark.anyio
 
@@ -104,7 +105,20 @@ async def test_a_later_step_of_a_run_is_held_to_a_capacity_that_a_reload_has_low
         ledger.check_step("run", "pour", [Transfer("p/A1", "p/B1", Decimal(21))])
 
 
-def test_no_question_or_change_of_an_operator_reads_the_journal_on_the_loop(robot, monkeypatch):
+def test_a_small_run_does_not_wait_for_other_work_off_the_loop(robot):
+    done = threading.Event()
+    busy = threading.Thread(target=asyncio.run, args=[off_loop(done.wait, 60)])
+    busy.start()
+    try:
+        assert robot.run("transfer", moves=moves(("A1", "B1", 5)))["status"] == "succeeded"
+        assert robot.agent.get_container("plate")["volume_ul"] == 130
+        assert busy.is_alive()
+    finally:
+        done.set()
+        busy.join()
+
+
+def test_no_question_change_or_run_reads_the_journal_on_the_loop(robot, monkeypatch):
     monkeypatch.setattr(ledger_module, "CACHED_WELLS", 0)
     connected, on_loop = StoredContainers.connected, []
 
@@ -114,6 +128,8 @@ def test_no_question_or_change_of_an_operator_reads_the_journal_on_the_loop(robo
 
     monkeypatch.setattr(StoredContainers, "connected", watched)
     robot.operator.set_container(container_id="plate", barcode="42", note="Scanned.")
+    assert robot.run("transfer", moves=moves(("A1", "B1", 5)))["status"] == "succeeded"
+    assert robot.run("look", plate="plate")["status"] == "succeeded"
     robot.agent.get_container("plate/A1")
     robot.agent.trace_sample(sample_id="dye")
     robot.operator.unload_labware(container_id="plate")

@@ -36,24 +36,19 @@ class Prepared(NamedTuple):
     staged_early: bool = False
 
 
-def needs_loading(
-    ledger: LedgerReader, device_id: str, served: ServedCapability, arguments: JsonObject
-) -> bool:
-    """Whether `RequestContainers` would read the disk, or take long, without `load_containers`."""
-    if not served.uses_containers:
-        return False
-    draft = Draft(ledger, device_id)
-    references = list(islice(served.conditions.references(draft, arguments), _MAX_REFERENCES + 1))
-    if len(references) > _MAX_REFERENCES:
-        return True
-    deck = ledger.loaded_on(device_id) if served.action.sees_deck else ()
-    return not _is_quick(ledger, {*map(draft.labware_id_of, references), *deck})
-
-
 async def load_containers(
     ledger: LedgerReader, device_id: str, served: ServedCapability, arguments: JsonObject
-) -> Named:
-    """Find, read and encode a request's containers off the loop. Pass the result on as `found`."""
+) -> Named | None:
+    """Do off the loop whatever `RequestContainers` would need the disk or much time for.
+
+    With no such work, it gives None without waiting. Otherwise pass the result on as `found`.
+    """
+    draft = Draft(ledger, device_id)
+    references = list(islice(served.conditions.references(draft, arguments), _MAX_REFERENCES + 1))
+    if len(references) <= _MAX_REFERENCES:
+        deck = ledger.loaded_on(device_id) if served.action.sees_deck else ()
+        if _is_quick(ledger, {*map(draft.labware_id_of, references), *deck}):
+            return None
 
     def load(view: Draft) -> Named:
         named = served.conditions.named(view, arguments)
@@ -61,7 +56,7 @@ async def load_containers(
             view.encoded(labware)
         return named
 
-    return await off_loop(load, Draft(ledger.view(), device_id))
+    return await off_loop(load, draft.view())
 
 
 class RequestContainers:
