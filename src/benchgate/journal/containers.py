@@ -19,7 +19,7 @@ from benchgate.model.audit import HistoryEntry
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.encoding import decoder, encode, shared_in
 from benchgate.model.ledger.labware import Labware, Well
-from benchgate.model.ledger.mixture import SharedMixture, ancestry, rebuilt, sample_ids
+from benchgate.model.ledger.mixture import LOST_RECORD, SharedMixture, ancestry, rebuilt, sample_ids
 from benchgate.platform import now
 
 _entry = json.Decoder(HistoryEntry).decode
@@ -188,7 +188,8 @@ class StoredContainers:
 
     def _mixture(self, mixture_id: str) -> SharedMixture:
         def record_of(name: str) -> Raw:
-            return Raw(self._rows("SELECT record FROM mixtures WHERE mixture_id = ?", name)[0][0])
+            rows = self._rows("SELECT record FROM mixtures WHERE mixture_id = ?", name)
+            return Raw(rows[0][0]) if rows else LOST_RECORD
 
         if (mixture := self._mixtures.get(mixture_id)) is None:
             with self.connected():

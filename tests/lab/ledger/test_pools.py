@@ -118,6 +118,16 @@ def test_a_list_of_samples_that_is_cut_short_says_so_and_leads_to_the_rest(poole
     assert ([s["sample_id"] for s in listed], cursor) == ([s["sample_id"] for s in other], None)
 
 
+def test_a_well_whose_mixture_the_journal_lacks_is_still_read_and_says_so(new_lab):
+    lab = new_lab(TWO_ROBOTS)
+    lab.operator.load_labware(device_id="right", name="p", type="plate6", volume_ul=5, samples=POOL)
+    lab.kill_server()
+    with closing(sqlite3.connect(lab.folder.journal)) as journal, journal:
+        journal.execute("DELETE FROM mixtures")
+    (sample,) = lab.client().get_container("p/A1")["samples"]
+    assert sample["sample_id"] == "(samples not on record)"
+
+
 def test_an_export_has_every_sample_and_importing_it_changes_nothing(new_lab, tmp_path):
     lab, file = new_lab(TWO_ROBOTS), tmp_path / "pools.csv"
     lab.operator.load_labware(device_id="right", name="p", type="plate6", volume_ul=5, samples=POOL)

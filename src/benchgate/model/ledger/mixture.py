@@ -53,6 +53,9 @@ _shares = Decoder(Shares).decode
 _sample_ids = Decoder(dict[str, Raw]).decode
 _depth = attrgetter("depth")
 
+LOST_RECORD = Raw(encode(_Stored(Raw(encode({"(samples not on record)": Share()})), 1, {}, 1)))
+"""Stands in for a record that the journal failed to write, so that its wells can still be read."""
+
 
 class SharedMixture:
     """One record. Its own samples stay encoded until they are needed."""
