@@ -4,6 +4,7 @@ import json
 import re
 
 from tests.support.command import cli
+from tests.support.labs import MOCK_PUMP, PUMP, dose
 
 HEATER = """
 [devices]
@@ -36,12 +37,17 @@ def test_a_plan_is_checked_run_confirmed_resumed_and_exported(new_lab):
     assert failed.returncode == 1
     assert f"benchgate resume {plan_id} --choice" in failed.stdout
     assert re.search(r"paused +2/3 +assay", cli(lab, "plans").stdout)
+    previewed = cli(lab, "resume", plan_id, "--choice", "skip", "--check")
+    assert "Step 3 is skipped: demo_heater.hold on heater" in previewed.stdout
     ended = json.loads(cli(lab, "resume", plan_id, "--choice", "skip", "--json").stdout)
     assert [(s["id"], s["status"]) for s in ended["steps"]] == [
         ("no", "succeeded"),
         ("2", "succeeded"),
         ("3", "skipped"),
     ]
+
+    assert re.search(r"succeeded +3/3 +assay +1 step skipped", cli(lab, "plans").stdout)
+    assert cli(lab, "plans", plan_id).stdout.splitlines()[0].endswith("BUT 1 step skipped")
 
     readings = list(csv.DictReader(io.StringIO(cli(lab, "export", "readings").stdout)))
     assert len(readings) == 96
@@ -86,3 +92,58 @@ def test_one_name_cannot_be_mapped_to_two_pieces_of_labware(demo_lab):
     maps = ("--map", "P=stock", "--map", "P=assay")
     said = cli(demo_lab, "worklist", "--device", "robot", "picks.csv", *maps)
     assert (said.returncode, "two pieces of labware" in said.stderr) == (2, True)
+
+
+def test_a_problem_of_a_worklist_names_the_option_that_would_put_it_right(demo_lab, tmp_path):
+    (tmp_path / "p.csv").write_text("Source Well,Destination Well,Volume\nA1,A1,5\n")
+    said = cli(demo_lab, "worklist", tmp_path / "p.csv", "--device", "star-sim", "--check")
+    assert re.search(r"has no unit.*\(--unit\)", said.stdout)
+
+
+def test_with_no_terminal_a_plan_moves_hardware_only_with_yes(new_lab):
+    lab = new_lab(PUMP, {"p.json": json.dumps({"steps": [dose()]})})
+    blocked = cli(lab, "plan", lab.root / "p.json")
+    assert re.search(r"BLOCKED.*benchgate enable pump", blocked.stdout)
+    lab.operator.enable_device("pump")
+    unasked = cli(lab, "plan", lab.root / "p.json")
+    assert (unasked.returncode, "--yes" in unasked.stderr) == (1, True)
+    assert lab.agent.list_plans()["plans"] == []
+    assert cli(lab, "plan", lab.root / "p.json", "--yes").returncode == 0
+    assert lab.sent().count("dose 10") == 1
+
+
+def test_every_change_of_a_manual_step_is_shown_however_many_there_are(new_lab):
+    lab = new_lab(f'[labware_types.vial]\nkind = "tube"\ncapacity_ul = 100\n{MOCK_PUMP}')
+    loads = [{"device_id": "pump", "name": f"v{n}", "type": "vial"} for n in range(60)]
+    steps = [{"manual": "Close the door.", "load": loads}]
+    plan_id = lab.agent.submit_plan({"name": "p", "steps": steps})["plan_id"]
+    assert re.search(r"waiting +0/1 +p", cli(lab, "plans").stdout)
+    for command in ("plans", "confirm"):
+        assert (
+            '  load device_id "pump", name "v59", type "vial"' in cli(lab, command, plan_id).stdout
+        )
+    assert lab.agent.get_plan(plan_id)["status"] == "succeeded"
+
+
+def test_with_no_terminal_a_resume_leaves_nothing_out_unless_it_is_accepted(demo_lab):
+    def moving(source, target):
+        wells = {"source_well": "H12", "target_well": "H12", "volume": 5}
+        moves = [{"source": source, "target": target} | wells]
+        asked = {"capability_id": "liquid_handler.transfer_many", "arguments": {"moves": moves}}
+        return {"device_id": "star-sim"} | asked
+
+    steps = [{"manual": "Look."}, moving("reservoir", "source_plate")]
+    steps[1]["arguments"]["moves"][0]["source_well"] = "A1"
+    steps.append(moving("source_plate", "dest_plate"))
+    plan_id = demo_lab.agent.submit_plan({"name": "p", "steps": steps})["plan_id"]
+    demo_lab.agent.pause_plan(plan_id)
+    skip = ("resume", plan_id, "--choice", "skip", "--step", "2")
+    asked = cli(demo_lab, *skip)
+    assert (asked.returncode, demo_lab.agent.get_plan(plan_id)["status"]) == (1, "paused")
+    assert "will NOT make:\n  Step 2: reservoir/A1 -> source_plate/H12  5 uL" in asked.stdout
+    assert cli(demo_lab, *skip, "--accept", "another").returncode == 1
+    assert (
+        cli(demo_lab, *skip, "--accept", re.search(r"--accept (\w+)", asked.stderr)[1]).returncode
+        == 0
+    )
+    assert demo_lab.agent.cancel_plan(plan_id)["caveat"].endswith("1 move left out")

@@ -6,7 +6,7 @@ import pytest
 
 from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import parse_lab
-from tests.support.labs import PUMP, dose, refused, request, until
+from tests.support.labs import MOCK_PUMP, PUMP, dose, refused, request, until
 
 
 @pytest.fixture
@@ -34,18 +34,19 @@ def test_what_needs_a_person_is_posted_in_order_even_across_an_outage_and_a_cras
     new_lab, hook, monkeypatch
 ):
     monkeypatch.setenv("HOOK", f"http://127.0.0.1:{hook.server_port}/secret-path")
-    lab = new_lab(f'[server]\nwebhook = {{ env = "HOOK" }}\n{PUMP}approval = ["series"]\n')
+    gated = MOCK_PUMP.replace("devices.pump", "devices.gated") + 'approval = ["series"]\n'
+    lab = new_lab(f'[server]\nwebhook = {{ env = "HOOK" }}\n{PUMP}{gated}')
     lab.operator.enable_device("pump")
     hook.up = False
     assert lab.agent.run(**dose())["status"] == "succeeded"
     with refused("approval_required"):
-        lab.agent.submit_execution(request("pump", "pump.series", volume=1, strokes=1))
+        lab.agent.submit_execution(request("gated", "pump.series", volume=1, strokes=1))
     lab.agent.submit_plan({"name": "p", "steps": [{"manual": "Tell <!channel>."}]}, wait_s=25)
     assert lab.agent.run(**dose(trouble="unknown"))["status"] == "unknown"
     until(lambda: hook.tries)
     lab.kill_server()
     hook.up = True
-    lab.agent.emergency_stop()
+    lab.agent.emergency_stop("pump")
 
     until(lambda: hook.alerts and hook.alerts[-1]["kind"] == "estop.engaged")
     kinds = [
@@ -58,6 +59,21 @@ def test_what_needs_a_person_is_posted_in_order_even_across_an_outage_and_a_cras
     assert [alert["kind"] for alert in hook.alerts] == kinds
     assert "&lt;!channel&gt;" in hook.alerts[1]["text"]
     assert "secret-path" not in lab.folder.log.read_text()
+
+
+def test_an_alert_has_what_a_manual_step_will_enter_and_what_a_plan_left_undone(
+    new_lab, hook, monkeypatch
+):
+    monkeypatch.setenv("HOOK", f"http://127.0.0.1:{hook.server_port}/")
+    vial = '[labware_types.vial]\nkind = "tube"\ncapacity_ul = 100\n'
+    lab = new_lab(f'[server]\nwebhook = {{ env = "HOOK" }}\n{vial}{MOCK_PUMP}')
+    load = {"device_id": "pump", "name": "acid", "type": "vial", "volume_ul": 70}
+    steps = [{"manual": "Close the door. " * 120, "load": load}]
+    lab.agent.cancel_plan(lab.agent.submit_plan({"name": "p", "steps": steps})["plan_id"])
+    until(lambda: len(hook.alerts) == 2)
+    asked, ended = (alert["message"] for alert in hook.alerts)
+    assert asked.endswith('wrote: load device_id "pump", name "acid", type "vial", volume_ul 70.')
+    assert ended.endswith("The plan 'p' ended cancelled (1 step not done).")
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,22 @@ from benchgate.model.device import Observation
 from benchgate.model.ledger.views import Forecast
 from benchgate.model.plans.definition import Plan, PlanStep
 from benchgate.model.plans.needs import LiquidNeed, TipNeed
-from benchgate.model.plans.state import Choice, Pause, PlanState, PlanStatus, StepStatus
+from benchgate.model.plans.preview import ResumePreview
+from benchgate.model.plans.state import (
+    Choice,
+    Output,
+    Overrun,
+    Pause,
+    PlanState,
+    PlanStatus,
+    StepStatus,
+)
 from benchgate.model.refusal import Error
 from benchgate.model.tables.reading import MAX_ROWS
+from benchgate.model.worklists.repeats import Repeats
 from benchgate.model.worklists.worklist import RowProblem, Worklist, WorklistMove
+
+MAX_PREVIEWED = 10_000
 
 PlanWait = Annotated[
     float,
@@ -80,12 +92,20 @@ class ConfirmStep(Record, frozen=True):
     wait_s: PlanWait = 0
 
 
-class ResumePlan(Record, frozen=True):
+class ResumeChoice(Record, frozen=True):
     plan_id: str
     choice: Choice | None = None
     step_id: str | None = None
+
+
+class CheckResume(ResumeChoice, frozen=True):
+    limit: Annotated[int, Meta(ge=0, le=MAX_PREVIEWED)] = 100
+
+
+class ResumePlan(ResumeChoice, frozen=True):
     note: Note | None = None
     wait_s: PlanWait = 0
+    accept: Annotated[str, Meta(max_length=64, description="A preview's preview_id.")] | None = None
 
 
 class StepProblem(Record, frozen=True):
@@ -123,12 +143,17 @@ class WorklistCheck(Record, frozen=True, kw_only=True):
     problem_count: int
     ignored_columns: list[str]
     earlier_plan_id: str | None
+    repeats: Repeats | None
     forecast: PlanForecast | None
 
 
 class SkippedMove(Record, frozen=True):
     move: int
     why: str
+    source: str
+    source_well: str
+    target: str
+    target_well: str
 
 
 class PlanStepView(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -143,25 +168,22 @@ class PlanStepView(Record, frozen=True, kw_only=True, omit_defaults=True):
     decided_by: str | None = None
     skipped_moves: tuple[SkippedMove, ...] = ()
     skipped_move_count: int = 0
+    short_wells: str | None = None
 
 
 class DeviceLeft(Record, frozen=True):
-    """A device of a paused plan. `outputs_on` is None where its driver does not say."""
+    """A device that a plan has used, as it is now. `outputs_on` is None if it does not say."""
 
     device_id: str
     outputs_on: list[str] | None
     observation: Observation | None
 
 
-class Overrun(Record, frozen=True):
-    step_id: str
-    overrun_s: float
-
-
 class PlanAccount(Record, frozen=True, kw_only=True):
     plan_id: str
     name: str
     status: PlanStatus
+    caveat: str | None
     submitted_by: str
     approved_by: str | None
     submitted_at: str
@@ -174,7 +196,10 @@ class PlanAccount(Record, frozen=True, kw_only=True):
     remaining_s: float
     pause: Pause | None
     devices: list[DeviceLeft]
+    left_on: tuple[Output, ...]
     overrun_waits: list[Overrun]
+    overruns: list[Overrun]
+    overrun_count: int
     operator_tasks: list[OperatorTask]
     operator_must: list[str] = field(default_factory=list)
     """The tasks as lines with their commands. The interfaces fill it in."""
@@ -232,7 +257,7 @@ ENTRIES = (
         PlanAccount,
         "agent",
         "acts",
-        "Run a pick list as a plan. The same moves on the same labware are refused unless `again`.",
+        "Run a pick list as a plan. Moves already made on this labware are refused unless `again`.",
     ),
     Operation(
         "get_plan",
@@ -241,7 +266,7 @@ ENTRIES = (
         "viewer",
         "reads",
         "Get a plan's status, progress, time remaining and a page of its steps; use wait_s instead "
-        "of polling. It ends succeeded or cancelled.",
+        "of polling. It ends succeeded or cancelled. Pass on any caveat.",
     ),
     Operation(
         "list_plan_steps",
@@ -297,6 +322,16 @@ ENTRIES = (
         simulated=True,
     ),
     Operation(
+        "check_resume",
+        CheckResume,
+        ResumePreview,
+        "viewer",
+        "reads",
+        "Preview a resume, changing nothing: the moves that it would make and leave out, what done "
+        "would enter in the ledger, and the settings that have been lost.",
+        tool=False,
+    ),
+    Operation(
         "resume_plan",
         ResumePlan,
         PlanAccount,
@@ -304,7 +339,8 @@ ENTRIES = (
         "acts",
         "Go on with a paused plan, after rehearsing the rest. The choice is for the steps in "
         "trouble, or the one named: retry does only what did not happen, and done enters in the "
-        "ledger what you did by hand.",
+        "ledger what you did by hand. If it would leave out more than was asked, it is refused "
+        "with a preview, whose id you then give as `accept`.",
         simulated=True,
     ),
 )

@@ -6,6 +6,8 @@ from benchgate.cli.output import abridged, duty_lines, indented, moment, table
 from benchgate.cli.plates import forecast_lines
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.words import number
+from benchgate.present.plans import move_words, preview_sections
+from benchgate.present.remedies import advice_of
 
 SHOWN = 12
 """How many of a long list's items a preview shows."""
@@ -19,7 +21,7 @@ def rehearsal_lines(forecast: JsonObject) -> Iterator[str]:
 
 
 def _forecast_facts(forecast: JsonObject) -> Iterator[str]:
-    facts = [("BLOCKED", blocker["message"]) for blocker in forecast["blockers"]]
+    facts = [("BLOCKED", advice_of(blocker)) for blocker in forecast["blockers"]]
     facts += [("tips", f"{need['count']} from {need['address']}") for need in forecast["tips"]]
     liquids = [
         f"{number(need['volume_ul'])} uL in {need['address']} {need['wells']}"
@@ -40,28 +42,42 @@ def _forecast_facts(forecast: JsonObject) -> Iterator[str]:
 
 
 def worklist_lines(checked: JsonObject) -> Iterator[str]:
-    yield from abridged(list(map(_move_line, checked["moves"][:SHOWN])), checked["move_count"])
+    yield from abridged(list(map(move_words, checked["moves"][:SHOWN])), checked["move_count"])
     yield f"Moves: {checked['move_count']}. Trips: {checked['trips']}."
     skipped = [f"Skipped {row['message']}" for row in checked["skipped"][:SHOWN]]
     yield from abridged(skipped, checked["skipped_count"])
     if checked["ignored_columns"]:
         yield f"Ignored columns: {', '.join(checked['ignored_columns'])}"
-    if earlier := checked["earlier_plan_id"]:
-        yield f"The same moves were submitted on this labware before, as plan {earlier}."
-    problems = [f"PROBLEM  {row['message']}" for row in checked["problems"]]
+    if checked["repeats"]:
+        yield checked["repeats"]["message"]
+    problems = [f"PROBLEM  {row['message']}{_option_for(row)}" for row in checked["problems"]]
     yield from abridged(problems, checked["problem_count"])
     if checked["ok"] and checked["forecast"]:
         yield from _forecast_facts(checked["forecast"])
 
 
-def _move_line(move: JsonObject) -> str:
-    source, target = (f"{move[end]}/{move[f'{end}_well']}" for end in ("source", "target"))
-    return f"{source} -> {target}  {number(move['volume_ul'])} uL"
+def _option_for(problem: JsonObject) -> str:
+    parameter = problem.get("parameter")
+    return f" (--{parameter.replace('_', '-')})" if parameter else ""
+
+
+def preview_lines(preview: JsonObject, *, in_full: bool = True) -> Iterator[str]:
+    for section in preview_sections(preview):
+        lines = section.lines[:SHOWN] if section.routine and not in_full else section.lines
+        yield f"{section.title}:"
+        yield from indented(abridged(lines, section.total))
+    if not preview["goes_on"]:
+        yield "The plan stays paused, since other steps need a choice too."
+    if preview["refusal"]:
+        yield f"PROBLEM  {advice_of(preview['refusal'])}"
+    yield from preview["to_accept"]
+    yield f"Preview {preview['preview_id']}"
 
 
 def account_lines(account: JsonObject) -> Iterator[str]:
     counts = ", ".join(f"{count} {status}" for status, count in account["counts"].items())
-    yield f"{account['status']}: {account['name']} (plan {account['plan_id']}; steps: {counts})"
+    line = f"{account['status']}: {account['name']} (plan {account['plan_id']}; steps: {counts})"
+    yield f"{line}, BUT {account['caveat']}" if account["caveat"] else line
     yield from _step_lines(account)
     if simulated := account["simulated_devices"]:
         yield f"Simulated: {', '.join(simulated)}"
@@ -77,10 +93,12 @@ def _step_lines(account: JsonObject) -> Iterator[str]:
         yield f"  For more: benchgate plans {account['plan_id']} --cursor {account['next_cursor']}"
     for step in steps:
         skipped = [
-            f"Step {step['id']} left out move {move['move'] + 1}: {move['why']}."
-            for move in step.get("skipped_moves", ())
+            f"Step {step['id']} left out {move_words(each)}, as {each['why']}."
+            for each in step.get("skipped_moves", ())
         ]
         yield from abridged(skipped, step.get("skipped_move_count", 0))
+        if wells := step.get("short_wells"):
+            yield f"Step {step['id']} uses wells that have missed liquid: {wells}."
 
 
 def _pause_lines(account: JsonObject) -> Iterator[str]:
@@ -92,6 +110,11 @@ def _pause_lines(account: JsonObject) -> Iterator[str]:
         yield f"These do not say whether anything is still on: {', '.join(silent)}"
     for wait in account["overrun_waits"]:
         yield f"The wait {wait['step_id']} has overrun by {duration(wait['overrun_s'])}."
+    overruns = [
+        f"The wait {wait['step_id']} overran by {duration(wait['overrun_s'])}."
+        for wait in account["overruns"][:SHOWN]
+    ]
+    yield from abridged(overruns, account["overrun_count"])
 
 
 def page_lines(page: JsonObject) -> Iterator[str]:
@@ -102,15 +125,18 @@ def page_lines(page: JsonObject) -> Iterator[str]:
             p["status"],
             f"{p['finished_count']}/{p['step_count']}",
             p["name"],
+            p["caveat"] or "",
         )
         for p in page["plans"]
     )
-    yield from table(rows, "PLAN", "SUBMITTED", "STATUS", "STEPS", "NAME")
+    yield from table(rows, "PLAN", "SUBMITTED", "STATUS", "STEPS", "NAME", "CAVEAT")
     if page["next_cursor"]:
         yield f"For older plans, add: --cursor {page['next_cursor']}"
 
 
 def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{round(seconds, 1):g} s"
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

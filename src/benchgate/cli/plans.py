@@ -2,15 +2,17 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from benchgate.cli.output import agreed, say, show
+from benchgate.api.plans import MAX_PREVIEWED
+from benchgate.cli.output import agreed, indented, say, show
 from benchgate.cli.plan_lines import (
     SHOWN,
     account_lines,
     duration,
     page_lines,
+    preview_lines,
     rehearsal_lines,
     worklist_lines,
 )
@@ -18,6 +20,9 @@ from benchgate.cli.progress import follow
 from benchgate.cli.terminal import Terminal
 from benchgate.client.files import read_plan, read_text
 from benchgate.model.data import JsonObject
+from benchgate.model.plans.definition import PlanStep
+from benchgate.model.plans.manual import change_lines
+from benchgate.model.refusal import Refusal
 from benchgate.model.tables.reading import MAX_ROWS
 
 _MOVING = ("running", "cancel_requested")
@@ -30,7 +35,10 @@ def plan(given: Namespace) -> int:
         if given.check or not (forecast["ready"] or given.key):
             show(given, forecast, rehearsal_lines)
             return int(not forecast["ok" if given.check else "ready"])
-        if not _agreed(given, rehearsal_lines(forecast)):
+        # A plan that is not ready is sent only for its key, but might be ready when it arrives.
+        used = {step["device_id"] for step in content["steps"] if step.get("device_id")}
+        _tell(given, rehearsal_lines(forecast))
+        if not agreed(given, "Run it?", moves_hardware=_has_hardware(lab, used, forecast)):
             return 1
         return _see_through(given, lab, lab.submit_plan(content, idempotency_key=given.key))
 
@@ -57,7 +65,16 @@ def worklist(given: Namespace) -> int:
         if given.check or not (checked["ok"] or repeat):
             show(given, checked, worklist_lines)
             return int(not checked["ok"])
-        if not repeat and not _agreed(given, worklist_lines(checked)):
+        if repeat:
+            advice = "To do all of it a second time, say `again` (--again)."
+            found = {name: checked["repeats"][name] for name in ("plan_id", "status")}
+            message = f"{checked['repeats']['message']} {advice}"
+            if found["status"] == "paused":
+                message += f" Otherwise, go on with that plan: benchgate resume {found['plan_id']}"
+            raise Refusal("already_run", message, **found, repeats=checked["repeats"])
+        _tell(given, worklist_lines(checked))
+        real = _has_hardware(lab, {given.device}, checked["forecast"])
+        if not agreed(given, "Run it?", moves_hardware=real):
             return 1
         name = Path(given.file).name[:200]
         account = lab.submit_worklist(**described, name=name, again=given.again)
@@ -78,24 +95,77 @@ def plans(given: Namespace) -> int:
         else:
             account = lab.get_plan(given.plan, limit=given.limit, cursor=given.cursor)
             show(given, account, account_lines)
+            if not given.json:
+                _tell(given, _manual_lines(lab, account, _waiting(account)))
     return 0
 
 
 def confirm(given: Namespace) -> int:
     with Terminal(given.lab) as lab:
-        return _see_through(given, lab, lab.confirm_step(given.plan, given.step, given.note))
+        account = lab.get_plan(given.plan, limit=0)
+        step_ids = [given.step] if given.step else _waiting(account)
+        # The step is named, so that the one that was shown is the one that is confirmed.
+        step_id = step_ids[0] if len(step_ids) == 1 else None
+        if step_id and (changes := list(_manual_lines(lab, account, step_ids))):
+            _tell(given, changes)
+            if not agreed(given, "Is all of that so?", moves_hardware=False):
+                return 1
+        if not step_ids and account["status"] == "running":
+            message = "No step of the plan is waiting for an operator."
+            raise Refusal("confirm_refused", message, waiting=[])
+        return _see_through(given, lab, lab.confirm_step(given.plan, step_id, given.note))
 
 
 def resume(given: Namespace) -> int:
+    named = {"plan_id": given.plan, "choice": given.choice, "step_id": given.step}
     with Terminal(given.lab) as lab:
-        account = lab.resume_plan(given.plan, given.choice, given.step, given.note)
+        if given.check:
+            preview = lab.check_resume(**named, limit=MAX_PREVIEWED)
+            show(given, preview, preview_lines)
+            return int(preview["refusal"] is not None)
+        try:
+            account = lab.resume_plan(**named, note=given.note, accept=given.accept)
+        except Refusal as refusal:
+            if refusal.details.get("reason") not in ("acceptance_needed", "preview_changed"):
+                raise
+            preview = lab.check_resume(**named, limit=MAX_PREVIEWED)
+            _tell(given, preview_lines(preview, in_full=False))
+            # Even in a simulation, nothing is left out just because there is nobody to ask.
+            if given.accept or not (given.yes or sys.stdin.isatty()):
+                raise
+            if not agreed(given, "Go on like this?", moves_hardware=True):
+                return 1
+            account = lab.resume_plan(**named, note=given.note, accept=preview["preview_id"])
         return _see_through(given, lab, account)
 
 
-def _agreed(given: Namespace, preview: Iterator[str]) -> bool:
-    for line in preview:
+def _tell(given: Namespace, lines: Iterable[str]) -> None:
+    for line in lines:
         say(line, sys.stderr if given.json else sys.stdout)
-    return agreed(given, "Run it?", moves_hardware=False)
+
+
+def _has_hardware(lab: Terminal, device_ids: set[str], forecast: JsonObject) -> bool:
+    """A forecast with problems has not seen every device, so the others are asked."""
+    others = device_ids.difference(forecast["simulated_devices"])
+    if forecast["ok"] or not others:
+        return bool(others)
+    return any(
+        each["physical_execution"] for each in lab.list_devices() if each["device_id"] in others
+    )
+
+
+def _waiting(account: JsonObject) -> list[str]:
+    return [step["id"] for step in account["current"] if step["status"] == "waiting"]
+
+
+def _manual_lines(lab: Terminal, account: JsonObject, step_ids: list[str]) -> Iterator[str]:
+    """All that confirming some manual steps would enter in the ledger."""
+    written = lab.list_plan_steps(account["plan_id"], step_ids)["steps"] if step_ids else {}
+    for step_id, fields in written.items():
+        if changes := list(change_lines(step := PlanStep(**fields))):
+            yield f"Step {step_id}: {step.manual}"
+            yield f"Confirming it enters this in the ledger, as {account['submitted_by']} wrote it:"
+            yield from indented(changes)
 
 
 def _see_through(given: Namespace, lab: Terminal, account: JsonObject) -> int:

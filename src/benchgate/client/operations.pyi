@@ -234,13 +234,13 @@ class Operations:
         idempotency_key: str | None = ...,
         wait_s: float = ...,
     ) -> PlanAccount:
-        """Run a pick list as a plan. The same moves on the same labware are refused unless
+        """Run a pick list as a plan. Moves already made on this labware are refused unless
         `again`."""
     def get_plan(
         self, plan_id: str, wait_s: float = ..., limit: int = ..., cursor: str | None = ...
     ) -> PlanAccount:
         """Get a plan's status, progress, time remaining and a page of its steps; use wait_s
-        instead of polling. It ends succeeded or cancelled."""
+        instead of polling. It ends succeeded or cancelled. Pass on any caveat."""
     def list_plan_steps(self, plan_id: str, step_ids: Collection[str]) -> PlanSteps:
         """Get steps of a plan as its author wrote them, by their ids. An unknown id is left out."""
     def list_plans(self, limit: int = ..., cursor: str | None = ...) -> PlanPage:
@@ -259,6 +259,15 @@ class Operations:
         self, plan_id: str, step_id: str | None = ..., note: str | None = ..., wait_s: float = ...
     ) -> PlanAccount:
         """Say that you have done a manual step. What it changes is entered in the ledger."""
+    def check_resume(
+        self,
+        plan_id: str,
+        choice: Literal["abort", "done", "retry", "skip"] | None = ...,
+        step_id: str | None = ...,
+        limit: int = ...,
+    ) -> ResumePreview:
+        """Preview a resume, changing nothing: the moves that it would make and leave out, what
+        done would enter in the ledger, and the settings that have been lost."""
     def resume_plan(
         self,
         plan_id: str,
@@ -266,10 +275,12 @@ class Operations:
         step_id: str | None = ...,
         note: str | None = ...,
         wait_s: float = ...,
+        accept: str | None = ...,
     ) -> PlanAccount:
         """Go on with a paused plan, after rehearsing the rest. The choice is for the steps in
         trouble, or the one named: retry does only what did not happen, and done enters in the
-        ledger what you did by hand."""
+        ledger what you did by hand. If it would leave out more than was asked, it is refused
+        with a preview, whose id you then give as `accept`."""
     def emergency_stop(self, device_id: str | None = ..., reason: str | None = ...) -> Stopped:
         """Stop one device now, or all if device_id is left out. Use it whenever something seems
         unsafe. The stop latches, and only an operator can reset it. Where confirmed is false
@@ -561,13 +572,13 @@ class AsyncOperations:
         idempotency_key: str | None = ...,
         wait_s: float = ...,
     ) -> PlanAccount:
-        """Run a pick list as a plan. The same moves on the same labware are refused unless
+        """Run a pick list as a plan. Moves already made on this labware are refused unless
         `again`."""
     async def get_plan(
         self, plan_id: str, wait_s: float = ..., limit: int = ..., cursor: str | None = ...
     ) -> PlanAccount:
         """Get a plan's status, progress, time remaining and a page of its steps; use wait_s
-        instead of polling. It ends succeeded or cancelled."""
+        instead of polling. It ends succeeded or cancelled. Pass on any caveat."""
     async def list_plan_steps(self, plan_id: str, step_ids: Collection[str]) -> PlanSteps:
         """Get steps of a plan as its author wrote them, by their ids. An unknown id is left out."""
     async def list_plans(self, limit: int = ..., cursor: str | None = ...) -> PlanPage:
@@ -586,6 +597,15 @@ class AsyncOperations:
         self, plan_id: str, step_id: str | None = ..., note: str | None = ..., wait_s: float = ...
     ) -> PlanAccount:
         """Say that you have done a manual step. What it changes is entered in the ledger."""
+    async def check_resume(
+        self,
+        plan_id: str,
+        choice: Literal["abort", "done", "retry", "skip"] | None = ...,
+        step_id: str | None = ...,
+        limit: int = ...,
+    ) -> ResumePreview:
+        """Preview a resume, changing nothing: the moves that it would make and leave out, what
+        done would enter in the ledger, and the settings that have been lost."""
     async def resume_plan(
         self,
         plan_id: str,
@@ -593,10 +613,12 @@ class AsyncOperations:
         step_id: str | None = ...,
         note: str | None = ...,
         wait_s: float = ...,
+        accept: str | None = ...,
     ) -> PlanAccount:
         """Go on with a paused plan, after rehearsing the rest. The choice is for the steps in
         trouble, or the one named: retry does only what did not happen, and done enters in the
-        ledger what you did by hand."""
+        ledger what you did by hand. If it would leave out more than was asked, it is refused
+        with a preview, whose id you then give as `accept`."""
     async def emergency_stop(
         self, device_id: str | None = ..., reason: str | None = ...
     ) -> Stopped:
@@ -1081,6 +1103,11 @@ class OtherBench(TypedDict):
     device_count: int
     stop_owed: bool
 
+class Output(TypedDict):
+    device_id: str
+    name: str
+    step_id: str
+
 class Overrun(TypedDict):
     step_id: str
     overrun_s: float
@@ -1109,6 +1136,7 @@ class PlanAccount(TypedDict):
     plan_id: str
     name: str
     status: Literal["cancel_requested", "cancelled", "paused", "running", "succeeded", "waiting"]
+    caveat: str | Any
     submitted_by: str
     approved_by: str | Any
     submitted_at: str
@@ -1121,7 +1149,10 @@ class PlanAccount(TypedDict):
     remaining_s: float
     pause: Pause | Any
     devices: list[DeviceLeft]
+    left_on: list[Output]
     overrun_waits: list[Overrun]
+    overruns: list[Overrun]
+    overrun_count: int
     operator_tasks: list[OperatorTask]
     operator_must: list[str]
     current: list[PlanStepView]
@@ -1151,17 +1182,22 @@ class PlanPage(TypedDict):
 class PlanState(TypedDict):
     plan_id: str
     name: str
-    status: NotRequired[
-        Literal["cancel_requested", "cancelled", "paused", "running", "succeeded", "waiting"]
-    ]
+    status: Literal["cancel_requested", "cancelled", "paused", "running", "succeeded", "waiting"]
+    caveat: str | Any
     submitted_by: str
     submitted_at: str
-    finished_at: NotRequired[str | Any]
-    pause: NotRequired[Pause | Any]
-    grant: NotRequired[Grant | Any]
-    simulated_devices: NotRequired[list[str]]
+    finished_at: str | Any
+    pause: Pause | Any
+    grant: Grant | Any
+    simulated_devices: list[str]
     step_count: int
-    finished_count: NotRequired[int]
+    finished_count: int
+    skipped_step_count: int | Any
+    skipped_move_count: int | Any
+    left_on: list[Output]
+    lost_settings: list[Output]
+    overruns: list[Overrun]
+    overrun_count: int
 
 class PlanStep(TypedDict):
     id: NotRequired[str | Any]
@@ -1199,6 +1235,7 @@ class PlanStepView(TypedDict):
     decided_by: NotRequired[str | Any]
     skipped_moves: NotRequired[list[SkippedMove]]
     skipped_move_count: NotRequired[int]
+    short_wells: NotRequired[str | Any]
 
 class PlanSteps(TypedDict):
     steps: dict[str, PlanStep]
@@ -1227,6 +1264,16 @@ class Prediction(TypedDict):
     expected_duration_s: float
     deadline_s: float
 
+class PreviewMove(TypedDict):
+    step_id: str
+    move: int
+    source: str
+    source_well: str
+    target: str
+    target_well: str
+    volume_ul: float
+    why: NotRequired[str | Any]
+
 class Reloaded(TypedDict):
     added: list[str]
     changed: list[str]
@@ -1240,6 +1287,33 @@ class Remedy(TypedDict):
     arguments: NotRequired[dict[str, str]]
     needs: NotRequired[list[str]]
 
+class Repeats(TypedDict):
+    plan_id: str
+    status: Literal["cancel_requested", "cancelled", "paused", "running", "succeeded", "waiting"]
+    move_count: int
+    made_count: int
+    open_count: int
+    message: str
+
+class ResumePreview(TypedDict):
+    preview_id: str
+    to_accept: list[str]
+    refusal: Error | Any
+    goes_on: bool
+    steps: list[StepChange]
+    step_count: int
+    moves: list[PreviewMove]
+    move_count: int
+    left_out: list[PreviewMove]
+    left_out_count: int
+    entries: list[str]
+    entry_count: int
+    short_steps: list[ShortStep]
+    short_step_count: int
+    lost_settings: list[Output]
+    warnings: list[str]
+    warning_count: int
+
 class Review(TypedDict):
     review_hash: str
     reviewed_by: str
@@ -1251,6 +1325,7 @@ class RowProblem(TypedDict):
     row: NotRequired[int | Any]
     column: NotRequired[str | Any]
     value: NotRequired[str | Any]
+    parameter: NotRequired[str | Any]
 
 class RunAccount(TypedDict):
     record: ExecutionRecord
@@ -1298,6 +1373,11 @@ class Settled(TypedDict):
     run: ExecutionRecord | Any
     plan_id: str | Any
 
+class ShortStep(TypedDict):
+    step_id: str
+    summary: str
+    wells: str
+
 class ShuttingDown(TypedDict):
     active_run_ids: list[str]
 
@@ -1318,6 +1398,26 @@ class Site(TypedDict):
 class SkippedMove(TypedDict):
     move: int
     why: str
+    source: str
+    source_well: str
+    target: str
+    target_well: str
+
+class StepChange(TypedDict):
+    step_id: str
+    summary: str
+    status: Literal[
+        "cancelled",
+        "done_by_hand",
+        "failed",
+        "pending",
+        "refused",
+        "running",
+        "skipped",
+        "succeeded",
+        "unknown",
+        "waiting",
+    ]
 
 class StepProblem(TypedDict):
     step_id: str
@@ -1398,6 +1498,7 @@ class WorklistCheck(TypedDict):
     problem_count: int
     ignored_columns: list[str]
     earlier_plan_id: str | Any
+    repeats: Repeats | Any
     forecast: PlanForecast | Any
 
 class WorklistMove(TypedDict):

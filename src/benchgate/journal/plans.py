@@ -1,47 +1,83 @@
-"""Plans as the journal has them."""
+"""Plans as the journal has them. Its rows name a step by its number less one, not by its id."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
-from msgspec.json import decode
+from msgspec.json import Decoder, decode
 
 from benchgate.journal.changes import as_json
-from benchgate.journal.journal import Journal
+from benchgate.journal.journal import Reader
 from benchgate.journal.writer import Change
-from benchgate.model.plans.definition import Plan
-from benchgate.model.plans.state import ENDED, PlanState, Schedule, StepState
+from benchgate.model import chunked_json
+from benchgate.model.chunks import is_big
+from benchgate.model.ledger.labware import Labware
+from benchgate.model.plans.definition import Outline, OutlineStep, Plan, outline_of
+from benchgate.model.plans.state import ENDED, PlanState, Schedule, StepState, tallied
+from benchgate.model.shapes import parse_as
+
+_PENDING = StepState()
+_step_state = Decoder(StepState).decode
+_plan_state = Decoder(PlanState).decode
 
 
 class StoredPlan(NamedTuple):
     number: int
-    plan: Plan
+    outline: Outline
     state: PlanState
-    steps: list[StepState]
-    schedule: Schedule
+    steps: dict[str, StepState]
 
 
 class StoredPlans:
-    def __init__(self, journal: Journal) -> None:
-        self._rows = journal.rows
+    def __init__(self, reader: Reader) -> None:
+        self._rows = reader.rows
 
     def last_number(self) -> int:
         return int(self._rows("SELECT coalesce(max(number), 0) FROM plans")[0][0])
 
-    def unended(self) -> list[StoredPlan]:
-        rows = self._rows("SELECT number FROM plans WHERE live ORDER BY 1")
-        return [self._load(number) for (number,) in rows]
+    def unended(self) -> list[int]:
+        return [
+            number for (number,) in self._rows("SELECT number FROM plans WHERE live ORDER BY 1")
+        ]
 
-    def plan(self, plan_id: str) -> StoredPlan | None:
+    def number_of(self, plan_id: str) -> int | None:
         rows = self._rows("SELECT number FROM plans WHERE plan_id = ?", plan_id)
-        return self._load(rows[0][0]) if rows else None
+        return rows[0][0] if rows else None
+
+    def plan(self, number: int) -> StoredPlan:
+        query = (
+            "SELECT plan, state FROM plans JOIN plan_definitions USING (number) WHERE number = ?"
+        )
+        ((definition, state),) = self._rows(query, number)
+        outline = outline_of(parse_as(chunked_json.decode(definition.encode()), Plan))
+        rows = self._rows("SELECT step + 1, state FROM plan_steps WHERE plan = ?", number)
+        stored = {step_number: _step_state(step) for step_number, step in rows}
+        steps = {step.id: stored.get(step.number, _PENDING) for step in outline.steps.values()}
+        return StoredPlan(number, outline, _plan_state(state), steps)
+
+    def schedule(self, number: int, outline: Outline) -> Schedule[str]:
+        ((text,),) = self._rows("SELECT outlook FROM plan_outlooks WHERE number = ?", number)
+        ids = {step.number - 1: step.id for step in outline.steps.values()}
+        return decode(text, type=Schedule[int]).rekeyed(ids)
 
     def with_key(self, key: str) -> tuple[str, str] | None:
         """The id of the plan that has a key, and the digest of its content."""
         rows = self._rows("SELECT plan_id, content FROM plans WHERE idempotency_key = ?", key)
         return rows[0] if rows else None
 
-    def latest_with_fingerprint(self, fingerprint: str) -> str | None:
-        query = "SELECT plan_id FROM plans WHERE fingerprint = ? ORDER BY number DESC LIMIT 1"
-        return next((plan_id for (plan_id,) in self._rows(query, fingerprint)), None)
+    def worklists_since(self, loaded_at: str) -> dict[int, dict[str, str]]:
+        """The worklists with any labware that was loaded no earlier, and its ids by its names."""
+        query = "SELECT number, fingerprint FROM plans WHERE fingerprint >= ? AND fingerprint < ':'"
+        return {
+            number: decode(fingerprint.partition(" ")[2], type=dict[str, str])
+            for number, fingerprint in self._rows(query, loaded_at)
+        }
+
+    def format_1_worklists(self) -> list[tuple[int, str, str]]:
+        """The number of each, the digest of its moves, and the time of its submission."""
+        return self._rows(
+            "SELECT number, fingerprint, json_extract(state, '$.submitted_at') "
+            "FROM plans WHERE fingerprint > 'sha256'"
+        )
 
     def states_before(
         self, number: int, limit: int, text: str, *, unended: bool
@@ -55,36 +91,36 @@ class StoredPlans:
             ORDER BY 1 DESC LIMIT ?3
         """
         rows = self._rows(query, number, text, limit)
-        return [(n, decode(state, type=PlanState)) for n, state in rows]
+        return [(n, self._with_caveat(n, _plan_state(state))) for n, state in rows]
 
-    def _load(self, number: int) -> StoredPlan:
-        query = (
-            "SELECT plan, state, outlook FROM plans JOIN plan_definitions USING (number) "
-            "JOIN plan_outlooks USING (number) WHERE number = ?"
-        )
-        ((definition, state, schedule),) = self._rows(query, number)
-        plan = decode(definition, type=Plan)
-        steps = [StepState()] * len(plan.steps)
-        for index, step in self._rows("SELECT step, state FROM plan_steps WHERE plan = ?", number):
-            steps[index] = decode(step, type=StepState)
-        return StoredPlan(
-            number, plan, decode(state, type=PlanState), steps, decode(schedule, type=Schedule)
-        )
+    def _with_caveat(self, number: int, state: PlanState) -> PlanState:
+        """A state of format 1 does not say what was left out, so that is counted from its steps."""
+        if state.skipped_step_count is not None:
+            return state
+        query = """
+            SELECT total(json_extract(state, '$.status') = 'skipped'),
+                total((SELECT count(*) FROM json_each(state, '$.skipped_moves')))
+            FROM plan_steps WHERE plan = ? AND instr(state, 'skipped')
+        """
+        ((steps, moves),) = self._rows(query, number)
+        return tallied(state, state.finished_count, int(steps), int(moves))
 
 
 def plan_added(
-    number: int,
-    plan: Plan,
-    state: PlanState,
-    key: str | None,
-    content: str,
-    fingerprint: str | None,
+    number: int, plan: Plan, state: PlanState, key: str | None, content: str
 ) -> tuple[Change, Change]:
-    row = (number, state.plan_id, key, content, fingerprint, as_json(state))
+    row = (number, state.plan_id, key, content, as_json(state))
     return (
-        ("INSERT INTO plans VALUES (?, ?, ?, ?, ?, 1, ?)", row),
-        ("INSERT INTO plan_definitions VALUES (?, ?)", (number, as_json(plan))),
+        ("INSERT INTO plans VALUES (?, ?, ?, ?, NULL, 1, ?)", row),
+        ("INSERT INTO plan_definitions VALUES (?, ?)", (number, _text(plan))),
     )
+
+
+def worklist_added(number: int, labware: Collection[Labware]) -> Change:
+    """The fingerprint begins with a time, so that its index can answer `worklists_since`."""
+    ids = as_json({each.name: each.labware_id for each in labware})
+    fingerprint = f"{max(each.loaded_at for each in labware)} {ids}"
+    return "UPDATE plans SET fingerprint = ? WHERE number = ?", (fingerprint, number)
 
 
 def plan_changed(number: int, state: PlanState) -> Change:
@@ -92,9 +128,14 @@ def plan_changed(number: int, state: PlanState) -> Change:
     return "UPDATE plans SET live = ?, state = ? WHERE number = ?", row
 
 
-def plan_schedule_changed(number: int, schedule: Schedule) -> Change:
-    return "REPLACE INTO plan_outlooks VALUES (?, ?)", (number, as_json(schedule))
+def plan_schedule_changed(number: int, outline: Outline, schedule: Schedule[str]) -> Change:
+    rows = {step.id: step.number - 1 for step in outline.steps.values()}
+    return "REPLACE INTO plan_outlooks VALUES (?, ?)", (number, _text(schedule.rekeyed(rows)))
 
 
-def plan_step_changed(number: int, index: int, state: StepState) -> Change:
-    return "REPLACE INTO plan_steps VALUES (?, ?, ?)", (number, index, as_json(state))
+def plan_step_changed(number: int, step: OutlineStep, state: StepState) -> Change:
+    return "REPLACE INTO plan_steps VALUES (?, ?, ?)", (number, step.number - 1, _text(state))
+
+
+def _text(value: object) -> str:
+    return chunked_json.encode(value).decode() if is_big(value) else as_json(value)

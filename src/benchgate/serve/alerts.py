@@ -9,8 +9,10 @@ import httpx2
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.model.audit import Event
+from benchgate.model.blockers import Remedy
 from benchgate.model.data import brief
 from benchgate.platform import seconds_since
+from benchgate.present.remedies import command
 
 log = logging.getLogger(__name__)
 
@@ -21,22 +23,28 @@ CURSOR_EVERY = 10_000
 LOOK_S = 0.25
 MAX_RETRY_S = 60
 STALE_S = 86_400
+MAX_CHARACTERS = 2000
+"""There is room for a manual step's changes, however long its name and its text are."""
 
 
-def needs_you(event: Event) -> str | None:
+def alert_for(event: Event) -> str | None:
     """What to tell a person of an event, if it is one that they must act on."""
     data = event.data
+    caveat = f" ({data['caveat']})" if data.get("caveat") else ""
     match event.kind:
         case "approval.requested":
             asked = data["approval"]
             return (
                 f"{event.actor} asks for approval of {asked['capability_id']} on "
-                f"{asked['device_id']}: benchgate approve {asked['approval_id']}"
+                f"{asked['device_id']}: {command(Remedy('approve', asked['approval_id']))}"
             )
         case "plan.manual_step":
-            return f"The plan {data['name']!r} waits for you: {data['manual']}"
+            asked = f"The plan {data['name']!r} waits for you: {brief(data['manual'], 700)}"
+            return " ".join(filter(None, (asked, data.get("changes"))))
         case "plan.paused":
-            return f"The plan {data['name']!r} is paused. {data['pause']['message']}"
+            return f"The plan {data['name']!r} is paused{caveat}. {data['pause']['message']}"
+        case "plan.succeeded" | "plan.cancelled" if caveat:
+            return f"The plan {data['name']!r} ended {event.kind.removeprefix('plan.')}{caveat}."
         case "estop.engaged" | "estop.restored":
             return f"{event.actor} engaged the e-stop of {event.device_id}."
         case "estop.unanswered":
@@ -61,8 +69,8 @@ async def send_alerts(journal: Journal, url: str, lab_name: str, after: int) -> 
         while True:
             events = journal.events_after(after, BATCH)
             for event in events:
-                if (text := needs_you(event)) and seconds_since(event.at) < STALE_S:
-                    await _deliver(http, url, event, f"{lab_name}: {brief(text, 1000)}")
+                if (text := alert_for(event)) and seconds_since(event.at) < STALE_S:
+                    await _deliver(http, url, event, f"{lab_name}: {brief(text, MAX_CHARACTERS)}")
                     journal.write_if_room(changes.fact_changed(CURSOR, event.id))
             if events:
                 if events[-1].id // CURSOR_EVERY > after // CURSOR_EVERY:

@@ -3,10 +3,15 @@ import pytest
 from tests.lab.plans.workcell import (
     Kiln,
     Oven,
+    accepting,
+    crashed_at,
+    latest,
     move,
     on,
     pipetting,
     plan,
+    resolve,
+    resume,
     statuses,
     volume,
     workcell,
@@ -17,28 +22,6 @@ FOUR = pipetting(
     ("a/A1", "b/A1", 10), ("a/B1", "b/B1", 20), ("b/B1", "b/B2", 5), ("a/A2", "b/A2", 40)
 )
 TARGETS = ("b/A1", "b/B1", "b/B2", "b/A2")
-
-
-def crashed_at(cell, point, skip, *steps):
-    """The paused plan, after its server was lost at a point of its first run."""
-    with cell.hold(point, skip=skip) as hold:
-        plan_id = cell.agent.submit_plan(plan(*steps))["plan_id"]
-        hold.wait()
-        cell.restart_server()
-    return cell.agent.get_plan(plan_id, wait_s=25)
-
-
-def resolve(cell, account, outcome):
-    cell.operator.resolve_execution(account["steps"][0]["run_id"], outcome, "I looked.")
-    cell.operator.set_container(container_id="pipette/head", tip=False, note="I cleared it.")
-
-
-def latest(cell, account):
-    return cell.agent.get_plan(account["plan_id"])
-
-
-def resume(cell, account, choice=None, **more):
-    return cell.operator.resume_plan(account["plan_id"], choice, wait_s=25, **more)
 
 
 def test_a_failure_pauses_the_plan_until_the_operator_chooses(cell):
@@ -83,8 +66,8 @@ def test_moves_that_depend_on_a_quarantined_well_are_skipped_and_listed(cell):
     later = pipetting(("b/B2", "b/A3", 5), ("b/A1", "b/B3", 10))
     account = crashed_at(cell, "give", 1, FOUR, later)
     resolve(cell, account, "undetermined")
-    ended = resume(cell, account, "retry")
-    assert ended["status"] == "succeeded"
+    ended = accepting(cell, account, "retry")
+    assert (ended["status"], ended["caveat"]) == ("succeeded", "3 moves left out")
     assert [[(m["move"], m["why"]) for m in step["skipped_moves"]] for step in ended["steps"]] == [
         [(1, "it may have been delivered"), (2, "pipette/b/B1 is uncertain")],
         [(0, "pipette/b/B2 missed an earlier move")],
@@ -193,7 +176,11 @@ def test_an_estop_pauses_a_plan_even_in_a_wait_and_a_reset_resumes_nothing(ahead
     assert statuses(paused)[2] == "pending"
     (overrun,) = paused["overrun_waits"]
     assert (overrun["step_id"], overrun["overrun_s"]) == ("2", pytest.approx(400, abs=100))
-    assert resume(cell, account)["status"] == "succeeded"
+    ended = resume(cell, account)
+    assert (ended["status"], ended["overrun_waits"]) == ("succeeded", [])
+    cell.restart_server()
+    (overrun,) = latest(cell, account)["overruns"]
+    assert (overrun["step_id"], overrun["overrun_s"]) == ("2", pytest.approx(400, abs=100))
 
 
 def test_setting_the_time_of_day_forward_neither_ends_a_wait_nor_makes_it_overrun(ahead, cell):
@@ -252,9 +239,9 @@ def test_doubt_about_a_plate_does_not_pass_to_the_fresh_one_that_takes_its_name(
     first, second = pipetting(("a/A1", "b/A1", 10)), pipetting(("a/B1", "b/A1", 20))
     account = crashed_at(cell, "give", 0, first, {"manual": "Swap.", "load": FRESH}, second)
     resolve(cell, account, "undetermined")
-    resume(cell, account, "retry")
+    accepting(cell, account, "retry")
     ended = cell.operator.confirm_step(account["plan_id"], wait_s=25)
-    assert (statuses(ended), volume(cell, "b/A1")) == (["succeeded"] * 3, 20)
+    assert (statuses(ended), volume(cell, "b/A1")) == (["skipped", *["succeeded"] * 2], 20)
 
 
 def test_a_step_can_be_done_by_hand_on_a_plate_that_the_plan_loaded(cell):

@@ -1,7 +1,8 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.lab.plans.workcell import on, pipetting, plan, statuses, volume, workcell
+from tests.lab.plans.workcell import Pipette, on, pipetting, plan, statuses, volume, workcell
 from tests.support.labs import refused, until
 
 
@@ -97,6 +98,25 @@ def test_two_plans_that_each_need_the_others_place_pause_instead_of_hanging(cell
     for account in accounts:
         paused = settled(cell, account)
         assert (paused["status"], paused["pause"]["reason"]) == ("paused", "refused")
+
+
+def test_two_plans_pause_at_a_place_that_nobody_will_clear_however_slow_they_are_to_try(
+    cell, monkeypatch
+):
+    cell.operator.load_labware(device_id="pipette", name="c", type="plate")
+    accounts = [cell.agent.submit_plan(plan(*visit(name, "oven"))) for name in "ab"]
+    cell.agent.run(**on("pipette", "carry", plate="c", to="oven"))
+    monkeypatch.setattr(Pipette, "while_preparing", staticmethod(lambda: time.sleep(0.3)))
+    for account in accounts:
+        cell.operator.confirm_step(account["plan_id"])
+    assert [settled(cell, account)["status"] for account in accounts] == ["paused"] * 2
+
+
+def test_thousands_of_steps_that_fall_due_at_once_all_finish(cell):
+    waits = [{"id": f"w{n}", "wait_s": 0.01, "after": []} for n in range(3000)]
+    last = on("oven", "idle", after=[wait["id"] for wait in waits])
+    account = cell.agent.submit_plan(plan(*waits, last), wait_s=25)
+    assert (account["counts"], cell.trace.count("call")) == ({"succeeded": 3001}, 1)
 
 
 def test_a_manual_step_waits_for_the_operator_and_then_changes_the_ledger(cell):

@@ -45,6 +45,7 @@ class Stopping(Driver):
     device_class = "test"
     risk = "R1"
     cancellable = True
+    while_preparing = staticmethod(lambda: None)
 
     def stop(self):
         return True
@@ -102,6 +103,7 @@ class Pipette(Stopping):
         self._perform(run)
 
     def _carry(self, plate, to):
+        self.while_preparing()
         return [Step("carry", 5, effects=[MoveLabware(plate, to)])]
 
     @capability(prepare=_carry, containers=[Container("plate", anywhere=True)])
@@ -125,7 +127,6 @@ class Oven(Stopping):
     sites = (Site("shelf"),)
     state = OvenState
     celsius = 0
-    while_preparing = staticmethod(lambda: None)
 
     @capability
     def idle(self, run: Run, duration: Seconds = 0, fail: bool = False) -> None:
@@ -162,6 +163,24 @@ class Oven(Stopping):
         """Turn the heater on."""
         self.celsius = celsius
         self.observe(OvenState(outputs_on=["heater"]))
+
+
+class Heater(Oven):
+    """An oven whose stop switches the heat off, and which tells its state only when polled."""
+
+    poll_period_s = 0.1
+
+    def poll(self):
+        self.observe(OvenState(outputs_on=["heater"] if self.celsius else []))
+
+    def stop(self):
+        self.celsius = 0
+        return True
+
+    @capability(kind="write", read_back=Oven._setpoint)
+    def heat(self, run: Run, celsius: Celsius) -> None:
+        """Turn the heater on, or off with 0."""
+        self.celsius = celsius
 
 
 class Kiln(Oven):
@@ -203,3 +222,31 @@ def statuses(account):
 
 def volume(bench, address):
     return bench.agent.get_container(address)["volume_ul"]
+
+
+def crashed_at(cell, point, skip, *steps):
+    """The paused plan, after its server was lost at a point of its first run."""
+    with cell.hold(point, skip=skip) as hold:
+        plan_id = cell.agent.submit_plan(plan(*steps))["plan_id"]
+        hold.wait()
+        cell.restart_server()
+    return cell.agent.get_plan(plan_id, wait_s=25)
+
+
+def resolve(cell, account, outcome):
+    cell.operator.resolve_execution(account["steps"][0]["run_id"], outcome, "I looked.")
+    cell.operator.set_container(container_id="pipette/head", tip=False, note="I cleared it.")
+
+
+def latest(cell, account):
+    return cell.agent.get_plan(account["plan_id"])
+
+
+def resume(cell, account, choice=None, **more):
+    return cell.operator.resume_plan(account["plan_id"], choice, wait_s=25, **more)
+
+
+def accepting(cell, account, choice=None, **more):
+    """Resume as an operator who reads the preview and agrees to it."""
+    preview = cell.agent.check_resume(account["plan_id"], choice, **more)
+    return resume(cell, account, choice, accept=preview["preview_id"], **more)

@@ -192,7 +192,7 @@ def test_every_bad_row_is_reported_with_its_column_and_value():
             {},
             "WaterVolume: '15.8' would change",
         ),
-        (OPENTRONS, {"unit": "uL", "map": {"4": "stock"}}, "--map D1=LABWARE"),
+        (OPENTRONS, {"unit": "uL", "map": {"4": "stock"}}, "naming 'D1' in `map`"),
         ("Source Row,Source Column,Dest Well,Volume (uL)\n1,2,A1,5", {}, "from 0 or from 1"),
         (
             "Source,Source Barcode,Source Well,Dest,Dest Well,Volume (uL)\nstock,008,A1,assay,A1,5",

@@ -112,6 +112,30 @@ def test_recovery_shows_what_is_in_doubt_and_resumes_once_that_is_resolved(lab, 
     assert volumes(lab.agent, *wells) == [30, 60, 45, 55]
 
 
+def test_a_manual_step_shows_its_changes_and_a_resume_asks_before_it_goes_on_short(lab, new_page):
+    by_hand = {
+        "manual": "Close the door.",
+        "set": {"container_id": "arm/plate/B3", "volume_ul": 7},
+    }
+    asked = [
+        request("arm", "robot.transfer", moves=moves(each))
+        for each in (("A1", "B1", 10), ("B1", "A2", 5))
+    ]
+    plan_id = lab.agent.submit_plan({"name": "Series", "steps": [by_hand, *asked]})["plan_id"]
+    page = new_page(lab, path=f"/plans/{plan_id}")
+    expect(page.locator("pre")).to_have_text('set container_id "arm/plate/B3", volume_ul 7')
+    lab.operator.set_container(container_id="arm/plate/A1", volume_ul=0, note="It is dry.")
+    press(page, "I have done this")
+    page.get_by_label("Skip the rest of the step").check()
+    press(page, "Resume")
+    expect(page.locator(".answer")).to_contain_text(
+        "Step 3 (robot.transfer on arm): arm/plate B1,A2"
+    )
+    assert lab.agent.get_plan(plan_id)["status"] == "paused"
+    press(page, "Go on like this")
+    expect(page.locator("main > header")).to_contain_text("succeeded 1 step skipped.")
+
+
 def test_an_approval_shows_the_exact_request_and_is_given_or_denied(lab, new_page):
     page = new_page(lab)
     expect(page.get_by_role("heading", name="Nothing needs you")).to_be_visible()

@@ -1,4 +1,4 @@
-"""The commands that run plans and worklists, and steer them."""
+"""The commands that run plans and worklists, and confirm, pause and resume them."""
 
 from argparse import ArgumentTypeError
 
@@ -31,10 +31,11 @@ _RUNNING = (
     NO_WAIT,
     JSON,
 )
-_STEERING = (
+_ON_A_STEP = (
     argument("plan", metavar="PLAN"),
     argument("--step", metavar="ID"),
     NOTE,
+    flag("--yes", "agree to what it shows, without being asked"),
     NO_WAIT,
     JSON,
 )
@@ -85,7 +86,7 @@ ENTRIES = (
         *paging(20),
         JSON,
     ),
-    Command("confirm", "plans:confirm", "say that a plan's manual step has been done", *_STEERING),
+    Command("confirm", "plans:confirm", "say that a plan's manual step has been done", *_ON_A_STEP),
     Command(
         "resume",
         "plans:resume",
@@ -93,6 +94,8 @@ ENTRIES = (
         argument(
             "--choice", choices=["retry", "skip", "done", "abort"], help="for the steps in trouble"
         ),
-        *_STEERING,
+        flag("--check", "only show what it would do, and what it would leave out"),
+        argument("--accept", metavar="PREVIEW", help="the id of a preview that you agree to"),
+        *_ON_A_STEP,
     ),
 )

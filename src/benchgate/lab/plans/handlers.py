@@ -1,12 +1,16 @@
 """The operations on plans."""
 
-import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from operator import attrgetter
 
 from msgspec import to_builtins
 from msgspec.structs import replace
 
 from benchgate.api.plans import (
     CheckPlan,
+    CheckResume,
     CheckWorklist,
     ConfirmStep,
     GetPlan,
@@ -26,16 +30,20 @@ from benchgate.api.plans import (
 from benchgate.lab.admission import Admission
 from benchgate.lab.devices import status
 from benchgate.lab.devices.registry import DeviceRegistry
-from benchgate.lab.plans.plans import Identity, Plans
+from benchgate.lab.plans.plans import Plans, PlanSubmission
+from benchgate.lab.plans.record import free_off_loop, off_loop_if
+from benchgate.lab.plans.repeats import RepeatGuard
 from benchgate.lab.plans.steering import Steering
-from benchgate.lab.plans.worklists import Picks, refusal_for
+from benchgate.lab.plans.worklists import WorklistPlanner, refusal_for
 from benchgate.model.blockers import Blocked
+from benchgate.model.chunks import is_big
 from benchgate.model.data import digest
+from benchgate.model.plans.preview import ResumePreview
 from benchgate.model.refusal import MAX_VIOLATIONS, Refusal
 from benchgate.model.roles import Caller
 from benchgate.model.worklists.worklist import RowProblem, Worklist
 
-SETTLE_S = 0.5
+ENDING_S = 0.5
 """A plan whose runs end at once is answered as it then stands, which saves a second call."""
 
 
@@ -52,13 +60,14 @@ class PlanHandlers:
         return await self._plans.check(given.plan, caller)
 
     async def submit_plan(self, caller: Caller, given: SubmitPlan) -> PlanAccount:
-        identity = Identity(given.idempotency_key, digest(to_builtins(given.plan)))
-        return await self._plans.submit(given.plan, caller, identity, given.wait_s)
+        content = await off_loop_if(given.plan.large, lambda: digest(given.plan.as_json()))
+        submission = PlanSubmission(given.idempotency_key, content)
+        return await self._plans.submit(given.plan, caller, submission, given.wait_s)
 
     async def check_worklist(self, caller: Caller, given: CheckWorklist) -> WorklistCheck:
-        picks = await self._read(given)
-        forecast, problems = await picks.check(lambda plan: self._plans.check(plan, caller))
-        moves = picks.moves
+        async with self._planner(given) as planner:
+            forecast, problems = await planner.check(partial(self._plans.check, caller=caller))
+            moves, repeats = planner.moves, await RepeatGuard(self._plans, planner).repeats()
         return WorklistCheck(
             ok=not problems,
             moves=[found.move for found in moves.found[: given.limit]],
@@ -69,76 +78,90 @@ class PlanHandlers:
             problems=problems[: max(given.limit, MAX_VIOLATIONS)],
             problem_count=len(problems),
             ignored_columns=moves.ignored,
-            earlier_plan_id=self._plans.earlier(picks.fingerprint),
+            earlier_plan_id=repeats.plan_id if repeats else None,
+            repeats=repeats,
             forecast=forecast and replace(forecast, problems=[]),
         )
 
     async def submit_worklist(self, caller: Caller, given: SubmitWorklist) -> PlanAccount:
         # By the file, not by the plan: the same file makes another plan once tips have been used.
-        content = digest(to_builtins(replace(given, wait_s=0)))
-        identity = Identity(given.idempotency_key, content)
-        if existing := await self._plans.existing(identity):
+        request = replace(given, wait_s=0)
+        content = await off_loop_if(is_big(request), lambda: digest(to_builtins(request)))
+        submission = PlanSubmission(given.idempotency_key, content)
+        if existing := await self._plans.existing(submission):
             return await self._plans.account(existing, given.wait_s)
-        picks = await self._read(given)
-        code = "invalid_arguments"
-        if not picks.moves.problems and (planned := await picks.planned(given.name)):
-            identity = identity._replace(fingerprint=picks.fingerprint, again=given.again)
-            try:
-                return await self._plans.submit(planned.plan, caller, identity, given.wait_s)
-            except Refusal as refusal:
-                if "problems" not in refusal.details:
-                    raise
-                code = refusal.code
-        # The plan's problems are by step, and the file's author needs them by row.
-        _, problems = await picks.check(lambda plan: self._plans.check(plan, caller))
+        async with self._planner(given) as planner:
+            code = "invalid_arguments"
+            if not planner.moves.problems and (planned := await planner.planned(given.name)):
+                guard = partial(RepeatGuard(self._plans, planner).admit, again=given.again)
+                submission = submission._replace(guard=guard)
+                try:
+                    return await self._plans.submit(planned.plan, caller, submission, given.wait_s)
+                except Refusal as refusal:
+                    if "problems" not in refusal.details:
+                        raise
+                    code = refusal.code
+            # The plan's problems are by step, and the file's author needs them by row.
+            _, problems = await planner.check(partial(self._plans.check, caller=caller))
         raise refusal_for(code, problems or [RowProblem("The worklist has nothing to run")])
 
-    async def _read(self, worklist: Worklist) -> Picks:
+    @asynccontextmanager
+    async def _planner(self, worklist: Worklist) -> AsyncIterator[WorklistPlanner]:
         device = self._registry.get(worklist.device_id)
         if device.load_fault and (blocker := status.broken(device)):
             raise Blocked(blocker)
-        picks = Picks(device, self._admission.projection().ledger)
-        await asyncio.to_thread(picks.read, worklist)
-        return picks
+        planner = WorklistPlanner(device, self._admission.projection().ledger.view(), worklist)
+        await planner.read()
+        try:
+            yield planner
+        finally:
+            if is_big(worklist):
+                self._plans.shared.services.background.start(free_off_loop(planner.made))
 
     async def get_plan(self, _: Caller, given: GetPlan) -> PlanAccount:
-        record = self._plans.find(given.plan_id)
+        record = await self._plans.find(given.plan_id)
         return await self._plans.account(record, given.wait_s, int(given.cursor or 0), given.limit)
 
     async def list_plan_steps(self, _: Caller, given: ListPlanSteps) -> PlanSteps:
-        record = self._plans.find(given.plan_id)
-        named = zip(record.outline.ids, record.plan.steps, strict=True)
-        return PlanSteps({name: step for name, step in named if name in given.step_ids})
+        record = await self._plans.find(given.plan_id)
+        steps = filter(None, map(record.outline.steps.get, given.step_ids))
+        return PlanSteps(
+            {step.id: step.written for step in sorted(steps, key=attrgetter("number"))}
+        )
 
     async def list_plans(self, _: Caller, given: ListPlans) -> PlanPage:
-        return self._plans.page(given.limit, given.cursor)
+        return await self._plans.page(given.limit, given.cursor)
 
     async def search_plans(self, _: Caller, given: SearchPlans) -> PlanPage:
         text = given.query.strip()
-        return self._plans.page(given.limit, given.cursor, text, unended=given.unended)
+        return await self._plans.page(given.limit, given.cursor, text, unended=given.unended)
 
     async def pause_plan(self, caller: Caller, given: OnePlan) -> PlanAccount:
-        record = self._plans.find(given.plan_id)
+        record = await self._plans.find(given.plan_id)
         if runner := self._plans.live.get(given.plan_id):
             runner.pause("requested", f"{caller.name} paused the plan.", caller.name)
-        return await self._plans.account(record, SETTLE_S)
+        return await self._plans.account(record, ENDING_S)
 
     async def cancel_plan(self, caller: Caller, given: OnePlan) -> PlanAccount:
-        record = self._plans.find(given.plan_id)
+        record = await self._plans.find(given.plan_id)
         if runner := self._plans.live.get(given.plan_id):
             runner.cancel(caller.name)
             for run in runner.runs.values():
                 if run.cancellable:
                     run.cancel(caller.name)
-        return await self._plans.account(record, SETTLE_S)
+        return await self._plans.account(record, ENDING_S)
 
     async def confirm_step(self, caller: Caller, given: ConfirmStep) -> PlanAccount:
-        record = self._plans.find(given.plan_id)
-        await self._steering.confirm(given.plan_id, given.step_id, caller.name, given.note)
+        record = await self._plans.find(given.plan_id)
+        await self._steering.confirm(record, given, caller.name)
         return await self._plans.account(record, given.wait_s)
 
+    async def check_resume(self, caller: Caller, given: CheckResume) -> ResumePreview:
+        record = await self._plans.find(given.plan_id)
+        return await self._steering.preview(record, given, caller.name)
+
     async def resume_plan(self, caller: Caller, given: ResumePlan) -> PlanAccount:
-        record = self._plans.find(given.plan_id)
-        await self._steering.resume(given.plan_id, given.choice, given.step_id, caller, given.note)
-        wait_s = max(given.wait_s, SETTLE_S) if given.choice == "abort" else given.wait_s
+        record = await self._plans.find(given.plan_id)
+        await self._steering.resume(record, given, caller)
+        wait_s = max(given.wait_s, ENDING_S) if given.choice == "abort" else given.wait_s
         return await self._plans.account(record, wait_s)

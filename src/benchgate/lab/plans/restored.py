@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from benchgate.journal.plans import plan_step_changed
 from benchgate.journal.writer import Change
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.record import PlanRecord
@@ -25,11 +24,12 @@ def doubt_plans(plans: Plans) -> Iterator[Change]:
 def _doubt_plan(record: PlanRecord) -> Iterator[Change]:
     if record.state.status != "paused":
         return
-    for index, (step, state) in enumerate(zip(record.plan.steps, record.steps, strict=True)):
-        if state.status not in FINISHED and step.wait_s is None:
-            record.show_step(index, replace(state, status="unknown", error=_STEP_IN_DOUBT))
-            yield plan_step_changed(record.number, index, record.steps[index])
+    for step in record.outline.steps.values():
+        state = record.steps[step.id]
+        if state.status not in FINISHED and step.written.wait_s is None:
+            record.set_step(step.id, replace(state, status="unknown", error=_STEP_IN_DOUBT))
+            yield record.step_change(step.id, record.steps[step.id])
     message = "The lab was restored from a backup. Any later step may have been done."
     pause = Pause("restore", message, now())
-    record.show(replace(record.state, pause=pause, grant=None))
-    yield from record.saving(record.state, "plan.paused", SERVER, pause=pause)
+    record.set_state(replace(record.state, pause=pause, grant=None))
+    yield from record.state_changes(record.state, "plan.paused", SERVER, pause=pause)

@@ -1,97 +1,100 @@
 """Running one plan: starting each step once those before it have finished, until it must stop."""
 
 import asyncio
-from collections import defaultdict
+import heapq
+from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from benchgate.journal.writer import StorageFailed
-from benchgate.lab.admission import PlanContext
-from benchgate.lab.plans.record import PlanRecord
-from benchgate.lab.plans.turns import Turns
-from benchgate.lab.runs.run import Run
+from benchgate.lab.admission import Admission, PlanContext
+from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.plans.device_queue import DeviceQueue
+from benchgate.lab.plans.outputs import PlanOutputs
+from benchgate.lab.plans.record import PlanRecord, attempt_of, off_loop_if
+from benchgate.lab.runs.live import LiveRun
+from benchgate.lab.runs.registry import Runs
 from benchgate.lab.services import Services
+from benchgate.model.ledger.draft import Draft
+from benchgate.model.plans.choices import volumes_at_break
+from benchgate.model.plans.definition import OutlineStep
+from benchgate.model.plans.manual import changes_in_brief
 from benchgate.model.plans.remainder import arguments_of
-from benchgate.model.plans.state import FINISHED, Pause, PauseReason, PlanStatus, key_for
+from benchgate.model.plans.schedule import next_status
+from benchgate.model.plans.state import ENDED, Pause, PauseReason, key_for
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
 from benchgate.model.run import ExecutionRecord, ExecutionRequest
 from benchgate.platform import now
 
+STEPS_PER_TURN = 40
+"""Thousands of waits or manual steps can fall due at once, and a stop must not wait for all."""
+
 _UNWRITTEN = Error("storage_failed", "The journal cannot be written, so nothing was sent.")
+
+
+class PlanServices(NamedTuple):
+    """What the runners of all plans share."""
+
+    services: Services
+    registry: DeviceRegistry
+    runs: Runs
+    admission: Admission
+    queue: DeviceQueue
 
 
 class PlanRunner:
     """A pause starts nothing more. Runs in flight finish, and waits keep counting."""
 
-    def __init__(
-        self, record: PlanRecord, services: Services, turns: Turns, on_end: Callable[[], object]
-    ) -> None:
+    def __init__(self, record: PlanRecord, lab: PlanServices, on_end: Callable[[], object]) -> None:
         self.record = record
-        self.runs: dict[int, Run] = {}
-        self.operator_turn = asyncio.Lock()
+        self.runs: dict[str, LiveRun] = {}
+        self.outputs = PlanOutputs(record, lab.registry, lab.services.background)
+        self.operator_lock = asyncio.Lock()
         self.pauses = 0
         """Counts the reasons to pause, so that a resume can tell that another came meanwhile."""
-        self._services = services
-        self._turns = turns
-        self._queued: dict[int, asyncio.Task[None]] = {}
-        self._timers: dict[int, asyncio.TimerHandle] = {}
-        self._missing: dict[int, int] = {}
-        self._followers: defaultdict[int, list[int]] = defaultdict(list)
+        self._lab = lab
+        self._loop = asyncio.get_running_loop()
+        self._to_start: deque[str] = deque()
+        self._queued: dict[str, asyncio.Task[None]] = {}
+        """The steps that are waiting for their device, by the device's id."""
+        self._waits: list[tuple[float, str]] = []
+        """A heap of the times at which waits end."""
+        self._wakeup: asyncio.TimerHandle | None = None
         self._on_end = on_end
         self._paused_by = SERVER
         self._ending = self._aborted = False
+        for step_id in record.open_steps:
+            if record.outline.steps[step_id].written.wait_s is not None:
+                self._time(record.outline.steps[step_id])
 
     @property
     def moving(self) -> bool:
         """Whether it will change anything unasked, or is about to be asked to by its own steps."""
-        queued = len(self._queued) > self._turns.blocked.get(self.record.plan_id, 0)
-        going = self.record.state.status in ("running", "waiting") and not self.record.state.pause
-        return going and bool(self.runs or queued or self.record.open_steps)
+        record = self.record
+        queued = any(not self._lab.queue.stuck(record.plan_id, name) for name in self._queued)
+        going = record.state.status in ("running", "waiting") and not record.state.pause
+        return going and bool(self.runs or queued or self._to_start or record.open_steps)
 
     @property
     def over(self) -> bool:
-        """Whether it has ended or is bound to. From then on only the conductor may write to it."""
+        """Whether it has ended or is bound to. From then on only the runner may change it."""
         return self._ending or self.record.state.status == "cancel_requested"
 
-    @property
-    def ready(self) -> list[int]:
-        """The steps that have not begun, and wait for no other."""
-        steps = self.record.steps
-        return [
-            i for i, count in self._missing.items() if not count and steps[i].status == "pending"
-        ]
-
-    def follow_schedule(self) -> None:
-        """Take up the order of the latest rehearsal, and start what is ready unless paused."""
-        if self.over:
-            return
-        steps = self.record.steps
-        self.stop_timers()
-        self._followers.clear()
-        self._missing = {}
-        for index, earlier in self.record.schedule.after.items():
-            if steps[index].status not in FINISHED:
-                unfinished = [j for j in earlier if steps[j].status not in FINISHED]
-                self._missing[index] = len(unfinished)
-                for j in unfinished:
-                    self._followers[j].append(index)
-        for index in self.record.open_steps:
-            if self.record.plan.steps[index].wait_s is not None:
-                self._time(index)
-        self._launch(self.ready)
+    def go_on(self) -> None:
+        """Start the steps that wait for no other, unless the plan is paused."""
+        self._to_start = deque(self.record.frontier.steps)
+        self._advance()
 
     def pause(
-        self, reason: PauseReason, message: str, actor: str, index: int | None = None
+        self, reason: PauseReason, message: str, actor: str, step_id: str | None = None
     ) -> None:
         record = self.record
         self.pauses += 1
         if not (record.state.pause or self.over):
-            step_id = None if index is None else record.outline.ids[index]
-            record.keep(
-                replace(record.state, pause=Pause(reason, message, now(), step_id)), None, actor
-            )
+            record.save_state(replace(record.state, pause=Pause(reason, message, now(), step_id)))
             self._paused_by = actor
         self._dequeue()
 
@@ -100,191 +103,184 @@ class PlanRunner:
         record = self.record
         if not self.over:
             self._aborted = record.state.status == "paused"
-            record.keep(
-                replace(record.state, status="cancel_requested"), "plan.cancel_requested", actor
-            )
+            state = replace(record.state, status="cancel_requested")
+            record.save_state(state, "plan.cancel_requested", actor)
         self._dequeue()
 
-    def finished(self, index: int) -> None:
-        """Go on from a step that has just been shown as finished."""
-        self._missing.pop(index, None)
-        if timer := self._timers.pop(index, None):
-            timer.cancel()
-        followers = [j for j in self._followers.pop(index, ()) if j in self._missing]
-        for follower in followers:
-            self._missing[follower] -= 1
-        self._launch([j for j in followers if not self._missing[j]])
+    def step_finished(self, step_id: str) -> None:
+        """Go on from a step whose state has just become a finished one."""
+        self._lab.queue.step_finished()
+        self._to_start += self.record.frontier.finish(step_id)
+        self._advance()
 
-    def note_run(self, index: int, run: ExecutionRecord) -> None:
-        """Enter the end of a step's run."""
-        self.record.keep_step(
-            index,
+    def run_ended(self, step: OutlineStep, run: ExecutionRecord) -> None:
+        record, volumes = self.record, {}
+        if run.status != "succeeded":
+            ledger = Draft(self._lab.admission.projection().ledger, step.written.device_id)
+            attempt = attempt_of(self._lab.runs, run.run_id)
+            volumes = volumes_at_break(attempt, record.schedule.net(step.id), ledger)
+        record.save_step(
+            step.id,
             status=run.status,
             run_id=run.run_id,
             error=run.error,
             started_at=run.submitted_at,
             finished_at=run.finished_at,
+            volumes_ul=volumes,
         )
-        step_id = self.record.outline.ids[index]
+        self.outputs.run_ended(run.request.device_id, succeeded=run.status == "succeeded")
         if run.status != "succeeded":
             why = f" {run.error.message}" if run.error else ""
             reasons: dict[str, PauseReason] = {"failed": "failed", "cancelled": "cancelled"}
-            self.pause(
-                reasons.get(run.status, "unknown"),
-                f"Step {step_id} ended {run.status}.{why}",
-                SERVER,
-                index,
-            )
+            message = f"Step {step.id} ended {run.status}.{why}"
+            self.pause(reasons.get(run.status, "unknown"), message, SERVER, step.id)
             return
-        if not run.device_released and self.record.finished_count < len(self.record.steps):
-            self.pause(
-                "held",
-                f"Step {step_id} succeeded, but still holds {run.request.device_id}.",
-                SERVER,
-                index,
-            )
-        self.finished(index)
+        if not run.device_released and record.finished_count < len(record.steps):
+            message = f"Step {step.id} succeeded, but still holds {run.request.device_id}."
+            self.pause("held", message, SERVER, step.id)
+        self.step_finished(step.id)
 
-    def stop_timers(self) -> None:
-        for timer in self._timers.values():
-            timer.cancel()
-        self._timers.clear()
+    def stop_timer(self) -> None:
+        if self._wakeup:
+            self._wakeup.cancel()
 
     def _dequeue(self) -> None:
         for task in self._queued.values():
             task.cancel()
         self._queued.clear()
-        self._take_stock()
+        self._advance()
 
-    def _launch(self, indexes: list[int]) -> None:
+    def _advance(self) -> None:
+        """End the waits that are over and start what may start, a few at a time."""
         record = self.record
-        for index in () if self.over or record.state.pause else indexes:
-            step = record.plan.steps[index]
-            if record.steps[index].status != "pending":
-                continue
-            if step.device_id:
-                self._queued[index] = self._services.background.start(self._run(index))
-                continue
-            record.keep_step(
-                index, status="waiting" if step.manual else "running", started_at=now()
-            )
-            if step.manual:
-                asked = record.event(
-                    "plan.manual_step",
-                    SERVER,
-                    step_id=record.outline.ids[index],
-                    manual=step.manual,
-                )
-                self._services.journal.write_soon(asked)
+        self.stop_timer()
+        if self._ending:
+            return
+        for _ in range(STEPS_PER_TURN):
+            if self.over or record.state.pause:
+                self._to_start.clear()
+            if self._to_start:
+                self._start(record.outline.steps[self._to_start.popleft()])
+            elif self._waits and self._wait_is_over(*self._waits[0]):
+                step_id = heapq.heappop(self._waits)[1]
+                if record.steps[step_id].status == "running":
+                    record.save_step(step_id, status="succeeded", finished_at=now())
+                    self._to_start += record.frontier.finish(step_id)
             else:
-                record.started_s[index] = asyncio.get_running_loop().time()
-                self._time(index)
-        self._take_stock()
-
-    def _time(self, index: int) -> None:
-        def elapsed() -> None:
+                break
+        if self._to_start or self._waits:
+            due = self._to_start or self._wait_is_over(*self._waits[0])
             # A timer may fire a hair early, and a wait is never shorter than was asked.
-            if (self.record.plan.steps[index].wait_s or 0) > self.record.elapsed_s(index):
-                del self._timers[index]
-                self._time(index)
-            elif self.record.steps[index].status == "running":
-                self.record.keep_step(index, status="succeeded", finished_at=now())
-                self.finished(index)
+            delay_s = 0 if due else max(self._waits[0][0] - self._loop.time(), 0.001)
+            self._wakeup = self._loop.call_later(delay_s, self._advance)
+        self._update_status()
 
-        loop = asyncio.get_running_loop()
-        self.record.started_s[index] = loop.time() - self.record.elapsed_s(index)
-        if index not in self._timers:
-            left_s = (self.record.plan.steps[index].wait_s or 0) - self.record.elapsed_s(index)
-            self._timers[index] = loop.call_later(max(left_s, 0.001), elapsed)
+    def _wait_is_over(self, ends_s: float, step_id: str) -> bool:
+        return ends_s <= self._loop.time() or self.record.steps[step_id].status != "running"
 
-    async def _run(self, index: int) -> None:
-        record = self.record
-        step, state = record.plan.steps[index], record.steps[index]
-        device_id = str(step.device_id)
+    def _start(self, step: OutlineStep) -> None:
+        record, written = self.record, step.written
+        if record.steps[step.id].status != "pending":
+            return
+        if written.device_id:  # The schedule lets only one step of a device be ready at a time.
+            self._queued[written.device_id] = self._lab.services.background.start(self._run(step))
+            return
+        status = "waiting" if written.manual else "running"
+        record.save_overruns(record.save_step(step.id, status=status, started_at=now()))
+        if not written.manual:
+            record.started_s[step.id] = self._loop.time()
+            self._time(step)
+            return
+        author = record.state.submitted_by
+        asked = {"manual": written.manual, "changes": changes_in_brief(written, author)}
+        self._lab.services.journal.write_soon(
+            record.event("plan.manual_step", SERVER, step_id=step.id, written_by=author, **asked)
+        )
+
+    def _time(self, step: OutlineStep) -> None:
+        started_s = self._loop.time() - self.record.elapsed_s(step.id)
+        started_s = self.record.started_s.setdefault(step.id, started_s)
+        heapq.heappush(self._waits, (started_s + (step.written.wait_s or 0), step.id))
+
+    async def _run(self, step: OutlineStep) -> None:
+        record, state = self.record, self.record.steps[step.id]
+        device_id = str(step.written.device_id)
+        trimmed = bool(state.moves) and record.outline.large
         request = ExecutionRequest(
             device_id,
-            str(step.capability_id),
-            arguments_of(step, state),
-            key_for(record.plan_id, index, state.attempt),
+            str(step.written.capability_id),
+            await off_loop_if(trimmed, arguments_of, step.written, state),
+            key_for(record.plan_id, step, state.attempt),
             # What was rehearsed as a simulation, or under other limits, does not just carry on.
             record.schedule.revisions[device_id],
         )
-        metadata = PlanContext(record.plan_id, record.state.submitted_by, record.state.grant)
+        context = PlanContext(record.plan_id, record.state.submitted_by, record.state.grant)
         try:
-            async with self._turns.running(request, metadata) as (run, synced):
-                del self._queued[index]
-                self.runs[index] = run
-                record.show_step(
-                    index,
-                    replace(
-                        state,
-                        status="running",
-                        run_id=run.run_id,
-                        started_at=run.record.submitted_at,
-                    ),
-                )
-                record.started_s[index] = asyncio.get_running_loop().time()
+            async with self._lab.queue.running(request, context) as (run, synced):
+                del self._queued[device_id]
+                self.runs[step.id] = run
+                started_at = run.record.submitted_at
+                running = replace(state, status="running", run_id=run.run_id, started_at=started_at)
+                record.save_overruns(record.set_step(step.id, running))
+                record.started_s[step.id] = self._loop.time()
+                self.outputs.run_started(device_id)
                 await run.ended.wait()
-                del self.runs[index]
+                del self.runs[step.id]
                 synced.result()
-                self.note_run(index, run.record)
+                self.run_ended(step, run.record)
         except StorageFailed:
-            self._refused(index, _UNWRITTEN)
+            self._refused(step, _UNWRITTEN)
         except Refusal as refusal:
-            del self._queued[index]
-            self._refused(index, refusal.error)
+            self._refused(step, refusal.error)
 
-    def _refused(self, index: int, error: Error) -> None:
-        self.record.keep_step(index, status="refused", run_id=None, error=error)
-        message = f"Step {self.record.outline.ids[index]} was refused. {error.message}"
-        self.pause("refused", message, SERVER, index)
+    def _refused(self, step: OutlineStep, error: Error) -> None:
+        self._queued.pop(str(step.written.device_id), None)
+        self.record.save_step(step.id, status="refused", run_id=None, error=error)
+        self.pause("refused", f"Step {step.id} was refused. {error.message}", SERVER, step.id)
 
-    def _take_stock(self) -> None:
-        """Move to the status that the steps now call for."""
+    def _update_status(self) -> None:
         record, state = self.record, self.record.state
-        if self._ending:
-            return
-        # A wait that runs out during a pause ends nothing: its heater may have been stopped.
-        complete = record.finished_count == len(record.steps) and state.status != "paused"
-        status: PlanStatus = "running"
-        if self.runs:
-            pass
-        elif complete or state.status == "cancel_requested":
+        status = next_status(
+            state,
+            in_flight=bool(self.runs),
+            busy=bool(self._queued or self._to_start or record.counts["running"]),
+            complete=record.finished_count == len(record.steps) and not self._aborted,
+        )
+        if status in ENDED:
             self._ending = True
-            self.stop_timers()
-            self._services.background.start(self._end())
-        elif state.pause:
-            status = "paused"
-        elif not self._queued and not self._timers:
-            status = "waiting"
-        if status == "paused" and state.status != "paused":
-            record.keep(
-                replace(state, status=status), "plan.paused", self._paused_by, pause=state.pause
-            )
-        elif status != state.status and state.status != "cancel_requested":
-            record.keep(replace(state, status=status), None, SERVER)
+            self.stop_timer()
+            if state.status == "waiting":  # It needs nobody now, and its end is not yet synced.
+                record.set_state(replace(state, status="running"))
+            self._lab.services.background.start(self._end(succeeded=status == "succeeded"))
+        elif status == "paused" != state.status:
+            paused = replace(state, status=status)
+            record.save_state(paused, "plan.paused", self._paused_by, pause=state.pause)
+        elif status != state.status:
+            record.save_state(replace(state, status=status))
 
-    async def _end(self) -> None:
+    async def _end(self, *, succeeded: bool) -> None:
         record = self.record
-        aborted = record.finished_count < len(record.steps) or self._aborted
-        for index in [
-            i for i in record.open_steps if record.steps[i].status in ("running", "waiting")
-        ]:
-            record.keep_step(index, status="cancelled", finished_at=now())
+        for count, step_id in enumerate(list(record.open_steps), 1):
+            if record.steps[step_id].status in ("running", "waiting"):
+                record.save_step(step_id, status="cancelled", finished_at=now())
+            if count % STEPS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        record.save_overruns()
+        finished_at, left_on = now(), await self.outputs.at_end()
         state = replace(
             record.state,
-            status="cancelled" if aborted else "succeeded",
+            status="succeeded" if succeeded else "cancelled",
             pause=None,
-            finished_at=now(),
+            finished_at=finished_at,
+            left_on=left_on,
         )
         while True:
             try:
-                await self._services.journal.commit(
-                    *record.saving(state, f"plan.{state.status}", SERVER)
-                )
+                ended = record.state_changes(state, f"plan.{state.status}", SERVER)
+                await self._lab.services.journal.commit(*ended)
             except StorageFailed:  # No final status is shown before it is synced.
                 await asyncio.sleep(0.5)
             else:
-                record.show(state)
+                record.set_state(state)
                 self._on_end()
                 return

@@ -1,30 +1,31 @@
 """What an operator may do to a plan: confirm a manual step, and resume it after a pause."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from msgspec.structs import asdict, replace
 
-from benchgate.journal.plans import plan_schedule_changed, plan_step_changed
+from benchgate.api.plans import CheckResume, ConfirmStep, ResumePlan
 from benchgate.journal.writer import Change
 from benchgate.lab.access.approvals import Approvals
 from benchgate.lab.admission import Admission
 from benchgate.lab.devices.registry import DeviceRegistry
-from benchgate.lab.ledger.ledger import Ledger
-from benchgate.lab.ledger.setup import LabwareSetup
-from benchgate.lab.plans.choices import Decision, decide
-from benchgate.lab.plans.manual import enter_manual
+from benchgate.lab.ledger.ledger import Edit, Ledger
 from benchgate.lab.plans.plans import Plans
-from benchgate.lab.plans.record import PlanRecord
-from benchgate.lab.plans.rehearsal import Rehearsal
-from benchgate.lab.plans.runner import PlanRunner
+from benchgate.lab.plans.record import PlanRecord, off_loop_if
+from benchgate.lab.plans.rehearsal import enter_manual
+from benchgate.lab.plans.resumption import Resumption
+from benchgate.lab.plans.runner import STEPS_PER_TURN, PlanRunner
 from benchgate.lab.runs.registry import Runs
-from benchgate.model.ledger.arithmetic import apply
+from benchgate.model.blockers import Remedy
+from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.unmet import each_of
-from benchgate.model.plans import remainder
-from benchgate.model.plans.state import FINISHED, TROUBLED, Choice
-from benchgate.model.refusal import Refusal, not_found
+from benchgate.model.plans.manual import changes_in_brief
+from benchgate.model.plans.preview import ResumePreview
+from benchgate.model.plans.schedule import Frontier
+from benchgate.model.plans.state import FINISHED
+from benchgate.model.refusal import MAX_VIOLATIONS, Refusal, not_found
 from benchgate.model.roles import Caller
 from benchgate.platform import now
 
@@ -42,201 +43,166 @@ class Steering:
         plans: Plans,
     ) -> None:
         self._ledger = ledger
-        self._registry = registry
-        self._runs = runs
-        self._admission = admission
         self._approvals = approvals
         self._plans = plans
 
-    async def confirm(
-        self, plan_id: str, step_id: str | None, actor: str, note: str | None
-    ) -> None:
-        runner = self._live(plan_id, "confirm_refused")
-        record = runner.record
-        async with runner.operator_turn:
-            index = _waiting(record, step_id)
+    async def confirm(self, record: PlanRecord, given: ConfirmStep, actor: str) -> None:
+        runner, author = self._live(record, "confirm_refused"), record.state.submitted_by
+        async with runner.operator_lock:
+            step = record.outline.steps[_waiting(record, given.step_id)]
             state = replace(
-                record.steps[index], status="succeeded", finished_at=now(), decided_by=actor
+                record.steps[step.id], status="succeeded", finished_at=now(), decided_by=actor
             )
+            told = {"written_by": author, "changes": changes_in_brief(step.written, author)}
 
-            def edit(draft: Draft) -> Iterator[Change]:
-                self._live(plan_id, "confirm_refused")
-                enter_manual(draft, record.plan.steps[index], self._ledger.setup)
-                yield plan_step_changed(record.number, index, state)
+            def changes(_: Draft) -> Iterator[Change]:
+                self._live(record, "confirm_refused")
+                yield record.step_change(step.id, state)
                 yield record.event(
-                    "plan.step_confirmed", actor, step_id=record.outline.ids[index], note=note
+                    "plan.step_confirmed", actor, step_id=step.id, note=given.note, **told
                 )
 
-            await self._ledger.amend(edit, actor, note or record.plan.steps[index].manual)
+            note = _ledger_note(record, [step.id], given.note or str(step.written.manual))
+            enter = partial(enter_manual, step=step.written, setup=self._ledger.setup)
+            await self._commit(enter if step.written.has_changes else None, changes, actor, note)
             # Written again, since a cancellation during the commit has written the step too.
-            record.keep_step(index, **asdict(state))
-            runner.finished(index)
+            record.save_step(step.id, **asdict(state))
+            runner.step_finished(step.id)
 
-    async def resume(
-        self,
-        plan_id: str,
-        choice: Choice | None,
-        step_id: str | None,
-        caller: Caller,
-        note: str | None,
-    ) -> None:
-        runner = self._live(plan_id, "resume_refused")
-        record, actor = runner.record, caller.name
-        if choice == "abort":
+    async def preview(self, record: PlanRecord, given: CheckResume, actor: str) -> ResumePreview:
+        runner = self._live(record, "resume_refused")
+        if given.choice == "abort":
+            message = "An abort only ends the plan, so there is nothing to preview."
+            raise Refusal("resume_refused", message, reason="choice_needed")
+        return await Resumption(runner, self._plans.shared, given).work_out(actor, given.limit)
+
+    async def resume(self, record: PlanRecord, given: ResumePlan, caller: Caller) -> None:
+        runner, actor = self._live(record, "resume_refused"), caller.name
+        if given.choice == "abort":
             runner.cancel(actor)
             return
-        async with runner.operator_turn:
-            if record.state.status != "paused":
-                message = f"The plan is {record.state.status}, not paused."
-                raise Refusal("resume_refused", message, reason="not_paused")
-            pauses = runner.pauses
-            decisions = {
-                index: self._decide(record, index, choice or "retry", actor)
-                for index in _chosen(record, choice, step_id)
-            }
-            states = {index: decision.state for index, decision in decisions.items()}
-            others = record.open_steps - states.keys()
-            schedule, approval_request, grant = None, None, record.state.grant
-            if not any(record.steps[index].status in TROUBLED for index in others):
-                rehearsal = await self._rehearse(record, decisions)
-                schedule = rehearsal.schedule()
-                states |= rehearsal.trimmed
-                covered = grant and schedule.revisions.items() <= grant.revisions.items()
-                if rehearsal.needing_approval and not covered:
-                    approval_request, grant = self._plans.grant(
-                        record.plan, rehearsal, caller, plan_id
-                    )
+        async with runner.operator_lock:
+            pauses, resumption = runner.pauses, Resumption(runner, self._plans.shared, given)
+            preview = await resumption.work_out(actor, MAX_VIOLATIONS)
+            if resumption.refusal:
+                raise resumption.refusal
+            _require_acceptance(preview, given)
+            rehearsal, large = resumption.rehearsal, record.outline.large
+            rows = await off_loop_if(large, list, resumption.changes())
+            frontier = await off_loop_if(large, Frontier, rehearsal.schedule.after)
+            approval, grant = None, record.state.grant
+            covered = grant and rehearsal.schedule.revisions.items() <= grant.revisions.items()
+            if rehearsal.needing_approval and not covered:
+                subject = await self._plans.approval_subject(rehearsal, record.plan_id)
+                approval, grant = self._plans.grant(subject, rehearsal, caller)
+            chosen = [decision.step.id for decision in resumption.decisions]
+            event = record.event(
+                "plan.resumed" if resumption.goes_on else "plan.step_decided",
+                actor,
+                choice=given.choice,
+                step_ids=chosen,
+                note=given.note,
+                left_out_count=preview.left_out_count,
+                accepted=preview.to_accept,
+            )
 
-            def edit(draft: Draft) -> Iterator[Change]:
+            def changes(_: Draft) -> list[Change]:
                 if runner.pauses != pauses or runner.over:
                     message = "The plan was stopped again meanwhile."
                     raise Refusal("resume_refused", message, reason="stopped_again")
-                _enter_by_hand(draft, record, decisions, self._ledger.setup)
-                for index, state in states.items():
-                    yield plan_step_changed(record.number, index, state)
-                if schedule:
-                    yield plan_schedule_changed(record.number, schedule)
-                chosen = [record.outline.ids[index] for index in decisions]
-                kind = "plan.resumed" if schedule else "plan.step_decided"
-                yield record.event(kind, actor, choice=choice, step_ids=chosen, note=note)
+                return [*rows, event]
 
-            with self._approvals.spending(approval_request):
-                await self._ledger.amend(edit, actor, note or "Done by hand.")
-            for index, state in states.items():
-                record.show_step(index, state)
-            # A cancellation or a stop that came during the commit stands.
-            if schedule and not runner.over:
-                record.schedule, going = schedule, replace(record.state, grant=grant)
+            with self._approvals.spending(approval):
+                note = _ledger_note(record, chosen, given.note or "Done by hand.")
+                enter = partial(resumption.enter_by_hand, setup=self._ledger.setup)
+                await self._commit(enter if preview.entry_count else None, changes, actor, note)
+            await _set_steps(record, resumption)
+            if runner.over:  # A cancellation or a stop that came during the commit stands.
+                return
+            state = record.state
+            if resumption.goes_on:
+                for step_id in rehearsal.schedule.after:  # A wait may have ended meanwhile.
+                    if record.steps[step_id].status in FINISHED:
+                        frontier.finish(step_id)
+                record.schedule, record.frontier = rehearsal.schedule, frontier
+                lost = resumption.lost_settings
+                state = replace(
+                    state,
+                    grant=grant,
+                    left_on=tuple(output for output in state.left_on if output not in lost),
+                    lost_settings=tuple(dict.fromkeys((*state.lost_settings, *lost))),
+                )
                 if runner.pauses == pauses:
-                    going = replace(going, status="running", pause=None)
-                record.keep(going, None, actor)
-                runner.follow_schedule()
+                    state = replace(state, status="running", pause=None)
+                    runner.outputs.resumed()
+            record.save_state(state)
+            runner.go_on()
 
-    async def _rehearse(self, record: PlanRecord, decisions: dict[int, Decision]) -> Rehearsal:
-        """Rehearse the rest, as the decisions leave it."""
-        steps = [decisions[i].state if i in decisions else s for i, s in enumerate(record.steps)]
-        rehearsal = Rehearsal(
-            self._admission,
-            self._registry,
-            record.plan,
-            record.outline,
-            steps,
-            record.state.submitted_by,
-        )
-        ledger = rehearsal.projection.ledger
-        _enter_by_hand(ledger, record, decisions, self._ledger.setup)
-        spoiled: set[str] = set()
-        for index in record.schedule.after:  # The last rehearsal has allowed for all the others.
-            step, state = record.plan.steps[index], steps[index]
-            if state.error and state.skipped_moves and (moves := remainder.moves_of(step)):
-                ended = replace(state, moves={})
-                remainder.around_doubt(Draft(ledger, step.device_id), moves, ended, spoiled)
-        rehearsal.avoid_doubt(spoiled)
-        waits_left_s = {
-            index: max(wait_s - record.elapsed_s(index), 0)
-            for index in record.open_steps
-            if (wait_s := record.plan.steps[index].wait_s) is not None
-        }
-        await rehearsal.perform(waits_left_s)
-        _refuse_change_of_mode(record, rehearsal)
-        if refusal := rehearsal.refusal():
-            raise refusal
-        return rehearsal
+    async def _commit(
+        self, enter: Callable[[Draft], None] | None, changes: Edit, actor: str, note: str
+    ) -> None:
+        """Commit what a person has done to the ledger, together with the plan's own changes."""
+        if enter is None:
+            await self._ledger.amend(changes, actor, note)
+            return
 
-    def _decide(self, record: PlanRecord, index: int, choice: Choice, actor: str) -> Decision:
-        step, ledger = record.plan.steps[index], Draft(self._ledger)
-        device = self._registry.devices.get(step.device_id or "")
-        served = device.catalogue.capabilities.get(str(step.capability_id)) if device else None
-        reversible = served is not None and served.action.risk <= "R1"
-        return decide(record, index, choice, actor, self._runs, ledger, reversible=reversible)
+        def edit(draft: Draft) -> Iterable[Change]:
+            enter(draft)
+            return ()
 
-    def _live(self, plan_id: str, code: str) -> PlanRunner:
-        status = self._plans.find(plan_id).state.status
-        if (runner := self._plans.live.get(plan_id)) is None or runner.over:
-            raise Refusal(code, f"The plan is already {status}.", reason="ended")
+        await self._ledger.amend_off_loop(edit, actor, note, finally_on_loop=changes)
+
+    def _live(self, record: PlanRecord, code: str) -> PlanRunner:
+        if (runner := self._plans.live.get(record.plan_id)) is None or runner.over:
+            raise Refusal(code, f"The plan is already {record.state.status}.", reason="ended")
         return runner
 
 
-def _refuse_change_of_mode(record: PlanRecord, rehearsal: Rehearsal) -> None:
-    before, simulated = record.state.simulated_devices, rehearsal.simulated_devices
-    for name in rehearsal.schedule().revisions:
-        if (name in before) != (name in simulated):
-            message = (
-                f"{name} has become {'simulated' if name in simulated else 'real'} since the plan "
-                "was submitted. Change it back, or abort the plan."
-            )
-            raise Refusal("resume_refused", message, reason="mode_changed", device_id=name)
+async def _set_steps(record: PlanRecord, resumption: Resumption) -> None:
+    for count, (step_id, state) in enumerate(resumption.changed.items(), 1):
+        followed = record.set_step(step_id, state)
+        if state.status in FINISHED:
+            record.frontier.finish(step_id)
+        if record.state.status == "paused":
+            record.save_overruns(followed)
+        if count % (10 * STEPS_PER_TURN) == 0:
+            await asyncio.sleep(0)
 
 
-def _waiting(record: PlanRecord, step_id: str | None) -> int:
+def _require_acceptance(preview: ResumePreview, given: ResumePlan) -> None:
+    """An acceptance is good for exactly the preview that it names."""
+    if given.accept == preview.preview_id or not (given.accept or preview.to_accept):
+        return
+    said = ["The lab has changed since that preview."] if given.accept else []
+    said += [*preview.to_accept, "Put that right, or read details.preview and accept it."]
+    named = {"choice": given.choice, "step_id": given.step_id, "accept": preview.preview_id}
+    raise Refusal(
+        "resume_refused",
+        " ".join(said),
+        reason="preview_changed" if given.accept else "acceptance_needed",
+        preview=preview,
+        remedy=Remedy("resume_plan", given.plan_id, {k: v for k, v in named.items() if v}),
+    )
+
+
+def _ledger_note(record: PlanRecord, step_ids: list[str], note: str) -> str:
+    """The history's actor is the operator, so its note names the author."""
+    where = f"step {brief(', '.join(step_ids))} of plan {record.plan_id}"
+    return f"Written by {record.state.submitted_by}, as {where}. {note}"
+
+
+def _waiting(record: PlanRecord, step_id: str | None) -> str:
     """The manual step that is named, or else the only one that is waiting."""
-    indexes = (i for i in sorted(record.open_steps) if record.steps[i].status == "waiting")
-    waiting = {record.outline.ids[index]: index for index in indexes}
+    if step_id in record.open_steps and record.steps[step_id].status == "waiting":
+        return step_id
+    waiting = record.first_open(MAX_VIOLATIONS, "waiting")
     if not waiting:
         message = "No step of the plan is waiting for an operator."
         raise Refusal("confirm_refused", message, waiting=[])
-    if step_id is None and len(waiting) > 1:
-        message = f"Name one of the steps that are waiting: {', '.join(waiting)}."
-        raise Refusal("confirm_refused", message, waiting=list(waiting))
-    if step_id is not None and step_id not in waiting:
+    if step_id is not None:
         raise not_found("confirm_refused", "waiting step", step_id, waiting)
-    return waiting[step_id or next(iter(waiting))]
-
-
-def _chosen(record: PlanRecord, choice: Choice | None, step_id: str | None) -> list[int]:
-    """The step that is named, which may be any that has not finished, or else all in trouble."""
-    if step_id is None:
-        troubled = sorted(i for i in record.open_steps if record.steps[i].status in TROUBLED)
-        if troubled and choice is None:
-            names = ", ".join(record.outline.ids[index] for index in troubled)
-            message = f"Choose retry, skip, done or abort for step {names}."
-            raise Refusal("resume_refused", message, reason="choice_needed")
-        if not troubled and choice in ("skip", "done"):
-            message = f"No step is in trouble. Name the step that {choice} is meant for (--step)."
-            raise Refusal("resume_refused", message, reason="step_needed")
-        return troubled
-    unfinished = {
-        name: i
-        for i, name in enumerate(record.outline.ids)
-        if record.steps[i].status not in FINISHED
-    }
-    if step_id not in unfinished:
-        raise not_found("resume_refused", "unfinished step", step_id, unfinished)
-    in_trouble = record.steps[unfinished[step_id]].status in TROUBLED
-    choices = ("retry", "skip", "done") if in_trouble else ("skip", "done")
-    if choice not in choices:
-        message = f"For step {step_id}, choose one of: {', '.join(choices)}."
-        raise Refusal("resume_refused", message, reason="choice_needed")
-    return [unfinished[step_id]]
-
-
-def _enter_by_hand(
-    ledger: Draft, record: PlanRecord, decisions: dict[int, Decision], setup: LabwareSetup
-) -> None:
-    for index, decision in decisions.items():
-        step = record.plan.steps[index]
-        draft = Draft(ledger, step.device_id)
-        if step.manual and decision.state.status == "done_by_hand":
-            enter_manual(draft, step, setup)
-        each_of("effects", decision.by_hand, partial(apply, draft))
-        ledger.absorb(draft)
+    if len(waiting) > 1:
+        count = record.counts["waiting"]
+        message = f"Name one of the {count} steps that are waiting: {brief(', '.join(waiting))}."
+        raise Refusal("confirm_refused", message, waiting=waiting)
+    return waiting[0]

@@ -1,11 +1,13 @@
 """A plan as its author writes it, and the order that it allows."""
 
+from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
+from benchgate.model.chunks import is_big
 from benchgate.model.data import JsonObject, Name, Record, brief
 from benchgate.model.ledger.statements import MAX_ITEMS, Correction, Load, Move, Unload
 from benchgate.model.refusal import Refusal, Violation, suggestion, violated
@@ -15,6 +17,8 @@ MAX_STEPS = 10_000
 MAX_LINKS = 100_000
 """The names in all of a plan's `after` lists."""
 MAX_WAIT_S = 30 * 86_400
+SMALL_VALUES = 1000
+"""A plan with no more values than this takes about a millisecond to go over."""
 
 StepId = Annotated[str, Meta(min_length=1, max_length=64)]
 Items = JsonObject | list[JsonObject] | None
@@ -41,10 +45,32 @@ class PlanStep(Record, frozen=True, omit_defaults=True):
             return f"{self.capability_id} on {self.device_id}"
         return self.manual or f"wait {self.wait_s:g} s"
 
+    @property
+    def changes(self) -> Iterator[tuple[str, JsonObject]]:
+        """Each change of a manual step as it was written, with its kind, in the order of entry."""
+        for kind in ByHand.__struct_fields__:
+            items = getattr(self, kind)
+            yield from (
+                (kind, item) for item in ([items] if isinstance(items, dict) else items or ())
+            )
+
+    @property
+    def has_changes(self) -> bool:
+        return (self.unload, self.move, self.load, self.set) != (None, None, None, None)
+
 
 class Plan(Record, frozen=True):
     name: Annotated[str, Meta(min_length=1, max_length=200)]
     steps: Annotated[list[PlanStep], Meta(min_length=1, max_length=MAX_STEPS)]
+
+    @property
+    def large(self) -> bool:
+        return is_big(self, SMALL_VALUES)
+
+    def as_json(self) -> JsonObject:
+        """Unlike `to_builtins`, this copies no arguments."""
+        steps = [{k: v for k, v in asdict(step).items() if v is not None} for step in self.steps]
+        return {"name": self.name, "steps": steps}
 
 
 class ByHand(Record, frozen=True):
@@ -63,44 +89,58 @@ def by_hand(step: PlanStep) -> ByHand:
     return parse_as(lists, ByHand)
 
 
+class OutlineStep(NamedTuple):
+    id: str
+    """How everything refers to it."""
+    number: int
+    """From 1, and never reused. Its row in the journal and the keys of its runs have this."""
+    after: tuple[str, ...]
+    written: PlanStep
+
+
 class Outline(NamedTuple):
-    """Each step's id, and the indexes of the steps that it comes after."""
+    """A plan that is well formed, with its steps by their ids."""
 
-    ids: list[str]
-    after: list[list[int]]
+    plan: Plan
+    steps: dict[str, OutlineStep]
+    device_ids: tuple[str, ...]
+    """The devices on which it has a step."""
+    manual_steps: int
+    large: bool
 
 
-def outline(plan: Plan) -> Outline:
-    """A step with no id has its number, from 1. Raises `Refusal`, with every fault."""
+def outline_of(plan: Plan) -> Outline:
+    """A step with no id has its number for one. Raises `Refusal`, with every fault."""
     if sum(len(step.after) for step in plan.steps if isinstance(step.after, list)) > MAX_LINKS:
         message = f"The `after` lists of a plan can have {MAX_LINKS:,} names in all."
         raise Refusal("limit_exceeded", message, limit="plan_links", bound=MAX_LINKS)
     ids = [step.id or str(number) for number, step in enumerate(plan.steps, 1)]
-    indexes = {step_id: index for index, step_id in reversed(list(enumerate(ids)))}
-    after, faults = [], []
-    for index, step in enumerate(plan.steps):
+    known, faults = dict.fromkeys(ids), []
+    steps: dict[str, OutlineStep] = {}
+    for index, (step_id, step) in enumerate(zip(ids, plan.steps, strict=True)):
         path = ("plan", "steps", index)
         if fault := _fault(step):
             faults.append(Violation((*path, *fault.path), fault.message))
-        if indexes[ids[index]] != index:
-            faults.append(Violation((*path, "id"), f"an earlier step has the id {ids[index]!r}"))
-        if step.after is None:
-            after.append([index - 1] if index else [])
-            continue
+        if step_id in steps:
+            faults.append(Violation((*path, "id"), f"an earlier step has the id {step_id!r}"))
         named = [step.after] if isinstance(step.after, str) else step.after
-        after.append(sorted({indexes[name] for name in named if name in indexes}))
-        for name in (name for name in named if name not in indexes):
-            hint = suggestion(name, indexes) if len(faults) < 3 else ""
+        named = ids[max(index - 1, 0) : index] if named is None else named
+        for name in (name for name in named if name not in known):
+            hint = suggestion(name, known) if len(faults) < 3 else ""
             message = f"no step has the id {name!r}.{hint}".removesuffix(".")
             faults.append(Violation((*path, "after"), message))
+        after = tuple(dict.fromkeys(name for name in named if name in known))
+        steps.setdefault(step_id, OutlineStep(step_id, index + 1, after, step))
     try:
-        TopologicalSorter(dict(enumerate(after))).prepare()
+        TopologicalSorter({step.id: step.after for step in steps.values()}).prepare()
     except CycleError as error:
-        circle = brief(" -> ".join(ids[index] for index in error.args[1]))
+        circle = brief(" -> ".join(error.args[1]))
         faults.append(Violation(("plan", "steps"), f"these steps wait for each other: {circle}"))
     if faults:
         raise violated("invalid_arguments", faults)
-    return Outline(ids, after)
+    device_ids = tuple(dict.fromkeys(step.device_id for step in plan.steps if step.device_id))
+    manual_steps = sum(step.manual is not None for step in plan.steps)
+    return Outline(plan, steps, device_ids, manual_steps, plan.large)
 
 
 def _fault(step: PlanStep) -> Violation | None:
@@ -110,14 +150,14 @@ def _fault(step: PlanStep) -> Violation | None:
         return Violation((), f"a step is one of {kinds}")
     if on_device and not (step.device_id and step.capability_id):
         return Violation((), "a device's step needs both device_id and capability_id")
-    if (step.unload, step.move, step.load, step.set) == (None, None, None, None):
+    if not step.has_changes:
         return None
     if step.manual is None:
         return Violation((), "only a manual step has unload, move, load or set")
+    if sum(1 for _ in step.changes) > MAX_ITEMS:
+        return Violation((), f"a manual step can make {MAX_ITEMS:,} changes. Split it")
     try:
-        changes = by_hand(step)
+        by_hand(step)
     except ShapeError as error:
         return error.violation
-    if sum(map(len, astuple(changes))) > MAX_ITEMS:
-        return Violation((), f"a manual step can make {MAX_ITEMS:,} changes. Split it")
     return None

@@ -1,18 +1,18 @@
 """What a plan will use up."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from decimal import Decimal
 from itertools import chain
 
 from msgspec.structs import replace
 
 from benchgate.model.data import Record
-from benchgate.model.ledger.draft import Draft, LedgerReader
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect, MoveLabware, MoveTip, SetLid, Transfer
 from benchgate.model.ledger.grid import compress
 from benchgate.model.ledger.labware import ZERO, Labware, Spot, exact
 from benchgate.model.ledger.staging import Staged
+from benchgate.model.plans.state import NetEffects
 
 
 class TipNeed(Record, frozen=True):
@@ -39,7 +39,7 @@ class Needs:
         self._sources: dict[str, Spot] = {}
 
     def add(self, staged: Staged) -> None:
-        """Count a run's effects. They must not have been absorbed into its books yet."""
+        """Count a run's effects. Call it before they are absorbed into the ledger below them."""
         before = Draft(staged.after.base)
         for effects in (staged.call_effects, *staged.step_effects):
             racks = [before.find(e.source).labware for e in effects if isinstance(e, MoveTip)]
@@ -75,20 +75,26 @@ class Needs:
                 self._sources[source] = ledger.find(source)
 
 
-def net_effects(staged: Staged, loaded: LedgerReader) -> Iterable[Effect]:
+def net_effects(staged: Staged, rehearsed: Draft) -> NetEffects:
     """What a run changes in the end, without the tips and channels by which it does so.
 
-    Labware that is not yet `loaded` is named by its address, since it will get another id.
+    Labware that only the `rehearsed` ledger has is named by its address, as it will get another id.
     """
-    before = Draft(staged.after.base)
+    before, addresses = Draft(staged.after.base), {}
 
     def name(container_id: str) -> str:
         spot = before.find(container_id)
-        return container_id if loaded.labware(spot.labware.labware_id) else spot.address
+        if not rehearsed.original(spot.labware.labware_id):
+            return spot.address
+        addresses[spot.labware.labware_id] = spot.labware.address
+        return container_id
 
-    for entry in staged.after.entries:
-        if entry.kind == "transfer" and entry.source:
-            yield Transfer(name(entry.source), name(entry.target), exact(entry.data["volume_ul"]))
+    effects: list[Effect] = [
+        Transfer(name(entry.source), name(entry.target), exact(entry.data["volume_ul"]))
+        for entry in staged.after.entries
+        if entry.kind == "transfer" and entry.source
+    ]
     for effect in chain(staged.call_effects, *staged.step_effects):
         if isinstance(effect, MoveLabware | SetLid):
-            yield replace(effect, target=name(effect.target))
+            effects.append(replace(effect, target=name(effect.target)))
+    return NetEffects(tuple(effects), addresses)

@@ -1,23 +1,26 @@
-"""What is left of a step whose arguments have a list of `moves`.
+"""What is left of a step whose arguments have a list of `moves`, and what its gaps spread to.
 
 Each move is `{source, source_well, target, target_well, volume}`, with the volume in uL.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 
 from msgspec.structs import replace
 
-from benchgate.model.data import JsonObject
+from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.effects import Transfer
-from benchgate.model.ledger.labware import exact
-from benchgate.model.ledger.moves import delivered
+from benchgate.model.ledger.grid import compress
+from benchgate.model.ledger.labware import Spot, exact, spelled
+from benchgate.model.ledger.staging import Staged
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.plans.definition import PlanStep
 from benchgate.model.plans.state import StepState
-from benchgate.model.run import Resolved
-from benchgate.model.steps import StepRecord
+
+STEP_SKIPPED = "its step was skipped"
+MAY_BE_DELIVERED = "it may have been delivered"
 
 _KEYS = {"source", "source_well", "target", "target_well", "volume"}
 
@@ -25,7 +28,19 @@ _KEYS = {"source", "source_well", "target", "target_well", "volume"}
 def moves_of(step: PlanStep) -> list[JsonObject] | None:
     """The step's moves, if it has some in the form that is understood here."""
     moves = (step.arguments or {}).get("moves")
-    return moves if isinstance(moves, list) and all(map(_is_move, moves)) else None
+    return moves if isinstance(moves, list) and all(_is_move(move) for move in moves) else None
+
+
+def well_of(move: JsonObject, end: str) -> str:
+    """The move's `source` or `target`, as `Draft.find` takes it."""
+    return f"{move[end]}/{move[f'{end}_well']}"
+
+
+def owed(moves: list[JsonObject], state: StepState) -> dict[int, Decimal]:
+    """The volume that each move has yet to deliver, by its index in the step."""
+    if state.moves is not None:
+        return state.moves
+    return {index: exact(move["volume"]) for index, move in enumerate(moves)}
 
 
 def accounted_for(step: PlanStep, state: StepState, planned: Mapping[int, Decimal]) -> bool:
@@ -34,7 +49,7 @@ def accounted_for(step: PlanStep, state: StepState, planned: Mapping[int, Decima
     If not, its record cannot tell which of them were made.
     """
     moves = moves_of(step)
-    return moves is not None and planned == dict(enumerate(_owed(moves, state).values()))
+    return moves is not None and planned == dict(enumerate(owed(moves, state).values()))
 
 
 def arguments_of(step: PlanStep, state: StepState) -> JsonObject:
@@ -46,73 +61,89 @@ def arguments_of(step: PlanStep, state: StepState) -> JsonObject:
     return arguments | {"moves": [moves[i] | {"volume": float(v)} for i, v in state.moves.items()]}
 
 
-def after_run(
-    moves: list[JsonObject], state: StepState, steps: Sequence[StepRecord], outcome: Resolved | None
-) -> StepState:
-    """Take off what a run delivered. A move that may have been delivered is never made again."""
-    counted = ("completed", "unknown") if outcome == "completed" else ("completed",)
-    done = delivered(step.effects for step in steps if step.status in counted)
-    settled = outcome in ("completed", "not_performed")
-    doubtful = delivered(step.effects for step in steps if step.status == "unknown" and not settled)
-    left, skipped = {}, dict(state.skipped_moves)
-    for position, (index, volume) in enumerate(_owed(moves, state).items()):
-        if position in doubtful:
-            skipped[index] = "it may have been delivered"
-        elif rest := volume - done.get(position, 0):
-            left[index] = rest
-    return replace(state, moves=left, skipped_moves=skipped)
-
-
-def around_doubt(
-    ledger: Draft, moves: list[JsonObject], state: StepState, spoiled: set[str]
-) -> StepState:
-    """Leave out the moves that touch an uncertain well, or draw on a well that has missed a move.
-
-    `spoiled` has the ids of the wells that earlier steps left short, and gains this step's.
-    """
-    left: dict[int, Decimal] = {}
-    skipped, volumes = dict(state.skipped_moves), _owed(moves, state)
-    for index, move in enumerate(moves):
-        try:
-            source, target = (ledger.find(_well(move, end)) for end in ("source", "target"))
-            doubted = next((spot for spot in (source, target) if ledger.well(spot).doubt), None)
-        except Unmet:  # It may be brought by a later step. The rehearsal will tell.
-            if index in volumes:
-                left[index] = volumes[index]
-            continue
-        if index in volumes and doubted:
-            skipped[index] = f"{doubted.address} is uncertain"
-        elif index in volumes and source.container_id in spoiled:
-            skipped[index] = f"{source.address} missed an earlier move"
-        elif index in volumes:
-            left[index] = volumes[index]
-        if index in skipped:
-            spoiled.add(target.container_id)
-    if skipped == state.skipped_moves:
+def leave_out(moves: list[JsonObject], state: StepState, reasons: Mapping[int, str]) -> StepState:
+    """The state without some of the moves that are left. This is the only way to drop one."""
+    if not reasons:
         return state
+    left, skipped = dict(owed(moves, state)), dict(state.skipped_moves)
+    for index, why in reasons.items():
+        rest = left.pop(index)
+        whole = rest == exact(moves[index]["volume"])
+        skipped[index] = why if whole else f"{why} (its last {spelled(rest)} uL)"
     return replace(state, moves=left, skipped_moves=skipped)
 
 
-def as_transfers(moves: list[JsonObject], state: StepState) -> list[Transfer]:
-    """The moves that are left, from well to well, as a person would make them."""
-    return [
-        Transfer(_well(moves[index], "source"), _well(moves[index], "target"), volume)
-        for index, volume in _owed(moves, state).items()
-    ]
+class ShortWells:
+    """The wells that miss liquid because work is left out, as a rehearsal passes the steps.
+
+    Nothing draws on a well whose move could not be made. A step that an operator skips on purpose
+    is different: later steps still run, and those that use its wells are named.
+    """
+
+    def __init__(self) -> None:
+        self.spreading = False
+        """Whether a step that will run draws on one of them."""
+        self._unusable: set[str] = set()
+        self._wells: defaultdict[str, set[str]] = defaultdict(set)
+
+    def add(self, ledger: Draft, references: Iterable[str], *, usable: bool) -> None:
+        for reference in references:
+            with suppress(Unmet):  # It has been unloaded, so no later step can use it.
+                self._add(ledger.find(reference), usable=usable)
+
+    def add_moves(self, ledger: Draft, moves: list[JsonObject], state: StepState) -> None:
+        """Add the targets of the moves that a step has left out."""
+        for index, why in state.skipped_moves.items():
+            self.add(ledger, [well_of(moves[index], "target")], usable=why.startswith(STEP_SKIPPED))
+
+    def trim(self, ledger: Draft, moves: list[JsonObject], state: StepState) -> StepState:
+        """Leave out the moves that touch an uncertain well, or draw on one that is unusable."""
+        left, reasons = owed(moves, state), {}
+        for index, move in enumerate(moves):
+            try:
+                source, target = (ledger.find(well_of(move, end)) for end in ("source", "target"))
+                doubted = next((spot for spot in (source, target) if _blocked(ledger, spot)), None)
+            except Unmet:  # The rehearsal of the step will report that.
+                continue
+            if index in left and doubted:
+                reasons[index] = f"{doubted.address} is uncertain"
+            elif index in left and source.container_id in self._unusable:
+                reasons[index] = f"{source.address} missed an earlier move"
+            if index in reasons or index in state.skipped_moves:
+                self._add(target, usable=False)
+        return leave_out(moves, state, reasons)
+
+    def used_by(self, staged: Staged) -> str | None:
+        """Those that a run uses, as ranges. The wells that it fills from them are short too."""
+        if not self._wells:
+            return None
+        after, before, used = staged.after, Draft(staged.after.base), []
+        for entry in after.entries:
+            if entry.kind == "transfer" and entry.source:
+                source = before.find(entry.source)
+                if source.well in self._wells.get(source.labware.labware_id, ()):
+                    self.spreading = True
+                    self._add(before.find(entry.target), usable=True)
+        for labware_id in staged.labware_ids:
+            wells = self._wells.get(labware_id, set())
+            # To act on labware without picking out any of its wells is to use them all.
+            if wells := wells & set(after.changed_wells.get(labware_id, wells)):
+                labware = before.find(labware_id).labware
+                used.append(f"{labware.address} {compress(labware.type, wells)}")
+        return brief("; ".join(used), 1000) or None
+
+    def _add(self, spot: Spot, *, usable: bool) -> None:
+        self._wells[spot.labware.labware_id].add(str(spot.well))
+        if not usable:
+            self._unusable.add(spot.container_id)
 
 
-def _owed(moves: list[JsonObject], state: StepState) -> dict[int, Decimal]:
-    """The volume that each move has yet to deliver, by its index in the plan."""
-    if state.moves is not None:
-        return state.moves
-    return {index: exact(move["volume"]) for index, move in enumerate(moves)}
+def _blocked(ledger: Draft, spot: Spot) -> bool:
+    """Whether a well is uncertain, and no operator has let work on it go on."""
+    return (doubt := ledger.well(spot).doubt) is not None and not doubt.usable
 
 
 def _is_move(move: object) -> bool:
     return (
         isinstance(move, dict) and move.keys() >= _KEYS and isinstance(move["volume"], int | float)
     )
-
-
-def _well(move: JsonObject, end: str) -> str:
-    return f"{move[end]}/{move[f'{end}_well']}"

@@ -5,14 +5,20 @@ manual step is missing, and `paused` when it will not go on until it is told to.
 `succeeded` or `cancelled`.
 """
 
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
-from typing import Literal
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import field
+from msgspec.structs import replace
 
-from benchgate.model.data import Record
+from benchgate.model.data import Record, brief
 from benchgate.model.ledger.effects import Effect
+from benchgate.model.plans.definition import OutlineStep
 from benchgate.model.refusal import Error
+
+Key = TypeVar("Key")
+OtherKey = TypeVar("OtherKey")
 
 PlanStatus = Literal["running", "waiting", "paused", "cancel_requested", "succeeded", "cancelled"]
 StepStatus = Literal[
@@ -32,6 +38,8 @@ PauseReason = Literal[
     "refused", "failed", "cancelled", "unknown", "held", "estop", "restart", "restore", "requested"
 ]
 
+MAX_OVERRUNS = 100
+
 ENDED: frozenset[PlanStatus] = frozenset({"succeeded", "cancelled"})
 FINISHED: frozenset[StepStatus] = frozenset({"succeeded", "skipped", "done_by_hand"})
 TROUBLED: frozenset[StepStatus] = frozenset({"refused", "failed", "cancelled", "unknown"})
@@ -50,6 +58,24 @@ class StepState(Record, frozen=True, omit_defaults=True):
     """If only some of its `moves` are left: the volume that each still has to deliver."""
     skipped_moves: dict[int, str] = field(default_factory=dict)
     """For each move that was left out, the reason."""
+    volumes_ul: dict[str, Decimal] = field(default_factory=dict)
+    """If its run broke off: what the wells that it was filling were then known to hold, by id."""
+    short_wells: str | None = None
+    """The wells that it uses although they have missed liquid."""
+
+    @property
+    def begun(self) -> bool:
+        return self.status not in ("pending", "refused") or bool(self.earlier_run_ids)
+
+    @property
+    def restored(self) -> bool:
+        """Whether it is in doubt because the journal was restored from a backup."""
+        return self.error is not None and self.error.code == "restored"
+
+    @property
+    def open(self) -> bool:
+        """Whether it is under way or in trouble."""
+        return self.status != "pending" and self.status not in FINISHED
 
 
 class Pause(Record, frozen=True):
@@ -67,10 +93,27 @@ class Grant(Record, frozen=True):
     revisions: dict[str, str]
 
 
-class PlanState(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Output(Record, frozen=True):
+    """Something that a device has on, such as a heater, and the step after which it came on."""
+
+    device_id: str
+    name: str
+    step_id: str
+
+
+class Overrun(Record, frozen=True):
+    """A wait, and how long after its end the steps that follow it had still not all begun."""
+
+    step_id: str
+    overrun_s: float
+
+
+class PlanState(Record, frozen=True, kw_only=True):
     plan_id: str
     name: str
     status: PlanStatus = "running"
+    caveat: str | None = None
+    """What the status alone would hide. Whatever shows the status shows this beside it."""
     submitted_by: str
     submitted_at: str
     finished_at: str | None = None
@@ -79,21 +122,84 @@ class PlanState(Record, frozen=True, kw_only=True, omit_defaults=True):
     simulated_devices: tuple[str, ...] = ()
     step_count: int
     finished_count: int = 0
+    skipped_step_count: int | None = None
+    """Journal format 1 lacks this and the next, which must then be counted from the steps."""
+    skipped_move_count: int | None = None
+    left_on: tuple[Output, ...] = ()
+    lost_settings: tuple[Output, ...] = ()
+    """The outputs that were switched off during a pause, and that it went on without."""
+    overruns: tuple[Overrun, ...] = ()
+    """The first `MAX_OVERRUNS`."""
+    overrun_count: int = 0
 
 
-class Schedule(Record, frozen=True):
-    """What the latest rehearsal expects of the steps that were still to come."""
+class NetEffects(NamedTuple):
+    """What a step changes in the end, tips aside, in case it is done by hand."""
 
-    after: dict[int, list[int]]
+    effects: tuple[Effect, ...]
+    addresses: dict[str, str]
+    """Where each piece of their labware was expected to be, by its id."""
+
+
+class Schedule(Record, Generic[Key], frozen=True, omit_defaults=True):
+    """What the latest rehearsal expects of the steps that were still to come.
+
+    Steps are named by their ids, except in the journal.
+    """
+
+    after: dict[Key, list[Key]]
     """What each waits for: its author's order, and the earlier users of its device and labware."""
-    tails_s: dict[int, float]
-    """From each one's start to the end of the plan."""
+    tails_s: dict[Key, float]
+    """The time from each one's start to the end of the plan."""
     revisions: dict[str, str]
-    """The descriptor revision of each device that they use."""
-    net_effects: dict[int, tuple[Effect, ...]]
-    """What each changes in the end, tips aside, in case it is done by hand."""
+    """The descriptor revision of each device that they run on."""
+    net_effects: dict[Key, tuple[Effect, ...]]
+    addresses: dict[Key, dict[str, str]] = field(default_factory=dict)
+    reached: tuple[str, ...] = ()
+    """The other devices that the plan reaches into, as a gripper does."""
+
+    def net(self, step: Key) -> NetEffects | None:
+        effects = self.net_effects.get(step)
+        return NetEffects(effects, self.addresses.get(step, {})) if effects else None
+
+    def rekeyed(self, new: Mapping[Key, OtherKey]) -> "Schedule[OtherKey]":
+        return Schedule(
+            after={new[i]: [new[j] for j in earlier] for i, earlier in self.after.items()},
+            tails_s={new[i]: tail_s for i, tail_s in self.tails_s.items()},
+            revisions=self.revisions,
+            net_effects={new[i]: effects for i, effects in self.net_effects.items()},
+            addresses={new[i]: addresses for i, addresses in self.addresses.items()},
+            reached=self.reached,
+        )
 
 
-def key_for(plan_id: str, index: int, attempt: int) -> str:
+def tallied(state: PlanState, finished: int, skipped_steps: int, skipped_moves: int) -> PlanState:
+    """The state with its counts, and the caveat that follows from them."""
+    undone = state.step_count - finished if state.status == "cancelled" else 0
+    counts = (
+        (undone, "step", "not done"),
+        (skipped_steps, "step", "skipped"),
+        (skipped_moves, "move", "left out"),
+        (state.overrun_count, "wait", "overran"),
+    )
+    said = [f"{n:,} {noun}{'s' * (n != 1)} {fate}" for n, noun, fate in counts if n]
+    if state.lost_settings:
+        said.append(f"went on without {output_words(state.lost_settings)}")
+    if state.left_on and state.status in ENDED:
+        said.append(f"left on: {output_words(state.left_on)}")
+    return replace(
+        state,
+        caveat="; ".join(said) or None,
+        finished_count=finished,
+        skipped_step_count=skipped_steps,
+        skipped_move_count=skipped_moves,
+    )
+
+
+def output_words(outputs: Iterable[Output]) -> str:
+    return brief(", ".join(f"{output.name} of {output.device_id}" for output in outputs), 500)
+
+
+def key_for(plan_id: str, step: OutlineStep, attempt: int) -> str:
     """The idempotency key of a step's run."""
-    return f"plan/{plan_id}/{index + 1}/{attempt}"
+    return f"plan/{plan_id}/{step.number}/{attempt}"

@@ -20,14 +20,14 @@ _TROUGH_POSITIONS = re.compile(r"[1-8](-[1-8])?")
 """Tecan numbers a trough by the channels that can stand in it."""
 
 
-class Found(NamedTuple):
+class RowMove(NamedTuple):
     row: int
     move: WorklistMove
     height_mm: float | None
 
 
 class Moves(NamedTuple):
-    found: list[Found]
+    found: list[RowMove]
     skipped: list[RowProblem]
     problems: list[RowProblem]
     ignored: list[str]
@@ -35,10 +35,10 @@ class Moves(NamedTuple):
 
 def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
     """The moves in file order. Raises `Refusal` if the file as a whole cannot be read."""
-    reading = read_tecan(worklist) if is_tecan(worklist.text) else read_table(worklist)
-    finder = _Finder(deck, worklist.map, reading.well_order)
-    moves = Moves([], reading.skipped, reading.problems, reading.ignored)
-    for number, line in enumerate(reading.lines):
+    parsed = read_tecan(worklist) if is_tecan(worklist.text) else read_table(worklist)
+    finder = _Finder(deck, worklist.map, parsed.well_order)
+    moves = Moves([], parsed.skipped, parsed.problems, parsed.ignored)
+    for number, line in enumerate(parsed.lines):
         if not line.volume_ul:
             moves.skipped.append(RowProblem(f"row {line.row}: its volume is 0", line.row))
             continue
@@ -49,11 +49,12 @@ def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
             except _NotFound as error:
                 if not error.repeated:
                     message = f"row {line.row}, {error.column}: {error}"
-                    moves.problems.append(RowProblem(message, line.row, error.column, error.value))
+                    where = line.row, error.column, error.value
+                    moves.problems.append(RowProblem(message, *where, error.parameter))
         if len(places) == 2:
             move = WorklistMove(*places[0], *places[1], float(min(line.volume_ul, _MAX_UL)))
-            moves.found.append(Found(line.row, move, line.height_mm))
-    if not (reading.lines or moves.problems):
+            moves.found.append(RowMove(line.row, move, line.height_mm))
+    if not (parsed.lines or moves.problems):
         moves.problems.append(RowProblem("The worklist has no moves"))
     if not moves.problems:
         moves.problems.extend(finder.map_problems())
@@ -61,9 +62,9 @@ def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
 
 
 class _NotFound(Exception):
-    def __init__(self, column: str, value: str, message: str) -> None:
+    def __init__(self, column: str, value: str, message: str, parameter: str | None = None) -> None:
         super().__init__(message)
-        self.column, self.value = column, brief(value, 60)
+        self.column, self.value, self.parameter = column, brief(value, 60), parameter
         self.repeated = False
 
 
@@ -99,13 +100,13 @@ class _Finder:
         used = list(self._known.values())
         for written, labware in self._names.items():
             name = folded(written).strip()
-            said = f"--map names {brief(name, 60)!r}"
+            said = f"`map` names {brief(name, 60)!r}"
             if self._map[name] != labware:
-                yield RowProblem(f"{said} twice, for different labware")
+                yield RowProblem(f"{said} twice, for different labware", parameter="map")
             elif name not in self._looked_up and self._unmapped:
                 hint = suggestion(name, self._unmapped)
                 if hint or self._named(labware) not in used:
-                    yield RowProblem(f"{said}, which no move does.{hint}")
+                    yield RowProblem(f"{said}, which no move does.{hint}", parameter="map")
 
     def _labware(self, end: End) -> Labware:
         column = f"{end.side} {'slot' if end.slot else 'plate'}"
@@ -114,13 +115,14 @@ class _Finder:
         mapped = self._map.get(key)
         if mapped is None and (end.slot or not written):
             what = f"slot {brief(end.slot, 20)}" if end.slot else f"the {end.side}"
-            message = f"say which labware {what} is, as in --map {written or end.side}=LABWARE"
-            raise _NotFound(column, written, message)
+            name = brief(written, 20) or end.side
+            message = f"say which labware {what} is, by naming {name!r} in `map`"
+            raise _NotFound(column, written, message, "map")
         if mapped is None:
             self._unmapped.add(written)
         found = self._named(mapped or written) or (None if mapped else self._named(end.barcode))
         if found is None:
-            raise _NotFound(column, written, self._missing(mapped or written))
+            raise _NotFound(column, written, self._missing(mapped or written), "map")
         by_barcode = next((each for each in self._deck if each.barcode == end.barcode), None)
         if end.barcode and found is not by_barcode and (by_barcode or found.barcode):
             message = f"the barcode {brief(end.barcode, 60)!r} is not that of {found.name}"
@@ -132,7 +134,7 @@ class _Finder:
         hint = suggestion(name, names) if len(self._known) < MAX_VIOLATIONS else ""
         return (
             f"the device has no labware {brief(name, 60)!r}.{hint} "
-            f"Load it, or use --map with one of: {', '.join(names[:MAX_CHOICES])}"
+            f"Load it, or `map` it to one of: {', '.join(names[:MAX_CHOICES])}"
         )
 
     def _named(self, name: str) -> Labware | None:
@@ -160,9 +162,9 @@ class _Finder:
             if kind.kind == "trough":
                 fault = f"position {written} of a trough differs between robots. Write it as a well"
             elif self._order is None:
-                fault = (
-                    f"well {written} could count down columns or along rows. "
-                    "Say which (--well-order)"
+                fault = f"well {written} could count down columns or along rows. Say which"
+                raise _NotFound(
+                    f"{end.side} well", written, f"{fault} with `well_order`", "well_order"
                 )
             elif 1 <= int(written) <= len(wells):
                 return wells[int(written) - 1]

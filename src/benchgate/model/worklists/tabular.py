@@ -132,9 +132,9 @@ def _unit_problem(table: Table, worklist: Worklist) -> RowProblem | None:
     else:
         message = (
             f"The column {heading!r} has no unit, and such files come in both nL and uL. "
-            "Say which with `unit` (--unit), or put it in the heading"
+            "Say which with `unit`, or put it in the heading"
         )
-    return RowProblem(message, column=heading)
+    return RowProblem(message, column=heading, parameter="unit")
 
 
 def _unhonoured(table: Table, ignoring: set[str]) -> Iterator[RowProblem]:

@@ -40,6 +40,8 @@ class RowProblem(Record, frozen=True, omit_defaults=True):
     row: int | None = None
     column: str | None = None
     value: str | None = None
+    parameter: str | None = None
+    """The parameter of the request that could put it right."""
 
 
 class End(NamedTuple):
@@ -73,8 +75,9 @@ class ParsedWorklist(NamedTuple):
 def cannot_honour(what: str, row: int, value: str) -> RowProblem:
     return RowProblem(
         f"row {row}, {what}: {value!r} would change what is pipetted, and cannot be honoured. "
-        f"Take it out, or choose to ignore {what!r} (--ignore)",
+        f"Take it out, or name {what!r} in `ignore`",
         row,
         what,
         value,
+        "ignore",
     )

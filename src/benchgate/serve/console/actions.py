@@ -30,7 +30,6 @@ OUTCOMES: dict[str, Callable[[Any], Done]] = {
     "set_container": lambda _: Done("Recorded."),
     "confirm_step": lambda _: Done("Confirmed."),
     "pause_plan": lambda _: Done("No further step will start."),
-    "resume_plan": lambda plan: Done(f"The plan is {plan.status.replace('_', ' ')}."),
     "cancel_plan": lambda _: Done("The plan has been asked to end."),
 }
 """The operations whose forms are simply their parameters, and what follows each."""

@@ -15,9 +15,9 @@ from starlette.routing import Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
 from benchgate.model.refusal import Refusal
-from benchgate.serve.console import actions, assets, forms, sign_in, worklists
+from benchgate.serve.console import actions, forms, rendering, sign_in
 from benchgate.serve.console.page import Done, PageContext, View
-from benchgate.serve.console.pages import approvals, benches, deck, devices, overview, plans, runs
+from benchgate.serve.console.pages import deck, devices, overview, plans, runs, worklists
 from benchgate.serve.console.rendering import render
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.gateway import Gateway
@@ -31,7 +31,7 @@ Action = Callable[[PageContext, forms.Form], Awaitable[View | Done]]
 PAGES: dict[str, Page] = {
     "/": overview.overview,
     "/blank": overview.blank,
-    "/approvals/{id}": approvals.approval,
+    "/approvals/{id}": overview.approval,
     "/devices/{id}": devices.device,
     "/deck": deck.deck,
     "/deck/{id}": deck.load,
@@ -43,13 +43,15 @@ PAGES: dict[str, Page] = {
     "/plans": plans.history,
     "/plans/{id}": plans.plan,
     "/worklist": worklists.page,
-    "/benches": benches.benches,
+    "/benches": overview.benches,
 }
 ACTIONS: dict[str, Action] = {
     "/reset": actions.reset,
     "/refill": actions.refill,
     "/devices/{id}/check": actions.check,
     "/devices/{id}/run": actions.run,
+    "/do/resume_plan": plans.resume,
+    "/do/check_resume": plans.check_resume,
     "/worklist/check": worklists.check,
     "/worklist/run": worklists.run,
     **{f"/do/{name}": partial(actions.carry_out, name) for name in actions.OUTCOMES},
@@ -84,7 +86,7 @@ class Console:
         self._router = Router(
             [
                 Route("/pulse", self._pulse),
-                Route("/static/{version}/{name}", assets.serve),
+                Route("/static/{version}/{name}", rendering.static_file),
                 Route("/sign-in", self._sign_in_page),
                 *(Route(path, partial(self._show, page)) for path, page in PAGES.items()),
                 *(

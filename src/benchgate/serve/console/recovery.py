@@ -39,7 +39,7 @@ async def recovery_of(
     heads = [
         await drawn(context, each.container_id)
         for device in devices
-        if device.standing != "busy"
+        if device.status != "busy"
         for each in await loaded(context, device.id)
         if each.kind == "head" and any(group.tip or group.uncertain for group in each.contents)
     ]

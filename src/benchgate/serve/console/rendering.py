@@ -1,14 +1,28 @@
-"""Templates. Whatever they are given is escaped."""
+"""The templates, which escape whatever they are given, and the static files that they use."""
 
 import asyncio
 from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import Response
 
 from benchgate.model.data import brief
-from benchgate.serve.console import assets, wording
+from benchgate.serve.console import wording
 from benchgate.serve.console.page import View
+
+# Not from `mimetypes`, which on Windows believes a registry that often calls scripts plain text.
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FILES = {
+    file.name: (file.read_bytes(), _TYPES[file.suffix])
+    for file in sorted(Path(__file__).with_name("static").iterdir())
+    if file.suffix in _TYPES
+}
+_VERSION = sha256(b"".join(content for content, _ in _FILES.values())).hexdigest()[:12]
+"""It changes when any of the files does, so browsers may keep them for ever."""
 
 _environment = Environment(
     loader=PackageLoader(__package__),
@@ -18,8 +32,14 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.globals |= {"static": assets.PATH, "url": wording.url}
+_environment.globals |= {"static": f"/static/{_VERSION}", "url": wording.url}
 _environment.filters |= {each.__name__: each for each in (brief, *wording.FILTERS)}
+
+
+async def static_file(request: Request) -> Response:
+    if not (found := _FILES.get(request.path_params["name"])):
+        return Response(status_code=404)
+    return Response(found[0], 200, {"Cache-Control": "max-age=31536000, immutable"}, found[1])
 
 
 async def render(view: View, **shared: Any) -> str:

@@ -1,5 +1,6 @@
-"""How the lab stands, and what in it needs a person. Every page begins with this."""
+"""The state of the lab, and what in it needs a person. Every page begins with this."""
 
+import asyncio
 from typing import NamedTuple, Self
 
 from benchgate.api.discovery import DeviceAccount
@@ -36,8 +37,8 @@ class Device(NamedTuple):
         return self.account.stop is not None and not self.account.stop.confirmed
 
     @property
-    def standing(self) -> str:
-        """One word for the most that there is to say of it."""
+    def status(self) -> str:
+        """The one word that matters most about it."""
         state = self.account.state
         if state.state == "needs_attention":
             return "held"
@@ -66,10 +67,10 @@ class Situation:
             (plan, step) for plan in plans for step in plan.current if step.status == "waiting"
         ]
         of_plans = {step.run_id for plan in self.paused for step in plan.current}
-        self.held = [d for d in devices if d.standing == "held" and d.run_id not in of_plans]
+        self.held = [d for d in devices if d.status == "held" and d.run_id not in of_plans]
         """Apart from those that are recovered with their plan."""
         self.latched = [device for device in devices if device.account.latch]
-        self.faulty = [d for d in devices if d.hardware and d.standing == "unavailable"]
+        self.faulty = [d for d in devices if d.hardware and d.status == "unavailable"]
         self.unconfirmed = [device for device in devices if device.may_be_moving]
         self.fleet = fleet
         self.unanswered = [other.bench for other in fleet.others if other.stop_owed]
@@ -80,10 +81,14 @@ class Situation:
         summaries = await context.call("list_devices")
         accounts = (await context.call("inspect_devices")).devices
         unended = (await context.call("search_plans", unended=True, limit=MAX_PLANS)).plans
+        plans = []
+        for plan in unended:
+            await asyncio.sleep(0)  # Each may have thousands of steps under way.
+            plans.append(await context.call("get_plan", plan_id=plan.plan_id, limit=0))
         return cls(
             [Device(s.device_id, s, a) for s, a in zip(summaries, accounts, strict=True)],
             (await context.call("list_approvals")).approvals,
-            [await context.call("get_plan", plan_id=plan.plan_id, limit=0) for plan in unended],
+            plans,
             await context.across_benches().call("list_benches"),  # It waits for no other bench.
         )
 

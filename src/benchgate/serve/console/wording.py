@@ -89,8 +89,11 @@ def counted(count: int, noun: str) -> str:
 
 
 def exactly(value: Any, indent: int = 0) -> str:
-    """JSON, in which a character that is invisible or turns the text around is spelled out."""
-    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    return visible(msgspec.json.format(msgspec.json.encode(value), indent=indent).decode())
+
+
+def visible(text: str) -> str:
+    """The text with any character spelled out that is invisible or turns the text around."""
     unusual = () if text.isascii() else (c for c in set(text) - {"\n"} if not c.isprintable())
     for character in unusual:
         text = text.replace(character, json.dumps(character)[1:-1])

@@ -1,7 +1,10 @@
-"""The first page: what needs a person, and then each device."""
+"""The first page, with what needs a person, and the pages of an approval and of the fleet."""
 
+from benchgate.model.device import DeviceSummary
+from benchgate.model.refusal import Refusal
+from benchgate.serve.console.labware import previews
 from benchgate.serve.console.page import PageContext, View
-from benchgate.serve.console.situation import Situation
+from benchgate.serve.console.situation import Situation, is_remote
 from benchgate.serve.console.wording import units_of
 
 LATEST_RUNS = 6
@@ -21,8 +24,31 @@ async def overview(context: PageContext, lab: Situation) -> View:
     return View("overview.html", active=active, units=units, runs=latest.runs)
 
 
+async def approval(context: PageContext, lab: Situation) -> View:
+    asked = next((each for each in lab.approvals if each.approval_id == context.subject), None)
+    if asked is None:
+        message = "This request is no longer waiting. It has been used, or has expired."
+        raise Refusal("unknown_approval", message)
+    capability = await lab.capability(context, asked.device_id, asked.capability_id)
+    return View(
+        "approval.html",
+        asked=asked,
+        capability=capability,
+        units=units_of(capability.input_schema) if capability else {},
+        plates=await previews(context, asked.effects),
+    )
+
+
+async def benches(context: PageContext, lab: Situation) -> View:
+    devices: dict[str, list[DeviceSummary]] = {}
+    for device in await context.across_benches().call("list_devices"):
+        if is_remote(device.device_id):
+            devices.setdefault(device.device_id.partition(":")[0], []).append(device)
+    return View("benches.html", fleet=lab.fleet, devices=devices)
+
+
 async def blank(context: PageContext, lab: Situation) -> View:
-    """Only what is around every page, which is all that a page that is not there keeps live."""
+    """The frame alone. A page that was not found refreshes itself from this."""
     return View("page.html")
 
 

@@ -19,7 +19,7 @@ export function handleForms(refresh) {
     if (!isSecureContext) return complain(form, { message: "The console needs https://." });
     const path = event.submitter?.getAttribute("formaction") ?? form.getAttribute("action");
     form.ariaBusy = "true";
-    const content = contentOf(form);
+    const content = contentOf(form, event.submitter);
     const reply = await post(path, content);
     // A preview of what the form no longer says must not offer to run it.
     if (!reply.html || keys.get(form) === content.get("key")) await answer(form, reply, refresh);
@@ -44,9 +44,9 @@ export function handleForms(refresh) {
   });
 }
 
-function contentOf(form) {
+function contentOf(form, submitter) {
   if (!keys.has(form)) keys.set(form, crypto.randomUUID());
-  const content = new FormData(form);
+  const content = new FormData(form, submitter);
   content.set("key", keys.get(form));
   return content;
 }

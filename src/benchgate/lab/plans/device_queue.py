@@ -1,0 +1,81 @@
+"""Sharing devices among plans.
+
+Steps take a device in the order in which they asked for it. The step at the head of the queue waits
+only for a live run, which ends by its deadline, so no plan can hold another up for ever.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from benchgate.lab.admission import Admission, PlanContext
+from benchgate.lab.runs.live import LiveRun
+from benchgate.lab.runs.registry import Runs
+from benchgate.model.blockers import Blocked
+from benchgate.model.run import ExecutionRequest
+
+RECHECK_S = 0.25
+
+
+class DeviceQueue:
+    """`others_moving` says whether a plan other than the one named can still change anything."""
+
+    def __init__(
+        self, admission: Admission, runs: Runs, others_moving: Callable[[str], bool]
+    ) -> None:
+        self._admission = admission
+        self._runs = runs
+        self._others_moving = others_moving
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._stuck: set[tuple[str, str]] = set()
+
+    def stuck(self, plan_id: str, device_id: str) -> bool:
+        """Whether a plan's step has found labware in its way, and no step has finished since.
+
+        That stays true while it tries again. Otherwise two such steps that were slow to try would
+        each take the other for progress.
+        """
+        return (plan_id, device_id) in self._stuck
+
+    def step_finished(self) -> None:
+        """Say that a step of any plan has finished, which may have cleared a place."""
+        self._stuck.clear()
+
+    @asynccontextmanager
+    async def running(
+        self, request: ExecutionRequest, plan: PlanContext
+    ) -> AsyncIterator[tuple[LiveRun, asyncio.Future[None]]]:
+        """Start a step's run once it has the device, and keep that meanwhile. Raises `Refusal`.
+
+        It gives the run and the commit of its intent. Until then it may be cancelled without trace.
+        """
+        step = (plan.plan_id, request.device_id)
+        try:
+            while True:
+                async with self._locks[request.device_id]:
+                    try:
+                        started = await self._start(request, plan)
+                    except Blocked as blocked:
+                        if not (blocked.blocker.place_taken and self._others_moving(plan.plan_id)):
+                            raise
+                        self._stuck.add(step)
+                    else:
+                        yield started
+                        return
+                # Out of the queue: the other plan may need this very device to clear the place.
+                await asyncio.sleep(RECHECK_S)
+        finally:
+            self._stuck.discard(step)
+
+    async def _start(
+        self, request: ExecutionRequest, plan: PlanContext
+    ) -> tuple[LiveRun, asyncio.Future[None]]:
+        while True:
+            try:
+                return await self._admission.start_step(request, plan)
+            except Blocked as blocked:
+                other = self._runs.live.get(blocked.blocker.live_run_id or "")
+                if other is None or other.ended.is_set():
+                    raise
+                await other.ended.wait()

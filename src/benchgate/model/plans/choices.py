@@ -1,0 +1,267 @@
+"""What an operator's choice means for a step. Finished work is never repeated.
+
+Whether a step in doubt delivered its liquid is told by its well: by what an operator has recorded
+there, against what it held when the run broke off. Failing that, the run's resolution tells.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.draft import Draft
+from benchgate.model.ledger.effects import Effect, Transfer
+from benchgate.model.ledger.labware import ZERO, spelled
+from benchgate.model.ledger.moves import delivered
+from benchgate.model.ledger.unmet import Unmet, precondition_unmet
+from benchgate.model.plans import remainder
+from benchgate.model.plans.definition import OutlineStep
+from benchgate.model.plans.state import Choice, NetEffects, StepState
+from benchgate.model.refusal import Refusal
+from benchgate.model.run import Resolved, RunMetadata
+from benchgate.model.steps import StepRecord, StepStatus
+
+_HAPPENED: dict[Resolved | None, bool] = {"completed": True, "not_performed": False}
+
+
+class Attempt(NamedTuple):
+    """A step's latest run, which has ended."""
+
+    steps: Sequence[StepRecord]
+    outcome: Resolved | None
+    metadata: RunMetadata
+
+    def effects(self, status: StepStatus) -> Iterator[Effect]:
+        return (effect for step in self.steps if step.status == status for effect in step.effects)
+
+
+def volumes_at_break(attempt: Attempt, net: NetEffects | None, ledger: Draft) -> dict[str, Decimal]:
+    """`StepState.volumes_ul`, for a run that has just ended without success."""
+    volumes = {}
+    for target in volumes_into([*attempt.effects("unknown"), *(net.effects if net else ())]):
+        with suppress(Unmet):
+            spot = ledger.find(target)
+            volumes[spot.container_id] = ledger.well(spot).volume_ul
+    return volumes
+
+
+class Decision:
+    """A choice for one step, worked out against the ledger as it is now."""
+
+    def __init__(
+        self,
+        step: OutlineStep,
+        state: StepState,
+        attempt: Attempt | None,
+        net: NetEffects | None,
+        ledger: Draft,
+    ) -> None:
+        self.step = step
+        self.state = state
+        self.effects: list[Effect] = []
+        """What the ledger must be told, since a person did it. Containers have their ids."""
+        self.warnings: list[str] = []
+        """Whatever is not plain about it, which the operator must therefore accept."""
+        self._attempt = attempt
+        self._net = net
+        self._ledger = Draft(ledger, step.written.device_id)
+        self._moves = remainder.moves_of(step.written)
+
+    def make(self, choice: Choice, actor: str, at: str, *, reversible: bool) -> None:
+        """Raises `Refusal`. What a `reversible` run did apart from the ledger may be done again."""
+        step, attempt, progress = self.step.written, self._attempt, "none"
+        self.state = replace(self.state, decided_by=actor, finished_at=at)
+        try:
+            if attempt and remainder.accounted_for(step, self.state, attempt.metadata.moves):
+                self._take_off_deliveries(attempt, self._moves or [])
+            elif attempt:
+                self._moves, progress = None, self._progress(attempt, reversible)
+            if choice == "skip":
+                self._skip()
+            elif choice == "done":
+                self._done(all_done=progress == "all")
+            else:
+                self._retry(progress)
+        except Unmet as unmet:
+            raise precondition_unmet([unmet.violation], step_id=self.step.id) from None
+
+    def _skip(self) -> None:
+        if self._moves and not self.state.restored:
+            left = dict.fromkeys(remainder.owed(self._moves, self.state), remainder.STEP_SKIPPED)
+            self.state = remainder.leave_out(self._moves, self.state, left)
+        self.state = replace(self.state, status="skipped")
+
+    def _retry(self, progress: str) -> None:
+        state = self.state
+        if progress == "some":
+            raise self._would_repeat(
+                f"Part of step {self.step.id} has been done, and running it again would repeat "
+                "that. Finish it by hand and choose done, or choose skip."
+            )
+        if progress == "all" or state.moves == {}:
+            none_made = self._moves and len(state.skipped_moves) == len(self._moves)
+            self.state = replace(state, status="skipped" if none_made else "succeeded")
+            return
+        self.state = StepState(
+            attempt=state.attempt + 1,
+            earlier_run_ids=(*state.earlier_run_ids, *filter(None, [state.run_id])),
+            decided_by=state.decided_by,
+            moves=state.moves,
+            skipped_moves=state.skipped_moves,
+            short_wells=state.short_wells,
+        )
+
+    def _done(self, *, all_done: bool) -> None:
+        if self.state.restored and (self._net or self._moves):
+            raise self._would_repeat(
+                f"Step {self.step.id} may have been done after the backup, and done would enter it "
+                "on top of corrections that include it. Correct its containers, and choose skip."
+            )
+        if self._net and not all_done:
+            self.effects = [effect.renamed(self._now_meant) for effect in self._net.effects]
+            if self._attempt:
+                self.effects = list(self._still_to_enter(self._attempt))
+        elif self._moves:
+            for index, volume in remainder.owed(self._moves, self.state).items():
+                ends = (remainder.well_of(self._moves[index], end) for end in ("source", "target"))
+                source, target = (self._ledger.find(end).container_id for end in ends)
+                self.effects.append(Transfer(source, target, volume))
+        self.state = replace(self.state, status="done_by_hand")
+
+    def _take_off_deliveries(self, attempt: Attempt, moves: list[JsonObject]) -> None:
+        """A move that may have been delivered is never made again."""
+        left = list(remainder.owed(moves, self.state).items())
+        done, reasons = delivered([attempt.effects("completed")]), {}
+        totals, replaced = volumes_into(attempt.effects("unknown")), set()
+        for step in attempt.steps:
+            for effect in step.effects if step.status in ("completed", "unknown") else ():
+                if not isinstance(effect, Transfer) or effect.move is None:
+                    continue
+                index = left[effect.move][0]
+                swapped = self._replaced(effect.target, remainder.well_of(moves[index], "target"))
+                replaced |= {moves[index]["target"]} if swapped else set()
+                if step.status == "unknown":
+                    happened = _HAPPENED.get(attempt.outcome, False if swapped else None)
+                    if not swapped:
+                        happened = self._arrived(effect.target, totals[effect.target], happened)
+                    if happened:
+                        done[effect.move] = done.get(effect.move, ZERO) + effect.volume_ul
+                    elif happened is None:
+                        reasons[index] = remainder.MAY_BE_DELIVERED
+        rests = {
+            i: rest for at, (i, volume) in enumerate(left) if (rest := volume - done.get(at, 0))
+        }
+        self.state = remainder.leave_out(moves, replace(self.state, moves=rests), reasons)
+        for name in sorted(replaced) if self.state.moves else ():
+            self._warn(f"{name} has been replaced. What was delivered is in the one before it")
+
+    def _arrived(self, target: str, volume: Decimal, resolved: bool | None) -> bool | None:
+        """Whether the step in doubt put its volume into a well, or None if that cannot be told."""
+        if (gain := self._gain(target)) not in (ZERO, volume):
+            return resolved
+        if resolved is not None and resolved != bool(gain):
+            fate = "as delivered" if gain else "as not delivered"
+            address = self._ledger.address(target)
+            self._warn(f"{address} disagrees with the run's resolution, and counts {fate}")
+        return bool(gain)
+
+    def _gain(self, target: str) -> Decimal | None:
+        """What a well has gained since the run broke off, or None if that is not known."""
+        well, before = self._ledger.well(target), self.state.volumes_ul.get(target)
+        if well.doubt or (well.volume_ul and before is None):
+            return None
+        return well.volume_ul - before if well.volume_ul and before is not None else ZERO
+
+    def _replaced(self, container_id: str, name: str) -> bool:
+        with suppress(Unmet):  # Nothing has the name now, which the rehearsal will report.
+            return self._ledger.find(name).container_id != container_id
+        return False
+
+    def _progress(self, attempt: Attempt, reversible: bool) -> Literal["none", "some", "all"]:
+        """How much is known to have been done of a run that does not account for moves."""
+        outcome = attempt.outcome
+        begun = ("completed", "unknown") if outcome in ("completed", "partial") else ("completed",)
+        done = [step for step in attempt.steps if step.status in begun]
+        # The step with the number 0 is the call itself, and was not planned.
+        planned = sum(step.number > 0 for step in done) >= attempt.metadata.planned_steps
+        if outcome == "completed" and planned:
+            return "all"
+        effects = [effect for step in done for effect in step.effects]
+        lasting = any(not effect.safe_to_repeat(self._ledger) for effect in effects)
+        unseen = any(not step.effects for step in done) or (
+            outcome == "partial" and not attempt.steps
+        )
+        in_doubt = (e for e in attempt.effects("unknown") if not e.safe_to_repeat(self._ledger))
+        recorded = any((self._gain(target) or 0) > 0 for target in volumes_into(in_doubt))
+        return "some" if lasting or recorded or (unseen and not reversible) else "none"
+
+    def _now_meant(self, reference: str) -> str:
+        """The id of the container that the step would use now. Another may have taken its place."""
+        spot, step = self._ledger.find(reference), self.step.written
+        labware = spot.labware
+        if self._net is None or not reference.startswith(labware.labware_id):
+            return spot.container_id
+        address = self._net.addresses.get(labware.labware_id, f"{step.device_id}/{labware.name}")
+        device_id, _, name = address.partition("/")
+        holder = self._ledger.holder(("name", device_id, name))
+        if holder not in (None, labware.labware_id) and name.encode() in encode(step.arguments):
+            self._warn(f"{address} has been replaced. The one that is there now is meant")
+            return self._ledger.find(
+                reference.replace(labware.labware_id, str(holder))
+            ).container_id
+        if labware.position.device_id is None:
+            raise Unmet("container_exists", f"{address} has been unloaded. Load it, or choose skip")
+        return spot.container_id
+
+    def _still_to_enter(self, attempt: Attempt) -> Iterator[Effect]:
+        """The effects without what the run did, or what an operator has recorded since."""
+        happened = _HAPPENED.get(attempt.outcome)
+        done, in_doubt = list(attempt.effects("completed")), list(attempt.effects("unknown"))
+        received, doubted = volumes_into(done), volumes_into(in_doubt)
+        for target, volume in volumes_into(self.effects).items():
+            gain, address = self._gain(target), self._ledger.address(target)
+            resolved = doubted[target] if happened else ZERO
+            if gain is None and happened is None and doubted[target]:
+                self._warn(
+                    f"what {address} has received cannot be told, so nothing is entered there"
+                )
+                gain = volume
+            received[target] += resolved if gain is None else max(gain, ZERO)
+            if gain not in (None, resolved) and received[target] < volume:
+                rest = spelled(volume - received[target])
+                self._warn(f"{address} has been corrected, and {rest} uL more is entered there")
+        made = [_subject(effect) for effect in (*done, *(in_doubt if happened else ()))]
+        for effect in self.effects:
+            if isinstance(effect, Transfer):
+                credit = min(received[effect.target], effect.volume_ul)
+                received[effect.target] -= credit
+                if credit < effect.volume_ul:
+                    yield replace(effect, volume_ul=effect.volume_ul - credit)
+            elif _subject(effect) in made:
+                made.remove(_subject(effect))
+            else:
+                yield effect
+
+    def _warn(self, what: str) -> None:
+        if (warning := f"Step {self.step.id}: {what}.") not in self.warnings:
+            self.warnings.append(warning)
+
+    def _would_repeat(self, message: str) -> Refusal:
+        return Refusal("resume_refused", message, reason="would_repeat", step_id=self.step.id)
+
+
+def volumes_into(effects: Iterable[Effect]) -> defaultdict[str, Decimal]:
+    volumes: defaultdict[str, Decimal] = defaultdict(Decimal)
+    for effect in effects:
+        if isinstance(effect, Transfer):
+            volumes[effect.target] += effect.volume_ul
+    return volumes
+
+
+def _subject(effect: Effect) -> tuple[object, ...]:
+    return type(effect), *effect.containers()

@@ -1,0 +1,57 @@
+"""Plans that were stored in the journal's first format."""
+
+import hashlib
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from tests.lab.plans.test_worklists import STAR, rows
+from tests.support.labs import refused
+
+STORED = Path(__file__).parents[2] / "journal" / "formats" / "1"
+
+
+def test_a_paused_plan_resumes_without_repeating_work(new_lab):
+    lab = new_lab((STORED / "lab.toml").read_text())
+    lab.folder.state.mkdir(mode=0o700)
+    shutil.copy(STORED / "journal.sqlite", lab.folder.journal)
+    (stored,) = lab.agent.list_plans()["plans"]
+    lab.kill_server()
+    operator = lab.client(
+        token=json.loads(lab.cli("token", "recover", "o", "--json").stdout)["token"]
+    )
+    operator.enable_device("pump", note="Inspected.")
+    operator.resume_plan(stored["plan_id"])
+    ended = operator.confirm_step(stored["plan_id"], wait_s=25)
+    key = operator.get_execution(ended["steps"][2]["run_id"])["request"]["idempotency_key"]
+    assert (ended["status"], key) == ("succeeded", f"plan/{stored['plan_id']}/3/1")
+    assert sum(line.startswith("dose") for line in lab.sent()) == 1
+
+
+def test_a_worklist_still_guards_its_moves_and_its_state_gains_a_caveat(new_lab):
+    lab = new_lab(STAR)
+    moves = ("A1", "A1", 40), ("B1", "B1", 7.5)
+    lab.agent.submit_worklist(device_id="star-sim", text=rows(*moves), wait_s=25)
+    skipped = lab.agent.submit_plan({"name": "p", "steps": [{"manual": "Look."}]})["plan_id"]
+    lab.agent.pause_plan(skipped)
+    lab.operator.resume_plan(skipped, "skip", "1", wait_s=25)
+    source, target = (
+        lab.agent.get_container(f"{n}_plate")["container_id"] for n in ("source", "dest")
+    )
+    lab.kill_server()
+    text = json.dumps(
+        [[source, a, target, b, float(v)] for a, b, v in moves], separators=(",", ":")
+    )
+    with closing(sqlite3.connect(lab.folder.journal)) as journal, journal:
+        fingerprint = f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+        journal.execute("UPDATE plans SET fingerprint = ? WHERE number = 1", (fingerprint,))
+        new = "'$.caveat', '$.skipped_step_count', '$.skipped_move_count'"
+        journal.execute(f"UPDATE plans SET state = json_remove(state, {new})")
+
+    agent = lab.client()
+    assert [plan["caveat"] for plan in agent.list_plans()["plans"]] == ["1 step skipped", None]
+    for again, said in ((moves, "2 of its 2"), ((moves[1], ("C1", "C1", 5)), "1 of its 2")):
+        with refused("already_run", said):
+            agent.submit_worklist(device_id="star-sim", text=rows(*again))
