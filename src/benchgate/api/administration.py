@@ -50,6 +50,8 @@ class Reloaded(Record, frozen=True):
     removed: list[str]
     not_applied: dict[str, str]
     unavailable: dict[str, str]
+    labware_types: list[str]
+    """The types of `lab.toml` that were added, changed or removed."""
 
 
 class ShuttingDown(Record, frozen=True):

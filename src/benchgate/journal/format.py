@@ -5,8 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from benchgate.config.folder import ConfigError
-from benchgate.journal import format_2_ledger
-from benchgate.model.steps import MAX_DURATION_S
+from benchgate.journal import format_2
 
 CHECKED_BYTES = 64 * 2**20
 _ACCESS_ERRORS = (
@@ -16,13 +15,6 @@ _ACCESS_ERRORS = (
     "SQLITE_BUSY",
     "SQLITE_READONLY",
 )
-
-# Format 1 stored an infinite time as null, which cannot be read back as a number.
-FINITE_TERMS = f"""replace(terms, '"deadline_s":null', '"deadline_s":{MAX_DURATION_S}')"""
-FINITE_OUTLOOK = f"""json_set(outlook, '$.tails_s', json((
-    SELECT json_group_object(key, coalesce(value, {MAX_DURATION_S}))
-    FROM json_each(outlook, '$.tails_s')
-)))"""
 
 MIGRATIONS = (
     """
@@ -154,12 +146,7 @@ MIGRATIONS = (
     CREATE TABLE served (id INTEGER PRIMARY KEY CHECK (id = 1), seconds REAL NOT NULL);
     INSERT INTO served VALUES (1, 0);
     """,
-    format_2_ledger.SCRIPT
-    + f""";
-    UPDATE runs SET terms = {FINITE_TERMS} WHERE terms != {FINITE_TERMS};
-    UPDATE plan_outlooks SET outlook = {FINITE_OUTLOOK}
-        WHERE instr(json_extract(outlook, '$.tails_s'), 'null');
-    """,
+    format_2.SCRIPT,
 )
 """Migration N takes format N to N + 1. One that has been released is never edited."""
 

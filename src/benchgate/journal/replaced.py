@@ -22,7 +22,8 @@ from msgspec.structs import replace
 
 from benchgate.api.keys import key_prefix
 from benchgate.journal import changes
-from benchgate.journal.format import FINITE_OUTLOOK, FINITE_TERMS, MIGRATIONS, read_only
+from benchgate.journal.format import MIGRATIONS, read_only
+from benchgate.journal.format_2 import FINITE_OUTLOOK, FINITE_TERMS
 from benchgate.journal.journal import Reader
 from benchgate.journal.keys import KEYS_LOST, keys_lost_ns
 from benchgate.model.data import JsonObject, Record

@@ -189,7 +189,9 @@ class Manifest(Record, frozen=True, kw_only=True):
         if survey is None:
             return self
         types = (*self.labware_types, *survey.labware_types)
-        return replace(self, labware_types=types, labware=self.labware | survey.labware)
+        return replace(
+            self, labware_types=types, labware=self.labware | survey.labware, surveys=False
+        )
 
     @property
     def opening_may_move(self) -> bool:

@@ -1,1 +1,1 @@
-"""The faces of a lab. Each turns a protocol into calls of the handlers, and holds no rule."""
+"""The lab's interfaces. Each turns a protocol into calls of the gateway, and holds no rule."""

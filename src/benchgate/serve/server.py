@@ -105,7 +105,7 @@ async def _join(lab: Lab, config: FleetConfig, stack: AsyncExitStack) -> "Router
     if find_spec("nats") is None:
         cause = 'it needs the extra of that name: pip install "PATH_TO_CLONE[fleet]"'
         raise mistake(("fleet",), cause)
-    from benchgate.serve.fleet.joining import join
+    from benchgate.serve.fleet.router import join
 
     router, staying = await join(lab, config)
     stack.push_async_callback(cancel_and_wait, staying)

@@ -115,8 +115,10 @@ class DeviceRegistry:
             )
             for _, error in wanted.mistakes():
                 raise error
-            self._labware_types = lab.labware_types
+            old, new = self._labware_types, lab.labware_types
+            self._labware_types = new
             outcome = self._rearrange(configs, described, catalogues)
+            outcome.labware_types.extend(i for i in {**old, **new} if old.get(i) != new.get(i))
             outcome.not_applied.update(await self._set_up_labware())
         for name, future in pending.items():  # One may have loaded since, while labware was loaded.
             if described[name] == self.devices[name].load_fault == STILL_LOADING:
@@ -161,7 +163,7 @@ class DeviceRegistry:
         catalogues: Mapping[str, Catalogue],
     ) -> Reloaded:
         """It never waits, so no request sees a lab that is half changed."""
-        outcome = Reloaded([], [], [], {}, {})
+        outcome = Reloaded([], [], [], {}, {}, [])
         before = dict(self.devices)
         journal = self._services.journal
         holders, reviews, revisions = self._holders(), journal.reviews(), journal.state_revisions()

@@ -1,11 +1,15 @@
 """Deciding which bench an operation is for."""
 
+import asyncio
 from typing import Any
 
 import msgspec
 
 from benchgate.api.operation import Operation
+from benchgate.config.fleet import FleetConfig
+from benchgate.config.folder import ConfigError
 from benchgate.lab.lab import Lab
+from benchgate.lab.services import wait_for_event
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.roles import Caller
@@ -66,3 +70,20 @@ class Router:
             return given
         local = unqualified(msgspec.to_builtins(given), self._name, self._registry.devices)
         return parse_as(local, operation.params)
+
+
+JOIN_PATIENCE_S = 2
+"""A bench works alone if it must, so its start waits no longer than this for the broker."""
+
+
+async def join(lab: Lab, config: FleetConfig) -> tuple[Router, asyncio.Task[None]]:
+    """Cancel the task to leave. Raises `ConfigError` if the bench's name is taken."""
+    member = Member(lab, config)
+    router = Router(lab, member)
+    # Other benches can submit before any local client can.
+    lab.estop.restore(lab.registry.devices)
+    staying = lab.services.background.start(member.stay_joined())
+    await wait_for_event(member.tried, JOIN_PATIENCE_S)
+    if isinstance(member.fault, ConfigError):
+        raise member.fault
+    return router, staying
