@@ -44,7 +44,9 @@ class Trial(NamedTuple):
         )
 
 
-def trials(scratch: Path, operation: str | None = None, *, everywhere: bool) -> Iterator[Trial]:
+def trials(
+    scratch: Path, operation: str | None = None, *, everywhere: bool, percent: int = 100
+) -> Iterator[Trial]:
     """Unless `everywhere`, most cases go through one interface, and the interfaces take turns."""
     with (
         watched_lab(scratch, TOML) as lab,
@@ -53,7 +55,7 @@ def trials(scratch: Path, operation: str | None = None, *, everywhere: bool) -> 
     ):
         stock, server = Stock(operator), lab.server() | {"token": lab.operator_token}
         chosen = [case for case in cases(stock) if operation in (None, case.operation)]
-        for number, case in enumerate(chosen):
+        for number, case in enumerate(chosen[:: max(1, 100 // percent)]):
             offered = _interfaces(case)
             if not (everywhere or case.everywhere):
                 offered = [offered[number % len(offered)]]

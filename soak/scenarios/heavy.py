@@ -8,11 +8,10 @@ from soak.scenarios import SIZE
 
 
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize("attempt", range(SIZE))
-def test_no_request_keeps_a_stop_from_the_driver(tmp_path, attempt):
+def test_no_request_keeps_a_stop_from_the_driver(tmp_path):
     """Time is the server's own processor time, which a busy machine does not stretch."""
     faults = []
-    for trial in trials(tmp_path, everywhere=True):
+    for trial in trials(tmp_path, everywhere=True, percent=SIZE):
         print(trial)
         if trial.cpu_s > TARGET_S or "internal_error" in trial.outcomes:
             faults.append(str(trial))

@@ -1,10 +1,21 @@
 import subprocess
 import sys
+from types import SimpleNamespace
+from typing import Annotated
 
+import msgspec
 import pytest
 
 from bench import ROOT
+from bench.heavy.cases import cases
+from bench.heavy.generated import Generator
+from bench.heavy.stock import Stock
 from bench.report import Comparison, Cost, Speed, all_met, per_second, summary
+from benchgate.api.operation import Operation
+from benchgate.api.operations import OPERATIONS
+from benchgate.model.data import Record
+from benchgate.model.shapes import parse_as
+from benchgate.serve.intake import MAX_BYTES, decode
 
 
 def test_a_group_runs_alone_and_gives_each_target_a_verdict():
@@ -41,3 +52,33 @@ def test_a_row_with_no_target_shows_its_ratio_and_is_not_counted():
     row = Comparison("time", 3, "rival", 2, None)
     assert row.cells()["Ratio"] == "1.50x the cost"
     assert summary([row]) == summary([])
+
+
+def test_every_operation_but_shutdown_has_a_heavy_case():
+    covered = {case.operation for case in cases(Stock(SimpleNamespace(call=None)))}
+    assert OPERATIONS.keys() - covered == {"shutdown"}
+
+
+class Row(Record, frozen=True):
+    text: str = ""
+
+
+class Table(Record, frozen=True):
+    rows: Annotated[list[Row], msgspec.Meta(max_length=300)]
+    limit: Annotated[int, msgspec.Meta(le=70)] = 1
+
+
+def test_a_new_operation_gets_inputs_that_reach_its_limits_and_stay_within_them():
+    new = Operation("new", Table, Table, "viewer", "reads", "")
+    texts = {what: msgspec.json.encode(make()) for what, make in Generator({}.get).inputs(new)}
+    made = {what: parse_as(decode(text), Table) for what, text in texts.items()}
+    assert made.keys() == {"rows[]", "rows[].text", "limit"}
+    assert (len(made["rows[]"].rows), made["limit"].limit) == (300, 70)
+    assert 0.99 * MAX_BYTES < len(texts["rows[].text"]) < MAX_BYTES
+
+
+def test_one_operation_can_be_measured_alone_through_every_interface():
+    command = [sys.executable, "-m", "bench", "heavy", "--operation", "get_device_state"]
+    printed = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert "longest in 4 trials" in printed
+    assert "`get_device_state`, device_id (HTTP, mcp)" in printed

@@ -18,7 +18,7 @@ from benchgate.serve.intake import EDGE_BYTES, STOP, Unreadable, decode, number_
 from benchgate.serve.pacing import current_pacer
 
 _SMALL_BYTES = 2**17
-_LARGE_BYTES = 2**20
+_LARGE_BYTES = 2**19
 """Between the two, it is the number of values that makes a request large."""
 _STOP_NAMED = f'"{STOP}"'.encode()
 _RESET = "reset_device"

@@ -18,9 +18,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.config.labfile import ServerConfig
-from benchgate.lab.services import off_loop
+from benchgate.lab.services import sized_by
 from benchgate.model import chunked_json
-from benchgate.model.chunks import is_big
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
 from benchgate.serve.exchange import Exchange, edges_of
@@ -151,7 +150,7 @@ class Http:
                 self._gateway.identify(secret)  # It may have been revoked meanwhile.
                 for event in page.events:
                     await current_pacer().wait()
-                    text = await off_loop(_as_ascii, event) if is_big(event) else _as_ascii(event)
+                    text = await sized_by(event, _as_ascii, event)
                     yield {"id": str(event.id), "data": text}
                 after, lab = page.last_id, self._gateway.lab
                 if lab.drained.is_set() and after >= lab.journal.last_event_id():

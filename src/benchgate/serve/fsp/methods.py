@@ -12,9 +12,8 @@ from benchgate.api.operations import OPERATIONS
 from benchgate.api.runs import Wait
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
-from benchgate.lab.services import off_loop
+from benchgate.lab.services import sized_by
 from benchgate.model.catalogue import CONDITIONS, ServedCapability
-from benchgate.model.chunks import is_big
 from benchgate.model.data import JsonObject, JsonPath, Name, Record, brief
 from benchgate.model.manifest import Capability
 from benchgate.model.refusal import Refusal, not_found
@@ -81,12 +80,7 @@ class Fsp:
         shape, handler = self.methods[method]
         try:
             self._gateway.identify(secret)  # Every role may read what is published.
-            given = (
-                await off_loop(parse_as, params, shape)
-                if is_big(params)
-                else parse_as(params, shape)
-            )
-            return await handler(secret, given)
+            return await handler(secret, await sized_by(params, parse_as, params, shape))
         except ShapeError as error:
             key = _NAMED_KEY.match(str(error))
             path = (*error.violation.path, *([key[1] or key[2] or ""] if key else ()))

@@ -48,6 +48,7 @@ class ToolCall:
         """The SDK's reply, with the tool's content as both its text and its structured content."""
         if self.content is not None and "result" in reply:
             text = await self.exchange.encode(self.content)
+            self.content = None  # The SDK keeps this object until the collector frees its cycles.
             quoted = text.decode() if len(text) <= _PART_BYTES else await off_loop(_quoted, text)
             reply["result"]["content"] = [{"type": "text", "text": quoted}]
             reply["result"]["structuredContent"] = msgspec.Raw(text)
