@@ -90,10 +90,9 @@ class StoredPlans:
             ))
             ORDER BY 1 DESC LIMIT ?3
         """
-        rows = self._rows(query, number, text, limit)
-        return [(n, self._with_caveat(n, _plan_state(state))) for n, state in rows]
+        return [(n, _plan_state(state)) for n, state in self._rows(query, number, text, limit)]
 
-    def _with_caveat(self, number: int, state: PlanState) -> PlanState:
+    def with_caveat(self, number: int, state: PlanState) -> PlanState:
         """A state of format 1 does not say what was left out, so that is counted from its steps."""
         if state.skipped_step_count is not None:
             return state

@@ -42,9 +42,14 @@ LAB = f"""
 [devices.pump]
 driver = "pump:GuardedPump"
 mode = "hardware"
-approval = ["series"]
 settings.stroke_s = 0.01
 budgets.dose.volume = {{ max = 5000, window_s = 3600 }}
+
+[devices.acid-pump]
+driver = "pump:GuardedPump"
+mode = "hardware"
+approval = ["series"]
+settings.stroke_s = 0.01
 
 [devices.spare-pump]
 driver = "pump:GuardedPump"
@@ -101,6 +106,7 @@ def make_busy(lab):
     operator = lab.operator
     agent = lab.client(token=operator.create_token("planner", "agent")["token"])
     operator.enable_device("pump")
+    operator.enable_device("acid-pump")
     agent.run("bath", "bath.heat", {"target": 37})
     operator.set_container(
         container_id="star-sim/source_plate", volume_ul=0, wells=_dilutions(), note="Plated."
@@ -129,7 +135,7 @@ def make_busy(lab):
     steps = [request("heater", "demo_heater.hold", target_celsius=65, duration_s=10)] * 30
     running = agent.submit_plan({"name": "Heat inactivation", "steps": steps})["plan_id"]
     with suppress(Refusal):
-        agent.submit_execution(request("pump", "pump.series", volume=200, strokes=12))
+        agent.submit_execution(request("acid-pump", "pump.series", volume=200, strokes=12))
     source = agent.get_container("star-sim/source_plate")["labware_id"]
     target = agent.get_container("star-sim/dest_plate")["labware_id"]
     return {

@@ -21,6 +21,7 @@ def lab(tmp_path_factory):
     lab = LiveLab(tmp_path_factory.mktemp("console") / "lab", LAB, FILES)
     try:
         lab.operator.enable_device("pump")
+        lab.operator.enable_device("acid-pump")
         yield lab
     finally:
         lab.end()
@@ -126,6 +127,9 @@ def test_a_manual_step_shows_its_changes_and_a_resume_asks_before_it_goes_on_sho
     expect(page.locator("pre")).to_have_text('set container_id "arm/plate/B3", volume_ul 7')
     lab.operator.set_container(container_id="arm/plate/A1", volume_ul=0, note="It is dry.")
     press(page, "I have done this")
+    page.get_by_label("Do what remains").check()
+    press(page, "Preview")
+    expect(page.locator(".answer")).to_contain_text("has 0 uL")
     page.get_by_label("Skip the rest of the step").check()
     press(page, "Resume")
     expect(page.locator(".answer")).to_contain_text(
@@ -134,17 +138,20 @@ def test_a_manual_step_shows_its_changes_and_a_resume_asks_before_it_goes_on_sho
     assert lab.agent.get_plan(plan_id)["status"] == "paused"
     press(page, "Go on like this")
     expect(page.locator("main > header")).to_contain_text("succeeded 1 step skipped.")
+    lab.operator.set_container(container_id="arm/plate/A1", volume_ul=30, note="Topped up.")
 
 
 def test_an_approval_shows_the_exact_request_and_is_given_or_denied(lab, new_page):
     page = new_page(lab)
     expect(page.get_by_role("heading", name="Nothing needs you")).to_be_visible()
     for strokes, button in ((2, "Approve"), (3, "Deny")):
-        asked = request("pump", "pump.series", volume=7.25, strokes=strokes, label="a\u202eb")
+        asked = request("acid-pump", "pump.series", volume=7.25, strokes=strokes, label="a\u202eb")
         with refused("approval_required"):
             lab.agent.submit_execution(asked)
         page.get_by_role("link", name="Review").click()
-        expect(page.locator("main > header")).to_contain_text("local-agent asks for series on pump")
+        expect(page.locator("main > header")).to_contain_text(
+            "local-agent asks for series on acid-pump"
+        )
         expect(page.locator("main > header")).to_contain_text("Hardware R2")
         expect(page.locator("pre")).to_contain_text(f'"strokes": {strokes}, "label": "a\\u202eb"')
         page.get_by_label("Note").fill("Seen.")

@@ -31,6 +31,8 @@ from benchgate.model.refusal import Refusal
 from benchgate.model.roles import SERVER, Caller
 from benchgate.platform import now
 
+SHORT_PAGE = 100
+
 
 class PlanSubmission(NamedTuple):
     """What tells a plan that is sent again from one that is new."""
@@ -125,11 +127,18 @@ class Plans:
         self, limit: int, cursor: str | None, text: str = "", *, unended: bool = False
     ) -> PlanPage:
         before = int(cursor or self._last_number + 1)
-        found = await self._journal.read(
-            lambda reader: StoredPlans(reader).states_before(
-                before, limit + 1, text, unended=unended
-            )
+        query = partial(
+            StoredPlans.states_before, number=before, limit=limit + 1, text=text, unended=unended
         )
+
+        def read(reader: Reader) -> list[tuple[int, PlanState]]:
+            stored = StoredPlans(reader)
+            return [(number, stored.with_caveat(number, state)) for number, state in query(stored)]
+
+        # A short page takes less time than handing it to a thread, unless steps must be counted.
+        found = None if text or limit > SHORT_PAGE else query(StoredPlans(self._journal))
+        if found is None or any(state.skipped_step_count is None for _, state in found):
+            found = await self._journal.read(read)
         states = [
             live.record.tallied() if (live := self.live.get(state.plan_id)) else state
             for _, state in found[:limit]

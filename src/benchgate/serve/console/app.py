@@ -51,7 +51,7 @@ ACTIONS: dict[str, Action] = {
     "/devices/{id}/check": actions.check,
     "/devices/{id}/run": actions.run,
     "/do/resume_plan": plans.resume,
-    "/do/check_resume": plans.check_resume,
+    "/resume/check": plans.check_resume,
     "/worklist/check": worklists.check,
     "/worklist/run": worklists.run,
     **{f"/do/{name}": partial(actions.carry_out, name) for name in actions.OUTCOMES},
