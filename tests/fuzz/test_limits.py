@@ -44,7 +44,6 @@ PAST_A_LIMIT = {
     "items.*2000": lambda: setting(*[FILLED] * 2001),
     "samples.*2000": lambda: setting(FILLED | {"samples": samples(2001)}),
     "state 20,000 wells": lambda: setting(*[FILLED] * 209),
-    "once for each sample": lambda: setting(FILLED | {"samples": samples(209)}),
     "more than 20,000 wells": lambda: setting(PLATE | {"wells": {"A1:H12," * 500_000: {}}}),
     "16,384 columns": lambda: ("check_worklist", {"device_id": "star-sim", "text": "," * 16_384}),
 }

@@ -13,9 +13,9 @@ from benchgate.cli.terminal import Terminal
 from benchgate.client.files import read_text
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.labware import TIP_KINDS
-from benchgate.model.ledger.words import content_words, number
 from benchgate.model.refusal import MAX_CHOICES, Refusal
 from benchgate.model.tables.writing import ENCODING, csv_lines
+from benchgate.present.containers import content_words, number
 
 
 def containers(given: Namespace) -> int:

@@ -7,10 +7,10 @@ from functools import cache
 from benchgate.cli.plates import shape_of, wells_in
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.grid import extent, well_named
-from benchgate.model.ledger.words import content_words
 from benchgate.model.refusal import Refusal, violated
 from benchgate.model.tables.numbers import DecimalMark
 from benchgate.model.tables.reading import BadCell, Row, Table
+from benchgate.present.containers import content_words
 
 HEADINGS = ("labware", "well", "volume_ul", "sample", "concentration", "unit", "remark")
 

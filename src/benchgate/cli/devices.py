@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from benchgate.cli.output import compact, duty_lines, indented, label, moment, show, table
 from benchgate.cli.terminal import Terminal
 from benchgate.model.data import JsonObject, dotted
-from benchgate.model.ledger.words import number
 from benchgate.model.schema import BUDGET, LIMIT_REQUIRED, UNIT, Field, children, descendants
+from benchgate.present.containers import number
 
 _BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from benchgate.cli.output import abridged, duty_lines, indented, moment, table
 from benchgate.cli.plates import forecast_lines
 from benchgate.model.data import JsonObject
-from benchgate.model.ledger.words import number
+from benchgate.present.containers import number
 from benchgate.present.plans import move_words, preview_sections
 from benchgate.present.remedies import advice_of
 

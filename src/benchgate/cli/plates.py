@@ -8,7 +8,7 @@ from benchgate.cli.output import indented, table
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.grid import expand, row_name, wells_of
 from benchgate.model.ledger.labware import LabwareType
-from benchgate.model.ledger.words import content_words, number, place_words, sample_words
+from benchgate.present.containers import content_words, number, place_words, sample_words
 
 MAX_GROUPS = 12
 

@@ -1280,6 +1280,7 @@ class Reloaded(TypedDict):
     removed: list[str]
     not_applied: dict[str, str]
     unavailable: dict[str, str]
+    labware_types: list[str]
 
 class Remedy(TypedDict):
     operation: str

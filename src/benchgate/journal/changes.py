@@ -73,8 +73,8 @@ def _json_of_any_size(value: object) -> str | _Deferred:
 def event(
     kind: str, actor: str, device_id: str | None = None, run_id: str | None = None, /, **data: Any
 ) -> Change:
-    text = as_json(data) if data else "{}"
-    if not isinstance(text, _Unstorable):
+    text = _json_of_any_size(data) if data else "{}"
+    if type(text) is str:  # A big one is a request for approval, which was checked for tokens.
         text = without_tokens(text)
     return (
         "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)",

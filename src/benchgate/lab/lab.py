@@ -30,9 +30,9 @@ from benchgate.lab.ledger.handlers import ContainerHandlers
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.ledger.restored import doubt_labware
 from benchgate.lab.plans.handlers import PlanHandlers
+from benchgate.lab.plans.operator_actions import OperatorActions
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.restored import doubt_plans
-from benchgate.lab.plans.steering import Steering
 from benchgate.lab.runs.handlers import RunHandlers
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.live import CONFIRM_S
@@ -75,9 +75,16 @@ class Lab:
             self.journal, self.ledger, self.registry, self.runs, self.budgets, self.approvals
         )
         self.recovery = Recovery(self.journal, self.ledger, self.workers, self.registry, self.estop)
-        parts = (self.registry, self.runs, self.admission, self.approvals)
-        self.plans = Plans(services, *parts, self.keys, self.estop)
-        self.steering = Steering(self.ledger, *parts, self.plans)
+        self.plans = Plans(
+            services,
+            self.registry,
+            self.runs,
+            self.admission,
+            self.approvals,
+            self.keys,
+            self.estop,
+        )
+        operator_actions = OperatorActions(self.ledger, self.approvals, self.plans)
         self.tokens = Tokens(self.journal, lambda: self.registry.has_hardware)
         self.driver_tools = ToolHandlers(self.registry, self.tokens)
         subjects = (
@@ -88,7 +95,7 @@ class Lab:
             DeviceHandlers(self.registry, self.estop, self.recovery, self.budgets.balances),
             RunHandlers(self.journal, self.registry, self.runs, self.keys),
             self.admission,
-            PlanHandlers(self.plans, self.steering, self.registry, self.admission),
+            PlanHandlers(self.plans, operator_actions, self.registry, self.admission),
         )
         self.dispatcher = Dispatcher(services, self.tokens, self.registry, self.runs, subjects)
         self.drained = asyncio.Event()

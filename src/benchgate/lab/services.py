@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from benchgate.config.folder import LabFolder
 from benchgate.journal.journal import Journal
-from benchgate.model.chunks import is_big
+from benchgate.model.chunks import is_big, release
 from benchgate.model.refusal import Refusal
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,20 @@ async def off_loop(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T
     return await asyncio.get_running_loop().run_in_executor(_computing, work, *arguments)
 
 
+async def off_loop_if(large: bool, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Small work is done at once, since on the thread it might queue behind large work."""
+    return await off_loop(work, *arguments) if large else work(*arguments)
+
+
+async def free_off_loop(values: list[object]) -> None:
+    """Keep large values until a request has dropped them, so that the loop does not free them."""
+    await asyncio.sleep(1)
+    await off_loop(release, values)
+
+
 async def sized_by(value: object, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Do work that grows with a value: at once if that is small, and otherwise `off_loop`."""
-    return await off_loop(work, *arguments) if is_big(value) else work(*arguments)
+    return await off_loop_if(is_big(value), work, *arguments)
 
 
 class Background:

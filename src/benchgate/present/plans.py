@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from benchgate.model.data import JsonObject
-from benchgate.model.ledger.words import number
+from benchgate.present.containers import number
 
 _FATES = {
     "pending": "runs again",

@@ -8,18 +8,18 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 from uuid import uuid4
 
-from msgspec.json import encode
 from msgspec.structs import asdict, replace
 
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.lab.services import wait_for_event
+from benchgate.model import chunked_json
 from benchgate.model.audit import Approval, Subject
 from benchgate.model.blockers import Blocker, Remedy
-from benchgate.model.data import brief, digest
+from benchgate.model.data import JsonObject, brief, digest
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
 from benchgate.platform import now
@@ -30,6 +30,16 @@ MAX_PENDING = 100
 """For one caller. A list longer than an operator can read would hide the request that matters."""
 MAX_PENDING_BYTES = 8 * 2**20
 """For one caller. They are listed whole and in one reply."""
+
+
+class Fingerprint(NamedTuple):
+    digest: str
+    size: int
+
+
+def fingerprint_of(arguments: JsonObject) -> Fingerprint:
+    """It takes time in proportion to the arguments, so a caller works it out beforehand."""
+    return Fingerprint(digest(arguments), len(chunked_json.encode(arguments)))
 
 
 @dataclass
@@ -56,12 +66,14 @@ class Approvals:
         self._loop = asyncio.get_running_loop()
         self._requests: dict[str, ApprovalRequest] = {}
 
-    def find(self, caller: Caller, subject: Subject) -> ApprovalRequest | None:
+    def find(
+        self, caller: Caller, subject: Subject, arguments: Fingerprint
+    ) -> ApprovalRequest | None:
         self.drop_outdated()
-        return self._requests.get(_binding(caller, subject))
+        return self._requests.get(_binding(caller, subject, arguments))
 
     def request(
-        self, caller: Caller, subject: Subject, revisions: Mapping[str, str] | None = None
+        self, caller: Caller, subject: Subject, arguments: Fingerprint, revisions: Mapping[str, str]
     ) -> ApprovalRequest:
         """Put a request before the operator. It lapses if any of the `revisions` changes."""
         self._refuse_if_too_many(caller)
@@ -73,10 +85,10 @@ class Approvals:
             expires_in_s=self._expiry_s,
         )
         request = ApprovalRequest(
-            _binding(caller, subject),
-            revisions or {},
+            _binding(caller, subject, arguments),
+            revisions,
             approval,
-            len(encode(approval)),
+            2 * arguments.size,  # It has them as given, and with their defaults.
             self._loop.time() + self._expiry_s,
         )
         self._requests[request.binding] = request
@@ -211,7 +223,7 @@ def _refuse_if_denied(request: ApprovalRequest) -> None:
         raise Refusal("forbidden", message, approval_id=approval.approval_id, status="denied")
 
 
-def _binding(caller: Caller, subject: Subject) -> str:
+def _binding(caller: Caller, subject: Subject, arguments: Fingerprint) -> str:
     return digest(
-        [caller.name, subject.descriptor_revision, subject.capability_id, subject.arguments]
+        [caller.name, subject.descriptor_revision, subject.capability_id, arguments.digest]
     )

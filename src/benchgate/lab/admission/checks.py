@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from benchgate.journal.journal import Journal
-from benchgate.lab.access.approvals import ApprovalRequest, Approvals, not_approved
+from benchgate.lab.access.approvals import ApprovalRequest, Approvals, Fingerprint, not_approved
 from benchgate.lab.admission.budgets import Ahead, Budgets, Charge
 from benchgate.lab.admission.occupancy import Occupancy, out_of_reach, publishes_reach
 from benchgate.lab.admission.preparation import Preparation
@@ -271,7 +271,7 @@ class Submission:
 
     def check_approval(self) -> Finding:
         self.approval, self.approved = None, (None, None)
-        if not self.served.needs_approval:
+        if (arguments := self.work.arguments.fingerprint) is None:
             return None
         descriptor = self.device.catalogue.descriptor
         subject = Subject(
@@ -284,16 +284,17 @@ class Submission:
             physical_execution=descriptor.physical_execution,
             effects=self.staged.forecast() if self.staged else [],
         )
-        found = self.lab.approvals.find(self.caller, subject) or self.ask_approval(subject)
+        found = self.lab.approvals.find(self.caller, subject, arguments)
+        found = found or self.ask_approval(subject, arguments)
         if found is None or found.approval.status != "approved":
             return not_approved(found)
         self.approval = found
         self.approved = found.approval.approval_id, found.approval.decided_by
         return None
 
-    def ask_approval(self, subject: Subject) -> ApprovalRequest | None:
+    def ask_approval(self, subject: Subject, arguments: Fingerprint) -> ApprovalRequest | None:
         revisions = {subject.device_id: subject.descriptor_revision}
-        return self.lab.approvals.request(self.caller, subject, revisions)
+        return self.lab.approvals.request(self.caller, subject, arguments, revisions)
 
     def open(self, device: Device) -> Finding:
         """Have a device opened, and wait for that once."""

@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from benchgate.lab.access.approvals import ApprovalRequest
+from benchgate.lab.access.approvals import ApprovalRequest, Fingerprint
 from benchgate.lab.admission.budgets import Ahead, Spending
 from benchgate.lab.admission.checks import Finding, LabParts, Submission
 from benchgate.lab.admission.occupancy import Occupancy, publishes_reach
@@ -114,7 +114,7 @@ class DryRun(Submission):
     def open(self, device: Device) -> Finding:
         return None if device.config.hardware else super().open(device)
 
-    def ask_approval(self, subject: Subject) -> ApprovalRequest | None:
+    def ask_approval(self, subject: Subject, arguments: Fingerprint) -> ApprovalRequest | None:
         return None
 
 

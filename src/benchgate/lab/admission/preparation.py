@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
+from benchgate.lab.access.approvals import Fingerprint, fingerprint_of
 from benchgate.lab.admission.containers import Prepared, RequestContainers, load_containers
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
-from benchgate.lab.services import off_loop
+from benchgate.lab.services import off_loop, off_loop_if
 from benchgate.model.blockers import Blocked
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.chunks import is_big
@@ -36,6 +37,8 @@ class Arguments(NamedTuple):
     """The same with every default, which is what the driver acts on."""
     encoded: Raw
     requested_s: float
+    fingerprint: Fingerprint | None
+    """Of those that were given, if they need approval."""
 
 
 class Preparation:
@@ -104,7 +107,11 @@ class Preparation:
         served, request = self.served, self._request
         effective, filled = served.effective(request.device_id, request.arguments)
         self.arguments = Arguments(
-            effective, filled, encoded(effective), served.requested_s(filled)
+            effective,
+            filled,
+            encoded(effective),
+            served.requested_s(filled),
+            fingerprint_of(request.arguments) if served.needs_approval else None,
         )
         self._checked = True
 
@@ -121,7 +128,7 @@ class Preparation:
             raw = self.encoded_steps = await connection.prepare(
                 self.served.action.name, self.arguments.encoded, containers.shown, apart=apart
             )
-            steps = await off_loop(steps_in, raw) if len(raw) > SMALL_BYTES else steps_in(raw)
+            steps = await off_loop_if(len(raw) > SMALL_BYTES, steps_in, raw)
             self.prepared = await containers.accept(steps)
         except Refusal as refusal:
             if refusal.code == "backend_unavailable":

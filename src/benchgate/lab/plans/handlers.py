@@ -30,11 +30,11 @@ from benchgate.api.plans import (
 from benchgate.lab.admission import Admission
 from benchgate.lab.devices import status
 from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.plans.operator_actions import OperatorActions
 from benchgate.lab.plans.plans import Plans, PlanSubmission
-from benchgate.lab.plans.record import free_off_loop, off_loop_if
 from benchgate.lab.plans.repeats import RepeatGuard
-from benchgate.lab.plans.steering import Steering
 from benchgate.lab.plans.worklists import WorklistPlanner, refusal_for
+from benchgate.lab.services import free_off_loop, off_loop_if
 from benchgate.model.blockers import Blocked
 from benchgate.model.chunks import is_big
 from benchgate.model.data import digest
@@ -49,10 +49,14 @@ ENDING_S = 0.5
 
 class PlanHandlers:
     def __init__(
-        self, plans: Plans, steering: Steering, registry: DeviceRegistry, admission: Admission
+        self,
+        plans: Plans,
+        operator_actions: OperatorActions,
+        registry: DeviceRegistry,
+        admission: Admission,
     ) -> None:
         self._plans = plans
-        self._steering = steering
+        self._operator_actions = operator_actions
         self._registry = registry
         self._admission = admission
 
@@ -153,15 +157,15 @@ class PlanHandlers:
 
     async def confirm_step(self, caller: Caller, given: ConfirmStep) -> PlanAccount:
         record = await self._plans.find(given.plan_id)
-        await self._steering.confirm(record, given, caller.name)
+        await self._operator_actions.confirm(record, given, caller.name)
         return await self._plans.account(record, given.wait_s)
 
     async def check_resume(self, caller: Caller, given: CheckResume) -> ResumePreview:
         record = await self._plans.find(given.plan_id)
-        return await self._steering.preview(record, given, caller.name)
+        return await self._operator_actions.preview(record, given, caller.name)
 
     async def resume_plan(self, caller: Caller, given: ResumePlan) -> PlanAccount:
         record = await self._plans.find(given.plan_id)
-        await self._steering.resume(record, given, caller)
+        await self._operator_actions.resume(record, given, caller)
         wait_s = max(given.wait_s, ENDING_S) if given.choice == "abort" else given.wait_s
         return await self._plans.account(record, wait_s)

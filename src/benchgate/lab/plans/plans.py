@@ -10,18 +10,18 @@ from benchgate.api.plans import PlanAccount, PlanForecast, PlanPage
 from benchgate.journal.journal import Reader
 from benchgate.journal.plans import StoredPlan, StoredPlans, plan_added, plan_schedule_changed
 from benchgate.journal.writer import Change
-from benchgate.lab.access.approvals import ApprovalRequest, Approvals, not_approved
+from benchgate.lab.access.approvals import ApprovalRequest, Approvals, fingerprint_of, not_approved
 from benchgate.lab.admission import Admission
 from benchgate.lab.devices.estop import EmergencyStop
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.plans.device_queue import DeviceQueue
-from benchgate.lab.plans.record import PlanRecord, free_off_loop, off_loop_if
+from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.plans.rehearsal import FEW_WELLS, Rehearsal
 from benchgate.lab.plans.runner import PlanRunner, PlanServices
 from benchgate.lab.plans.views import account_of
 from benchgate.lab.runs.keys import PLANS, Keys
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import Services, wait_for_event
+from benchgate.lab.services import Services, free_off_loop, off_loop_if, wait_for_event
 from benchgate.model.audit import Subject
 from benchgate.model.blockers import Blocked
 from benchgate.model.data import brief, digest
@@ -166,7 +166,10 @@ class Plans:
         async with self._accepting:  # A plan's row can be read a moment before it is live.
             return await self._with_key(submission)
 
-    async def approval_subject(self, rehearsal: Rehearsal, plan_id: str | None = None) -> Subject:
+    async def grant(
+        self, rehearsal: Rehearsal, caller: Caller, plan_id: str | None = None
+    ) -> tuple[ApprovalRequest, Grant]:
+        """The approval of a rehearsed plan, for the caller to spend at once. Raises `Refusal`."""
         outline, revisions = rehearsal.outline, rehearsal.schedule.revisions
         gated = dict.fromkeys(
             (str(step.written.device_id), str(step.written.capability_id))
@@ -174,8 +177,9 @@ class Plans:
         )
         content = await off_loop_if(outline.large, outline.plan.as_json)
         content |= {"plan_id": plan_id} if plan_id else {}
+        arguments = await off_loop_if(outline.large, fingerprint_of, content)
         effects, device = await rehearsal.final(), self._registry.get
-        return Subject(
+        subject = Subject(
             device_id=", ".join(dict.fromkeys(name for name, _ in gated)),
             capability_id="plan",
             arguments=content,
@@ -186,12 +190,8 @@ class Plans:
             effects=effects,
         )
 
-    def grant(
-        self, subject: Subject, rehearsal: Rehearsal, caller: Caller
-    ) -> tuple[ApprovalRequest, Grant]:
-        """The approval of a rehearsed plan, which is the caller's to spend. Raises `Refusal`."""
-        approvals, revisions = self._approvals, rehearsal.schedule.revisions
-        request = approvals.find(caller, subject) or approvals.request(caller, subject, revisions)
+        request = self._approvals.find(caller, subject, arguments)
+        request = request or self._approvals.request(caller, subject, arguments, revisions)
         if (approval := request.approval).status != "approved":
             raise Blocked(not_approved(request))
         return request, Grant(approval.approval_id, str(approval.decided_by), revisions)
@@ -223,8 +223,9 @@ class Plans:
         alongside = await submission.guard(number) if submission.guard else []
         if refusal := rehearsal.refusal():
             raise refusal
-        subject = await self.approval_subject(rehearsal) if rehearsal.needing_approval else None
-        approval, grant = self.grant(subject, rehearsal, caller) if subject else (None, None)
+        approval, grant = None, None
+        if rehearsal.needing_approval:
+            approval, grant = await self.grant(rehearsal, caller)
         state = PlanState(
             plan_id=str(uuid4()),
             name=outline.plan.name,

@@ -3,8 +3,8 @@
 import asyncio
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar, TypeVarTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,8 +13,6 @@ from benchgate.journal.journal import Journal
 from benchgate.journal.plans import StoredPlan, plan_changed, plan_step_changed
 from benchgate.journal.writer import Change
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import off_loop
-from benchgate.model.chunks import release
 from benchgate.model.plans.choices import Attempt
 from benchgate.model.plans.schedule import Frontier
 from benchgate.model.plans.state import (
@@ -30,22 +28,8 @@ from benchgate.model.plans.state import (
 from benchgate.model.roles import SERVER
 from benchgate.platform import seconds_since
 
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
-
 OVERRUN_S = 0.5
 """A step takes a moment to start. A longer delay after a wait is recorded."""
-
-
-async def off_loop_if(large: bool, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """Small work is done at once, since on the thread it might queue behind large work."""
-    return await off_loop(work, *arguments) if large else work(*arguments)
-
-
-async def free_off_loop(values: list[object]) -> None:
-    """Keep large values until a request has dropped them, so that the loop does not free them."""
-    await asyncio.sleep(1)
-    await off_loop(release, values)
 
 
 def attempt_of(runs: Runs, run_id: str) -> Attempt:

@@ -17,8 +17,7 @@ from msgspec.structs import replace
 from benchgate.api.plans import PlanForecast, StepProblem
 from benchgate.lab.admission import Admission
 from benchgate.lab.ledger.setup import LabwareSetup
-from benchgate.lab.plans.record import off_loop_if
-from benchgate.lab.services import off_loop
+from benchgate.lab.services import off_loop, off_loop_if
 from benchgate.model.chunks import is_big
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft

@@ -8,9 +8,10 @@ from benchgate.api.plans import ResumeChoice
 from benchgate.journal.plans import plan_schedule_changed
 from benchgate.journal.writer import Change
 from benchgate.lab.ledger.setup import LabwareSetup
-from benchgate.lab.plans.record import attempt_of, off_loop_if
+from benchgate.lab.plans.record import attempt_of
 from benchgate.lab.plans.rehearsal import Progress, Rehearsal, enter_manual
 from benchgate.lab.plans.runner import PlanRunner, PlanServices
+from benchgate.lab.services import off_loop_if
 from benchgate.model.blockers import Remedy
 from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
@@ -24,7 +25,7 @@ from benchgate.platform import now
 
 
 class Resumption:
-    """It changes nothing. `Steering.resume` commits the very result that it previews."""
+    """It changes nothing. `OperatorActions.resume` commits the very result that it previews."""
 
     def __init__(self, runner: PlanRunner, lab: PlanServices, given: ResumeChoice) -> None:
         self._record = record = runner.record

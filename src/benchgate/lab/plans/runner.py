@@ -13,10 +13,10 @@ from benchgate.lab.admission import Admission, PlanContext
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.plans.device_queue import DeviceQueue
 from benchgate.lab.plans.outputs import PlanOutputs
-from benchgate.lab.plans.record import PlanRecord, attempt_of, off_loop_if
+from benchgate.lab.plans.record import PlanRecord, attempt_of
 from benchgate.lab.runs.live import LiveRun
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import Services
+from benchgate.lab.services import Services, off_loop_if
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.plans.choices import volumes_at_break
 from benchgate.model.plans.definition import OutlineStep

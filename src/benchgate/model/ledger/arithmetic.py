@@ -1,7 +1,6 @@
 """Entering the movement of liquid and tips in a draft. `checks` says whether it can happen."""
 
 from decimal import Decimal
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,20 +8,12 @@ from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.labware import ZERO, Spot, Well, WellDoubt, exact
 from benchgate.model.ledger.mixture import Mixture
 
-if TYPE_CHECKING:
-    from benchgate.model.ledger.effects import Effect
-
 MAX_ORIGINS = 16
 """A tip that has drawn from more wells than this appears in the history as a container itself."""
 FIRST_DRAW = "first_draw"
 """Marks the entry with which such a tip's history begins."""
 
 _ALL, _HALF = Decimal(1), Decimal("0.5")
-
-
-def apply(draft: Draft, effect: "Effect") -> "Effect":
-    """Call `effect.apply(draft)` instead. This goes once the plans do."""
-    return effect.apply(draft)
 
 
 def transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None:

@@ -13,9 +13,9 @@ from msgspec import to_builtins
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.labware import Position
 from benchgate.model.ledger.views import Content
-from benchgate.model.ledger.words import content_words, place_words
 from benchgate.model.schema import UNIT, descendants
 from benchgate.platform import seconds_since
+from benchgate.present.containers import content_words, place_words
 
 _SYMBOLS = {"uL": "µL", "uL/s": "µL/s", "uM": "µM", "degC": "°C", "mm2": "mm²", "1": ""}
 

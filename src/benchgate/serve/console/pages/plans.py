@@ -1,7 +1,7 @@
 """The history of plans, and one plan, with its recovery if it is paused."""
 
 from benchgate.api.plans import PlanAccount
-from benchgate.lab.plans.record import off_loop_if
+from benchgate.lab.services import off_loop_if
 from benchgate.model.chunked_json import to_builtins
 from benchgate.model.chunks import is_big
 from benchgate.model.plans.definition import SMALL_VALUES, PlanStep

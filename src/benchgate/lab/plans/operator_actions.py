@@ -9,15 +9,13 @@ from msgspec.structs import asdict, replace
 from benchgate.api.plans import CheckResume, ConfirmStep, ResumePlan
 from benchgate.journal.writer import Change
 from benchgate.lab.access.approvals import Approvals
-from benchgate.lab.admission import Admission
-from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.ledger import Edit, Ledger
 from benchgate.lab.plans.plans import Plans
-from benchgate.lab.plans.record import PlanRecord, off_loop_if
+from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.plans.rehearsal import enter_manual
 from benchgate.lab.plans.resumption import Resumption
 from benchgate.lab.plans.runner import STEPS_PER_TURN, PlanRunner
-from benchgate.lab.runs.registry import Runs
+from benchgate.lab.services import off_loop_if
 from benchgate.model.blockers import Remedy
 from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
@@ -30,15 +28,12 @@ from benchgate.model.roles import Caller
 from benchgate.platform import now
 
 
-class Steering:
+class OperatorActions:
     """Each action is all or nothing, and may raise `Refusal` or `StorageFailed`."""
 
     def __init__(
         self,
         ledger: Ledger,
-        registry: DeviceRegistry,
-        runs: Runs,
-        admission: Admission,
         approvals: Approvals,
         plans: Plans,
     ) -> None:
@@ -93,8 +88,7 @@ class Steering:
             approval, grant = None, record.state.grant
             covered = grant and rehearsal.schedule.revisions.items() <= grant.revisions.items()
             if rehearsal.needing_approval and not covered:
-                subject = await self._plans.approval_subject(rehearsal, record.plan_id)
-                approval, grant = self._plans.grant(subject, rehearsal, caller)
+                approval, grant = await self._plans.grant(rehearsal, caller, record.plan_id)
             chosen = [decision.step.id for decision in resumption.decisions]
             event = record.event(
                 "plan.resumed" if resumption.goes_on else "plan.step_decided",
