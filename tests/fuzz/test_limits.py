@@ -45,6 +45,10 @@ PAST_A_LIMIT = {
     "samples.*2000": lambda: setting(FILLED | {"samples": samples(2001)}),
     "state 20,000 wells": lambda: setting(*[FILLED] * 209),
     "more than 20,000 wells": lambda: setting(PLATE | {"wells": {"A1:H12," * 500_000: {}}}),
+    "500,000 characters": lambda: (
+        "check_worklist",
+        {"device_id": "star-sim", "text": "," * 10**6},
+    ),
     "16,384 columns": lambda: ("check_worklist", {"device_id": "star-sim", "text": "," * 16_384}),
 }
 

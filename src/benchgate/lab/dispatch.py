@@ -15,7 +15,8 @@ from benchgate.journal.writer import StorageFailed, WriteRejected
 from benchgate.lab.access.tokens import Tokens, refuse_tokens
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import Services, sized_by
+from benchgate.lab.services import Services, off_loop, sized_by
+from benchgate.model.chunks import is_big, release
 from benchgate.model.data import brief
 from benchgate.model.rate import Allowance
 from benchgate.model.refusal import Refusal, not_found, violated
@@ -130,7 +131,11 @@ class Dispatcher:
         try:
             await refuse_tokens(operation.name, arguments)
             given = await sized_by(arguments, parse_as, arguments, operation.params)
-            return await route(self._handlers[operation.name], given)
+            try:
+                return await route(self._handlers[operation.name], given)
+            finally:
+                if is_big(arguments):  # Otherwise the loop would free it, in one call.
+                    self._services.background.start(off_loop(release, [given]))
         except ShapeError as error:
             raise violated("invalid_arguments", [error.violation]) from None
         except WriteRejected:

@@ -1,7 +1,6 @@
 """The server: one lab, behind all of its interfaces, until it is told to end."""
 
 import asyncio
-import gc
 import json
 import logging
 import os
@@ -25,6 +24,7 @@ from benchgate.journal.format import damaged
 from benchgate.lab.lab import Lab
 from benchgate.lab.services import cancel_and_wait
 from benchgate.model.roles import SERVER
+from benchgate.serve.garbage import collect_garbage
 from benchgate.serve.gateway import Gateway
 from benchgate.serve.jsonrpc import JsonRpc
 from benchgate.serve.link import Link
@@ -70,9 +70,7 @@ async def serve(
         address = await link.listen()
         stack.push_async_callback(link.close)
         stack.enter_context(_signals_shut_down(lab))
-        gc.freeze()  # Start-up's objects are for life; scanning them again would pause the loop.
-        gc.set_threshold(10_000, 20)  # By default, one large request sets off many full scans.
-        gc.enable()
+        lab.services.background.start(collect_garbage(lambda: bool(lab.runs.live)))
 
         url = url_of(config.server, listener.getsockname()[1])
         _publish(folder, lab, url, address)

@@ -9,7 +9,8 @@ a stop.
 from typing import Any, Literal
 
 from msgspec import Raw, Struct
-from msgspec.json import Decoder
+from msgspec.json import Decoder, encode
+from msgspec.structs import replace
 
 from benchgate.config.latches import Latch
 from benchgate.model import chunked_json
@@ -192,3 +193,22 @@ ToWorker = (
 ToServer = (
     Reply | StepIntended | StepEnded | Progress | Ended | Observed | Interlocks | StoppedItself
 )
+
+
+_to_server: Decoder[ToServer] = Decoder(ToServer)
+_MAX_HEADER_BYTES = 1024
+
+
+def line_to_server(message: ToServer) -> bytes:
+    """A reply's big value follows its line after a tab, so that the server need not scan it."""
+    if isinstance(message, Reply) and len(message.value) > SMALL_BYTES:
+        header = encode(replace(message, value=NOTHING))
+        return b"".join((header, b"\t", bytes(message.value), b"\n"))
+    return encode(message) + b"\n"
+
+
+def from_worker(line: bytes) -> ToServer:
+    """The inverse of `line_to_server`. Raises `msgspec.DecodeError`."""
+    if len(line) <= SMALL_BYTES or (tab := line.find(b"\t", 0, _MAX_HEADER_BYTES)) < 0:
+        return _to_server.decode(line)
+    return replace(_to_server.decode(line[:tab]), value=Raw(memoryview(line)[tab + 1 :]))

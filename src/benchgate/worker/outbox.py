@@ -3,9 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 
-from msgspec.json import encode
-
-from benchgate.worker.messages import Reply, ToServer
+from benchgate.worker.messages import Reply, ToServer, line_to_server
 
 Write = Callable[[bytes], None]
 
@@ -21,7 +19,7 @@ class Outbox:
 
     def send(self, message: ToServer) -> None:
         """Send a message, after all that came before it. This may wait for the server to read."""
-        self._write(encode(message) + b"\n")
+        self._write(line_to_server(message))
 
     def post(self, topic: Hashable, message: ToServer) -> None:
         """Like `send`, but never wait. An unsent message is replaced by the next on its topic."""
@@ -43,10 +41,10 @@ class PipeOutbox(Outbox):
         threading.Thread(target=self._send_posts, name="outbox", daemon=True).start()
 
     def send(self, message: ToServer) -> None:
-        self._write_after_posts(encode(message) + b"\n")
+        self._write_after_posts(line_to_server(message))
 
     def post(self, topic: Hashable, message: ToServer) -> None:
-        line = encode(message) + b"\n"
+        line = line_to_server(message)
         with self._posting:
             self._posted[topic] = line
             self._posting.notify_all()
@@ -55,7 +53,7 @@ class PipeOutbox(Outbox):
         with self._posting:
             self._posting.wait_for(lambda: not self._posted, CATCH_UP_S)
         with self._answering:
-            self._write_stop_answer(encode(reply) + b"\n")
+            self._write_stop_answer(line_to_server(reply))
 
     def _send_posts(self) -> None:
         while True:

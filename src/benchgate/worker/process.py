@@ -14,13 +14,10 @@ from msgspec import Raw
 
 from benchgate.config.folder import LabFolder
 from benchgate.model.refusal import Refusal
-from benchgate.worker.messages import LoadDriver, Reply, Stop, ToServer, ToWorker
+from benchgate.worker.messages import LoadDriver, Reply, Stop, ToServer, ToWorker, from_worker
 from benchgate.worker.output import DriverOutput
 
 log = logging.getLogger(__name__)
-
-
-_decoder: msgspec.json.Decoder[ToServer] = msgspec.json.Decoder(ToServer)
 
 
 class WorkerLost(Exception):
@@ -76,7 +73,7 @@ class Worker:
 
     def line_received(self, line: bytes) -> None:
         try:
-            message = _decoder.decode(line)
+            message = from_worker(line)
         except (msgspec.DecodeError, RecursionError):
             log.exception("A worker sent a message that cannot be read, and is ended")
             self.kill()
@@ -105,14 +102,15 @@ class Worker:
 class _Lines(asyncio.Protocol):
     def __init__(self, line_received: Callable[[bytes], None]) -> None:
         self._line_received = line_received
-        self._partial = bytearray()
+        self._parts: list[bytes] = []
 
     def data_received(self, data: bytes) -> None:
-        self._partial += data
-        if b"\n" in data:
-            *lines, self._partial = self._partial.split(b"\n")
-            for line in lines:
-                self._line_received(bytes(line))
+        *ends, begun = data.split(b"\n")
+        for end in ends:
+            parts, self._parts = self._parts, []
+            self._line_received(b"".join([*parts, end]) if parts else end)
+        if begun:
+            self._parts.append(begun)
 
 
 class WorkerProcess(Worker, asyncio.SubprocessProtocol):

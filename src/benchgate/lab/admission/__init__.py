@@ -23,8 +23,9 @@ from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.live import Admitted, LiveRun
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import wait_for_event
+from benchgate.lab.services import off_loop, wait_for_event
 from benchgate.model.blockers import Blocked
+from benchgate.model.chunks import release
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.manifest import EXPECTED_REVISION
 from benchgate.model.refusal import Refusal
@@ -78,18 +79,28 @@ class Admission:
         if isinstance(found := await dry_run.assess(), ExecutionRecord):
             return await self._prediction_of_existing(found)
         descriptor = found.device.catalogue.descriptor
-        return Prediction(
+
+        def planned(run: Admitted) -> list[PlannedStep]:
+            return [PlannedStep(step.name, step.duration_s) for step in run.steps]
+
+        steps = await off_loop(planned, found) if len(found.steps) > 100 else planned(found)
+        prediction = Prediction(
             ready=not dry_run.blockers,
             blockers=dry_run.blockers,
             unchecked=dry_run.unchecked,
             effective_arguments=found.arguments,
             descriptor_revision=descriptor.descriptor_revision,
             physical_execution=descriptor.physical_execution,
-            steps=[PlannedStep(step.name, step.duration_s) for step in found.steps],
+            steps=steps,
             effects=found.staged.forecast() if found.staged else [],
             expected_duration_s=dry_run.expected_s,
             deadline_s=found.metadata.deadline_s,
         )
+        if len(steps) > 100:  # Otherwise the loop would free them, in one call.
+            large = [found.steps, found.metadata, found.staged and found.staged.step_effects]
+            del found, dry_run
+            await off_loop(release, large)
+        return prediction
 
     async def start_step(
         self, request: ExecutionRequest, plan: PlanContext

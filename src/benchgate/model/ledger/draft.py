@@ -143,7 +143,7 @@ class Draft:
 
         Raises `Unmet`.
         """
-        first, *rest = reference.split("/")
+        first, *rest = reference.split("/", 3)
         labware = self.labware(first) if LABWARE_ID.fullmatch(first) else None
         if not labware and rest and (labware := self._held(("name", first, rest[0]))):
             rest = rest[1:]

@@ -18,6 +18,7 @@ from benchgate.model.tables.numbers import DecimalMark, meanings, read_number
 from benchgate.model.tables.writing import unguarded
 
 MAX_ROWS = 100_000
+MAX_LINE_CHARACTERS = 500_000
 MAX_COLUMNS = 16_384
 """As many as a spreadsheet has."""
 HEADER_WITHIN = 50
@@ -187,7 +188,7 @@ def _delimiters(text: str) -> list[str]:
 
 
 def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    lines = io.StringIO(text, newline=None)
+    lines = map(_not_too_long, io.StringIO(text, newline=None))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     number = 0
     try:
@@ -200,9 +201,17 @@ def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, 
         raise _unreadable(f"row {number + 1} cannot be read ({error}). Check its quotes") from None
 
 
+def _not_too_long(line: str) -> str:
+    """`csv` reads a line in one call, which nothing can interrupt."""
+    if len(line) > MAX_LINE_CHARACTERS:
+        message = f"A line of the table has more than {MAX_LINE_CHARACTERS:,} characters."
+        raise Refusal("limit_exceeded", message, limit="table_line")
+    return line
+
+
 def _quantity(cell: str) -> tuple[str, str | None]:
     """A cell's number as written, and its unit of volume if it has one."""
-    parts = _QUANTITY.fullmatch(cell) if cell[-1:].isalpha() else None
+    parts = _QUANTITY.fullmatch(cell) if cell[-1:].isalpha() and len(cell) < 200 else None
     unit = parts and _UNITS.get(folded(parts[2]))
     return (parts[1], unit) if parts and unit else (cell, None)
 

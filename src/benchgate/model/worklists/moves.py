@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
+from benchgate.model.chunks import release
 from benchgate.model.data import brief
 from benchgate.model.ledger.grid import extent, well_named, wells_of
 from benchgate.model.ledger.labware import Labware
@@ -47,6 +48,7 @@ def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
             try:
                 places.append(finder.find(end, number))
             except _NotFound as error:
+                error.__traceback__ = None  # The finder keeps the error, so it would be a cycle.
                 if not error.repeated:
                     message = f"row {line.row}, {error.column}: {error}"
                     where = line.row, error.column, error.value
@@ -58,6 +60,9 @@ def read_moves(worklist: Worklist, deck: list[Labware]) -> Moves:
         moves.problems.append(RowProblem("The worklist has no moves"))
     if not moves.problems:
         moves.problems.extend(finder.map_problems())
+    large = [vars(finder), parsed]
+    del finder, parsed
+    release(large)
     return moves
 
 

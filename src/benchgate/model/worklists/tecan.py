@@ -53,8 +53,14 @@ class _Tip:
 
 def is_tecan(text: str) -> bool:
     """A table's row can look like a record too, but it comes under a heading for volume."""
-    first = _PIPETTING.search(text)
-    return first is not None and not _HEADINGS.search(text, 0, first.start())
+    first = _search(_PIPETTING, text, len(text))
+    return first is not None and not _search(_HEADINGS, text, first.start())
+
+
+def _search(pattern: re.Pattern[str], text: str, end: int) -> re.Match[str] | None:
+    """In windows that overlap, since one search of a long text would hold the interpreter lock."""
+    found = (pattern.search(text, at, min(end, at + 4096)) for at in range(0, end, 2048))
+    return next(filter(None, found), None)
 
 
 def read_tecan(worklist: Worklist) -> ParsedWorklist:
@@ -79,7 +85,7 @@ class _Reader:
         text = io.StringIO(self._worklist.text.removeprefix("\ufeff"), newline=None)
         for row, line in enumerate(text, 1):
             try:
-                self._record(row, [cell.strip().strip('"') for cell in line.split(";")])
+                self._record(row, [cell.strip().strip('"') for cell in line.split(";", 20_000)])
             except _BadField as bad:
                 problem = RowProblem(f"row {row}, {bad}", row, bad.name, bad.value)
                 self._reading.problems.append(problem)

@@ -4,19 +4,29 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-from msgspec import Raw, to_builtins
+from msgspec import Raw
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from benchgate.api.operations import OPERATIONS
+from benchgate.api.safety import Stopped
+from benchgate.lab.services import off_loop_if, sized_by
+from benchgate.model import chunked_json
+from benchgate.model.chunks import is_big
 from benchgate.model.data import brief
 from benchgate.model.device import DeviceSummary
 from benchgate.model.refusal import Error, Refusal, not_found
 from benchgate.model.roles import Caller
 from benchgate.serve.fleet.broker import BROKER_FAULTS
 from benchgate.serve.fleet.names import qualified_summary, qualify, unqualified
-from benchgate.serve.fleet.wire import STOP, Answer, PeerRequest, packed, unpacked
+from benchgate.serve.fleet.wire import (
+    STOP,
+    Answer,
+    PeerRequest,
+    is_compressed,
+    packed,
+    unpacked,
+)
 from benchgate.serve.fsp.methods import CAPABILITIES, Fsp
 from benchgate.serve.gateway import Gateway
 
@@ -35,7 +45,9 @@ class PeerServer:
 
     async def listen(self, client: Client, *subjects: str) -> None:
         async def reply_to(message: Msg) -> None:
-            if len(reply := packed(await self._answer(message.data))) > client.max_payload:
+            answer = await self._answer(message.data)
+            reply = await off_loop_if(len(answer.result) > 2**20, packed, answer)
+            if len(reply) > client.max_payload:
                 reply = packed(Answer(error=_TOO_LARGE))
             with suppress(*BROKER_FAULTS):
                 await client.publish(message.reply, reply)
@@ -51,11 +63,18 @@ class PeerServer:
             result = await self._carry_out(data)
         except Refusal as refusal:
             return Answer(error=self._signed(refusal.error))
+        return Answer(
+            await off_loop_if(
+                not isinstance(result, Stopped) and is_big(result), self._qualified, result
+            )
+        )
+
+    def _qualified(self, result: Any) -> Raw:
         if isinstance(result, list) and result and isinstance(result[0], DeviceSummary):
             result = [qualified_summary(device, self._bench) for device in result]
         else:
-            qualify(result := to_builtins(result), self._bench)
-        return Answer(Raw(msgspec.json.encode(result)))
+            qualify(result := chunked_json.to_builtins(result), self._bench)
+        return Raw(chunked_json.encode(result))
 
     def _signed(self, error: Error) -> Error:
         """The same refusal, in names that hold at any bench."""
@@ -69,8 +88,9 @@ class PeerServer:
 
     async def _carry_out(self, data: bytes) -> Any:
         try:
-            call = unpacked(data, PeerRequest)
-            params = unqualified(call.params, self._bench, self._lab.registry.devices)
+            call = await off_loop_if(is_compressed(data), unpacked, data, PeerRequest)
+            here = (self._bench, self._lab.registry.devices)
+            params = await sized_by(call.params, unqualified, call.params, *here)
         except (ValueError, RecursionError) as error:
             raise Refusal("invalid_request", f"The call cannot be read: {error}.") from None
         # The name is made here, so that no caller can pass for one that this bench trusts.

@@ -8,8 +8,11 @@ import msgspec
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
+from benchgate.lab.services import off_loop_if, sized_by
+from benchgate.model import chunked_json
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
+from benchgate.model.shapes import parse_as
 from benchgate.serve.fleet.broker import BROKER_FAULTS
 from benchgate.serve.fleet.directory import Peer
 from benchgate.serve.fleet.wire import (
@@ -18,9 +21,12 @@ from benchgate.serve.fleet.wire import (
     Answer,
     PeerRequest,
     Subjects,
+    is_compressed,
     packed,
     unpacked,
 )
+
+_HUGE_BYTES = 2**20
 
 
 class Silence(Exception):
@@ -55,7 +61,8 @@ class Calls:
             expires_s = peer.clock_s() + TRANSIT_S
         else:
             raise peer.unreachable()
-        data = packed(PeerRequest(method, params, caller, self._bench, expires_s, patience_s))
+        request = PeerRequest(method, params, caller, self._bench, expires_s, patience_s)
+        data = await sized_by(params, packed, request)
         if len(data) > (bound := client.max_payload):
             message = (
                 f"The request is larger than the broker takes, {bound} bytes. Send it to bench "
@@ -67,9 +74,13 @@ class Calls:
                 raise Silence
             if reply.headers and reply.headers.get("Status") == "503":  # Nobody was listening.
                 raise peer.unreachable()
-            answer = unpacked(reply.data, Answer)
+            # A stop's answer must not queue behind other large work.
+            large = is_compressed(reply.data) and method != STOP
+            answer = await off_loop_if(large, unpacked, reply.data, Answer)
             if answer.error is None:
-                return msgspec.json.decode(answer.result, type=shape)
+                return await off_loop_if(
+                    len(answer.result) > _HUGE_BYTES, _read, answer.result, shape
+                )
         except (*BROKER_FAULTS, ValueError):
             raise Silence from None
         if answer.error.code == "outcome_unknown":
@@ -85,7 +96,7 @@ class Calls:
         self._awaited[inbox] = reply
         peer.calls.add(reply)
         # Not asyncio.timeout: that works by cancelling, which `publish` can swallow.
-        timer = loop.call_later(patience_s, self._settle, inbox, None)
+        timer = loop.call_later(patience_s, self._deliver, inbox, None)
         try:
             await client.publish(subject, data, reply=inbox)
             return await reply
@@ -95,8 +106,14 @@ class Calls:
             peer.calls.discard(reply)
 
     async def _on_answer(self, message: Msg) -> None:
-        self._settle(message.subject, message)
+        self._deliver(message.subject, message)
 
-    def _settle(self, inbox: str, message: Msg | None) -> None:
+    def _deliver(self, inbox: str, message: Msg | None) -> None:
         if (reply := self._awaited.get(inbox)) and not reply.done():
             reply.set_result(message)
+
+
+def _read(result: msgspec.Raw, shape: Any) -> Any:
+    if len(result) <= _HUGE_BYTES:
+        return msgspec.json.decode(result, type=shape)
+    return parse_as(chunked_json.decode(bytes(result)), shape)

@@ -4,11 +4,11 @@ import asyncio
 from collections import OrderedDict
 from typing import Any
 
-from msgspec import to_builtins
-
 from benchgate.api.keys import new_key
 from benchgate.api.operation import Operation
 from benchgate.api.operations import OPERATIONS
+from benchgate.lab.services import sized_by
+from benchgate.model import chunked_json
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.labware import LABWARE_ID
 from benchgate.model.refusal import Refusal
@@ -44,7 +44,8 @@ class Forwarder:
                 "that bench by its URL, with one of its tokens."
             )
             raise Refusal("forbidden", message, reason="other_bench", bench=peer.name)
-        name, params, key = operation.name, to_builtins(given), None
+        name, key = operation.name, None
+        params = await sized_by(given, chunked_json.to_builtins, given)
         keyed = params["request"] if name == "submit_execution" else params
         if operation.effect == "acts":
             key = keyed["idempotency_key"] = keyed.get("idempotency_key") or new_key()

@@ -22,7 +22,7 @@ SILENCE_S = 3.5
 TRANSIT_S = 2.0
 """A call that takes longer than this to arrive is not carried out."""
 
-_PLAIN_BYTES = 256 * 1024
+LARGE_BYTES = 256 * 1024
 _MAX_BYTES = 64 * 1024 * 1024
 
 
@@ -86,17 +86,22 @@ class Answer(Struct, frozen=True):
     error: Error | None = None
 
 
+def is_compressed(data: bytes) -> bool:
+    """Only what is large is, and that is best unpacked off the loop."""
+    return not data.startswith(b"{")
+
+
 def packed(message: object) -> bytes:
     """JSON, compressed if it is large, since a broker takes 1 MB at a time by default."""
     text = chunked_json.encode(message)
-    return text if len(text) <= _PLAIN_BYTES else zlib.compress(text, 1)
+    return text if len(text) <= LARGE_BYTES else zlib.compress(text, 1)
 
 
 def unpacked(data: bytes, shape: type[T]) -> T:
     """Raises `ValueError`."""
     try:
-        text = data if data.startswith(b"{") else zlib.decompressobj().decompress(data, _MAX_BYTES)
-        if shape is PeerRequest and len(text) > _PLAIN_BYTES:  # Its parameters may be any JSON.
+        text = zlib.decompressobj().decompress(data, _MAX_BYTES) if is_compressed(data) else data
+        if shape is PeerRequest and len(text) > LARGE_BYTES:  # Its parameters may be any JSON.
             return msgspec.convert(chunked_json.decode(text), shape)
         return msgspec.json.decode(text, type=shape)
     except (zlib.error, RecursionError) as error:
