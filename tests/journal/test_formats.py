@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from benchgate.journal.format import MIGRATIONS
+from tests.lab.plans import workcell
 from tests.support.command import printed
 from tests.support.labs import dose, refused, request
 from tests.support.robots import transfer, volumes
@@ -32,17 +33,22 @@ def within(later, earlier):
     return later
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
-def test_a_stored_lab_opens_whole_and_goes_on(new_lab, version):
-    stored = FORMATS / str(version)
-    lab = new_lab((stored / "lab.toml").read_text())
+def opened_whole(new_lab, name):
+    """A stored lab, which has given all of its stored answers again."""
+    stored, driver = FORMATS / name, Path(workcell.__file__)
+    lab = new_lab((stored / "lab.toml").read_text(), {driver.name: driver.read_text()})
     lab.folder.state.mkdir(mode=0o700)
     shutil.copy(stored / "journal.sqlite", lab.folder.journal)
 
     for asked in map(json.loads, (stored / "answers.jsonl").read_text().splitlines()):
         answer = lab.agent.call(asked["operation"], **asked["params"])
         assert within(answer, asked["result"]) == asked["result"]
+    return lab
 
+
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+def test_a_stored_lab_opens_whole_and_goes_on(new_lab, version):
+    lab = opened_whole(new_lab, str(version))
     assert lab.agent.run(**dose(key="first dose"))["status"] == "succeeded"
     assert "dose 10" not in lab.sent()
     assert lab.agent.inspect_device("pump")["budgets"][0]["remaining"] == 85
@@ -50,6 +56,27 @@ def test_a_stored_lab_opens_whole_and_goes_on(new_lab, version):
     with refused("device_busy", "resolve"):
         lab.agent.run(**transfer("left", ("A1", "B1", 5)))
     assert lab.agent.run("right", "robot.clear")["status"] == "succeeded"
+
+
+def test_pools_of_format_1_open_whole_and_can_be_poured_on(new_lab):
+    """The first release was killed as it dispensed 50 uL of a pool of 12 onto 50 uL of dye."""
+    lab = opened_whole(new_lab, "1-pools")
+    held = lab.agent.list_executions()["runs"][0]["run_id"]
+    lab.kill_server()
+    operator = lab.client(token=printed(lab, "token", "recover", "oscar")["token"])
+    operator.resolve_execution(held, "completed", "I looked.")
+    lab.agent.run("left", "robot.clear")
+    poured = lab.agent.run(**transfer("left", ("A1", "B1", 50), ("A2", "B2", 30)))
+    assert poured["status"] == "succeeded"
+    lab.kill_server()
+
+    agent = lab.client()
+    for number in range(12):
+        places = agent.trace_sample(sample_id=f"s{number:02}")["locations"]
+        found = {each["address"]: each["concentration"] / (number + 1) for each in places}
+        pool = {f"left/pool/{row}{column}": 1 for row in "AB" for column in "123"}
+        plate = {"A1": 0.5, "A2": 0.5, "B1": 0.25, "B2": 0.1875}
+        assert found == pool | {f"left/plate/{well}": part for well, part in plate.items()}
 
 
 @pytest.mark.parametrize(
