@@ -17,7 +17,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from benchgate.sdk import Driver, Failed, Run, capability
+from benchgate.sdk import Driver, Failed, Run, capability, tool
 
 class Link(BaseModel):
     url: str
@@ -32,6 +32,14 @@ class Leaky(Driver):
     def open(self):
         self.url = f"ada:{quote(self.settings['password'], safe='')}@rig"
         self.observe(Link(url=self.url))
+
+    def diagnose(self):
+        return [f"{self.settings['password']} was refused"]
+
+    @tool()
+    def whoami(self) -> dict:
+        """Say how it signs in."""
+        return {"as": f"ada:{self.settings['password']}"}
 
     @capability
     def fetch(self, run: Run) -> Link:
@@ -70,3 +78,10 @@ def test_each_way_out_of_a_driver_masks_its_secret(new_lab, monkeypatch):
 
     lab.agent.run("rig", "rig.crash")
     until(lambda: "OSError: no answer from ada:***@rig" in lab.folder.log.read_text())
+
+
+def test_a_tools_answer_and_a_diagnosis_mask_the_secret(new_lab, monkeypatch):
+    monkeypatch.setenv("RIG_PASSWORD", PASSWORD)
+    lab = new_lab(LAB, {"leaky.py": LEAKY})
+    assert lab.agent.call_driver_tool("whoami", {})["result"] == {"as": "ada:***"}
+    assert "*** was refused" in lab.cli("doctor").stdout

@@ -214,11 +214,7 @@ class HostedDriver:
 
         def answer() -> None:
             try:
-                reply(
-                    messages.Reply(
-                        request.device_id, request.id, messages.encoded(_heeding_failure(job))
-                    )
-                )
+                reply(messages.Reply(request.device_id, request.id, _heeding_failure(job)))
             except BaseException as error:
                 reply(messages.Reply(request.device_id, request.id, error=explain(error)))
 

@@ -111,6 +111,7 @@ StopReading = Literal["stopped", "moving", "work_in_flight", "no_read_back", "no
 class Reply(Message, frozen=True):
     id: int
     value: Raw = NOTHING
+    """A worker gives the value itself, which `line_to_server` encodes once secrets are masked."""
     error: Error | None = None
 
 
@@ -201,9 +202,11 @@ _MAX_HEADER_BYTES = 1024
 
 def line_to_server(message: ToServer) -> bytes:
     """A reply's big value follows its line after a tab, so that the server need not scan it."""
-    if isinstance(message, Reply) and len(message.value) > SMALL_BYTES:
-        header = encode(replace(message, value=NOTHING))
-        return b"".join((header, b"\t", bytes(message.value), b"\n"))
+    if isinstance(message, Reply):
+        message = replace(message, value=encoded(message.value))
+        if len(message.value) > SMALL_BYTES:
+            header = encode(replace(message, value=NOTHING))
+            return b"".join((header, b"\t", bytes(message.value), b"\n"))
     return encode(message) + b"\n"
 
 
