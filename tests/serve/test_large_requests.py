@@ -7,7 +7,7 @@ import pytest
 
 from benchgate.serve import pacing
 from tests.support import wire
-from tests.support.labs import MOCK_PUMP, dose
+from tests.support.labs import MOCK_PUMP, PUMP, dose
 
 AWKWARD = [[]] * 600_000
 
@@ -38,6 +38,16 @@ def test_a_reset_never_undoes_a_stop_that_was_sent_after_it(new_lab):
         assert refused["error"]["details"] == {"reason": "later_stop"}
         assert client.data("inspect_device", device_id="pump")["latch"]
         assert not client.data("reset_device", device_id="pump")["latch"]
+
+
+def test_hardware_does_not_home_for_an_enable_that_a_stop_has_overtaken(new_lab):
+    lab = new_lab(PUMP.replace("pump:Pump", "pump:GuardedPump"))
+    with wire.link(lab, "rpc", lab.operator_token) as client:
+        large = client.request("check_execution", {"request": dose(AWKWARD)})
+        enable = client.request("enable_device", {"device_id": "pump", "note": "Reviewed."})
+        _, refused, _ = send_together(client, large, enable, client.request("emergency_stop", {}))
+    assert lab.sent() == []
+    assert refused["error"]["code"] == "estop_engaged"
 
 
 def test_a_large_request_is_admitted_before_a_small_one_that_follows_it(new_lab):

@@ -21,8 +21,9 @@ _SMALL_BYTES = 2**17
 _LARGE_BYTES = 2**19
 """Between the two, it is the number of values that makes a request large."""
 _STOP_NAMED = f'"{STOP}"'.encode()
-_RESET = "reset_device"
-_ORDERED = (STOP, _RESET)
+_UNDOING_A_STOP = {"reset_device": "reset_refused", "enable_device": "estop_engaged"}
+"""The code that each is refused with. Hardware may move as it is enabled, even while latched."""
+_ORDERED = (STOP, *_UNDOING_A_STOP)
 _UNREAD: Any = object()
 _arrivals = count(1)
 
@@ -89,14 +90,14 @@ class Exchange:
                 self.begun.set()
 
     def keep_order(self, message: Any, place_in_batch: int = 0) -> None:
-        """Raises `Unreadable` for a reset that a stop has overtaken, since it would undo that."""
+        """Raises `Unreadable` for a request that a stop has overtaken, if it would undo that."""
         operation, place = operation_in(message), (self._arrival, place_in_batch)
         if operation == STOP:
             self.pacer.latest_stop = max(self.pacer.latest_stop, place)
-        elif operation == _RESET and place < self.pacer.latest_stop:
+        elif operation in _UNDOING_A_STOP and place < self.pacer.latest_stop:
             refusal = Refusal(
-                "reset_refused",
-                "An e-stop arrived while this reset was waiting. Find out why, and reset again.",
+                _UNDOING_A_STOP[operation],
+                "An e-stop arrived while this request was waiting. Find out why, and ask again.",
                 reason="later_stop",
             )
             raise Unreadable.under(message.get("id"), number_of(refusal), refusal)
