@@ -67,3 +67,20 @@ class ChattyPump(Pump):
     def stop(self):
         self.observe(Chatter(text="stopping"))
         return super().stop()
+
+
+class SlowlyStoppingPump(Pump):
+    """Its stop lasts while the file `stall` exists."""
+
+    def stop(self):
+        self._stroke("stop")
+        return True
+
+
+class HomingPump(Pump):
+    """It homes as it is opened, while the file `stall` exists."""
+
+    opening_motion = "The plunger homes."
+
+    def open(self):
+        self._stroke("home")

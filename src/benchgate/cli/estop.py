@@ -22,6 +22,7 @@ from benchgate.config.latches import (
     write_pending_stop,
 )
 from benchgate.model.data import JsonObject
+from benchgate.model.device_state import renewal_of
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.roles import LOCAL_CLI
 
@@ -83,12 +84,15 @@ def _leave_on_disk(
     """Write the latches, and give a reply in the form of a server's.
 
     Once it is `final` that no server has answered, the stop is also left for the devices that only
-    a server knows of, here and on other benches. Any sooner, that could undo a prompt reset.
+    a server knows of, here and on other benches, and for those that are latched already. Any
+    sooner, that could undo a prompt reset.
     """
     try:
         folder.make_state()
         here, elsewhere = _devices_meant(folder, device_id)
         write_latches(folder, here if final else set(here) - {EVERY_DEVICE} or here, latch)
+        if device_id and final:
+            write_latches(folder, map(renewal_of, here), latch)
         platform.sync_folder(folder.latches)
         if elsewhere and final:
             write_pending_stop(folder, PendingStop(device_id, latch))

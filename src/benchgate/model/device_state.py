@@ -81,3 +81,11 @@ def transition(
 def next_repeat_s(pause_s: float) -> float:
     """The pause before an unconfirmed stop is sent again, given the pause before that."""
     return min(2 * pause_s, MAX_REPEAT_S)
+
+
+def renewal_of(device_id: str) -> str:
+    """The name of a latch on disk that stops a device again, though it may be latched already.
+
+    Like the latch on every device, it lasts until a server has taken it up.
+    """
+    return f"{device_id}*"

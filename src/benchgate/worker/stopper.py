@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from benchgate.config.folder import LabFolder, file_name
 from benchgate.config.latches import EVERY_DEVICE, Latch, read_latches, write_latches
-from benchgate.model.device_state import FIRST_REPEAT_S, next_repeat_s
+from benchgate.model.device_state import FIRST_REPEAT_S, next_repeat_s, renewal_of
 from benchgate.model.roles import SERVER
 from benchgate.platform import now, sync_folder
 from benchgate.worker.call import DriverCall
@@ -48,8 +48,8 @@ class Stopper:
         """Whether we have latched, and work that the server still sends must be barred."""
         self._repeat: object = None
         """Identifies the repeating of our own stop. Replacing it ends that."""
-        self._latch_names = {file_name(device_id), _EVERY_DEVICE}
-        self._latched = any((folder.latches / name).exists() for name in self._latch_names)
+        self._latch_names = {file_name(device_id), file_name(renewal_of(device_id)), _EVERY_DEVICE}
+        self._latches = {name for name in self._latch_names if (folder.latches / name).exists()}
         self._reached: dict[str, str] = {}
         """The devices that the call reaches into, by the names of their latches."""
 
@@ -83,12 +83,12 @@ class Stopper:
     def see_latches(self, present: Collection[str]) -> None:
         """Look at the names of the latches that are on disk."""
         with self._lock:
-            was_latched, self._latched = self._latched, not self._latch_names.isdisjoint(present)
-            if was_latched and not self._latched:
+            before, self._latches = self._latches, self._latch_names.intersection(present)
+            if before and not self._latches:
                 self._server_knows = False
             if self._server_knows or not self.connected:
                 return
-            if self._latched and not was_latched:
+            if self._latches - before:
                 self._stop_for_latch_of(self._device_id)
             for name in self._reached.keys() & present:
                 self._stop_for_latch_of(self._reached.pop(name))

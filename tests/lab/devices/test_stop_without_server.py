@@ -1,11 +1,13 @@
 """The stop reaches the instrument whatever the server is doing, and always has the same effects."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
-from benchgate.config.latches import EVERY_DEVICE, Latch, read_latches, write_latches
+from benchgate.config.latches import EVERY_DEVICE, Latch, read_latches, remove_latch, write_latches
+from tests.support import wire
 from tests.support.labs import PUMP, refused, request, stalled_run, until
 
 GUARDED = PUMP.replace("pump:Pump", "pump:GuardedPump")
@@ -110,3 +112,38 @@ def test_an_idle_device_is_stopped_too_and_then_takes_no_work(new_lab):
     with refused("estop_engaged"):
         until(lambda: lab.agent.run(**SERIES)["status"] == "succeeded")
     assert "stroke 1" not in lab.sent()
+
+
+def test_a_reset_frees_a_device_that_stopped_itself_during_a_slow_stop(new_lab):
+    lab = enabled(new_lab(PUMP.replace("pump:Pump", "arm:SlowlyStoppingPump")))
+    with lab.flag("stall"):
+        lab.agent.emergency_stop()
+        remove_latch(lab.folder, "pump")
+        time.sleep(0.3)  # For the worker to see it go, as after a reset.
+        write_latches(lab.folder, ["pump"], Latch("olga"))
+        time.sleep(0.3)
+    until(lambda: lab.agent.inspect_device("pump")["stop"]["confirmed"])
+    lab.operator.reset_device("pump")
+    assert lab.agent.run(**SERIES)["status"] == "succeeded"
+
+
+def test_the_command_stops_a_latched_device_that_is_homing_while_the_server_is_frozen(new_lab):
+    lab = new_lab(PUMP.replace("pump:Pump", "arm:HomingPump"))
+    lab.agent.emergency_stop()
+    with ThreadPoolExecutor(1) as thread, lab.flag("stall"):
+        thread.submit(lab.operator.enable_device, "pump", "The way is clear.")
+        until(lambda: "home" in lab.sent())
+        with frozen(lab.server()):
+            lab.cli("estop", "pump")
+            until(lambda: "stop" in lab.sent(), timeout_s=5)
+
+
+def test_a_reset_that_waits_in_a_frozen_server_does_not_undo_the_commands_stop(new_lab):
+    lab = enabled(new_lab(PUMP))
+    lab.agent.emergency_stop()
+    with wire.link(lab, "rpc", lab.operator_token) as client:
+        with frozen(lab.server()):
+            client.send(wire.encoded(client.request("reset_device", {"device_id": "pump"})))
+            assert lab.cli("estop", "pump").stdout.startswith("pump: latched")
+        assert wire.outcome(client.receive())["error"]["code"] == "reset_refused"
+    assert lab.agent.inspect_device("pump")["latch"]

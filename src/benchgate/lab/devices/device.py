@@ -297,7 +297,7 @@ class Device:
 
     def stopped_itself(self, report: StoppedItself) -> None:
         if self.latch and report.latched_id == self.device_id:
-            self.stop()  # Which tells the worker that we know.
+            self.may_have_moved()  # Only a stop sent from now on tells the worker that we know.
         else:
             self._lab.engage_estop(report.latched_id, report.latch)
 

@@ -6,7 +6,7 @@ from a file that the command line has left. All of them pass through `_latch`.
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -25,6 +25,7 @@ from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
 from benchgate.lab.devices.native_stop import ANSWER_S, Verdict
 from benchgate.lab.services import Services
+from benchgate.model.device_state import renewal_of
 from benchgate.platform import now, sync_folder
 
 log = logging.getLogger(__name__)
@@ -67,23 +68,27 @@ class EmergencyStop:
 
     def restore(self, devices: Mapping[str, Device]) -> None:
         """Take up the latches that were on disk before these devices were served."""
-        for name, latch in self._read(list(devices)).items():
+        for name, latch in self._read(list(devices), latched=()).items():
             if devices[name].latch is None:
                 self._latch([devices[name]], latch)
                 event = changes.event("estop.restored", latch.engaged_by, name, latch=latch)
                 self._services.journal.write_soon(event)
 
     async def watch(self, devices: Mapping[str, Device]) -> None:
-        """Take up the latches that the command line leaves when we are slow to answer. For ever."""
-        loop = asyncio.get_running_loop()
+        """Call `take_up`, for ever."""
         while True:
             await asyncio.sleep(LATCH_POLL_S)
-            clear = [name for name, device in devices.items() if device.latch is None]
-            with suppress(OSError):
-                found = await loop.run_in_executor(self._disk, self._read, clear)
-                for name, latch in found.items():
-                    if (device := devices.get(name)) and device.latch is None:
-                        self.engage([device], latch)
+            await self.take_up(devices)
+
+    async def take_up(self, devices: Mapping[str, Device]) -> None:
+        """Engage the stops that the command line leaves on disk when we are slow to answer."""
+        loop, stops = asyncio.get_running_loop(), {n: d.stops for n, d in devices.items()}
+        latched = {name for name, device in devices.items() if device.latch}
+        with suppress(OSError):
+            found = await loop.run_in_executor(self._disk, self._read, list(stops), latched)
+            for name, latch in found.items():
+                if (device := devices.get(name)) and device.stops == stops[name]:
+                    self.engage([device], latch)
 
     async def erase(self, device: Device) -> None:
         """Remove a latch from the disk. Raises `StorageFailed`."""
@@ -108,14 +113,18 @@ class EmergencyStop:
         for listener in self._listeners:
             listener([device.device_id for device in devices], latch.engaged_by)
 
-    def _read(self, device_ids: list[str]) -> dict[str, Latch]:
-        """The devices' latches. One on every device becomes one on each, to be reset singly."""
-        found = read_latches(self._folder, [EVERY_DEVICE, *device_ids])
-        if on_all := found.pop(EVERY_DEVICE, None):
-            write_latches(self._folder, device_ids, on_all)
+    def _read(self, device_ids: list[str], latched: Collection[str]) -> dict[str, Latch]:
+        """The stops on disk, apart from the plain latches of those that are known to be `latched`.
+
+        A renewal, or a latch on every device, becomes a plain latch on each, to be reset singly.
+        """
+        found = read_latches(self._folder, [name for name in device_ids if name not in latched])
+        meant = {EVERY_DEVICE: device_ids} | {renewal_of(name): [name] for name in device_ids}
+        for name, latch in read_latches(self._folder, meant).items():
+            write_latches(self._folder, meant[name], latch)
             sync_folder(self._folder.latches)
-            remove_latch(self._folder, EVERY_DEVICE)
-            return dict.fromkeys(device_ids, on_all) | found
+            remove_latch(self._folder, name)
+            found = dict.fromkeys(meant[name], latch) | found
         return found
 
     def _store(self, devices: Sequence[Device], latch: Latch) -> asyncio.Future[bool]:

@@ -96,6 +96,7 @@ class Recovery:
                 return
             stop = await assured_stop(device, note, "reset_refused")
             await _refuse_open_interlocks(device)
+            await self._estop.take_up(self._registry.devices)
             refuse_if_stopped_again()
             await self._journal.commit(
                 changes.event("estop.reset", actor, device.device_id, stop=stop, note=note)

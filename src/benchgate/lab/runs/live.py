@@ -31,6 +31,8 @@ from benchgate.worker import messages
 CONFIRM_S = 2.0
 """How long an interrupted run waits for its device to read back as stopped."""
 
+_BARRED = Error("execution_interrupted", "An earlier stop barred the run before it began.")
+
 
 class Admitted(NamedTuple):
     """A request that has passed every check."""
@@ -234,6 +236,8 @@ class LiveRun(Run):
 
     async def _judge(self, report: Report, due_s: float) -> Ending:
         device, requested = self.device, self.record.status == "cancel_requested"
+        if report.end == "not_started" and not (requested or report.error):
+            report = replace(report, error=_BARRED)
         stopped = report.end == "cancelled" and self._interruption is None
         if not self.metadata.occupies:
             stopped = True
