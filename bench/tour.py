@@ -127,6 +127,7 @@ def _plans(call: Call, untimed: Call, size: Size) -> None:
     call("list_plan_steps", **named, step_ids=[str(3 + n) for n in range(size.page)])
     call("confirm_step", **named)
     call("pause_plan", **named)
+    call("check_resume", **named)
     call("resume_plan", **named)
     call("cancel_plan", **named)
 

@@ -23,13 +23,13 @@ def rest(device_id, key):
 
 def fill(lab, numbers):
     """Do a run for each number, on every device at once."""
-    with link(lab, "rpc") as face:
+    with link(lab, "rpc") as interface:
         for first in numbers[:: len(DEVICES)]:
             batch = [
                 message("submit_execution", {"request": rest(name, f"k{n}"), "wait_s": 25}, n)
                 for n, name in zip(range(first, numbers.stop), DEVICES, strict=False)
             ]
-            for reply in face.exchange(batch):
+            for reply in interface.exchange(batch):
                 assert reply["result"]["status"] == "succeeded", reply
 
 

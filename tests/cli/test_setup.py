@@ -95,11 +95,14 @@ def test_the_starter_lab_works_in_an_awkward_folder_through_its_own_mcp_config(n
     assert Path(host["command"]).is_absolute()
     try:
         with wire.process(host["command"], *host["args"], cwd=root) as child:
-            face = wire.LineFace("mcp", child.stdout, child.stdin)
-            face.shake_hands()
+            interface = wire.LineInterface("mcp", child.stdout, child.stdin)
+            interface.shake_hands()
             asked = {"device_id": "stirrer-1", "capability_id": "stirrer.stir"}
             asked["arguments"] = {"speed": 800, "duration": 0.01}
-            assert face.data("submit_execution", request=asked, wait_s=25)["status"] == "succeeded"
+            assert (
+                interface.data("submit_execution", request=asked, wait_s=25)["status"]
+                == "succeeded"
+            )
     finally:
         assert benchgate("shutdown", "--lab", str(root)).returncode == 0
 

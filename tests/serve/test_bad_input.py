@@ -1,4 +1,4 @@
-"""Whatever a client sends, on any face, it gets a clear refusal and can carry on."""
+"""Whatever a client sends, on any interface, it gets a clear refusal and can carry on."""
 
 import json
 
@@ -13,20 +13,20 @@ from tests.support.labs import MOCK_PUMP, hold, request
 MIB = 2**20
 
 
-@pytest.fixture(scope="module", params=wire.FACES)
-def face(request, demo_lab):
-    with wire.face_of(demo_lab, request.param) as face:
-        yield face
+@pytest.fixture(scope="module", params=wire.INTERFACES)
+def interface(request, demo_lab):
+    with wire.interface_of(demo_lab, request.param) as interface:
+        yield interface
 
 
-def with_temperature(face, raw):
+def with_temperature(interface, raw):
     """A submission whose temperature is these bytes, and its id."""
-    asked = face.request("submit_execution", {"request": hold(target_celsius="HERE")})
+    asked = interface.request("submit_execution", {"request": hold(target_celsius="HERE")})
     return wire.encoded(asked).replace(b'"HERE"', raw), asked["id"]
 
 
-def still_works(face):
-    return face.data("get_device_state", device_id="demo-heater")["state"] == "idle"
+def still_works(interface):
+    return interface.data("get_device_state", device_id="demo-heater")["state"] == "idle"
 
 
 BAD_VALUES = {
@@ -48,15 +48,15 @@ BAD_VALUES = {
 
 
 @pytest.mark.parametrize("case", BAD_VALUES)
-def test_a_bad_value_gets_a_short_refusal_under_its_own_id(face, case):
+def test_a_bad_value_gets_a_short_refusal_under_its_own_id(interface, case):
     raw, code, cause = BAD_VALUES[case]
-    line, request_id = with_temperature(face, raw)
-    reply = face.exchange(line)
+    line, request_id = with_temperature(interface, raw)
+    reply = interface.exchange(line)
     error = wire.outcome(reply)["error"]
     assert (reply["id"], error["code"]) == (request_id, code)
     assert cause in error["message"]
     assert len(json.dumps(reply)) < 5000
-    assert still_works(face)
+    assert still_works(interface)
 
 
 @pytest.mark.parametrize(
@@ -74,35 +74,37 @@ def test_a_bad_value_gets_a_short_refusal_under_its_own_id(face, case):
         b'{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"arguments": []}}',
     ],
 )
-def test_what_is_not_a_request_gets_a_json_rpc_error(face, line):
-    assert -32700 <= face.exchange(line)["error"]["code"] <= -32600
-    assert still_works(face)
+def test_what_is_not_a_request_gets_a_json_rpc_error(interface, line):
+    assert -32700 <= interface.exchange(line)["error"]["code"] <= -32600
+    assert still_works(interface)
 
 
 def test_a_stop_gets_through_whatever_its_reason_holds(new_lab):
     lab = new_lab(MOCK_PUMP)
     reasons = {rb"half \ud83d": "half ?", b"caf\xe9": "caf\ufffd", b"a\ttab": "a\ttab"}
-    for name in wire.FACES:
-        with wire.face_of(lab, name) as face:
+    for name in wire.INTERFACES:
+        with wire.interface_of(lab, name) as interface:
             for raw, kept in reasons.items():
-                line = wire.encoded(face.request("emergency_stop", {"reason": "HERE"}))
-                assert wire.outcome(face.exchange(line.replace(b"HERE", raw)))["ok"]
-                assert face.data("inspect_device", device_id="pump")["latch"]["reason"] == kept
+                line = wire.encoded(interface.request("emergency_stop", {"reason": "HERE"}))
+                assert wire.outcome(interface.exchange(line.replace(b"HERE", raw)))["ok"]
+                assert interface.data("inspect_device", device_id="pump")["latch"]["reason"] == kept
                 lab.operator.reset_device("pump")
-            other = face.request("list_devices", {"device_class": "\ud83d", "x": "emergency_stop"})
-            assert wire.outcome(face.exchange(other))["error"]["code"] == "invalid_request"
+            other = interface.request(
+                "list_devices", {"device_class": "\ud83d", "x": "emergency_stop"}
+            )
+            assert wire.outcome(interface.exchange(other))["error"]["code"] == "invalid_request"
     assert lab.agent.emergency_stop(reason="x" * 9 * MIB)["devices"][0]["latched"]
 
 
-def test_text_comes_back_as_it_was_sent(face):
+def test_text_comes_back_as_it_was_sent(interface):
     plate_id = "板 \U0001f9ea \u2028 \x00 \n '; DROP TABLE runs; -- {0} %s"
     asked = request(
         "reader-01", "example_reader.read_absorbance", plate_id=plate_id, wavelength_nm=450
     )
-    asked["idempotency_key"] = f"{plate_id} {id(face)}"
-    record = face.data("submit_execution", request=asked, wait_s=25)
+    asked["idempotency_key"] = f"{plate_id} {id(interface)}"
+    record = interface.data("submit_execution", request=asked, wait_s=25)
     assert record["result"]["plate_id"] == plate_id
-    assert face.data("submit_execution", request=asked) == record
+    assert interface.data("submit_execution", request=asked) == record
 
 
 KEYS = {field for operation in OPERATIONS.values() for field in operation.fields}
@@ -122,10 +124,10 @@ READS = [name for name, each in OPERATIONS.items() if each.effect == "reads" and
 
 @settings(max_examples=150)
 @given(st.data())
-def test_no_shape_of_arguments_breaks_an_operation(face, data):
+def test_no_shape_of_arguments_breaks_an_operation(interface, data):
     name = data.draw(st.sampled_from(READS))
     fields = st.sampled_from(OPERATIONS[name].params.__struct_fields__)
-    envelope = face.call(name, **data.draw(st.dictionaries(fields, VALUES)))
+    envelope = interface.call(name, **data.draw(st.dictionaries(fields, VALUES)))
     assert envelope["ok"] or envelope["error"]["code"] != "internal_error"
 
 

@@ -15,12 +15,12 @@ PATHS = [("POST", "/rpc"), ("POST", "/mcp"), ("GET", "/events")]
 
 @pytest.fixture(scope="module")
 def rpc(demo_lab):
-    with wire.http(demo_lab) as face:
-        yield face
+    with wire.http(demo_lab) as interface:
+        yield interface
 
 
 @contextmanager
-def stream(face, path="/events", **headers):
+def stream(interface, path="/events", **headers):
     def events(lines):
         fields = {}
         for line in lines:
@@ -31,7 +31,7 @@ def stream(face, path="/events", **headers):
                 assert fields["id"] == str(event["id"])
                 yield event
 
-    with face.client.stream("GET", path, headers=headers) as response:
+    with interface.client.stream("GET", path, headers=headers) as response:
         assert response.headers["content-type"].startswith("text/event-stream")
         yield events(response.iter_lines())
 
@@ -88,8 +88,8 @@ def test_a_new_stream_starts_from_now_and_after_0_from_the_beginning(rpc):
 
 def test_text_in_an_event_cannot_end_its_line(new_lab):
     reason = "one\n\nid: 0\u2028two\x85three"
-    with wire.http(new_lab(MOCK_PUMP)) as face, stream(face) as events:
-        face.data("emergency_stop", reason=reason)
+    with wire.http(new_lab(MOCK_PUMP)) as interface, stream(interface) as events:
+        interface.data("emergency_stop", reason=reason)
         assert next(e for e in events if e["kind"] == "estop.engaged")["data"]["reason"] == reason
 
 
@@ -105,7 +105,7 @@ def test_a_stream_resumes_with_no_gap_or_repeat_across_a_kill(new_lab):
 
     def read(count):
         last = {"Last-Event-ID": str(seen[-1]["id"] if seen else 0)}
-        with wire.http(lab) as face, stream(face, **last) as events:
+        with wire.http(lab) as interface, stream(interface, **last) as events:
             seen.extend(itertools.islice(events, count))
 
     for _ in range(40):  # More events than one page holds.
@@ -124,10 +124,10 @@ def test_a_stream_resumes_with_no_gap_or_repeat_across_a_kill(new_lab):
 def test_a_stream_ends_cleanly_when_its_token_is_revoked_or_the_server_shuts_down(new_lab):
     lab = new_lab(MOCK_PUMP)
     token = lab.operator.create_token("watcher", "viewer")["token"]
-    with wire.http(lab, token=token) as face, stream(face) as events:
+    with wire.http(lab, token=token) as interface, stream(interface) as events:
         lab.operator.revoke_token("watcher")
         assert list(events) == []
-    with wire.http(lab) as face, stream(face) as events:
+    with wire.http(lab) as interface, stream(interface) as events:
         assert lab.cli("shutdown").returncode == 0
         assert [event["kind"] for event in events] == ["server.stopping"]
     assert "ERROR" not in lab.folder.log.read_text()
@@ -166,6 +166,9 @@ def test_a_certificate_that_cannot_be_used_stops_the_start_with_the_cause(new_la
 
 def test_a_proxys_public_name_is_accepted_once_it_is_configured(new_lab):
     lab = new_lab('[server]\nbehind_tls_proxy = true\npublic_names = ["Lab.example"]')
-    with wire.http(lab) as face:
-        assert face.post(LIST, Host="lab.example", Origin="https://lab.example").status_code == 200
-        assert face.post(LIST, Host="other.example").status_code == 421
+    with wire.http(lab) as interface:
+        assert (
+            interface.post(LIST, Host="lab.example", Origin="https://lab.example").status_code
+            == 200
+        )
+        assert interface.post(LIST, Host="other.example").status_code == 421

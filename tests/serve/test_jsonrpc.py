@@ -9,8 +9,8 @@ STATE = {"device_id": "demo-heater"}
 
 @pytest.fixture(scope="module", params=["link/rpc", "http/rpc"])
 def rpc(request, demo_lab):
-    with wire.face_of(demo_lab, request.param) as face:
-        yield face
+    with wire.interface_of(demo_lab, request.param) as interface:
+        yield interface
 
 
 def notification(method, params):

@@ -28,10 +28,10 @@ class Chatty(Pump):
 
 def test_health_needs_no_token_and_follows_the_journal(new_lab):
     lab = new_lab(MOCK_PUMP)
-    with wire.http(lab) as face:
+    with wire.http(lab) as interface:
 
         def health():
-            response = face.client.get("/healthz", headers={"Authorization": ""})
+            response = interface.client.get("/healthz", headers={"Authorization": ""})
             return response.status_code, response.json()
 
         lab.agent.run(**dose())
@@ -49,9 +49,9 @@ def test_metrics_need_a_token_and_count_what_happened(new_lab):
     lab.agent.emergency_stop()
     with refused("estop_engaged"):
         lab.agent.run(**dose())
-    with wire.http(lab) as face:
-        assert face.client.get("/metrics", headers={"Authorization": ""}).status_code == 401
-        families = text_string_to_metric_families(face.client.get("/metrics").text)
+    with wire.http(lab) as interface:
+        assert interface.client.get("/metrics", headers={"Authorization": ""}).status_code == 401
+        families = text_string_to_metric_families(interface.client.get("/metrics").text)
     values = {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
     assert values["benchgate_runs_total", "pump", "succeeded"] == 1
     assert values["benchgate_refusals_total", "estop_engaged"] == 1

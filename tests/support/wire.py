@@ -1,4 +1,4 @@
-"""Each face of a served lab, as bytes: what a client in any language would send and read."""
+"""Each interface of a served lab, as bytes: what a client in any language would send and read."""
 
 import itertools
 import json
@@ -33,7 +33,7 @@ def outcome(reply):
     return result["structuredContent"] if "content" in result else {"ok": True, "data": result}
 
 
-class Face:
+class Interface:
     """Calls by operation name, over whatever `exchange` does."""
 
     def __init__(self, protocol):
@@ -59,7 +59,7 @@ class Face:
         return envelope["error"]
 
 
-class LineFace(Face):
+class LineInterface(Interface):
     def __init__(self, protocol, reader, writer):
         super().__init__(protocol)
         self._reader, self._writer = reader, writer
@@ -81,7 +81,7 @@ class LineFace(Face):
         self.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
 
 
-class HttpFace(Face):
+class HttpInterface(Interface):
     def __init__(self, protocol, client):
         super().__init__(protocol)
         self.client = client
@@ -100,17 +100,17 @@ def ungreeted_link(lab, protocol="rpc", timeout_s=60):
         socket.create_connection((host, int(port)), timeout_s) as link,
         link.makefile("rwb") as stream,
     ):
-        yield LineFace(protocol, stream, stream)
+        yield LineInterface(protocol, stream, stream)
 
 
 @contextmanager
 def link(lab, protocol, token=None, timeout_s=60):
-    with ungreeted_link(lab, protocol, timeout_s) as face:
+    with ungreeted_link(lab, protocol, timeout_s) as interface:
         greeting = {"token": token or lab.serving()["token"], "protocol": protocol}
-        assert face.exchange(greeting) == {"ok": True}
+        assert interface.exchange(greeting) == {"ok": True}
         if protocol == "mcp":
-            face.shake_hands()
-        yield face
+            interface.shake_hands()
+        yield interface
 
 
 @contextmanager
@@ -123,13 +123,13 @@ def http(lab, protocol="rpc", token=None):
     }
     options = {"timeout": 60, "trust_env": False, "verify": False}
     with httpx2.Client(base_url=server["url"], headers=headers, **options) as client:
-        yield HttpFace(protocol, client)
+        yield HttpInterface(protocol, client)
 
 
-FACES = ["link/rpc", "link/mcp", "http/rpc", "http/mcp"]
+INTERFACES = ["link/rpc", "link/mcp", "http/rpc", "http/mcp"]
 
 
-def face_of(lab, name, token=None):
+def interface_of(lab, name, token=None):
     transport, protocol = name.split("/")
     return {"link": link, "http": http}[transport](lab, protocol, token)
 
@@ -149,9 +149,9 @@ def process(*command, **options):
 def relay(lab):
     """`benchgate mcp`, before the handshake. Its process is `child`."""
     with process(*BENCHGATE, "mcp", "--lab", lab.root) as child:
-        face = LineFace("mcp", child.stdout, child.stdin)
-        face.child = child
-        yield face
+        interface = LineInterface("mcp", child.stdout, child.stdin)
+        interface.child = child
+        yield interface
 
 
 @contextmanager

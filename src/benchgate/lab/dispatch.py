@@ -15,13 +15,13 @@ from benchgate.journal.writer import StorageFailed, WriteRejected
 from benchgate.lab.access.tokens import Tokens, refuse_tokens
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import Services, off_loop, sized_by
+from benchgate.lab.services import Services, off_loop
 from benchgate.model.chunks import is_big, release
 from benchgate.model.data import brief
 from benchgate.model.rate import Allowance
 from benchgate.model.refusal import Refusal, not_found, violated
 from benchgate.model.roles import SIMULATED, Caller
-from benchgate.model.shapes import ShapeError, parse_as
+from benchgate.model.shapes import ShapeError, parse_as, parse_small
 
 log = logging.getLogger(__name__)
 
@@ -129,12 +129,16 @@ class Dispatcher:
         if operation.takes_items:
             arguments = with_items(arguments)
         try:
-            await refuse_tokens(operation.name, arguments)
-            given = await sized_by(arguments, parse_as, arguments, operation.params)
+            big = is_big(arguments)
+            await refuse_tokens(operation.name, arguments, big=big)
+            if big:
+                given = await off_loop(parse_as, arguments, operation.params)
+            else:
+                given = parse_small(arguments, operation.params)
             try:
                 return await route(self._handlers[operation.name], given)
             finally:
-                if is_big(arguments):  # Otherwise the loop would free it, in one call.
+                if big:  # Otherwise the loop would free it, in one call.
                     self._services.background.start(off_loop(release, [given]))
         except ShapeError as error:
             raise violated("invalid_arguments", [error.violation]) from None

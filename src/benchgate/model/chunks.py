@@ -43,12 +43,12 @@ def is_big(value: object, limit: int = BIG) -> bool:
             members = each.values() if kind is dict else _members(each)
             if (limit := limit - len(members)) < 0:
                 return True
-            if len(members) < _SHORT or not _are_numbers(members):
+            if len(members) < _SHORT or not are_numbers(members):
                 pending += members
     return limit < 0
 
 
-def _are_numbers(members: Any) -> bool:
+def are_numbers(members: Any) -> bool:
     """Adding them up is by far the quickest way to tell."""
     try:
         sum(members, 0.0)

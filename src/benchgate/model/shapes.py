@@ -43,9 +43,12 @@ class ShapeError(ValueError):
 
 def parse_as(value: object, shape: type[T]) -> T:
     """The value as `shape`. Raises `ShapeError`. It takes a big value in chunks."""
+    return parse_small(_with_records(value, _type_info(shape)) if is_big(value) else value, shape)
+
+
+def parse_small(value: object, shape: type[T]) -> T:
+    """`parse_as` for a value that is known not to be big."""
     try:
-        if is_big(value):
-            value = _with_records(value, _type_info(shape))
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise ShapeError(_explain(str(error), shape)) from None

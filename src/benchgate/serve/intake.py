@@ -8,7 +8,7 @@ from typing import Any, Self
 import msgspec
 
 from benchgate.model import chunked_json
-from benchgate.model.chunks import release
+from benchgate.model.chunks import CHUNK, are_numbers, release
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal
 
@@ -112,6 +112,7 @@ def _excess(value: Any) -> Refusal | None:
         level = [
             child
             for parent in level
+            if type(parent) is dict or len(parent) < CHUNK or not are_numbers(parent)
             for child in (parent.values() if type(parent) is dict else parent)
             if type(child) is dict or type(child) is list
         ]

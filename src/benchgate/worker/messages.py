@@ -9,7 +9,7 @@ a stop.
 from typing import Any, Literal
 
 from msgspec import Raw, Struct
-from msgspec.json import Decoder, encode
+from msgspec.json import Decoder, decode, encode
 from msgspec.structs import replace
 
 from benchgate.config.latches import Latch
@@ -37,7 +37,7 @@ def encoded(value: object) -> Raw:
 
 
 def decoded(raw: Raw) -> Any:
-    return chunked_json.decode(bytes(raw))
+    return decode(raw) if len(raw) <= SMALL_BYTES else chunked_json.decode(bytes(raw))
 
 
 def steps_in(raw: Raw) -> tuple[Step, ...]:

@@ -44,8 +44,8 @@ def lab(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def rpc(lab):
-    with http(lab) as face:
-        yield face
+    with http(lab) as interface:
+        yield interface
 
 
 def value(rpc, method, result_type="complete", **params):

@@ -50,19 +50,19 @@ CENTRIFUGE = "agilent_centrifuge_773-validation"
 DEVICES = ["demo-heater", "demo-heater-fault", "reader-01", CENTRIFUGE]
 
 
-class Host(wire.Face):
+class Host(wire.Interface):
     """Holds every tool result to the envelope's rules and to the tool's own output schema."""
 
-    def __init__(self, face):
+    def __init__(self, interface):
         super().__init__("mcp")
-        self._face = face
+        self._interface = interface
         self.tools = {tool["name"]: tool for tool in self.ask("tools/list")["tools"]}
 
     def ask(self, method, **params):
-        return self._face.exchange(wire.message(method, params))["result"]
+        return self._interface.exchange(wire.message(method, params))["result"]
 
     def exchange(self, asked):
-        reply = self._face.exchange(asked)
+        reply = self._interface.exchange(asked)
         result = reply["result"]
         envelope = result["structuredContent"]
         assert [json.loads(part["text"]) for part in result["content"]] == [envelope]
@@ -83,9 +83,9 @@ class Host(wire.Face):
 
 @pytest.fixture(scope="module")
 def host(demo_lab):
-    with wire.relay(demo_lab) as face:
-        face.shake_hands()
-        yield Host(face)
+    with wire.relay(demo_lab) as interface:
+        interface.shake_hands()
+        yield Host(interface)
 
 
 def spin(**changes):
@@ -194,9 +194,9 @@ def test_the_schema_resources_describe_what_is_really_sent(host):
 
 
 def test_an_unknown_resource_is_an_error_that_names_the_nearest(demo_lab):
-    with wire.link(demo_lab, "mcp") as face:
+    with wire.link(demo_lab, "mcp") as interface:
         asked = wire.message("resources/read", {"uri": "scp-lab://schemas/device-stat"})
-        assert "'scp-lab://schemas/device-state'?" in face.exchange(asked)["error"]["message"]
+        assert "'scp-lab://schemas/device-state'?" in interface.exchange(asked)["error"]["message"]
 
 
 def test_the_device_list_is_a_bare_array_of_summaries_filtered_by_exact_class(host):

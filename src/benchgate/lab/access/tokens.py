@@ -17,8 +17,7 @@ from benchgate.lab.services import off_loop
 from benchgate.model import chunked_json
 from benchgate.model.audit import Token
 from benchgate.model.blockers import Remedy
-from benchgate.model.chunks import is_big
-from benchgate.model.redaction import TOKEN_LENGTH, tokens_in
+from benchgate.model.redaction import TOKEN_LENGTH, TOKEN_PREFIX, tokens_in
 from benchgate.model.refusal import MAX_CHOICES, Refusal, not_found, violated
 from benchgate.model.roles import LOCAL_CLI, SERVER, Caller, Role
 from benchgate.model.shapes import ShapeError, parse_as
@@ -26,6 +25,7 @@ from benchgate.platform import now
 
 LOCAL_AGENT = Caller("local-agent", "agent")
 RECOVERY = "token-recovery"
+_PREFIX = TOKEN_PREFIX.encode()
 _SEARCHED_PER_TURN = 16 * 1024
 
 
@@ -187,7 +187,7 @@ class Tokens:
         return {key: token for key, token in self._tokens.items() if not token.revoked_at}
 
 
-async def refuse_tokens(operation: str, arguments: object) -> None:
+async def refuse_tokens(operation: str, arguments: object, *, big: bool) -> None:
     """Raises `Refusal` if a token was typed into a request, where others would get to read it.
 
     Masking it would change what an instrument is sent. A stop is never refused, so its reason is
@@ -195,10 +195,10 @@ async def refuse_tokens(operation: str, arguments: object) -> None:
     """
     if operation in ("emergency_stop", "revoke_token"):
         return
-    if is_big(arguments):
+    if big:
         encoded = await off_loop(chunked_json.encode, arguments)
-    else:
-        encoded = msgspec.json.encode(arguments)
+    elif _PREFIX not in (encoded := msgspec.json.encode(arguments)):
+        return
     for start in range(0, len(encoded), _SEARCHED_PER_TURN):
         if start:
             await asyncio.sleep(0)
@@ -213,7 +213,7 @@ async def refuse_tokens(operation: str, arguments: object) -> None:
 
 async def recover_operator(folder: LabFolder, name: str) -> NewToken:
     """`Tokens.recover`, for a lab whose server is stopped and whose lock the caller holds."""
-    await refuse_tokens("create_token", name)
+    await refuse_tokens("create_token", name, big=False)
     journal = Journal(folder.journal)
     try:
         checked = parse_as({"name": name, "role": "operator"}, CreateToken)

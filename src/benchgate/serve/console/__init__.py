@@ -1,1 +1,1 @@
-"""The operator's console: pages over the same operations and roles as every other face."""
+"""The operator's console: pages over the same operations and roles as every other interface."""

@@ -3,13 +3,12 @@
 import asyncio
 from typing import Any
 
-import msgspec
-
 from benchgate.api.operation import Operation
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError
 from benchgate.lab.lab import Lab
-from benchgate.lab.services import wait_for_event
+from benchgate.lab.services import sized_by, wait_for_event
+from benchgate.model import chunked_json
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.model.roles import Caller
@@ -44,7 +43,7 @@ class Router:
             peer = self._directory.get(benches[0])
             return await self._forwarder.forward(peer, caller, operation, given)
         try:
-            return await here(self._as_local(operation, given))
+            return await here(await sized_by(given, self._as_local, operation, given))
         except Refusal as refusal:
             if refusal.code == "unknown_device" and (name := refusal.details.get("device_id")):
                 known = [*self._registry.devices, *self._directory.device_ids()]
@@ -66,9 +65,9 @@ class Router:
 
     def _as_local(self, operation: Operation, given: Any) -> Any:
         """This bench's devices may be named with its name too."""
-        if f'"{self._name}:'.encode() not in msgspec.json.encode(given):
+        if f'"{self._name}:'.encode() not in chunked_json.encode(given):
             return given
-        local = unqualified(msgspec.to_builtins(given), self._name, self._registry.devices)
+        local = unqualified(chunked_json.to_builtins(given), self._name, self._registry.devices)
         return parse_as(local, operation.params)
 
 

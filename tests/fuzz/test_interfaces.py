@@ -1,4 +1,4 @@
-"""Generated requests to every operation, through every face of one live lab."""
+"""Generated requests to every operation, through every interface of one live lab."""
 
 import json
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ from benchgate import Refusal
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.schemas import schema_of
 from tests.fuzz.hostile import SCALE, Values, examples, garbled, junk, mutated
-from tests.support.wire import FACES, encoded, face_of, message
+from tests.support.wire import INTERFACES, encoded, interface_of, message
 
 pytestmark = pytest.mark.timeout(120 * SCALE)
 
@@ -33,8 +33,8 @@ WELLS = ["A1", "H12", "A1:H1", "a01"]
 class Fuzzer:
     """Builds requests from what the lab has said so far, so that many get past its first checks."""
 
-    def __init__(self, lab, faces):
-        self.lab, self.faces = lab, faces
+    def __init__(self, lab, interfaces):
+        self.lab, self.interfaces = lab, interfaces
         self.answers = Counter()
         self.capabilities = []
         devices = [each["device_id"] for each in lab.agent.list_devices()]
@@ -72,10 +72,10 @@ class Fuzzer:
         return arguments
 
     def call(self, chance, operation):
-        names = FACES if OPERATIONS[operation].is_tool else FACES[::2]
-        face = self.faces[chance.choice(names)]
-        sent = face.request(operation, self.arguments(chance, operation))
-        reply = face.exchange(sent)
+        names = INTERFACES if OPERATIONS[operation].is_tool else INTERFACES[::2]
+        interface = self.interfaces[chance.choice(names)]
+        sent = interface.request(operation, self.arguments(chance, operation))
+        reply = interface.exchange(sent)
         self.judge(sent, reply)
 
     def judge(self, sent, reply):
@@ -105,8 +105,10 @@ class Fuzzer:
 @pytest.fixture(scope="module")
 def fuzzer(lab):
     with ExitStack() as stack:
-        faces = {n: stack.enter_context(face_of(lab, n, lab.operator_token)) for n in FACES}
-        yield Fuzzer(lab, faces)
+        interfaces = {
+            n: stack.enter_context(interface_of(lab, n, lab.operator_token)) for n in INTERFACES
+        }
+        yield Fuzzer(lab, interfaces)
 
 
 def test_every_capability_takes_or_refuses_what_its_schema_allows(fuzzer):
@@ -137,7 +139,7 @@ def test_fsp_answers_anything(fuzzer, chance):
     if method == "x-fsp/execute" and isinstance(params, dict):
         params = params | {"wait_s": 0}
     sent = message(method, params)
-    fuzzer.judge(sent, fuzzer.faces[chance.choice(FACES[::2])].exchange(sent))
+    fuzzer.judge(sent, fuzzer.interfaces[chance.choice(INTERFACES[::2])].exchange(sent))
 
 
 @examples(8)
@@ -151,10 +153,10 @@ def test_every_operation_answers_anything(fuzzer, chance):
 @examples(150)
 @given(CHANCE)
 def test_a_broken_envelope_is_never_a_fault_of_the_servers(fuzzer, chance):
-    face = fuzzer.faces[chance.choice(["http/rpc", "http/mcp"])]
+    interface = fuzzer.interfaces[chance.choice(["http/rpc", "http/mcp"])]
     sent = chance.choice(
         [
-            face.request("list_executions", {"limit": 1}),
+            interface.request("list_executions", {"limit": 1}),
             message(chance.choice(["initialize", "ping", "resources/read", "prompts/list"])),
         ]
     )
@@ -166,6 +168,6 @@ def test_a_broken_envelope_is_never_a_fault_of_the_servers(fuzzer, chance):
             chance.randbytes(20),
         ]
     )
-    reply = face.post(body)
+    reply = interface.post(body)
     assert reply.status_code < 500, body
     assert "internal_error" not in reply.text, body

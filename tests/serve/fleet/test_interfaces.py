@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.labs import MOCK_PUMP, dose, hold, refused, request
 from tests.support.robots import volumes
-from tests.support.wire import FACES, face_of, http, message
+from tests.support.wire import INTERFACES, http, interface_of, message
 
 EVERY_DEVICE = ["pump", "b:pump", "b:gated", "b:heater", "b:lw-filler", "c:pump"]
 
@@ -17,20 +17,22 @@ def plan_of(*requests):
     return {"name": "test", "steps": list(requests)}
 
 
-@pytest.mark.parametrize("name", FACES)
+@pytest.mark.parametrize("name", INTERFACES)
 def test_a_remote_device_is_listed_described_run_and_cancelled(trio, name):
     a, b, _ = trio
-    with face_of(a, name) as face:
-        assert [device["device_id"] for device in face.data("list_devices")] == EVERY_DEVICE
-        described = face.data("describe_device", device_id="b:heater")
+    with interface_of(a, name) as interface:
+        assert [device["device_id"] for device in interface.data("list_devices")] == EVERY_DEVICE
+        described = interface.data("describe_device", device_id="b:heater")
         assert described == b.agent.describe_device("heater") | {"device_id": "b:heater"}
 
-        run_id = face.data("submit_execution", request=hold(10, device_id="b:heater"))["run_id"]
-        state = face.data("get_device_state", device_id="b:heater")
+        run_id = interface.data("submit_execution", request=hold(10, device_id="b:heater"))[
+            "run_id"
+        ]
+        state = interface.data("get_device_state", device_id="b:heater")
         assert (state["device_id"], state["active_run_id"]) == ("b:heater", run_id)
-        face.data("cancel_execution", run_id=run_id)
-        assert face.data("get_execution", run_id=run_id, wait_s=25)["status"] == "cancelled"
-        assert face.data("get_container", container_id="b:lw-filler/vial")["name"] == "vial"
+        interface.data("cancel_execution", run_id=run_id)
+        assert interface.data("get_execution", run_id=run_id, wait_s=25)["status"] == "cancelled"
+        assert interface.data("get_container", container_id="b:lw-filler/vial")["name"] == "vial"
 
 
 def test_the_owner_runs_and_journals_the_work_under_the_callers_name(trio):
@@ -44,8 +46,8 @@ def test_the_owner_runs_and_journals_the_work_under_the_callers_name(trio):
 
 def test_a_forwarded_submission_always_has_a_key_and_it_holds_from_every_bench(trio):
     a, b, c = trio
-    with http(a) as face:
-        first = face.data("submit_execution", request=dose(device_id="b:pump"), wait_s=25)
+    with http(a) as interface:
+        first = interface.data("submit_execution", request=dose(device_id="b:pump"), wait_s=25)
     key = first["request"]["idempotency_key"]
     assert key
     for lab, name in ((c, "b:pump"), (b, "pump"), (b, "b:pump")):
@@ -120,9 +122,9 @@ def test_a_plan_that_names_several_benches_is_refused(trio, other):
 
 def test_a_remote_skill_is_discovered_read_and_executed(trio):
     def value(method, **params):
-        return face.exchange(message(method, params))["result"]["value"]
+        return interface.exchange(message(method, params))["result"]["value"]
 
-    with http(trio[0]) as face:
+    with http(trio[0]) as interface:
         devices = {device["device_id"]: device for device in value("fsp/discover")["devices"]}
         assert list(devices) == EVERY_DEVICE
         assert devices["b:pump"] == devices["pump"] | {"device_id": "b:pump"}
@@ -136,7 +138,7 @@ def test_a_remote_skill_is_discovered_read_and_executed(trio):
         )
         assert value("x-fsp/get_task", task_id=task["task_id"], wait_s=25)["status"] == "completed"
         for name in ("b:absent", "absent:pump"):
-            reply = face.exchange(message("fsp/get_capabilities", {"device_id": name}))
+            reply = interface.exchange(message("fsp/get_capabilities", {"device_id": name}))
             assert reply["error"]["data"]["diagnostics"][0]["code"] == "device_not_found"
 
 
