@@ -36,7 +36,7 @@ GROUPS = {
     "interfaces": interfaces,
     "operations": operations,
     "ledger": ledger,
-    "plans": plans,  # Before `liquid`, which makes this process's PyLabRobot faster than it comes.
+    "plans": plans,
     "liquid": liquid,
     "opentrons": opentrons,
     "console": console,
