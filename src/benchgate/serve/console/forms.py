@@ -13,6 +13,7 @@ from starlette.requests import Request
 
 from benchgate.model.data import JsonObject, JsonPath, dotted
 from benchgate.model.refusal import Refusal
+from benchgate.serve.console.remedies import link_for
 from benchgate.serve.intake import MAX_BYTES, MAX_DEPTH, Unreadable, decode
 
 MAX_FIELDS = 10_000
@@ -144,5 +145,4 @@ def complaint(refusal: Refusal) -> JsonObject:
         {"field": name_of(_place(v)), "where": dotted(v["path"]), "message": v["message"]}
         for v in details.get("violations", ())
     ]
-    pending = refusal.code == "approval_required" and details.get("approval_id")
-    return {"message": refusal.message, "problems": problems, "approval_id": pending or None}
+    return {"message": refusal.message, "problems": problems, "link": link_for(refusal)}

@@ -8,6 +8,8 @@ from starlette.requests import Request
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.lab.access.sign_ins import Browser
+from benchgate.model.refusal import Refusal
+from benchgate.serve.console.remedies import without_command
 from benchgate.serve.gateway import Gateway
 
 
@@ -30,7 +32,10 @@ class PageContext:
         operation = OPERATIONS[name]
         if operation.effect != "reads" and self.request.method != "POST":
             raise RuntimeError(f"{name} changes something, so a page must not call it")
-        return await self._call(operation, arguments)
+        try:
+            return await self._call(operation, arguments)
+        except Refusal as refusal:
+            raise without_command(refusal) from None
 
     def may(self, name: str) -> bool:
         """Whether to offer an operation. The lab decides, whatever is offered."""

@@ -11,6 +11,7 @@ from benchgate.model.audit import Approval
 from benchgate.model.device import DeviceIdentity
 from benchgate.model.manifest import Capability
 from benchgate.serve.console.page import PageContext
+from benchgate.serve.console.remedies import without_device_command
 
 MAX_PLANS = 100
 
@@ -35,6 +36,11 @@ class Device(NamedTuple):
     @property
     def may_be_moving(self) -> bool:
         return self.account.stop is not None and not self.account.stop.confirmed
+
+    @property
+    def why_unavailable(self) -> str:
+        message = self.account.state.availability_message or ""
+        return message if is_remote(self.id) else without_device_command(message, self.id)
 
     @property
     def status(self) -> str:

@@ -45,10 +45,16 @@ export function handleForms(refresh) {
 }
 
 function contentOf(form, submitter) {
-  if (!keys.has(form)) keys.set(form, crypto.randomUUID());
+  if (!keys.has(form)) keys.set(form, newKey());
   const content = new FormData(form, submitter);
   content.set("key", keys.get(form));
   return content;
+}
+
+// It begins with its time in nanoseconds. A lab that lost keys in a restore takes no other kind.
+function newKey() {
+  const madeAt = BigInt(Date.now()) * 1_000_000n;
+  return `${madeAt.toString(16).padStart(16, "0")}-${crypto.randomUUID()}`;
 }
 
 async function post(path, body) {
@@ -82,16 +88,16 @@ async function answer(form, reply, refresh) {
   say(reply.said);
 }
 
-function complain(form, { message, problems = [], approval_id: approvalId }) {
+function complain(form, { message, problems = [], link }) {
   const elsewhere = problems.filter((problem) => !showAtField(form, problem));
   const first = form.querySelector("[aria-invalid]");
   first?.focus();
   if (first && !elsewhere.length) return;
   const notice = mine("p", "refusal notice bad", first ? elsewhere.map(inWords).join("; ") : message);
   notice.role = "alert";
-  if (approvalId) {
-    const link = { href: `/approvals/${approvalId}`, target: "_blank" };
-    notice.append(" ", Object.assign(mine("a", "", "Open the request"), link));
+  if (link && link.href !== location.pathname) {
+    const to = { href: link.href, target: "_blank" };
+    notice.append(" ", Object.assign(mine("a", "", link.text), to));
   }
   form.append(notice);
   notice.scrollIntoView({ block: "nearest" });

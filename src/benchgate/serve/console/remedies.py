@@ -1,0 +1,47 @@
+"""Remedies as the pages that have a button for them, in place of the commands."""
+
+from benchgate.model.blockers import Remedy
+from benchgate.model.refusal import Refusal
+from benchgate.present.remedies import advice
+from benchgate.serve.console.wording import url
+
+_DEVICE_BUTTONS = ("enable_device", "reset_device", "restart_worker")
+_PAGES = {
+    **dict.fromkeys(_DEVICE_BUTTONS, ("/devices", "Open the device")),
+    "approve": ("/approvals", "Open the request"),
+    "list_approvals": ("/", "Open the overview"),
+    "resolve_execution": ("/runs", "Open the run"),
+    "resume_plan": ("/plans", "Open the plan"),
+}
+
+
+def link_for(refusal: Refusal) -> dict[str, str] | None:
+    """The page on which an operator can put right what was refused."""
+    if remedy := _with_a_button(refusal):
+        page, text = _PAGES[remedy.operation]
+        return {"href": url(page, remedy.target or ""), "text": text}
+    return None
+
+
+def without_command(refusal: Refusal) -> Refusal:
+    if remedy := _with_a_button(refusal):
+        return Refusal(refusal.code, _before_command(refusal.message, remedy), **refusal.details)
+    return refusal
+
+
+def without_device_command(message: str, device_id: str) -> str:
+    """Why a device is unavailable, without a command that its page has a button for."""
+    for operation in _DEVICE_BUTTONS:
+        message = _before_command(message, Remedy(operation, device_id))
+    return message
+
+
+def _with_a_button(refusal: Refusal) -> Remedy | None:
+    """Another bench's remedy arrives as plain JSON. It has no button here, so keeps its command."""
+    remedy = refusal.details.get("remedy")
+    return remedy if isinstance(remedy, Remedy) and remedy.operation in _PAGES else None
+
+
+def _before_command(message: str, remedy: Remedy) -> str:
+    ending = advice("", remedy)
+    return f"{message.removesuffix(ending)}." if message.endswith(ending) else message
