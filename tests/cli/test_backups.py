@@ -50,6 +50,10 @@ def test_a_restored_lab_doubts_all_that_may_have_happened_since_its_backup(new_l
     wells = ("left/plate/A1", "left/plate/A2", "right/plate/A1")
     assert volumes(agent, *wells) == [(45, 45), (50, 50), 50]
     assert agent.get_container("left/tips/H12")["uncertain"]
+    assert (
+        "A1: UNCERTAIN: last recorded as 45 uL of dye"
+        in cli(lab, "containers", "left/plate").stdout
+    )
     plan = agent.get_plan(plan_id)
     assert (plan["status"], plan["pause"]["reason"]) == ("paused", "restore")
     assert [step["status"] for step in plan["steps"]] == ["unknown", "unknown"]

@@ -6,15 +6,18 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ledger.labware import spelled
 
 
-def content_words(content: JsonObject, unit: str = "uL") -> str:
+def content_words(content: JsonObject, unit: str = "uL", most: int | None = None) -> str:
+    """With `most`, no state names more than that many samples."""
     volume, tip = content.get("volume_ul"), content.get("tip")
     words = "empty" if tip is None else "a tip" if tip else "no tip"
     if volume:
-        samples = f" of {sample_words(content)}" if content.get("samples") else ""
+        samples = f" of {sample_words(content, most)}" if content.get("samples") else ""
         words = f"{'a tip with ' if tip else ''}{number(volume)} {unit}{samples}"
     if content.get("uncertain"):
         others = (content["if_completed"], *content.get("other_outcomes", ()))
-        either = ", or else ".join((words, *(content_words(each, unit) for each in others)))
+        states = dict.fromkeys((words, *(content_words(each, unit, most) for each in others)))
+        # After a restore there is no second state: the container may hold anything.
+        either = ", or else ".join(states) if len(states) > 1 else f"last recorded as {words}"
         return f"UNCERTAIN{' but usable' if content.get('usable') else ''}: {either}"
     return words
 
@@ -29,12 +32,14 @@ def number(value: float) -> str:
     return spelled(Decimal(str(value)))
 
 
-def sample_words(content: JsonObject) -> str:
+def sample_words(content: JsonObject, most: int | None = None) -> str:
     def said(sample: JsonObject) -> str:
         if "concentration" in sample:
             return f"{sample['sample_id']} {sample['concentration']:.6g} {sample['unit']}"
         diluted = f" x{sample['fraction']:.6g}" if sample.get("fraction", 1) != 1 else ""
         return f"{sample['sample_id']}{diluted}"
 
-    more = ["more samples"] if content.get("more_samples") else []
-    return " + ".join([*map(said, content.get("samples", ())), *more])
+    samples = content.get("samples", ())
+    named = samples[:most]
+    more = ["more samples"] if content.get("more_samples") or len(named) < len(samples) else []
+    return " + ".join([*map(said, named), *more])

@@ -20,7 +20,7 @@ class Drawn(NamedTuple):
 class Preview(NamedTuple):
     forecast: Forecast
     plate: Plate | None
-    """None if the labware is not loaded, or there is too much of it to draw."""
+    """None if the labware is not loaded, or there is too much of it to draw or to list."""
     changed: str = ""
     """An SVG path of the wells that change."""
 
@@ -48,6 +48,8 @@ async def previews(context: PageContext, forecasts: Sequence[Forecast]) -> list[
 
 
 async def _preview(context: PageContext, forecast: Forecast) -> Preview:
+    if forecast.unlisted_wells:  # A drawing would show those wells as unchanged.
+        return Preview(forecast, None)
     _, now = await drawn(context, forecast.container_id)
     changed = (name for group in forecast.contents for name in now.wells_in(group))
     return Preview(forecast, Plate(now.kind, [*now.groups, *forecast.contents]), now.path(changed))

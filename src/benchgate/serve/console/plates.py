@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from msgspec.structs import replace
+
 from benchgate.model.ledger.grid import expand, row_name, wells_of
 from benchgate.model.ledger.labware import LabwareType
 from benchgate.model.ledger.views import ContainerView, Content, WellGroup
@@ -22,6 +24,7 @@ class Liquid(NamedTuple):
     letter: str
     colour: int
     samples: tuple[str, ...]
+    more_samples: bool
 
 
 class Mark(NamedTuple):
@@ -66,16 +69,21 @@ class Plate:
     def of(cls, view: ContainerView) -> Self:
         if view.contents:
             return cls(view.type, view.contents)
-        other = view.doubt.if_completed if view.doubt else None
-        other = other if isinstance(other, Content) else None
         only = WellGroup(
             wells="rest",
             volume_ul=view.volume_ul,
             samples=view.samples,
+            more_samples=view.next_cursor is not None,
             tip=view.tip,
-            uncertain=other is not None,
-            if_completed=other,
         )
+        if (doubt := view.doubt) and isinstance(doubt.if_completed, Content):
+            only = replace(
+                only,
+                uncertain=True,
+                if_completed=doubt.if_completed,
+                other_outcomes=doubt.other_outcomes,
+                usable=doubt.usable,
+            )
         return cls(view.type, [only])
 
     @cached_property
@@ -88,10 +96,11 @@ class Plate:
         return [(label, [f"{label}{column}" for column in columns]) for label in labels]
 
     @cached_property
-    def liquids(self) -> dict[tuple[str, ...], Liquid]:
-        named = dict.fromkeys(filter(None, map(_samples, self.wells.values())))
+    def liquids(self) -> dict[tuple[tuple[str, ...], bool], Liquid]:
+        shown = {id(content): content for content in self.wells.values()}
+        named = dict.fromkeys(filter(any, map(_samples, shown.values())))
         return {
-            samples: Liquid(row_name(number % 702).lower(), number % COLOURS, samples)
+            samples: Liquid(row_name(number % 702).lower(), number % COLOURS, *samples)
             for number, samples in enumerate(named)
         }
 
@@ -126,7 +135,12 @@ class Plate:
         return liquid.letter if liquid and not content.uncertain else ""
 
     def liquid(self, content: WellGroup) -> Liquid | None:
-        return self.liquids.get(_samples(content))
+        return self._liquid_of[id(content)]
+
+    @cached_property
+    def _liquid_of(self) -> dict[int, Liquid | None]:
+        """Found once for each group, since a pool may have thousands of samples."""
+        return {id(content): self.liquids.get(_samples(content)) for content in self.groups}
 
     def fullness(self, content: WellGroup) -> float:
         return min(1, (content.volume_ul or 0) / self._full_ul)
@@ -177,6 +191,11 @@ class Plate:
         return sum(content.uncertain for content in self.wells.values())
 
     @cached_property
+    def usable(self) -> int:
+        """How many of the uncertain wells an operator has allowed work on."""
+        return sum(content.usable for content in self.wells.values())
+
+    @cached_property
     def summary(self) -> str:
         return " · ".join(self._facts())
 
@@ -191,9 +210,13 @@ class Plate:
             yield "empty"
         if volumes:
             yield " to ".join(map(figure, sorted({min(volumes), max(volumes)}))) + " µL"
-        if samples := list(dict.fromkeys(name for each in self.liquids for name in each)):
+        liquids = self.liquids.values()
+        samples = list(dict.fromkeys(name for each in liquids for name in each.samples))
+        if any(each.more_samples for each in liquids):
+            yield f"at least {counted(len(samples), 'sample')}"
+        elif samples:
             yield ", ".join(samples) if len(samples) <= 2 else counted(len(samples), "sample")
 
 
-def _samples(content: Content) -> tuple[str, ...]:
-    return tuple(sample.sample_id for sample in content.samples)
+def _samples(content: Content) -> tuple[tuple[str, ...], bool]:
+    return tuple(sample.sample_id for sample in content.samples), content.more_samples

@@ -33,6 +33,7 @@ _environment = Environment(
     lstrip_blocks=True,
 )
 _environment.globals |= {"static": f"/static/{_VERSION}", "url": wording.url}
+_environment.globals["samples_named"] = wording.SAMPLES_NAMED
 _environment.filters |= {each.__name__: each for each in (brief, *wording.FILTERS)}
 
 

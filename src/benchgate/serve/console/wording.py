@@ -17,6 +17,7 @@ from benchgate.model.schema import UNIT, descendants
 from benchgate.platform import seconds_since
 from benchgate.present.containers import content_words, place_words
 
+SAMPLES_NAMED = 20
 _SYMBOLS = {"uL": "µL", "uL/s": "µL/s", "uM": "µM", "degC": "°C", "mm2": "mm²", "1": ""}
 
 
@@ -62,7 +63,7 @@ def without(record: Any, *names: str) -> JsonObject:
 
 
 def content(held: Content | JsonObject) -> str:
-    return content_words(to_builtins(held), unit("uL"))
+    return content_words(to_builtins(held), unit("uL"), SAMPLES_NAMED)
 
 
 def place(position: Position) -> str:
