@@ -24,6 +24,8 @@ def test_an_operator_takes_hardware_from_off_through_an_unknown_run_and_back(new
     assert printed(lab, *words, code=1)["error"]["code"] == "forbidden"
     resolved = printed(lab, *words, token=token)
     assert (resolved["status"], resolved["device_released"]) == ("unknown", True)
+    shown = cli(lab, "runs", lost["run_id"]).stdout
+    assert "resolved   partial, says olga: About half went in." in shown
 
     worker = lab.worker()
     assert printed(lab, "restart", "pump", token=token)["enabled"]

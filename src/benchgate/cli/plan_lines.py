@@ -17,7 +17,8 @@ def rehearsal_lines(forecast: JsonObject) -> Iterator[str]:
     problems = [f"PROBLEM  step {p['step_id']}: {p['message']}" for p in forecast["problems"]]
     yield from abridged(problems, forecast["problem_count"])
     yield from _forecast_facts(forecast)
-    yield from forecast_lines(forecast["final"])
+    if forecast["final"]:
+        yield from ("Afterwards:", *forecast_lines(forecast["final"]))
 
 
 def _forecast_facts(forecast: JsonObject) -> Iterator[str]:

@@ -63,6 +63,8 @@ def record_lines(record: JsonObject) -> Iterator[str]:
     if evidence["kind"] != "none" or evidence["details"]:
         details = f" {compact(evidence['details'])}" if evidence["details"] else ""
         facts.append(("evidence", f"{evidence['kind']}{details}"))
+    if isinstance(said := evidence["details"].get("resolution"), dict) and "resolved_by" in said:
+        facts.append(("resolved", f"{said['outcome']}, says {said['resolved_by']}: {said['note']}"))
     if record["status"] in FINAL and not record["device_released"]:
         facts.append(("held", f"`benchgate state {request['device_id']}` says what to do"))
     yield from (f"  {name:<9}  {fact}" for name, fact in facts)
