@@ -87,7 +87,10 @@ class EmergencyStop:
         with suppress(OSError):
             found = await loop.run_in_executor(self._disk, self._read, list(stops), latched)
             for name, latch in found.items():
-                if (device := devices.get(name)) and device.stops == stops[name]:
+                device = devices.get(name)
+                # A worker may have reported this very stop. A full disk leaves no way to tell.
+                known = device and device.latch == latch != Latch()
+                if device and device.stops == stops[name] and not known:
                     self.engage([device], latch)
 
     async def erase(self, device: Device) -> None:
