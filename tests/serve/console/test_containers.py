@@ -1,5 +1,7 @@
 """What the console shows of pools and uncertain wells, and what it does after a restore."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -128,6 +130,8 @@ def test_an_uncertain_trough_shows_each_state_and_can_be_marked_usable(lab, new_
     press(page, "Record it")
     expect(page.locator("#holds")).to_contain_text(f"UNCERTAIN but usable: {states}")
     assert lab.agent.get_container("filler/vat")["doubt"]["usable"]
+    page.get_by_role("link", name="Deck", exact=True).click()
+    expect(page.get_by_text("1 uncertain but usable")).to_be_visible()
 
     lab.operator.set_container(container_id="filler/first/A1", volume_ul=0, note="It is dry.")
     page.goto(f"{lab.serving()['url']}/runs/{spill(lab, 30)}")
@@ -175,9 +179,21 @@ def test_the_history_says_which_figures_a_reload_changed(lab, new_page):
     )
 
 
-def test_a_refusal_leads_to_the_page_with_the_button_and_names_no_command(lab):
+@pytest.fixture(scope="module")
+def run_id(lab):
+    """A run that holds the arm, and was cut short with one tip on."""
     with stalled(lab, "dispense", transfer("arm", ("A1", "B1", 1))) as run_id:
         lab.operator.restart_worker("arm")
+    return run_id
+
+
+def test_a_tip_that_is_on_either_way_is_counted(lab, run_id):
+    with Plain(lab) as web:
+        web.sign_in_as(lab.operator)
+        assert re.search(r">1 of \d+ tips", web.get(path_of(lab, "arm/head")).text)
+
+
+def test_a_refusal_leads_to_the_page_with_the_button_and_names_no_command(lab, run_id):
     revision = lab.agent.describe_device("arm")["descriptor_revision"]
     form = {"capability_id": "robot.shake", "revision": revision, "key": "shake"}
     with Plain(lab) as web:

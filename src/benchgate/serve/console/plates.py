@@ -203,7 +203,9 @@ class Plate:
         certain = [content for content in self.wells.values() if not content.uncertain]
         volumes = [content.volume_ul for content in certain if content.volume_ul]
         if self.kind.kind in ("tip_rack", "head"):
-            yield f"{sum(bool(content.tip) for content in certain)} of {len(self.wells)} tips"
+            tips = [[state.tip for state in _states(content)] for content in self.wells.values()]
+            counts = sorted({sum(map(all, tips)), sum(map(any, tips))})
+            yield f"{' to '.join(map(str, counts))} of {len(self.wells)} tips"
         elif not self.kind.single and volumes:
             yield counted(len(volumes), "well")
         elif not volumes and certain:
@@ -216,6 +218,10 @@ class Plate:
             yield f"at least {counted(len(samples), 'sample')}"
         elif samples:
             yield ", ".join(samples) if len(samples) <= 2 else counted(len(samples), "sample")
+
+
+def _states(group: WellGroup) -> list[Content]:
+    return [group, *filter(None, (group.if_completed, *group.other_outcomes))]
 
 
 def _samples(content: Content) -> tuple[tuple[str, ...], bool]:
