@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from msgspec import Raw, json
 from msgspec.structs import replace
 
 from benchgate.journal.format import read_only
-from benchgate.journal.journal import Journal, pageful
+from benchgate.journal.journal import Journal, Reader, pageful
 from benchgate.journal.writer import Change
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.ledger.draft import Draft, Entry
@@ -214,6 +215,42 @@ class StoredContainers:
         with self.connected() as connection, closing(connection.execute(query, parameters)) as rows:
             entries = (whole(*row) for row in rows)
             return [*pageful(entries, lambda each: len(json.encode(each))), *islice(entries, 1)]
+
+
+def used_since(journal: Reader, run_id: str, well_ids: Iterable[str]) -> set[str]:
+    """Those of a run's wells whose volume other work may have changed since that run.
+
+    The history has no entry for a draw that was never dispensed. So after another run that did
+    not succeed, as after a restore, that is every well of the labware.
+    """
+    on_labware = """
+        SELECT json_extract(entry, '$.run_id') = ?2, id FROM history
+        WHERE target = ?1 AND (
+            json_extract(entry, '$.run_id') = ?2
+            OR json_extract(entry, '$.kind') = 'restored'
+            OR (SELECT status FROM runs WHERE run_id = json_extract(entry, '$.run_id'))
+                != 'succeeded'
+        )
+        ORDER BY id DESC LIMIT 1
+    """
+    on_well = """
+        SELECT 1 FROM history
+        WHERE (target = ?1 AND id > ?3 OR source = ?1 AND id > ?3)
+            AND source IS NOT NULL AND json_extract(entry, '$.run_id') IS NOT ?2
+        LIMIT 1
+    """
+
+    @cache
+    def entry_of_run(labware_id: str) -> int | None:
+        rows = journal.rows(on_labware, labware_id, run_id)
+        return next((entry_id for its_own, entry_id in rows if its_own), None)
+
+    return {
+        well_id
+        for well_id in well_ids
+        if (since := entry_of_run(well_id.partition("/")[0])) is None
+        or journal.rows(on_well, well_id, run_id, since)
+    }
 
 
 def initial_labware_loaded(place: str) -> Change:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from operator import methodcaller
 
 from benchgate.api.plans import ResumeChoice
+from benchgate.journal.containers import used_since
 from benchgate.journal.plans import plan_schedule_changed
 from benchgate.journal.writer import Change
 from benchgate.lab.ledger.setup import LabwareSetup
@@ -16,7 +17,7 @@ from benchgate.model.blockers import Remedy
 from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.unmet import each_of
-from benchgate.model.plans.choices import Attempt, Decision
+from benchgate.model.plans.choices import Attempt, Decision, volumes_into
 from benchgate.model.plans.manual import change_lines
 from benchgate.model.plans.preview import Findings, ResumePreview, preview_of
 from benchgate.model.plans.state import FINISHED, TROUBLED, Output, StepState
@@ -51,7 +52,8 @@ class Resumption:
         troubled = {i for i in self._open if self._before[i].status in TROUBLED}
         chosen = await off_loop_if(record.outline.large, self._chosen, troubled)
         self.goes_on = troubled.issubset(chosen)
-        attempts = {i: self._attempt(i, run) for i in chosen if (run := self._before[i].run_id)}
+        run_ids = {i: run_id for i in chosen if (run_id := self._before[i].run_id)}
+        attempts = {i: await self._attempt(i, run_id) for i, run_id in run_ids.items()}
         reversible = {step_id for step_id in attempts if self._reversible(step_id)}
         if chosen:
             large = record.outline.large or self._given.choice == "done"
@@ -163,7 +165,7 @@ class Resumption:
             raise Refusal("resume_refused", message, reason="choice_needed")
         return [step_id]
 
-    def _attempt(self, step_id: str, run_id: str) -> Attempt:
+    async def _attempt(self, step_id: str, run_id: str) -> Attempt:
         if not self._lab.runs.find(run_id).record.device_released:
             raise Refusal(
                 "resume_refused",
@@ -172,7 +174,11 @@ class Resumption:
                 run_id=run_id,
                 remedy=Remedy("resolve_execution", run_id),
             )
-        return attempt_of(self._lab.runs, run_id)
+        attempt, journal = attempt_of(self._lab.runs, run_id), self._lab.services.journal
+        if wells := {*self._before[step_id].volumes_ul, *volumes_into(attempt.effects("unknown"))}:
+            await journal.commit()  # So that the history has all that the projection has.
+            return attempt._replace(used_since=await journal.read(used_since, run_id, wells))
+        return attempt
 
     def _reversible(self, step_id: str) -> bool:
         step = self._record.outline.steps[step_id].written

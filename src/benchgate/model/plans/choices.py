@@ -1,11 +1,12 @@
 """What an operator's choice means for a step. Finished work is never repeated.
 
 Whether a step in doubt delivered its liquid is told by its well: by what an operator has recorded
-there, against what it held when the run broke off. Failing that, the run's resolution tells.
+there, against what it held when the run broke off. Failing that, or once other work has used the
+well, the run's resolution tells.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -35,6 +36,8 @@ class Attempt(NamedTuple):
     steps: Sequence[StepRecord]
     outcome: Resolved | None
     metadata: RunMetadata
+    used_since: Collection[str] = ()
+    """The wells that it was filling, and that other work has used since."""
 
     def effects(self, status: StepStatus) -> Iterator[Effect]:
         return (effect for step in self.steps if step.status == status for effect in step.effects)
@@ -100,8 +103,8 @@ class Decision:
         state = self.state
         if progress == "some":
             raise self._would_repeat(
-                f"Part of step {self.step.id} has been done, and running it again would repeat "
-                "that. Finish it by hand and choose done, or choose skip."
+                f"Part of step {self.step.id} has been done, or may have been, and running it "
+                "again would repeat that. Finish it by hand and choose done, or choose skip."
             )
         if progress == "all" or state.moves == {}:
             none_made = self._moves and len(state.skipped_moves) == len(self._moves)
@@ -173,7 +176,8 @@ class Decision:
     def _gain(self, target: str) -> Decimal | None:
         """What a well has gained since the run broke off, or None if that is not known."""
         well, before = self._ledger.well(target), self.state.volumes_ul.get(target)
-        if well.doubt or (well.volume_ul and before is None):
+        used = self._attempt and target in self._attempt.used_since
+        if used or well.doubt or (well.volume_ul and before is None):
             return None
         return well.volume_ul - before if well.volume_ul and before is not None else ZERO
 
@@ -197,8 +201,12 @@ class Decision:
             outcome == "partial" and not attempt.steps
         )
         in_doubt = (e for e in attempt.effects("unknown") if not e.safe_to_repeat(self._ledger))
-        recorded = any((self._gain(target) or 0) > 0 for target in volumes_into(in_doubt))
-        return "some" if lasting or recorded or (unseen and not reversible) else "none"
+        filled = any(self._may_have_gained(target, outcome) for target in volumes_into(in_doubt))
+        return "some" if lasting or filled or (unseen and not reversible) else "none"
+
+    def _may_have_gained(self, target: str, outcome: Resolved | None) -> bool:
+        gain = self._gain(target)
+        return outcome != "not_performed" if gain is None else gain > 0
 
     def _now_meant(self, reference: str) -> str:
         """The id of the container that the step would use now. Another may have taken its place."""
