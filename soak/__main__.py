@@ -28,6 +28,9 @@ SCENARIOS = {
     "clients": Scenario("soak/scenarios/clients.py", 100, "e-stops under each kind of abuse"),
     "install": Scenario("soak/scenarios/install.py", 1, "demos from each installation"),
     "kills": Scenario("tests/test_crashes.py", 1000, "SIGKILLs", "BENCHGATE_CRASH_KILLS"),
+    "stateful": Scenario(
+        "tests/stateful", 500, "histories of plans and upsets", "BENCHGATE_STATEFUL_HISTORIES"
+    ),
     "history": Scenario("soak/scenarios/history.py", 1_000_000, "runs"),
 }
 

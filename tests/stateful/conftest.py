@@ -1,0 +1,3 @@
+import pytest
+
+pytest.register_assert_rewrite(*(f"tests.stateful.{name}" for name in ("invariants", "session")))
