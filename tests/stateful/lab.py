@@ -136,7 +136,7 @@ class WorldLab(Bench):
     async def _start(self):
         # Both drivers would otherwise parse their sources at once, and Python 3.11's parser can
         # fail if it changes threads in a garbage collection, as Hypothesis's hook lets it.
-        sources_of(Pump, self._folder.root)
+        sources_of(self._classes["test:Pump"], self._folder.root)
         self._write_lab_file()
         self._config = read_lab(self._folder)
         await super()._start()
