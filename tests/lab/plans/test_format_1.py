@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from tests.lab.plans import workcell
 from tests.lab.plans.test_worklists import STAR, rows
 from tests.support.labs import refused
 
@@ -55,3 +56,24 @@ def test_a_worklist_still_guards_its_moves_and_its_state_gains_a_caveat(new_lab)
     for again, said in ((moves, "2 of its 2"), ((moves[1], ("C1", "C1", 5)), "1 of its 2")):
         with refused("already_run", said):
             agent.submit_worklist(device_id="star-sim", text=rows(*again))
+
+
+def test_a_worklist_does_not_guard_labware_of_the_same_names_on_another_device(new_lab):
+    device = """
+        [devices.{}]
+        driver = "workcell:Pipette"
+        mode = "mock"
+        labware.source_plate = {{ type = "plate", volume_ul = 100 }}
+        labware.dest_plate = {{ type = "plate" }}
+    """
+    files = {"workcell.py": Path(workcell.__file__).read_text()}
+    lab, text = new_lab(device.format("one") + device.format("two"), files), rows(("A1", "A1", 40))
+    lab.agent.inspect_device("two")
+    lab.agent.submit_worklist(device_id="one", text=text, wait_s=25)
+    lab.kill_server()
+    with closing(sqlite3.connect(lab.folder.journal)) as journal, journal:
+        journal.execute("UPDATE plans SET fingerprint = 'sha256:0'")
+
+    agent = lab.client()
+    assert agent.check_worklist(device_id="one", text=text)["repeats"]["made_count"] == 1
+    assert agent.check_worklist(device_id="two", text=text)["repeats"] is None

@@ -27,6 +27,8 @@ class RepeatGuard:
         self._plans = plans
         self._planner = planner
         self._labware = {labware.name: labware for labware in planner.deck}
+        self._known_by_name: set[int] = set()
+        """The worklists of format 1 whose labware can be told only by its names."""
 
     async def admit(self, number: int, *, again: bool) -> list[Change]:
         """What to store with the plan that has a number. Raises `Refusal` for a repeat."""
@@ -55,6 +57,9 @@ class RepeatGuard:
             else:
                 plan = await journal.read(lambda reader, n: StoredPlans(reader).plan(n), number)
             self._planner.made.append(plan)
+            devices = {labware.position.device_id for labware in self._labware.values()}
+            if number in self._known_by_name and devices.isdisjoint(plan.outline.device_ids):
+                continue
             attempts = {
                 step_id: attempt_of(runs, step.run_id)
                 for step_id, step in plan.steps.items()
@@ -80,10 +85,12 @@ class RepeatGuard:
             return {}
         earlier = stored.worklists_since(min(max(a.loaded_at, b.loaded_at) for a, b in pairs))
         # Format 1 has only a digest of all the moves in their order. Where that differs, a name is
-        # taken to mean the labware that has it now, if that was loaded before the plan.
+        # taken to mean the labware that has it now on the same device, if that was loaded earlier.
         old = stored.format_1_worklists()
         fingerprint = digest(list(self._moves())) if old else None
         for number, its_fingerprint, submitted_at in old:
+            if its_fingerprint != fingerprint:
+                self._known_by_name.add(number)
             earlier[number] = {
                 name: labware.labware_id
                 for name, labware in self._labware.items()

@@ -45,7 +45,12 @@ class Attempt(NamedTuple):
 
 def volumes_at_break(attempt: Attempt, net: NetEffects | None, ledger: Draft) -> dict[str, Decimal]:
     """`StepState.volumes_ul`, for a run that has just ended without success."""
-    volumes = {}
+    volumes: dict[str, Decimal] = {}
+    for labware_id in attempt.metadata.labware_ids if attempt.metadata.moves else ():
+        # Any of its moves may now be made by hand, and their wells recorded.
+        if (labware := ledger.labware(labware_id)) and not labware.type.holds_tips:
+            wells = ledger.wells(labware).items()
+            volumes |= {f"{labware_id}/{name}": well.volume_ul for name, well in wells}
     for target in volumes_into([*attempt.effects("unknown"), *(net.effects if net else ())]):
         with suppress(Unmet):
             spot = ledger.find(target)
@@ -74,11 +79,19 @@ class Decision:
         self._net = net
         self._ledger = Draft(ledger, step.written.device_id)
         self._moves = remainder.moves_of(step.written)
+        self._put_down_to_run: dict[str, Decimal] = {}
+        """For each well, how much of its gain the step in doubt accounts for."""
 
     def make(self, choice: Choice, actor: str, at: str, *, reversible: bool) -> None:
         """Raises `Refusal`. What a `reversible` run did apart from the ledger may be done again."""
         step, attempt, progress = self.step.written, self._attempt, "none"
         self.state = replace(self.state, decided_by=actor, finished_at=at)
+        if choice == "retry" and attempt and self._effects_lost(attempt):
+            raise self._would_repeat(
+                f"Step {self.step.id} was begun, and the restored ledger lacks what it did, so "
+                "running it again would repeat that. Correct its containers, choose skip, and "
+                "send what is left as new work."
+            )
         try:
             if attempt and remainder.accounted_for(step, self.state, attempt.metadata.moves):
                 self._take_off_deliveries(attempt, self._moves or [])
@@ -92,6 +105,14 @@ class Decision:
                 self._retry(progress)
         except Unmet as unmet:
             raise precondition_unmet([unmet.violation], step_id=self.step.id) from None
+
+    def _effects_lost(self, attempt: Attempt) -> bool:
+        """Whether a run began to change containers, and a restore kept only its bare steps."""
+        if not (self.state.restored and (self._net or self._moves)):
+            return False
+        begun = ("completed",) if attempt.outcome == "not_performed" else ("completed", "unknown")
+        bare = not any(step.effects for step in attempt.steps)
+        return bare and any(step.status in begun for step in attempt.steps)
 
     def _skip(self) -> None:
         if self._moves and not self.state.restored:
@@ -134,6 +155,7 @@ class Decision:
                 ends = (remainder.well_of(self._moves[index], end) for end in ("source", "target"))
                 source, target = (self._ledger.find(end).container_id for end in ends)
                 self.effects.append(Transfer(source, target, volume))
+            self.effects = list(self._without(self._recorded_since(), []))
         self.state = replace(self.state, status="done_by_hand")
 
     def _take_off_deliveries(self, attempt: Attempt, moves: list[JsonObject]) -> None:
@@ -152,6 +174,8 @@ class Decision:
                     happened = _HAPPENED.get(attempt.outcome, False if swapped else None)
                     if not swapped:
                         happened = self._arrived(effect.target, totals[effect.target], happened)
+                    if happened is not False:
+                        self._put_down_to_run[effect.target] = totals[effect.target]
                     if happened:
                         done[effect.move] = done.get(effect.move, ZERO) + effect.volume_ul
                     elif happened is None:
@@ -166,6 +190,12 @@ class Decision:
     def _arrived(self, target: str, volume: Decimal, resolved: bool | None) -> bool | None:
         """Whether the step in doubt put its volume into a well, or None if that cannot be told."""
         if (gain := self._gain(target)) not in (ZERO, volume):
+            if gain is not None and resolved is not None:
+                expected, fate = (volume, "delivered") if resolved else (ZERO, "not delivered")
+                self._warn(
+                    f"{self._ledger.address(target)} has changed by {spelled(gain)} uL, not "
+                    f"{spelled(expected)} uL, and still counts as {fate}"
+                )
             return resolved
         if resolved is not None and resolved != bool(gain):
             fate = "as delivered" if gain else "as not delivered"
@@ -241,9 +271,26 @@ class Decision:
                 gain = volume
             received[target] += resolved if gain is None else max(gain, ZERO)
             if gain not in (None, resolved) and received[target] < volume:
-                rest = spelled(volume - received[target])
-                self._warn(f"{address} has been corrected, and {rest} uL more is entered there")
-        made = [_subject(effect) for effect in (*done, *(in_doubt if happened else ()))]
+                self._warn_of_adding(target, volume - received[target])
+        return self._without(received, [*done, *(in_doubt if happened else ())])
+
+    def _recorded_since(self) -> defaultdict[str, Decimal]:
+        """What each target of the moves that are left has been recorded as gaining by hand."""
+        received: defaultdict[str, Decimal] = defaultdict(Decimal)
+        for target, volume in volumes_into(self.effects).items():
+            gain = (self._gain(target) or ZERO) - self._put_down_to_run.get(target, ZERO)
+            received[target] = max(gain, ZERO)
+            if 0 < gain < volume:
+                self._warn_of_adding(target, volume - gain)
+        return received
+
+    def _warn_of_adding(self, target: str, volume: Decimal) -> None:
+        address = self._ledger.address(target)
+        self._warn(f"{address} has been corrected, and {spelled(volume)} uL more is entered there")
+
+    def _without(self, received: dict[str, Decimal], done: list[Effect]) -> Iterator[Effect]:
+        """The effects, less the liquid that wells have received and the others that are done."""
+        made = [_subject(effect) for effect in done]
         for effect in self.effects:
             if isinstance(effect, Transfer):
                 credit = min(received[effect.target], effect.volume_ul)
