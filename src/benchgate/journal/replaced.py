@@ -8,7 +8,6 @@ restored journal is marked as having lost keys.
 
 import sqlite3
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
@@ -92,7 +91,6 @@ class _Merge:
         self._new = new
         self._write = new.connection.execute
         self._damaged = self._older = False
-        self._worklists: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
 
     def perform(self) -> CarriedOver:
         old, new = self._old, self._new
@@ -109,7 +107,6 @@ class _Merge:
             self._damaged |= self._read(f"PRAGMA quick_check({table})") != [("ok",)]
         self._older = self._is_older()
         run_count = sum(self._copy_run(*row) for row in self._scan("runs", "run_id"))
-        self._read_worklists()
         plan_count = sum(self._copy_plan(*row) for row in self._scan("plans", "plan_id"))
         self._copy_voided_keys()
         self._copy_spending()
@@ -209,13 +206,6 @@ class _Merge:
         bare_steps = [replace(step, effects=()) for step in steps]
         return replace(metadata, labware_ids=known, moves={}), bare_steps
 
-    def _read_worklists(self) -> None:
-        """The facts that keep a worklist from running twice have its plan's number at their end."""
-        query = "SELECT name, value FROM facts WHERE name GLOB 'worklist/*' AND json_valid(value)"
-        for name, value in self._read(query):
-            stem, _, number = name.rpartition("/")
-            self._worklists[number].append((stem, value))
-
     def _copy_plan(self, old_number: int, plan_id: str) -> bool:
         """Add a plan, or bring one up to date that was live. Say whether it was added."""
         known = self._new.rows("SELECT number, live FROM plans WHERE plan_id = ?", plan_id)
@@ -250,8 +240,6 @@ class _Merge:
             row = (str(plan_id), key, str(content), fingerprint, bool(live), state)
             number = self._write("INSERT INTO plans VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid
             self._write("INSERT INTO plan_definitions VALUES (?, ?)", (number, definition))
-            for stem, value in self._worklists[str(old_number)]:
-                self._write("REPLACE INTO facts VALUES (?, ?)", (f"{stem}/{number}", value))
         self._write("REPLACE INTO plan_outlooks VALUES (?, ?)", (number, schedule))
         for step in steps:
             self._write("REPLACE INTO plan_steps VALUES (?, ?, ?)", (number, *step))
