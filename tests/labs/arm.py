@@ -69,6 +69,15 @@ class ChattyPump(Pump):
         return super().stop()
 
 
+class LoggingPump(Pump):
+    """It prints more than a pipe holds before it sends its stop."""
+
+    def stop(self):
+        for number in range(3000):
+            print(f"{number}: {'x' * 100}")
+        return super().stop()
+
+
 class SlowlyStoppingPump(Pump):
     """Its stop lasts while the file `stall` exists."""
 

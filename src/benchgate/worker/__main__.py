@@ -9,21 +9,12 @@ import socket
 import sys
 import threading
 from contextlib import suppress
-from typing import Any
 
 from benchgate import platform
 from benchgate.config.folder import LabFolder
 from benchgate.worker.host import DriverHost
+from benchgate.worker.log_pipe import LogPipe
 from benchgate.worker.outbox import PipeOutbox
-
-
-class _LogPipe(io.FileIO):
-    """The way to the server's log. Once that has gone, a `print` must not break a driver's stop."""
-
-    def write(self, data: Any, /) -> int:
-        with suppress(OSError):
-            return super().write(data)
-        return len(data)
 
 
 def main() -> None:
@@ -34,7 +25,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr = io.TextIOWrapper(
-        io.BufferedWriter(_LogPipe(2, "w", closefd=False)),
+        io.BufferedWriter(LogPipe()),
         encoding="utf-8",
         errors="backslashreplace",
         line_buffering=True,

@@ -114,6 +114,14 @@ def test_an_idle_device_is_stopped_too_and_then_takes_no_work(new_lab):
     assert "stroke 1" not in lab.sent()
 
 
+def test_a_driver_that_prints_is_stopped_while_the_server_is_frozen(new_lab):
+    lab = enabled(new_lab(PUMP.replace("pump:Pump", "arm:LoggingPump")))
+    with frozen(lab.server()):
+        write_latches(lab.folder, ["pump"], Latch("olga"))
+        until(lambda: "stop" in lab.sent())
+    until(lambda: "2999: x" in lab.folder.log.read_text())
+
+
 def test_a_reset_frees_a_device_that_stopped_itself_during_a_slow_stop(new_lab):
     lab = enabled(new_lab(PUMP.replace("pump:Pump", "arm:SlowlyStoppingPump")))
     with lab.flag("stall"):
@@ -135,7 +143,7 @@ def test_the_command_stops_a_latched_device_that_is_homing_while_the_server_is_f
         until(lambda: "home" in lab.sent())
         with frozen(lab.server()):
             lab.cli("estop", "pump")
-            until(lambda: "stop" in lab.sent(), timeout_s=5)
+            until(lambda: "stop" in lab.sent())
 
 
 def test_a_reset_that_waits_in_a_frozen_server_does_not_undo_the_commands_stop(new_lab):
