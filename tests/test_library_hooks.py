@@ -14,7 +14,7 @@ import msgspec
 import pytest
 from mcp.server.lowlevel import Server
 from mcp.shared.dispatcher import DispatchContext
-from mcp.types import PROTOCOL_VERSION_META_KEY, CallToolResult, TextContent
+from mcp.types import PROTOCOL_VERSION_META_KEY, CallToolResult
 from nats.aio.client import Client as NatsClient
 from nats.aio.transport import TcpTransport
 from packaging.requirements import Requirement
@@ -24,6 +24,7 @@ from simpleeval import SimpleEval
 from benchgate.model.data import Record
 from benchgate.model.expression import Expression
 from benchgate.model.shapes import ShapeError, matching, parse_as
+from benchgate.serve.exchange import Exchange
 from benchgate.serve.fleet.broker import Connection
 from benchgate.serve.mcp.conversation import Conversation, _AnswersOnly
 from tests.support.installed import ROOT
@@ -53,14 +54,15 @@ def test_our_dispatch_context_has_all_that_the_mcp_sdk_asks_of_one():
 @pytest.mark.parametrize("handshake", [True, False])
 async def test_the_mcp_sdks_runner_answers_without_its_dispatcher(handshake):
     async def call_tool(context, params):
-        text = msgspec.json.encode([context.lifespan_context, params.name]).decode()
-        return CallToolResult(content=[TextContent(type="text", text=text)], is_error=False)
+        call = context.request
+        call.content = [call.secret, params.name]
+        return CallToolResult(content=[], is_error=False)
 
     conversation = Conversation(Server("lab", on_call_tool=call_tool), "the token")
 
     async def send(method, params, **rest):
         line = msgspec.json.encode({"jsonrpc": "2.0", "method": method, "params": params, **rest})
-        return msgspec.json.decode(await conversation.answer(line) or b"null")
+        return msgspec.json.decode(await conversation.answer(Exchange([line])) or b"null")
 
     if handshake:
         client = {"capabilities": {}, "clientInfo": {"name": "host", "version": "1"}}

@@ -27,8 +27,8 @@ def modules_loaded_by(statement):
     return set(done.stderr.split())
 
 
-def modules_loaded_by_command(*words):
-    return modules_loaded_by(f"from benchgate.cli import main; sys.exit(main({list(words)!r}))")
+def modules_loaded_by_command(*words, code=0):
+    return modules_loaded_by(f"from benchgate.cli import main; assert main({[*words]}) == {code}")
 
 
 def servers_of(lab):
@@ -145,6 +145,6 @@ def test_estop_loads_no_server_code(new_lab, served):
     lab = new_lab(MOCK_PUMP)
     if served:
         lab.serving()
-    loaded = modules_loaded_by_command("estop", "--lab", str(lab.root))
+    loaded = modules_loaded_by_command("estop", "--lab", str(lab.root), code=0 if served else 1)
     assert "benchgate.cli.estop" in loaded
     assert not loaded & {*SERVER_LIBRARIES, *(f"benchgate.{name}" for name in SERVER_PACKAGES)}

@@ -18,6 +18,7 @@ CODE_AT = {"Refusal": 0, "Error": 0, "violated": 0, "not_found": 0, "unknown": 0
 """The position of the code among the arguments of each thing that makes an error."""
 
 KIND_AT = {"event": 0, "_record": 0, "add_evidence": 0, "_amend": 0, "_saving": 1, "saving": 1}
+KIND_AT |= {"save_state": 1, "state_changes": 1}
 """The same, for the kind of an event."""
 
 

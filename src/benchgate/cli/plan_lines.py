@@ -7,7 +7,6 @@ from benchgate.cli.plates import forecast_lines
 from benchgate.model.data import JsonObject
 from benchgate.present.containers import number
 from benchgate.present.plans import move_words, preview_sections
-from benchgate.present.remedies import advice_of
 
 SHOWN = 12
 """How many of a long list's items a preview shows."""
@@ -22,7 +21,7 @@ def rehearsal_lines(forecast: JsonObject) -> Iterator[str]:
 
 
 def _forecast_facts(forecast: JsonObject) -> Iterator[str]:
-    facts = [("BLOCKED", advice_of(blocker)) for blocker in forecast["blockers"]]
+    facts = [("BLOCKED", blocker["message"]) for blocker in forecast["blockers"]]
     facts += [("tips", f"{need['count']} from {need['address']}") for need in forecast["tips"]]
     liquids = [
         f"{number(need['volume_ul'])} uL in {need['address']} {need['wells']}"
@@ -70,7 +69,7 @@ def preview_lines(preview: JsonObject, *, in_full: bool = True) -> Iterator[str]
     if not preview["goes_on"]:
         yield "The plan stays paused, since other steps need a choice too."
     if preview["refusal"]:
-        yield f"PROBLEM  {advice_of(preview['refusal'])}"
+        yield f"PROBLEM  {preview['refusal']['message']}"
     yield from preview["to_accept"]
     yield f"Preview {preview['preview_id']}"
 

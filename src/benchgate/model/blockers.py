@@ -8,6 +8,9 @@ from msgspec import field
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.refusal import Error, Refusal
 
+DEVICE_REMEDIES = ("enable_device", "reset_device", "restart_worker")
+"""The remedies whose target is a device."""
+
 
 class Remedy(Record, frozen=True, omit_defaults=True):
     """The operation that puts something right. A refusal has it as `details.remedy`."""
@@ -18,6 +21,10 @@ class Remedy(Record, frozen=True, omit_defaults=True):
     arguments: dict[str, str] = field(default_factory=dict)
     needs: tuple[str, ...] = ()
     """The parameters whose values only the operator knows."""
+
+
+def resolving(run_id: str) -> Remedy:
+    return Remedy("resolve_execution", run_id, needs=("outcome", "note"))
 
 
 class OperatorTask(Record, frozen=True, omit_defaults=True):

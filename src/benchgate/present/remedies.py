@@ -10,14 +10,17 @@ from msgspec import convert
 from msgspec.structs import asdict, replace
 
 from benchgate.api.discovery import DeviceAccount, DeviceAccounts, UnavailableState
-from benchgate.api.plans import PlanAccount
-from benchgate.model.blockers import OperatorTask, Remedy
-from benchgate.model.data import JsonObject
+from benchgate.api.plans import PlanAccount, PlanForecast, WorklistCheck
+from benchgate.api.runs import Prediction
+from benchgate.model.blockers import DEVICE_REMEDIES, OperatorTask, Remedy
 from benchgate.model.device import DeviceState, DeviceSummary
-from benchgate.model.refusal import Refusal
+from benchgate.model.plans.preview import ResumePreview
+from benchgate.model.refusal import Error, Refusal
 
-_DEVICE_COMMANDS = {"enable_device": "enable", "reset_device": "reset", "restart_worker": "restart"}
-_COMMANDS = _DEVICE_COMMANDS | {
+_COMMANDS = {
+    "enable_device": "enable",
+    "reset_device": "reset",
+    "restart_worker": "restart",
     "approve": "approve",
     "list_approvals": "approve",
     "confirm_step": "confirm",
@@ -36,7 +39,7 @@ _PLACEHOLDERS = {"name": "NAME", "choice": "--choice retry, skip, done or abort"
 def command(remedy: Remedy, bench: str | None = None) -> str:
     words = ["benchgate", _COMMANDS[remedy.operation]]
     if remedy.target:
-        on_bench = bench and remedy.operation in _DEVICE_COMMANDS
+        on_bench = bench and remedy.operation in DEVICE_REMEDIES
         words.append(f"{bench}:{remedy.target}" if on_bench else remedy.target)
     words += [_PLACEHOLDERS.get(name, _option(name, name.upper())) for name in remedy.needs]
     words += [_option(name, value) for name, value in remedy.arguments.items()]
@@ -54,10 +57,9 @@ def advice(message: str, remedy: Remedy | None, bench: str | None = None) -> str
     return f"{message.removesuffix('.')}: `{command(remedy, bench)}`." if remedy else message
 
 
-def advice_of(error: JsonObject) -> str:
-    """`advice`, for an error in a result, such as one of a dry run's blockers."""
-    remedy = error["details"].get("remedy")
-    return advice(error["message"], remedy and convert(remedy, Remedy))
+def _advised_error(error: Error, bench: str | None) -> Error:
+    remedy = convert(error.details.get("remedy"), Remedy | None)
+    return replace(error, message=advice(error.message, remedy, bench))
 
 
 def advised(refusal: Refusal, bench: str | None = None) -> Refusal:
@@ -94,4 +96,10 @@ def with_commands(result: Any, bench: str | None = None) -> Any:
         case PlanAccount():
             lines = [task_line(task, bench) for task in result.operator_tasks]
             return replace(result, operator_must=lines)
+        case Prediction() | PlanForecast():
+            return replace(result, blockers=[_advised_error(b, bench) for b in result.blockers])
+        case WorklistCheck():
+            return replace(result, forecast=with_commands(result.forecast, bench))
+        case ResumePreview(refusal=Error() as refusal):
+            return replace(result, refusal=_advised_error(refusal, bench))
     return result

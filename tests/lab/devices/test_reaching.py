@@ -56,6 +56,18 @@ def test_the_arm_stops_for_the_other_devices_latch_while_the_server_is_frozen(ne
     assert "reach in" not in lab.sent("arm")
 
 
+@pytest.mark.parametrize("operation", ["disable_device", "restart_worker"])
+def test_a_device_is_not_closed_while_an_arm_is_in_it(new_lab, operation):
+    lab = enabled(new_lab(LAB))
+    with lab.flag("stall"):
+        run_id = lab.agent.submit_execution(carry("reader"))["run_id"]
+        until(lambda: "lift" in lab.sent("arm"))
+        with refused("device_busy", "of arm reaches into reader"):
+            getattr(lab.operator, operation)("reader")
+    assert lab.agent.wait(run_id)["status"] == "succeeded"
+    assert lab.sent("reader") == ["open"]
+
+
 def test_an_arm_does_not_serve_hardware_that_is_not_enabled(new_lab):
     lab = new_lab(LAB)
     lab.operator.enable_device("arm")

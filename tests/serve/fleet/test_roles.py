@@ -56,8 +56,10 @@ def test_an_approval_is_the_owners_to_give_and_only_its_asker_can_spend_it(trio)
 def test_advice_from_another_bench_never_names_a_device_of_this_one(trio):
     a, b, _ = trio
     b.agent.emergency_stop("pump")
-    with refused("estop_engaged", "benchgate reset b:pump"):
+    with refused("estop_engaged", "benchgate reset b:pump") as caught:
         a.agent.submit_execution(dose(device_id="b:pump"))
+    (task,) = a.agent.inspect_device("b:pump")["operator_tasks"]
+    assert task["remedy"]["target"] == caught.value.details["remedy"]["target"] == "b:pump"
     for answer in (
         a.agent.list_devices(),
         a.agent.inspect_device("b:pump"),

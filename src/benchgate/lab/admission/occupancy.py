@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.registry import Runs
-from benchgate.model.blockers import Blocker, Remedy
+from benchgate.model.blockers import Blocker, Remedy, resolving
 from benchgate.model.ledger.staging import Claim, Staged, reach_into
 from benchgate.model.ledger.unmet import precondition_unmet
 from benchgate.model.manifest import Action
@@ -31,7 +31,7 @@ class Occupancy:
                 "operator must look at the device and resolve the run."
             )
             details = {"active_run_id": holder.run_id, "state": "needs_attention"}
-            return Blocker("device_busy", message, details, _resolve(holder.run_id))
+            return Blocker("device_busy", message, details, resolving(holder.run_id))
         for run in device.runs.values() if action.occupies or action.needs_link else ():
             busy = f"{name} is busy with run {run.run_id}."
             if run.needs_link and run.record.final:
@@ -66,7 +66,7 @@ class Occupancy:
         if (run_id := self._ledger.reserved.get(claim)) is None:
             return None
         if self._runs.find(run_id).record.final:
-            return run_id, "An operator must resolve that run", _resolve(run_id)
+            return run_id, "An operator must resolve that run", resolving(run_id)
         return None if self._lasting else (run_id, "Wait for it", None)
 
 
@@ -96,10 +96,6 @@ def out_of_reach(device: Device, staged: Staged) -> Blocker | None:
             unmet = precondition_unmet([violation], device_id=name)
             return Blocker(unmet.code, unmet.message, unmet.details)
     return None
-
-
-def _resolve(run_id: str) -> Remedy:
-    return Remedy("resolve_execution", run_id)
 
 
 def _busy(message: str, run_id: str, remedy: Remedy | None) -> Blocker:

@@ -76,6 +76,7 @@ class Recovery:
         _require_hardware(device)
         async with device.operator_turn:
             refuse_while_working(device, "device_busy")
+            _refuse_if_reached_into(device)
             device.disable(actor, note)
             await device.wait_closed()
             if (verdict := device.native_stop.verdict) and not verdict.confirmed:
@@ -142,6 +143,7 @@ class Recovery:
         return "may have tips on its head" if any(map(ledger.has_tips, heads)) else None
 
     def _refuse_if_others_work(self, device: Device) -> None:
+        _refuse_if_reached_into(device)
         for other in device.connection.worker.listeners if device.connection else ():
             sibling = self._registry.devices.get(other)
             holder = sibling.holder if sibling and sibling is not device else None
@@ -193,6 +195,16 @@ def refuse_while_working(device: Device, code: str) -> None:
                 active_run_id=run.run_id,
                 remedy=Remedy("restart_worker", device.device_id),
             )
+
+
+def _refuse_if_reached_into(device: Device) -> None:
+    """Closing or opening a device may move its door or its tray against the arm."""
+    for run in device.visitors.values():
+        message = (
+            f"Run {run.run_id} of {run.device.device_id} reaches into {device.device_id}. "
+            "Wait for it, or stop it."
+        )
+        raise Refusal("device_busy", message, active_run_id=run.run_id)
 
 
 async def _refuse_open_interlocks(device: Device) -> None:

@@ -16,7 +16,7 @@ from benchgate.api.discovery import (
 )
 from benchgate.lab.devices.device import STILL_LOADING, Device
 from benchgate.lab.devices.native_stop import Verdict
-from benchgate.model.blockers import Blocker, OperatorTask, Remedy
+from benchgate.model.blockers import Blocker, OperatorTask, Remedy, resolving
 from benchgate.model.data import dotted
 from benchgate.model.device import DeviceIdentity, DeviceState, DeviceSummary, Occupancy
 from benchgate.platform import now
@@ -193,7 +193,7 @@ def _operator_tasks(device: Device) -> Iterator[OperatorTask]:
         restart = Remedy("restart_worker", name)
         yield OperatorTask("Wait for the driver's call to return, or end it.", restart)
     if holder and holder.record.final:
-        resolve = Remedy("resolve_execution", holder.run_id, needs=("outcome", "note"))
+        resolve = resolving(holder.run_id)
         yield OperatorTask(f"Find out what run {holder.run_id} did, and record it.", resolve)
     if fault := broken(device) or invalid_state(device):
         yield OperatorTask(fault.message, fault.remedy)

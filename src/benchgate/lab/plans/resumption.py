@@ -13,7 +13,7 @@ from benchgate.lab.plans.record import attempt_of
 from benchgate.lab.plans.rehearsal import Progress, Rehearsal, enter_manual
 from benchgate.lab.plans.runner import PlanRunner, PlanServices
 from benchgate.lab.services import off_loop_if
-from benchgate.model.blockers import Remedy
+from benchgate.model.blockers import Remedy, resolving
 from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.unmet import each_of
@@ -172,7 +172,7 @@ class Resumption:
                 f"The run of step {step_id} still holds its device. Say what it did first.",
                 reason="unresolved",
                 run_id=run_id,
-                remedy=Remedy("resolve_execution", run_id),
+                remedy=resolving(run_id),
             )
         attempt, journal = attempt_of(self._lab.runs, run_id), self._lab.services.journal
         if wells := {*self._before[step_id].volumes_ul, *volumes_into(attempt.effects("unknown"))}:

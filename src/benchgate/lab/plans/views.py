@@ -10,7 +10,7 @@ from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.plans.outputs import observed
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.runs.registry import Runs
-from benchgate.model.blockers import OperatorTask, Remedy
+from benchgate.model.blockers import OperatorTask, Remedy, resolving
 from benchgate.model.data import brief
 from benchgate.model.plans.manual import changes_in_brief
 from benchgate.model.plans.state import ENDED, TROUBLED
@@ -105,6 +105,10 @@ def _progress(record: PlanRecord, runs: Runs) -> tuple[float, float]:
     return done / len(record.steps), left_s
 
 
+def _as_sentence(text: str) -> str:
+    return f"{text}." if text[-1:].isalnum() else text
+
+
 def _operator_tasks(record: PlanRecord, step_ids: list[str], runs: Runs) -> Iterator[OperatorTask]:
     plan_id = record.plan_id
     for step_id in step_ids:
@@ -112,11 +116,15 @@ def _operator_tasks(record: PlanRecord, step_ids: list[str], runs: Runs) -> Iter
         run_id = state.run_id
         if state.status == "waiting":
             changes = changes_in_brief(written, record.state.submitted_by)
-            text = " ".join(filter(None, (written.manual, changes)))
+            text = (
+                f"{_as_sentence(written.manual or '')} {changes}"
+                if changes
+                else written.manual or ""
+            )
             yield OperatorTask(text, Remedy("confirm_step", plan_id, {"step_id": step_id}))
         elif state.status in TROUBLED and run_id and not runs.find(run_id).record.device_released:
             text = f"Find out what step {step_id} did, and record it."
-            yield OperatorTask(text, Remedy("resolve_execution", run_id))
+            yield OperatorTask(text, resolving(run_id))
     if record.state.status == "paused":
         troubled = any(record.counts[status] for status in TROUBLED)
         resume = Remedy("resume_plan", plan_id, needs=("choice",) if troubled else ())

@@ -1,13 +1,12 @@
 """Remedies as the pages that have a button for them, in place of the commands."""
 
-from benchgate.model.blockers import Remedy
+from benchgate.model.blockers import DEVICE_REMEDIES, Remedy
 from benchgate.model.refusal import Refusal
 from benchgate.present.remedies import advice
 from benchgate.serve.console.wording import url
 
-_DEVICE_BUTTONS = ("enable_device", "reset_device", "restart_worker")
 _PAGES = {
-    **dict.fromkeys(_DEVICE_BUTTONS, ("/devices", "Open the device")),
+    **dict.fromkeys(DEVICE_REMEDIES, ("/devices", "Open the device")),
     "approve": ("/approvals", "Open the request"),
     "list_approvals": ("/", "Open the overview"),
     "resolve_execution": ("/runs", "Open the run"),
@@ -31,7 +30,7 @@ def without_command(refusal: Refusal) -> Refusal:
 
 def without_device_command(message: str, device_id: str) -> str:
     """Why a device is unavailable, without a command that its page has a button for."""
-    for operation in _DEVICE_BUTTONS:
+    for operation in DEVICE_REMEDIES:
         message = _before_command(message, Remedy(operation, device_id))
     return message
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from benchgate.model.blockers import DEVICE_REMEDIES
 from benchgate.model.device import DeviceSummary
 from benchgate.model.ledger.labware import LABWARE_ID
 from benchgate.model.plans.definition import ByHand
@@ -29,7 +30,9 @@ def qualify(value: Any, bench: str) -> None:
     """Put the bench before each device's id and each address in a result, in place."""
     if type(value) is dict:
         for key, inner in value.items():
-            if key in _DEVICE_KEYS:
+            if key in _DEVICE_KEYS or (
+                key == "target" and value.get("operation") in DEVICE_REMEDIES
+            ):
                 value[key] = _qualified(inner, bench)
             elif type(inner) in (dict, list, tuple) and key not in _OPAQUE_KEYS:
                 qualify(inner, bench)
