@@ -49,7 +49,7 @@ class Invariants:
     def check_unloaded_labware(self):
         books = self.lab.books(unloaded=True)
         for labware in self.world.put_away:
-            for name, volume in labware.volumes.items():
+            for name, volume in labware.volumes.items() if labware.ledger_id else ():
                 shown = books[f"{labware.ledger_id}/{name}"]
                 assert shown.uncertain or shown.volume == volume, f"{shown} is really {volume}"
 

@@ -29,6 +29,7 @@ class Backup(NamedTuple):
     plans: list
     submissions: list
     put_away: list
+    labware_ids: list
 
 
 class Session:
@@ -212,7 +213,8 @@ class Session:
         self.check()
 
     def back_up(self):
-        kept = (self.plans, self.submissions, self.world.put_away)
+        ids = (labware.ledger_id for labware in self.world.deck.values())
+        kept = (self.plans, self.submissions, self.world.put_away, ids)
         self.backup = Backup(self.lab.back_up(), set(self.world.stopped), *map(list, kept))
         self.reached["backup during a run"] += bool(self.world.busy)
 
@@ -230,7 +232,10 @@ class Session:
         for plan in self.plans:
             plan.halted_by = "a restore"
         self.world.stopped |= backup.stopped
-        self.world.put_away = list(backup.put_away)  # The ledger forgets any later ones.
+        self.world.put_away = list(backup.put_away)  # The ledger forgets any later labware.
+        for labware in self.world.deck.values():
+            if labware.ledger_id not in backup.labware_ids:
+                labware.ledger_id = None
         self.lab.restore(backup.file, keep_journal=keep_journal)
         self.operator.runs_before_restore = set(self.world.calls)
         probe = self.lab.ask("settle", device_id="pump", idempotency_key=f"probe-{new_key()}")
