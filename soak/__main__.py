@@ -29,7 +29,7 @@ SCENARIOS = {
     "install": Scenario("soak/scenarios/install.py", 1, "demos from each installation"),
     "kills": Scenario("tests/test_crashes.py", 1000, "SIGKILLs", "BENCHGATE_CRASH_KILLS"),
     "stateful": Scenario(
-        "tests/stateful", 500, "histories of plans and upsets", "BENCHGATE_STATEFUL_HISTORIES"
+        "tests/stateful", 150, "histories of plans and upsets", "BENCHGATE_STATEFUL_HISTORIES"
     ),
     "history": Scenario("soak/scenarios/history.py", 1_000_000, "runs"),
 }

@@ -8,7 +8,6 @@ from benchgate.config.labfile import read_lab
 from benchgate.config.latches import Latch, write_latches
 from benchgate.journal import backups
 from benchgate.testing import Bench
-from benchgate.worker.sources import sources_of
 from tests.stateful.instruments import Pipette, Pump
 from tests.stateful.world import LinkLost
 from tests.support.labs import until
@@ -134,9 +133,6 @@ class WorldLab(Bench):
         self.operator = self.client(made.token)
 
     async def _start(self):
-        # Both drivers would otherwise parse their sources at once, and Python 3.11's parser can
-        # fail if it changes threads in a garbage collection, as Hypothesis's hook lets it.
-        sources_of(self._classes["test:Pump"], self._folder.root)
         self._write_lab_file()
         self._config = read_lab(self._folder)
         await super()._start()

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -11,6 +12,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
 _FIRST_IMPORT_PATH = tuple(map(Path, sys.path))
+_parsing = threading.Lock()
+"""Python 3.11 fails to build a syntax tree if another thread builds one meanwhile."""
 
 
 def sources_of(kind: type, lab_root: Path) -> dict[str, str]:
@@ -91,7 +94,9 @@ def _follow_into(roots: list[Path], found: set[Path]) -> None:
 def _candidates(code: bytes, file: Path, root: Path) -> set[Path]:
     """Each file under `root` that would be run by importing this one, if it existed."""
     package = file.parent.relative_to(root).parts if file.is_relative_to(root) else ()
-    names = (package, *_imports(ast.parse(code, file.name), package))
+    with _parsing:
+        tree = ast.parse(code, file.name)
+    names = (package, *_imports(tree, package))
     paths = {parts[:end] for parts in names for end in range(1, len(parts) + 1)}
     modules = [root.joinpath(*parts) for parts in paths]
     return {each for m in modules for each in (m / "__init__.py", m.with_name(f"{m.name}.py"))}
