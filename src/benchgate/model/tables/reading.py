@@ -25,6 +25,8 @@ HEADER_WITHIN = 50
 
 _DELIMITERS = "\t;,|"
 """In order of preference: a heading may well have a comma in it, and hardly ever a tab."""
+_SNIFFED = 300
+"""How much of a line the sniffer sees. It takes quadratic time, and a stop waits for it."""
 _UNITS = {unit.casefold(): unit for unit in MICROLITRES}
 _PREFIXED_UNIT = re.compile(r"(ul|ml|(?<!i)nl)$")
 """At the end of a heading's key. That of "Volume in L" ends in nl too."""
@@ -183,7 +185,7 @@ def _delimiters(text: str) -> list[str]:
     sniffer.preferred = list(_DELIMITERS)
     for line in islice(io.StringIO(text, newline=None), HEADER_WITHIN):
         with suppress(csv.Error):
-            found.append(sniffer.sniff(line[:1000], _DELIMITERS).delimiter)
+            found.append(sniffer.sniff(line[:_SNIFFED], _DELIMITERS).delimiter)
     return list(dict.fromkeys([*found, ","]))
 
 
