@@ -84,7 +84,7 @@ def test_only_an_operator_corrects_and_must_say_why(robot):
     robot.agent.simulate_operator("set_container", refill | {"note": "Practice."})
     entry = robot.agent.trace_sample("plate/B1")["history"][0]
     assert (entry["actor"], entry["note"]) == ("local-agent (simulated operator)", "Practice.")
-    assert entry["data"] == {"volume_ul": 90, "was_ul": 30}
+    assert (entry["data"]["volume_ul"], entry["data"]["was_ul"]) == (90, 30)
 
 
 def test_three_draws_of_a_third_leave_exactly_the_dead_volume(robot):

@@ -16,7 +16,7 @@ from benchgate.journal.writer import Change
 from benchgate.lab.ledger.view import LedgerView
 from benchgate.model.data import Record
 from benchgate.model.ledger.draft import Draft, Entry
-from benchgate.model.ledger.labware import Labware, Well, WellDoubt
+from benchgate.model.ledger.labware import Labware, Spot, Well, WellDoubt
 from benchgate.model.manifest import Manifest
 
 _FACT = "ledger/possibly-used"
@@ -65,7 +65,11 @@ def doubt_wells(draft: Draft, labware: Labware) -> None:
         doubt = WellDoubt("", "the restoring of a backup", replace(well, doubt=None))
         return replace(well, doubt=doubt)
 
+    data = {"before": {"uncertain": bool(labware.untouched.doubt)}, "after": {"uncertain": True}}
     labware = draft.put(replace(labware, untouched=doubted(labware.untouched)))
     for name, well in list(draft.recorded_wells(labware.labware_id).items()):
-        draft.put_well(labware, name, doubted(well))
-    draft.entries.append(Entry("restored", labware.labware_id))
+        if well.doubt and well.doubt.run_id:  # It loses the states that a run left it between.
+            draft.enter_well("restored", Spot(labware, name), doubted(well), {})
+        else:
+            draft.put_well(labware, name, doubted(well))
+    draft.entries.append(Entry("restored", labware.labware_id, data=data))

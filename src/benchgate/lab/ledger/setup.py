@@ -118,7 +118,8 @@ class LabwareSetup:
             changed = {
                 key: value for key, value in asdict(new).items() if value != getattr(old, key)
             }
-            draft.entries.append(Entry("retyped", labware.labware_id, data=changed))
+            values = {"before": {key: getattr(old, key) for key in changed}, "after": changed}
+            draft.entries.append(Entry("retyped", labware.labware_id, data=changed | values))
         return None
 
     def _type_of(self, labware: Labware) -> LabwareType:

@@ -12,6 +12,7 @@ from benchgate.model.ledger.grid import extent, well_named, wells_of
 from benchgate.model.ledger.labware import LABWARE_ID, Deck, Key, Labware, Spot, Well, barcode_key
 from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture
 from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.ledger.values import labware_change, well_change
 from benchgate.model.refusal import MAX_CHOICES, suggestion
 
 
@@ -209,6 +210,21 @@ class Draft:
         wells = self.changed_wells.setdefault(labware.labware_id, {})
         self._encoded.pop(labware.labware_id, None)
         wells[name] = replace(well, revision=labware.revision)
+
+    def enter(self, kind: str, labware: Labware, data: JsonObject) -> Labware:
+        """Record labware as changed, with an entry that has its values before and after."""
+        before = self.find(labware.labware_id).labware
+        data = data | labware_change(before, labware)
+        self.entries.append(Entry(kind, labware.labware_id, data=data))
+        return self.put(labware)
+
+    def enter_well(
+        self, kind: str, spot: Spot, well: Well, data: JsonObject, samples: Mixture = NO_SAMPLES
+    ) -> None:
+        """The same for a well. A trace of any of `samples` finds the entry."""
+        data = data | well_change(spot.labware.type, self.well(spot), well)
+        self.entries.append(Entry(kind, spot.container_id, data=data, samples=samples))
+        self.put_well(spot.labware, str(spot.well), well)
 
     def fits(self, ledger: LedgerReader) -> bool:
         """Whether all that it changes stands in a ledger as it does in the draft's own base."""

@@ -19,6 +19,7 @@ from benchgate.model.ledger.labware import (
 from benchgate.model.ledger.places import check_barcode, move, place_for
 from benchgate.model.ledger.statements import Contents, Correction, Filling, Load, Move
 from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.ledger.values import labware_values, well_values
 from benchgate.model.refusal import MAX_CHOICES, nearest, suggestion
 
 
@@ -54,6 +55,8 @@ def load(
         "address": labware.address,
         "type": kind.type_id,
         "volume_ul": float(untouched.volume_ul),
+        "before": None,
+        "after": labware_values(labware) | well_values(kind, untouched),
     }
     draft.entries.append(Entry("loaded", labware_id, data=data, samples=untouched.samples))
     _fill_ranges(draft, labware, item)
@@ -76,9 +79,9 @@ def unload(draft: Draft, reference: str) -> None:
         raise Unmet("container_type", f"{spot.address} cannot be unloaded on its own")
     if labware.position.device_id is None:
         raise Unmet("at_device", f"{labware.labware_id} has already been unloaded")
-    draft.entries.append(Entry("unloaded", labware.labware_id, data={"address": labware.address}))
     nowhere = Position(labware.name, lid=labware.position.lid)
-    draft.put(replace(labware, position=nowhere, doubt=None))
+    unloaded = replace(labware, position=nowhere, doubt=None)
+    draft.enter("unloaded", unloaded, {"address": labware.address})
 
 
 def correct(draft: Draft, item: Correction) -> None:
@@ -98,8 +101,7 @@ def correct(draft: Draft, item: Correction) -> None:
     if item.barcode:
         labware = replace(labware, barcode=item.barcode)
         check_barcode(draft, labware)
-        labware = draft.put(labware)
-        draft.entries.append(Entry("barcode", labware.labware_id, data={"barcode": item.barcode}))
+        labware = draft.enter("barcode", labware, {"barcode": item.barcode})
     names = [spot.well] if spot.well else wells_of(labware.type)
     if item.stated:
         _fill(draft, labware, names, item)
@@ -116,13 +118,12 @@ def resolve_doubts(
     for labware in filter(None, map(draft.labware, labware_ids)):
         if labware.doubt and labware.doubt.run_id == run_id:
             position = labware.doubt.if_completed if completed else labware.position
-            labware = draft.put(replace(labware, position=position, doubt=None))
-            draft.entries.append(Entry("resolved", labware.labware_id, data=data))
+            labware = draft.enter("resolved", replace(labware, position=position, doubt=None), data)
         for name, well in list(draft.recorded_wells(labware.labware_id).items()):
             if well.doubt and well.doubt.run_id == run_id:
                 before = replace(well, doubt=well.doubt.earlier)
-                draft.put_well(labware, name, well.doubt.if_completed if completed else before)
-                draft.entries.append(Entry("resolved", Spot(labware, name).container_id, data=data))
+                settled = well.doubt.if_completed if completed else before
+                draft.enter_well("resolved", Spot(labware, name), settled, data)
 
 
 def _check_revision(draft: Draft, spot: Spot, expected: int) -> None:
@@ -142,8 +143,7 @@ def _set_lid(draft: Draft, labware: Labware, lid: Lid) -> Labware:
     if doubt:
         other = doubt.if_completed.with_lid(lid, position.lid_at)
         doubt = None if other == position else replace(doubt, if_completed=other)
-    draft.entries.append(Entry("lid", labware.labware_id, data={"lid": lid}))
-    return draft.put(replace(labware, position=position, doubt=doubt))
+    return draft.enter("lid", replace(labware, position=position, doubt=doubt), {"lid": lid})
 
 
 def _make_room(draft: Draft, item: Load) -> str | None:
@@ -175,20 +175,19 @@ def _fill(draft: Draft, labware: Labware, names: Collection[str], contents: Cont
         spot = Spot(labware, name)
         before = draft.well(spot)
         well = with_contents(spot, before, contents, samples)
-        draft.put_well(labware, name, well)
         if labware.type.holds_tips:
             data: dict[str, object] = {"tip": well.tip is not None}
         else:
             data = {"volume_ul": float(well.volume_ul), "was_ul": float(before.volume_ul)}
-        draft.entries.append(Entry("set", spot.container_id, data=data, samples=well.samples))
+        draft.enter_well("set", spot, well, data, well.samples)
 
 
 def _set_usable(draft: Draft, labware: Labware, names: Collection[str], *, usable: bool) -> None:
     _count(draft, names)
     for spot in (Spot(labware, name) for name in names):
         if (well := draft.well(spot)).doubt and well.doubt.usable != usable:
-            draft.put_well(labware, str(spot.well), with_usable(spot, well, usable=usable))
-            draft.entries.append(Entry("set", spot.container_id, data={"usable": usable}))
+            changed = with_usable(spot, well, usable=usable)
+            draft.enter_well("set", spot, changed, {"usable": usable})
 
 
 def _count(draft: Draft, names: Collection[str]) -> None:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from benchgate.model.ledger import arithmetic, checks, places
-from benchgate.model.ledger.draft import Draft, Entry
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.labware import Lid, PositionDoubt, Spot, WellDoubt, exact, spelled
 
 
@@ -158,8 +158,8 @@ class SetLid(_Effect, frozen=True):
 
     def record(self, draft: Draft) -> None:
         labware = draft.find(self.target).labware
-        draft.put(replace(labware, position=labware.position.with_lid(self.lid, self.at)))
-        draft.entries.append(Entry("lid", labware.labware_id, data={"lid": self.lid}))
+        position = labware.position.with_lid(self.lid, self.at)
+        draft.enter("lid", replace(labware, position=position), {"lid": self.lid})
 
     def describe(self, ledger: Draft) -> str:
         verb = {"open": "open", "closed": "close", "sealed": "seal"}[self.lid]

@@ -182,6 +182,11 @@ class Mixture(Mapping[str, Share]):
 NO_SAMPLES = Mixture({}, {})
 
 
+def rounded(number: Decimal) -> float:
+    """A fraction or a concentration as it is shown."""
+    return float(f"{number:.12g}")
+
+
 def ancestry(
     mixtures: Iterable[SharedMixture], skip: Callable[[SharedMixture], bool] = lambda _: False
 ) -> list[SharedMixture]:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from benchgate.model.ledger.draft import Draft, Entry
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.labware import Labware, Position, Site, barcode_key
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.refusal import MAX_CHOICES, suggestion
@@ -22,8 +22,7 @@ def put_at(draft: Draft, labware: Labware, position: Position) -> Labware:
     """Enter a move, and check nothing."""
     to = f"{position.device_id}/{position.name}"
     data = {"from": labware.address, "to": to, "site": position.site}
-    draft.entries.append(Entry("moved", labware.labware_id, data=data))
-    return draft.put(replace(labware, position=position, doubt=None))
+    return draft.enter("moved", replace(labware, position=position, doubt=None), data)
 
 
 def place_for(

@@ -3,7 +3,6 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable
-from decimal import Decimal
 from itertools import islice
 from typing import Any
 
@@ -22,7 +21,7 @@ from benchgate.model.ledger.labware import (
     Spot,
     Well,
 )
-from benchgate.model.ledger.mixture import MAX_TERMS, PREVIEW, Mixture, Share, Shares
+from benchgate.model.ledger.mixture import MAX_TERMS, PREVIEW, Mixture, Share, Shares, rounded
 
 SAMPLES_PER_PAGE = 10_000
 """How many samples `get_container` lists for a well, or for a plate's wells together."""
@@ -139,8 +138,8 @@ class Forecast(Record, frozen=True, omit_defaults=True):
 
 
 def sample_view(sample_id: str, share: Share) -> SampleView:
-    concentration = None if share.concentration is None else _rounded(share.concentration)
-    return SampleView(sample_id, _rounded(share.fraction), concentration, share.unit)
+    concentration = None if share.concentration is None else rounded(share.concentration)
+    return SampleView(sample_id, rounded(share.fraction), concentration, share.unit)
 
 
 def map_of(draft: Draft, labware: Labware, reserved_by: str | None = None) -> LabwareMap:
@@ -351,7 +350,3 @@ def _doubt_of(labware: Labware, well: Well | None, outcomes: list[Content]) -> D
     if moved := labware.doubt:
         return Doubt(moved.run_id, moved.step, labware.position, moved.if_completed)
     return None
-
-
-def _rounded(number: Decimal) -> float:
-    return float(f"{number:.12g}")
