@@ -5,13 +5,15 @@ import platform
 import re
 from contextlib import closing, suppress
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from statistics import median
 
 import psutil
 
 from bench.timing import timed
-from benchgate.journal.format import connect, migrate
+from benchgate.journal.format import migrate
+from benchgate.journal.sqlite import connect
 
 
 def description(folder: Path) -> str:
@@ -28,12 +30,13 @@ def description(folder: Path) -> str:
 
 
 def synced_commit_s(folder: Path) -> float:
-    """The median time to commit one row, with the journal's own settings."""
-    path = folder / "commits.sqlite"
+    """The median time to append and sync one small entry, with the journal's own settings."""
+    path, numbers = folder / "commits.sqlite", count(1)
     migrate(path)
     with closing(connect(path)) as journal:
-        commits = timed(lambda: journal.execute("UPDATE served SET seconds = seconds + 1"), 1500)
-        return median(commits())
+        journal.execute("DELETE FROM log")
+        append = "INSERT INTO log VALUES (?, '', '[]')"
+        return median(timed(lambda: journal.execute(append, (next(numbers),)), 1500)())
 
 
 def _processor() -> str:

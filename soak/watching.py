@@ -24,7 +24,7 @@ def memory_mib(lab: LiveLab) -> float:
 def log_bytes(lab: LiveLab) -> int:
     """The size of everything that the lab has written, apart from its journal."""
     files = (path for path in lab.folder.state.rglob("*") if path.is_file())
-    return sum(f.stat().st_size for f in files if not f.name.startswith(lab.folder.journal.name))
+    return sum(f.stat().st_size for f in files if ".sqlite" not in f.name)
 
 
 def estop_s(lab: LiveLab, device_id: str) -> float:

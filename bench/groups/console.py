@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -21,7 +21,7 @@ from bench.report import Comparison, Cost, megabytes, per_second
 from bench.timing import medians, timed
 from benchgate import Client
 from benchgate.journal import changes
-from benchgate.journal.format import connect
+from benchgate.journal.offline import writing
 from benchgate.model.run import ExecutionRecord, RunMetadata
 
 TITLE = "The console"
@@ -64,17 +64,19 @@ def _lab(scratch: Path, runs: int) -> Iterator[Lab]:
 def _copy(lab: Lab, first: ExecutionRecord, runs: int) -> None:
     """Write the runs and their events as the server would have, in one commit."""
     terms, replace = RunMetadata(submitted_by="local-agent", deadline_s=60), msgspec.structs.replace
-    with closing(connect(lab.folder.journal)) as journal, journal:
-        journal.execute("BEGIN")
-        for number in range(2, runs + 1):
-            request = replace(
-                first.request, idempotency_key=str(number), arguments={"position": number / 1000}
-            )
-            record = replace(first, run_id=str(uuid4()), request=request)
-            journal.execute(*changes.run_added(number, record, terms))
-            journal.execute(*changes.run_changed(number, record))
-            for kind in ("run.accepted", "run.running", "run.succeeded"):
-                journal.execute(*changes.event(kind, "local-agent", DEVICE, record.run_id))
+    with writing(lab.folder.journal) as journal:
+        for first_number in range(2, runs + 1, 1000):
+            batch = []
+            for number in range(first_number, min(first_number + 1000, runs + 1)):
+                arguments = {"position": number / 1000}
+                request = replace(first.request, idempotency_key=str(number), arguments=arguments)
+                record = replace(
+                    first, run_id=str(uuid4()), request=request, effective_arguments=arguments
+                )
+                batch.append(changes.run_added(number, record, terms, changes.as_json(arguments)))
+                for kind in ("run.accepted", "run.running", "run.succeeded"):
+                    batch.append(changes.event(kind, "local-agent", DEVICE, record.run_id))
+            journal.write(*batch)
 
 
 def _link(lab: Lab) -> str:

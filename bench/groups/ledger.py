@@ -18,6 +18,7 @@ from bench.report import Comparison, Cost, kilobytes
 from bench.timing import medians, timed
 from benchgate import Client
 from benchgate.cli.setup import write_lab
+from benchgate.journal.format import tables_of
 
 TITLE = "Many devices, and many wells"
 
@@ -176,9 +177,15 @@ def _pool_and_dispense(root: Path, count: int) -> tuple[dict[str, float], int]:
 
 
 def _journal_bytes(lab: Lab) -> int:
-    with closing(sqlite3.connect(lab.folder.journal)) as journal:
-        query = """
-            SELECT (page_count - freelist_count) * page_size
-            FROM pragma_page_count, pragma_freelist_count, pragma_page_size
-        """
-        return int(journal.execute(query).fetchone()[0])
+    """Of the log and its tables together."""
+    query = """
+        SELECT (page_count - freelist_count) * page_size
+        FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+    """
+    with lab.client() as client:
+        client.list_events(limit=1)  # So that the tables have caught up.
+    size = 0
+    for path in (lab.folder.journal, tables_of(lab.folder.journal)):
+        with closing(sqlite3.connect(path)) as file:
+            size += file.execute(query).fetchone()[0]
+    return size

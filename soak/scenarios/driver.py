@@ -25,7 +25,7 @@ def test_a_flood_fills_neither_memory_nor_disk_and_delays_no_stop(new_lab, name)
     while not stops_s or lab.agent.get_execution(run_id, wait_s=0.2)["status"] not in FINAL:
         stops_s.append(estop_s(lab, "other"))
         memory.append(memory_mib(lab))
-    journal = sum(f.stat().st_size for f in lab.folder.state.glob(f"{lab.folder.journal.name}*"))
+    journal = sum(f.stat().st_size for f in lab.folder.state.glob("*.sqlite*"))
     print(
         f"{name}: slowest of {len(stops_s)} e-stops {max(stops_s):.2f} s, memory "
         f"{max(memory) - before_mib:+.1f} MiB, logs {log_bytes(lab):,}, journal {journal:,} bytes"

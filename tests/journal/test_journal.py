@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from benchgate.config.folder import ConfigError
 from benchgate.journal import changes
-from benchgate.journal.format import connect
-from benchgate.journal.journal import Journal, Reader
+from benchgate.journal.journal import Journal
+from benchgate.journal.reader import Reader
 from benchgate.journal.search import RunFilter, runs_with
-from benchgate.journal.writer import StorageFailed, WriteRejected
+from benchgate.journal.sqlite import StorageFailed, WriteRejected, connect
 from benchgate.model.run import ExecutionRecord, ExecutionRequest, RunMetadata
 
 pytestmark = pytest.mark.anyio

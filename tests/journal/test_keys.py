@@ -11,7 +11,7 @@ from benchgate.api.fleet import Settle
 from benchgate.api.keys import new_key
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
-from benchgate.journal.writer import StorageFailed
+from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.runs.keys import Keys
 from benchgate.model.run import ExecutionRequest
 from tests.journal.test_journal import BUGS, TERMS, run_numbered

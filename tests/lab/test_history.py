@@ -3,7 +3,7 @@
 import pytest
 from pydantic import BaseModel
 
-from benchgate.journal.journal import PAGE_BYTES
+from benchgate.journal.reader import PAGE_BYTES
 from benchgate.lab.devices import sensors as readings
 from benchgate.sdk import Driver, Failed, Run, capability
 from benchgate.testing import Bench

@@ -124,7 +124,7 @@ class WorldLab(Bench):
 
     def restore(self, file, *, keep_journal):
         def replace_journal():
-            for path in () if keep_journal else self._folder.state.glob("journal.sqlite*"):
+            for path in () if keep_journal else self._folder.state.glob("*.sqlite*"):
                 path.unlink()
             backups.restore(self._folder, file)
 

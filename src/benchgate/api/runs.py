@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from benchgate.api.operation import MAX_WAIT_S, Cursor, Operation, PageSize, Query
-from benchgate.model.audit import Event
+from benchgate.model.audit import Event, Head
 from benchgate.model.data import JsonObject, Name, Record
 from benchgate.model.ledger.views import Forecast
 from benchgate.model.manifest import ToolAnswer
@@ -97,6 +97,8 @@ class RunAccount(Record, frozen=True, kw_only=True):
 class EventPage(Record, frozen=True):
     events: list[Event]
     last_id: int
+    head: Head
+    """The journal's, as these events were read. `verify` checks that it is still there."""
 
 
 ENTRIES = (

@@ -29,9 +29,11 @@ def backup(given: Namespace) -> int:
     target = Path(given.file or ".").resolve()
     if target.is_dir():
         target /= f"{folder.root.name}-{stamp}.zip"
-    backups.back_up(folder, target)
-    wrote = f"Wrote {target}: the journal and lab.toml, with any e-stop latches."
-    show(given, {"file": str(target)}, lambda _: [wrote])
+    head = backups.back_up(folder, target)
+    lines = [f"Wrote {target}: the journal and lab.toml, with any e-stop latches."]
+    if head:
+        lines.append(f"Its head is entry {head.entry}, with the hash {head.hash}")
+    show(given, {"file": str(target), "head": head and asdict(head)}, lambda _: lines)
     return 0
 
 
@@ -43,7 +45,7 @@ def restore(given: Namespace) -> int:
         folder.lab_file.write_bytes(lab_file)
     lock = own(folder)
     try:
-        aside, carried = backups.restore(folder, source)
+        aside, carried, head = backups.restore(folder, source)
     finally:
         lock.release()
     lines = [
@@ -57,7 +59,8 @@ def restore(given: Namespace) -> int:
         lines.append(f"The journal that it replaced is in {aside}.")
     if folder.lab_file.read_bytes() != lab_file:
         lines.append("lab.toml was left as it is, and differs from the one in the backup.")
-    show(given, {"replaced_journal": aside and str(aside), **asdict(carried)}, lambda _: lines)
+    restored = {"replaced_journal": aside and str(aside), **asdict(carried), "head": asdict(head)}
+    show(given, restored, lambda _: lines)
     return 0
 
 

@@ -918,6 +918,7 @@ class Event(TypedDict):
 class EventPage(TypedDict):
     events: list[Event]
     last_id: int
+    head: Head
 
 class Evidence(TypedDict):
     kind: str
@@ -965,6 +966,10 @@ class Grant(TypedDict):
     approval_id: str
     approved_by: str
     revisions: dict[str, str]
+
+class Head(TypedDict):
+    entry: int
+    hash: str
 
 class HistoryEntry(TypedDict):
     id: int

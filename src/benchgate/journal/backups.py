@@ -1,6 +1,7 @@
 """Copying a live lab's journal, latches and lab.toml, and putting a copy back."""
 
 import os
+import secrets
 import sqlite3
 import tempfile
 import zipfile
@@ -11,27 +12,41 @@ from pathlib import Path
 from shutil import copyfileobj
 from typing import NamedTuple
 
+from msgspec.json import encode
+from msgspec.structs import replace
+
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.latches import add_latch_files, latch_files
 from benchgate.journal import changes
-from benchgate.journal.format import check, connect, migrate, read_only
+from benchgate.journal.format import check, damaged, migrate, tables_of
+from benchgate.journal.kinds import Change, FactChanged
+from benchgate.journal.log import EMPTY, BrokenChain, entries_after
+from benchgate.journal.offline import writing
+from benchgate.journal.reader import Reader
 from benchgate.journal.replaced import CarriedOver, carry_over
+from benchgate.journal.sqlite import read_only, version_of
+from benchgate.model.audit import Head
 from benchgate.platform import now, sync_folder
 
 RESTORED = "restored"
 """The fact that tells the next server to doubt all that may have changed since the backup."""
 
-_JOURNAL, _LAB_FILE, _LATCHES = "journal.sqlite", "lab.toml", "latches/"
+_JOURNAL, _HEAD, _LAB_FILE, _LATCHES = "journal.sqlite", "head.json", "lab.toml", "latches/"
 
 
 class Restored(NamedTuple):
     replaced_journal: Path | None
     """The folder to which the lab's own journal was moved."""
     carried: CarriedOver
+    head: Head
+    """The backup's own."""
 
 
-def back_up(folder: LabFolder, target: Path) -> None:
-    """Write a checked copy as of one moment, without pausing the lab. Raises `ConfigError`."""
+def back_up(folder: LabFolder, target: Path) -> Head | None:
+    """Write a checked copy as of one moment, without pausing the lab. Raises `ConfigError`.
+
+    It gives the copy's head. A journal that is still in format 1 has none.
+    """
     folder.require_lab_file()
     if target.exists():
         raise ConfigError(f"{target} already exists, so nothing was written.")
@@ -49,12 +64,28 @@ def back_up(folder: LabFolder, target: Path) -> None:
             raise ConfigError(f"The journal {folder.journal} cannot be copied: {error}.") from None
         latches |= latch_files(folder)  # A device may be stopped or reset during the copy.
         check(copy, shown_as=folder.journal, thorough=True)
-        _pack(archive, copy, folder.lab_file, latches)
+        head = _checked_head(copy, folder.journal)
+        small_files = {_LATCHES + name: content for name, content in latches.items()}
+        _pack(archive, copy, folder.lab_file, small_files | ({_HEAD: encode(head)} if head else {}))
         archive.rename(target)
     sync_folder(target.parent)
+    return head
 
 
-def _pack(archive: Path, journal: Path, lab_file: Path, latches: dict[str, bytes]) -> None:
+def _checked_head(copy: Path, shown_as: Path) -> Head | None:
+    with closing(read_only(copy)) as stored:
+        if version_of(stored) == 1:
+            return None
+        head = EMPTY
+        try:
+            for entry, _ in entries_after(stored, EMPTY):
+                head = entry.head
+        except BrokenChain as broken:
+            raise damaged(shown_as, broken) from None
+    return head
+
+
+def _pack(archive: Path, journal: Path, lab_file: Path, small_files: dict[str, bytes]) -> None:
     archive.touch(0o600)
     with archive.open("r+b") as file:
         with zipfile.ZipFile(
@@ -62,8 +93,8 @@ def _pack(archive: Path, journal: Path, lab_file: Path, latches: dict[str, bytes
         ) as contents:
             contents.write(journal, _JOURNAL)
             contents.write(lab_file, _LAB_FILE)
-            for name, content in latches.items():
-                contents.writestr(_LATCHES + name, content)
+            for name, content in small_files.items():
+                contents.writestr(name, content)
         file.flush()
         os.fsync(file.fileno())
 
@@ -83,12 +114,14 @@ def restore(folder: LabFolder, backup: Path) -> Restored:
         copy = Path(scratch, _JOURNAL)
         latches = _unpack(backup, copy)
         check(copy, shown_as=backup, thorough=True)
-        migrate(copy)
+        migrate(copy, shown_as=backup)
         try:
-            with closing(connect(copy)) as connection, connection:
-                connection.execute("BEGIN")
-                carried = carry_over(folder.journal, connection)
-                _withdraw_trust(connection)
+            with writing(copy) as journal:
+                head = journal.head()
+                carried = carry_over(folder.journal, journal, Path(scratch))
+                journal.write(*_withdrawal_of_trust(journal))
+        except BrokenChain as broken:
+            raise ConfigError(f"The journal in {backup} is damaged: {broken}.") from None
         except sqlite3.Error as error:
             raise ConfigError(f"The restored journal cannot be written: {error}.") from None
         # The latches first, so that no crash leaves a lab that can start without them.
@@ -96,8 +129,9 @@ def restore(folder: LabFolder, backup: Path) -> Restored:
         sync_folder(folder.latches)
         aside = _set_journal_aside(folder)
         copy.rename(folder.journal)
+        tables_of(copy).rename(tables_of(folder.journal))
     sync_folder(folder.state)
-    return Restored(aside, carried)
+    return Restored(aside, carried, head)
 
 
 def _unpack(backup: Path, journal: Path) -> dict[str, bytes]:
@@ -112,7 +146,8 @@ def _unpack(backup: Path, journal: Path) -> dict[str, bytes]:
 
 
 def _set_journal_aside(folder: LabFolder) -> Path | None:
-    if not (files := sorted(folder.state.glob(f"{_JOURNAL}*"))):
+    names = (_JOURNAL, tables_of(folder.journal).name)
+    if not (files := [path for name in names for path in sorted(folder.state.glob(f"{name}*"))]):
         return None
     aside = Path(tempfile.mkdtemp(prefix=f"replaced-{now()[:10]}-", dir=folder.state))
     for path in files:  # The journal first: without its log it would pass for a whole one.
@@ -122,19 +157,15 @@ def _set_journal_aside(folder: LabFolder) -> Path | None:
     return aside
 
 
-def _withdraw_trust(connection: sqlite3.Connection) -> None:
+def _withdrawal_of_trust(journal: Reader) -> Iterator[Change]:
     """Any review or token may have been withdrawn since the backup, and the events now differ."""
-    connection.execute("DELETE FROM reviews")
-    connection.execute("DELETE FROM sign_ins")
-    connection.execute(
-        "UPDATE tokens SET token = json_set(token, '$.revoked_at', ?) WHERE "
-        "json_extract(token, '$.revoked_at') IS NULL",
-        (now(),),
-    )
-    connection.execute(
-        "UPDATE facts SET value = lower(hex(randomblob(8))) WHERE name = 'identity/journal'"
-    )
-    connection.execute(*changes.fact_changed(RESTORED, now()))
+    yield from (changes.review_changed(device_id, None) for device_id in journal.reviews())
+    yield from (changes.sign_in_changed(cookie, None) for cookie in journal.sign_ins())
+    for secret_hash, token in journal.tokens().items():
+        if token.revoked_at is None:
+            yield changes.token_changed(secret_hash, replace(token, revoked_at=now()))
+    yield FactChanged("identity/journal", secrets.token_hex(8))
+    yield changes.fact_changed(RESTORED, now())
 
 
 @contextmanager

@@ -1,21 +1,19 @@
 """The ledger as the journal has it."""
 
-import sqlite3
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable
+from contextlib import closing
 from functools import cache
 from itertools import count, islice
-from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from msgspec import Raw, json
 from msgspec.structs import replace
 
-from benchgate.journal.format import read_only
-from benchgate.journal.journal import Journal, Reader, pageful
-from benchgate.journal.writer import Change
+from benchgate.journal import kinds
+from benchgate.journal.journal import Journal
+from benchgate.journal.kinds import Change
+from benchgate.journal.reader import Reader, pageful
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.encoding import decoder, encode, shared_in
@@ -32,37 +30,20 @@ class DraftChanges(NamedTuple):
     """Those that the changes write."""
 
 
-class _Thread(threading.local):
-    connection: sqlite3.Connection | None = None
-
-
 class StoredContainers:
-    """It may be used on any thread, since it reads on connections of its own.
+    """It may be used on any thread.
 
     Entries come newest first: `limit` of them, or else just more than a pageful.
     """
 
     def __init__(self, journal: Journal) -> None:
-        self._path = Path(journal.rows("PRAGMA database_list")[0][2])
-        self._thread = _Thread()
+        self.connected = journal.tables.reading
+        """The queries of such a block share one connection, and one moment."""
         self._mixtures: WeakValueDictionary[str, SharedMixture] = WeakValueDictionary()
         """The mixtures in memory that the journal has, or will have before any later change."""
         self._labware = decoder(Labware, self._mixture)
         self._well = decoder(Well, self._mixture)
         self._entry_ids = count(self._rows("SELECT coalesce(max(id), 0) FROM history")[0][0] + 1)
-
-    @contextmanager
-    def connected(self) -> Iterator[sqlite3.Connection]:
-        """Make the queries of a block on one connection, instead of opening one for each."""
-        if self._thread.connection:
-            yield self._thread.connection
-            return
-        with closing(read_only(self._path)) as connection:
-            self._thread.connection = connection
-            try:
-                yield connection
-            finally:
-                self._thread.connection = None
 
     def fact(self, name: str) -> str | None:
         return next(
@@ -126,14 +107,15 @@ class StoredContainers:
         return self._history(f"id IN ({ids}) ORDER BY id DESC", labware_id, before, limit)
 
     def history_of_sample(self, sample_id: str, before: int, limit: int) -> list[HistoryEntry]:
-        ids = """
+        sample = "json_extract(json_quote(?1), '$')"  # As it was indexed, even with a NUL in it.
+        ids = f"""
             WITH RECURSIVE holding (mixture_id) AS (
-                SELECT mixture_id FROM mixture_samples WHERE sample_id = ?1
+                SELECT mixture_id FROM mixture_samples WHERE sample_id = {sample}
                 UNION
                 SELECT mixture_parts.mixture_id
                 FROM holding JOIN mixture_parts ON part_id = holding.mixture_id
             )
-            SELECT entry FROM sample_history WHERE sample_id = ?1 AND entry < ?2
+            SELECT entry FROM sample_history WHERE sample_id = {sample} AND entry < ?2
             UNION
             SELECT entry FROM holding CROSS JOIN mixture_history USING (mixture_id) WHERE entry < ?2
             ORDER BY 1 DESC LIMIT ?3
@@ -153,7 +135,7 @@ class StoredContainers:
         for labware_id, wells in draft.changed_wells.items():
             used += shared_in(wells.values())
             changes += [
-                ("REPLACE INTO wells VALUES (?, ?, ?)", (labware_id, name, encode(well).decode()))
+                kinds.WellChanged(labware_id, name, Raw(encode(well)))
                 for name, well in wells.items()
             ]
         for entry in draft.entries:
@@ -172,10 +154,10 @@ class StoredContainers:
                 data=entry.data,
                 note=note,
             )
-            changes += _history_added(shown, entry)
+            changes.append(_history_added(shown, entry))
         new = ancestry(used, lambda each: each.mixture_id in self._mixtures) if used else []
-        for mixture in new:
-            changes += _mixture_added(mixture)
+        # The journal may have the same mixture already, from other wells or another day.
+        changes += [kinds.MixtureAdded(each.mixture_id, each.record) for each in new]
         return DraftChanges(changes, new)
 
     def count_as_written(self, written: DraftChanges) -> None:
@@ -253,45 +235,11 @@ def used_since(journal: Reader, run_id: str, well_ids: Iterable[str]) -> set[str
     }
 
 
-def initial_labware_loaded(place: str) -> Change:
-    return "INSERT INTO initial_labware VALUES (?)", (place,)
-
-
 def _labware_changed(labware: Labware) -> Change:
     placed = labware.position.device_id is not None
-    return (
-        "INSERT INTO labware VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (labware_id) DO UPDATE "
-        "SET placed = excluded.placed, barcode = excluded.barcode, labware = excluded.labware",
-        (labware.labware_id, placed, labware.barcode, encode(labware).decode()),
-    )
+    return kinds.LabwareChanged(labware.labware_id, placed, labware.barcode, Raw(encode(labware)))
 
 
-def _history_added(shown: HistoryEntry, entry: Entry) -> Iterable[Change]:
-    mixture_ids = [part.mixture_id for part in entry.samples.parts]
-    yield (
-        "INSERT INTO history VALUES (?, ?, ?, ?, ?)",
-        (
-            shown.id,
-            entry.source,
-            entry.target,
-            encode(shown).decode(),
-            " ".join(mixture_ids) or None,
-        ),
-    )
-    for sample_id in shown.samples:
-        yield "INSERT INTO sample_history VALUES (?, ?)", (sample_id, shown.id)
-    for mixture_id in mixture_ids:
-        yield "INSERT INTO mixture_history VALUES (?, ?)", (mixture_id, shown.id)
-
-
-def _mixture_added(mixture: SharedMixture) -> Iterable[Change]:
-    """The journal may have the same mixture already, from other wells or another day."""
-    parameters = (mixture.mixture_id, bytes(mixture.record).decode())
-    yield "INSERT OR IGNORE INTO mixtures VALUES (?, ?)", parameters
-    for sample_id in mixture.own_ids():
-        yield "INSERT OR IGNORE INTO mixture_samples VALUES (?, ?)", (sample_id, mixture.mixture_id)
-    for part in mixture.parts:
-        yield (
-            "INSERT OR IGNORE INTO mixture_parts VALUES (?, ?)",
-            (part.mixture_id, mixture.mixture_id),
-        )
+def _history_added(shown: HistoryEntry, entry: Entry) -> Change:
+    mixture_ids = " ".join(part.mixture_id for part in entry.samples.parts) or None
+    return kinds.HistoryAdded(shown.id, entry.source, entry.target, Raw(encode(shown)), mixture_ids)

@@ -1,22 +1,17 @@
-"""The journal's tables, and opening a journal of any released format."""
+"""Opening the log's file, in any format that has been released."""
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
+
+from msgspec import MsgspecError
 
 from benchgate.config.folder import ConfigError
 from benchgate.journal import format_2
+from benchgate.journal.sqlite import connect, fault_in, is_storage_error, remove, version_of
 
-CHECKED_BYTES = 64 * 2**20
-_ACCESS_ERRORS = (
-    "SQLITE_CANTOPEN",
-    "SQLITE_IOERR",
-    "SQLITE_FULL",
-    "SQLITE_BUSY",
-    "SQLITE_READONLY",
-)
-
-MIGRATIONS = (
+MIGRATIONS: tuple[str | Callable[[sqlite3.Connection], None], ...] = (
     """
     CREATE TABLE runs (
         number INTEGER PRIMARY KEY,
@@ -146,31 +141,13 @@ MIGRATIONS = (
     CREATE TABLE served (id INTEGER PRIMARY KEY CHECK (id = 1), seconds REAL NOT NULL);
     INSERT INTO served VALUES (1, 0);
     """,
-    format_2.SCRIPT,
+    format_2.migrate,
 )
 """Migration N takes format N to N + 1. One that has been released is never edited."""
 
-# SQLite uses a partial index only for a query that repeats its condition.
-UNSUCCESSFUL = "status IN ('failed', 'cancelled', 'unknown')"
-HELD_AT_LAST_BATCH = "unreleased AND lingering"
-SINCE_LAST_BATCH = "number > (SELECT last FROM indexed_runs)"
 
-
-def connect(path: Path) -> sqlite3.Connection:
-    """A connection on which a commit returns only once it has reached the disk."""
-    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=2)
-    try:
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA fullfsync = ON")  # Without it macOS stops at the drive's cache.
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
-def read_only(path: Path) -> sqlite3.Connection:
-    uri = f"{path.resolve().as_uri()}?mode=ro"
-    return sqlite3.connect(uri, uri=True, check_same_thread=False, timeout=2)
+def tables_of(journal: Path) -> Path:
+    return journal.with_name("tables.sqlite")
 
 
 def damaged(path: Path, cause: object) -> ConfigError:
@@ -182,31 +159,23 @@ def damaged(path: Path, cause: object) -> ConfigError:
 
 
 def check(path: Path, *, shown_as: Path | None = None, thorough: bool = False) -> None:
-    """Raise `ConfigError` unless this benchgate can use a journal. It writes nothing to it.
-
-    Only a small journal is checked page by page, so that a start does not slow down with history.
-    """
+    """Raise `ConfigError` unless this benchgate can use a journal. It writes nothing to it."""
     shown_as = shown_as or path
+
+    def is_known(version: int) -> bool:
+        if version > len(MIGRATIONS):
+            raise ConfigError(
+                f"The journal {shown_as} has format {version}, and this benchgate reads up to "
+                f"{len(MIGRATIONS)}. Upgrade benchgate. Nothing was changed."
+            )
+        return version > 0
+
     try:
-        if not path.is_file() or not path.stat().st_size:
-            raise damaged(shown_as, "it is missing or empty")
-        with closing(read_only(path)) as connection:
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version > len(MIGRATIONS):
-                raise ConfigError(
-                    f"The journal {shown_as} has format {version}, and this benchgate reads up to "
-                    f"{len(MIGRATIONS)}. Upgrade benchgate. Nothing was changed."
-                )
-            if version < 1:
-                raise damaged(shown_as, "it has none of a journal's tables")
-            if thorough or path.stat().st_size <= CHECKED_BYTES:
-                (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-                if verdict != "ok":
-                    raise damaged(shown_as, verdict.splitlines()[-1])
-    except (sqlite3.Error, UnicodeDecodeError) as error:
-        if getattr(error, "sqlite_errorname", "").startswith(_ACCESS_ERRORS):
-            raise ConfigError(f"The journal {shown_as} cannot be opened: {error}.") from None
-        raise damaged(shown_as, error) from None
+        fault = fault_in(path, is_known, thorough=thorough)
+    except sqlite3.Error as error:
+        raise ConfigError(f"The journal {shown_as} cannot be opened: {error}.") from None
+    if fault:
+        raise damaged(shown_as, fault)
 
 
 def open_format(path: Path) -> None:
@@ -221,22 +190,46 @@ def open_format(path: Path) -> None:
     mark.touch()
 
 
-def migrate(path: Path) -> None:
-    """Create the journal, or bring it to the current format. Raises `ConfigError`."""
+def migrate(path: Path, *, shown_as: Path | None = None) -> None:
+    """Create the journal, or bring it to the current format. Raises `ConfigError`.
+
+    Each migration is one transaction, so one that is cut short leaves the journal as it was.
+    """
+    shown_as = shown_as or path
     try:
         with closing(connect(path)) as connection:
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version > len(MIGRATIONS):
-                check(path)
+            if (version := version_of(connection)) > len(MIGRATIONS):
+                check(path, shown_as=shown_as)
             (mode,) = connection.execute("PRAGMA journal_mode = WAL").fetchone()
             if mode != "wal":  # Every read would then block the writer, and be blocked by it.
                 raise ConfigError(
-                    f"SQLite cannot keep a write-ahead log for the journal {path}. Move the lab "
-                    "to a local disk."
+                    f"SQLite cannot keep a write-ahead log for the journal {shown_as}. Move the "
+                    "lab to a local disk."
                 )
-            for number, script in enumerate(MIGRATIONS[version:], version + 1):
-                connection.executescript(
-                    f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;"
-                )
+            if version < len(MIGRATIONS):
+                remove(tables_of(path))  # They can only be of another journal that was here.
+                _migrate(connection, version, shown_as)
     except sqlite3.Error as error:
-        raise ConfigError(f"The journal {path} cannot be opened: {error}.") from None
+        raise ConfigError(f"The journal {shown_as} cannot be opened: {error}.") from None
+
+
+def _migrate(connection: sqlite3.Connection, version: int, shown_as: Path) -> None:
+    connection.execute("PRAGMA temp_store = FILE")  # Memory must not grow with the journal.
+    try:
+        for number, migration in enumerate(MIGRATIONS[version:], version + 1):
+            with connection:
+                connection.executescript(
+                    f"BEGIN; {migration if isinstance(migration, str) else ''}"
+                )
+                if callable(migration):
+                    migration(connection)
+                connection.execute(f"PRAGMA user_version = {number}")
+    except (sqlite3.Error, MsgspecError, ValueError, TypeError) as error:
+        if is_storage_error(error) and type(error) is sqlite3.OperationalError:
+            raise ConfigError(
+                f"The journal {shown_as} cannot be brought to format {len(MIGRATIONS)}: {error}. "
+                "That needs free space of about three times its size. Nothing was changed."
+            ) from None
+        raise damaged(shown_as, error) from None
+    with suppress(sqlite3.OperationalError):  # Without room for this, the log reuses those pages.
+        connection.execute("VACUUM")

@@ -6,7 +6,7 @@ A key's scope is the device of its run. Plans' keys have one scope of their own,
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from benchgate.journal.journal import Reader
+from benchgate.journal.reader import Reader
 
 PLANS = ""
 LAST_KEY = "\U0010ffff" * 257

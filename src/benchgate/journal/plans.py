@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from msgspec.json import Decoder, decode
+from msgspec import Raw
+from msgspec.json import Decoder, decode, encode
 
+from benchgate.journal import kinds
 from benchgate.journal.changes import as_json
-from benchgate.journal.journal import Reader
-from benchgate.journal.writer import Change
+from benchgate.journal.kinds import Change
+from benchgate.journal.reader import Reader
 from benchgate.model import chunked_json
 from benchgate.model.chunks import is_big
 from benchgate.model.ledger.labware import Labware
@@ -105,36 +107,28 @@ class StoredPlans:
         return tallied(state, state.finished_count, int(steps), int(moves))
 
 
-def plan_added(
-    number: int, plan: Plan, state: PlanState, key: str | None, content: str
-) -> tuple[Change, Change]:
-    row = (number, state.plan_id, key, content, as_json(state))
-    return (
-        ("INSERT INTO plans VALUES (?, ?, ?, ?, NULL, 1, ?)", row),
-        ("INSERT INTO plan_definitions VALUES (?, ?)", (number, _text(plan))),
-    )
+def plan_added(number: int, plan: Plan, state: PlanState, key: str | None, content: str) -> Change:
+    return kinds.PlanAdded(number, state.plan_id, key, content, True, as_json(state), _json(plan))
 
 
 def worklist_added(number: int, labware: Collection[Labware]) -> Change:
     """The fingerprint begins with a time, so that its index can answer `worklists_since`."""
-    ids = as_json({each.name: each.labware_id for each in labware})
-    fingerprint = f"{max(each.loaded_at for each in labware)} {ids}"
-    return "UPDATE plans SET fingerprint = ? WHERE number = ?", (fingerprint, number)
+    ids = encode({each.name: each.labware_id for each in labware}).decode()
+    return kinds.WorklistAdded(number, f"{max(each.loaded_at for each in labware)} {ids}")
 
 
 def plan_changed(number: int, state: PlanState) -> Change:
-    row = (state.status not in ENDED, as_json(state), number)
-    return "UPDATE plans SET live = ?, state = ? WHERE number = ?", row
+    return kinds.PlanChanged(number, state.status not in ENDED, as_json(state))
 
 
 def plan_schedule_changed(number: int, outline: Outline, schedule: Schedule[str]) -> Change:
     rows = {step.id: step.number - 1 for step in outline.steps.values()}
-    return "REPLACE INTO plan_outlooks VALUES (?, ?)", (number, _text(schedule.rekeyed(rows)))
+    return kinds.PlanScheduled(number, _json(schedule.rekeyed(rows)))
 
 
 def plan_step_changed(number: int, step: OutlineStep, state: StepState) -> Change:
-    return "REPLACE INTO plan_steps VALUES (?, ?, ?)", (number, step.number - 1, _text(state))
+    return kinds.PlanStepChanged(number, step.number - 1, _json(state))
 
 
-def _text(value: object) -> str:
-    return chunked_json.encode(value).decode() if is_big(value) else as_json(value)
+def _json(value: object) -> Raw:
+    return Raw(chunked_json.encode(value)) if is_big(value) else as_json(value)

@@ -15,16 +15,19 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import MsgspecError
+from msgspec import MsgspecError, Raw
 from msgspec.json import decode
 from msgspec.structs import replace
 
 from benchgate.api.keys import key_prefix
-from benchgate.journal import changes
-from benchgate.journal.format import MIGRATIONS, read_only
+from benchgate.journal import changes, kinds
+from benchgate.journal.format import tables_of
 from benchgate.journal.format_2 import FINITE_OUTLOOK, FINITE_TERMS
-from benchgate.journal.journal import Reader
 from benchgate.journal.keys import KEYS_LOST, keys_lost_ns
+from benchgate.journal.kinds import Change
+from benchgate.journal.offline import OfflineJournal, salvage
+from benchgate.journal.plans import StoredPlans
+from benchgate.journal.reader import Reader
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.plans.definition import Plan
 from benchgate.model.plans.state import PlanState, StepState
@@ -47,28 +50,27 @@ class CarriedOver(Record, frozen=True):
     """What a new key must begin with, if this restore or an earlier one has lost keys."""
 
 
-def carry_over(replaced: Path, restored: sqlite3.Connection) -> CarriedOver:
+def carry_over(replaced: Path, new: OfflineJournal, scratch: Path) -> CarriedOver:
     """Copy later work into a restored journal. The replaced one is only read.
 
     Raises `sqlite3.Error` if the restored one cannot be written.
     """
-    new = Reader(restored, off_loop=False)
     carried, lost_ns = CarriedOver("missing"), None
-    if replaced.exists():
+    if replaced.exists() or tables_of(replaced).exists():
         try:
-            connection = read_only(replaced)
+            connection, whole = salvage(replaced, scratch / "replaced.sqlite")
         except sqlite3.Error:
             carried = CarriedOver("unreadable")
         else:
             with closing(connection):
-                merge = _Merge(Reader(connection, off_loop=False), new)
+                merge = _Merge(Reader(connection), new, damaged=not whole)
                 carried, lost_ns = merge.perform(), merge.keys_lost_ns
     lost_ns = max(lost_ns or 0, keys_lost_ns(new) or 0)
     if carried.source != "complete":  # The clock of a replacement computer may be behind.
         lost_ns = max(time.time_ns(), lost_ns + 1, _last_active_ns(new) + 1)
     if not lost_ns:
         return carried
-    restored.execute(*changes.fact_changed(KEYS_LOST, lost_ns))
+    new.write(changes.fact_changed(KEYS_LOST, lost_ns))
     return replace(carried, key_prefix=key_prefix(lost_ns))
 
 
@@ -85,19 +87,17 @@ def _last_active_ns(journal: Reader) -> int:
 class _Merge:
     """Rows are matched by their ids, since two journals of one lab may number them differently."""
 
-    def __init__(self, old: Reader, new: Reader) -> None:
+    def __init__(self, old: Reader, new: OfflineJournal, *, damaged: bool) -> None:
         self.keys_lost_ns: int | None = None
         self._old = old
         self._new = new
-        self._write = new.connection.execute
-        self._damaged = self._older = False
+        self._write = new.write
+        self._damaged, self._older = damaged, False
 
     def perform(self) -> CarriedOver:
         old, new = self._old, self._new
         try:
             old.rows("PRAGMA writable_schema = ON")  # Or SQLite reads nothing of a truncated file.
-            if not 0 < old.rows("PRAGMA user_version")[0][0] <= len(MIGRATIONS):
-                return CarriedOver("unreadable")
             if old.identity("lab") != new.identity("lab"):
                 return CarriedOver("another_lab")
             self.keys_lost_ns = keys_lost_ns(old)
@@ -157,14 +157,14 @@ class _Merge:
         if known and (self._older or not known[0][1]):
             return False
         try:
-            ((words, terms, bare, *arguments),) = self._old.rows(
-                f"SELECT words, {FINITE_TERMS}, record, arguments, effective_arguments "
+            ((terms, bare, arguments, effective),) = self._old.rows(
+                f"SELECT {FINITE_TERMS}, record, arguments, coalesce(effective_arguments, 'null') "
                 "FROM runs WHERE number = ?",
                 old_number,
             )
             record, metadata = decode(bare, type=ExecutionRecord), decode(terms, type=RunMetadata)
-            decode(arguments[0], type=JsonObject)
-            decode(arguments[1] or "{}", type=JsonObject)
+            decode(arguments, type=JsonObject)
+            decode(effective, type=JsonObject | None)
         except _DAMAGE:
             self._damaged = True
             return False
@@ -178,21 +178,17 @@ class _Merge:
             number = known[0][0]
             if self._new.run_numbered(number).record.final and not record.device_released:
                 return False
-            self._write(*changes.run_changed(number, record))
-            self._write("UPDATE runs SET terms = ? WHERE number = ?", (terms, number))
+            run = [changes.run_changed(number, record), kinds.RunTermsChanged(number, terms)]
         else:
             number = self._new.last_run_number() + 1
             device_id, key = record.request.device_id, record.request.idempotency_key
             query = "SELECT 1 FROM runs WHERE device_id = ? AND idempotency_key = ?"
             if self._new.rows(query, device_id, key):  # Two copies of the lab each used it.
                 key = None
-            state = (record.status, not record.device_released, str(words), terms)
-            self._write(
-                "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?)",
-                (number, record.run_id, device_id, key, *state, bare, *arguments),
-            )
-        for step in steps:
-            self._write(*changes.step_changed(number, step))
+            state = (record.status, record.device_released, terms)
+            texts = map(Raw, (bare, arguments, effective))
+            run = [kinds.RunAdded(number, record.run_id, device_id, key, *state, *texts)]
+        self._write(*run, *(changes.step_changed(number, step) for step in steps))
         return not known
 
     def _fitted_to_ledger(
@@ -229,25 +225,28 @@ class _Merge:
         if not all(self._new.rows(query, run_id) for run_id in filter(None, run_ids)):
             self._damaged = True
             return False
+        plan: list[Change]
         if known:
             number = known[0][0]
-            self._write(
-                "UPDATE plans SET live = ?, state = ? WHERE number = ?", (live, state, number)
-            )
+            plan = [kinds.PlanChanged(number, bool(live), Raw(state))]
         else:
             if self._new.rows("SELECT 1 FROM plans WHERE idempotency_key = ?", key):
                 key = None
-            row = (str(plan_id), key, str(content), fingerprint, bool(live), state)
-            number = self._write("INSERT INTO plans VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid
-            self._write("INSERT INTO plan_definitions VALUES (?, ?)", (number, definition))
-        self._write("REPLACE INTO plan_outlooks VALUES (?, ?)", (number, schedule))
-        for step in steps:
-            self._write("REPLACE INTO plan_steps VALUES (?, ?, ?)", (number, *step))
+            number = StoredPlans(self._new).last_number() + 1
+            row = (number, str(plan_id), key, str(content), bool(live), Raw(state), Raw(definition))
+            plan = [kinds.PlanAdded(*row)]
+            if fingerprint:
+                plan.append(kinds.WorklistAdded(number, str(fingerprint)))
+        plan += [kinds.PlanStepChanged(number, step, Raw(text)) for step, text in steps]
+        self._write(*plan, kinds.PlanScheduled(number, Raw(schedule)))
         return not known
 
     def _copy_voided_keys(self) -> None:
-        for scope, key in self._read("SELECT scope, key FROM voided"):
-            self._write(*changes.key_voided(str(scope), str(key)))
+        known = set(self._new.rows("SELECT scope, key FROM voided"))
+        if later := [
+            row for row in self._read("SELECT scope, key FROM voided") if row not in known
+        ]:
+            self._write(*(kinds.KeyVoided(str(scope), str(key)) for scope, key in later))
 
     def _copy_spending(self) -> None:
         """Each amount keeps the age that it had, by the clock of the journal that it is from."""
@@ -264,6 +263,5 @@ class _Merge:
         old_s = max([*clocks, *(at_s for _, at_s, _ in spent)], default=0)
         new_s = self._new.served_s()
         clock_s = new_s if self._older else max(old_s, new_s)
-        self._write(*changes.served(clock_s))
-        for account, at_s, amount in spent:
-            self._write(*changes.spent(account, at_s + (clock_s - old_s), amount))
+        aged = (changes.spent(name, at_s + clock_s - old_s, amount) for name, at_s, amount in spent)
+        self._write(kinds.ClockSaved(float(clock_s)), *aged)

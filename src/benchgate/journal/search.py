@@ -1,12 +1,10 @@
 """Finding runs by device, status and words. A word is a run of letters and digits, in any case."""
 
 import re
-from collections.abc import Iterator
-from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from benchgate.journal.format import HELD_AT_LAST_BATCH, SINCE_LAST_BATCH, UNSUCCESSFUL
-from benchgate.journal.journal import Reader
+from benchgate.journal.reader import Reader
+from benchgate.journal.schema import UNSUCCESSFUL
 from benchgate.model.run import FINAL, ExecutionRecord, Status
 
 _WORD = re.compile(r"[^\W_]+")
@@ -49,24 +47,6 @@ def newest_runs(journal: Reader, wanted: RunFilter, limit: int) -> list[int]:
 
 def runs_with(journal: Reader, words: set[str], wanted: RunFilter, limit: int) -> list[int]:
     """The numbers of the newest runs that are wanted and have every word."""
-    found = chain(_not_yet_indexed(journal, words, wanted), _indexed(journal, words, wanted, limit))
-    # A batch that is indexed between the two queries is found by both.
-    return list(islice(dict.fromkeys(found), limit))
-
-
-def _not_yet_indexed(journal: Reader, words: set[str], wanted: RunFilter) -> Iterator[int]:
-    query = f"""
-        SELECT number, words FROM runs
-        WHERE {SINCE_LAST_BATCH} AND number < ?
-            AND device_id = coalesce(?, device_id) AND status = coalesce(?, status)
-        ORDER BY number DESC
-    """
-    for number, text in journal.rows(query, *wanted):
-        if all(word in text.lower() for word in words) and words <= words_in(text):
-            yield number
-
-
-def _indexed(journal: Reader, words: set[str], wanted: RunFilter, limit: int) -> Iterator[int]:
     terms = [f'words : "{word}"' for word in words]
     if wanted.device_id:
         terms.append(f'device : "{wanted.device_id.encode().hex()}"')
@@ -75,7 +55,7 @@ def _indexed(journal: Reader, words: set[str], wanted: RunFilter, limit: int) ->
         query = f"""
             SELECT number FROM runs CROSS JOIN run_words ON run_words.rowid = number
             WHERE run_words MATCH ? AND number < ? AND status = ?
-                AND {UNSUCCESSFUL if wanted.status in FINAL else HELD_AT_LAST_BATCH}
+                AND {UNSUCCESSFUL if wanted.status in FINAL else "unreleased"}
             ORDER BY number DESC LIMIT ?
         """
     else:
@@ -84,5 +64,5 @@ def _indexed(journal: Reader, words: set[str], wanted: RunFilter, limit: int) ->
             WHERE run_words MATCH ? AND run_words.rowid < ? AND status = coalesce(?, status)
             ORDER BY run_words.rowid DESC LIMIT ?
         """
-    for (number,) in journal.rows(query, " AND ".join(terms), wanted.before, wanted.status, limit):
-        yield number
+    rows = journal.rows(query, " AND ".join(terms), wanted.before, wanted.status, limit)
+    return [number for (number,) in rows]

@@ -1,76 +1,66 @@
-"""The journal's one writer. It commits on its own thread, and groups whatever is waiting."""
+"""The log's one writer. On its own thread, it makes one entry of whatever is waiting."""
 
 import asyncio
 import logging
+import shutil
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from benchgate.journal.format import connect
+from benchgate.journal.changes import record_of_drop
+from benchgate.journal.kinds import Change
+from benchgate.journal.log import UNENCODABLE, Entry, append, encoded, entries_after
+from benchgate.journal.sqlite import StorageFailed, WriteRejected, connect
+from benchgate.journal.tables import Tables
+from benchgate.model.audit import Head
 
 log = logging.getLogger(__name__)
-
-Change = tuple[str, tuple[Any, ...]]
-"""A statement and its parameters."""
 
 GROUPING_S = 0.02
 """How long the changes of `write_soon` wait for a commit to share before they get their own."""
 RETRY_S = 0.25
 MAX_WAITING = 10_000
 
-_ERRORS_OF_A_CHANGE = (
-    sqlite3.SQLITE_ERROR,
-    sqlite3.SQLITE_CONSTRAINT,
-    sqlite3.SQLITE_MISMATCH,
-    sqlite3.SQLITE_RANGE,
-    sqlite3.SQLITE_TOOBIG,
-)
+_WAL_BYTES = 6 * 2**20
+"""The 4 MiB after which SQLite reuses its write-ahead file, and 2 MiB that stay in its cache."""
+
+Synced = asyncio.Future[int]
+"""Gives the number of the entry that has the changes, or raises `StorageFailed`."""
 
 
-class StorageFailed(Exception):
-    """A commit did not succeed. After a crash it may turn out to have reached the disk."""
-
-
-class WriteRejected(StorageFailed):
-    """A commit had a change that can never be stored, which is a bug. The disk is not at fault.
-
-    None of the commit was written, and trying it again would not help.
-    """
-
-
-class _Entry(NamedTuple):
+class _Write(NamedTuple):
     changes: Sequence[Change]
-    synced: asyncio.Future[None] | None
+    synced: Synced | None
 
 
 class Writer:
     """Changes reach the disk in the order given. Those given together commit together.
 
     A change that can never be stored fails alone. If it is part of a `commit`, that commit is
-    rejected. If it was queued it is dropped, and what `record_drop` gives is written in its place.
+    rejected. If it was queued it is dropped, and a record of that is written in its place.
     """
 
     def __init__(
-        self,
-        path: Path,
-        on_commit: Callable[[], None],
-        record_drop: Callable[[Change, Exception], Sequence[Change]],
+        self, path: Path, head: Head, tables: Tables, on_commit: Callable[[], None]
     ) -> None:
         self.failing = False
         self.commits, self.commit_s = 0, 0.0
+        self._path = path
+        self._head = head
+        self._tables = tables
         self._on_commit = on_commit
-        self._record_drop = record_drop
         self._loop = asyncio.get_running_loop()
-        self._waiting: list[_Entry] = []
+        self._waiting: list[_Write] = []
         self._urgent = self._busy = self._closed = False
         self._timer: asyncio.TimerHandle | None = None
-        self._batches: SimpleQueue[list[_Entry] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._connection = connect(path)
-        self._thread = threading.Thread(target=self._write, name="journal", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="journal", daemon=True)
         self._thread.start()
 
     @property
@@ -78,26 +68,43 @@ class Writer:
         """Whether all that it has been given is on disk."""
         return not (self._busy or self._waiting)
 
-    def commit(self, *changes: Change) -> asyncio.Future[None]:
+    def commit(self, *changes: Change) -> Synced:
         """Sync the changes, and all before them. If that fails, these are dropped.
 
-        The future raises `StorageFailed`. Cancelling it does not call the commit off.
+        Cancelling the future does not call the commit off.
         """
         synced = self._loop.create_future()
-        self._waiting.append(_Entry(changes, synced))
+        self._waiting.append(_Write(changes, synced))
         self._urgent = True
         self._flush()
         return synced
 
     def write_soon(self, *changes: Change) -> None:
         """Write the changes soon, and keep trying for as long as storage fails."""
-        self._waiting.append(_Entry(changes, None))
-        self._flush_within(GROUPING_S)
+        self._waiting.append(_Write(changes, None))
+        if self._timer is None:
+            self._timer = self._loop.call_later(GROUPING_S, self._flush_due)
 
     def write_if_room(self, change: Change) -> None:
         """Like `write_soon`, but drop the change if too many wait. Callers can flood these."""
         if len(self._waiting) < MAX_WAITING:
             self.write_soon(change)
+
+    def grow_file(self) -> None:
+        """Bring SQLite's write-ahead file to its working size, by a large write that is undone.
+
+        A commit that lengthens the file must also sync the file system's own journal. Without
+        this, the first hundreds of runs of each server would take a quarter longer.
+        """
+
+        def grow() -> None:
+            with suppress(sqlite3.Error, OSError), self._connection as connection:
+                if shutil.disk_usage(self._path.parent).free >= 20 * _WAL_BYTES:
+                    connection.execute("SAVEPOINT filler")
+                    connection.execute("INSERT INTO log VALUES (0, '', zeroblob(?))", (_WAL_BYTES,))
+                    connection.execute("ROLLBACK TO filler")
+
+        self._jobs.put(grow)
 
     async def close(self) -> None:
         try:
@@ -105,12 +112,8 @@ class Writer:
         except StorageFailed:
             log.error("The journal is closed with %d changes unwritten", len(self._waiting))
         self._closed = True
-        self._batches.put(None)
+        self._jobs.put(None)
         await asyncio.to_thread(self._thread.join)
-
-    def _flush_within(self, delay_s: float) -> None:
-        if self._timer is None:
-            self._timer = self._loop.call_later(delay_s, self._flush_due)
 
     def _flush_due(self) -> None:
         self._timer = None
@@ -122,65 +125,48 @@ class Writer:
         if self._urgent and not self._busy and not self._closed:
             self._busy, self._urgent = True, False
             batch, self._waiting = self._waiting, []
-            self._batches.put(batch)
+            self._jobs.put(lambda: self._write(batch))
 
-    def _write(self) -> None:
-        while (batch := self._batches.get()) is not None:
-            failure, began_s = None, time.perf_counter()
-            rejected: dict[int, Exception] = {}
-            try:
-                rejected = self._write_batch(batch)
-            except Exception as error:
-                failure = error
-            self.commit_s += time.perf_counter() - began_s
-            self.commits += failure is None
-            self._loop.call_soon_threadsafe(self._written, batch, rejected, failure)
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            job()
+            del job  # Its changes may be large, and the next job may be long in coming.
         self._connection.close()
 
-    def _write_batch(self, batch: list[_Entry]) -> dict[int, Exception]:
-        """Give the error of each rejected commit, by its index. It raises if storage fails."""
+    def _write(self, batch: list[_Write]) -> None:
+        failure, began_s = None, time.perf_counter()
+        rejected: dict[int, Exception] = {}
         try:
-            with self._connection:
-                self._connection.execute("BEGIN")
-                for entry in batch:
-                    for change in entry.changes:
-                        self._connection.execute(*change)
-            return {}
-        except Exception as error:
-            if _is_storage_error(error):
-                raise
-        # Savepoints cost time, so only a batch that has a bad change is written with them.
-        rejected = {}
-        with self._connection:
-            self._connection.execute("BEGIN")
-            for index, entry in enumerate(batch):
-                if entry.synced is None:
-                    for change in entry.changes:
-                        if fault := self._try([change]):
-                            self._try(self._record_drop(change, fault))
-                elif fault := self._try(entry.changes):
-                    rejected[index] = fault
-        return rejected
-
-    def _try(self, changes: Sequence[Change]) -> Exception | None:
-        """Make all of the changes or none, and give the error of the one that is at fault."""
-        fault = None
-        self._connection.execute("SAVEPOINT changes")
-        for statement, parameters in changes:
+            if self.failing:
+                self._take_up_failed_commit()
+            if self._tables.failing:  # Or they would fall behind without limit.
+                self._tables.catch_up()
+            changes = [change for write in batch for change in write.changes]
             try:
-                self._connection.execute(statement, parameters)
-            except Exception as error:
-                if _is_storage_error(error):
-                    raise
-                log.exception("The journal cannot store a change, which is a bug: %s", statement)
-                self._connection.execute("ROLLBACK TO changes")
-                fault = error
-                break
-        self._connection.execute("RELEASE changes")
-        return fault
+                text = encoded(changes)
+            except UNENCODABLE:
+                text = encoded(changes := _storable(batch, rejected))
+            if changes:
+                self._head = append(self._connection, self._head, text)
+                self._tables.behind.append(Entry(self._head, changes))
+                self.commits += 1
+        except Exception as error:
+            failure = error
+        self.commit_s += time.perf_counter() - began_s
+        self._loop.call_soon_threadsafe(self._written, batch, self._head.entry, rejected, failure)
+
+    def _take_up_failed_commit(self) -> None:
+        """A commit can report an error and still be in the log."""
+        for entry, _ in entries_after(self._connection, self._head):
+            self._head = entry.head
+            self._tables.behind.append(entry)
 
     def _written(
-        self, batch: list[_Entry], rejected: dict[int, Exception], failure: Exception | None
+        self,
+        batch: list[_Write],
+        entry: int,
+        rejected: dict[int, Exception],
+        failure: Exception | None,
     ) -> None:
         if failure and not self.failing:
             log.error("The journal cannot be written: %s", failure)
@@ -192,17 +178,28 @@ class Writer:
                 elif index in rejected:
                     synced.set_exception(WriteRejected(str(rejected[index])))
                 else:
-                    synced.set_result(None)
+                    synced.set_result(entry)
         if failure:
-            self._waiting[:0] = [entry for entry in batch if entry.synced is None]
-            self._flush_within(RETRY_S)
+            self._waiting[:0] = [write for write in batch if write.synced is None]
+            self._timer = self._timer or self._loop.call_later(RETRY_S, self._flush_due)
         else:
             self._on_commit()
         self._flush()
 
 
-def _is_storage_error(error: Exception) -> bool:
-    """Whether the same change might succeed later, with more room or on a sound disk."""
-    if code := getattr(error, "sqlite_errorcode", None):
-        return code & 0xFF not in _ERRORS_OF_A_CHANGE
-    return isinstance(error, MemoryError | OSError)
+def _storable(batch: list[_Write], rejected: dict[int, Exception]) -> list[Change]:
+    """What can be stored of a batch. The error of each rejected commit is noted, by its index."""
+    kept: list[Change] = []
+    for index, (changes, synced) in enumerate(batch):
+        for together in [changes] if synced else [[change] for change in changes]:
+            try:
+                encoded(together)
+            except UNENCODABLE as error:
+                log.exception("The journal cannot store a change, which is a bug")
+                if synced:
+                    rejected[index] = error
+                else:
+                    kept += record_of_drop(together[0], error)
+            else:
+                kept += together
+    return kept

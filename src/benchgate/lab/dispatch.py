@@ -11,7 +11,7 @@ from benchgate.api.operation import Operation
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.safety import Simulated, SimulateOperator
 from benchgate.journal import changes
-from benchgate.journal.writer import StorageFailed, WriteRejected
+from benchgate.journal.sqlite import StorageFailed, WriteRejected
 from benchgate.lab.access.tokens import Tokens, refuse_tokens
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.runs.registry import Runs

@@ -12,7 +12,9 @@ from benchgate.config.labfile import LabConfig, read_lab
 from benchgate.journal import changes
 from benchgate.journal.backups import RESTORED
 from benchgate.journal.journal import Journal
-from benchgate.journal.writer import Change, StorageFailed
+from benchgate.journal.kinds import Change
+from benchgate.journal.reader import Reader
+from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.access.approvals import Approvals
 from benchgate.lab.access.handlers import AccessHandlers
 from benchgate.lab.access.tokens import Tokens
@@ -105,12 +107,12 @@ class Lab:
         """Raises `ConfigError`."""
         until_s = asyncio.get_running_loop().time() + START_PATIENCE_S
         await self.runs.recover()
-        self.plans.recover()
+        await self.plans.recover()
         for fact, note in _GAPS.items():
-            if self.journal.facts(fact):
+            if await self.journal.read(Reader.facts, fact):
                 await self.ledger.amend(partial(self._doubt, fact), SERVER, note)
         await self.registry.apply(self.config, START_PATIENCE_S)
-        self.budgets.load(device.catalogue for device in self.registry.devices.values())
+        await self.budgets.load(device.catalogue for device in self.registry.devices.values())
         self.services.background.start(self.budgets.keep_time())
         self.services.background.start(self.estop.watch(self.registry.devices))
         self.journal.write_soon(changes.event("server.started", SERVER))
@@ -127,7 +129,7 @@ class Lab:
         except ConfigError as error:
             raise Refusal("invalid_configuration", f"{error} Nothing was changed.") from None
         self.approvals.drop_outdated()
-        self.budgets.load(device.catalogue for device in self.registry.devices.values())
+        await self.budgets.load(device.catalogue for device in self.registry.devices.values())
         for table in ("server", "fleet"):
             if getattr(config, table) != getattr(self.config, table):
                 why = "it takes effect when the server is next started"

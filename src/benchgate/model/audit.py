@@ -22,6 +22,13 @@ class Event(Record, frozen=True):
     data: JsonObject
 
 
+class Head(Record, frozen=True):
+    """The last entry of the journal at some moment. Its hash stands for all that came before."""
+
+    entry: int
+    hash: str
+
+
 class HistoryEntry(Record, frozen=True, kw_only=True, omit_defaults=True):
     """One thing that happened to a container. Addresses are as they were at the time."""
 

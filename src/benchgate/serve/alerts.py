@@ -8,6 +8,7 @@ import httpx2
 
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
+from benchgate.journal.reader import Reader
 from benchgate.model.audit import Event
 from benchgate.model.blockers import Remedy
 from benchgate.model.data import brief
@@ -61,13 +62,13 @@ def alert_for(event: Event) -> str | None:
 
 async def send_alerts(journal: Journal, url: str, lab_name: str, after: int) -> None:
     """Post each alert, in order and at least once. The very first time, start from `after`."""
-    if (known := journal.facts(CURSOR).get("")) is None:
+    if (known := (await journal.read(Reader.facts, CURSOR)).get("")) is None:
         journal.write_soon(changes.fact_changed(CURSOR, after))
     else:
         after = int(known)
     async with httpx2.AsyncClient(timeout=10) as http:
         while True:
-            events = journal.events_after(after, BATCH)
+            events = await journal.read(Reader.events_after, after, BATCH)
             for event in events:
                 if (text := alert_for(event)) and seconds_since(event.at) < STALE_S:
                     await _deliver(http, url, event, f"{lab_name}: {brief(text, MAX_CHARACTERS)}")

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.config.labfile import ServerConfig
+from benchgate.journal.reader import Reader
 from benchgate.lab.services import sized_by
 from benchgate.model import chunked_json
 from benchgate.model.data import brief
@@ -133,7 +134,7 @@ class Http:
 
     async def _stream_events(self, request: Request) -> Response:
         given = request.headers.get("last-event-id") or request.query_params.get("after")
-        latest = self._gateway.lab.journal.last_event_id()
+        latest = await self._gateway.lab.journal.read(Reader.last_event_id)
         # A later id is from another journal, and waiting for it would skip events in silence.
         if given and not (re.fullmatch("[0-9]{1,18}", given) and int(given) <= latest):
             message = f"Last-Event-ID, or `after`, must be from 0 to the latest id, {latest}."
@@ -153,7 +154,7 @@ class Http:
                     text = await sized_by(event, _as_ascii, event)
                     yield {"id": str(event.id), "data": text}
                 after, lab = page.last_id, self._gateway.lab
-                if lab.drained.is_set() and after >= lab.journal.last_event_id():
+                if lab.drained.is_set() and after >= await lab.journal.read(Reader.last_event_id):
                     return
         except Refusal:
             return

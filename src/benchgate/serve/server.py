@@ -21,6 +21,7 @@ from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import LabConfig, mistake
 from benchgate.journal.format import damaged
+from benchgate.journal.reader import Reader
 from benchgate.lab.lab import Lab
 from benchgate.lab.services import cancel_and_wait
 from benchgate.model.roles import SERVER
@@ -53,7 +54,7 @@ async def serve(
         webhook = config.server.webhook_url()
         with _damage_refused(folder):
             lab = Lab(folder, config)
-        first_event = lab.journal.last_event_id()
+        first_event = lab.journal.read_blocking(Reader.last_event_id)
         stack.push_async_callback(lab.close)
         stack.callback(_withdraw, folder)
         await _start_while_importing(lab, "benchgate.serve.mcp.server")
@@ -76,7 +77,7 @@ async def serve(
         _publish(folder, lab, url, address)
         # After publishing, so that a stop which found no server has already left its latch.
         lab.estop.restore(lab.registry.devices)
-        lab.services.background.start(lab.journal.grow_log())
+        lab.journal.writer.grow_file()
         if webhook:
             from benchgate.serve.alerts import send_alerts
 

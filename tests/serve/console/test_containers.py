@@ -219,7 +219,7 @@ def test_a_form_starts_a_run_in_a_lab_that_lost_keys_in_a_restore(new_lab, new_p
     lab.agent.list_devices()
     assert cli(lab, "backup", tmp_path / "lab.zip").returncode == 0
     lab.kill_server()
-    for file in lab.folder.state.glob("journal.sqlite*"):
+    for file in lab.folder.state.glob("*.sqlite*"):
         file.unlink()
     assert cli(lab, "restore", tmp_path / "lab.zip").returncode == 0
     agent = lab.client()

@@ -24,6 +24,13 @@ ENTRIES = (
         "restore", "backups:restore", "with the server stopped, put a backup in place", FILE, JSON
     ),
     Command(
+        "verify",
+        "verify:check",
+        "check that the journal is still as it was written",
+        argument("--head", metavar="HASH", help="a head hash that was kept elsewhere"),
+        JSON,
+    ),
+    Command(
         "benches",
         "administration:benches",
         "show this bench's place in its fleet, and the others",

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
-from benchgate.journal.writer import StorageFailed
+from benchgate.journal.reader import Reader
+from benchgate.journal.sqlite import StorageFailed
 from benchgate.model.audit import SignIn
 from benchgate.model.redaction import TOKEN_PREFIX, tokens_in
 from benchgate.platform import now, seconds_since
@@ -42,7 +43,7 @@ class SignIns:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._links: dict[str, _Link] = {}
-        self._sign_ins = journal.sign_ins()
+        self._sign_ins = journal.read_blocking(Reader.sign_ins)
 
     def invite(self, holder: str) -> str:
         """Make the code of a link that works once, and only until the server restarts."""

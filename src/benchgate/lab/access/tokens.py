@@ -11,7 +11,9 @@ from benchgate.api.operation import Operation
 from benchgate.config.folder import LabFolder
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
-from benchgate.journal.writer import Change, StorageFailed
+from benchgate.journal.kinds import Change
+from benchgate.journal.reader import Reader
+from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.access.sign_ins import LINK_S, Browser, SignIns, hashed, new_secret
 from benchgate.lab.services import off_loop
 from benchgate.model import chunked_json
@@ -42,7 +44,7 @@ class Tokens:
         }
         self._journal = journal
         self._has_hardware = has_hardware
-        self._tokens = journal.tokens()
+        self._tokens = journal.read_blocking(Reader.tokens)
         self._being_made: list[Token] = []
 
     def identify(self, credential: str | Browser) -> Caller:

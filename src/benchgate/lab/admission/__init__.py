@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from benchgate.api.runs import CheckExecution, PlannedStep, Prediction, SubmitExecution
 from benchgate.journal.journal import Journal
-from benchgate.journal.writer import StorageFailed, WriteRejected
+from benchgate.journal.sqlite import StorageFailed, WriteRejected
+from benchgate.journal.writer import Synced
 from benchgate.lab.access.approvals import Approvals
 from benchgate.lab.admission.budgets import Budgets
 from benchgate.lab.admission.checks import LabParts, Submission
@@ -104,7 +105,7 @@ class Admission:
 
     async def start_step(
         self, request: ExecutionRequest, plan: PlanContext
-    ) -> tuple[LiveRun, asyncio.Future[None]]:
+    ) -> tuple[LiveRun, Synced]:
         """Start a plan's step, and give the run with the commit of its intent."""
         revision = self._lab.registry.get(request.device_id).state_revision
         run = await self._start(PlanStep(self._lab, self._with_revision(request, revision), plan))
@@ -142,7 +143,7 @@ class Admission:
         charges, approval = submission.charges, submission.approval
         run = self._lab.runs.start(admitted, list(budgets.spend(charges)))
 
-        def refund_if_unwritten(synced: asyncio.Future[None]) -> None:
+        def refund_if_unwritten(synced: Synced) -> None:
             if synced.exception():
                 budgets.refund(charges)
                 if approval:

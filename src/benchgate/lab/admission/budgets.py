@@ -8,12 +8,14 @@ import asyncio
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from math import inf
 from typing import NamedTuple
 
 from benchgate.api.discovery import BudgetBalance
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
-from benchgate.journal.writer import Change
+from benchgate.journal.kinds import Change, ClockSaved
+from benchgate.journal.reader import Reader
 from benchgate.model.catalogue import Catalogue, ServedCapability
 from benchgate.model.data import dotted
 from benchgate.model.limits import SITE
@@ -31,10 +33,12 @@ class Spending:
         self.name = name
         self.window_s = window_s
         self.entries = deque(past)
+        self.latest_s = past[-1][0] if past else -inf
         self.total = sum((amount for _, amount in past), Decimal())
 
     def add(self, at_s: float, amount: Decimal) -> None:
         self.entries.append((at_s, amount))
+        self.latest_s = at_s
         self.total += amount
 
     def spent(self, at_s: float) -> Decimal:
@@ -59,7 +63,8 @@ class Budgets:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._loop = asyncio.get_running_loop()
-        self._epoch_s = self._loop.time() - journal.served_s()
+        self._saved_s = journal.read_blocking(Reader.served_s)
+        self._epoch_s = self._loop.time() - self._saved_s
         self._accounts: defaultdict[str, dict[float, Spending]] = defaultdict(dict)
         """By name, and then by the length of the window."""
 
@@ -96,7 +101,7 @@ class Budgets:
             for account in accounts:
                 account.add(at_s, amount)
             yield changes.spent(name, at_s, amount)
-            yield changes.served(at_s)
+            yield ClockSaved(at_s)
 
     def refund(self, charges: list[Charge]) -> None:
         """Undo `spend`, for a run whose intent could not be written."""
@@ -121,10 +126,19 @@ class Budgets:
             if shared.named.action is served.action
         ]
 
-    def load(self, catalogues: Iterable[Catalogue]) -> None:
+    async def load(self, catalogues: Iterable[Catalogue]) -> None:
         """Read what has been spent, so that no run has to."""
-        for catalogue in catalogues:
-            self.balances(catalogue)
+        wanted = {
+            (_account_name(catalogue.descriptor.device_id, spender), shared.budget.window_s)
+            for catalogue in catalogues
+            for served in catalogue.capabilities.values()
+            for shared in served.budgets
+            for spender in shared.spenders
+        }
+        for name, window_s in wanted:
+            if window_s not in self._accounts[name]:
+                past = await self._journal.read(Reader.spending, name, self._served_s() - window_s)
+                self._accounts[name].setdefault(window_s, Spending(name, window_s, past))
 
     async def keep_time(self) -> None:
         """Store the clock now and then. What a crash loses of it only delays a refill."""
@@ -136,7 +150,12 @@ class Budgets:
             self._save_clock()
 
     def _save_clock(self) -> None:
-        self._journal.write_if_room(changes.served(self._served_s()))
+        """Only while some spending is waiting to lapse, or an idle lab's log would grow."""
+        at_s = self._served_s()
+        accounts = [each for windows in self._accounts.values() for each in windows.values()]
+        if any(each.latest_s + each.window_s > self._saved_s for each in accounts):
+            self._saved_s = at_s
+            self._journal.write_if_room(ClockSaved(at_s))
 
     def _served_s(self) -> float:
         return self._loop.time() - self._epoch_s
@@ -153,16 +172,22 @@ class Budgets:
     def _account(
         self, device_id: str, spender: Input, window_s: float, copies: dict[str, Spending] | None
     ) -> Spending:
-        name = f"{device_id}/{spender.action.name}/{dotted(spender.field)}"
+        name = _account_name(device_id, spender)
         accounts = self._accounts[name]
-        if window_s not in accounts:
-            past = self._journal.spending(name, self._served_s() - window_s)
+        if (
+            window_s not in accounts
+        ):  # A reload, or a driver that loaded late, has only just set it.
+            past = self._journal.read_blocking(Reader.spending, name, self._served_s() - window_s)
             accounts[window_s] = Spending(name, window_s, past)
         if copies is None:
             return accounts[window_s]
         if (key := f"{name} {window_s}") not in copies:
             copies[key] = Spending(name, window_s, list(accounts[window_s].entries))
         return copies[key]
+
+
+def _account_name(device_id: str, spender: Input) -> str:
+    return f"{device_id}/{spender.action.name}/{dotted(spender.field)}"
 
 
 def _overdrawn(shared: SharedBudget, spender: Input, asked: Decimal, left: Decimal) -> Violation:

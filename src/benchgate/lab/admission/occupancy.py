@@ -65,7 +65,7 @@ class Occupancy:
         """The run that has a claim, and what to do about it."""
         if (run_id := self._ledger.reserved.get(claim)) is None:
             return None
-        if self._runs.find(run_id).record.final:
+        if self._runs.in_memory[run_id].record.final:
             return run_id, "An operator must resolve that run", resolving(run_id)
         return None if self._lasting else (run_id, "Wait for it", None)
 

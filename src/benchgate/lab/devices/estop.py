@@ -20,7 +20,7 @@ from benchgate.config.latches import (
     write_latches,
 )
 from benchgate.journal import changes
-from benchgate.journal.writer import StorageFailed
+from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
 from benchgate.lab.devices.native_stop import ANSWER_S, Verdict

@@ -17,6 +17,7 @@ from benchgate.lab.devices.workers import Workers
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.services import Services
+from benchgate.model.audit import Review
 from benchgate.model.catalogue import Catalogue
 from benchgate.model.ledger.labware import LabwareType
 from benchgate.model.limits import BadRule
@@ -107,6 +108,7 @@ class DeviceRegistry:
             pending = self._manifests.describe(configs.values())
             if pending:
                 await asyncio.wait(set(pending.values()), timeout=patience_s)
+            stored = await self._services.journal.read(lambda r: (r.reviews(), r.state_revisions()))
             described = {n: f.result() if f.done() else STILL_LOADING for n, f in pending.items()}
             catalogues = dict(_catalogues(configs, described))
             loaded = {n: each for n, each in described.items() if isinstance(each, Manifest)}
@@ -117,7 +119,7 @@ class DeviceRegistry:
                 raise error
             old, new = self._labware_types, lab.labware_types
             self._labware_types = new
-            outcome = self._rearrange(configs, described, catalogues)
+            outcome = self._rearrange(configs, described, catalogues, *stored)
             outcome.labware_types.extend(i for i in {**old, **new} if old.get(i) != new.get(i))
             outcome.not_applied.update(await self._set_up_labware())
         for name, future in pending.items():  # One may have loaded since, while labware was loaded.
@@ -161,12 +163,12 @@ class DeviceRegistry:
         configs: Mapping[str, DeviceConfig],
         described: Mapping[str, Described],
         catalogues: Mapping[str, Catalogue],
+        reviews: Mapping[str, Review],
+        revisions: Mapping[str, int],
     ) -> Reloaded:
         """It never waits, so no request sees a lab that is half changed."""
         outcome = Reloaded([], [], [], {}, {}, [])
-        before = dict(self.devices)
-        journal = self._services.journal
-        holders, reviews, revisions = self._holders(), journal.reviews(), journal.state_revisions()
+        before, holders = dict(self.devices), self._holders()
         devices = before | {
             name: Device(
                 config,

@@ -24,8 +24,8 @@ from benchgate.api.containers import (
 from benchgate.api.operation import Nothing, OneDevice
 from benchgate.journal import changes
 from benchgate.journal.containers import StoredContainers
-from benchgate.journal.journal import page_of
-from benchgate.journal.writer import Change
+from benchgate.journal.kinds import Change
+from benchgate.journal.reader import page_of
 from benchgate.lab.ledger import tracing
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.ledger.view import LedgerView

@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from benchgate.journal.containers import DraftChanges, StoredContainers
 from benchgate.journal.journal import Journal
-from benchgate.journal.writer import Change, StorageFailed
+from benchgate.journal.kinds import Change
+from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.ledger.view import LedgerView, WellRecords
 from benchgate.lab.services import off_loop

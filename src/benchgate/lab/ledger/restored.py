@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from benchgate.config.labfile import DeviceConfig
 from benchgate.journal.changes import fact_changed
 from benchgate.journal.containers import StoredContainers
-from benchgate.journal.writer import Change
+from benchgate.journal.kinds import Change
 from benchgate.lab.ledger.view import LedgerView
 from benchgate.model.data import Record
 from benchgate.model.ledger.draft import Draft, Entry

@@ -9,8 +9,8 @@ from msgspec.structs import asdict, replace
 
 from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import DeviceConfig, mistake
-from benchgate.journal.containers import StoredContainers, initial_labware_loaded
-from benchgate.journal.writer import Change
+from benchgate.journal.containers import StoredContainers
+from benchgate.journal.kinds import Change, InitialLabwareLoaded
 from benchgate.lab.ledger.restored import PossiblyUsed, doubt_wells
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft, Entry, LedgerReader
@@ -94,7 +94,7 @@ class LabwareSetup:
             except Unmet as unmet:
                 not_loaded[address] = f"it was not loaded, and will not be: {unmet}"
                 log.warning("%s: %s", address, not_loaded[address])
-            yield initial_labware_loaded(place)
+            yield InitialLabwareLoaded(place)
 
     def outdated(self, ledger: LedgerReader) -> list[str]:
         """The ids of the labware in play whose type has changed. Its wells are read in."""

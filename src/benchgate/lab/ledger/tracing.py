@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from benchgate.api.containers import SampleLocation, Trace
 from benchgate.journal.containers import StoredContainers
-from benchgate.journal.journal import page_of
+from benchgate.journal.reader import page_of
 from benchgate.lab.ledger.view import LedgerView
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.ledger.arithmetic import FIRST_DRAW

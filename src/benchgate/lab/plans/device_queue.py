@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+from benchgate.journal.writer import Synced
 from benchgate.lab.admission import Admission, PlanContext
 from benchgate.lab.runs.live import LiveRun
 from benchgate.lab.runs.registry import Runs
@@ -45,7 +46,7 @@ class DeviceQueue:
     @asynccontextmanager
     async def running(
         self, request: ExecutionRequest, plan: PlanContext
-    ) -> AsyncIterator[tuple[LiveRun, asyncio.Future[None]]]:
+    ) -> AsyncIterator[tuple[LiveRun, Synced]]:
         """Start a step's run once it has the device, and keep that meanwhile. Raises `Refusal`.
 
         It gives the run and the commit of its intent. Until then it may be cancelled without trace.
@@ -68,9 +69,7 @@ class DeviceQueue:
         finally:
             self._stuck.discard(step)
 
-    async def _start(
-        self, request: ExecutionRequest, plan: PlanContext
-    ) -> tuple[LiveRun, asyncio.Future[None]]:
+    async def _start(self, request: ExecutionRequest, plan: PlanContext) -> tuple[LiveRun, Synced]:
         while True:
             try:
                 return await self._admission.start_step(request, plan)

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import asdict, replace
 
 from benchgate.api.plans import CheckResume, ConfirmStep, ResumePlan
-from benchgate.journal.writer import Change
+from benchgate.journal.kinds import Change
 from benchgate.lab.access.approvals import Approvals
 from benchgate.lab.ledger.ledger import Edit, Ledger
 from benchgate.lab.plans.plans import Plans

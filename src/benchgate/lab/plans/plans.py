@@ -7,9 +7,9 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from benchgate.api.plans import PlanAccount, PlanForecast, PlanPage
-from benchgate.journal.journal import Reader
+from benchgate.journal.kinds import Change
 from benchgate.journal.plans import StoredPlan, StoredPlans, plan_added, plan_schedule_changed
-from benchgate.journal.writer import Change
+from benchgate.journal.reader import Reader
 from benchgate.lab.access.approvals import ApprovalRequest, Approvals, fingerprint_of, not_approved
 from benchgate.lab.admission import Admission
 from benchgate.lab.devices.estop import EmergencyStop
@@ -30,8 +30,6 @@ from benchgate.model.plans.state import Grant, PlanState, StepState, key_for
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import SERVER, Caller
 from benchgate.platform import now
-
-SHORT_PAGE = 100
 
 
 class PlanSubmission(NamedTuple):
@@ -62,7 +60,7 @@ class Plans:
         self._registry = registry
         self._approvals = approvals
         self._keys = keys
-        self._last_number = StoredPlans(self._journal).last_number()
+        self._last_number = self._journal.read_blocking(lambda r: StoredPlans(r).last_number())
         self._last_ended: PlanRecord | None = None
         """The plan that last ended or was last read. It is often asked for again."""
         self._accepting = asyncio.Lock()
@@ -73,19 +71,29 @@ class Plans:
         """Whether any plan would be paused by the server's ending."""
         return any(each.record.state.status != "paused" for each in self.live.values())
 
-    def recover(self) -> None:
+    async def recover(self) -> None:
         """Pause the plans that the last server left going. Their runs have been recovered."""
-        plans = StoredPlans(self._journal)
-        for stored in map(plans.plan, plans.unended()):
-            schedule = plans.schedule(stored.number, stored.outline)
-            runner = self._add_runner(PlanRecord(stored, self._journal, schedule))
-            runner.pause("restart", "The server ended while the plan was under way.", SERVER)
-            for step in stored.outline.steps.values():
-                state, device_id = stored.steps[step.id], step.written.device_id
+
+        def read(reader: Reader) -> list[PlanRecord]:
+            plans = StoredPlans(reader)
+            return [
+                PlanRecord(stored, self._journal, plans.schedule(stored.number, stored.outline))
+                for stored in map(plans.plan, plans.unended())
+            ]
+
+        runs = self.shared.runs
+        for record in await self._journal.read(read):
+            ended = []
+            for step in record.outline.steps.values():
+                state, device_id = record.steps[step.id], step.written.device_id
                 if device_id and state.status in ("pending", "refused"):
-                    key = key_for(stored.state.plan_id, step, state.attempt)
-                    if run := self.shared.runs.of_plan(device_id, key):
-                        runner.run_ended(step, run)
+                    key = key_for(record.plan_id, step, state.attempt)
+                    if run := await runs.of_plan(device_id, key):
+                        ended.append((step, run, await runs.steps_of(run)))
+            runner = self._add_runner(record)
+            runner.pause("restart", "The server ended while the plan was under way.", SERVER)
+            for each in ended:
+                runner.run_ended(*each)
 
     def pause_all(self, actor: str) -> None:
         for runner in list(self.live.values()):
@@ -135,10 +143,7 @@ class Plans:
             stored = StoredPlans(reader)
             return [(number, stored.with_caveat(number, state)) for number, state in query(stored)]
 
-        # A short page takes less time than handing it to a thread, unless steps must be counted.
-        found = None if text or limit > SHORT_PAGE else query(StoredPlans(self._journal))
-        if found is None or any(state.skipped_step_count is None for _, state in found):
-            found = await self._journal.read(read)
+        found = await self._journal.read(read)
         states = [
             live.record.tallied() if (live := self.live.get(state.plan_id)) else state
             for _, state in found[:limit]
@@ -241,7 +246,7 @@ class Plans:
         def prepared() -> tuple[PlanRecord, list[Change]]:
             stored = StoredPlan(number, outline, state, dict.fromkeys(outline.steps, StepState()))
             return PlanRecord(stored, self._journal, schedule), [
-                *plan_added(number, outline.plan, state, submission.key, submission.content),
+                plan_added(number, outline.plan, state, submission.key, submission.content),
                 plan_schedule_changed(number, outline, schedule),
             ]
 

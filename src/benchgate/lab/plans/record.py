@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
+from benchgate.journal.kinds import Change
 from benchgate.journal.plans import StoredPlan, plan_changed, plan_step_changed
-from benchgate.journal.writer import Change
 from benchgate.lab.runs.registry import Runs
+from benchgate.lab.runs.run import Run
 from benchgate.model.plans.choices import Attempt
 from benchgate.model.plans.schedule import Frontier
 from benchgate.model.plans.state import (
@@ -26,16 +27,21 @@ from benchgate.model.plans.state import (
     tallied,
 )
 from benchgate.model.roles import SERVER
+from benchgate.model.steps import StepRecord
 from benchgate.platform import seconds_since
 
 OVERRUN_S = 0.5
 """A step takes a moment to start. A longer delay after a wait is recorded."""
 
 
-def attempt_of(runs: Runs, run_id: str) -> Attempt:
-    run = runs.find(run_id)
+def attempt_of(run: Run, steps: list[StepRecord]) -> Attempt:
     resolution = run.record.completion_evidence.details.get("resolution", {})
-    return Attempt(runs.steps_of(run), resolution.get("outcome"), run.metadata)
+    return Attempt(steps, resolution.get("outcome"), run.metadata)
+
+
+async def stored_attempt(runs: Runs, run_id: str) -> Attempt:
+    run = await runs.fetch(run_id)
+    return attempt_of(run, await runs.steps_of(run))
 
 
 class PlanRecord:

@@ -6,11 +6,11 @@ and a target with it are read.
 
 from collections.abc import Iterator
 
-from benchgate.journal.journal import Reader
+from benchgate.journal.kinds import Change
 from benchgate.journal.plans import StoredPlan, StoredPlans, worklist_added
-from benchgate.journal.writer import Change
+from benchgate.journal.reader import Reader
 from benchgate.lab.plans.plans import Plans
-from benchgate.lab.plans.record import attempt_of
+from benchgate.lab.plans.record import stored_attempt
 from benchgate.lab.plans.worklists import WorklistPlanner
 from benchgate.lab.services import off_loop
 from benchgate.model.blockers import Remedy
@@ -61,7 +61,7 @@ class RepeatGuard:
             if number in self._known_by_name and devices.isdisjoint(plan.outline.device_ids):
                 continue
             attempts = {
-                step_id: attempt_of(runs, step.run_id)
+                step_id: await stored_attempt(runs, step.run_id)
                 for step_id, step in plan.steps.items()
                 if step.run_id and (step.status in TROUBLED or step.status == "running")
             }

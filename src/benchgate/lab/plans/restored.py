@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from benchgate.journal.writer import Change
+from benchgate.journal.kinds import Change
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.model.plans.state import FINISHED, Pause

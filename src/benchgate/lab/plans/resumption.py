@@ -6,10 +6,10 @@ from operator import methodcaller
 
 from benchgate.api.plans import ResumeChoice
 from benchgate.journal.containers import used_since
+from benchgate.journal.kinds import Change
 from benchgate.journal.plans import plan_schedule_changed
-from benchgate.journal.writer import Change
 from benchgate.lab.ledger.setup import LabwareSetup
-from benchgate.lab.plans.record import attempt_of
+from benchgate.lab.plans.record import stored_attempt
 from benchgate.lab.plans.rehearsal import Progress, Rehearsal, enter_manual
 from benchgate.lab.plans.runner import PlanRunner, PlanServices
 from benchgate.lab.services import off_loop_if
@@ -166,7 +166,7 @@ class Resumption:
         return [step_id]
 
     async def _attempt(self, step_id: str, run_id: str) -> Attempt:
-        if not self._lab.runs.find(run_id).record.device_released:
+        if self._lab.runs.is_unreleased(run_id):
             raise Refusal(
                 "resume_refused",
                 f"The run of step {step_id} still holds its device. Say what it did first.",
@@ -174,7 +174,7 @@ class Resumption:
                 run_id=run_id,
                 remedy=resolving(run_id),
             )
-        attempt, journal = attempt_of(self._lab.runs, run_id), self._lab.services.journal
+        attempt, journal = await stored_attempt(self._lab.runs, run_id), self._lab.services.journal
         if wells := {*self._before[step_id].volumes_ul, *volumes_into(attempt.effects("unknown"))}:
             await journal.commit()  # So that the history has all that the projection has.
             return attempt._replace(used_since=await journal.read(used_since, run_id, wells))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from benchgate.journal.writer import StorageFailed
+from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.admission import Admission, PlanContext
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.plans.device_queue import DeviceQueue
@@ -16,6 +16,7 @@ from benchgate.lab.plans.outputs import PlanOutputs
 from benchgate.lab.plans.record import PlanRecord, attempt_of
 from benchgate.lab.runs.live import LiveRun
 from benchgate.lab.runs.registry import Runs
+from benchgate.lab.runs.run import Run
 from benchgate.lab.services import Services, off_loop_if
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.plans.choices import volumes_at_break
@@ -26,7 +27,8 @@ from benchgate.model.plans.schedule import next_status
 from benchgate.model.plans.state import ENDED, Pause, PauseReason, key_for
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
-from benchgate.model.run import ExecutionRecord, ExecutionRequest
+from benchgate.model.run import ExecutionRequest
+from benchgate.model.steps import StepRecord
 from benchgate.platform import now
 
 STEPS_PER_TURN = 40
@@ -113,11 +115,11 @@ class PlanRunner:
         self._to_start += self.record.frontier.finish(step_id)
         self._advance()
 
-    def run_ended(self, step: OutlineStep, run: ExecutionRecord) -> None:
-        record, volumes = self.record, {}
+    def run_ended(self, step: OutlineStep, ended: Run, run_steps: list[StepRecord]) -> None:
+        record, run, volumes = self.record, ended.record, {}
         if run.status != "succeeded":
             ledger = Draft(self._lab.admission.projection().ledger, step.written.device_id)
-            attempt = attempt_of(self._lab.runs, run.run_id)
+            attempt = attempt_of(ended, run_steps)
             volumes = volumes_at_break(attempt, record.schedule.net(step.id), ledger)
         record.save_step(
             step.id,
@@ -227,7 +229,7 @@ class PlanRunner:
                 await run.ended.wait()
                 del self.runs[step.id]
                 synced.result()
-                self.run_ended(step, run.record)
+                self.run_ended(step, run, run.all_steps)
         except StorageFailed:
             self._refused(step, _UNWRITTEN)
         except Refusal as refusal:

@@ -122,7 +122,7 @@ def _operator_tasks(record: PlanRecord, step_ids: list[str], runs: Runs) -> Iter
                 else written.manual or ""
             )
             yield OperatorTask(text, Remedy("confirm_step", plan_id, {"step_id": step_id}))
-        elif state.status in TROUBLED and run_id and not runs.find(run_id).record.device_released:
+        elif state.status in TROUBLED and run_id and runs.is_unreleased(run_id):
             text = f"Find out what step {step_id} did, and record it."
             yield OperatorTask(text, resolving(run_id))
     if record.state.status == "paused":

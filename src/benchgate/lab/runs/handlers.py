@@ -18,12 +18,14 @@ from benchgate.api.runs import (
     SearchExecutions,
 )
 from benchgate.api.safety import ResolveExecution
-from benchgate.journal.journal import Journal, Reader
+from benchgate.journal.journal import Journal
+from benchgate.journal.reader import Reader
 from benchgate.lab.devices.recovery import assured_stop, refuse_while_working
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.runs.history import History
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.registry import Runs
+from benchgate.model.audit import Event, Head
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRecord, Resolution
@@ -101,9 +103,12 @@ class RunHandlers:
         )
 
     async def list_events(self, _: Caller, given: ListEvents) -> EventPage:
+        def latest(reader: Reader) -> tuple[list[Event], Head]:
+            return reader.latest_events(given.limit), reader.head()
+
         journal, after = self._journal, given.after or 0
-        events = (
-            await journal.read(Reader.latest_events, given.limit) if given.after is None else []
-        )
-        events = events or await journal.await_events_after(after, given.limit, given.wait_s)
-        return EventPage(events, events[-1].id if events else after)
+        if given.after is None and (found := await journal.read(latest))[0]:
+            events, head = found
+        else:
+            events, head = await journal.await_events_after(after, given.limit, given.wait_s)
+        return EventPage(events, events[-1].id if events else after, head)

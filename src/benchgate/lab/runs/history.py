@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from benchgate.api.runs import RunPage
-from benchgate.journal.journal import Journal, Reader, pageful
+from benchgate.journal.journal import Journal
+from benchgate.journal.reader import Reader, pageful
 from benchgate.journal.search import RunFilter, newest_runs, runs_with, words_in
 from benchgate.lab.runs.registry import Runs
 from benchgate.model import chunked_json

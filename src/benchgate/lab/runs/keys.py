@@ -8,12 +8,12 @@ rise, as generated ones do, stay within one range, and so need no lookup at all.
 import asyncio
 import re
 import time
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 
 from benchgate.api.fleet import Settle, Settled
 from benchgate.api.keys import key_prefix, key_time_ns
 from benchgate.journal import changes
-from benchgate.journal.journal import Journal, Reader, StoredRun
+from benchgate.journal.journal import Journal
 from benchgate.journal.keys import (
     PLANS,
     KeyLookup,
@@ -22,6 +22,9 @@ from benchgate.journal.keys import (
     look_up,
     plan_numbered,
 )
+from benchgate.journal.kinds import KeyVoided
+from benchgate.journal.reader import Reader, StoredRun
+from benchgate.journal.writer import Synced
 from benchgate.model.refusal import Refusal
 
 __all__ = ["PLANS", "Keys"]
@@ -61,21 +64,27 @@ class Keys:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._lost_ns = keys_lost_ns(journal)
+        self._lost_ns = journal.read_blocking(keys_lost_ns)
         self._free: defaultdict[str, _FreeRanges] = defaultdict(_FreeRanges)
-        self._unsynced: dict[tuple[str, str], asyncio.Future[None]] = {}
+        self._recent: OrderedDict[tuple[str, str], Synced] = OrderedDict()
+        """The keys that the journal's tables may not have yet, oldest first."""
         self._lookup_turn = asyncio.Lock()
         self._missed_by_lookup: list[tuple[str, str]] = []
         """The keys that were taken too late for the latest lookup to be sure of seeing them."""
 
-    def writing(self, scope: str, key: str | None, synced: asyncio.Future[None]) -> None:
+    def writing(self, scope: str, key: str | None, synced: Synced) -> None:
         """Say that the commit `synced` takes a key."""
         if key:
             self._free[scope].take(key)
             if self._lookup_turn.locked():
                 self._missed_by_lookup.append((scope, key))
-            self._unsynced[scope, key] = synced
-            synced.add_done_callback(lambda _: self._unsynced.pop((scope, key)))
+            self._recent.pop((scope, key), None)
+            self._recent[scope, key] = synced
+            derived = self._journal.tables.head.entry
+            while (oldest := next(iter(self._recent.values()))).done() and (
+                oldest.exception() or oldest.result() <= derived
+            ):
+                self._recent.popitem(last=False)
 
     async def run_with(self, device_id: str, key: str) -> StoredRun | None:
         """The run that has a key. Raises `Refusal` if the key may not start one."""
@@ -105,8 +114,8 @@ class Keys:
             if self._may_be_lost(key):
                 raise self._unknown(key)
             synced = self._journal.commit(
-                changes.key_voided(device_id, key),
-                changes.key_voided(PLANS, key),
+                KeyVoided(device_id, key),
+                KeyVoided(PLANS, key),
                 changes.event("key.voided", actor, device_id, idempotency_key=key),
             )
             self.writing(device_id, key, synced)
@@ -133,12 +142,15 @@ class Keys:
     async def _find(self, key: str, *scopes: str) -> dict[str, KeyLookup]:
         """The scopes in which a key is used or voided. It is free in the others, in this turn."""
         while not all(key in self._free[scope] for scope in scopes):
-            if commits := [self._unsynced[s, key] for s in scopes if (s, key) in self._unsynced]:
+            if commits := [self._recent[s, key] for s in scopes if (s, key) in self._recent]:
                 await asyncio.wait(commits)
-                continue
             async with self._lookup_turn:
-                self._missed_by_lookup = list(self._unsynced)
-                found = await self._journal.read(look_up, key, scopes)
+                self._missed_by_lookup = [
+                    each for each, synced in self._recent.items() if not (commits and synced.done())
+                ]
+                exact = commits or self._journal.tables.failing
+                read = self._journal.read if exact else self._journal.read_derived
+                found = await read(look_up, key, scopes)
             if any((scope, key) in self._missed_by_lookup for scope in scopes):
                 continue
             if taken := {scope: each for scope, each in found.items() if each.taken}:

@@ -9,8 +9,11 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from benchgate.journal import changes
-from benchgate.journal.journal import Journal, StoredRun
-from benchgate.journal.writer import Change, StorageFailed
+from benchgate.journal.journal import Journal
+from benchgate.journal.kinds import Change
+from benchgate.journal.reader import StoredRun
+from benchgate.journal.sqlite import StorageFailed
+from benchgate.journal.writer import Synced
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.run import STORAGE_FAILED, Run
@@ -162,7 +165,7 @@ class LiveRun(Run):
         who, capability_id = metadata.submitted_by, record.request.capability_id
         where = (self.device_id, self.run_id)
         intent = [
-            changes.run_added(self.number, record, metadata),
+            changes.run_added(self.number, record, metadata, self._admitted.encoded_arguments),
             changes.event("run.accepted", who, *where, capability_id=capability_id),
         ]
         if staged:
@@ -202,9 +205,9 @@ class LiveRun(Run):
         else:
             closed = Error("backend_unavailable", "The device closed just before the run began.")
             self._outcome.set_result(not_started(closed))
-        self.advance("running")
+        self.started()
 
-    def _step_synced(self, synced: asyncio.Future[None], number: int) -> None:
+    def _step_synced(self, synced: Synced, number: int) -> None:
         if synced.exception():
             if self.in_step and len(self.steps) == number:
                 self.end_step("not_performed")
@@ -275,7 +278,8 @@ class LiveRun(Run):
     def _request_end(self, actor: str, **data: str) -> bool:
         if self.ending or self.record.status == "cancel_requested":
             return False
-        self.advance("cancel_requested", actor, **data)
+        self.record = self.record.moved("cancel_requested", now())
+        self._journal.write_soon(*self._saving(self.record, "run.cancel_requested", actor, **data))
         return True
 
     def _tell(self, message: Callable[..., messages.ToWorker], *content: object) -> None:

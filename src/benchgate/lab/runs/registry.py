@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from benchgate.api.runs import RunAccount
-from benchgate.journal.journal import Reader, StoredRun
-from benchgate.journal.writer import Change
+from benchgate.journal.kinds import Change
+from benchgate.journal.reader import Reader, StoredRun
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.live import Admitted, LiveRun
@@ -38,7 +38,7 @@ class Runs:
         """How many runs this server has seen end, by device and status."""
         self.in_memory: dict[str, Run] = {}
         """The runs that are live or hold a device, or whose end is not yet in the journal."""
-        self.last_number = services.journal.last_run_number()
+        self.last_number = services.journal.read_blocking(Reader.last_run_number)
         self._journal = services.journal
         self._background = services.background
         self._ledger = ledger
@@ -48,14 +48,15 @@ class Runs:
     async def recover(self) -> None:
         """End what the last server left in flight, and remember the runs that hold a device."""
         finishing = []
-        for stored in self._journal.unreleased_runs():
-            run = Run(stored, self._journal, self._ledger, self._journal.steps(stored.number))
+        for stored in await self._journal.read(Reader.unreleased_runs):
+            steps = await self._journal.read(Reader.steps, stored.number)
+            run = Run(stored, self._journal, self._ledger, steps)
             if run.metadata.occupies:
                 self.in_memory[run.run_id] = run
                 claims: list[Claim] = [*run.metadata.labware_ids, *run.metadata.places]
                 self._ledger.reserve(run.run_id, claims, live=False)
             if run.record.status == "accepted":
-                run.advance("running")  # It may have been: the call comes right after the sync.
+                run.started()  # It may have been: the call comes right after the sync.
             if run.record.final:
                 run.ending = True
                 run.ended.set()
@@ -114,18 +115,15 @@ class Runs:
             )
         return self._latest(stored) if stored else None
 
-    def find(self, run_id: str) -> Run:
-        """Raises `Refusal`. It may read the disk, so what is asked often uses `fetch`."""
-        return self.in_memory.get(run_id) or self._run_of(run_id, self._journal.run(run_id))
+    def is_unreleased(self, run_id: str) -> bool:
+        run = self.in_memory.get(run_id)
+        return run is not None and not run.record.device_released
 
     async def fetch(self, run_id: str) -> Run:
         """Raises `Refusal`."""
         if run := self.in_memory.get(run_id):
             return run
         stored = self._recent.get(run_id) or await self._journal.read(Reader.run, run_id)
-        return self._run_of(run_id, stored)
-
-    def _run_of(self, run_id: str, stored: StoredRun | None) -> Run:
         if stored:
             return Run(stored, self._journal, self._ledger)
         message = f"There is no run {brief(run_id)!r}. list_executions shows the runs that exist."
@@ -137,17 +135,19 @@ class Runs:
             await wait_for_event(run.ended, wait_s)
         return run.record
 
-    def of_plan(self, device_id: str, key: str) -> ExecutionRecord | None:
-        """The run that a plan started under a key, if it did."""
-        stored = self._journal.run_with_key(device_id, key)
-        return self._latest(stored) if stored and stored.metadata.plan_id else None
+    async def of_plan(self, device_id: str, key: str) -> Run | None:
+        """The run that a plan started under a key, if it did. It is asked only at the start."""
+        stored = self._journal.read_blocking(Reader.run_with_key, device_id, key)
+        return (
+            await self.fetch(stored.record.run_id) if stored and stored.metadata.plan_id else None
+        )
 
-    def steps_of(self, run: Run) -> list[StepRecord]:
-        return run.all_steps or self._journal.steps(run.number)
+    async def steps_of(self, run: Run) -> list[StepRecord]:
+        return run.all_steps or await self._journal.read(Reader.steps, run.number)
 
     async def account(self, run_id: str) -> RunAccount:
         run = await self.fetch(run_id)
-        steps = run.all_steps or await self._journal.read(Reader.steps, run.number)
+        steps = await self.steps_of(run)
         return RunAccount(
             record=run.record,
             submitted_by=run.metadata.submitted_by,

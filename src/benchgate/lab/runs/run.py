@@ -7,8 +7,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from benchgate.journal import changes
-from benchgate.journal.journal import Journal, StoredRun
-from benchgate.journal.writer import Change, StorageFailed
+from benchgate.journal.journal import Journal
+from benchgate.journal.kinds import Change, RunStarted
+from benchgate.journal.reader import StoredRun
+from benchgate.journal.sqlite import StorageFailed
+from benchgate.journal.writer import Synced
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.model.data import JsonObject
 from benchgate.model.ending import Ending, harmless, unknown
@@ -20,7 +23,7 @@ from benchgate.model.ledger.statements import Correction
 from benchgate.model.ledger.unmet import each_of
 from benchgate.model.refusal import Error
 from benchgate.model.roles import SERVER
-from benchgate.model.run import ExecutionRecord, Resolution, Status
+from benchgate.model.run import ExecutionRecord, Resolution
 from benchgate.model.steps import StepRecord, StepStatus
 from benchgate.platform import now
 
@@ -47,12 +50,13 @@ class Run:
         self._journal = journal
         self._ledger = ledger
 
-    def advance(self, status: Status, actor: str = SERVER, **data: Any) -> None:
-        """Move to a status that is not final. A crash may forget it, and loses nothing by that."""
-        self.record = self.record.moved(status, now())
-        self._journal.write_soon(*self._saving(self.record, f"run.{status}", actor, **data))
+    def started(self) -> None:
+        """A crash may forget this, and loses nothing by that."""
+        self.record = self.record.moved("running", at := now())
+        event = changes.event("run.running", SERVER, self.device_id, self.run_id)
+        self._journal.write_soon(RunStarted(self.number, at), event)
 
-    def begin_step(self, name: str, effects: tuple[Effect, ...]) -> asyncio.Future[None]:
+    def begin_step(self, name: str, effects: tuple[Effect, ...]) -> Synced:
         """Record a step's intent. It may be sent once the future completes."""
         self.steps.append(StepRecord(len(self.steps) + 1, name, "started", now(), None, effects))
         return self._journal.commit(*self._saving_step(self.steps[-1]))

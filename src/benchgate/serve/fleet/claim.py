@@ -17,6 +17,7 @@ from nats.js.kv import KeyValue
 
 from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import mistake
+from benchgate.journal.reader import Reader
 from benchgate.lab.devices import status
 from benchgate.lab.lab import Lab
 from benchgate.platform import now
@@ -38,6 +39,7 @@ class Displaced(Exception):
 class Claim:
     def __init__(self, lab: Lab, subjects: Subjects, name: str, process: str) -> None:
         self._lab = lab
+        self._lab_id = lab.journal.read_blocking(Reader.identity, "lab")
         self._roll_call = subjects.roll_call(name)
         self._name = name
         self._process = process
@@ -95,7 +97,7 @@ class Claim:
         with suppress(nats.errors.NoRespondersError, TimeoutError):
             await client.request(self._roll_call, timeout=ROLL_CALL_S)
             raise mistake(("fleet", "bench"), f"another server is in the fleet as {self._name!r}")
-        if holder.lab_id != self._lab.journal.identity("lab"):
+        if holder.lab_id != self._lab_id:
             raise self._taken("another lab")
         if await events.has_forked(client):
             raise self._taken("another copy of this lab, whose journal has what this one lacks")
@@ -110,7 +112,7 @@ class Claim:
     def _listing(self) -> bytes:
         devices = self._lab.registry.devices.values()
         listing = Listing(
-            lab_id=self._lab.journal.identity("lab"),
+            lab_id=self._lab_id,
             process=self._process,
             seen_at=now(),
             devices=[

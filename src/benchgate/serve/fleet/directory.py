@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
+from benchgate.journal.reader import Reader
 from benchgate.model.device import DeviceState, DeviceSummary
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.platform import now
@@ -83,7 +84,7 @@ class Directory:
         self.peers: dict[str, Peer] = {}
         self._journal = journal
         self._own_name = own_name
-        for name, listing in journal.facts(_FACT).items():
+        for name, listing in journal.read_blocking(Reader.facts, _FACT).items():
             if name != own_name:
                 self._enter(name, msgspec.json.decode(listing, type=Listing))
 

@@ -15,6 +15,7 @@ from nats.js.errors import NotFoundError
 
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
+from benchgate.journal.reader import Reader
 from benchgate.model.audit import Event
 from benchgate.serve.fleet.wire import Subjects
 
@@ -32,10 +33,10 @@ class EventCopy:
 
     async def has_forked(self, client: Client) -> bool:
         """Whether the stream ends with an event that only another copy of the journal has."""
-        jetstream, (stream, _) = client.jetstream(), self._names()
+        jetstream, (stream, _) = client.jetstream(), await self._names()
         try:
             last = (await jetstream.stream_info(stream)).state.last_seq
-            if last > self._journal.last_event_id():
+            if last > await self._journal.read(Reader.last_event_id):
                 return True
             message = await jetstream.get_msg(stream, last) if last else None
         except NotFoundError:  # There is no stream yet, or its events have all expired.
@@ -43,28 +44,33 @@ class EventCopy:
         if message is None:
             return False
         theirs = msgspec.json.decode(message.data or b"", type=Event)
-        (ours,) = self._journal.events_after(last - 1, 1)
+        (ours,) = await self._journal.read(Reader.events_after, last - 1, 1)
         return replace(ours, data={}) != replace(theirs, data={})
 
     async def keep_up(self, client: Client) -> None:
         """Catch up from where the stream ends, and then follow. It ends only by raising."""
         if await self.has_forked(client):  # Its ids are taken there, so it needs its own stream.
             await self._journal.commit(changes.fact_changed("fleet/fork", secrets.randbits(32)))
-        jetstream, (stream, subject) = client.jetstream(), self._names()
+        jetstream, (stream, subject) = client.jetstream(), await self._names()
         known = await jetstream.add_stream(name=stream, subjects=[subject], max_age=KEPT_S)
         after = known.state.last_seq
         while True:
-            events = self._journal.events_after(after, BATCH)
+            events, head = await self._journal.await_events_after(after, BATCH, 0)
             for event in events:
                 if len(body := msgspec.json.encode(event)) > client.max_payload - _HEADER_BYTES:
                     body = msgspec.json.encode(replace(event, data={"too_large": True}))
-                headers = {Header.EXPECTED_LAST_SEQUENCE.value: str(event.id - 1)}
+                headers = {
+                    Header.EXPECTED_LAST_SEQUENCE.value: str(event.id - 1),
+                    "Benchgate-Head-Entry": str(head.entry),
+                    "Benchgate-Head-Hash": head.hash,
+                }
                 if event is events[-1]:  # That it is accepted shows that all before it were.
                     after = (await jetstream.publish(subject, body, headers=headers)).seq
                 else:
                     await client.publish(subject, body, headers=headers)
             await asyncio.sleep(0 if len(events) == BATCH else GATHER_S)
 
-    def _names(self) -> tuple[str, str]:
-        fork = self._journal.facts("fleet/fork").get("", "")
-        return self._subjects.events(self._bench, self._journal.identity("journal") + fork)
+    async def _names(self) -> tuple[str, str]:
+        fork = (await self._journal.read(Reader.facts, "fleet/fork")).get("", "")
+        identity = await self._journal.read(Reader.identity, "journal")
+        return self._subjects.events(self._bench, identity + fork)

@@ -12,7 +12,7 @@ from nats.js.kv import KeyValue
 
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError
-from benchgate.journal.writer import StorageFailed
+from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.lab import Lab
 from benchgate.lab.services import cancel_and_wait
 from benchgate.serve.fleet.answering import PeerServer

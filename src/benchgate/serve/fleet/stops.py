@@ -11,7 +11,8 @@ from benchgate.api.discovery import DeviceStop
 from benchgate.api.safety import Stopped
 from benchgate.config.latches import PendingStop, read_pending_stops, stop_reason, write_latches
 from benchgate.journal import changes
-from benchgate.journal.writer import StorageFailed
+from benchgate.journal.reader import Reader
+from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.services import Services
 from benchgate.model.data import brief
 from benchgate.model.device_state import FIRST_REPEAT_S
@@ -48,7 +49,7 @@ class Stops:
         self._member = member
         self._services = services
         self._owed: dict[str, _Owed] = {}
-        for owed in services.journal.facts(_FACT).values():
+        for owed in services.journal.read_blocking(Reader.facts, _FACT).values():
             self._repeat(msgspec.json.decode(owed, type=_Owed))
 
         services.background.start(self._pass_on_pending())

@@ -1,0 +1,223 @@
+"""The file of derived tables: keeping it up with the log, and reading it.
+
+It is never synced for its own sake, since the log has all that it has. What a crash takes from it
+is derived again at the next start.
+"""
+
+import logging
+import sqlite3
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from msgspec import Raw
+from msgspec.structs import astuple, fields
+
+from benchgate.journal.kinds import Change
+from benchgate.journal.log import BrokenChain, Entry
+from benchgate.journal.schema import DERIVATIONS, TABLES, VERSION
+from benchgate.journal.sqlite import StorageFailed, connect, fault_in, is_storage_error, remove
+from benchgate.model.audit import Head
+
+log = logging.getLogger(__name__)
+
+BATCH_BYTES = 4 * 2**20
+"""How much of the log is entered at once when the tables are far behind."""
+_ROWS_PER_STATEMENT = 64
+"""Each statement lets go of the interpreter lock, and the loop pays for each taking of it back."""
+
+Fault = tuple[Change, Exception]
+
+
+def open_tables(path: Path) -> sqlite3.Connection:
+    """The connection that writes them. If they are missing, damaged or outdated, they are empty."""
+    if not are_usable(path):
+        remove(path)
+        with closing(connect(path, synced=False)) as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.executescript(f"BEGIN; {TABLES}; PRAGMA user_version = {VERSION}; COMMIT;")
+    connection = connect(path, synced=False)
+    connection.execute("PRAGMA cache_spill = OFF")  # Until a commit, it needs no room on the disk.
+    return connection
+
+
+def are_usable(path: Path) -> bool:
+    """Raises `sqlite3.Error` if the file cannot even be looked at."""
+    return path.exists() and fault_in(path, lambda version: version == VERSION) is None
+
+
+def derived_head(tables: sqlite3.Connection) -> Head:
+    return Head(*tables.execute("SELECT * FROM head").fetchone())
+
+
+def batches(entries: Iterable[tuple[Entry, int]]) -> Iterator[list[Entry]]:
+    """If the chain breaks, the entries before the break are still given."""
+    batch, batch_bytes = [], 0
+    try:
+        for entry, size in entries:
+            batch.append(entry)
+            if (batch_bytes := batch_bytes + size) >= BATCH_BYTES:
+                yield batch
+                batch, batch_bytes = [], 0
+    except BrokenChain:
+        yield from filter(None, [batch])
+        raise
+    yield from filter(None, [batch])
+
+
+def derive(tables: sqlite3.Connection, entries: Sequence[Entry]) -> list[Fault]:
+    """Enter some entries, within the caller's transaction.
+
+    A change that does not fit the tables is a bug. It is left out, alone, and is returned.
+    """
+    changes, faults = [change for entry in entries for change in entry.changes], []
+    if _try(tables, changes):
+        faults = [(change, fault) for change in changes if (fault := _try(tables, [change]))]
+    head = entries[-1].head
+    tables.execute("UPDATE head SET entry = ?, hash = ?", (head.entry, head.hash))
+    return faults
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    with connection:
+        connection.execute("BEGIN")
+        yield
+
+
+class Tables:
+    """Any thread may call its methods. They raise `StorageFailed`."""
+
+    def __init__(self, path: Path, on_fault: Callable[[Change, Exception], object]) -> None:
+        self.behind: deque[Entry] = deque()
+        """The entries that are synced but not yet derived. The writer adds to it."""
+        self.failing = False
+        self._path = path
+        self._on_fault = on_fault
+        self._connection = open_tables(path)
+        self._deriving = threading.RLock()
+        self._idle: list[sqlite3.Connection] = []
+        self._in_use = threading.local()
+        self.head = derived_head(self._connection)
+
+    def catch_up(self) -> None:
+        """Derive all that was synced before this call."""
+        with self._deriving:
+            if not (entries := list(self.behind)):
+                return
+            try:
+                with transaction(self._connection):
+                    faults = derive(self._connection, entries)
+            except sqlite3.Error as error:
+                if not self.failing:
+                    log.error("The journal's tables cannot be written: %s", error)
+                self.failing = True
+                raise StorageFailed(str(error)) from error
+            self.failing, self.head = False, entries[-1].head
+            for _ in entries:
+                self.behind.popleft()
+        for change, fault in faults:
+            log.error("A change does not fit the journal's tables, which is a bug: %r", fault)
+            self._on_fault(change, fault)
+
+    @contextmanager
+    def reading(self, *, caught_up: bool = True) -> Iterator[sqlite3.Connection]:
+        """The tables at one moment, with all that has been synced unless that is not needed.
+
+        Within another such block on the same thread, it gives the same moment again.
+        """
+        if connection := getattr(self._in_use, "connection", None):
+            yield connection
+            return
+        if caught_up and self.behind:
+            with suppress(StorageFailed):
+                self.catch_up()
+        with self._unsaved() if caught_up and self.failing else self._saved() as connection:
+            self._in_use.connection = connection
+            try:
+                yield connection
+            finally:
+                self._in_use.connection = None
+
+    def close(self) -> None:
+        with suppress(StorageFailed):
+            self.catch_up()
+        with self._deriving:
+            for connection in (*self._idle, self._connection):
+                connection.close()
+
+    @contextmanager
+    def _saved(self) -> Iterator[sqlite3.Connection]:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = connect(self._path, synced=False)
+        try:
+            with transaction(connection):
+                yield connection
+        finally:
+            self._idle.append(connection)
+
+    @contextmanager
+    def _unsaved(self) -> Iterator[sqlite3.Connection]:
+        """On a full disk, the last entries are derived in memory for each reader."""
+        with self._deriving:
+            try:
+                self._connection.execute("BEGIN")
+                if entries := list(self.behind):
+                    derive(self._connection, entries)
+                yield self._connection
+            except sqlite3.Error as error:
+                raise StorageFailed(str(error)) from error
+            finally:
+                self._connection.rollback()
+
+
+def _try(tables: sqlite3.Connection, changes: Iterable[Change]) -> Exception | None:
+    """Enter all of the changes or none, and give the error if one of them is at fault."""
+    fault = None
+    tables.execute("SAVEPOINT changes")
+    try:
+        for statement, parameters in _statements(changes):
+            tables.execute(statement, parameters)
+    except Exception as error:
+        if is_storage_error(error):
+            raise
+        tables.execute("ROLLBACK TO changes")
+        fault = error
+    tables.execute("RELEASE changes")
+    return fault
+
+
+def _statements(changes: Iterable[Change]) -> Iterator[tuple[str, list[Any]]]:
+    by_kind: defaultdict[type[Change], list[Change]] = defaultdict(list)
+    for change in changes:
+        by_kind[type(change)].append(change)
+    for kind, derivation in DERIVATIONS.items():
+        rest = by_kind.get(kind, [])
+        if len(rest) > 1 and derivation.key:
+            rest = list(
+                dict(zip(map(attrgetter(*derivation.key), rest), rest, strict=True)).values()
+            )
+        at = 0
+        while left := len(rest) - at:
+            # Only powers of two, so that there are few statements to prepare and keep.
+            count = min(_ROWS_PER_STATEMENT, 1 << (left.bit_length() - 1))
+            parameters = [*chain.from_iterable(map(astuple, rest[at : at + count]))]
+            for statement in _statements_for(kind, count):
+                yield statement, parameters
+            at += count
+
+
+@cache
+def _statements_for(kind: type[Change], count: int) -> list[str]:
+    row = ", ".join("CAST(? AS TEXT)" if field.type is Raw else "?" for field in fields(kind))
+    rows = ", ".join([f"({row})"] * count)
+    change = f"WITH change ({', '.join(kind.__struct_fields__)}) AS (VALUES {rows})"
+    return [f"{change} {statement}" for statement in DERIVATIONS[kind].statements]

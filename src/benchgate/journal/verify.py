@@ -1,0 +1,236 @@
+"""Checking the log's chain, and the tables against it. The lab may be running meanwhile.
+
+The tables are derived afresh in a scratch file, and the two are then compared row by row.
+"""
+
+import sqlite3
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchgate.config.folder import ConfigError
+from benchgate.journal import log
+from benchgate.journal.format import MIGRATIONS, check, tables_of
+from benchgate.journal.schema import DERIVATIONS, VERSION
+from benchgate.journal.sqlite import read_only, version_of
+from benchgate.journal.tables import batches, derive, open_tables, transaction
+from benchgate.model.audit import Head
+from benchgate.model.data import Record, brief
+
+Progress = Callable[[str, float], object]
+"""Is told what is being checked, and which fraction of that is done."""
+
+_WORDS = "CREATE VIRTUAL TABLE temp.words USING fts5vocab (main, run_words, row)"
+_TABLES = """
+    SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'run_words%'
+        AND name != 'head'
+"""
+_KEY_COLUMNS = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
+_ROWS_PER_REPORT = 10_000
+
+
+class Fault(Record, frozen=True):
+    place: str
+    """`log`, `tables` or `head`."""
+    entry: int | None
+    """The first entry that is wrong, or that wrote a row which is. It is None if there is none."""
+    message: str
+
+
+class Verdict(Record, frozen=True):
+    head: Head
+    """The last entry that was found sound."""
+    kept_entry: int | None = None
+    """The entry that has the hash which was asked about."""
+    tables_checked: bool = False
+    fault: Fault | None = None
+
+
+class _Difference(NamedTuple):
+    table: str
+    key: tuple[Any, ...]
+    what: str
+
+
+def verify(path: Path, kept_hash: str | None, progress: Progress) -> Verdict:
+    """Raises `ConfigError` if there is no journal to check, or no room to check it in."""
+    if not path.exists():
+        raise ConfigError(f"There is no journal {path}. A lab has one once it has been served.")
+    try:
+        with ExitStack() as stack:
+            # The tables' moment comes first, so that the log has all that they have.
+            tables, derived, unreadable = _tables_now(tables_of(path), stack)
+            stored = _snapshot(path, stack)
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent)))
+            afresh = stack.enter_context(closing(open_tables(scratch / "tables.sqlite")))
+            head, kept, fault = _follow_chain(stored, afresh, derived, kept_hash, progress)
+            if tables and not fault:
+                fault = _compare(stored, afresh, tables, derived, progress)
+    except sqlite3.Error as error:
+        check(path)
+        raise ConfigError(f"The journal {path} could not be checked: {error}.") from None
+    if kept_hash and kept is None and not (fault and fault.place == "log"):
+        fault = Fault(
+            "head",
+            None,
+            "No entry has that hash. Since it was taken, the journal has been changed, cut short "
+            "or restored from an earlier backup, or else the hash is another lab's.",
+        )
+    return Verdict(head, kept, tables is not None, fault or unreadable)
+
+
+def _snapshot(path: Path, stack: ExitStack) -> sqlite3.Connection:
+    stored = stack.enter_context(closing(read_only(path)))
+    stored.execute("BEGIN")
+    if (version := version_of(stored)) == 1:
+        raise ConfigError(
+            "The journal is still in format 1, which has no chain. Start the lab's server once, "
+            "which brings it to the present format, and then verify it."
+        )
+    if version != len(MIGRATIONS):
+        check(path)
+    return stored
+
+
+def _tables_now(
+    path: Path, stack: ExitStack
+) -> tuple[sqlite3.Connection | None, Head, Fault | None]:
+    """Tables that are missing or of another version are not used, so they cannot be wrong."""
+    try:
+        if path.exists():
+            tables = stack.enter_context(closing(read_only(path)))
+            tables.execute("BEGIN")
+            if version_of(tables) == VERSION:
+                ((entry, digest),) = tables.execute("SELECT entry + 0, hash || '' FROM head")
+                return tables, Head(entry or 0, digest), None
+    except (sqlite3.DatabaseError, ValueError) as error:
+        return None, log.EMPTY, Fault("tables", None, f"The tables cannot be read ({error}).")
+    return None, log.EMPTY, None
+
+
+def _follow_chain(
+    stored: sqlite3.Connection,
+    afresh: sqlite3.Connection,
+    derived: Head,
+    kept_hash: str | None,
+    progress: Progress,
+) -> tuple[Head, int | None, Fault | None]:
+    """On the way, derive as much of the log as the lab's own tables claim to have."""
+    head, kept, total = log.EMPTY, None, 1
+    try:
+        for batch in batches(log.entries_after(stored, log.EMPTY)):
+            total = total if head.entry else _last_number(stored)
+            head = batch[-1].head
+            kept = next((each.head.entry for each in batch if each.head.hash == kept_hash), kept)
+            if wanted := [each for each in batch if each.head.entry <= derived.entry]:
+                with transaction(afresh):
+                    derive(afresh, wanted)
+            progress("the log", head.entry / max(total, head.entry))
+    except log.BrokenChain as broken:
+        return head, kept, Fault("log", broken.number, f"In the log, {broken}.")
+    if head.entry < max(derived.entry, 1):
+        message = f"In the log, entry {head.entry + 1} and all that followed it are missing."
+        return head, kept, Fault("log", head.entry + 1, message)
+    return head, kept, None
+
+
+def _last_number(stored: sqlite3.Connection) -> int:
+    try:
+        return int(stored.execute("SELECT max(number) FROM log").fetchone()[0])
+    except sqlite3.DatabaseError:  # The chain will come to that damage, and name its entry.
+        return 1
+
+
+def _compare(
+    stored: sqlite3.Connection,
+    afresh: sqlite3.Connection,
+    tables: sqlite3.Connection,
+    derived: Head,
+    progress: Progress,
+) -> Fault | None:
+    rewritten = not log.has(stored, derived)
+    try:
+        differences = list(_differences(afresh, tables, progress))
+        (soundness,) = tables.execute("PRAGMA integrity_check(1)").fetchone()
+    except sqlite3.DatabaseError as error:
+        differences, soundness = [], str(error).encode()
+    entries = _first_entries(stored, differences)
+    first = min(differences, key=lambda each: entries.get(each[:2], 2**63), default=None)
+    entry = entries.get(first[:2]) if first else None
+    if rewritten:
+        since = f"entry {entry}" if entry else f"an entry up to {derived.entry}"
+        message = f"The log's hashes have been made afresh, and {since} is not as it once was."
+        return Fault("log", entry or derived.entry, message)
+    if first:
+        row = f"the row {brief(', '.join(map(str, first.key)), 80)}" if first.key else "a row"
+        source = f", which entry {entry} added," if entry else ""
+        return Fault("tables", entry, f"In the table {first.table}, {row}{source} {first.what}.")
+    if soundness != b"ok":
+        return Fault("tables", None, f"The tables are damaged ({soundness.decode()}).")
+    return None
+
+
+def _differences(
+    afresh: sqlite3.Connection, tables: sqlite3.Connection, progress: Progress
+) -> Iterator[_Difference]:
+    """The first of each table."""
+    names = [name for (name,) in afresh.execute(_TABLES)]
+    keys = {name: [key for (key,) in afresh.execute(_KEY_COLUMNS, (name,))] for name in names}
+    keys |= {"labware": ["labware_id"], "temp.words": ["term"], "sqlite_master": ["name"]}
+    total = sum(afresh.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in names)
+    for connection in (afresh, tables):
+        connection.text_factory = bytes  # A changed byte may have made it invalid as text.
+        connection.execute(_WORDS)
+    done = 0
+    for name, key in keys.items():
+        columns = {"sqlite_master": "name, sql", "labware": "labware_id, *"}.get(name, "*")
+        query = f"SELECT {columns} FROM {name} ORDER BY {', '.join(key)}"
+        with closing(afresh.execute(query)) as due, closing(tables.execute(query)) as found:
+            for due_row, found_row in zip_longest(due, found):
+                if due_row != found_row:
+                    headings = [column[0] for column in due.description]
+                    yield _difference(name, headings, len(key), due_row, found_row)
+                    break
+                if (done := done + 1) % _ROWS_PER_REPORT == 0:
+                    progress("the tables", min(1, done / total))
+
+
+def _difference(
+    table: str, headings: list[str], key_size: int, due: Any, found: Any
+) -> _Difference:
+    """Each table's key is its first columns."""
+
+    def key_of(row: Any) -> tuple[Any, ...]:
+        return tuple(v.decode(errors="replace") if type(v) is bytes else v for v in row[:key_size])
+
+    def order_of(row: Any) -> list[tuple[bool, Any]]:
+        return [(type(value) is bytes, 0 if value is None else value) for value in row[:key_size]]
+
+    table = "run_words" if table == "temp.words" else table
+    if due and found and due[:key_size] == found[:key_size]:
+        changed = [name for name, a, b in zip(headings, due, found, strict=False) if a != b]
+        return _Difference(table, key_of(due), f"differs from the log in: {', '.join(changed)}")
+    if found and (due is None or order_of(found) < order_of(due)):
+        return _Difference(table, key_of(found), "is not in the log")
+    return _Difference(table, key_of(due), "is missing")
+
+
+def _first_entries(
+    stored: sqlite3.Connection, differences: list[_Difference]
+) -> dict[tuple[str, tuple[Any, ...]], int]:
+    """The entry that added each of the rows that differ."""
+    wanted, found, added = {each[:2] for each in differences}, {}, Counter[str]()
+    for entry, _ in log.entries_after(stored, log.EMPTY) if wanted else ():
+        for change in entry.changes:
+            derivation = DERIVATIONS[type(change)]
+            for table in derivation.tables:
+                added[table] += 1
+                key = tuple(getattr(change, name) for name in derivation.key) or (added[table],)
+                if (table, key) in wanted:
+                    wanted.remove((table, key))
+                    found[table, key] = entry.head.entry
+    return found
