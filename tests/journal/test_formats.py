@@ -1,7 +1,8 @@
 """A journal of each format must open, whole, in every later release.
 
 Each folder of `formats` has a lab that was killed in the middle of a transfer, and what its server
-answered afterwards. Add a folder with each migration, and never change an old one.
+answered afterwards. Add one with each migration, with `write_stored_lab.py`,
+and never change an old one.
 """
 
 import json

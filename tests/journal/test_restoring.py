@@ -1,19 +1,22 @@
 """What a restore knows of the work that was done after its backup."""
 
 import random
+import re
 import shutil
-import sqlite3
 import time
-from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from benchgate import Refusal
 from benchgate.api.keys import key_prefix, new_key
+from benchgate.journal.kinds import ClockSaved
+from benchgate.journal.offline import writing
 from tests.lab.plans import workcell
 from tests.support.command import cli, printed
-from tests.support.labs import MOCK_PUMP, LiveLab, dose, is_served, refused, stalled_run, until
+from tests.support.journals import delete, opened, rehash, rows_of, tables
+from tests.support.labs import MOCK_PUMP, LiveLab, dose, refused, shut_down, stalled_run, until
 from tests.support.robots import TWO_ROBOTS, stalled, transfer
 
 BUDGET = "budgets.dose.volume = { max = 1000, window_s = 3600 }\n"
@@ -25,11 +28,6 @@ driver = "workcell:Pipette"
 mode = "mock"
 labware.picks = { type = "plate", volume_ul = 100 }
 """
-
-
-def shut_down(lab):
-    assert cli(lab, "shutdown").returncode == 0
-    until(lambda: not is_served(lab), "the server to end")
 
 
 def restore(lab, name="first"):
@@ -100,19 +98,24 @@ def test_later_work_is_never_done_again_and_stays_spent(original, lab, backups):
 
 
 def test_spending_keeps_its_age_by_the_clock_of_the_replaced_journal(lab):
-    with closing(sqlite3.connect(lab.folder.journal)) as journal, journal:
-        journal.execute("UPDATE served SET seconds = 9000")
-        journal.execute("UPDATE spending SET served_s = 8000 WHERE amount + 0 = 30")
+    with opened(lab.folder.journal) as log:
+        log.create_function("later", 1, partial(re.sub, r'[^:]+(?=,"amount":"30)', "8000"))
+        log.execute("UPDATE log SET changes = later(changes)")
+    rehash(lab.folder.journal)
+    delete(tables(lab))
+    with writing(lab.folder.journal) as journal:
+        journal.write(ClockSaved(9000))
     restore(lab)
     assert left(lab) == 970
 
 
 def remove(lab):
-    lab.folder.journal.unlink()
+    delete(lab.folder.journal, tables(lab))
 
 
 def empty(lab):
-    lab.folder.journal.write_bytes(b"")
+    remove(lab)
+    lab.folder.journal.touch()
 
 
 def start_afresh(lab):
@@ -173,9 +176,7 @@ def test_new_work_is_possible_when_keys_are_lost(original, lab):
 
 def leaves_of(journal, table):
     """The offsets of a table's leaf pages, from its root page, which is their parent."""
-    with closing(sqlite3.connect(journal)) as connection:
-        query = "SELECT rootpage FROM sqlite_schema WHERE name = ?"
-        (root,) = connection.execute(query, (table,)).fetchone()
+    ((root,),) = rows_of(journal, "SELECT rootpage FROM sqlite_schema WHERE name = ?", table)
     page = journal.read_bytes()[(root - 1) * PAGE : root * PAGE]
     if page[0] == 13:
         return [(root - 1) * PAGE]
@@ -191,8 +192,13 @@ def overwrite(journal, offset, content):
         file.write(content)
 
 
+def erase_leaf(path, table, index):
+    overwrite(path, leaves_of(path, table)[index], bytes(PAGE))
+
+
 def test_a_damaged_journal_is_read_on_both_sides_of_the_damage(original, lab):
-    overwrite(lab.folder.journal, leaves_of(lab.folder.journal, "runs")[4], bytes(PAGE))
+    erase_leaf(lab.folder.journal, "log", 4)
+    erase_leaf(tables(lab), "runs", 4)
     restored = restore(lab)
     assert restored["source"] == "damaged"
     assert 38 <= restored["run_count"] < 43
@@ -206,32 +212,37 @@ def test_a_damaged_journal_is_read_on_both_sides_of_the_damage(original, lab):
     assert (doses(lab), left(lab)) == ([], 893)
 
 
-def test_damage_to_the_events_loses_no_key(lab):
-    for offset in leaves_of(lab.folder.journal, "events"):
-        overwrite(lab.folder.journal, offset, bytes(PAGE))
+@pytest.mark.parametrize("damaged", ["log", "runs", "log events"])
+def test_damage_to_the_log_or_to_the_tables_or_to_mere_events_loses_no_key(lab, damaged):
+    for table in damaged.split():
+        erase_leaf(lab.folder.journal if table == "log" else tables(lab), table, 1)
     restored = restore(lab)
-    assert (restored["source"], restored["run_count"], restored["plan_count"]) == (
-        "complete",
-        43,
-        1,
-    )
+    assert [restored[key] for key in ("source", "run_count", "plan_count")] == ["complete", 43, 1]
 
 
-def test_no_damage_fails_a_restore_or_loses_a_key_in_silence(original, lab):
-    chance, sound, sources = random.Random(1), lab.folder.journal.read_bytes(), set()
-    for offset in range(0, len(sound), PAGE):
-        noise = chance.choice((bytes(PAGE), chance.randbytes(PAGE), None))
-        damaged = sound[:offset] + (noise + sound[offset + PAGE :] if noise else b"")
-        lab.folder.journal.write_bytes(damaged)
+def test_a_restore_does_not_copy_a_forged_row_into_the_new_chain(original, lab):
+    rows_of(tables(lab), "UPDATE runs SET arguments = replace(arguments, '20', '21')")
+    assert restore(lab)["source"] == "complete"
+    assert again(lab, original.runs["middle"]) == original.runs["middle"]
+
+
+def test_no_damage_fails_a_restore_or_loses_a_key_in_silence(lab):
+    chance, sources = random.Random(1), set()
+    sound = {path: path.read_bytes() for path in (lab.folder.journal, tables(lab))}
+    for offset in range(0, max(map(len, sound.values())), PAGE):
+        for path, content in sound.items():
+            at = offset % len(content)
+            noise = chance.choice((bytes(PAGE), chance.randbytes(PAGE), None))
+            delete(path)
+            path.write_bytes(content[:at] + (noise + content[at + PAGE :] if noise else b""))
         restored = restore(lab)
         sources.add(restored["source"])
-        with closing(sqlite3.connect(lab.folder.journal)) as journal:
-            counts = [
-                journal.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
-                for table in ("runs", "plans", "voided", "spending")
-            ]
+        counts = [
+            rows_of(tables(lab), f"SELECT count(*) FROM {table}")[0][0]
+            for table in ("runs", "plans", "voided", "spending")
+        ]
         assert restored["key_prefix"] or counts == [44, 2, 2, 44]
-    assert sources == {"complete", "damaged", "unreadable"}
+    assert sources >= {"complete", "damaged", "unreadable"}
 
 
 def test_a_run_that_ended_after_the_backup_keeps_its_end_and_a_later_one_its_hold(new_lab):

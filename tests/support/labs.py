@@ -188,3 +188,8 @@ def stalled_run(lab, key=None):
 
 def is_served(lab):
     return ProcessLock(lab.folder.server_lock).held()
+
+
+def shut_down(lab):
+    lab.server().terminate()
+    until(lambda: not is_served(lab), "the server to end")

@@ -136,7 +136,8 @@ def step_changed(run_number: int, step: StepRecord) -> Change:
 
 def fact_changed(name: str, value: object) -> Change:
     """Store a small value that must outlive the server. None deletes it."""
-    return kinds.FactChanged(name, None if value is None else _encode(value).decode())
+    text: Any = None if value is None else as_json(value)
+    return kinds.FactChanged(name, bytes(text).decode() if type(text) is Raw else text)
 
 
 def token_changed(secret_hash: str, token: Token) -> Change:

@@ -21,7 +21,7 @@ from benchgate.model.audit import Head
 TABLE = "CREATE TABLE log (number INTEGER PRIMARY KEY, hash TEXT NOT NULL, changes TEXT NOT NULL)"
 EMPTY = Head(0, "0" * 64)
 
-UNENCODABLE = (TypeError, ValueError, OverflowError, RecursionError, MsgspecError)
+UNENCODABLE = (TypeError, AttributeError, ValueError, OverflowError, RecursionError, MsgspecError)
 
 _CHANGES_PER_CALL = 500
 _READ_BACK_BYTES = 2**20
@@ -85,7 +85,7 @@ def entries_after(log: sqlite3.Connection, head: Head) -> Iterator[tuple[Entry, 
                     raise BrokenChain(number, "has been changed or moved: its hash does not fit")
                 yield Entry(expected, _decode(text)), len(text)
                 head = expected
-    except (sqlite3.DatabaseError, ValueError, RecursionError) as error:
+    except (sqlite3.DatabaseError, ValueError, RecursionError, MsgspecError) as error:
         raise BrokenChain(head.entry + 1, f"cannot be read ({error})") from None
 
 

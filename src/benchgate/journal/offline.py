@@ -2,22 +2,17 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from benchgate.journal import log
 from benchgate.journal.format import MIGRATIONS, tables_of
 from benchgate.journal.kinds import Change
 from benchgate.journal.reader import Reader
-from benchgate.journal.sqlite import connect, fault_in, read_only, version_of
-from benchgate.journal.tables import (
-    are_usable,
-    batches,
-    derive,
-    derived_head,
-    open_tables,
-    transaction,
-)
+from benchgate.journal.schema import VERSION
+from benchgate.journal.sqlite import connect, read_only, read_remains, version_of
+from benchgate.journal.tables import batches, derive, derived_head, open_tables, transaction
+from benchgate.model.audit import Head
 
 
 class OfflineJournal(Reader):
@@ -51,23 +46,36 @@ def catch_up(tables: sqlite3.Connection, stored: sqlite3.Connection) -> None:
 def salvage(path: Path, scratch: Path) -> tuple[sqlite3.Connection, bool]:
     """Tables with as much of a journal as can be read, and whether its log's end was reached.
 
-    The journal is only read. Raises `sqlite3.Error` if it cannot be opened, or copied to `scratch`.
+    The journal is only read. Its own tables have no chain to vouch for them, so they are used only
+    if they have more than the log still gives. Raises `sqlite3.Error` if `scratch` has no room.
     """
-    with suppress(sqlite3.Error), closing(read_only(path)) as stored:
-        stored.execute(
-            "PRAGMA writable_schema = ON"
-        )  # Or SQLite reads nothing of a truncated file.
+    with suppress(sqlite3.Error), closing(read_remains(path)) as stored:
         if (version := version_of(stored)) == 1:
             return read_only(path), True  # It has its tables in place of a log.
         if version > len(MIGRATIONS):
-            return open_tables(scratch), False
-    if are_usable(own := tables_of(path)) and not fault_in(own, bool, thorough=True):
-        with closing(read_only(own)) as source, closing(connect(scratch, synced=False)) as copy:
-            source.backup(copy)
-    tables, whole = open_tables(scratch), False
-    with suppress(sqlite3.Error, log.BrokenChain), closing(read_only(path)) as stored:
-        stored.execute("PRAGMA writable_schema = ON")
+            return open_tables(scratch / "empty.sqlite"), False
+    with ExitStack() as unused:
+        afresh = unused.enter_context(closing(open_tables(scratch / "afresh.sqlite")))
+        whole = _reaches_end(afresh, path)
+        if own := _copy_if_ahead(tables_of(path), derived_head(afresh), scratch / "own.sqlite"):
+            return own, _reaches_end(own, path)
+        unused.pop_all()
+    return afresh, whole
+
+
+def _reaches_end(tables: sqlite3.Connection, path: Path) -> bool:
+    with suppress(sqlite3.Error, log.BrokenChain), closing(read_remains(path)) as stored:
         if log.has(stored, derived_head(tables)):
             catch_up(tables, stored)
-            whole = True
-    return tables, whole
+            return True
+    return False
+
+
+def _copy_if_ahead(tables: Path, head: Head, copy: Path) -> sqlite3.Connection | None:
+    with suppress(sqlite3.Error), closing(read_remains(tables)) as source, ExitStack() as unused:
+        if version_of(source) == VERSION and derived_head(source).entry > head.entry:
+            made = unused.enter_context(closing(connect(copy, synced=False)))
+            source.backup(made)
+            unused.pop_all()
+            return made
+    return None

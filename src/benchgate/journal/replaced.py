@@ -58,7 +58,7 @@ def carry_over(replaced: Path, new: OfflineJournal, scratch: Path) -> CarriedOve
     carried, lost_ns = CarriedOver("missing"), None
     if replaced.exists() or tables_of(replaced).exists():
         try:
-            connection, whole = salvage(replaced, scratch / "replaced.sqlite")
+            connection, whole = salvage(replaced, scratch)
         except sqlite3.Error:
             carried = CarriedOver("unreadable")
         else:

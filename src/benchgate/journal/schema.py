@@ -9,16 +9,23 @@ from zlib import crc32
 
 from benchgate.journal import kinds
 from benchgate.journal.log import EMPTY
+from benchgate.model.audit import Head
 
 UNSUCCESSFUL = "status IN ('failed', 'cancelled', 'unknown')"
 """SQLite uses a partial index only for a query that repeats its condition."""
 SEARCHED_CHARACTERS = 1000
 """How much of a run's arguments can be found by a search."""
 
+
+def head_row(head: Head) -> tuple[int, str, int]:
+    """The checksum tells damage to this row from a log that has lost what it once had."""
+    return head.entry, head.hash, crc32(f"{head.entry} {head.hash}".encode())
+
+
 TABLES = f"""
     -- The last entry of the log that these tables have.
-    CREATE TABLE head (entry INTEGER NOT NULL, hash TEXT NOT NULL);
-    INSERT INTO head VALUES ({EMPTY.entry}, '{EMPTY.hash}');
+    CREATE TABLE head (entry INTEGER NOT NULL, hash TEXT NOT NULL, checksum INTEGER NOT NULL);
+    INSERT INTO head VALUES {head_row(EMPTY)};
 
     CREATE TABLE runs (
         number INTEGER PRIMARY KEY,
@@ -154,7 +161,7 @@ class Derivation(NamedTuple):
     tables: tuple[str, ...]
     """Those in which a change's key is the key of a row."""
     key: tuple[str, ...]
-    """The fields by which a change replaces an earlier one. With none, each adds a row."""
+    """The fields that name a change's row. With none, each adds a row."""
     statements: tuple[str, ...]
 
 
@@ -262,5 +269,24 @@ DERIVATIONS: dict[type[kinds.Change], Derivation] = {
     kinds.ClockSaved: Derivation((), (), ("REPLACE INTO served SELECT 1, seconds FROM change",)),
 }
 """A batch is entered kind by kind, in this order. That must give what the log's order would."""
+
+SUPERSEDED: dict[type[kinds.Change], tuple[type[kinds.Change], ...]] = {
+    kinds.RunAdded: (kinds.RunChanged, kinds.RunStarted, kinds.RunTermsChanged),
+    kinds.RunChanged: (kinds.RunStarted,),
+    kinds.PlanAdded: (kinds.WorklistAdded, kinds.PlanChanged),
+}
+"""A change leaves no trace of the earlier ones of these kinds that have its key.
+
+If a run's intent could not be written, the log may still have a change to it, and the next server
+gives that number to another run.
+"""
+ONLY_ONCE = (
+    kinds.RunAdded,
+    kinds.RunStarted,
+    kinds.HistoryAdded,
+    kinds.MixtureAdded,
+    kinds.PlanAdded,
+)
+"""Of two with one key, it is the first that counts. With any other kind it is the last."""
 
 VERSION = crc32(repr((TABLES, *DERIVATIONS.values())).encode()) >> 1

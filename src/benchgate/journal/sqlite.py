@@ -57,6 +57,13 @@ def read_only(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=2)
 
 
+def read_remains(path: Path) -> sqlite3.Connection:
+    """Like `read_only`, which reads nothing of a file that is cut short."""
+    connection = read_only(path)
+    connection.execute("PRAGMA writable_schema = ON")
+    return connection
+
+
 def version_of(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 

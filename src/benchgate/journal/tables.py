@@ -7,7 +7,7 @@ is derived again at the next start.
 import logging
 import sqlite3
 import threading
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache
@@ -21,7 +21,7 @@ from msgspec.structs import astuple, fields
 
 from benchgate.journal.kinds import Change
 from benchgate.journal.log import BrokenChain, Entry
-from benchgate.journal.schema import DERIVATIONS, TABLES, VERSION
+from benchgate.journal.schema import DERIVATIONS, ONLY_ONCE, SUPERSEDED, TABLES, VERSION, head_row
 from benchgate.journal.sqlite import StorageFailed, connect, fault_in, is_storage_error, remove
 from benchgate.model.audit import Head
 
@@ -31,6 +31,8 @@ BATCH_BYTES = 4 * 2**20
 """How much of the log is entered at once when the tables are far behind."""
 _ROWS_PER_STATEMENT = 64
 """Each statement lets go of the interpreter lock, and the loop pays for each taking of it back."""
+
+_KEYS = {kind: attrgetter(*each.key) for kind, each in DERIVATIONS.items() if each.key}
 
 Fault = tuple[Change, Exception]
 
@@ -53,7 +55,11 @@ def are_usable(path: Path) -> bool:
 
 
 def derived_head(tables: sqlite3.Connection) -> Head:
-    return Head(*tables.execute("SELECT * FROM head").fetchone())
+    """Raises `sqlite3.DatabaseError` if its row is damaged."""
+    match tables.execute("SELECT * FROM head").fetchall():
+        case [(int(entry), str(digest), _) as row] if row == head_row(Head(entry, digest)):
+            return Head(entry, digest)
+    raise sqlite3.DatabaseError("the row that names their last entry is damaged")
 
 
 def batches(entries: Iterable[tuple[Entry, int]]) -> Iterator[list[Entry]]:
@@ -79,8 +85,7 @@ def derive(tables: sqlite3.Connection, entries: Sequence[Entry]) -> list[Fault]:
     changes, faults = [change for entry in entries for change in entry.changes], []
     if _try(tables, changes):
         faults = [(change, fault) for change in changes if (fault := _try(tables, [change]))]
-    head = entries[-1].head
-    tables.execute("UPDATE head SET entry = ?, hash = ?", (head.entry, head.hash))
+    tables.execute("UPDATE head SET entry = ?, hash = ?, checksum = ?", head_row(entries[-1].head))
     return faults
 
 
@@ -195,16 +200,25 @@ def _try(tables: sqlite3.Connection, changes: Iterable[Change]) -> Exception | N
     return fault
 
 
-def _statements(changes: Iterable[Change]) -> Iterator[tuple[str, list[Any]]]:
-    by_kind: defaultdict[type[Change], list[Change]] = defaultdict(list)
+def _that_count(changes: Iterable[Change]) -> dict[type[Change], dict[object, Change]]:
+    """The changes by kind, without those of which a later one leaves no trace."""
+    by_kind: dict[type[Change], dict[object, Change]] = {kind: {} for kind in DERIVATIONS}
     for change in changes:
-        by_kind[type(change)].append(change)
-    for kind, derivation in DERIVATIONS.items():
-        rest = by_kind.get(kind, [])
-        if len(rest) > 1 and derivation.key:
-            rest = list(
-                dict(zip(map(attrgetter(*derivation.key), rest), rest, strict=True)).values()
-            )
+        same_kind = by_kind[kind := type(change)]
+        if (key_of := _KEYS.get(kind)) is None:
+            same_kind[len(same_kind)] = change
+            continue
+        if (key := key_of(change)) in same_kind and kind in ONLY_ONCE:
+            raise LookupError("These can only be entered one by one.")
+        same_kind[key] = change
+        for earlier in SUPERSEDED.get(kind, ()):
+            by_kind[earlier].pop(key, None)
+    return by_kind
+
+
+def _statements(changes: Iterable[Change]) -> Iterator[tuple[str, list[Any]]]:
+    for kind, by_key in _that_count(changes).items():
+        rest = list(by_key.values())
         at = 0
         while left := len(rest) - at:
             # Only powers of two, so that there are few statements to prepare and keep.

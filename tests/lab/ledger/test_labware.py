@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchgate.journal import journal
+from benchgate.journal import reader
 from benchgate.lab.ledger import ledger
 from tests.support.labs import refused
 from tests.support.robots import DYE, moves, robot_bench, volumes
@@ -191,7 +191,7 @@ def test_pages_of_large_labware_and_history_end_early_and_lose_nothing(robot, mo
     ]
     wholes = [robot.agent.call(name, **asked)[key] for name, key, asked in listings]
 
-    monkeypatch.setattr(journal, "PAGE_BYTES", 1)
+    monkeypatch.setattr(reader, "PAGE_BYTES", 1)
     for (name, key, asked), whole in zip(listings, wholes, strict=True):
         pages = [robot.agent.call(name, **asked)]
         while cursor := pages[-1]["next_cursor"]:

@@ -14,6 +14,8 @@ from benchgate.model.ledger.grid import expand
 from benchgate.sdk import DiscardTip, MoveTip, Run, Step, Transfer, capability, exact
 from tests.labs.robot import CHANNEL, Move, Robot
 from tests.support.command import cli
+from tests.support.journals import rows_of, tables
+from tests.support.labs import shut_down
 from tests.support.robots import TWO_ROBOTS, robot_bench
 
 WELLS = expand(Robot.labware_types[1], "A1:P24")
@@ -121,9 +123,8 @@ def test_a_list_of_samples_that_is_cut_short_says_so_and_leads_to_the_rest(poole
 def test_a_well_whose_mixture_the_journal_lacks_is_still_read_and_says_so(new_lab):
     lab = new_lab(TWO_ROBOTS)
     lab.operator.load_labware(device_id="right", name="p", type="plate6", volume_ul=5, samples=POOL)
-    lab.kill_server()
-    with closing(sqlite3.connect(lab.folder.journal)) as journal, journal:
-        journal.execute("DELETE FROM mixtures")
+    shut_down(lab)
+    rows_of(tables(lab), "DELETE FROM mixtures")
     (sample,) = lab.client().get_container("p/A1")["samples"]
     assert sample["sample_id"] == "(samples not on record)"
 

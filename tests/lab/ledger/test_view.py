@@ -8,8 +8,8 @@ import pytest
 
 from benchgate import Refusal
 from benchgate.config.labfile import parse_lab
-from benchgate.journal.containers import StoredContainers
 from benchgate.journal.journal import Journal
+from benchgate.journal.tables import Tables
 from benchgate.lab.ledger import ledger as ledger_module
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.ledger.setup import LabwareSetup
@@ -120,13 +120,13 @@ def test_a_small_run_does_not_wait_for_other_work_off_the_loop(robot):
 
 def test_no_question_change_or_run_reads_the_journal_on_the_loop(robot, monkeypatch):
     monkeypatch.setattr(ledger_module, "CACHED_WELLS", 0)
-    connected, on_loop = StoredContainers.connected, []
+    connected, on_loop = Tables._saved, []
 
     def watched(self):
         on_loop.append(asyncio._get_running_loop() is not None)
         return connected(self)
 
-    monkeypatch.setattr(StoredContainers, "connected", watched)
+    monkeypatch.setattr(Tables, "_saved", watched)
     robot.operator.set_container(container_id="plate", barcode="42", note="Scanned.")
     assert robot.run("transfer", moves=moves(("A1", "B1", 5)))["status"] == "succeeded"
     assert robot.run("look", plate="plate")["status"] == "succeeded"

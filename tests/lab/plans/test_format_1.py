@@ -3,13 +3,12 @@
 import hashlib
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from tests.lab.plans import workcell
 from tests.lab.plans.test_worklists import STAR, rows
-from tests.support.labs import refused
+from tests.support.journals import opened, tables
+from tests.support.labs import refused, shut_down
 
 STORED = Path(__file__).parents[2] / "journal" / "formats" / "1"
 
@@ -41,11 +40,11 @@ def test_a_worklist_still_guards_its_moves_and_its_state_gains_a_caveat(new_lab)
     source, target = (
         lab.agent.get_container(f"{n}_plate")["container_id"] for n in ("source", "dest")
     )
-    lab.kill_server()
+    shut_down(lab)
     text = json.dumps(
         [[source, a, target, b, float(v)] for a, b, v in moves], separators=(",", ":")
     )
-    with closing(sqlite3.connect(lab.folder.journal)) as journal, journal:
+    with opened(tables(lab)) as journal:
         fingerprint = f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
         journal.execute("UPDATE plans SET fingerprint = ? WHERE number = 1", (fingerprint,))
         new = "'$.caveat', '$.skipped_step_count', '$.skipped_move_count'"
@@ -70,8 +69,8 @@ def test_a_worklist_does_not_guard_labware_of_the_same_names_on_another_device(n
     lab, text = new_lab(device.format("one") + device.format("two"), files), rows(("A1", "A1", 40))
     lab.agent.inspect_device("two")
     lab.agent.submit_worklist(device_id="one", text=text, wait_s=25)
-    lab.kill_server()
-    with closing(sqlite3.connect(lab.folder.journal)) as journal, journal:
+    shut_down(lab)
+    with opened(tables(lab)) as journal:
         journal.execute("UPDATE plans SET fingerprint = 'sha256:0'")
 
     agent = lab.client()
