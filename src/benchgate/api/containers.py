@@ -7,7 +7,7 @@ from msgspec import Meta, field
 from benchgate.api.operation import Cursor, Note, Nothing, OneDevice, Operation, PageSize
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.data import Record
-from benchgate.model.ledger.labware import LabwareType, Site
+from benchgate.model.ledger.labware_type import LabwareType, Site
 from benchgate.model.ledger.statements import MAX_ITEMS, Correction, Load, Move, Unload
 from benchgate.model.ledger.views import ContainerView, LabwareMap
 

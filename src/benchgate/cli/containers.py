@@ -12,7 +12,7 @@ from benchgate.cli.plates import container_lines, labware_lines, wells_in
 from benchgate.cli.terminal import Terminal
 from benchgate.client.files import read_text
 from benchgate.model.data import JsonObject
-from benchgate.model.ledger.labware import TIP_KINDS
+from benchgate.model.ledger.labware_type import TIP_KINDS
 from benchgate.model.refusal import MAX_CHOICES, Refusal
 from benchgate.model.tables.writing import ENCODING, csv_lines
 from benchgate.present.containers import content_words, number

@@ -7,7 +7,7 @@ from shutil import get_terminal_size
 from benchgate.cli.output import indented, table
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.grid import expand, row_name, wells_of
-from benchgate.model.ledger.labware import LabwareType
+from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.present.containers import content_words, number, place_words, sample_words
 
 MAX_GROUPS = 12

@@ -1027,6 +1027,8 @@ class LabwareType(TypedDict):
     width_mm: NotRequired[float | Any]
     outer_diameter_mm: NotRequired[float | Any]
     row_pitch_mm: NotRequired[float | Any]
+    well: NotRequired[WellShape | Any]
+    tip: NotRequired[TipShape | Any]
     channels_per_well: NotRequired[int]
     labels: NotRequired[dict[str, str]]
 
@@ -1447,6 +1449,11 @@ class TipNeed(TypedDict):
     address: str
     count: int
 
+class TipShape(TypedDict):
+    length_mm: float
+    point_diameter_mm: float
+    collar_diameter_mm: float
+
 class Token(TypedDict):
     name: str
     role: Literal["agent", "operator", "viewer"]
@@ -1492,6 +1499,17 @@ class WellGroup(TypedDict):
     if_completed: NotRequired[Content | Any]
     other_outcomes: NotRequired[list[Content]]
     usable: NotRequired[bool]
+
+class WellShape(TypedDict):
+    x_mm: float
+    y_mm: float
+    column_pitch_mm: NotRequired[float | Any]
+    floor_mm: float
+    depth_mm: float
+    length_mm: float
+    width_mm: float
+    round: NotRequired[bool]
+    levels: NotRequired[list[Any]]
 
 class WorklistCheck(TypedDict):
     ok: bool

@@ -15,7 +15,7 @@ from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.secret import Secret
 from benchgate.model.data import JsonObject, JsonPath, Name, Record, dotted
-from benchgate.model.ledger.labware import LabwareType
+from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.statements import LABWARE_NAME, Placement
 from benchgate.model.limits import Budget, Range, SiteRules
 from benchgate.model.manifest import Mode

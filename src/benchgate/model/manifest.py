@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject, Name, Record
 from benchgate.model.ledger.declared import Container, DeclaredEffect, VolumeUnit
-from benchgate.model.ledger.labware import LabwareType, Site
+from benchgate.model.ledger.labware_type import LabwareType, Site
 from benchgate.model.ledger.statements import LabwareName, Placement
 from benchgate.model.refusal import Error
 from benchgate.model.roles import Role

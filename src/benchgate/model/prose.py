@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import dotted
 from benchgate.model.ledger.declared import Container, Transfers
-from benchgate.model.ledger.labware import Holding, Lid
+from benchgate.model.ledger.labware_type import Holding, Lid
 from benchgate.model.manifest import Action
 from benchgate.model.shared_rules import SharedBudget
 

@@ -3,16 +3,8 @@
 from benchgate.model.ledger.declared import Container, SetsLid, Transfers
 from benchgate.model.ledger.effects import DiscardTip, MoveLabware, MoveTip, SetLid, Transfer
 from benchgate.model.ledger.grid import extent, well_named, wells_of
-from benchgate.model.ledger.labware import (
-    Labware,
-    LabwareKind,
-    LabwareType,
-    Site,
-    Spot,
-    Well,
-    exact,
-    spelled,
-)
+from benchgate.model.ledger.labware import Labware, Spot, Well, exact, spelled
+from benchgate.model.ledger.labware_type import LabwareKind, LabwareType, Site
 from benchgate.model.ledger.statements import LABWARE_NAME, Contents, Placement
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Mode, Prerequisite, Resource, Survey

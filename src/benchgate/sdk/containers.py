@@ -5,7 +5,8 @@ from typing import Self
 from benchgate.model.ledger import checks
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect
-from benchgate.model.ledger.labware import Labware, LabwareType, Position, Spot, Well, exact
+from benchgate.model.ledger.labware import Labware, Position, Spot, Well, exact
+from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.mixture import Mixture, Share
 from benchgate.model.ledger.snapshot import Snapshot, SnapshotReader
 

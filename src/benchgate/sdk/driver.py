@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel
 
 from benchgate.model.device import ObservationKind
-from benchgate.model.ledger.labware import LabwareType, Site
+from benchgate.model.ledger.labware_type import LabwareType, Site
 from benchgate.model.ledger.statements import Placement
 from benchgate.model.manifest import Mode, Prerequisite, Resource, Risk, Survey
 from benchgate.sdk.backend import Backend

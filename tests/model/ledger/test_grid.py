@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchgate.model.ledger.grid import compress, expand, wells_of
-from benchgate.model.ledger.labware import LabwareType
+from benchgate.model.ledger.labware_type import LabwareType
 
 PLATE = LabwareType(type_id="1536", kind="plate", rows=32, columns=48)
 

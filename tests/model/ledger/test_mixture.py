@@ -10,7 +10,8 @@ import pytest
 from msgspec import json
 from msgspec.structs import replace
 
-from benchgate.model.ledger.labware import Deck, Tip
+from benchgate.model.ledger.labware import Tip
+from benchgate.model.ledger.labware_type import Deck
 from benchgate.model.ledger.mixture import PREVIEW, Mixture, Share
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.sdk import Containers, LabwareType, Transfer, Well

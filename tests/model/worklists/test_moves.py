@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchgate import Refusal
-from benchgate.model.ledger.labware import Labware, LabwareType, Position
+from benchgate.model.ledger.labware import Labware, Position
+from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.worklists.moves import read_moves
 from benchgate.model.worklists.worklist import Worklist
 

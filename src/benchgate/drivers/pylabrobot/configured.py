@@ -2,27 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from benchgate.drivers.pylabrobot import gripper
 from benchgate.drivers.pylabrobot.deck_sync import LayoutDeckSync
-from benchgate.drivers.pylabrobot.definitions import TABLE, items_of
+from benchgate.drivers.pylabrobot.definitions import TABLE
 from benchgate.drivers.pylabrobot.fence import Fence
-from benchgate.drivers.pylabrobot.handler import LayoutHandler, with_head
 from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.library import plr
-from benchgate.drivers.pylabrobot.operations import MAX_MOVE_UL, Operations
+from benchgate.drivers.pylabrobot.pipetting_handler import (
+    PipettingHandler,
+    Settings,
+    pipetting_members,
+)
 from benchgate.drivers.pylabrobot.robot import Robot
-from benchgate.drivers.pylabrobot.settings import Settings
-from benchgate.drivers.pylabrobot.star import TIP_CHANGE_S, Options, StarTechnique
-from benchgate.drivers.pylabrobot.technique import Technique
-from benchgate.drivers.pylabrobot.twin import Twin
-from benchgate.sdk import Backend, Driver, Invalid, LabwareType, Limit, Mode
-
-MAX_CYCLES = 100
+from benchgate.sdk import Backend, Driver, Invalid, Mode
 
 
-class ConfiguredHandler(LayoutHandler):
+class ConfiguredHandler(PipettingHandler):
     """A liquid handler on PyLabRobot. list_containers shows the labware that is on its deck."""
 
     opening_motion = (
@@ -30,10 +27,6 @@ class ConfiguredHandler(LayoutHandler):
         "are thrown off into the waste."
     )
     open_deadline_s = 600
-
-    given: ClassVar[Settings]
-    twin: Twin
-    """In mode `official_simulation`, once open."""
 
     @classmethod
     def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:
@@ -43,7 +36,6 @@ class ConfiguredHandler(LayoutHandler):
             message = "hardware must say where a person finds the robot's own stop"
             raise Invalid("settings", "physical_stop", message=message)
         layout = Layout(given)
-        head, labware = with_head(given.channels)
         members = {
             "__doc__": cls.__doc__,
             "given": given,
@@ -53,11 +45,11 @@ class ConfiguredHandler(LayoutHandler):
             "modes": ("official_simulation", "hardware") if star else ("mock",),
             "physical_stop": given.physical_stop,
             "sites": layout.sites,
-            "labware_types": (head, *layout.types.values()),
-            "labware": labware | layout.labware,
             "files": (TABLE, *filter(None, [layout.file])),
         }
-        return type(cls.__name__, (cls,), members | _capabilities(given))
+        members |= pipetting_members(given, layout)
+        members |= gripper.capabilities(given.timeout_s) if given.gripper else {}
+        return type(cls.__name__, (cls,), members)
 
     @classmethod
     def backends(cls) -> Sequence[Backend]:
@@ -88,10 +80,6 @@ class ConfiguredHandler(LayoutHandler):
             ),
         )
 
-    def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
-        super().__init__(device_id, mode, settings)
-        self._tips: dict[str, Any] = {}
-
     async def open(self) -> None:
         resources, given = plr("resources"), self.given
         resources.set_tip_tracking(True)
@@ -106,8 +94,7 @@ class ConfiguredHandler(LayoutHandler):
         with fence.step():
             await handler.setup()
         async with self.closed_if_unfit():
-            if len(handler.head) != given.channels:
-                raise ValueError(f"it has {len(handler.head)} channels, and not {given.channels}")
+            self.check_head(handler)
 
     def diagnose(self) -> list[str]:
         """Listing USB devices opens none of them."""
@@ -132,41 +119,11 @@ class ConfiguredHandler(LayoutHandler):
             await self.robot.handler.backend.halt()
         return self.at_rest(fence)
 
-    def technique(self, options: Options | None) -> Technique:
-        channel_ul = (self.given.min_volume_ul, self.given.max_volume_ul)
-        if self.given.backend != "star":
-            return Technique(channel_ul, TIP_CHANGE_S)
-        return StarTechnique(channel_ul, options or Options(), self._tip_of)
-
-    def _tip_of(self, rack: LabwareType) -> Any:
-        if rack.type_id not in self._tips:
-            spot = items_of(self.layout.build(rack.type_id, "specimen"))[0]
-            self._tips[rack.type_id] = spot.make_tip()
-        return self._tips[rack.type_id]
-
     def _backend(self) -> Any:
         backends, given = plr("liquid_handling.backends"), self.given
         if given.backend == "chatterbox":
             return backends.LiquidHandlerChatterboxBackend(num_channels=given.channels)
         if self.mode == "hardware":
             return backends.STARBackend()
-        self.twin = Twin(given.channels, given.pace)
+        self.twin = self.new_twin()
         return self.twin.backend
-
-
-def _capabilities(given: Settings) -> dict[str, Any]:
-    operations = Operations(
-        channels=given.channels,
-        deadline_s=given.timeout_s,
-        options=Options if given.backend == "star" else None,
-    )
-    volume = Limit(min=given.min_volume_ul, max=given.max_volume_ul, source="settings")
-    whole_move = Limit(min=given.min_volume_ul, max=MAX_MOVE_UL, source="benchgate")
-    return {
-        "transfer": operations.transfer(volume),
-        "transfer_many": operations.transfer_many(whole_move),
-        "mix": operations.mix(volume, Limit(max=MAX_CYCLES, source="benchgate")),
-        "tracked_volumes": operations.tracked_volumes(),
-        "clear_head": operations.clear_head(),
-        **(gripper.capabilities(given.timeout_s) if given.gripper else {}),
-    }

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchgate.drivers.pylabrobot.definitions import kind_of, library_types, type_among
 from benchgate.drivers.pylabrobot.library import plr
-from benchgate.drivers.pylabrobot.settings import Carrier, Handoff, Settings
+from benchgate.drivers.pylabrobot.settings import Carrier, DeckSettings, Handoff
 from benchgate.sdk import Invalid, LabwareType, Placement, Site, suggestion
 
 _DECKS = {"starlet": "STARLetDeck", "star": "STARDeck"}
@@ -18,7 +18,7 @@ _FIT_MM = 3.0
 class Layout:
     """A PyLabRobot deck with every holder empty. Raises `Invalid`."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: DeckSettings) -> None:
         self._resources = plr("resources")
         self.file = None if settings.deck in _DECKS else Path(settings.deck).absolute()
         self.deck = self._read(self.file) if self.file else self._bare(settings.deck)

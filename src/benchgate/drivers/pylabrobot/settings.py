@@ -22,14 +22,11 @@ class Handoff(Table):
     z_mm: float
 
 
-class Settings(Table):
+class DeckSettings(Table):
     backend: Literal["star", "chatterbox"]
     deck: str
     """`starlet`, `star`, or a file that PyLabRobot's `deck.save` wrote."""
     carriers: dict[str, Carrier] = Field(default_factory=dict)
-    channels: Annotated[int, Field(ge=1, le=16)] = 8
-    min_volume_ul: Annotated[float, Field(ge=0.1)] = 1
-    max_volume_ul: Annotated[float, Field(le=1000)] = 1000
     gripper: bool = False
     handoffs: dict[str, Handoff] = Field(default_factory=dict)
     physical_stop: str | None = None
@@ -41,8 +38,6 @@ class Settings(Table):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.min_volume_ul > self.max_volume_ul:
-            raise ValueError("min_volume_ul is above max_volume_ul")
         if self.handoffs and not self.gripper:
             raise ValueError("handoffs need gripper = true")
         return self

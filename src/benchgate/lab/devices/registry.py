@@ -19,7 +19,7 @@ from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.services import Services
 from benchgate.model.audit import Review
 from benchgate.model.catalogue import Catalogue
-from benchgate.model.ledger.labware import LabwareType
+from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.limits import BadRule
 from benchgate.model.manifest import Manifest
 from benchgate.model.refusal import not_found

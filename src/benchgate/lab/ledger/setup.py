@@ -14,7 +14,8 @@ from benchgate.journal.kinds import Change, InitialLabwareLoaded
 from benchgate.lab.ledger.restored import PossiblyUsed, doubt_wells
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft, Entry, LedgerReader
-from benchgate.model.ledger.labware import Deck, Labware, LabwareType
+from benchgate.model.ledger.labware import Labware
+from benchgate.model.ledger.labware_type import Deck, LabwareType
 from benchgate.model.ledger.snapshot import Snapshot, SnapshotReader
 from benchgate.model.ledger.statements import Load
 from benchgate.model.ledger.unmet import Unmet

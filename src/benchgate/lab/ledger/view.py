@@ -5,7 +5,8 @@ from math import inf
 
 from benchgate.journal.containers import StoredContainers
 from benchgate.model.ledger.encoding import EncodedLabware, encode_labware
-from benchgate.model.ledger.labware import Deck, Key, Labware, Well
+from benchgate.model.ledger.labware import Key, Labware, Well
+from benchgate.model.ledger.labware_type import Deck
 
 _MIN_WEIGHT = 50
 """What any labware in memory counts for, in wells."""

@@ -9,7 +9,8 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from benchgate.model.ledger.checks import capacity_of
-from benchgate.model.ledger.labware import ZERO, LabwareType, Spot, Tip, Well, exact, spelled
+from benchgate.model.ledger.labware import ZERO, Spot, Tip, Well, exact, spelled
+from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.mixture import Mixture, Share
 from benchgate.model.ledger.statements import Contents, Sample
 from benchgate.model.ledger.unmet import Unmet

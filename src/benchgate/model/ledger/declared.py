@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from benchgate.model.data import Record
-from benchgate.model.ledger.labware import Holding, LabwareKind, LabwareType, Lid
+from benchgate.model.ledger.labware_type import Holding, LabwareKind, LabwareType, Lid
 
 VolumeUnit = Literal["nL", "uL", "mL", "L"]
 MICROLITRES = {"nL": Decimal("0.001"), "uL": Decimal(1), "mL": Decimal(1000), "L": Decimal(10**6)}

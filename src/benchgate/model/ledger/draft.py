@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from benchgate.model.data import JsonObject, Record, brief
 from benchgate.model.ledger.encoding import EncodedLabware, encode_labware
 from benchgate.model.ledger.grid import extent, well_named, wells_of
-from benchgate.model.ledger.labware import LABWARE_ID, Deck, Key, Labware, Spot, Well, barcode_key
+from benchgate.model.ledger.labware import LABWARE_ID, Key, Labware, Spot, Well, barcode_key
+from benchgate.model.ledger.labware_type import Deck
 from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.ledger.values import labware_change, well_change

@@ -8,14 +8,8 @@ from msgspec.structs import replace
 from benchgate.model.ledger.contents import new_tip, stated_samples, with_contents, with_usable
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.grid import MAX_WELLS, expand, wells_of
-from benchgate.model.ledger.labware import (
-    Labware,
-    LabwareType,
-    Lid,
-    Position,
-    Spot,
-    Well,
-)
+from benchgate.model.ledger.labware import Labware, Position, Spot, Well
+from benchgate.model.ledger.labware_type import LabwareType, Lid
 from benchgate.model.ledger.places import check_barcode, move, place_for
 from benchgate.model.ledger.statements import Contents, Correction, Filling, Load, Move
 from benchgate.model.ledger.unmet import Unmet

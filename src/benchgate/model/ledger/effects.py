@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from benchgate.model.ledger import arithmetic, checks, places
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.labware import Lid, PositionDoubt, Spot, WellDoubt, exact, spelled
+from benchgate.model.ledger.labware import PositionDoubt, Spot, WellDoubt, exact, spelled
+from benchgate.model.ledger.labware_type import Lid
 
 
 class _Effect(Struct, frozen=True, tag=True, tag_field="effect", omit_defaults=True):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from string import ascii_uppercase
 
-from benchgate.model.ledger.labware import LabwareType
+from benchgate.model.ledger.labware_type import LabwareType
 
 MAX_WELLS = 20_000
 """The most that one change may name."""

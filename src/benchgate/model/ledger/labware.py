@@ -7,21 +7,13 @@ wells too, and a tube is labware with a single well.
 import re
 from decimal import Decimal
 from operator import attrgetter
-from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import field
 from msgspec.structs import force_setattr, replace
 
 from benchgate.model.data import Record
+from benchgate.model.ledger.labware_type import LabwareType, Lid
 from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture
-
-LabwareKind = Literal["plate", "tube", "trough", "tip_rack", "head"]
-TIP_KINDS = ("tip_rack", "head")
-Lid = Literal["open", "closed", "sealed"]
-Holding = Literal["empty", "liquid"]
-
-Label = Annotated[str, Meta(min_length=1, max_length=128)]
-Amount = Annotated[float, Meta(ge=0, le=1e12)]
 
 LABWARE_ID = re.compile(r"lw-[0-9a-f]{12}")
 ZERO = Decimal()
@@ -43,62 +35,6 @@ def exact(volume_ul: float | Decimal) -> Decimal:
 def spelled(number: Decimal) -> str:
     """A decimal as a person writes it: 1800, not 1.8E+3 or 1800.0."""
     return f"{number.normalize():f}"
-
-
-class LabwareType(Record, frozen=True, kw_only=True, omit_defaults=True):
-    """A kind of labware. Volumes are for one well, and what is not known is None."""
-
-    type_id: Label
-    kind: LabwareKind
-    name: Label | None = None
-    rows: Annotated[int, Meta(ge=1, le=384)] = 1
-    columns: Annotated[int, Meta(ge=1, le=48)] = 1
-    capacity_ul: Amount | None = None
-    """The most that a well may hold while it is worked on; for a tip rack, that a tip may."""
-    nominal_ul: Amount | None = None
-    dead_ul: Amount = 0
-    """What cannot be drawn from a well."""
-    shape: Label | None = None
-    material: Label | None = None
-    height_mm: Amount | None = None
-    length_mm: Amount | None = None
-    width_mm: Amount | None = None
-    outer_diameter_mm: Amount | None = None
-    row_pitch_mm: Amount | None = None
-    """From the middle of one row to the middle of the next."""
-    channels_per_well: Annotated[int, Meta(ge=1, le=384)] = 1
-    """How many pipetting channels can be in one well at once, as in a trough."""
-    labels: dict[Lid | Holding, Label] = field(default_factory=dict)
-    """The lab's own words for the states, in any language."""
-
-    @property
-    def single(self) -> bool:
-        return self.rows * self.columns == 1
-
-    @property
-    def holds_tips(self) -> bool:
-        return self.kind in TIP_KINDS
-
-    def label(self, state: Lid | Holding) -> str:
-        return self.labels.get(state, state)
-
-
-class Site(Record, frozen=True, omit_defaults=True):
-    """A place on a device for one piece of labware. It `accepts` these kinds or types, or any."""
-
-    name: Label
-    accepts: tuple[str, ...] = ()
-
-    def takes(self, labware_type: LabwareType) -> bool:
-        names = (labware_type.kind, labware_type.type_id)
-        return not self.accepts or any(name in self.accepts for name in names)
-
-
-class Deck(Record, frozen=True):
-    """Where a device can hold labware. With no sites, it holds any number by name alone."""
-
-    physical: bool
-    sites: dict[str, Site] = field(default_factory=dict)
 
 
 class Tip(Record, frozen=True, omit_defaults=True):

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.labware import Labware, Position, Site, barcode_key
+from benchgate.model.ledger.labware import Labware, Position, barcode_key
+from benchgate.model.ledger.labware_type import Site
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.refusal import MAX_CHOICES, suggestion
 

@@ -9,7 +9,8 @@ from msgspec import Raw, field
 from benchgate.model.data import Record
 from benchgate.model.ledger.draft import LedgerReader
 from benchgate.model.ledger.encoding import EncodedLabware, decoder, encode_labware
-from benchgate.model.ledger.labware import Deck, Key, Labware, Well
+from benchgate.model.ledger.labware import Key, Labware, Well
+from benchgate.model.ledger.labware_type import Deck
 from benchgate.model.ledger.mixture import rebuilt
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from benchgate.model.data import Name, Record
-from benchgate.model.ledger.labware import Amount, Label
+from benchgate.model.ledger.labware_type import Amount, Label
 from benchgate.model.shapes import matching
 
 MAX_ITEMS = 2000

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from decimal import Decimal
 
 from benchgate.model.data import JsonObject
-from benchgate.model.ledger.labware import Labware, LabwareType, Position, Well
+from benchgate.model.ledger.labware import Labware, Position, Well
+from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.mixture import Mixture, Share, SharedMixture, Shares, rounded
 
 

@@ -12,15 +12,8 @@ from benchgate.model.data import Record
 from benchgate.model.ledger.checks import capacity_of
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.grid import compress, whole_range
-from benchgate.model.ledger.labware import (
-    Labware,
-    LabwareKind,
-    LabwareType,
-    Lid,
-    Position,
-    Spot,
-    Well,
-)
+from benchgate.model.ledger.labware import Labware, Position, Spot, Well
+from benchgate.model.ledger.labware_type import LabwareKind, LabwareType, Lid
 from benchgate.model.ledger.mixture import MAX_TERMS, PREVIEW, Mixture, Share, Shares, rounded
 
 SAMPLES_PER_PAGE = 10_000

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from benchgate.model.ledger.grid import expand, row_name, wells_of
-from benchgate.model.ledger.labware import LabwareType
+from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.views import ContainerView, Content, WellGroup
 from benchgate.serve.console.wording import content as in_words
 from benchgate.serve.console.wording import counted, figure

@@ -7,7 +7,8 @@ from benchgate.model import prose
 from benchgate.model.catalogue import CONDITIONS, ServedCapability
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.declared import Container, SetsLid
-from benchgate.model.ledger.labware import Holding, LabwareType, Lid, exact
+from benchgate.model.ledger.labware import exact
+from benchgate.model.ledger.labware_type import Holding, LabwareType, Lid
 from benchgate.model.run import Status
 from benchgate.model.schema import LIMIT_SOURCES, UNIT, rewritten
 

@@ -2,7 +2,7 @@
 
 from msgspec import to_builtins
 
-from benchgate.model.ledger.labware import Site
+from benchgate.model.ledger.labware_type import Site
 from benchgate.model.readings import is_reading
 from benchgate.serve.console.charts import heat_map
 from benchgate.serve.console.labware import Drawn, drawn, loaded
