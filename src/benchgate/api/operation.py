@@ -55,7 +55,7 @@ class Operation(NamedTuple):
     @property
     def takes_items(self) -> bool:
         """Whether it takes a list of `items`, or in place of that the keys of a single one."""
-        return get_origin(self.params) is not None
+        return not isinstance(self.params, type)
 
     @property
     def is_tool(self) -> bool:

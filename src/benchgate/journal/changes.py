@@ -87,6 +87,13 @@ def event(
     return kinds.EventAdded(now(), kind, actor, device_id, run_id, text)
 
 
+def run_event(kind: str, actor: str, record: ExecutionRecord, /, **data: str | bool) -> Change:
+    """A change of a run's status. Its data are the server's own few words."""
+    text = Raw(_encode(data)) if data else _NO_DATA
+    where = (record.request.device_id, record.run_id)
+    return kinds.EventAdded(record.updated_at, kind, actor, *where, text)
+
+
 def record_of_drop(change: Change, error: Exception) -> list[Change]:
     """What is written in place of a change that can never be stored."""
     kind = change.__struct_config__.tag
@@ -110,7 +117,7 @@ def run_added(
         request.idempotency_key,
         record.status,
         record.device_released,
-        json_of_any_size(metadata) if metadata.moves else as_json(metadata),
+        json_of_any_size(metadata) if metadata.moves else as_json(metadata, has_floats=False),
         _bare(record),
         arguments,
         effective,
@@ -125,7 +132,7 @@ def _bare(record: ExecutionRecord) -> Raw:
     request = replace(record.request, arguments={})
     bare = replace(record, request=request, effective_arguments={})
     from_the_driver = (bare.result, bare.progress, bare.completion_evidence.details)
-    if any(from_the_driver) and is_big(from_the_driver):
+    if any(map(is_big, filter(None, from_the_driver))):
         return _deferred(lambda: chunked_json.encode(bare))
     return as_json(bare, has_floats=False)
 

@@ -22,8 +22,10 @@ from benchgate.journal.tables import Tables, batches
 from benchgate.journal.writer import Writer
 from benchgate.model.audit import Event, Head
 
-DERIVING_S = 0.05
+DERIVING_S = 0.2
 """How long synced entries gather before they are derived, unless a query needs them sooner."""
+FOLLOWING_S = 0.05
+"""The same, while someone is waiting for events."""
 READ_THREADS = 2
 """So that looking up a key does not wait for one long search."""
 
@@ -133,7 +135,10 @@ class Journal:
 
     async def _derive_until_quiet(self) -> None:
         while True:
-            await asyncio.sleep(DERIVING_S)
+            for _ in range(round(DERIVING_S / FOLLOWING_S)):
+                await asyncio.sleep(FOLLOWING_S)
+                if self._grown:
+                    break
             with suppress(StorageFailed):
                 await self._loop.run_in_executor(self._threads, self.tables.catch_up)
             for grown in self._grown:

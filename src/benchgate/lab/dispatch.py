@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 Handler = Callable[[Caller, Any], Awaitable[Any]]
 """A method that has an operation's name, and takes the caller and the parameters."""
-Route = Callable[[Handler, Any], Awaitable[Any]]
+Route = Callable[[Handler, Caller, Any], Awaitable[Any]]
 """Gives the result for some parameters, from this lab's handler or from elsewhere."""
 
 MAX_IN_FLIGHT = 1000
@@ -63,12 +63,13 @@ class Dispatcher:
         }
 
     async def call(
-        self, caller: Caller, operation: Operation, arguments: object, route: Route
+        self, caller: Caller, operation: Operation, arguments: object, route: Route | None = None
     ) -> Any:
         """It raises `Refusal` and nothing else."""
         self._in_flight[caller.name] += 1
         try:
-            self._throttle(caller, operation)
+            if self._in_flight[caller.name] > MAX_IN_FLIGHT:
+                _throttle(caller, operation)
             return await self._carry_out(caller, operation, arguments, route)
         except Refusal as refusal:
             self.record(caller, operation.name, arguments, refusal)
@@ -106,24 +107,12 @@ class Dispatcher:
         if given.action not in allowed:
             raise not_found("invalid_arguments", "action", given.action, allowed)
         stand_in = Caller(caller.name + SIMULATED, "operator")
-        work = self._carry_out(
-            stand_in,
-            allowed[given.action],
-            given.arguments,
-            lambda handler, parameters: handler(stand_in, parameters),
-        )
+        work = self._carry_out(stand_in, allowed[given.action], given.arguments)
         result = await asyncio.shield(self._services.background.start(work))
         return Simulated(simulated=True, result=result)
 
-    def _throttle(self, caller: Caller, operation: Operation) -> None:
-        if self._in_flight[caller.name] > MAX_IN_FLIGHT and operation.name not in _NEVER_THROTTLED:
-            message = (
-                f"{caller.name} already has {MAX_IN_FLIGHT} calls under way. Wait for some to end."
-            )
-            raise Refusal("limit_exceeded", message, limit="calls_in_flight", bound=MAX_IN_FLIGHT)
-
     async def _carry_out(
-        self, caller: Caller, operation: Operation, arguments: object, route: Route
+        self, caller: Caller, operation: Operation, arguments: object, route: Route | None = None
     ) -> Any:
         self._tokens.authorise(caller, operation)
         if operation.takes_items:
@@ -136,7 +125,8 @@ class Dispatcher:
             else:
                 given = parse_small(arguments, operation.params)
             try:
-                return await route(self._handlers[operation.name], given)
+                handler = self._handlers[operation.name]
+                return await (route(handler, caller, given) if route else handler(caller, given))
             finally:
                 if big:  # Otherwise the loop would free it, in one call.
                     self._services.background.start(off_loop(release, [given]))
@@ -156,3 +146,11 @@ class Dispatcher:
                 "benchgate itself failed, and has logged why. Check the outcome before retrying."
             )
             raise Refusal("internal_error", message) from None
+
+
+def _throttle(caller: Caller, operation: Operation) -> None:
+    if operation.name not in _NEVER_THROTTLED:
+        message = (
+            f"{caller.name} already has {MAX_IN_FLIGHT} calls under way. Wait for some to end."
+        )
+        raise Refusal("limit_exceeded", message, limit="calls_in_flight", bound=MAX_IN_FLIGHT)

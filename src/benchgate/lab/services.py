@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from benchgate.config.folder import LabFolder
@@ -21,6 +22,7 @@ READING_S = 0.05
 
 _computing = ThreadPoolExecutor(1, "computing")
 """One thread, since each further one would be another rival for the interpreter lock."""
+_random = Random()
 
 
 async def off_loop(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
@@ -48,14 +50,26 @@ async def sized_by(value: object, work: Callable[[*Arguments], T], *arguments: *
     return await off_loop_if(is_big(value), work, *arguments)
 
 
+def new_uuid() -> str:
+    """A random id that is no secret.
+
+    The `uuid` module lets go of the interpreter lock and takes it straight back. A thread that
+    does so in a tight loop starves the others, and the loop that does so may have to wait for it.
+    """
+    digits = f"{_random.getrandbits(128):032x}"
+    variant = "89ab"[int(digits[16], 16) % 4]
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
+
+
 class Background:
     """Work that goes on whether or not its caller waits for it."""
 
     def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+        task = self._loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._finished)
         return task

@@ -101,6 +101,8 @@ class ServedCapability:
 
     def requested_s(self, arguments: JsonObject) -> float:
         """The sum of the durations among the arguments."""
+        if not self._durations:
+            return 0
         return sum(
             min(abs(value), 1e9) * seconds
             for field, seconds in self._durations.items()

@@ -30,20 +30,17 @@ def is_big(value: object, limit: int = BIG) -> bool:
     pending: list[Any] = [value]
     for each in pending:
         kind = type(each)
-        if kind is str:
-            if len(each) > _SHORT:
-                limit -= len(each) // CHARACTERS_PER_VALUE
+        if kind is str or kind is Raw:
+            limit -= len(each) // CHARACTERS_PER_VALUE
         elif kind in _LEAVES:
             pass
         elif kind is int:
             limit -= each.bit_length() // 32
-        elif kind is Raw:
-            limit -= len(each) // CHARACTERS_PER_VALUE
         else:
             members = each.values() if kind is dict else _members(each)
-            if (limit := limit - len(members)) < 0:
+            if (limit := limit - (count := len(members))) < 0:
                 return True
-            if len(members) < _SHORT or not are_numbers(members):
+            if count < _SHORT or not are_numbers(members):
                 pending += members
     return limit < 0
 

@@ -16,6 +16,7 @@ from benchgate.model.blockers import DEVICE_REMEDIES, OperatorTask, Remedy
 from benchgate.model.device import DeviceState, DeviceSummary
 from benchgate.model.plans.preview import ResumePreview
 from benchgate.model.refusal import Error, Refusal
+from benchgate.model.run import ExecutionRecord
 
 _COMMANDS = {
     "enable_device": "enable",
@@ -80,6 +81,8 @@ def task_line(task: OperatorTask, bench: str | None = None) -> str:
 def with_commands(result: Any, bench: str | None = None) -> Any:
     """An operation's result, with the commands for the remedies that it has."""
     match result:
+        case ExecutionRecord():  # The commonest, and it has none.
+            return result
         case UnavailableState():
             fields = asdict(result)
             message = advice(str(result.availability_message), fields.pop("remedy"), bench)

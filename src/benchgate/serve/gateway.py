@@ -1,5 +1,6 @@
 """The way from every interface to the lab: routing among benches, and wording the answer."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from benchgate.api.operation import Operation
@@ -46,18 +47,24 @@ class Gateway:
     async def call_as(
         self, caller: Caller, operation: Operation, arguments: object, *, here: bool = False
     ) -> Any:
-        async def route(handler: Handler, given: Any) -> Any:
-            async def on_this_bench(given: Any) -> Any:
-                result = await handler(caller, given)
-                if isinstance(result, Simulated):
-                    return Simulated(result.simulated, with_commands(result.result))
-                return with_commands(result, self._bench)
-
-            if here or self.fleet is None:
-                return await on_this_bench(given)
-            return await self.fleet.route(caller, operation, given, on_this_bench)
-
+        dispatcher = self.lab.dispatcher
         try:
-            return await self.lab.dispatcher.call(caller, operation, arguments, route)
+            if here or self.fleet is None:
+                return self._worded(await dispatcher.call(caller, operation, arguments))
+            route = partial(self._route, self.fleet, operation)
+            return await dispatcher.call(caller, operation, arguments, route)
         except Refusal as refusal:
             raise advised(refusal, self._bench) from None
+
+    async def _route(
+        self, fleet: "Router", operation: Operation, handler: Handler, caller: Caller, given: Any
+    ) -> Any:
+        async def on_this_bench(given: Any) -> Any:
+            return self._worded(await handler(caller, given))
+
+        return await fleet.route(caller, operation, given, on_this_bench)
+
+    def _worded(self, result: Any) -> Any:
+        if type(result) is Simulated:
+            return Simulated(result.simulated, with_commands(result.result))
+        return with_commands(result, self._bench)

@@ -5,8 +5,9 @@ or `{"ok": false, "error": ...}`, and every later line is a message of that prot
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
-from typing import Literal
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any, Literal
 
 import msgspec
 
@@ -41,7 +42,8 @@ class Link:
 
     async def listen(self) -> str:
         """Start listening, and give the address."""
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=PART_BYTES)
+        loop = asyncio.get_running_loop()
+        self._server = await loop.create_server(lambda: Lines(self._accept), "127.0.0.1", 0)
         return f"127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
 
     async def close(self) -> None:
@@ -51,27 +53,47 @@ class Link:
         if self.connections:
             await asyncio.wait(self.connections)
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = self._lab.services.background.start(self._converse(Lines(reader, writer)))
-        self.connections.add(connection)
+    def _accept(self, lines: Lines) -> None:
+        background = self._lab.services.background
+        greeted: asyncio.Future[Callable[[], Awaitable[None]] | None]
+        greeted = asyncio.get_running_loop().create_future()
+
+        def greet(parts: list[bytes]) -> None:
+            lines.receive, finish = lambda _: None, None
+            if greeting := self._greeting(lines, parts):
+                answer = self._protocols[greeting.protocol](greeting.token)
+                requests = Requests(lines, answer, background)
+                lines.receive = requests.receive
+                finish = partial(requests.finish, _LAST_ANSWERS_S[greeting.protocol])
+            greeted.set_result(finish)
+
+        async def converse() -> None:
+            try:
+                first: list[asyncio.Future[Any]] = [greeted, lines.ended]
+                await asyncio.wait(
+                    first,
+                    timeout=GREETING_DEADLINE_S,
+                    return_when=asyncio.FIRST_COMPLETED,
+                )
+                if not greeted.done():
+                    greet([])
+                if finish := greeted.result():
+                    await asyncio.shield(lines.ended)
+                    await finish()
+            finally:
+                self.last_use_s = asyncio.get_running_loop().time()
+                await lines.close()
+
+        lines.receive = greet
+        self.connections.add(connection := background.start(converse()))
         connection.add_done_callback(self.connections.discard)
 
-    async def _converse(self, lines: Lines) -> None:
+    def _greeting(self, lines: Lines, parts: list[bytes]) -> _Greeting | None:
         try:
-            if greeting := await self._greeted(lines):
-                answer = self._protocols[greeting.protocol](greeting.token)
-                requests = Requests(lines, answer, self._lab.services.background)
-                await requests.serve(_LAST_ANSWERS_S[greeting.protocol])
-        finally:
-            self.last_use_s = asyncio.get_running_loop().time()
-            await lines.close()
-
-    async def _greeted(self, lines: Lines) -> _Greeting | None:
-        try:
-            parts = await asyncio.wait_for(lines.read(), GREETING_DEADLINE_S)
-            greeting = msgspec.json.decode(parts[0] if parts else b"", type=_Greeting)
+            text = b"".join(parts) if sum(map(len, parts)) <= PART_BYTES else b""
+            greeting = msgspec.json.decode(text, type=_Greeting)
             self._lab.tokens.identify(greeting.token)
-        except (TimeoutError, ValueError):
+        except ValueError:
             form = 'The first line must be {"token": ..., "protocol": "mcp" or "rpc"}.'
             lines.send({"ok": False, "error": Refusal("invalid_request", form).error})
         except Refusal as refusal:

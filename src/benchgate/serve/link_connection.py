@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -15,7 +15,7 @@ from benchgate.serve.intake import EDGE_BYTES, MAX_BYTES, too_large
 from benchgate.serve.pacing import REQUESTS_PER_TURN
 
 PART_BYTES = 2**17
-"""The limit of the stream's reader. A longer line is read in parts, over several turns."""
+"""Once so much has been read, the rest waits for the loop's next turn."""
 MAX_WAITING = 1000
 MAX_WAITING_BYTES = 4 * MAX_BYTES
 """So much is read ahead of the requests that have begun, in case a stop follows them."""
@@ -27,64 +27,98 @@ Answer = Callable[[Exchange], Awaitable[bytes | None]]
 """Gives the reply to a line, if it has one."""
 
 
-class Lines:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.drain = writer.drain
-        self._reader = reader
-        self._writer = writer
-        self._count = 0
+class Lines(asyncio.Protocol):
+    """It gives each line to `receive`, in parts and a few lines to a turn.
 
-    async def read(self) -> list[bytes] | None:
-        """The next line's parts, or None at the end. A line that is too long is refused."""
-        try:
-            while True:
-                self._count += 1
-                if self._count % REQUESTS_PER_TURN == 0:
-                    await asyncio.sleep(0)
-                if self._writer.transport.get_write_buffer_size():
-                    await self.drain()  # Nothing is read from a client that does not read.
-                try:
-                    parts = [await self._reader.readuntil()]
-                except asyncio.LimitOverrunError:
-                    parts = await self._read_long_line()
-                for part in parts:
-                    if not part.isspace():
-                        return parts
-        except (asyncio.IncompleteReadError, OSError):
-            return None
+    Nothing is read while `full` is set, nor from a client that does not read.
+    """
+
+    def __init__(self, connected: Callable[["Lines"], None]) -> None:
+        self.receive: Callable[[list[bytes]], None] = lambda _: None
+        self.full = False
+        self.writable = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[None] = self._loop.create_future()
+        """Done once the client has closed its end, and its last line has been received."""
+        self._connected = connected
+        self._lost = asyncio.Event()
+        self._data, self._at = b"", 0
+        self._parts: list[bytes] = []
+        self._size = 0
+        self._paused = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self.writable.set()
+        self._connected(self)
+
+    def data_received(self, data: bytes) -> None:
+        self._data, self._at = self._data[self._at :] + data, 0
+        self.read_on()
+
+    def eof_received(self) -> bool:
+        if not self.ended.done():
+            self.ended.set_result(None)
+        return True
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.eof_received()
+        self.writable.set()
+        self._lost.set()
+
+    def pause_writing(self) -> None:
+        self.writable.clear()
+
+    def resume_writing(self) -> None:
+        self.writable.set()
+        self._loop.call_soon(self.read_on)
+
+    def read_on(self) -> None:
+        data, lines_left = self._data, REQUESTS_PER_TURN
+        while self._at < len(data) and lines_left and not self.full and self.writable.is_set():
+            start, self._at = self._at, data.find(b"\n", self._at) + 1 or len(data)
+            self._take(data[start : self._at])
+            lines_left -= 1
+        if self._at == len(data):
+            self._data, self._at = b"", 0
+        pause = bool(self._data) or len(data) > PART_BYTES
+        if pause != self._paused and not self._transport.is_closing():
+            self._paused = pause
+            (self._transport.pause_reading if pause else self._transport.resume_reading)()
+        if pause and not self.full and self.writable.is_set():
+            self._loop.call_soon(self.read_on)
 
     def write(self, line: bytes) -> None:
-        if self._writer.is_closing():
+        if self._transport.is_closing():
             return
         if len(line) > PART_BYTES:
-            self._writer.writelines([line, b"\n"])
+            self._transport.writelines([line, b"\n"])
         else:
-            self._writer.write(line + b"\n")
+            self._transport.write(line + b"\n")
 
     def send(self, message: object) -> None:
         self.write(msgspec.json.encode(message))
 
     async def close(self) -> None:
-        self._writer.close()
-        with suppress(OSError, TimeoutError):
-            await asyncio.wait_for(self._writer.wait_closed(), 1)
-        self._writer.transport.abort()
+        self._data, self._at = b"", 0
+        self._transport.close()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._lost.wait(), 1)
+        self._transport.abort()
 
-    async def _read_long_line(self) -> list[bytes]:
-        """Of a line that is too long, only the two ends are kept, and no part is given."""
-        parts, size = list[bytes](), 0
-        while not parts or not parts[-1].endswith(b"\n"):
-            try:
-                parts.append(await self._reader.readuntil())
-            except asyncio.LimitOverrunError as overrun:
-                parts.append(await self._reader.read(overrun.consumed))
-            if (size := size + len(parts[-1])) > MAX_BYTES + 1:
-                edges = edges_of(parts)
-                parts = [edges[:EDGE_BYTES], edges[EDGE_BYTES:]]
-        if size <= MAX_BYTES + 1:
-            return parts
-        self.send(too_large(b"".join(parts)).reply)
-        return []
+    def _take(self, part: bytes) -> None:
+        """Of a line that is too long, only the two ends are kept, to refuse it by."""
+        self._parts.append(part)
+        self._size += len(part)
+        if too_long := self._size > MAX_BYTES + 1:
+            edges = edges_of(self._parts)
+            self._parts = [edges[:EDGE_BYTES], edges[EDGE_BYTES:]]
+        if part.endswith(b"\n"):
+            parts, self._parts, self._size = self._parts, [], 0
+            if too_long:
+                self.send(too_large(b"".join(parts)).reply)
+            elif not all(map(bytes.isspace, parts)):
+                self.receive(parts)
 
 
 class Requests:
@@ -94,29 +128,35 @@ class Requests:
         self._lines = lines
         self._answer = answer
         self._background = background
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._waiting: deque[Exchange] = deque()
         self._waiting_bytes = 0
-        self._has_room = asyncio.Event()
         self._encoding = asyncio.Lock()
 
-    async def serve(self, last_answers_s: float | None) -> None:
-        """Until the client has closed its end, and then for at most `last_answers_s`."""
-        while parts := await self._lines.read():
-            exchange = Exchange(parts, self._encoding)
-            busy = self._waiting or exchange.pacer.waiting or self._encoding.locked()
-            if exchange.has_stop or not (exchange.large or busy):
-                self._start(self._reply_to(exchange))
-            else:
-                await self._queue(exchange)
-            del parts, exchange  # They may be large, and the next line may be long in coming.
+    def receive(self, parts: list[bytes]) -> None:
+        exchange = Exchange(parts, self._encoding)
+        busy = self._waiting or exchange.pacer.waiting or self._encoding.locked()
+        if exchange.has_stop or not (exchange.large or busy):
+            self._start(self._reply_to(exchange))
+            return
+        if not self._waiting:
+            self._start(self._begin_waiting())
+        self._waiting.append(exchange)
+        self._waiting_bytes += exchange.size
+        self._lines.full = self._is_full()
+
+    async def finish(self, within_s: float | None) -> None:
+        """Wait for the last answers, and give up on those that take longer."""
         try:
-            async with asyncio.timeout(last_answers_s):
+            async with asyncio.timeout(within_s):
                 while self._tasks:
                     await asyncio.wait(self._tasks)
         except TimeoutError:
             for task in self._tasks:
                 task.cancel()
+
+    def _is_full(self) -> bool:
+        return len(self._waiting) >= MAX_WAITING or self._waiting_bytes > MAX_WAITING_BYTES
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         task = self._background.start(work)
@@ -131,21 +171,11 @@ class Requests:
             if exchange.held:
                 await exchange.close()
 
-    async def _queue(self, exchange: Exchange) -> None:
-        if not self._waiting:
-            self._start(self._begin_waiting())
-        self._waiting.append(exchange)
-        self._waiting_bytes += exchange.size
-        while len(self._waiting) >= MAX_WAITING or self._waiting_bytes > MAX_WAITING_BYTES:
-            self._has_room.clear()
-            await self._has_room.wait()
-
     async def _begin_waiting(self) -> None:
         """A few at a time, so that other connections get their turns and replies do not pile up."""
         while self._waiting:
             async with self._encoding:
-                with suppress(OSError):
-                    await self._lines.drain()
+                await self._lines.writable.wait()
             group = []
             for exchange in self._waiting:
                 group.append(exchange)
@@ -156,7 +186,9 @@ class Requests:
             for exchange in group:
                 self._waiting.popleft()
                 self._waiting_bytes -= exchange.size
-            self._has_room.set()
+            if self._lines.full and not self._is_full():
+                self._lines.full = False
+                asyncio.get_running_loop().call_soon(self._lines.read_on)
 
 
 async def _until_begun(exchange: Exchange) -> None:

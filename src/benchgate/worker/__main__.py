@@ -36,9 +36,11 @@ def main() -> None:
     sys.setswitchinterval(0.001)  # A busy driver yields to its stop this soon.
 
     def write(line: bytes) -> None:
-        with suppress(OSError):
+        try:
             outgoing.write(line)
             outgoing.flush()
+        except OSError:
+            return  # The server has gone, which the reading of its orders finds out.
 
     def write_stop_answer(line: bytes) -> None:
         with suppress(OSError):

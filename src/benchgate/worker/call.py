@@ -84,7 +84,8 @@ class DriverCall(Run):
                 raise Unknown(f"The driver left out its planned step {self._steps_done + 1}.")
         except BaseException as error:
             report = _report_of(error)
-        self._flush_progress()
+        if self._progress_due:
+            self._flush_progress()
         # A driver may catch what cut a step short, but it cannot turn that into something better.
         if self._cut_short and (report.end == "returned" or self._cut_short.end != "interrupted"):
             report = report if report.end == "unknown" else self._cut_short

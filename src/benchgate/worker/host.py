@@ -2,7 +2,6 @@
 
 import os
 import time
-from contextlib import suppress
 
 import msgspec
 
@@ -44,12 +43,15 @@ class DriverHost:
 
     def watch_latches(self) -> None:
         """Stop a device when its latch appears on disk, whatever its server is doing. For ever."""
+        folder = os.fspath(self._folder.latches)
         while True:
             time.sleep(LATCH_POLL_S)
-            with suppress(OSError):
-                present = set(os.listdir(self._folder.latches))  # noqa: PTH208 - Names suffice.
+            try:
+                present = set(os.listdir(folder))  # noqa: PTH208 - Names suffice.
                 for device in list(self.devices.values()):
                     device.stopper.see_latches(present)
+            except OSError:
+                continue
 
     def abandon(self) -> None:
         """With the server gone: send no further step, stop what is active, and close the rest."""

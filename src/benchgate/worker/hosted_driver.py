@@ -58,11 +58,11 @@ class HostedDriver:
     def receive(self, message: messages.ToWorker) -> None:
         """Act on a message without waiting for the driver."""
         match message:
+            case messages.Execute():
+                self._execute(message)
             case messages.Stop():
                 self.stopper.fence(message.id)
                 self._answer("stop", message, self.stop, self._outbox.answer_stop)
-            case messages.Execute():
-                self._execute(message)
             case messages.Proceed() if call := self._calls.get(message.run_id):
                 call.proceed(message.number)
             case messages.Cancel() if call := self._calls.get(message.run_id):

@@ -25,7 +25,7 @@ class Lanes:
         self._closing = False
 
     def submit(self, lane: str, job: Job) -> None:
-        self.start(lane).put(job)
+        (self._queues.get(lane) or self.start(lane)).put(job)
 
     def start(self, lane: str) -> SimpleQueue[Job | None]:
         with self._starting:

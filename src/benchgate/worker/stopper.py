@@ -61,7 +61,7 @@ class Stopper:
         """Take charge of a call that acts, before its driver is entered."""
         with self._lock:
             self._call = call
-            self._reached = {file_name(other): other for other in reaches}
+            self._reached = dict(zip(map(file_name, reaches), reaches, strict=True))
             if self.bars(number):
                 call.fence()
             else:
@@ -82,6 +82,8 @@ class Stopper:
 
     def see_latches(self, present: Collection[str]) -> None:
         """Look at the names of the latches that are on disk."""
+        if not (present or self._latches):
+            return
         with self._lock:
             before, self._latches = self._latches, self._latch_names.intersection(present)
             if before and not self._latches:

@@ -50,16 +50,16 @@ class Tokens:
     def identify(self, credential: str | Browser) -> Caller:
         """The caller who holds a token or is signed in. Raises `Refusal`."""
         if isinstance(credential, Browser):
-            caller = self._caller(self.sign_ins.holder_of(credential))
+            if caller := self._caller(self.sign_ins.holder_of(credential)):
+                return caller
             message = "This browser is not signed in. Get a link that signs it in."
             remedy = Remedy("create_sign_in_link")
         else:
-            caller = self._caller(self._holder_of(credential))
+            if caller := self._caller(self._holder_of(credential)):
+                return caller
             message = "The token is not valid. An operator can make one."
             remedy = Remedy("create_token")
-        if caller is None:
-            raise Refusal("forbidden", message, reason="bad_token", remedy=remedy)
-        return caller
+        raise Refusal("forbidden", message, reason="bad_token", remedy=remedy)
 
     def invite(self, caller: Caller) -> SignInLink:
         """Make a link that signs a browser in as the caller. Raises `Refusal`."""

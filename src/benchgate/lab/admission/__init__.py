@@ -68,7 +68,7 @@ class Admission:
         accepted = run.record
         await wait_for_event(run.ended, until_s - loop.time())
         try:
-            await asyncio.shield(run.synced)
+            run.synced.result() if run.synced.done() else await asyncio.shield(run.synced)
         except WriteRejected:
             raise
         except StorageFailed:
@@ -141,7 +141,7 @@ class Admission:
             return admitted
         budgets, approvals = self._lab.budgets, self._lab.approvals
         charges, approval = submission.charges, submission.approval
-        run = self._lab.runs.start(admitted, list(budgets.spend(charges)))
+        run = self._lab.runs.start(admitted, list(budgets.spend(charges)) if charges else ())
 
         def refund_if_unwritten(synced: Synced) -> None:
             if synced.exception():

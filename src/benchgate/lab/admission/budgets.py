@@ -6,7 +6,7 @@ the time of day brings any budget back sooner.
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from math import inf
 from typing import NamedTuple
@@ -93,7 +93,7 @@ class Budgets:
             raise violated("budget_exceeded", violations, advice)
         return list(charges.values())
 
-    def spend(self, charges: list[Charge]) -> Iterator[Change]:
+    def spend(self, charges: Sequence[Charge]) -> Iterator[Change]:
         for name, (_, at_s, amount) in {each.account.name: each for each in charges}.items():
             # A window that no budget has any longer is dropped, since it would miss this charge.
             accounts = [each.account for each in charges if each.account.name == name]
@@ -103,7 +103,7 @@ class Budgets:
             yield changes.spent(name, at_s, amount)
             yield ClockSaved(at_s)
 
-    def refund(self, charges: list[Charge]) -> None:
+    def refund(self, charges: Sequence[Charge]) -> None:
         """Undo `spend`, for a run whose intent could not be written."""
         for account, at_s, amount in charges:
             if (at_s, amount) in account.entries:

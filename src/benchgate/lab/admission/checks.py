@@ -9,7 +9,8 @@ What is written here is how a submission is judged. `policies` has where the oth
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from benchgate.journal.journal import Journal
@@ -39,27 +40,35 @@ OPEN_PATIENCE_S = 15
 
 Finding = Blocker | Awaitable[object] | None
 
-CHECKS = (
-    "descriptor_revision",
-    "role",
-    "latch",
-    "storage",
-    "availability",
-    "arguments",
-    "opening",
-    "preparation",
-    "occupancy",
-    "interlocks",
-    "reservations",
-    "containers",
-    "reach",
-    "sites",
-    "state_revision",
-    "duration",
-    "budgets",
-    "approval",
-)
-"""Each is the method `check_NAME`. The device and the idempotency key come before them all."""
+
+def _with_containers(served: ServedCapability) -> bool:
+    return served.uses_containers or served.action.prepares
+
+
+CHECKS: dict[str, Callable[[ServedCapability], object] | None] = {
+    "descriptor_revision": None,
+    "role": lambda served: served.action.operator_only,
+    "latch": lambda served: served.action.occupies,
+    "storage": None,
+    "availability": None,
+    "arguments": None,
+    "opening": None,
+    "preparation": _with_containers,
+    "occupancy": None,
+    "interlocks": lambda served: served.interlocks,
+    "reservations": _with_containers,
+    "containers": _with_containers,
+    "reach": _with_containers,
+    "sites": _with_containers,
+    "state_revision": lambda served: served.action.kind == "write",
+    "duration": None,
+    "budgets": lambda served: served.budgets or served.delivery_limits,
+    "approval": lambda served: served.needs_approval,
+}
+"""Each is the method `check_NAME`, with the capabilities that it applies to if not to all.
+
+The device and the idempotency key come before them all.
+"""
 
 
 class LabParts(NamedTuple):
@@ -82,7 +91,11 @@ class Submission:
     work: Preparation
     staged: Staged | None
     reached: tuple[Device, ...]
-    charges: list[Charge]
+    charges: Sequence[Charge]
+    approval: ApprovalRequest | None
+    approved: tuple[str | None, str | None]
+    """The id of the approval that the run has, and who gave it."""
+    occupied: Blocker | None
     expected_s: float
     deadline_s: float
     plan_id: str | None = None
@@ -93,31 +106,30 @@ class Submission:
         self.caller = caller
         self.ledger: LedgerReader = lab.ledger
         self.occupancy = Occupancy(lab.ledger, lab.runs)
-        self.approval: ApprovalRequest | None = None
-        self.approved: tuple[str | None, str | None] = (None, None)
-        """The id of the approval that the run has, and who gave it."""
-        self.occupied: Blocker | None = None
         self._waited_for: set[str] = set()
         self._interlocks_read_by: Connection | None = None
 
     async def assess(self) -> Admitted | ExecutionRecord:
         """What may start, or the run that already has the request's key. Raises `Refusal`."""
         while True:
-            self.lab.registry.get(self.request.device_id)
-            if existing := await self.lab.runs.with_key(self.request):
-                return existing
+            if self.request.idempotency_key:
+                self.lab.registry.get(self.request.device_id)
+                if existing := await self.lab.runs.with_key(self.request):
+                    return existing
             if (waiting := self.pass_checks()) is None:
                 return self._admitted()
             await waiting
 
     def pass_checks(self) -> Awaitable[object] | None:
         self.device = self.lab.registry.get(self.request.device_id)
-        for name in _METHODS:
-            if isinstance(found := getattr(self, name)(), Blocker):
+        self.staged = self.approval = self.occupied = None
+        self.reached, self.charges, self.approved = (), (), (None, None)
+        served = self.device.catalogue.capabilities.get(self.request.capability_id)
+        for check in _checks_for(type(self), served):
+            if found := check(self):
+                if not isinstance(found, Blocker):
+                    return found
                 self.blocked(found)
-            elif found:
-                waiting: Awaitable[object] = found
-                return waiting
         return None
 
     # What the policies decide
@@ -128,7 +140,7 @@ class Submission:
     @property
     def containers_settled(self) -> bool:
         """Whether no other run is changing the containers, so that steps can be planned on them."""
-        return self.occupied is None
+        return self.occupancy.of_device(self.device, self.served.action) is None
 
     @property
     def current_revision(self) -> int:
@@ -152,15 +164,13 @@ class Submission:
         return None
 
     def check_role(self) -> Finding:
-        served = self.device.catalogue.capabilities.get(self.request.capability_id)
-        if served and served.action.operator_only and not self.caller.ranks_as("operator"):
+        if not self.caller.ranks_as("operator"):
             message = f"Only an operator may run {self.request.capability_id}. Ask one."
             raise Refusal("forbidden", message, reason="role", required_role="operator")
         return None
 
     def check_latch(self) -> Finding:
-        served = self.device.catalogue.capabilities.get(self.request.capability_id)
-        return status.latched(self.device) if served is None or served.action.occupies else None
+        return status.latched(self.device)
 
     def check_storage(self) -> Finding:
         """A submission finds that out by trying."""
@@ -186,20 +196,17 @@ class Submission:
 
     def check_preparation(self) -> Finding:
         """The driver's own checks, and the steps that it plans."""
-        served, ledger = self.served, self.lab.ledger
-        if (served.uses_containers or served.action.prepares) and ledger.turn.locked():
-            return _unlocked(ledger.turn)
-        self.occupied = self.occupancy.of_device(self.device, served.action)
+        if (turn := self.lab.ledger.turn).locked():
+            return _unlocked(turn)
         return self.work.find_containers(self.ledger) or self.work.plan_steps(
             self.device, settled=self.containers_settled
         )
 
     def check_occupancy(self) -> Finding:
+        self.occupied = self.occupancy.of_device(self.device, self.served.action)
         return self.occupied
 
     def check_interlocks(self) -> Finding:
-        if not self.served.interlocks:
-            return None
         connection = self.device.connection
         if connection and connection is not self._interlocks_read_by:
             self._interlocks_read_by = connection
@@ -245,7 +252,7 @@ class Submission:
 
     def check_state_revision(self) -> Finding:
         current, expected = self.current_revision, self.request.arguments.get(EXPECTED_REVISION)
-        if self.served.action.kind == "write" and expected != current:
+        if expected != current:
             raise Refusal(
                 "revision_conflict",
                 f"The state revision of {self.device.device_id} is {current}, not {expected}: "
@@ -260,20 +267,14 @@ class Submission:
         return None
 
     def check_budgets(self) -> Finding:
-        self.charges, served = [], self.served
-        if not (served.budgets or served.delivery_limits):
-            return None
         if waiting := self.work.add_up(self.staged):
             return waiting
-        device_id, amounts = self.device.device_id, self.work.amounts
+        device_id, served, amounts = self.device.device_id, self.served, self.work.amounts
         self.charges = self.lab.budgets.charges(device_id, served, amounts, self.budgets_ahead)
         return None
 
     def check_approval(self) -> Finding:
-        self.approval, self.approved = None, (None, None)
-        if (arguments := self.work.arguments.fingerprint) is None:
-            return None
-        descriptor = self.device.catalogue.descriptor
+        arguments, descriptor = self.work.fingerprint, self.device.catalogue.descriptor
         subject = Subject(
             device_id=self.device.device_id,
             capability_id=self.request.capability_id,
@@ -331,13 +332,24 @@ class Submission:
             self.work.arguments.encoded,
             self.work.encoded_steps,
             metadata,
-            self.work.containers.shown,
+            self.work.shown,
             staged,
             self.reached,
         )
 
 
-_METHODS = tuple(f"check_{name}" for name in CHECKS)
+def _choose_checks(
+    policy: type[Submission], served: ServedCapability | None
+) -> list[Callable[[Submission], Finding]]:
+    """A capability that does not exist is refused by the check of its arguments."""
+    return [
+        getattr(policy, f"check_{name}")
+        for name, applies in CHECKS.items()
+        if applies is None or (applies(served) if served else name == "latch")
+    ]
+
+
+_checks_for: Callable[..., list[Callable[[Submission], Finding]]] = lru_cache(1024)(_choose_checks)
 
 
 async def _unlocked(lock: asyncio.Lock) -> None:

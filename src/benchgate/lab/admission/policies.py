@@ -62,12 +62,11 @@ class PlanStep(Submission):
             return Blocker(refusal.code, refusal.message, refusal.details, place_taken=True)
 
     def check_approval(self) -> Finding:
-        if self.served.needs_approval:
-            grant, descriptor = self._grant, self.device.catalogue.descriptor
-            covered = grant.revisions.get(descriptor.device_id) if grant else None
-            if grant is None or covered != descriptor.descriptor_revision:
-                raise Refusal("approval_required", "The plan's approval does not cover this step.")
-            self.approved = grant.approval_id, grant.approved_by
+        grant, descriptor = self._grant, self.device.catalogue.descriptor
+        covered = grant.revisions.get(descriptor.device_id) if grant else None
+        if grant is None or covered != descriptor.descriptor_revision:
+            raise Refusal("approval_required", "The plan's approval does not cover this step.")
+        self.approved = grant.approval_id, grant.approved_by
         return None
 
 
@@ -94,7 +93,7 @@ class DryRun(Submission):
         return self.open(device) if self.served.interlocks else None
 
     def check_interlocks(self) -> Finding:
-        if self.served.interlocks and not self.device.is_open:
+        if not self.device.is_open:
             self.unchecked.append("The interlocks cannot be read while the device is closed.")
             return None
         return super().check_interlocks()
@@ -143,8 +142,7 @@ class Rehearsal(DryRun):
         return self._projection.accounts, self._projection.waited_s
 
     def check_interlocks(self) -> Finding:
-        if self.served.interlocks:
-            self.unchecked.append("Interlocks are read just before each step.")
+        self.unchecked.append("Interlocks are read just before each step.")
         return None
 
     def check_sites(self) -> Finding:

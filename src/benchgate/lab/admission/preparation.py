@@ -10,6 +10,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from msgspec import Raw
+from msgspec.json import encode
 
 from benchgate.lab.access.approvals import Fingerprint, fingerprint_of
 from benchgate.lab.admission.containers import Prepared, RequestContainers, load_containers
@@ -22,6 +23,7 @@ from benchgate.model.chunks import is_big
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.conditions import Named
 from benchgate.model.ledger.draft import LedgerReader
+from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.ledger.staging import Staged
 from benchgate.model.refusal import Refusal
 from benchgate.model.run import ExecutionRequest
@@ -37,15 +39,16 @@ class Arguments(NamedTuple):
     """The same with every default, which is what the driver acts on."""
     encoded: Raw
     requested_s: float
-    fingerprint: Fingerprint | None
-    """Of those that were given, if they need approval."""
 
 
 class Preparation:
     """For one version of the capability. Each method gives what to wait for, if anything."""
 
     arguments: Arguments
+    fingerprint: Fingerprint
+    """Of the arguments that were given, if they need approval."""
     containers: RequestContainers
+    shown: Snapshot | None = None
     amounts: Mapping[Field, Decimal]
     """How much it asks for of each input that a budget binds."""
 
@@ -77,6 +80,7 @@ class Preparation:
             return self._load_containers(ledger)
         device_id, filled = self._request.device_id, self.arguments.filled
         self.containers = RequestContainers(ledger, device_id, self.served, filled, self._named)
+        self.shown = self.containers.shown
         return None
 
     def plan_steps(self, device: Device, *, settled: bool) -> Awaitable[None] | None:
@@ -106,13 +110,10 @@ class Preparation:
     def _check_arguments(self) -> None:
         served, request = self.served, self._request
         effective, filled = served.effective(request.device_id, request.arguments)
-        self.arguments = Arguments(
-            effective,
-            filled,
-            encoded(effective),
-            served.requested_s(filled),
-            fingerprint_of(request.arguments) if served.needs_approval else None,
-        )
+        text = encoded(effective) if self.big else Raw(encode(effective))
+        self.arguments = Arguments(effective, filled, text, served.requested_s(filled))
+        if served.needs_approval:
+            self.fingerprint = fingerprint_of(request.arguments)
         self._checked = True
 
     async def _load_containers(self, ledger: LedgerReader) -> None:

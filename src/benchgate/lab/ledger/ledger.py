@@ -112,7 +112,8 @@ class Ledger(LedgerView):
         for claim in self._claims.pop(run_id, ()) if released else ():
             if self.reserved.get(claim) == run_id:
                 del self.reserved[claim]
-        self._trim()
+        if self._in_memory or self._unloaded:
+            self._trim()
 
     def note_use(
         self, run_id: str, actor: str, labware_ids: Iterable[str], capability_id: str

@@ -3,7 +3,6 @@
 import logging
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
-from uuid import uuid4
 
 from msgspec.structs import asdict, replace
 
@@ -12,6 +11,7 @@ from benchgate.config.labfile import DeviceConfig, mistake
 from benchgate.journal.containers import StoredContainers
 from benchgate.journal.kinds import Change, InitialLabwareLoaded
 from benchgate.lab.ledger.restored import PossiblyUsed, doubt_wells
+from benchgate.lab.services import new_uuid
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft, Entry, LedgerReader
 from benchgate.model.ledger.labware import Labware
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def new_labware_id() -> str:
-    return f"lw-{uuid4().hex[:12]}"
+    return f"lw-{new_uuid()[-12:]}"
 
 
 class LabwareSetup:

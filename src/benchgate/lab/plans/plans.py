@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import NamedTuple
-from uuid import uuid4
 
 from benchgate.api.plans import PlanAccount, PlanForecast, PlanPage
 from benchgate.journal.kinds import Change
@@ -21,7 +20,7 @@ from benchgate.lab.plans.runner import PlanRunner, PlanServices
 from benchgate.lab.plans.views import account_of
 from benchgate.lab.runs.keys import PLANS, Keys
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import Services, free_off_loop, off_loop_if, wait_for_event
+from benchgate.lab.services import Services, free_off_loop, new_uuid, off_loop_if, wait_for_event
 from benchgate.model.audit import Subject
 from benchgate.model.blockers import Blocked
 from benchgate.model.data import brief, digest
@@ -232,7 +231,7 @@ class Plans:
         if rehearsal.needing_approval:
             approval, grant = await self.grant(rehearsal, caller)
         state = PlanState(
-            plan_id=str(uuid4()),
+            plan_id=new_uuid(),
             name=outline.plan.name,
             submitted_by=caller.name,
             submitted_at=now(),

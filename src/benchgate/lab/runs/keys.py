@@ -41,7 +41,10 @@ class _FreeRanges:
         self._ranges: list[tuple[str, str]] = []
 
     def __contains__(self, key: str) -> bool:
-        return any(low < key < high for low, high in self._ranges)
+        for low, high in self._ranges:  # noqa: SIM110 - This is on every command's path.
+            if low < key < high:
+                return True
+        return False
 
     def add(self, low: str, high: str) -> None:
         self._ranges = [(low, high), *self._ranges[: RANGES_KEPT - 1]]

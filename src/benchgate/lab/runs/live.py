@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
-from uuid import uuid4
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -17,7 +16,7 @@ from benchgate.journal.writer import Synced
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.run import STORAGE_FAILED, Run
-from benchgate.lab.services import Deadline
+from benchgate.lab.services import Deadline, new_uuid
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import JsonObject
 from benchgate.model.ending import Circumstances, Ending, Report, conclude, not_started, unknown
@@ -163,10 +162,9 @@ class LiveRun(Run):
     def _intent(self) -> list[Change]:
         record, metadata, staged = self.record, self.metadata, self.staged
         who, capability_id = metadata.submitted_by, record.request.capability_id
-        where = (self.device_id, self.run_id)
         intent = [
             changes.run_added(self.number, record, metadata, self._admitted.encoded_arguments),
-            changes.event("run.accepted", who, *where, capability_id=capability_id),
+            changes.run_event("run.accepted", who, record, capability_id=capability_id),
         ]
         if staged:
             intent += self._ledger.note_use(self.run_id, who, staged.labware_ids, capability_id)
@@ -294,7 +292,7 @@ class LiveRun(Run):
 def _accepted(admitted: Admitted) -> ExecutionRecord:
     descriptor, at = admitted.device.catalogue.descriptor, now()
     return ExecutionRecord(
-        run_id=str(uuid4()),
+        run_id=new_uuid(),
         request=admitted.request,
         descriptor_revision=descriptor.descriptor_revision,
         capability_version=admitted.served.capability.version,

@@ -53,7 +53,7 @@ class Run:
     def started(self) -> None:
         """A crash may forget this, and loses nothing by that."""
         self.record = self.record.moved("running", at := now())
-        event = changes.event("run.running", SERVER, self.device_id, self.run_id)
+        event = changes.run_event("run.running", SERVER, self.record)
         self._journal.write_soon(RunStarted(self.number, at), event)
 
     def begin_step(self, name: str, effects: tuple[Effect, ...]) -> Synced:
@@ -85,7 +85,7 @@ class Run:
             self.end_step("unknown")
         if self.call and self.call.status == "started":
             self.call = self._ended(self.call, self._status_of_call(ending))
-        if ending.status != "unknown" and self.steps_in_doubt:
+        if ending.status != "unknown" and self.all_steps and self.steps_in_doubt:
             ending = replace(
                 ending, status="unknown", released=False, error=ending.error or _CUT_SHORT
             )
@@ -169,7 +169,8 @@ class Run:
     def _saving_end(self, record: ExecutionRecord) -> tuple[Change, Change]:
         data: JsonObject = {"code": record.error.code} if record.error else {}
         released = record.device_released
-        return self._saving(record, f"run.{record.status}", SERVER, released=released, **data)
+        event = changes.run_event(f"run.{record.status}", SERVER, record, released=released, **data)
+        return changes.run_changed(self.number, record), event
 
     def _saving(
         self, record: ExecutionRecord, kind: str, actor: str, **data: Any

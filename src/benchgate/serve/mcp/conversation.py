@@ -1,11 +1,12 @@
 """One MCP connection of the link, answered by the SDK's `ServerRunner`.
 
 The SDK negotiates the version, and validates each request and result. Only its dispatcher is left
-out: that drops a line which it cannot parse, and takes a quarter of a state read's time.
+out, since that drops a line which it cannot parse. A plain call of a tool, after a handshake, needs
+none of the SDK's work, which would be a third of a state read's time.
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal
 
 import anyio
@@ -28,6 +29,9 @@ from benchgate.serve.exchange import Exchange
 from benchgate.serve.intake import INVALID_REQUEST, RequestId, Unreadable
 from benchgate.serve.mcp.tool_call import ToolCall
 
+CallTool = Callable[[ToolCall, str], Awaitable[bool]]
+"""Fills in the call's content, and says whether the tool succeeded."""
+
 
 class _Message(msgspec.Struct):
     jsonrpc: Literal["2.0"]
@@ -36,9 +40,16 @@ class _Message(msgspec.Struct):
     params: JsonObject | None = None
 
 
+class _PlainCall(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    arguments: JsonObject | None = None
+    meta: JsonObject = msgspec.field(name="_meta", default_factory=dict)
+
+
 class Conversation:
-    def __init__(self, server: Server[None], secret: str) -> None:
+    def __init__(self, server: Server[None], secret: str, call_tool: CallTool) -> None:
         self._server = server
+        self._call_tool = call_tool
         self._secret = secret
         self._handshaken = ServerRunner(server, Connection.for_loop(_AnswersOnly(None)), None)
         self._answering: dict[RequestId, asyncio.Task[Any] | None] = {}
@@ -57,9 +68,12 @@ class Conversation:
         reply: JsonObject = {"jsonrpc": "2.0", "id": message.id}
         self._answering[message.id] = asyncio.current_task()
         try:
-            on_request = self._runner_for(message).on_request
-            context = _AnswersOnly(message.id, call)
-            reply["result"] = await on_request(context, message.method, message.params)
+            if (name := self._plainly_called(message)) is not None:
+                reply["result"] = {"isError": not await self._call_tool(call, name)}
+            else:
+                on_request = self._runner_for(message).on_request
+                context = _AnswersOnly(message.id, call)
+                reply["result"] = await on_request(context, message.method, message.params)
         except Exception as error:
             reply["error"] = modern_error_data(error).model_dump(mode="json", exclude_none=True)
         finally:
@@ -72,6 +86,17 @@ class Conversation:
             await self._handshaken.on_notify(_AnswersOnly(None), method, params)
         elif task := self._answering.get(cancelled_request_id_from_params(params)):
             task.cancel()
+
+    def _plainly_called(self, request: _Message) -> str | None:
+        """The name of the tool, if the request calls one and says nothing else that matters."""
+        if request.method == "tools/call" and self._handshaken.connection.initialize_accepted:
+            try:
+                plain = msgspec.convert(request.params, _PlainCall)
+            except msgspec.ValidationError:
+                return None
+            if PROTOCOL_VERSION_META_KEY not in plain.meta:
+                return plain.name
+        return None
 
     def _runner_for(self, request: _Message) -> ServerRunner[None]:
         """From 2026-07-28 there is no handshake, and each request names its version."""

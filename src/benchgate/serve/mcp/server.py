@@ -36,7 +36,7 @@ class McpServer:
             on_list_resource_templates=self._list_resource_templates,
             on_read_resource=self._read_resource,
         )
-        self._server.add_request_handler("tools/call", types.CallToolRequestParams, self._call_tool)
+        self._server.add_request_handler("tools/call", types.CallToolRequestParams, self._on_call)
         self._server.middleware.clear()  # Tracing, which nothing here collects.
         self.http = StreamableHTTPSessionManager(
             self._server, json_response=True, stateless=True, max_request_body_size=MAX_BYTES
@@ -44,7 +44,7 @@ class McpServer:
 
     def answerer(self, secret: str) -> Answer:
         """For one connection of the link."""
-        return Conversation(self._server, secret).answer
+        return Conversation(self._server, secret, self._call_tool).answer
 
     async def _list_tools(self, _: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(map(types.Tool.model_validate, self._offered())))
@@ -59,21 +59,27 @@ class McpServer:
             *(tools.driver_tool(tool) for _, tool in added),
         ]
 
-    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> JsonObject:
+    async def _on_call(self, context: Context, params: types.CallToolRequestParams) -> JsonObject:
         request: Any = context.request
         call: ToolCall = request if type(request) is ToolCall else request.state.call
+        succeeded = await self._call_tool(call, params.name)
+        return {"content": [], "isError": not succeeded, "resultType": "complete"}
+
+    async def _call_tool(self, call: ToolCall, name: str) -> bool:
         try:
-            operation = OPERATIONS.get(params.name)
+            operation = OPERATIONS.get(name)
             if operation is None or not operation.is_tool:
-                answer = await self._call_driver_tool(call, params.name)
-                call.content, failed = answer.result, answer.error is not None
-            else:
+                answer = await self._call_driver_tool(call, name)
+                call.content = answer.result
+                return answer.error is None
+            if isinstance((arguments := call.arguments).get("request"), str):
                 arguments = await _parsed_arguments(call, ["request"])
-                data = await self._gateway.call(call.secret, operation, arguments)
-                call.content, failed = {"ok": True, "data": data}, False
+            data = await self._gateway.call(call.secret, operation, arguments)
         except Refusal as refusal:
-            call.content, failed = {"ok": False, "error": refusal.error}, True
-        return {"content": [], "isError": failed, "resultType": "complete"}
+            call.content = {"ok": False, "error": refusal.error}
+            return False
+        call.content = {"ok": True, "data": data}
+        return True
 
     async def _call_driver_tool(self, call: ToolCall, name: str) -> ToolAnswer:
         if (found := self._gateway.lab.driver_tools.offered().get(name)) is None:
