@@ -20,17 +20,22 @@ def collector_restored():
     gc.set_threshold(*thresholds)
 
 
+LARGE = 2 * garbage.SMALL_HEAP
+
+
 @pytest.mark.parametrize(
-    ("has_runs", "growth", "looks"),
+    ("busy_with", "growth", "looks"),
     [
-        (False, 1.5, garbage.QUIET_LOOKS),
-        (True, 3, garbage.BUSY_LOOKS),
-        (True, 1.5, None),
-        (False, 1.1, None),
+        ("runs", garbage.SMALL_HEAP, 1),
+        (None, LARGE, garbage.QUIET_LOOKS),
+        ("runs", LARGE, None),
+        ("commits", LARGE, None),
+        ("runs", 2 * garbage.RUNAWAY_GROWTH, garbage.RUNAWAY_LOOKS),
+        (None, garbage.GROWTH, None),
     ],
 )
-def test_old_garbage_waits_for_a_quiet_lab_but_cannot_grow_without_end(
-    monkeypatch, collector_restored, has_runs, growth, looks
+def test_a_long_pass_waits_for_a_quiet_lab_but_garbage_cannot_grow_without_end(
+    monkeypatch, collector_restored, busy_with, growth, looks
 ):
     blocks, looked = 1000, []
     monkeypatch.setattr(garbage, "LOOK_S", 0)
@@ -38,13 +43,18 @@ def test_old_garbage_waits_for_a_quiet_lab_but_cannot_grow_without_end(
 
     async def looks_until_freed():
         nonlocal blocks
-        task = asyncio.create_task(garbage.collect_garbage(lambda: looked.append(1) or has_runs))
+        task = asyncio.create_task(
+            garbage.collect_garbage(
+                lambda: looked.append(1) or busy_with == "runs",
+                lambda: len(looked) + 1 if busy_with == "commits" else 0,
+            )
+        )
         await asyncio.sleep(0)
         cycle = Cycle()
         gc.collect()  # It survives, and so is old.
-        reference, blocks = weakref.ref(cycle), blocks * growth
+        reference, blocks = weakref.ref(cycle), blocks + growth
         del cycle
-        for _ in range(200):
+        for _ in range(1000):
             if reference():
                 await asyncio.sleep(0)
         task.cancel()

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
+Tasks = set[asyncio.Task[Any]]
 
 READING_S = 0.05
 """How long a `Deadline` lets the loop read."""
@@ -66,11 +67,14 @@ class Background:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: dict[asyncio.Task[Any], Tasks | None] = {}
 
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start(self, work: Coroutine[Any, Any, T], group: Tasks | None = None) -> asyncio.Task[T]:
+        """The task is kept in `group` until it has ended."""
         task = self._loop.create_task(work)
-        self._tasks.add(task)
+        self._tasks[task] = group
+        if group is not None:
+            group.add(task)
         task.add_done_callback(self._finished)
         return task
 
@@ -80,7 +84,8 @@ class Background:
             await asyncio.sleep(0)
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
+        if group := self._tasks.pop(task):
+            group.discard(task)
         error = None if task.cancelled() else task.exception()
         if error and not isinstance(error, Refusal):
             log.error("Background work failed", exc_info=error)

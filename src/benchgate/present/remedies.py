@@ -80,9 +80,9 @@ def task_line(task: OperatorTask, bench: str | None = None) -> str:
 
 def with_commands(result: Any, bench: str | None = None) -> Any:
     """An operation's result, with the commands for the remedies that it has."""
+    if type(result) in (ExecutionRecord, DeviceState):  # The commonest, which have none.
+        return result
     match result:
-        case ExecutionRecord():  # The commonest, and it has none.
-            return result
         case UnavailableState():
             fields = asdict(result)
             message = advice(str(result.availability_message), fields.pop("remedy"), bench)

@@ -1,7 +1,8 @@
 """When the server collects cyclic garbage.
 
-A full pass of the collector visits every live object in one call, and Python starts one just when
-a large request has made many. So full passes are put off until the lab is quiet.
+A full pass of the collector visits every live object in one call, during which no stop can be
+heard, and Python starts one just when a large request has made many. So a full pass is made only
+while it would be short, or once the lab is quiet.
 """
 
 import asyncio
@@ -12,28 +13,33 @@ from collections.abc import Callable
 from benchgate.serve.exchange import Exchange
 
 LOOK_S = 1.0
-GROWTH_WHEN_QUIET = 1.25
-QUIET_LOOKS = 5
-"""A quiet lab gets a pass once its heap has stayed so much larger than after the last pass."""
-GROWTH_WHEN_BUSY = 2
-BUSY_LOOKS = 60
-"""A lab that is never quiet gets a pass only when its heap has stayed this much larger."""
+SMALL_HEAP = 200_000
+"""A pass over so many blocks of memory, besides those of start-up, takes about 10 ms."""
+GROWTH = 50_000
+"""No pass is worth making until there are so many more blocks than after the last."""
+QUIET_LOOKS = 30
+RUNAWAY_GROWTH = 10_000_000
+RUNAWAY_LOOKS = 600
+"""A lab that is never quiet gets a long pass only if it would otherwise run out of memory."""
 
 _NEVER = 2**31 - 1
 
 
-async def collect_garbage(has_runs: Callable[[], bool]) -> None:
+async def collect_garbage(has_runs: Callable[[], bool], count_commits: Callable[[], int]) -> None:
     """Take charge of the collector, once start-up has ended."""
     gc.freeze()  # Start-up's objects are for life, so no pass needs to visit them.
     gc.set_threshold(10_000, 1, _NEVER)
     gc.enable()
-    after_last_pass, quiet_looks, busy_looks = sys.getallocatedblocks(), 0, 0
+    at_start = after_last_pass = sys.getallocatedblocks()
+    commits = quiet_looks = runaway_looks = 0
     while True:
         await asyncio.sleep(LOOK_S)
-        growth = sys.getallocatedblocks() / max(1, after_last_pass)
-        quiet = not (has_runs() or Exchange.holding_large)
-        quiet_looks = quiet_looks + 1 if quiet and growth > GROWTH_WHEN_QUIET else 0
-        busy_looks = busy_looks + 1 if growth > GROWTH_WHEN_BUSY else 0
-        if quiet_looks >= QUIET_LOOKS or busy_looks >= BUSY_LOOKS:
+        blocks, commits_before, commits = sys.getallocatedblocks(), commits, count_commits()
+        quiet = not (has_runs() or Exchange.holding_large or commits != commits_before)
+        quiet_looks = quiet_looks + 1 if quiet else 0
+        runaway_looks = runaway_looks + 1 if blocks - after_last_pass > RUNAWAY_GROWTH else 0
+        harmless = blocks - at_start <= SMALL_HEAP or quiet_looks >= QUIET_LOOKS
+        if (harmless and blocks - after_last_pass > GROWTH) or runaway_looks >= RUNAWAY_LOOKS:
             gc.collect()
-            after_last_pass = sys.getallocatedblocks()
+            blocks = after_last_pass = sys.getallocatedblocks()
+        after_last_pass = min(after_last_pass, blocks)

@@ -79,7 +79,9 @@ def decode(raw: bytes, *, in_chunks: bool = False) -> Any:
         raise Unreadable(INVALID_REQUEST, _too_many_values(), raw) from None
     except RecursionError:
         raise Unreadable(INVALID_REQUEST, _too_deep(), raw) from None
-    may_exceed = len(raw) > MAX_KEYS or raw.count(b"{") + raw.count(b"[") > MAX_DEPTH
+    may_exceed = len(raw) > 2 * MAX_DEPTH and (
+        len(raw) > MAX_KEYS or raw.count(b"{") + raw.count(b"[") > MAX_DEPTH
+    )
     if may_exceed and (excess := _excess(value)):
         refused = [value]
         del value

@@ -80,7 +80,8 @@ class JsonRpc:
             return error_reply(None, INVALID_REQUEST, Refusal("invalid_request", _FORM))
         if request.get("jsonrpc") != "2.0" or not isinstance(method, str):
             return error_reply(request_id, INVALID_REQUEST, Refusal("invalid_request", _FORM))
-        params = {} if request.get("params") in (None, []) else request["params"]
+        if (params := request.get("params")) is None or params == []:
+            params = {}
 
         if no_room and "id" in request and method != STOP:
             cause = f"The batch's replies have passed {MAX_BATCH_BYTES // 2**20} MiB."

@@ -85,8 +85,7 @@ class Link:
                 await lines.close()
 
         lines.receive = greet
-        self.connections.add(connection := background.start(converse()))
-        connection.add_done_callback(self.connections.discard)
+        background.start(converse(), self.connections)
 
     def _greeting(self, lines: Lines, parts: list[bytes]) -> _Greeting | None:
         try:

@@ -159,9 +159,7 @@ class Requests:
         return len(self._waiting) >= MAX_WAITING or self._waiting_bytes > MAX_WAITING_BYTES
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
-        task = self._background.start(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._background.start(work, self._tasks)
 
     async def _reply_to(self, exchange: Exchange) -> None:
         try:

@@ -71,7 +71,10 @@ async def serve(
         address = await link.listen()
         stack.push_async_callback(link.close)
         stack.enter_context(_signals_shut_down(lab))
-        lab.services.background.start(collect_garbage(lambda: bool(lab.runs.live)))
+        collecting = collect_garbage(
+            lambda: bool(lab.runs.live), lambda: lab.journal.writer.commits
+        )
+        lab.services.background.start(collecting)
 
         url = url_of(config.server, listener.getsockname()[1])
         _publish(folder, lab, url, address)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from benchgate.config.latches import Latch
 from benchgate.model import chunked_json
+from benchgate.model.chunks import release
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.device import Observation
 from benchgate.model.ending import Report
@@ -43,7 +44,10 @@ def decoded(raw: Raw) -> Any:
 def steps_in(raw: Raw) -> tuple[Step, ...]:
     if len(raw) <= SMALL_BYTES:
         return _small_steps(raw)
-    return parse_as(decoded(raw), tuple[Step, ...])
+    plain = [decoded(raw)]
+    steps = parse_as(plain[0], tuple[Step, ...])
+    release(plain)
+    return steps
 
 
 class Message(Struct, frozen=True, tag=True):

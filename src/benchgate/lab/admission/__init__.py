@@ -98,7 +98,7 @@ class Admission:
             deadline_s=found.metadata.deadline_s,
         )
         if len(steps) > 100:  # Otherwise the loop would free them, in one call.
-            large = [found.steps, found.metadata, found.staged and found.staged.step_effects]
+            large = [*found.large_parts(), dry_run.work.arguments]
             del found, dry_run
             await off_loop(release, large)
         return prediction

@@ -52,6 +52,12 @@ class Admitted(NamedTuple):
     reached: tuple[Device, ...]
     """The other devices that it reaches into."""
 
+    def large_parts(self) -> list[object]:
+        """What the loop must not be the last to let go of, if the run is a long one."""
+        staged = self.staged
+        draft = [staged, staged.after.entries, staged.after.changed_wells] if staged else []
+        return [self.request, self.arguments, self.steps, self.metadata, *draft]
+
 
 class LiveRun(Run):
     """Constructing one reserves its device and containers, and begins the commit of its intent.
@@ -74,7 +80,7 @@ class LiveRun(Run):
         self.big = len(admitted.encoded_arguments) > messages.SMALL_BYTES
         self.needs_link = action.occupies or action.needs_link
         self.cancellable = device.catalogue.manifest.cancellable
-        self._admitted = admitted
+        self.admitted = admitted
         self._connection = device.connection
         self._revision = (
             self.metadata.state_revision if action.occupies else device.observed_revision
@@ -163,7 +169,7 @@ class LiveRun(Run):
         record, metadata, staged = self.record, self.metadata, self.staged
         who, capability_id = metadata.submitted_by, record.request.capability_id
         intent = [
-            changes.run_added(self.number, record, metadata, self._admitted.encoded_arguments),
+            changes.run_added(self.number, record, metadata, self.admitted.encoded_arguments),
             changes.run_event("run.accepted", who, record, capability_id=capability_id),
         ]
         if staged:
@@ -171,13 +177,13 @@ class LiveRun(Run):
             if metadata.occupies:
                 self._ledger.reserve(self.run_id, staged.claims())
             if staged.call_effects:
-                name, at = self._admitted.served.action.name, record.submitted_at
+                name, at = self.admitted.served.action.name, record.submitted_at
                 self.call = StepRecord(0, name, "started", at, None, staged.call_effects)
                 intent.append(changes.step_changed(self.number, self.call))
         return intent
 
     def _call_driver(self) -> None:
-        admitted, record, connection = self._admitted, self.record, self._connection
+        admitted, record, connection = self.admitted, self.record, self._connection
         if record.status == "cancel_requested":
             self._outcome.set_result(Report("not_started"))
             return
@@ -249,7 +255,7 @@ class LiveRun(Run):
                     device.stop()
                 within_s = min(CONFIRM_S, due_s - self._loop.time())
                 stopped = await device.native_stop.confirms(within_s)
-        schema, returned = self._admitted.served.result_schema, report.end == "returned"
+        schema, returned = self.admitted.served.result_schema, report.end == "returned"
         known = Circumstances(
             hardware=self.record.physical_execution,
             stop_requested=requested,
@@ -263,7 +269,7 @@ class LiveRun(Run):
 
     def _with_server_facts(self, ending: Ending) -> Ending:
         """Add to a result what only the server knows."""
-        action, result = self._admitted.served.action, ending.result
+        action, result = self.admitted.served.action, ending.result
         if action.kind == "read":
             result = {"observed_at": self.record.started_at} | result
             result["fresh_for_s"] = action.fresh_for_s or 0
@@ -285,7 +291,7 @@ class LiveRun(Run):
             self._connection.worker.send(message(self.device_id, self.run_id, *content))
 
     def _leave_devices(self) -> None:
-        for device in (self.device, *self._admitted.reached):
+        for device in (self.device, *self.admitted.reached):
             device.end(self)
 
 

@@ -13,7 +13,7 @@ from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.live import Admitted, LiveRun
 from benchgate.lab.runs.run import Run
-from benchgate.lab.services import Services, sized_by, wait_for_event
+from benchgate.lab.services import Services, free_off_loop, sized_by, wait_for_event
 from benchgate.model.data import brief
 from benchgate.model.ending import unknown
 from benchgate.model.ledger.staging import Claim
@@ -86,6 +86,8 @@ class Runs:
     async def _follow(self, run: LiveRun) -> None:
         await run.see_through()
         del self.live[run.run_id]
+        if run.big or len(run.admitted.steps) > 100:
+            self._background.start(free_off_loop(run.admitted.large_parts()))
         if run.record.final:
             self.ended[run.device_id, run.record.status] += 1
         if run.device.holder is not run:

@@ -179,18 +179,23 @@ class Table:
         raise _unreadable(f"No row of headings has a column for {', '.join(lacking)}.{nearest}")
 
 
+def lines_of(text: str) -> Iterator[str]:
+    """Unlike `StringIO`, which would take in a long text in one call, it goes bit by bit."""
+    return io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8")
+
+
 def _delimiters(text: str) -> list[str]:
     """Those of the first lines, each sniffed alone, since a title has its own punctuation."""
     sniffer, found = csv.Sniffer(), []
     sniffer.preferred = list(_DELIMITERS)
-    for line in islice(io.StringIO(text, newline=None), HEADER_WITHIN):
+    for line in islice(lines_of(text), HEADER_WITHIN):
         with suppress(csv.Error):
             found.append(sniffer.sniff(line[:_SNIFFED], _DELIMITERS).delimiter)
     return list(dict.fromkeys([*found, ","]))
 
 
 def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    lines = map(_not_too_long, io.StringIO(text, newline=None))
+    lines = map(_not_too_long, lines_of(text))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     number = 0
     try:

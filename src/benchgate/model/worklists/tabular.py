@@ -7,6 +7,7 @@ nanolitres and a Hamilton file in microlitres can have the very same headings.
 import re
 from collections.abc import Iterator
 
+from benchgate.model.chunks import release
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
 from benchgate.model.tables.numbers import meanings
@@ -73,6 +74,7 @@ def read_table(worklist: Worklist) -> ParsedWorklist:
         except BadCell as bad:
             heading, value = table.headings.get(bad.column), bad.violation.value
             reading.problems.append(RowProblem(str(bad), row.number, heading, value))
+    release(table.rows)
     return reading
 
 

@@ -1,6 +1,5 @@
 """Tecan `.gwl` worklists: a record to a line, in microlitres, with wells numbered down columns."""
 
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from decimal import Decimal
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
 from benchgate.model.tables.numbers import read_number
-from benchgate.model.tables.reading import MAX_ROWS, heading_key
+from benchgate.model.tables.reading import MAX_ROWS, heading_key, lines_of
 from benchgate.model.worklists.worklist import (
     End,
     Line,
@@ -82,7 +81,7 @@ class _Reader:
         self._unhonoured: set[str] = set()
 
     def read(self) -> ParsedWorklist:
-        text = io.StringIO(self._worklist.text.removeprefix("\ufeff"), newline=None)
+        text = lines_of(self._worklist.text.removeprefix("\ufeff"))
         for row, line in enumerate(text, 1):
             try:
                 self._record(row, [cell.strip().strip('"') for cell in line.split(";", 20_000)])
