@@ -138,6 +138,7 @@ def _pages(call: Call, limit: int) -> None:
         ("list_plans", "plans", {}),
         ("search_plans", "plans", {"query": "tour"}),
         ("list_transfers", "transfers", {}),
+        ("list_records", "rows", {"table": "transfers"}),
         ("trace_sample", "history", {"sample_id": "dye"}),
     ):
         if len(call(operation, **params, limit=limit)[field]) != limit:

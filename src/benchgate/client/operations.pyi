@@ -281,6 +281,18 @@ class Operations:
         trouble, or the one named: retry does only what did not happen, and done enters in the
         ledger what you did by hand. If it would leave out more than was asked, it is refused
         with a preview, whose id you then give as `accept`."""
+    def list_records(
+        self,
+        table: Literal["corrections", "events", "plates", "readings", "runs", "steps", "transfers"],
+        since: str | None = ...,
+        until: str | None = ...,
+        plan_id: str | None = ...,
+        device_id: str | None = ...,
+        limit: int = ...,
+        cursor: str | None = ...,
+    ) -> RecordPage:
+        """List the rows of an export, with labware and samples as they were at the time. Both
+        times are included. A page may be short or empty, and still have a next_cursor."""
     def emergency_stop(self, device_id: str | None = ..., reason: str | None = ...) -> Stopped:
         """Stop one device now, or all if device_id is left out. Use it whenever something seems
         unsafe. The stop latches, and only an operator can reset it. Where confirmed is false
@@ -619,6 +631,18 @@ class AsyncOperations:
         trouble, or the one named: retry does only what did not happen, and done enters in the
         ledger what you did by hand. If it would leave out more than was asked, it is refused
         with a preview, whose id you then give as `accept`."""
+    async def list_records(
+        self,
+        table: Literal["corrections", "events", "plates", "readings", "runs", "steps", "transfers"],
+        since: str | None = ...,
+        until: str | None = ...,
+        plan_id: str | None = ...,
+        device_id: str | None = ...,
+        limit: int = ...,
+        cursor: str | None = ...,
+    ) -> RecordPage:
+        """List the rows of an export, with labware and samples as they were at the time. Both
+        times are included. A page may be short or empty, and still have a next_cursor."""
     async def emergency_stop(
         self, device_id: str | None = ..., reason: str | None = ...
     ) -> Stopped:
@@ -1280,6 +1304,12 @@ class PreviewMove(TypedDict):
     target_well: str
     volume_ul: float
     why: NotRequired[str | Any]
+
+class RecordPage(TypedDict):
+    columns: list[str]
+    rows: list[dict[str, Any]]
+    head: Head
+    next_cursor: str | Any
 
 class Reloaded(TypedDict):
     added: list[str]

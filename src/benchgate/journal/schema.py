@@ -8,6 +8,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from benchgate.journal import kinds
+from benchgate.journal.indexes import INDEXES
 from benchgate.journal.log import EMPTY
 from benchgate.model.audit import Head
 
@@ -152,6 +153,7 @@ TABLES = f"""
     CREATE INDEX spending_by_account ON spending (account, served_s);
     CREATE TABLE served (id INTEGER PRIMARY KEY CHECK (id = 1), seconds REAL NOT NULL);
     INSERT INTO served VALUES (1, 0);
+    {INDEXES}
 """
 
 

@@ -35,6 +35,7 @@ from benchgate.lab.plans.handlers import PlanHandlers
 from benchgate.lab.plans.operator_actions import OperatorActions
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.restored import doubt_plans
+from benchgate.lab.records.handlers import RecordHandlers
 from benchgate.lab.runs.handlers import RunHandlers
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.live import CONFIRM_S
@@ -98,6 +99,7 @@ class Lab:
             RunHandlers(self.journal, self.registry, self.runs, self.keys),
             self.admission,
             PlanHandlers(self.plans, operator_actions, self.registry, self.admission),
+            RecordHandlers(self.journal, self.registry),
         )
         self.dispatcher = Dispatcher(services, self.tokens, self.registry, self.runs, subjects)
         self.drained = asyncio.Event()

@@ -21,6 +21,11 @@ def is_reading(record: JsonObject) -> bool:
     )
 
 
+def plate_of(record: JsonObject) -> Any:
+    """The id of the plate that a reading is of, or the driver's own name for it."""
+    return record["result"].get("container_id") or record["result"].get("plate_id")
+
+
 def reading_rows(record: JsonObject) -> Iterator[tuple[Any, ...]]:
     """A row of `READING_COLUMNS` for each well of a run's record, if it is a reading."""
     if is_reading(record):
@@ -31,7 +36,7 @@ def reading_rows(record: JsonObject) -> Iterator[tuple[Any, ...]]:
             request["device_id"],
             request["capability_id"],
         )
-        plate = result.get("container_id") or result.get("plate_id")
+        plate = plate_of(record)
         shared = (*run, not record["physical_execution"], plate, *map(result.get, _WAVELENGTHS))
         for well, value in result["values"].items():
             yield *shared, well, value, result["unit"]

@@ -80,13 +80,19 @@ ENTRIES = (
     Command(
         "export",
         "export:export",
-        "write runs, transfers or plate readings as CSV or JSON Lines",
-        argument("table", choices=["runs", "transfers", "readings"]),
+        "write a table as CSV or JSON Lines, or a plan's whole record as an .eln file",
+        argument(
+            "table",
+            choices=["runs", "transfers", "readings", "corrections", "events", "experiment"],
+        ),
         argument("--output", metavar="FILE", help="a new file, in place of standard output"),
         argument(
             "--format", choices=["csv", "jsonl"], help="default: by the file's name, else csv"
         ),
         argument("--device", metavar="ID"),
+        argument("--plan", metavar="ID"),
+        argument("--since", metavar="T", help="a date or a time, local unless it has an offset"),
+        argument("--until", metavar="T", help="the same; a date includes all of that day"),
         flag("--json", "the same as --format jsonl"),
     ),
 )

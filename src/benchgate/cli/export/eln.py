@@ -1,0 +1,161 @@
+"""One plan's record as an .eln file: a ZIP archive with one folder, which is an RO-Crate."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterable
+from hashlib import file_digest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import quote
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from rocrate.model import ContextEntity
+from rocrate.rocrate import ROCrate
+
+from benchgate import __version__
+from benchgate.cli.export import page
+from benchgate.cli.export.experiment import PARTS, Experiment
+from benchgate.cli.export.files import new_file, write_new
+from benchgate.cli.export.tables import as_csv
+from benchgate.cli.output import show
+from benchgate.cli.terminal import Terminal
+from benchgate.model.data import JsonObject
+from benchgate.model.tables.writing import ENCODING
+from benchgate.platform import now
+
+_FOLDER = "experiment"
+_PUBLISHER = f"Written by benchgate {__version__}."
+_PLAN_KEYS = (
+    *("name", "status", "caveat", "submitted_by", "approved_by", "submitted_at", "finished_at"),
+    *("simulated_devices", "counts", "pause", "left_on", "overruns"),
+)
+_MEDIA_TYPES = {".csv": "text/csv", ".html": "text/html", ".json": "application/json"}
+
+
+def write_experiment(lab: Terminal, given: Namespace) -> None:
+    path = Path(given.output)
+    with new_file(path) as file, TemporaryDirectory() as scratch:
+        experiment, root = Experiment(lab, given.plan, Path(scratch)), Path(scratch, "crate")
+        (root / _FOLDER).mkdir(parents=True)
+        described = _write_files(experiment, root / _FOLDER)
+        _crate(experiment, root, described).metadata.write(root)
+        with ZipFile(file, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
+            top = path.stem.strip(". ") or _FOLDER
+            for each in sorted(root.rglob("*")):
+                archive.write(each, f"{top}/{each.relative_to(root).as_posix()}")
+    line = f"Wrote {path}. {experiment.reality()}; {experiment.outcome}."
+    show(given, {"file": str(path), **_facts(experiment)}, lambda _: [line])
+
+
+def _facts(experiment: Experiment) -> JsonObject:
+    plan = experiment.plan
+    return {
+        "plan_id": plan["plan_id"],
+        "outcome": experiment.outcome,
+        "reality": experiment.reality(),
+        "journal_head": experiment.head["hash"],
+        "journal_entry": experiment.head["entry"],
+    }
+
+
+def _write_files(experiment: Experiment, folder: Path) -> dict[str, str]:
+    """The description of each file, by its name."""
+    described = {}
+
+    def write(name: str, lines: Iterable[str], about: str, part: str | None = None) -> None:
+        write_new(folder / name, lines, ENCODING if name.endswith(".csv") else "utf-8")
+        described[name] = f"{experiment.reality(part)}. {about}"
+
+    write("record.html", page.whole(experiment), "The record on one page, to read or print.")
+    plan = _facts(experiment) | {key: experiment.plan[key] for key in _PLAN_KEYS}
+    plan["steps"] = [step["written"] for step in experiment.rows("steps")]
+    write("plan.json", json.JSONEncoder(indent=1).iterencode(plan), "The plan and how it ended.")
+    for part in PARTS:
+        lines = as_csv(experiment.columns[part.name], experiment.rows(part.name))
+        write(f"{part.name}.csv", lines, part.about, part.name)
+    return described
+
+
+def _crate(experiment: Experiment, root: Path, described: dict[str, str]) -> ROCrate:
+    crate, plan = ROCrate(version="1.1"), experiment.plan
+
+    def entity(kind: str, key: str, **properties: Any) -> ContextEntity:
+        known = {name: value for name, value in properties.items() if value}
+        return crate.add(ContextEntity(crate, f"#{quote(key, '')}", {"@type": kind, **known}))
+
+    def value(key: str, name: str, text: object) -> ContextEntity:
+        return entity("PropertyValue", key, propertyID=name, name=name, value=str(text))
+
+    people = {
+        row["name"]: entity(
+            "Person", f"person-{row['name']}", name=row["name"], description=row["did"]
+        )
+        for row in experiment.rows("people")
+    }
+    devices = [
+        entity(
+            "IndividualProduct",
+            f"device-{number}",
+            name=row["device_id"],
+            description=f"{'SIMULATED' if row['simulated'] else 'Hardware'} ({row['mode']})",
+            additionalProperty=[
+                value(f"device-{number}-{name}", name, row[name])
+                for name in ("backend_id", "descriptor_revision", "review_hash", "reviewed_by")
+                if row[name]
+            ],
+        )
+        for number, row in enumerate(experiment.rows("devices"), 1)
+    ]
+    files = [
+        crate.add_file(
+            dest_path=f"{_FOLDER}/{name}", properties=_file(root / _FOLDER / name, about)
+        )
+        for name, about in described.items()
+    ]
+    author, reality = people[plan["submitted_by"]], experiment.reality()
+    summary = {
+        "name": plan["name"] + (f" ({reality})" if "SIMULATED" in reality else ""),
+        "description": f"{reality}. Status: {experiment.outcome}.",
+    }
+    dataset = crate.add_dataset(dest_path=_FOLDER, properties=summary)
+    for name, held in {
+        "genre": "experiment",
+        "identifier": plan["plan_id"],
+        "author": author,
+        "contributor": [person for person in people.values() if person is not author],
+        "dateCreated": plan["submitted_at"],
+        "dateModified": plan["finished_at"] or now(),
+        "creativeWorkStatus": experiment.outcome,
+        "keywords": "benchgate, simulated" if "SIMULATED" in reality else "benchgate",
+        "text": page.summary(experiment),
+        "mentions": devices,
+        "variableMeasured": [value(name, name, fact) for name, fact in _facts(experiment).items()],
+        "hasPart": files,
+    }.items():
+        if held:
+            dataset[name] = held
+
+    # A notebook imports what the root lists, so the files are listed only by their experiment.
+    terms = "Ask the lab that made this record. The export itself grants no licence."
+    licence = entity("CreativeWork", "licence", name="Not stated", description=terms)
+    whole = summary | {"hasPart": [dataset], "license": licence, "author": author}
+    for name, held in whole.items():
+        crate.root_dataset[name] = held
+    publisher = entity("Organization", "publisher", name="benchgate", description=_PUBLISHER)
+    for name, held in {"sdPublisher": publisher, "version": "1.0", "dateCreated": now()}.items():
+        crate.metadata[name] = held
+    crate.metadata.extra_terms["sha256"] = "http://schema.org/sha256"
+    return crate
+
+
+def _file(path: Path, about: str) -> JsonObject:
+    with path.open("rb") as file:
+        digest = file_digest(file, "sha256").hexdigest()
+    return {
+        "name": path.name,
+        "description": about,
+        "encodingFormat": _MEDIA_TYPES[path.suffix],
+        "contentSize": str(path.stat().st_size),
+        "sha256": digest,
+    }

@@ -1,0 +1,194 @@
+"""The parts of one plan's record.
+
+To add a part, add it to `PARTS`. It then has a file in the archive and a table on the page.
+"""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from benchgate.cli.export.tables import Download
+from benchgate.cli.terminal import Terminal
+from benchgate.model.data import JsonObject
+from benchgate.model.plans.state import FINISHED
+from benchgate.model.roles import SERVER, SIMULATED
+
+Contents = tuple[list[str], Iterable[JsonObject]]
+"""A table's columns and its rows."""
+
+_GAP = "a backup was restored, so the transfers and events of some of its work are not on record"
+
+
+class Part(NamedTuple):
+    name: str
+    title: str
+    about: str
+    shown: tuple[str, ...]
+    """The columns that the page has room for."""
+    summarise: Callable[["Experiment"], Contents] | None = None
+    """How it follows from the other parts. Without this, it is the server's table of its name."""
+
+
+class Experiment:
+    """Its tables wait in a folder, so that a long plan takes no more memory than a short one."""
+
+    def __init__(self, lab: Terminal, plan_id: str, folder: Path) -> None:
+        self.plan: JsonObject = lab.get_plan(plan_id, limit=0)
+        self.columns: dict[str, list[str]] = {}
+        self.counts: dict[str, int] = {}
+        self._simulated: defaultdict[str, set[bool | None]] = defaultdict(set)
+        self._folder = folder
+        for part in PARTS:
+            if not part.summarise:
+                table = Download(lab, part.name, plan_id=plan_id)
+                self._keep(part.name, table.columns, table.rows())
+                self.head = table.head  # The last one stands for all that was read before it.
+        for part in PARTS:
+            if part.summarise:
+                self._keep(part.name, *part.summarise(self))
+        kinds = Counter(event["kind"] for event in self.rows("events"))
+        self._has_gap = kinds["run.accepted"] < self.counts["runs"] or not kinds["plan.accepted"]
+
+    def rows(self, name: str) -> Iterator[JsonObject]:
+        with (self._folder / name).open(encoding="utf-8") as file:
+            yield from map(json.loads, file)
+
+    @property
+    def outcome(self) -> str:
+        """The status, with all that it alone would hide."""
+        status, caveat = self.plan["status"], self.plan["caveat"]
+        if not self.plan["finished_at"]:
+            done = sum(self.plan["counts"].get(each, 0) for each in FINISHED)
+            status = f"UNFINISHED ({status}, {done:,} of {self.plan['step_count']:,} steps done)"
+        caveats = "; ".join(filter(None, (caveat, _GAP if self._has_gap else None)))
+        return f"{status}, BUT {caveats}" if caveats else status
+
+    def reality(self, name: str | None = None) -> str:
+        """Whether a part, or else the whole, was simulated."""
+        found = self._simulated[name] - {None} if name else set()
+        found = found or set().union(*self._simulated.values()) - {None}
+        if True in found:
+            return "PARTLY SIMULATED" if False in found else "SIMULATED"
+        return "On hardware" if found else "No instrument was used"
+
+    def _keep(self, name: str, columns: list[str], rows: Iterable[JsonObject]) -> None:
+        self.columns[name], self.counts[name] = columns, 0
+        with (self._folder / name).open("w", encoding="utf-8") as file:
+            for row in rows:
+                file.write(json.dumps(row) + "\n")
+                self.counts[name] += 1
+                self._simulated[name].add(row.get("simulated"))
+
+
+_DEVICE = (
+    *("device_id", "simulated", "mode", "backend_id", "descriptor_revision"),
+    *("review_hash", "reviewed_by", "reviewed_at"),
+)
+_ROLES = {
+    "runs": {
+        "submitted_by": "asked",
+        "approved_by": "approved",
+        "reviewed_by": "reviewed a driver",
+        "cancelled_by": "cancelled or stopped a run",
+        "resolved_by": "resolved a run",
+    },
+    "corrections": {"actor": "changed the ledger"},
+}
+_ROLES_IN_EVENTS = {
+    "plan.accepted": "asked",
+    "plan.step_confirmed": "confirmed a manual step",
+    "plan.paused": "paused the plan",
+    "plan.resumed": "resumed the plan",
+    "plan.step_decided": "decided on a step",
+    "plan.cancel_requested": "cancelled the plan",
+}
+
+
+def _devices(experiment: Experiment) -> Contents:
+    """A device has a further row if its driver, its review or its description changed."""
+    found: dict[tuple[object, ...], JsonObject] = {}
+    for run in experiment.rows("runs"):
+        device = {name: run[name] for name in _DEVICE}
+        row = found.setdefault(tuple(device.values()), device | {"runs": 0})
+        row["runs"] += 1
+    return [*_DEVICE, "runs"], reversed(found.values())
+
+
+def _people(experiment: Experiment) -> Contents:
+    plan = experiment.plan
+    acts = {(plan["submitted_by"], "asked"): None, (plan["approved_by"], "approved"): None}
+    for table, roles in _ROLES.items():
+        for row in experiment.rows(table):
+            acts |= {(row[column], role): None for column, role in roles.items()}
+    for event in experiment.rows("events"):
+        if role := _ROLES_IN_EVENTS.get(event["kind"]):
+            acts[event["actor"], role] = None
+    people: defaultdict[str, list[str]] = defaultdict(list)
+    for name, role in acts:
+        if name not in (None, SERVER):
+            people[name].append(role)
+    rows = (
+        {"name": name, "did": "; ".join(roles), "simulated_operator": name.endswith(SIMULATED)}
+        for name, roles in people.items()
+    )
+    return ["name", "did", "simulated_operator"], rows
+
+
+PARTS = (
+    Part(
+        "people",
+        "People",
+        "The name of each token that acted, which a person or an agent may have held.",
+        ("name", "did"),
+        _people,
+    ),
+    Part(
+        "devices",
+        "Devices",
+        "Each device as it was when its runs ran. The review hash covers the driver's code and "
+        "settings that an operator had enabled. A simulated device needs no review.",
+        ("device_id", "simulated", "mode", "runs", "review_hash", "reviewed_by", "reviewed_at"),
+        _devices,
+    ),
+    Part(
+        "steps",
+        "Steps",
+        "The plan as it was written, and what became of each step.",
+        ("step_id", "summary", "status", "simulated", "finished_at", "decided_by", "remarks"),
+    ),
+    Part(
+        "plates",
+        "Plate maps",
+        "The ledger's bookkeeping before and after the plan. It follows from what people stated "
+        "and what was commanded. Nothing in it was measured.",
+        (),
+    ),
+    Part(
+        "transfers",
+        "Transfers",
+        "Liquid that was moved. Each volume is the one that was commanded, and was not measured.",
+        ("at", "from", "to", "commanded_ul", "samples", "outcome", "simulated"),
+    ),
+    Part(
+        "readings",
+        "Readings",
+        "What plate readers reported. A simulated value comes from a model, and not from a sample.",
+        (),
+    ),
+    Part(
+        "corrections",
+        "Corrections and loads",
+        "What people entered in the ledger for this plan's labware, from its last run before the "
+        "plan to its first run after it.",
+        ("at", "actor", "kind", "container", "before", "after", "note", "simulated"),
+    ),
+    Part(
+        "runs",
+        "Runs",
+        "Each command that a device was given, including attempts that did not succeed.",
+        ("submitted_at", "run_id", "device_id", "capability_id", "status", "simulated", "remarks"),
+    ),
+    Part("events", "Events", "Each event of the plan and its runs.", ()),
+)

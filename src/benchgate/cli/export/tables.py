@@ -1,0 +1,42 @@
+"""Fetching a table of the record, a page at a time, and writing rows as CSV."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from benchgate.cli.output import compact
+from benchgate.cli.terminal import Terminal
+from benchgate.model.data import JsonObject
+from benchgate.model.tables.writing import csv_lines
+
+
+class Download:
+    """It fetches the first page at once, so that a refusal comes before any output."""
+
+    def __init__(self, lab: Terminal, table: str, **filters: str | None) -> None:
+        self._fetch = partial(lab.call, "list_records", table=table, limit=1000, **filters)
+        self._page = self._fetch()
+        self.columns: list[str] = self._page["columns"]
+        self.count = 0
+
+    @property
+    def head(self) -> JsonObject:
+        """The journal's, when the latest page was read."""
+        return dict(self._page["head"])
+
+    def rows(self) -> Iterator[JsonObject]:
+        while True:
+            self.count += len(self._page["rows"])
+            yield from self._page["rows"]
+            if not (cursor := self._page["next_cursor"]):
+                return
+            self._page = self._fetch(cursor=cursor)
+
+
+def as_csv(columns: Sequence[str], rows: Iterable[JsonObject]) -> Iterator[str]:
+    return csv_lines(chain([columns], ([_cell(row[name]) for name in columns] for row in rows)))
+
+
+def _cell(value: Any) -> Any:
+    return compact(value) if isinstance(value, dict | list) else value

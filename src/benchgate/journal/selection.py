@@ -1,0 +1,176 @@
+"""Choosing the rows of an export by time, plan and device.
+
+The first page finds the range of keys in which the chosen rows lie. Every page then walks down that
+range, so rows come in the order of their commits even if the clock has jumped.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from msgspec.json import decode, encode
+
+from benchgate.journal import indexes as sql
+from benchgate.journal.reader import Reader
+from benchgate.model.plans.state import PlanState
+
+LAST_KEY = 2**59
+END_OF_TIME = "A"
+"""It sorts after every timestamp."""
+
+_PLAN_RUNS = f"SELECT run_id FROM runs WHERE {sql.RUN_PLAN} = :plan"
+_LISTED = "SELECT value FROM json_each(:listed)"
+
+
+class Selection(NamedTuple):
+    """Times are written as the journal writes them, and both are included."""
+
+    since: str | None = None
+    until: str | None = None
+    device_id: str | None = None
+    plan: PlanState | None = None
+
+
+class KeyRange(NamedTuple):
+    low: int = 0
+    high: int = LAST_KEY
+
+
+class Source(NamedTuple):
+    """Rows of one table, in SQL. A `+` keeps SQLite from using an index for a term."""
+
+    table: str
+    key: str
+    time: str
+    device: str
+    kind: str
+    """Which of the table's rows it has."""
+    timed: str
+    """Which of the table's rows the index of `time` has."""
+    in_plan: str
+    plan_keys: str
+    """The keys of a plan's rows, by way of indexes."""
+
+
+RUNS = Source(
+    table="runs",
+    key="number",
+    time=sql.RUN_SUBMITTED,
+    device="device_id",
+    kind="1",
+    timed="1",
+    in_plan=f"{sql.RUN_PLAN} = :plan",
+    plan_keys=f"SELECT number FROM runs WHERE {sql.RUN_PLAN} = :plan",
+)
+READINGS = RUNS._replace(time=sql.RUN_FINISHED, kind=sql.MAY_BE_READING, timed=sql.MAY_BE_READING)
+EVENTS = Source(
+    table="events",
+    key="id",
+    time="at",
+    device="device_id",
+    kind="1",
+    timed="1",
+    in_plan=f"(+run_id IN ({_PLAN_RUNS}) OR {sql.OF_A_PLAN} AND +{sql.EVENT_PLAN} = :plan)",
+    plan_keys=f"""
+        SELECT id FROM events WHERE run_id IN ({_PLAN_RUNS})
+        UNION ALL SELECT id FROM events WHERE {sql.OF_A_PLAN} AND {sql.EVENT_PLAN} = :plan
+    """,
+)
+TRANSFERS = Source(
+    table="history",
+    key="id",
+    time=sql.ENTRY_TIME,
+    device=sql.ENTRY_DEVICE,
+    kind=f"+source IS NOT NULL AND {sql.ENTRY_KIND} = 'transfer'",
+    timed="1",
+    in_plan=f"(+{sql.ENTRY_RUN} IN ({_PLAN_RUNS}) OR +id IN ({_LISTED}))",
+    # The plus drops the column's affinity, without which the expression's index is not used.
+    plan_keys=f"""
+        SELECT id FROM history
+        WHERE {sql.ENTRY_RUN} IN (SELECT +run_id FROM runs WHERE {sql.RUN_PLAN} = :plan)
+        UNION ALL {_LISTED}
+    """,
+)
+CORRECTIONS = TRANSFERS._replace(kind=sql.IS_CORRECTION)
+
+
+def chosen_keys(
+    journal: Reader, source: Source, wanted: Selection, within: KeyRange | None, limit: int
+) -> tuple[list[int], KeyRange]:
+    """The highest keys that are wanted, and the range to go on in, which the first page lacks."""
+    plan, key = wanted.plan, source.key
+    values: dict[str, Any] = {
+        "since": wanted.since or "",
+        "until": wanted.until or END_OF_TIME,
+        "device": wanted.device_id,
+        "plan": plan and plan.plan_id,
+        "listed": encode(_listed(journal, source, plan) if plan else []).decode(),
+        "limit": limit,
+    }
+    terms, candidates = [source.kind, f"{key} BETWEEN :low AND :high"], None
+    if wanted.since or wanted.until:
+        in_time = f"{source.time} BETWEEN :since AND :until"
+        terms.append(f"+{in_time}")
+        candidates = f"SELECT +{key} FROM {source.table} WHERE {source.timed} AND {in_time}"
+    if wanted.device_id:
+        terms.append(f"{'+' if plan else ''}{source.device} = :device")
+    if plan:
+        terms.append(source.in_plan)
+        candidates = source.plan_keys
+    if within is None and candidates:
+        query = f"WITH found (key) AS ({candidates}) SELECT min(key), max(key) FROM found"
+        low, high = journal.connection.execute(query, values).fetchone()
+        within = KeyRange(low or 0, high or 0)
+    within = within or KeyRange()
+    query = f"SELECT {key} FROM {source.table} WHERE {' AND '.join(terms)} ORDER BY 1 DESC"
+    rows = journal.connection.execute(f"{query} LIMIT :limit", values | within._asdict())
+    return [found for (found,) in rows], within
+
+
+def plan_state(journal: Reader, plan_id: str) -> PlanState | None:
+    rows = journal.rows("SELECT state FROM plans WHERE plan_id = ?", plan_id)
+    return decode(rows[0][0], type=PlanState) if rows else None
+
+
+def labware_of(journal: Reader, plan: PlanState) -> list[str]:
+    """The ids of the labware that a plan's runs named, or that its manual steps changed."""
+    query = f"""
+        SELECT value FROM runs, json_each(terms, '$.labware_ids') WHERE {sql.RUN_PLAN} = ?1
+        UNION SELECT {sql.ENTRY_LABWARE} FROM json_each(?2) JOIN history ON history.id = value
+        UNION SELECT substr(source, 1, 15) FROM json_each(?2) JOIN history ON history.id = value
+    """
+    by_hand = encode(_entered_by_hand(journal, plan)).decode()
+    return [found for (found,) in journal.rows(query, plan.plan_id, by_hand) if found]
+
+
+def last_entry_at(journal: Reader, time: str) -> int:
+    query = f"SELECT id FROM history WHERE {sql.ENTRY_TIME} <= ? ORDER BY {sql.ENTRY_TIME} DESC"
+    return next((found for (found,) in journal.rows(f"{query}, id DESC LIMIT 1", time)), 0)
+
+
+def _listed(journal: Reader, source: Source, plan: PlanState) -> list[int]:
+    """The entries of history that belong to a plan, besides those of its runs."""
+    listed = _entered_by_hand(journal, plan) if source.table == "history" else []
+    return [*listed, *_corrections_around(journal, plan)] if source is CORRECTIONS else listed
+
+
+def _entered_by_hand(journal: Reader, plan: PlanState) -> list[int]:
+    query = f"""
+        SELECT id FROM history INDEXED BY history_from_plans
+        WHERE {sql.FROM_A_PLAN} AND {sql.ENTRY_TIME} BETWEEN ? AND ? AND instr({sql.ENTRY_NOTE}, ?)
+    """
+    times = (plan.submitted_at, plan.finished_at or END_OF_TIME)
+    return [found for (found,) in journal.rows(query, *times, f" of plan {plan.plan_id}. ")]
+
+
+def _corrections_around(journal: Reader, plan: PlanState) -> Iterable[int]:
+    """To each piece of its labware, from its last run before the plan to its first run after it."""
+    used = f"SELECT id FROM history WHERE target = ?1 AND {sql.ENTRY_KIND} = 'used'"
+    query = f"""
+        SELECT id FROM history WHERE {sql.IS_CORRECTION} AND {sql.ENTRY_LABWARE} = ?1
+            AND id > coalesce(({used} AND id <= ?2 ORDER BY id DESC LIMIT 1), 0)
+            AND id < coalesce(({used} AND id > ?3 ORDER BY id LIMIT 1), {LAST_KEY})
+    """
+    start = last_entry_at(journal, plan.submitted_at)
+    end = last_entry_at(journal, plan.finished_at or END_OF_TIME)
+    for labware_id in labware_of(journal, plan):
+        yield from (found for (found,) in journal.rows(query, labware_id, start, end))

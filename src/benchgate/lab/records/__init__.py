@@ -1,0 +1,1 @@
+"""The record as tables: what happened, by whom, and to which labware and samples."""

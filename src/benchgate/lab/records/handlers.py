@@ -1,0 +1,75 @@
+"""The operation behind every export. Each page is one read of the journal, off the loop."""
+
+from datetime import UTC, datetime
+
+from benchgate.api.records import ListRecords, RecordPage
+from benchgate.journal.journal import Journal
+from benchgate.journal.reader import PAGE_BYTES, Reader
+from benchgate.journal.selection import KeyRange, Selection, plan_state
+from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.records.lookups import Lookups
+from benchgate.lab.records.tables import TABLES
+from benchgate.model import chunked_json
+from benchgate.model.data import JsonObject, brief
+from benchgate.model.refusal import Refusal
+from benchgate.model.roles import Caller
+
+
+class RecordHandlers:
+    def __init__(self, journal: Journal, registry: DeviceRegistry) -> None:
+        self._journal = journal
+        self._registry = registry
+
+    async def list_records(self, _: Caller, given: ListRecords) -> RecordPage:
+        page = await self._journal.read(_page, given)
+        if given.device_id and not page.rows and not await self._had_runs(given.device_id):
+            self._registry.get(given.device_id)  # A mistyped id must not read as "no rows".
+        return page
+
+    async def _had_runs(self, device_id: str) -> bool:
+        query = "SELECT 1 FROM runs WHERE device_id = ? LIMIT 1"
+        return bool(await self._journal.read(lambda reader: reader.rows(query, device_id)))
+
+
+def _page(journal: Reader, given: ListRecords) -> RecordPage:
+    """A cursor is the range of keys that is left, and how many rows of its first were given."""
+    table, wanted = TABLES[given.table], _selection(journal, given)
+    within, skip = None, 0
+    if given.cursor:
+        low, high, skip = map(int, given.cursor.split("-"))
+        within = KeyRange(low, high)
+    lookups = Lookups(journal, wanted.plan)
+    keys, within = table.keys(lookups, wanted, within, given.limit + 1)
+    rows: list[JsonObject] = []
+    size, head = 0, journal.head()
+
+    def page(cursor: str | None) -> RecordPage:
+        return RecordPage(table.columns, rows, head, cursor)
+
+    for key in keys[: given.limit]:
+        start = skip if key == within.high else 0
+        for done, row in enumerate(table.rows(lookups, key, start), start):
+            if len(rows) == given.limit or size > PAGE_BYTES:
+                return page(f"{within.low}-{key}-{done}")
+            row["journal_head"] = head.hash
+            rows.append({column: row[column] for column in table.columns})
+            size += len(chunked_json.encode(rows[-1]))
+    return page(f"{within.low}-{keys[-1]}-0" if len(keys) > given.limit else None)
+
+
+def _selection(journal: Reader, given: ListRecords) -> Selection:
+    plan = plan_state(journal, given.plan_id) if given.plan_id else None
+    if given.plan_id and not plan:
+        plan_id = brief(given.plan_id)
+        message = f"There is no plan {plan_id!r}. list_plans shows the plans that exist."
+        raise Refusal("unknown_plan", message, plan_id=plan_id)
+    return Selection(_utc("since", given.since), _utc("until", given.until), given.device_id, plan)
+
+
+def _utc(name: str, time: str | None) -> str | None:
+    if time is None:
+        return None
+    try:
+        return datetime.fromisoformat(time).astimezone(UTC).isoformat(timespec="microseconds")
+    except (ValueError, OverflowError) as error:
+        raise Refusal("invalid_arguments", f"{name} is not a time: {error}.", path=[name]) from None
