@@ -43,7 +43,9 @@ class StoredContainers:
         """The mixtures in memory that the journal has, or will have before any later change."""
         self._labware = decoder(Labware, self._mixture)
         self._well = decoder(Well, self._mixture)
-        self._entry_ids = count(self._rows("SELECT coalesce(max(id), 0) FROM history")[0][0] + 1)
+        self._last_run_entry: int = self._rows("SELECT coalesce(max(id), 0) FROM history")[0][0]
+        """It dates a step that changes wells and makes no entry, as a draw into a tip does."""
+        self._entry_ids = count(self._last_run_entry + 1)
 
     def fact(self, name: str) -> str | None:
         return next(
@@ -132,16 +134,12 @@ class StoredContainers:
         """What writes a draft, with the shared mixtures that the journal lacks."""
         changes = [_labware_changed(labware) for labware in draft.changed.values()]
         used = [*shared_in(labware.untouched for labware in draft.changed.values())]
-        for labware_id, wells in draft.changed_wells.items():
-            used += shared_in(wells.values())
-            changes += [
-                kinds.WellChanged(labware_id, name, Raw(encode(well)))
-                for name, well in wells.items()
-            ]
+        entry_id = self._last_run_entry
         for entry in draft.entries:
+            entry_id = next(self._entry_ids)
             used += entry.samples.parts
             shown = HistoryEntry(
-                id=next(self._entry_ids),
+                id=entry_id,
                 at=now(),
                 kind=entry.kind,
                 actor=actor,
@@ -155,6 +153,14 @@ class StoredContainers:
                 note=note,
             )
             changes.append(_history_added(shown, entry))
+        if run_id and note is None:  # A person's draft, which has a note, may yet be refused.
+            self._last_run_entry = entry_id
+        for labware_id, wells in draft.changed_wells.items():
+            used += shared_in(wells.values())
+            changes += [
+                kinds.WellChanged(labware_id, name, Raw(encode(well)), entry_id)
+                for name, well in wells.items()
+            ]
         new = ancestry(used, lambda each: each.mixture_id in self._mixtures) if used else []
         # The journal may have the same mixture already, from other wells or another day.
         changes += [kinds.MixtureAdded(each.mixture_id, each.record) for each in new]

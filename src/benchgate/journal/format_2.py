@@ -35,7 +35,7 @@ _ROWS: dict[type[kinds.Change], str] = {
     kinds.StepChanged: "* FROM steps",
     kinds.EventAdded: "at, kind, actor, device_id, run_id, data FROM events ORDER BY id",
     kinds.LabwareChanged: "labware_id, placed, barcode, labware FROM labware ORDER BY number",
-    kinds.WellChanged: "* FROM wells",
+    kinds.WellChanged: "*, 0 FROM wells",
     kinds.InitialLabwareLoaded: "* FROM furnished",
     kinds.HistoryAdded: "*, NULL FROM history ORDER BY id",
     kinds.PlanAdded: """

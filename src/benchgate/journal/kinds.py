@@ -73,6 +73,8 @@ class WellChanged(Change, frozen=True, tag="well.changed"):
     labware_id: str
     name: str
     well: Raw
+    entry: int = 0
+    """The entry of history from which the well holds this. It is 0 if format 1 wrote it."""
 
 
 class InitialLabwareLoaded(Change, frozen=True, tag="initial_labware.loaded"):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from benchgate.journal import indexes as sql
 from benchgate.journal.reader import Reader
-from benchgate.journal.selection import LAST_KEY, last_entry_at
+from benchgate.journal.selection import last_entry_at
 from benchgate.model import chunked_json
 from benchgate.model.audit import Event, HistoryEntry, Review
 from benchgate.model.ledger.encoding import decoder
@@ -144,12 +144,6 @@ class Past:
 
         A draw that was never dispensed has no entry, so any run that did not succeed counts.
         """
-        lost = """
-            SELECT 1 FROM wells WHERE labware_id = ?1
-                AND NOT EXISTS (SELECT 1 FROM well_versions WHERE labware_id = ?1) LIMIT 1
-        """
-        if self._rows(lost, labware_id):
-            return LAST_KEY + 1
         migrated = self._journal.facts("migrated/").get("2")
         last = last_entry_at(self._journal, decode(migrated)) if migrated else 0
         if last < self.loading_of(labware_id):

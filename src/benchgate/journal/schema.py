@@ -165,6 +165,8 @@ class Derivation(NamedTuple):
     key: tuple[str, ...]
     """The fields that name a change's row. With none, each adds a row."""
     statements: tuple[str, ...]
+    keeps_versions: bool = False
+    """Whether a change must be entered even if a later one of its batch replaces it."""
 
 
 def _replacing(table: str, *key: str) -> Derivation:
@@ -209,6 +211,15 @@ _LABWARE_CHANGED = """
     INSERT INTO labware SELECT NULL, * FROM change WHERE true ON CONFLICT (labware_id) DO UPDATE
     SET placed = excluded.placed, barcode = excluded.barcode, labware = excluded.labware
 """
+_WELL_CHANGED = (
+    "REPLACE INTO wells SELECT labware_id, name, well FROM change",
+    """
+    REPLACE INTO well_versions SELECT labware_id, name, entry, well FROM change WHERE (
+        SELECT json_extract(labware, '$.type.kind') FROM labware
+        WHERE labware.labware_id = change.labware_id
+    ) NOT IN ('head', 'tip_rack')
+    """,
+)
 _HISTORY_ADDED = (
     "INSERT INTO history SELECT * FROM change",
     """
@@ -253,7 +264,9 @@ DERIVATIONS: dict[type[kinds.Change], Derivation] = {
     kinds.StepChanged: _replacing("steps", "run", "number"),
     kinds.EventAdded: _appending("events"),
     kinds.LabwareChanged: Derivation(("labware",), ("labware_id",), (_LABWARE_CHANGED,)),
-    kinds.WellChanged: _replacing("wells", "labware_id", "name"),
+    kinds.WellChanged: Derivation(
+        ("wells",), ("labware_id", "name"), _WELL_CHANGED, keeps_versions=True
+    ),
     kinds.InitialLabwareLoaded: _replacing("initial_labware", "place"),
     kinds.HistoryAdded: Derivation(("history",), ("id",), _HISTORY_ADDED),
     kinds.MixtureAdded: Derivation(("mixtures",), ("mixture_id",), _MIXTURE_ADDED),

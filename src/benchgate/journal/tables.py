@@ -32,7 +32,11 @@ BATCH_BYTES = 4 * 2**20
 _ROWS_PER_STATEMENT = 64
 """Each statement lets go of the interpreter lock, and the loop pays for each taking of it back."""
 
-_KEYS = {kind: attrgetter(*each.key) for kind, each in DERIVATIONS.items() if each.key}
+_KEYS = {
+    kind: attrgetter(*each.key)
+    for kind, each in DERIVATIONS.items()
+    if each.key and not each.keeps_versions
+}
 
 Fault = tuple[Change, Exception]
 

@@ -1,0 +1,135 @@
+"""Wells as they were: what an export says later is what the ledger showed at the time."""
+
+import random
+from contextlib import closing
+
+from benchgate.journal.format import tables_of
+from benchgate.journal.past import Past
+from benchgate.journal.reader import Reader
+from benchgate.journal.sqlite import read_only
+from tests.journal.test_formats import opened_whole
+from tests.support.command import printed
+from tests.support.labs import until
+from tests.support.records import READ, READER, READING_ROBOT, Archive, cells, exported, pipetting
+
+WELLS = ["A1", "B1", "A2", "B2", "A3", "B3"]
+NOTE = {"note": "I looked."}
+
+
+def rows_of(client, table, **filters):
+    rows, cursor = [], None
+    while True:
+        page = client.list_records(table, **filters, limit=5, cursor=cursor)
+        rows += page["rows"]
+        if not (cursor := page["next_cursor"]):
+            return rows
+
+
+def liquid(volume_ul, samples):
+    return volume_ul, sorted(
+        (s["sample_id"], round(s.get("concentration", -1), 6)) for s in samples
+    )
+
+
+def shown(client):
+    views = {well: client.get_container(f"left/plate/{well}") for well in WELLS}
+    return {well: liquid(view["volume_ul"], view["samples"]) for well, view in views.items()}
+
+
+def plate_map(client, plan_id, moment):
+    rows = (row for row in rows_of(client, "plates", plan_id=plan_id) if row["moment"] == moment)
+    return {row["well"]: liquid(row["booked_ul"], row["samples"]) for row in rows}
+
+
+def run_plan(lab, *steps):
+    return lab.agent.submit_plan({"name": "plan", "steps": steps}, wait_s=25)["plan_id"]
+
+
+def test_maps_and_readings_stay_as_the_ledger_had_them(new_lab):
+    lab, chance, seen = new_lab(READING_ROBOT, {"reader.py": READER}), random.Random(1), {}
+    for number in range(8):
+        count, source = chance.choice([1, 3, 20]), chance.choice(WELLS)
+        samples = [
+            {"sample_id": f"s{number}-{n}", "concentration": n, "unit": "nM"} for n in range(count)
+        ]
+        stated = {"volume_ul": 40, "samples": samples}
+        lab.operator.set_container(container_id=f"left/plate/{source}", **stated, **NOTE)
+        before = shown(lab.agent)
+        roomy = [well for well in WELLS if before[well][0] < 70]
+        moves = [(source, chance.choice(roomy), chance.choice([0.1, 7, 15])) for _ in range(2)]
+        plan_id = run_plan(lab, pipetting(*moves), READ)
+        seen[plan_id] = before, shown(lab.agent)
+        (correction,) = (
+            row
+            for row in rows_of(lab.agent, "corrections", plan_id=plan_id)
+            if row["actor"] == "olga"
+        )
+        assert liquid(40, correction["after"]["samples"]) == liquid(40, samples)
+
+    printed(lab, "shutdown", token=lab.operator_token)
+    agent = lab.client()
+    for plan_id, (before, after) in seen.items():
+        assert plate_map(agent, plan_id, "before") == before
+        assert plate_map(agent, plan_id, "after") == after
+        readings = rows_of(agent, "readings", plan_id=plan_id)
+        assert [(row["booked_ul"], sorted(row["samples"])) for row in readings] == [
+            (after[well][0], [name for name, _ in after[well][1]]) for well in ("A1", "B1")
+        ]
+
+
+def test_a_map_has_labware_as_it_was_loaded_and_the_doubt_that_a_plan_ended_in(new_lab, tmp_path):
+    lab = new_lab(READING_ROBOT, {"reader.py": READER})
+    fresh = {"device_id": "left", "name": "plate", "type": "plate6", "replace": True}
+    load = {"manual": "Load it.", "load": fresh | {"wells": {"A1": {"volume_ul": 60}}}}
+    plan_id, olga = run_plan(lab, load, pipetting(("A1", "B1", 20))), lab.operator
+    with lab.flag("stall-dispense"):
+        olga.confirm_step(plan_id)
+        run_id = until(lambda: olga.get_plan(plan_id)["steps"][1]["run_id"])
+        until(lambda: olga.get_execution(run_id)["progress"].get("step") == "dispense")
+        lab.kill_server()
+    olga = lab.client(token=lab.operator_token)
+    olga.cancel_plan(plan_id)
+    assert olga.get_plan(plan_id, wait_s=25)["status"] == "cancelled"
+    olga.resolve_execution(run_id, "completed", "I looked.")
+
+    eln = Archive(lab, plan_id, tmp_path / "doubt.eln")
+    wells = [row for row in eln.table("plates") if row["well"] in WELLS[:2] and not row["barcode"]]
+    assert cells(wells, "moment", "well", "booked_ul", "uncertain") == [
+        ("before", "A1", "60", "False"),
+        ("before", "B1", "0", "False"),
+        ("after", "A1", "40", "False"),
+        ("after", "B1", "0", "True"),
+    ]
+    assert "UNCERTAIN<small>empty, or else 20 µL" in eln.page
+    assert "resolved as completed by olga" in eln.page
+    assert ("resolved", "left/plate/B1") in cells(eln.table("corrections"), "kind", "container")
+
+
+def test_a_plan_that_a_restore_kept_says_what_is_missing(new_lab, tmp_path):
+    lab = new_lab(READING_ROBOT, {"reader.py": READER})
+    lab.serving()
+    printed(lab, "backup", tmp_path / "backup.zip")
+    plan_id = run_plan(lab, pipetting(("A1", "B1", 20)), READ)
+    printed(lab, "shutdown")
+    printed(lab, "restore", tmp_path / "backup.zip")
+    eln = Archive(lab, plan_id, tmp_path / "kept.eln")
+    assert "succeeded, BUT a backup was restored" in eln.page
+    assert "(not on record)" in eln.page
+    assert set(cells(eln.table("readings"), "barcode", "samples")) == {("007", "")}
+
+
+def test_format_1_gives_what_it_kept_and_guesses_nothing(new_lab):
+    lab = opened_whole(new_lab, "1")
+    loaded = exported(lab, "corrections")[-1]
+    assert cells([loaded], "barcode", "before", "complete") == [("0042", None, False)]
+    assert loaded["after"]["samples"] == [{"sample_id": "buffer"}]
+    assert cells(exported(lab, "transfers"), "target", "source_barcode") == [
+        ("left/plate/B1", "007")
+    ]
+
+    history = lab.agent.trace_sample(container_id="007")["history"]
+    with closing(read_only(tables_of(lab.folder.journal))) as tables:
+        past = Past(Reader(tables))
+        plate = past.labware(history[-1]["target"])
+        assert past.wells(plate, history[-1]["id"]) is None
+        assert past.wells(plate, history[0]["id"])["B1"].volume_ul == 55
