@@ -1,7 +1,6 @@
 """The ledger's commands. They run in this process, against one real server."""
 
 import json
-import re
 import shlex
 
 import pytest
@@ -61,7 +60,7 @@ def test_labware_is_loaded_moved_corrected_and_unloaded(lab, cli):
     cli("unload 0042")
     assert "0042" not in cli("containers")
     assert "0042" in cli("containers --unloaded")
-    assert re.search("local-cli lid right/renamed .*closed.* For the night", cli("trace 0042"))
+    assert 'local-cli lid right/renamed {"lid": "closed"} For the night' in cli("trace 0042")
     assert "/A2 5 uL at x1" in cli("trace --sample 1e3")
 
 

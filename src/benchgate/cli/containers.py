@@ -15,7 +15,7 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ledger.labware_type import TIP_KINDS
 from benchgate.model.refusal import MAX_CHOICES, Refusal
 from benchgate.model.tables.writing import ENCODING, csv_lines
-from benchgate.present.containers import content_words, number
+from benchgate.present.containers import content_words, number, sample_words
 
 
 def containers(given: Namespace) -> int:
@@ -130,12 +130,18 @@ def _entry(entry: JsonObject) -> tuple[str, str, str]:
     data = dict(entry["data"])
     words = ["UNCERTAIN" if data.pop("uncertain", False) else "", entry["kind"]]
     data.pop("address", None)
+    before, after = (data.pop(key, None) or {} for key in ("before", "after"))
     if "source" in entry:
         words.append(f"{number(data.pop('volume_ul'))} uL from {entry['source_address']} to")
     words.append(entry["target_address"])
     if samples := entry.get("samples"):
         more = f" and {len(samples) - MAX_CHOICES:,} more" if samples[MAX_CHOICES:] else ""
         words.append(f"({', '.join(samples[:MAX_CHOICES])}{more})")
+    listed = not ("mixtures" in before or "mixtures" in after)
+    if listed and before.get("samples") and before["samples"] != after["samples"]:
+        data |= {"was": sample_words(before), "now": sample_words(after)}
+    if before.get("barcode"):
+        data["was"] = before["barcode"]
     words += [compact(data) if data else "", entry.get("note", "")]
     return moment(entry["at"]), entry["actor"], " ".join(filter(None, words))
 
