@@ -1,9 +1,12 @@
 import os
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests.support.fork_server import forking_servers
 from tests.support.labs import LiveLab, require, until
 from tests.support.opentrons import VARIABLE
 
@@ -19,6 +22,12 @@ os.environ.setdefault(VARIABLE, str(Path(__file__).parents[1] / "build/opentrons
 def _own_environment(monkeypatch):
     monkeypatch.delenv("BENCHGATE_LAB", raising=False)
     monkeypatch.delenv("BENCHGATE_TOKEN", raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_servers():
+    with forking_servers() if sys.platform == "linux" else nullcontext():
+        yield
 
 
 @pytest.fixture
