@@ -29,7 +29,7 @@ IS_CORRECTION = (
     f"AND ({ENTRY_RUN} IS NULL OR {ENTRY_NOTE} IS NOT NULL)"
 )
 """No device made it. What an operator enters in resolving a run has the run's id, and a note."""
-FROM_A_PLAN = f"{ENTRY_NOTE} GLOB 'Written by *'"
+FROM_A_PLAN = f"{ENTRY_NOTE} GLOB 'From plan *'"
 """The note of what an operator enters for a plan's step names the plan."""
 
 INDEXES = f"""

@@ -156,10 +156,11 @@ def _listed(journal: Reader, source: Source, plan: PlanState) -> list[int]:
 def _entered_by_hand(journal: Reader, plan: PlanState) -> list[int]:
     query = f"""
         SELECT id FROM history INDEXED BY history_from_plans
-        WHERE {sql.FROM_A_PLAN} AND {sql.ENTRY_TIME} BETWEEN ? AND ? AND instr({sql.ENTRY_NOTE}, ?)
+        WHERE {sql.FROM_A_PLAN} AND {sql.ENTRY_TIME} BETWEEN ? AND ?
+            AND instr({sql.ENTRY_NOTE}, ?) = 1
     """
     times = (plan.submitted_at, plan.finished_at or END_OF_TIME)
-    return [found for (found,) in journal.rows(query, *times, f" of plan {plan.plan_id}. ")]
+    return [found for (found,) in journal.rows(query, *times, f"From plan {plan.plan_id}, ")]
 
 
 def _corrections_around(journal: Reader, plan: PlanState) -> Iterable[int]:

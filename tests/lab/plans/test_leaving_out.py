@@ -283,7 +283,7 @@ def test_a_manual_step_shows_what_it_will_enter_and_the_record_names_its_author(
     cell.operator.confirm_step(account["plan_id"], note="Shut.")
     entry = cell.agent.trace_sample("a/A1")["history"][0]
     assert entry["actor"] == "operator"
-    assert entry["note"] == f"Written by local-agent, as step 1 of plan {account['plan_id']}. Shut."
+    assert entry["note"] == f"From plan {account['plan_id']}, step 1, written by local-agent. Shut."
     for kind in ("plan.manual_step", "plan.step_confirmed"):
         (told,) = events(cell, kind)
         assert (told["written_by"], shown in told["changes"]) == ("local-agent", True)

@@ -180,9 +180,12 @@ def _require_acceptance(preview: ResumePreview, given: ResumePlan) -> None:
 
 
 def _ledger_note(record: PlanRecord, step_ids: list[str], note: str) -> str:
-    """The history's actor is the operator, so its note names the author."""
-    where = f"step {brief(', '.join(step_ids))} of plan {record.plan_id}"
-    return f"Written by {record.state.submitted_by}, as {where}. {note}"
+    """The history's actor is the operator, so its note names the author.
+
+    Exports find the plan by this, so its id comes before any text that an author chose.
+    """
+    author, steps = record.state.submitted_by, brief(", ".join(step_ids))
+    return f"From plan {record.plan_id}, step {steps}, written by {author}. {note}"
 
 
 def _waiting(record: PlanRecord, step_id: str | None) -> str:

@@ -16,7 +16,7 @@ from benchgate.model.run import ExecutionRecord
 
 PEOPLE_COLUMNS = ("plan_id", "submitted_by", "approved_by", "cancelled_by")
 
-_PLAN_IN_NOTE = re.compile(r"Written by .*? of plan ([0-9a-f-]{36})\. ", re.DOTALL)
+_PLAN_IN_NOTE = re.compile(r"From plan ([0-9a-f-]{36}), ")
 
 
 class Work(NamedTuple):
