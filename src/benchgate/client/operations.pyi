@@ -913,6 +913,11 @@ class DeviceSummary(TypedDict):
     state: DeviceState
     capability_count: int
 
+class DiscardLiquid(TypedDict):
+    effect: Literal["DiscardLiquid"]
+    source: str
+    volume_ul: Any
+
 class DiscardTip(TypedDict):
     effect: Literal["DiscardTip"]
     source: str
@@ -1469,7 +1474,7 @@ class StepRecord(TypedDict):
     status: Literal["completed", "not_performed", "started", "unknown"]
     started_at: str
     finished_at: str | Any
-    effects: list[Transfer | MoveTip | DiscardTip | SetLid | MoveLabware]
+    effects: list[Transfer | DiscardLiquid | MoveTip | DiscardTip | SetLid | MoveLabware]
 
 class Stopped(TypedDict):
     devices: list[DeviceStop]
@@ -1511,6 +1516,7 @@ class Transfer(TypedDict):
     target: str
     volume_ul: Any
     move: NotRequired[int | Any]
+    contact: NotRequired[bool]
 
 class TransferPage(TypedDict):
     transfers: list[HistoryEntry]

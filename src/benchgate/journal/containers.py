@@ -41,8 +41,9 @@ class StoredContainers:
         """The queries of such a block share one connection, and one moment."""
         self._mixtures: WeakValueDictionary[str, SharedMixture] = WeakValueDictionary()
         """The mixtures in memory that the journal has, or will have before any later change."""
-        self._labware = decoder(Labware, self._mixture)
-        self._well = decoder(Well, self._mixture)
+        # Without previews, the loop would work them out for the first forecast.
+        self._labware = decoder(Labware, self._mixture, previews=True)
+        self._well = decoder(Well, self._mixture, previews=True)
         self._last_run_entry: int = self._rows("SELECT coalesce(max(id), 0) FROM history")[0][0]
         """It dates a step that changes wells and makes no entry, as a draw into a tip does."""
         self._entry_ids = count(self._last_run_entry + 1)
@@ -183,7 +184,6 @@ class StoredContainers:
         if (mixture := self._mixtures.get(mixture_id)) is None:
             with self.connected():
                 mixture = rebuilt(mixture_id, record_of, self._mixtures)
-        mixture.preview()  # Or the loop would work it out, for the first forecast.
         return mixture
 
     def _history(self, where: str, *parameters: Any) -> list[HistoryEntry]:

@@ -1,9 +1,16 @@
 """Everything that a driver imports."""
 
 from benchgate.model.ledger.declared import Container, SetsLid, Transfers
-from benchgate.model.ledger.effects import DiscardTip, MoveLabware, MoveTip, SetLid, Transfer
+from benchgate.model.ledger.effects import (
+    DiscardLiquid,
+    DiscardTip,
+    MoveLabware,
+    MoveTip,
+    SetLid,
+    Transfer,
+)
 from benchgate.model.ledger.grid import extent, well_named, wells_of
-from benchgate.model.ledger.labware import Labware, Spot, Well, exact, spelled
+from benchgate.model.ledger.labware import Labware, Spot, Tip, Well, exact, spelled
 from benchgate.model.ledger.labware_type import LabwareKind, LabwareType, Site
 from benchgate.model.ledger.statements import LABWARE_NAME, Contents, Placement
 from benchgate.model.ledger.unmet import Unmet
@@ -30,6 +37,7 @@ __all__ = [
     "Container",
     "Containers",
     "Contents",
+    "DiscardLiquid",
     "DiscardTip",
     "Driver",
     "Failed",
@@ -54,6 +62,7 @@ __all__ = [
     "Step",
     "Survey",
     "Table",
+    "Tip",
     "Transfer",
     "Transfers",
     "Unit",

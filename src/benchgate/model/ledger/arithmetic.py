@@ -1,12 +1,14 @@
 """Entering the movement of liquid and tips in a draft. `checks` says whether it can happen."""
 
 from decimal import Decimal
+from functools import reduce
 
 from msgspec.structs import replace
 
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.labware import ZERO, Spot, Well, WellDoubt, exact
 from benchgate.model.ledger.mixture import Mixture
+from benchgate.model.ledger.traces import NO_TRACES, Traces
 
 MAX_ORIGINS = 16
 """A tip that has drawn from more wells than this appears in the history as a container itself."""
@@ -16,7 +18,7 @@ FIRST_DRAW = "first_draw"
 _ALL, _HALF = Decimal(1), Decimal("0.5")
 
 
-def transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None:
+def transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal, *, contact: bool) -> None:
     """If either well is uncertain, the transfer is entered in both of its possible states."""
     giving, taking = draft.well(source), draft.well(target)
     emptied, filled, moved = _drawn(giving, volume), _filled(taking, giving, volume), giving.samples
@@ -46,40 +48,106 @@ def transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None:
             earlier[0].data[FIRST_DRAW] = True
         draft.entries += earlier + _flows("transfer", origins, target_id, volume, moved)
         filled = replace(filled, drawn_from={target_id: _ALL})
+
+    if target.labware.type.kind == "head":
+        if taking.residue or taking.samples or taking.doubt:
+            emptied = _contaminated(draft, source, emptied, taking.leavings(), target)
+        filled = _dipped(filled, source.container_id, _residue(emptied))
+    else:
+        filled = _contaminated(draft, target, filled, _residue(giving), source)
+        if source.labware.type.kind == "head" and contact:
+            emptied = _dipped(emptied, target_id, filled.leavings())
     draft.put_well(source.labware, str(source.well), emptied)
     draft.put_well(target.labware, str(target.well), filled)
 
 
 def move_tip(draft: Draft, source: Spot, target: Spot) -> None:
-    tip = draft.well(source).tip
-    origin = source.container_id if target.labware.type.kind == "head" else None
+    well, mounted = draft.well(source), target.labware.type.kind == "head"
+    tip = well.tip and replace(well.tip, origin=source.container_id if mounted else None)
+    if well.residue and not mounted:
+        draft.entries.append(_carryover(source, target, well.residue))
     draft.put_well(source.labware, str(source.well), Well())
-    draft.put_well(target.labware, str(target.well), Well(tip=tip and replace(tip, origin=origin)))
+    draft.put_well(target.labware, str(target.well), Well(tip=tip, residue=well.residue))
 
 
 def discard_tip(draft: Draft, source: Spot) -> None:
-    well, channel = draft.well(source), source.container_id
-    draft.entries += _flows("discarded", well.drawn_from, channel, well.volume_ul, well.samples)
+    if (well := draft.well(source)).volume_ul:
+        draft.entries += _waste(source, well, well.volume_ul, well.samples)
     draft.put_well(source.labware, str(source.well), Well())
 
 
+def discard_liquid(draft: Draft, source: Spot, volume: Decimal) -> None:
+    well = draft.well(source)
+    emptied, samples = _drawn(well, volume), well.samples
+    if well.doubt:
+        emptied = _either(emptied, _drawn(other := well.doubt.if_completed, volume), well.doubt)
+        samples = samples.mixed(_HALF, other.samples, _HALF)
+    draft.entries += _waste(source, well, volume, samples)
+    draft.put_well(source.labware, str(source.well), emptied)
+
+
+def _waste(source: Spot, well: Well, volume: Decimal, samples: Mixture) -> list[Entry]:
+    place = source.container_id
+    return _flows("discarded", well.drawn_from or {place: _ALL}, place, volume, samples)
+
+
+def _residue(well: Well) -> Traces:
+    """A trace that it has in any of its states is passed on, so that no doubt spreads with it."""
+    if not well.doubt:
+        return well.residue
+    return reduce(Traces.joined, (each.residue for each in well.outcomes()), NO_TRACES)
+
+
+def _contaminated(draft: Draft, spot: Spot, well: Well, traces: Traces, carrier: Spot) -> Well:
+    """The well with some traces added. Those that are new to it enter the history."""
+    if not traces:
+        return well
+    gained = NO_TRACES
+
+    def add(state: Well) -> Well:
+        nonlocal gained
+        if not (new := traces.beyond(state.residue, Traces.left_by(state.samples))):
+            return state
+        gained = gained.joined(new)
+        return replace(state, residue=state.residue.joined(new))
+
+    well = well.in_each_state(add)
+    if gained:
+        draft.entries.append(_carryover(carrier, spot, gained))
+    return well
+
+
+def _carryover(carrier: Spot, spot: Spot, traces: Traces) -> Entry:
+    data = {"from": carrier.address}
+    return Entry("carryover", spot.container_id, data=data, samples=traces.as_samples())
+
+
+def _dipped(channel: Well, well_id: str, residue: Traces) -> Well:
+    """A channel whose tip has been in a well. `residue` includes what the tip has left there."""
+    tip = channel.tip and channel.tip.dipped_in(well_id)
+    if channel.doubt:
+        return channel.in_each_state(lambda state: replace(state, tip=tip, residue=residue))
+    return replace(channel, tip=tip, residue=residue)
+
+
 def _drawn(well: Well, volume: Decimal) -> Well:
-    left = well.volume_ul - volume
-    return Well(left, well.samples, well.tip, well.drawn_from) if left > 0 else Well(tip=well.tip)
+    if (left := well.volume_ul - volume) > 0:
+        return Well(left, well.samples, well.tip, well.drawn_from, residue=well.residue)
+    return Well(tip=well.tip, residue=well.residue.joined(Traces.left_by(well.samples)))
 
 
 def _filled(well: Well, liquid: Well, volume: Decimal) -> Well:
     total = well.volume_ul + volume
     samples = well.samples.mixed(well.volume_ul / total, liquid.samples, volume / total)
-    return Well(total, samples, well.tip, well.drawn_from)
+    return Well(total, samples, well.tip, well.drawn_from, residue=well.residue)
 
 
 def _either(before: Well, if_completed: Well, doubt: WellDoubt | None) -> Well:
-    """A well that is in one of two states. If they are the same, it is certain."""
-    if not doubt or (
-        before.volume_ul == if_completed.volume_ul and before.same_liquid(if_completed)
-    ):
+    """A well that is in one of two states. If they hold the same liquid, it is certain."""
+    if not doubt:
         return before
+    if before.volume_ul == if_completed.volume_ul and before.same_liquid(if_completed):
+        return replace(before, residue=before.residue.joined(if_completed.residue))
     return replace(before, doubt=replace(doubt, if_completed=if_completed))
 
 

@@ -65,8 +65,7 @@ def available_in(spot: Spot, well: Well) -> Decimal:
 
 def check_transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) -> None:
     giving, taking = _open_well(draft, source), _open_well(draft, target)
-    if volume <= 0:
-        raise Unmet("volume_positive", "a volume must be more than 0", value=float(volume))
+    _check_positive(volume)
     if source.container_id == target.container_id:
         raise Unmet("distinct_containers", f"{source.address} is both source and target")
     _check_available(source, giving, volume)
@@ -75,6 +74,12 @@ def check_transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal) ->
         one_step = (first.run_id, first.step) == (second.run_id, second.step)
         if not (one_step or giving.same_liquid(first.if_completed)):
             raise uncertain(source, first)  # The target would have four possible states.
+
+
+def check_discard(draft: Draft, source: Spot, volume: Decimal) -> None:
+    giving = _open_well(draft, source)
+    _check_positive(volume)
+    _check_available(source, giving, volume)
 
 
 def check_has_tip(draft: Draft, spot: Spot) -> None:
@@ -103,6 +108,11 @@ def _open_well(draft: Draft, spot: Spot) -> Well:
     if labware.type.kind == "head" and not well.tip:
         raise Unmet("tip_mounted", f"channel {spot.address} has no tip")
     return well
+
+
+def _check_positive(volume: Decimal) -> None:
+    if volume <= 0:
+        raise Unmet("volume_positive", "a volume must be more than 0", value=float(volume))
 
 
 def _check_available(source: Spot, well: Well, volume: Decimal) -> None:

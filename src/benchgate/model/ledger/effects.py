@@ -65,22 +65,26 @@ class Transfer(_Effect, frozen=True):
     """Liquid goes from one well or channel to another.
 
     In a run with a list of `moves`, each transfer that reaches a move's target gives its index.
+    A tip exchanges traces with the well that it draws from. It does so with the well that it fills
+    too, unless `contact` is false, as for a jet from above.
     """
 
     source: str
     target: str
     volume_ul: Decimal
     move: int | None = None
+    contact: bool = True
 
     def apply(self, draft: Draft) -> Self:
         source, target = draft.find(self.source), draft.find(self.target)
         volume = exact(self.volume_ul)
         checks.check_transfer(draft, source, target, volume)
-        arithmetic.transfer(draft, source, target, volume)
-        return type(self)(source.container_id, target.container_id, volume, self.move)
+        arithmetic.transfer(draft, source, target, volume, contact=self.contact)
+        return type(self)(source.container_id, target.container_id, volume, self.move, self.contact)
 
     def record(self, draft: Draft) -> None:
-        arithmetic.transfer(draft, draft.find(self.source), draft.find(self.target), self.volume_ul)
+        source, target = draft.find(self.source), draft.find(self.target)
+        arithmetic.transfer(draft, source, target, self.volume_ul, contact=self.contact)
 
     def describe(self, ledger: Draft) -> str:
         source, target = ledger.address(self.source), ledger.address(self.target)
@@ -94,8 +98,33 @@ class Transfer(_Effect, frozen=True):
         return replace(self, source=name(self.source), target=name(self.target))
 
 
+class DiscardLiquid(_Effect, frozen=True):
+    """Liquid goes to waste, from a channel, which keeps its tip, or from a well."""
+
+    source: str
+    volume_ul: Decimal
+
+    def apply(self, draft: Draft) -> Self:
+        source, volume = draft.find(self.source), exact(self.volume_ul)
+        checks.check_discard(draft, source, volume)
+        arithmetic.discard_liquid(draft, source, volume)
+        return type(self)(source.container_id, volume)
+
+    def record(self, draft: Draft) -> None:
+        arithmetic.discard_liquid(draft, draft.find(self.source), self.volume_ul)
+
+    def describe(self, ledger: Draft) -> str:
+        return f"discard {spelled(exact(self.volume_ul))} uL from {ledger.address(self.source)}"
+
+    def safe_to_repeat(self, ledger: Draft) -> bool:
+        return False
+
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        return replace(self, source=name(self.source))
+
+
 class MoveTip(_Effect, frozen=True):
-    """A tip goes from a spot to a channel, or back."""
+    """A tip goes from a spot to a channel, or back. It takes its traces with it."""
 
     source: str
     target: str
@@ -203,7 +232,7 @@ class MoveLabware(_Effect, frozen=True):
         return replace(self, target=name(self.target))
 
 
-Effect = Transfer | MoveTip | DiscardTip | SetLid | MoveLabware
+Effect = Transfer | DiscardLiquid | MoveTip | DiscardTip | SetLid | MoveLabware
 
 
 def mark_uncertain(draft: Draft, effects: Iterable[Effect], run_id: str, step: str) -> None:

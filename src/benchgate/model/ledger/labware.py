@@ -5,8 +5,10 @@ wells too, and a tube is labware with a single well.
 """
 
 import re
+from collections.abc import Callable, Set
 from decimal import Decimal
 from operator import attrgetter
+from typing import cast
 
 from msgspec import field
 from msgspec.structs import force_setattr, replace
@@ -14,8 +16,10 @@ from msgspec.structs import force_setattr, replace
 from benchgate.model.data import Record
 from benchgate.model.ledger.labware_type import LabwareType, Lid
 from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture
+from benchgate.model.ledger.traces import NO_TRACES, Traces
 
 LABWARE_ID = re.compile(r"lw-[0-9a-f]{12}")
+MAX_TOUCHED = 16
 ZERO = Decimal()
 _ATTOLITRE = Decimal("1e-12")
 _volume = attrgetter("volume_ul")
@@ -41,6 +45,25 @@ class Tip(Record, frozen=True, omit_defaults=True):
     capacity_ul: Decimal | None = None
     origin: str | None = None
     """The spot that it was picked from."""
+    used: bool = cast("bool", None)
+    """Whether it has held liquid, with or without a named sample, or may have."""
+    touched: tuple[str, ...] = ()
+    """The ids of the first `MAX_TOUCHED` wells that it has been in."""
+    touched_more: bool = False
+    """Whether it has been in other wells too, or may have been."""
+
+    def __post_init__(self) -> None:
+        # Format 1 did not record `used`, so any tip that it left on a channel may have been.
+        if cast("bool | None", self.used) is None:
+            force_setattr(self, "used", self.origin is not None)
+            force_setattr(self, "touched_more", self.touched_more or self.used)
+
+    def dipped_in(self, well_id: str) -> "Tip":
+        if well_id in self.touched:
+            return self
+        if len(self.touched) < MAX_TOUCHED:
+            return replace(self, used=True, touched=(*self.touched, well_id))
+        return self if self.touched_more else replace(self, touched_more=True)
 
 
 class Well(Record, frozen=True, omit_defaults=True, gc=False):
@@ -52,10 +75,38 @@ class Well(Record, frozen=True, omit_defaults=True, gc=False):
     revision: int = 1
     doubt: "WellDoubt | None" = None
     """Set if a step may have changed it. The other fields are then its state before that step."""
+    residue: Traces = NO_TRACES
+    """Its traces, perhaps with some of its `samples`. For a channel or a spot, those of the tip."""
 
     def __post_init__(self) -> None:
         if type(self.samples) is not Mixture:  # A driver may give any mapping.
             force_setattr(self, "samples", Mixture.of(dict(self.samples)))
+
+    @property
+    def traces(self) -> Set[str]:
+        """The samples that it has held or been touched by, apart from those that it holds."""
+        if not (self.residue and self.samples):
+            return self.residue
+        present = Traces.left_by(self.samples)
+        rest = self.residue.beyond(present)
+        return rest.flattened() - present.flattened() if rest else rest
+
+    def leavings(self) -> Traces:
+        """Its traces and its samples, in any state that it may be in."""
+        found = self.residue.joined(Traces.left_by(self.samples))
+        for other in self.outcomes()[1:] if self.doubt else ():
+            found = found.joined(other.leavings())
+        return found
+
+    def in_each_state(self, change: Callable[["Well"], "Well"]) -> "Well":
+        """`change` must leave the doubt as it is."""
+
+        def changed(doubt: WellDoubt) -> WellDoubt:
+            earlier = doubt.earlier and changed(doubt.earlier)
+            after = doubt.if_completed.in_each_state(change)
+            return replace(doubt, if_completed=after, earlier=earlier)
+
+        return replace(change(self), doubt=changed(self.doubt)) if self.doubt else change(self)
 
     def outcomes(self) -> list["Well"]:
         """Each state that it may be in, starting with the one in its own fields."""

@@ -52,6 +52,8 @@ _stored = Decoder(_Stored).decode
 _shares = Decoder(Shares).decode
 _sample_ids = Decoder(dict[str, Raw]).decode
 _depth = attrgetter("depth")
+_mixture_id = attrgetter("mixture_id")
+_WHOLE = Share()
 
 LOST_RECORD = Raw(encode(_Stored(Raw(encode({"(samples not on record)": Share()})), 1, {}, 1)))
 """Stands in for a record that the journal failed to write, so that its wells can still be read."""
@@ -61,18 +63,19 @@ class SharedMixture:
     """One record. Its own samples stay encoded until they are needed."""
 
     __slots__ = (
-        *("__weakref__", "_own", "_preview", "depth", "min_samples"),
+        *("__weakref__", "_first_ids", "_own", "_preview", "depth", "min_samples"),
         *("mixture_id", "parts", "record", "size"),
     )
 
     def __init__(self, mixture_id: str, record: Raw, stored: _Stored, parts: "Parts") -> None:
         self.mixture_id, self.record, self.parts = mixture_id, record, parts
         self.depth: int = 1 + max(map(_depth, parts), default=0)
-        self.size: int = _size(stored.own_count, parts)
+        self.size: int = size_of(stored.own_count, parts)
         self.min_samples = stored.min_samples
         """How many different samples it is known to have."""
         self._own = stored.own
         self._preview: Shares | None = None
+        self._first_ids: list[str] | None = None
 
     def __hash__(self) -> int:
         return hash(self.mixture_id)
@@ -91,6 +94,13 @@ class SharedMixture:
             for each in ancestry([self], lambda part: part._preview is not None):
                 each._preview = _preview(each.own(), each.parts)
         return self._preview or {}
+
+    def first_ids(self) -> list[str]:
+        """The ids of its preview, which take much less work than their shares."""
+        if self._first_ids is None and self._preview is None:
+            for each in ancestry([self], lambda part: bool(part._first_ids or part._preview)):
+                each._first_ids = _first_ids(each.own_ids(), each.parts)
+        return self._first_ids or list(self._preview or ())
 
 
 Parts = dict[SharedMixture, Decimal]
@@ -130,7 +140,7 @@ class Mixture(Mapping[str, Share]):
     @property
     def size(self) -> int:
         """An upper bound on its samples, and on the work of listing them."""
-        return _size(len(self.own), self.parts)
+        return size_of(len(self.own), self.parts)
 
     def same_terms(self, other: "Mixture") -> bool:
         """A quick test of equality, which misses equal liquids that were made in different ways."""
@@ -246,15 +256,37 @@ def _shared(mixture: Mixture) -> SharedMixture:
         min_samples = len(sample_ids(parts) | dict.fromkeys(own))
         if min_samples < depth:
             own, parts = mixture.flattened(), {}
-    weights = {part.mixture_id: weight for part, weight in parts.items()}
-    record = encode(_Stored(Raw(encode(own)), len(own), weights, min_samples))
-    name = blake2b(record, digest_size=12).hexdigest()
-    shared = SharedMixture(name, Raw(record), _stored(record), parts)
+    shared = _record(own, parts, min_samples)
     shared._preview = _preview(own, parts)
     return shared
 
 
-def _size(own_count: int, parts: Parts) -> int:
+def unquantified(own: Iterable[str], parts: Iterable[SharedMixture]) -> Mixture:
+    """Some samples and records, in a fixed order, as a mixture whose shares mean nothing."""
+    weights = dict.fromkeys(sorted(parts, key=_mixture_id), _ONE)
+    return Mixture(dict.fromkeys(sorted(own), _WHOLE), weights)
+
+
+def shared_ids(own: Iterable[str], parts: Iterable[SharedMixture]) -> SharedMixture:
+    """Make the record of a set of samples."""
+    terms = unquantified(own, parts)
+    shared = _record(terms.own, terms.parts, len(terms.own))
+    shared._first_ids = _first_ids(terms.own, terms.parts)
+    return shared
+
+
+def _record(own: Shares, parts: Parts, min_samples: int) -> SharedMixture:
+    weights = {part.mixture_id: weight for part, weight in parts.items()}
+    record = encode(_Stored(Raw(encode(own)), len(own), weights, min_samples))
+    name = blake2b(record, digest_size=12).hexdigest()
+    return SharedMixture(name, Raw(record), _stored(record), parts)
+
+
+def _first_ids(own: Iterable[str], parts: Parts) -> list[str]:
+    return sorted(set(own).union(*(part.first_ids() for part in parts)))[: PREVIEW + 1]
+
+
+def size_of(own_count: int, parts: Iterable[SharedMixture]) -> int:
     return min(own_count + sum(part.size for part in parts), _MAX_SIZE)
 
 
