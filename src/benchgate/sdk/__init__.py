@@ -11,7 +11,15 @@ from benchgate.model.ledger.effects import (
 )
 from benchgate.model.ledger.grid import extent, well_named, wells_of
 from benchgate.model.ledger.labware import Labware, Spot, Tip, Well, exact, spelled
-from benchgate.model.ledger.labware_type import LabwareKind, LabwareType, Site
+from benchgate.model.ledger.labware_type import (
+    Footprint,
+    LabwareKind,
+    LabwareType,
+    Site,
+    TipShape,
+    WellShape,
+)
+from benchgate.model.ledger.levels import few_levels, trough_dead_ul
 from benchgate.model.ledger.statements import LABWARE_NAME, Contents, Placement
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Mode, Prerequisite, Resource, Survey
@@ -41,6 +49,7 @@ __all__ = [
     "DiscardTip",
     "Driver",
     "Failed",
+    "Footprint",
     "Interrupted",
     "Invalid",
     "Labware",
@@ -63,15 +72,18 @@ __all__ = [
     "Survey",
     "Table",
     "Tip",
+    "TipShape",
     "Transfer",
     "Transfers",
     "Unit",
     "Unknown",
     "Unmet",
     "Well",
+    "WellShape",
     "capability",
     "exact",
     "extent",
+    "few_levels",
     "inlined",
     "installed",
     "interlock",
@@ -80,6 +92,7 @@ __all__ = [
     "spelled",
     "suggestion",
     "tool",
+    "trough_dead_ul",
     "well_named",
     "wells_of",
     "without_folders",

@@ -16,7 +16,7 @@ from benchgate.drivers.pylabrobot.pipetting_handler import (
     pipetting_members,
 )
 from benchgate.drivers.pylabrobot.robot import Robot
-from benchgate.sdk import Backend, Driver, Invalid, Mode
+from benchgate.sdk import Backend, Containers, Driver, Invalid, Mode
 
 
 class ConfiguredHandler(PipettingHandler):
@@ -45,6 +45,7 @@ class ConfiguredHandler(PipettingHandler):
             "modes": ("official_simulation", "hardware") if star else ("mock",),
             "physical_stop": given.physical_stop,
             "sites": layout.sites,
+            "findings": layout.findings,
             "files": (TABLE, *filter(None, [layout.file])),
         }
         members |= pipetting_members(given, layout)
@@ -79,6 +80,10 @@ class ConfiguredHandler(PipettingHandler):
                 settings=star | {"backend": "chatterbox"},
             ),
         )
+
+    def check_labware(self, containers: Containers, labware_ids: set[str]) -> None:
+        for labware_id in sorted(labware_ids):
+            self.layout.origin(containers.find(labware_id).labware)
 
     async def open(self) -> None:
         resources, given = plr("resources"), self.given

@@ -42,7 +42,10 @@ class DeckSync(ABC):
             labware = containers.find(labware_id).labware
             if self._revisions.get(labware_id) != labware.revision:
                 self._load_wells(labware, containers.wells(labware), resource)
-        self._load_head(containers)
+        self._load_head(containers.wells(head_of(containers)), self._handler.head)
+        if head96 := containers.holder(("name", str(containers.device_id), "head96")):
+            channels = containers.wells(containers.find(head96).labware)
+            self._load_head(channels, self._handler.head96)
 
     def invalidate(self) -> None:
         """Have the next `load` write every tracker, whether or not the ledger has moved on."""
@@ -72,17 +75,16 @@ class DeckSync(ABC):
                     item.tracker.add_tip(item.make_tip())
         self._revisions[labware.labware_id] = labware.revision
 
-    def _load_head(self, containers: Containers) -> None:
-        channels = containers.wells(head_of(containers)).values()
-        for index, channel in enumerate(channels):
-            tracker = self._handler.head[index]
+    def _load_head(self, channels: dict[str, Well], trackers: dict[int, Any]) -> None:
+        """PyLabRobot numbers the channels of a 96 head as the ledger does, down each column."""
+        for tracker, channel in zip(trackers.values(), channels.values(), strict=False):
             tracker.clear()
             if channel.tip:
                 # A tip that outlives its run can only be discarded, and for that any model will do.
                 origin = self._items.get(channel.tip.origin or "")
                 tip = origin.make_tip() if origin else plr("resources").hamilton_tip_1000uL("tip")
                 tip.tracker.set_volume(float(channel.volume_ul))
-                tracker.add_tip(tip)
+                tracker.add_tip(tip, origin)
 
 
 class NamedDeckSync(DeckSync):
@@ -113,6 +115,7 @@ class LayoutDeckSync(DeckSync):
         self._layout = layout
         self._holders = {(device_id, n): h for n, h in layout.holders.items()} | layout.handoffs
         self._built: dict[str, Any] = {}
+        self._built_as: dict[str, LabwareType] = {}
         self._lids: dict[str, Any] = {}
 
     def holder(self, device_id: str, site: str) -> Any:
@@ -129,23 +132,32 @@ class LayoutDeckSync(DeckSync):
             self._handler._resource_pickups[arm] = None  # A move that was cut short leaves one.
         parents: dict[str, tuple[Any, Any]] = {}  # By name: each resource, and what it stands on.
         built, lids = {}, {}
-        for labware in self._in_reach(containers):
+        in_reach = self._in_reach(containers)
+        for labware in in_reach:
             name, position, type_id = labware.labware_id, labware.position, labware.type.type_id
-            plate = built[name] = self._built.get(name) or self._layout.build(type_id, name)
+            plate = built[name] = self._resource_for(labware)
             parents[name] = (plate, self._holders[str(position.device_id), str(position.site)])
             under_lid = self._holders.get(position.lid_at) if position.lid_at else None
             has_lid = position.lid == "closed" or under_lid
             if has_lid and (lid := self._lids.get(name) or self._layout.build_lid(type_id, name)):
                 lids[name], parents[lid.name] = lid, (lid, under_lid or plate)
         for resource in (*self._lids.values(), *self._built.values()):
-            _, parent = parents.get(resource.name, (resource, None))
-            if resource.parent and resource.parent is not parent:
+            wanted, parent = parents.get(resource.name, (None, None))
+            if resource.parent and (wanted is not resource or resource.parent is not parent):
                 resource.unassign()
         for resource, parent in parents.values():
             if resource.parent is None:
                 parent.assign_child_resource(resource)
         self._built, self._lids = built, lids
+        self._built_as = {labware.labware_id: labware.type for labware in in_reach}
         return built
+
+    def _resource_for(self, labware: Labware) -> Any:
+        name = labware.labware_id
+        if self._built_as.get(name) == labware.type:
+            return self._built[name]
+        self._revisions.pop(name, None)
+        return self._layout.build_as(labware.type, name)
 
     def _in_reach(self, containers: Containers) -> list[Labware]:
         devices = dict.fromkeys(device_id for device_id, _ in self._holders)
@@ -154,7 +166,7 @@ class LayoutDeckSync(DeckSync):
             for device_id in devices
             for labware in containers.deck(device_id)
             if (device_id, labware.position.site) in self._holders
-            and labware.type.type_id in self._layout.types
+            and self._layout.can_build(labware.type)
         ]
 
 

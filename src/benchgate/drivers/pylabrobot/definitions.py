@@ -6,6 +6,7 @@ Run this module to write that file again after an upgrade of PyLabRobot.
 
 import inspect
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from functools import cache
@@ -13,14 +14,20 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from benchgate.drivers.pylabrobot.library import plr
-from benchgate.drivers.pylabrobot.places import CHANNEL_PITCH_MM
-from benchgate.sdk import LabwareKind, LabwareType
+from benchgate.drivers.pylabrobot.well_shapes import tip_shape, well_shape
+from benchgate.sdk import LabwareKind, LabwareType, trough_dead_ul
 
 TABLE = Path(__file__).with_name("definitions.json")
 
 _MAX_CHANNELS = 16
+_CHANNEL_MM = 9.0
+_NAMED_VOLUME = re.compile(r"_(\d+(?:\.\d+)?)([um])l(?:_|$)", re.IGNORECASE)
+_RATED_ABOVE_NAME = ("VWR_96_wellplate_2mL_Vb",)
+"""Their definitions have the maker's figure, and their names round it down."""
+_RESERVOIR = re.compile(r"trough|reservoir", re.IGNORECASE)
 
 
 @cache
@@ -51,20 +58,25 @@ def type_of(resource: Any, type_id: str) -> LabwareType:
     """Raises `ValueError` for a resource that is not labware."""
     if (kind := kind_of(resource)) is None:
         raise ValueError(f"{resource.name} is not a plate, a tip rack, a trough or a tube")
-    items = items_of(resource)
+    items, model = items_of(resource), resource.model or ""
     rows = getattr(resource, "num_items_y", 1)
-    holds_tips = kind == "tip_rack"
-    capacity_ul = items[0].make_tip().nominal_volume if holds_tips else items[0].max_volume
+    tip = items[0].make_tip() if kind == "tip_rack" else None
+    capacity_ul = tip.nominal_volume if tip else _rating_ul(model, items[0].max_volume)
+    well = well_shape(resource, items, capacity_ul)
+    is_trough = kind == "trough" or (kind == "plate" and _RESERVOIR.search(model))
     return LabwareType(
         type_id=type_id,
         kind=kind,
         rows=rows,
         columns=len(items) // rows,
         capacity_ul=_rounded_down(capacity_ul) if math.isfinite(capacity_ul) else None,
+        dead_ul=trough_dead_ul(well) if well and is_trough else 0,
         length_mm=round(resource.get_size_x(), 2),
         width_mm=round(resource.get_size_y(), 2),
         height_mm=round(resource.get_size_z(), 2),
         row_pitch_mm=round(abs(items[0].location.y - items[1].location.y), 2) if rows > 1 else None,
+        well=well,
+        tip=tip_shape(tip, model) if tip else None,
         channels_per_well=_channels_in(items[0]) if kind in ("plate", "trough") else 1,
     )
 
@@ -72,9 +84,21 @@ def type_of(resource: Any, type_id: str) -> LabwareType:
 def type_among(types: dict[str, LabwareType], resource: Any) -> LabwareType:
     """A resource's type, which is added to `types` if it is new. Raises `ValueError`."""
     found = type_of(resource, resource.model or resource.name)
-    if types.setdefault(found.type_id, found) != found:  # It has been altered from its model.
-        found = type_of(resource, f"{found.type_id}:{resource.name}")
+    if _as_saved(types.setdefault(found.type_id, found)) != _as_saved(found):
+        found = type_of(resource, f"{found.type_id}:{resource.name}")  # It differs from its model.
     return types.setdefault(found.type_id, found)
+
+
+def _as_saved(kind: LabwareType) -> LabwareType:
+    """Without what comes from a well's formulas, which PyLabRobot does not read back from files."""
+    return replace(kind, dead_ul=0, well=kind.well and replace(kind.well, levels=()))
+
+
+def _rating_ul(model: str, max_volume_ul: float) -> float:
+    """The volume in a model's name. PyLabRobot's own is often that of a box around the well."""
+    if model in _RATED_ABOVE_NAME or not (named := _NAMED_VOLUME.search(model)):
+        return max_volume_ul
+    return min(float(named[1]) * (1000 if named[2].lower() == "m" else 1), max_volume_ul)
 
 
 def buildable() -> Iterator[LabwareType]:
@@ -91,6 +115,7 @@ def buildable() -> Iterator[LabwareType]:
         except (Warning, NotImplementedError, TypeError, ValueError):
             continue  # It is a deprecated alias, or unfinished.
         if _usable(resource):
+            resource.model = name  # A few have none, or an earlier name.
             yield type_of(resource, name)
 
 
@@ -109,7 +134,7 @@ def _usable(resource: Any) -> bool:
 def _channels_in(well: Any) -> int:
     offsets = plr("liquid_handling.channel_positioning").compute_channel_offsets
     does_not_fit = plr("liquid_handling.errors").ChannelsDoNotFitError
-    most = min(int(well.get_size_y() // CHANNEL_PITCH_MM), _MAX_CHANNELS)
+    most = min(int(well.get_size_y() // _CHANNEL_MM), _MAX_CHANNELS)
     for count in range(2, most + 1):
         try:
             offsets(well, count, "wide")

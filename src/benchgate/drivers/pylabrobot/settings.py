@@ -1,8 +1,8 @@
 """The settings of a liquid handler that `lab.toml` describes, with no code."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from benchgate.sdk import Table
 
@@ -14,7 +14,10 @@ class Carrier(Table):
 
 
 class Handoff(Table):
-    """Where a plate stands on another device: its left, front, bottom corner on our deck's axes."""
+    """Where a plate stands on another device: its left, front, bottom corner on our deck's axes.
+
+    If that is over the deck, the device is a module, and the plate can be pipetted there.
+    """
 
     site: str
     x_mm: float
@@ -27,17 +30,18 @@ class DeckSettings(Table):
     deck: str
     """`starlet`, `star`, or a file that PyLabRobot's `deck.save` wrote."""
     carriers: dict[str, Carrier] = Field(default_factory=dict)
+    magnets: dict[str, str] = Field(default_factory=dict)
+    """For a site, the name of PyLabRobot's definition of the magnet that stands on it."""
     gripper: bool = False
     handoffs: dict[str, Handoff] = Field(default_factory=dict)
+    left_side_panel_installed: bool = False
+    """With the panel on, PyLabRobot keeps the channels right of x = 320 mm."""
+    serial_number: str | None = None
+    device_address: Annotated[int, Field(ge=1, le=127)] | None = None
+    """Either chooses among several robots on USB."""
     physical_stop: str | None = None
     firmware_log: str | None = None
     pace: Annotated[float, Field(ge=0, le=100)] = 0
     """For the twin: 0 answers at once, and 1 takes as long as a robot is reckoned to."""
     timeout_s: Annotated[float, Field(gt=0)] = 60
     """A run's deadline, before twice the duration of its steps is added."""
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.handoffs and not self.gripper:
-            raise ValueError("handoffs need gripper = true")
-        return self

@@ -4,6 +4,7 @@ import logging
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 
+from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 
 from benchgate.config.folder import ConfigError
@@ -15,7 +16,7 @@ from benchgate.lab.services import new_uuid
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft, Entry, LedgerReader
 from benchgate.model.ledger.labware import Labware
-from benchgate.model.ledger.labware_type import Deck, LabwareType
+from benchgate.model.ledger.labware_type import Deck, LabwareType, Site
 from benchgate.model.ledger.snapshot import Snapshot, SnapshotReader
 from benchgate.model.ledger.statements import Load
 from benchgate.model.ledger.unmet import Unmet
@@ -47,8 +48,10 @@ class LabwareSetup:
         self._driver_types = {i: t for own in self._own_types.values() for i, t in own.items()}
         self.decks: dict[str, Deck] = {}
         for device_id, (config, manifest) in self._devices.items():
-            sites = {site.name: site for site in manifest.sites} if manifest else {}
-            self.decks[device_id] = Deck(config.hardware, sites)
+            declared = manifest.sites if manifest else ()
+            sites = {s.name: self._with_lab_plates(s) for s in declared if not s.device_id}
+            modules = tuple((site.device_id, site.name) for site in declared if site.device_id)
+            self.decks[device_id] = Deck(config.hardware, sites, modules)
 
     def types_for(self, device_id: str) -> Mapping[str, LabwareType]:
         """Every type that the lab knows. Where two drivers disagree, the device's own is meant."""
@@ -116,12 +119,19 @@ class LabwareSetup:
                 return "it keeps its old channels; reload once it has no tips and no run"
         if new != old:
             draft.put(replace(labware, type=new))
-            changed = {
-                key: value for key, value in asdict(new).items() if value != getattr(old, key)
-            }
-            values = {"before": {key: getattr(old, key) for key in changed}, "after": changed}
-            draft.entries.append(Entry("retyped", labware.labware_id, data=changed | values))
+            after = {key: value for key, value in asdict(new).items() if value != getattr(old, key)}
+            figures = {key: after[key] for key in after if key not in ("well", "tip")}
+            values = {"before": {key: getattr(old, key) for key in after}, "after": after}
+            data = to_builtins(figures | values)
+            draft.entries.append(Entry("retyped", labware.labware_id, data=data))
         return None
+
+    def _with_lab_plates(self, site: Site) -> Site:
+        if (footprint := site.footprint) is None:
+            return site
+        plates = (each for each in self._lab_types.values() if each.kind == "plate" and each.well)
+        fitting = (each.type_id for each in plates if footprint.fits(each))
+        return replace(site, accepts=(*fitting, *site.accepts), footprint=None)
 
     def _type_of(self, labware: Labware) -> LabwareType:
         types = self.types_for(labware.position.device_id or "")

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from benchgate.model.data import Record
 
@@ -13,6 +14,10 @@ Holding = Literal["empty", "liquid"]
 
 Label = Annotated[str, Meta(min_length=1, max_length=128)]
 Amount = Annotated[float, Meta(ge=0, le=1e12)]
+Levels = tuple[tuple[Amount, Amount], ...]
+
+FIT_MM = 3.0
+"""How far labware's footprint may differ from its holder's."""
 
 
 class WellShape(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -29,8 +34,13 @@ class WellShape(Record, frozen=True, kw_only=True, omit_defaults=True):
     width_mm: Amount
     """The opening, from left to right and from front to back."""
     round: bool = False
-    levels: tuple[tuple[Amount, Amount], ...] = ()
-    """Rising pairs of a height in mm and the uL below it, if the shape inside is known."""
+    levels: Levels = ()
+    """Rising pairs of a height in mm and the uL below it, if the shape inside is known.
+
+    They start at (0, 0), and reach the capacity, which a meniscus can put just above the rim.
+    """
+    thickness_mm: Amount | None = None
+    """Of a well's bottom, in a lab's own type: on a pedestal, a plate rests on its wells."""
 
 
 class TipShape(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -82,20 +92,47 @@ class LabwareType(Record, frozen=True, kw_only=True, omit_defaults=True):
     def label(self, state: Lid | Holding) -> str:
         return self.labels.get(state, state)
 
+    def without_geometry(self) -> "LabwareType":
+        return replace(self, well=None, tip=None) if self.well or self.tip else self
+
+
+class Footprint(Record, frozen=True, omit_defaults=True):
+    """The size of the plates that a site holds, and their wells' pitch if it has holes for them."""
+
+    length_mm: Amount
+    width_mm: Amount
+    pitch_mm: Amount | None = None
+
+    def fits(self, kind: LabwareType) -> bool:
+        pitches = (kind.row_pitch_mm, kind.well and kind.well.column_pitch_mm)
+        return (
+            abs((kind.length_mm or 0) - self.length_mm) <= FIT_MM
+            and abs((kind.width_mm or 0) - self.width_mm) <= FIT_MM
+            and (self.pitch_mm is None or pitches == (self.pitch_mm, self.pitch_mm))
+        )
+
 
 class Site(Record, frozen=True, omit_defaults=True):
     """A place on a device for one piece of labware. It `accepts` these kinds or types, or any."""
 
     name: Label
     accepts: tuple[str, ...] = ()
+    magnet: bool = False
+    """Whether a plate here stands on a magnet."""
+    footprint: Footprint | None = None
+    """With this, it also accepts the plates of `lab.toml` that fit and whose wells are known."""
+    device_id: Label | None = None
+    """Set if the site is that of a module: another device, which stands on this one's deck."""
 
     def takes(self, labware_type: LabwareType) -> bool:
         names = (labware_type.kind, labware_type.type_id)
         return not self.accepts or any(name in self.accepts for name in names)
 
 
-class Deck(Record, frozen=True):
+class Deck(Record, frozen=True, omit_defaults=True):
     """Where a device can hold labware. With no sites, it holds any number by name alone."""
 
     physical: bool
     sites: dict[str, Site] = field(default_factory=dict)
+    modules: tuple[tuple[str, str], ...] = ()
+    """The device and the site of each module. Labware there can be worked on as if it were here."""
