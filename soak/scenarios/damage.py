@@ -7,7 +7,7 @@ import pytest
 from soak.scenarios import SIZE
 from soak.watching import NOISY, noisy_devices
 from tests.support.crowd import history
-from tests.support.labs import is_served, request, until
+from tests.support.labs import request, shut_down
 
 PAGE = 4096
 
@@ -29,11 +29,6 @@ HARMS = {
         old, any_page(chance, old), chance.randbytes(PAGE)
     ),
 }
-
-
-def shut_down(lab):
-    lab.operator.shutdown()
-    until(lambda: not is_served(lab), "the server to end")
 
 
 @pytest.mark.timeout(120 + 30 * SIZE)

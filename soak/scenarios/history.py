@@ -1,13 +1,19 @@
 """A lab with a long history is no larger in memory, and no slower, than a new one."""
 
 import itertools
+import statistics
+import subprocess
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from bench.timing import medians, timed
 from soak.scenarios import SIZE
 from soak.watching import MAX_LOG_BYTES, MIB, NOISY, log_bytes, memory_mib, noisy_devices
-from tests.support.labs import request
+from tests.support.journals import tables
+from tests.support.labs import BENCHGATE, request
 from tests.support.wire import link, message
 
 DEVICES = [f"d{number}" for number in range(20)]
@@ -15,6 +21,7 @@ FEW = 100
 """The runs of the lab that stands for an empty one, so that both have a full page to list."""
 MAX_RATIO = 1.2
 MAX_GROWTH_MIB = 10
+STARTS = 7
 
 
 def rest(device_id, key):
@@ -49,15 +56,40 @@ def questions(lab):
     }
 
 
+def verifying_mib(lab):
+    """The most resident memory that `verify` has, sampled a hundred times a second."""
+    most, began = 0, time.perf_counter()
+    with psutil.Popen([*BENCHGATE, "verify", "--lab", lab.root], stdout=subprocess.PIPE) as check:
+        while check.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                most = max(most, check.memory_info().rss)
+            time.sleep(0.01)
+        assert b"the tables agree" in check.stdout.read()
+    print(f"verify: {time.perf_counter() - began:.1f} s, {most / MIB:.1f} MiB")
+    return most / MIB
+
+
+def start_after_a_kill_s(lab, first):
+    """The server is killed straight after some runs, which its tables may not have yet."""
+    fill(lab, range(first, first + FEW))
+    lab.kill_server()
+    began = time.perf_counter()
+    assert lab.client().list_executions(limit=1)["runs"][0]["status"] == "succeeded"
+    return time.perf_counter() - began
+
+
 @pytest.mark.timeout(300 + SIZE // 100)
 def test_memory_is_flat_logs_are_bounded_and_nothing_slows(new_lab):
     old, new = (new_lab(noisy_devices(*DEVICES), NOISY) for _ in range(2))
-    memory = []
+    memory, verifying = [], []
     for tenth in range(10):
         fill(old, range(SIZE * tenth // 10, SIZE * (tenth + 1) // 10))
         memory.append(memory_mib(old))
         print(f"{SIZE * (tenth + 1) // 10:,} runs: {memory[-1]:.1f} MiB")
-    print(f"logs {log_bytes(old):,} bytes, journal {old.folder.journal.stat().st_size // MIB} MiB")
+        if tenth in (1, 9):
+            verifying.append(verifying_mib(old))
+    log_mib, tables_mib = (path.stat().st_size // MIB for path in (old.folder.journal, tables(old)))
+    print(f"logs {log_bytes(old):,} bytes, journal {log_mib} MiB, its tables {tables_mib} MiB")
 
     fill(new, range(FEW))
     ratios, asked = {}, {"old": questions(old), "new": questions(new)}
@@ -66,6 +98,13 @@ def test_memory_is_flat_logs_are_bounded_and_nothing_slows(new_lab):
         ratios[name] = seconds["old"] / seconds["new"]
         print(f"{name}: {seconds['old'] * 1000:.2f} ms, {ratios[name]:.2f}x a new lab's")
 
+    firsts = range(SIZE + FEW, SIZE + FEW * (STARTS + 1), FEW)
+    starts = [[start_after_a_kill_s(lab, first) for lab in (old, new)] for first in firsts]
+    old_s, new_s = map(statistics.median, zip(*starts, strict=True))
+    ratios["a start after SIGKILL"] = old_s / new_s
+    print(f"a start after SIGKILL: {old_s:.2f} s, {old_s / new_s:.2f}x a new lab's")
+
+    assert verifying[1] - verifying[0] < MAX_GROWTH_MIB
     assert max(memory) - memory[1] < MAX_GROWTH_MIB
     assert log_bytes(old) <= MAX_LOG_BYTES
     assert {name: ratio for name, ratio in ratios.items() if ratio > MAX_RATIO} == {}

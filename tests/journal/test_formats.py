@@ -47,7 +47,7 @@ def opened_whole(new_lab, name):
     return lab
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+@pytest.mark.parametrize("version", ["1-killed", *range(1, len(MIGRATIONS) + 1)])
 def test_a_stored_lab_opens_whole_and_goes_on(new_lab, version):
     lab = opened_whole(new_lab, str(version))
     assert lab.agent.run(**dose(key="first dose"))["status"] == "succeeded"

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.journal.rated_pump import AWKWARD
+from tests.support.command import printed
+from tests.support.journals import delete, tables
 from tests.support.labs import refused, request
 
 DRIVER = Path(__file__).with_name("rated_pump.py")
@@ -40,5 +42,7 @@ def test_an_awkward_value_from_a_driver_gives_a_run_that_outlives_the_server(lab
             run = lab.operator.resolve_execution(run["run_id"], "completed", "I looked.")
         runs.append(run)
     lab.kill_server()
+    assert printed(lab, "verify")["ok"]
+    delete(tables(lab))
     assert lab.agent.list_executions()["runs"] == runs[::-1]
     assert "journal.dropped" not in [e["kind"] for e in lab.agent.list_events(limit=100)["events"]]

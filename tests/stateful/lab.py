@@ -7,6 +7,7 @@ from benchgate import Refusal
 from benchgate.config.labfile import read_lab
 from benchgate.config.latches import Latch, write_latches
 from benchgate.journal import backups
+from benchgate.journal.verify import verify
 from benchgate.testing import Bench
 from tests.stateful.instruments import Pipette, Pump
 from tests.stateful.world import LinkLost
@@ -116,6 +117,10 @@ class WorldLab(Bench):
         self._cut_off(*self.world.busy)
         while_down()
         self._on_loop(self._start())
+
+    def fault_in_journal(self):
+        self.agent.list_events(limit=1)  # So that the tables have all of the log.
+        return verify(self._folder.journal, None, lambda *progress: None).fault
 
     def back_up(self):
         self._backups += 1

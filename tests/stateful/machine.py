@@ -111,6 +111,7 @@ class Histories(RuleBasedStateMachine):
         with self.stack:
             if not sys.exception():
                 self.session.see_everything_through()
+                assert self.session.lab.fault_in_journal() is None
                 self.reached.update(self.session.reached)
                 self.reached["histories"] += 1
 

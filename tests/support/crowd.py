@@ -12,6 +12,7 @@ import psutil
 from benchgate import Client, Refusal
 from benchgate.model.run import FINAL
 from benchgate.platform import ProcessLock
+from tests.support.command import printed
 from tests.support.labs import request, until
 
 PUMPS = ["pump-1", "pump-2"]
@@ -152,4 +153,5 @@ def assert_nothing_repeated_or_lost(lab, crowd):
         completed, doubtful = steps.count("completed"), steps.count("unknown")
         assert completed <= len(done) <= completed + doubtful, (key, steps, done)
         assert run["status"] == "unknown" or len(done) == STROKES * (run["status"] == "succeeded")
+    assert printed(lab, "verify")["tables_checked"]
     return Counter(crowd.outcomes.values())

@@ -36,3 +36,11 @@ def rehash(journal):
         for number, text in log.execute("SELECT number, changes FROM log ORDER BY 1").fetchall():
             digest = hashlib.sha256((digest + text).encode()).hexdigest()
             log.execute("UPDATE log SET hash = ? WHERE number = ?", (digest, number))
+
+
+def content_of(connection):
+    """Each table's rows. The search index gives its words, since its own rows depend on batches."""
+    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'run_words%'"
+    connection.execute("CREATE VIRTUAL TABLE temp.words USING fts5vocab(main, run_words, instance)")
+    names = [*(name for (name,) in connection.execute(query)), "words"]
+    return {name: connection.execute(f"SELECT * FROM {name}").fetchall() for name in names}

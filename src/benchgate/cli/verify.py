@@ -41,8 +41,10 @@ def _lines(verdict: Verdict, folder: LabFolder) -> Iterator[str]:
         elif fault.place == "log":
             yield "Keep the .benchgate folder as it is. `benchgate restore` puts a backup in place."
         return
-    tables = "the tables agree with it" if verdict.tables_checked else "it has no tables yet"
-    yield f"The log's chain is whole, and {tables}."
+    if verdict.tables_checked:
+        yield "The log's chain is whole, and the tables agree with it."
+    else:
+        yield "The log's chain is whole. The tables were not checked: they are missing or outdated."
     yield f"Its head is entry {head.entry}, with the hash {head.hash}"
     if verdict.kept_entry:
         yield f"That hash is entry {verdict.kept_entry}'s, so nothing up to it has changed."

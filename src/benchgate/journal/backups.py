@@ -20,7 +20,7 @@ from benchgate.config.latches import add_latch_files, latch_files
 from benchgate.journal import changes
 from benchgate.journal.format import check, damaged, migrate, tables_of
 from benchgate.journal.kinds import Change, FactChanged
-from benchgate.journal.log import EMPTY, BrokenChain, entries_after
+from benchgate.journal.log import BrokenChain, last_head
 from benchgate.journal.offline import writing
 from benchgate.journal.reader import Reader
 from benchgate.journal.replaced import CarriedOver, carry_over
@@ -76,13 +76,10 @@ def _checked_head(copy: Path, shown_as: Path) -> Head | None:
     with closing(read_only(copy)) as stored:
         if version_of(stored) == 1:
             return None
-        head = EMPTY
         try:
-            for entry, _ in entries_after(stored, EMPTY):
-                head = entry.head
+            return last_head(stored)
         except BrokenChain as broken:
             raise damaged(shown_as, broken) from None
-    return head
 
 
 def _pack(archive: Path, journal: Path, lab_file: Path, small_files: dict[str, bytes]) -> None:
@@ -112,12 +109,13 @@ def restore(folder: LabFolder, backup: Path) -> Restored:
     """
     with tempfile.TemporaryDirectory(dir=folder.state) as scratch:
         copy = Path(scratch, _JOURNAL)
-        latches = _unpack(backup, copy)
+        latches, packed_head = _unpack(backup, copy)
         check(copy, shown_as=backup, thorough=True)
         migrate(copy, shown_as=backup)
         try:
             with writing(copy) as journal:
-                head = journal.head()
+                if packed_head not in (None, encode(head := journal.head())):
+                    raise BrokenChain(head.entry, f"is not the head that its {_HEAD} names")
                 carried = carry_over(folder.journal, journal, Path(scratch))
                 journal.write(*_withdrawal_of_trust(journal))
         except BrokenChain as broken:
@@ -134,15 +132,16 @@ def restore(folder: LabFolder, backup: Path) -> Restored:
     return Restored(aside, carried, head)
 
 
-def _unpack(backup: Path, journal: Path) -> dict[str, bytes]:
-    """Write the backup's journal to a file, and give its latches."""
+def _unpack(backup: Path, journal: Path) -> tuple[dict[str, bytes], bytes | None]:
+    """Write the backup's journal to a file, and give its latches and its head."""
     with _opened(backup) as contents:
         with contents.open(_JOURNAL) as source, journal.open("wb") as file:
             copyfileobj(source, file)
             file.flush()
             os.fsync(file.fileno())
         names = (name for name in contents.namelist() if name.startswith(_LATCHES))
-        return {name.removeprefix(_LATCHES): contents.read(name) for name in names}
+        latches = {name.removeprefix(_LATCHES): contents.read(name) for name in names}
+        return latches, contents.read(_HEAD) if _HEAD in contents.namelist() else None
 
 
 def _set_journal_aside(folder: LabFolder) -> Path | None:

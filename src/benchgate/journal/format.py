@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from msgspec import MsgspecError
-
 from benchgate.config.folder import ConfigError
 from benchgate.journal import format_2
+from benchgate.journal.log import UNENCODABLE, BrokenChain
 from benchgate.journal.sqlite import connect, fault_in, is_storage_error, remove, version_of
+from benchgate.journal.tables import mark_damaged
 
 MIGRATIONS: tuple[str | Callable[[sqlite3.Connection], None], ...] = (
     """
@@ -158,6 +158,16 @@ def damaged(path: Path, cause: object) -> ConfigError:
     )
 
 
+def damaged_tables(journal: Path, cause: object) -> ConfigError:
+    """For damage that shows only when a record is read. The next start derives them afresh."""
+    mark_damaged(tables_of(journal))
+    return ConfigError(
+        f"The journal's tables {tables_of(journal)} are damaged ({cause}). Start the server again, "
+        "which makes them afresh from the log. If this comes back, the log is damaged too: put "
+        "back a backup with `benchgate restore FILE`."
+    )
+
+
 def check(path: Path, *, shown_as: Path | None = None, thorough: bool = False) -> None:
     """Raise `ConfigError` unless this benchgate can use a journal. It writes nothing to it."""
     shown_as = shown_as or path
@@ -224,7 +234,7 @@ def _migrate(connection: sqlite3.Connection, version: int, shown_as: Path) -> No
                 if callable(migration):
                     migration(connection)
                 connection.execute(f"PRAGMA user_version = {number}")
-    except (sqlite3.Error, MsgspecError, ValueError, TypeError) as error:
+    except (sqlite3.Error, BrokenChain, *UNENCODABLE) as error:
         if is_storage_error(error) and type(error) is sqlite3.OperationalError:
             raise ConfigError(
                 f"The journal {shown_as} cannot be brought to format {len(MIGRATIONS)}: {error}. "

@@ -59,11 +59,12 @@ _OLD_TABLES = """
 
 
 def migrate(journal: sqlite3.Connection) -> None:
-    """Within the caller's transaction. Raises `ValueError` if a row is not what format 1 wrote."""
+    """Within the caller's transaction. It raises if a row is not what format 1 wrote."""
     journal.execute(log.TABLE)
     head = log.EMPTY
     for changes in _entries(journal):
         head = log.append(journal, head, log.encoded(changes))
+    log.last_head(journal)  # The old tables go only once all that replaces them has been read back.
     for table in _OLD_TABLES.split():
         journal.execute(f"DROP TABLE {table}")
 

@@ -89,6 +89,14 @@ def entries_after(log: sqlite3.Connection, head: Head) -> Iterator[tuple[Entry, 
         raise BrokenChain(head.entry + 1, f"cannot be read ({error})") from None
 
 
+def last_head(log: sqlite3.Connection) -> Head:
+    """It follows the whole chain. Raises `BrokenChain`."""
+    head = EMPTY
+    for entry, _ in entries_after(log, EMPTY):
+        head = entry.head
+    return head
+
+
 def _following(head: Head, text: bytes) -> Head:
     digest = sha256(head.hash.encode())
     digest.update(text)

@@ -14,6 +14,7 @@ _ACCESS_ERRORS = (
     "SQLITE_BUSY",
     "SQLITE_READONLY",
 )
+_CORRUPTION = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 _ERRORS_OF_A_CHANGE = (
     sqlite3.SQLITE_ERROR,
     sqlite3.SQLITE_CONSTRAINT,
@@ -68,6 +69,11 @@ def version_of(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
+def schema_of(connection: sqlite3.Connection) -> list[bytes]:
+    query = "SELECT CAST(coalesce(sql, name) AS BLOB) FROM sqlite_master ORDER BY name"
+    return [statement for (statement,) in connection.execute(query)]
+
+
 def fault_in(path: Path, is_known: Callable[[int], bool], *, thorough: bool = False) -> str | None:
     """What is wrong with a file. Raises `sqlite3.Error` if it cannot even be looked at.
 
@@ -83,10 +89,19 @@ def fault_in(path: Path, is_known: Callable[[int], bool], *, thorough: bool = Fa
                 (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
                 return None if verdict == "ok" else str(verdict.splitlines()[-1])
     except (sqlite3.Error, UnicodeDecodeError) as error:
-        if getattr(error, "sqlite_errorname", "").startswith(_ACCESS_ERRORS):
+        if is_access_error(error):
             raise
         return str(error)
     return None
+
+
+def is_access_error(error: Exception) -> bool:
+    """Whether the error says nothing about what the file has in it."""
+    return str(getattr(error, "sqlite_errorname", "")).startswith(_ACCESS_ERRORS)
+
+
+def is_corruption(error: Exception) -> bool:
+    return str(getattr(error, "sqlite_errorname", "")).startswith(_CORRUPTION)
 
 
 def is_storage_error(error: Exception) -> bool:

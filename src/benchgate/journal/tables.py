@@ -22,7 +22,17 @@ from msgspec.structs import astuple, fields
 from benchgate.journal.kinds import Change
 from benchgate.journal.log import BrokenChain, Entry
 from benchgate.journal.schema import DERIVATIONS, ONLY_ONCE, SUPERSEDED, TABLES, VERSION, head_row
-from benchgate.journal.sqlite import StorageFailed, connect, fault_in, is_storage_error, remove
+from benchgate.journal.sqlite import (
+    StorageFailed,
+    connect,
+    fault_in,
+    is_access_error,
+    is_corruption,
+    is_storage_error,
+    read_only,
+    remove,
+    schema_of,
+)
 from benchgate.model.audit import Head
 
 log = logging.getLogger(__name__)
@@ -43,19 +53,44 @@ Fault = tuple[Change, Exception]
 
 def open_tables(path: Path) -> sqlite3.Connection:
     """The connection that writes them. If they are missing, damaged or outdated, they are empty."""
-    if not are_usable(path):
+    if not _are_usable(path):
         remove(path)
         with closing(connect(path, synced=False)) as connection:
             connection.execute("PRAGMA journal_mode = WAL")
-            connection.executescript(f"BEGIN; {TABLES}; PRAGMA user_version = {VERSION}; COMMIT;")
+            create_tables(connection)
+        _damage_mark(path).unlink(missing_ok=True)
     connection = connect(path, synced=False)
     connection.execute("PRAGMA cache_spill = OFF")  # Until a commit, it needs no room on the disk.
     return connection
 
 
-def are_usable(path: Path) -> bool:
+def create_tables(empty: sqlite3.Connection) -> None:
+    empty.executescript(f"BEGIN; {TABLES}; PRAGMA user_version = {VERSION}; COMMIT;")
+
+
+def mark_damaged(path: Path) -> None:
+    """Have them derived afresh at the next start, whose own check cannot see all damage."""
+    with suppress(OSError):
+        _damage_mark(path).touch()
+
+
+def _damage_mark(path: Path) -> Path:
+    return path.with_name(f"{path.name}-damaged")
+
+
+def _are_usable(path: Path) -> bool:
     """Raises `sqlite3.Error` if the file cannot even be looked at."""
-    return path.exists() and fault_in(path, lambda version: version == VERSION) is None
+    if _damage_mark(path).exists() or fault_in(path, lambda version: version == VERSION):
+        return False
+    with closing(read_only(path)) as tables, closing(sqlite3.connect(":memory:")) as sound:
+        create_tables(sound)
+        try:
+            derived_head(tables)
+            return schema_of(tables) == schema_of(sound)
+        except sqlite3.DatabaseError as error:
+            if is_access_error(error):
+                raise
+            return False
 
 
 def derived_head(tables: sqlite3.Connection) -> Head:
@@ -127,6 +162,7 @@ class Tables:
                 if not self.failing:
                     log.error("The journal's tables cannot be written: %s", error)
                 self.failing = True
+                self._note_damage(error)
                 raise StorageFailed(str(error)) from error
             self.failing, self.head = False, entries[-1].head
             for _ in entries:
@@ -151,6 +187,9 @@ class Tables:
             self._in_use.connection = connection
             try:
                 yield connection
+            except sqlite3.Error as error:
+                self._note_damage(error)
+                raise
             finally:
                 self._in_use.connection = None
 
@@ -160,6 +199,11 @@ class Tables:
         with self._deriving:
             for connection in (*self._idle, self._connection):
                 connection.close()
+
+    def _note_damage(self, error: sqlite3.Error) -> None:
+        if is_corruption(error):
+            log.error("%s is damaged. Restart the server, which derives it afresh.", self._path)
+            mark_damaged(self._path)
 
     @contextmanager
     def _saved(self) -> Iterator[sqlite3.Connection]:

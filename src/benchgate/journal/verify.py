@@ -4,10 +4,10 @@ The tables are derived afresh in a scratch file, and the two are then compared r
 """
 
 import sqlite3
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,20 +16,22 @@ from benchgate.config.folder import ConfigError
 from benchgate.journal import log
 from benchgate.journal.format import MIGRATIONS, check, tables_of
 from benchgate.journal.schema import DERIVATIONS, VERSION
-from benchgate.journal.sqlite import read_only, version_of
-from benchgate.journal.tables import batches, derive, open_tables, transaction
+from benchgate.journal.sqlite import read_only, read_remains, schema_of, version_of
+from benchgate.journal.tables import batches, create_tables, derive, derived_head, transaction
 from benchgate.model.audit import Head
 from benchgate.model.data import Record, brief
 
 Progress = Callable[[str, float], object]
 """Is told what is being checked, and which fraction of that is done."""
 
-_WORDS = "CREATE VIRTUAL TABLE temp.words USING fts5vocab (main, run_words, row)"
+_WORDS = "CREATE VIRTUAL TABLE temp.words USING fts5vocab (main, run_words, instance)"
 _TABLES = """
     SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'run_words%'
         AND name != 'head'
 """
 _KEY_COLUMNS = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
+_SORTED_TYPES = {type(None): 0, int: 1, float: 1, str: 2, bytes: 3}
+"""The order in which SQLite sorts them."""
 _ROWS_PER_REPORT = 10_000
 
 
@@ -65,9 +67,11 @@ def verify(path: Path, kept_hash: str | None, progress: Progress) -> Verdict:
             # The tables' moment comes first, so that the log has all that they have.
             tables, derived, unreadable = _tables_now(tables_of(path), stack)
             stored = _snapshot(path, stack)
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent)))
-            afresh = stack.enter_context(closing(open_tables(scratch / "tables.sqlite")))
+            # With no name, SQLite makes a temporary file that even a kill does not leave behind.
+            afresh = stack.enter_context(closing(sqlite3.connect("", isolation_level=None)))
+            create_tables(afresh)
             head, kept, fault = _follow_chain(stored, afresh, derived, kept_hash, progress)
+            fault = fault or _beside_the_chain(stored)
             if tables and not fault:
                 fault = _compare(stored, afresh, tables, derived, progress)
     except sqlite3.Error as error:
@@ -84,7 +88,7 @@ def verify(path: Path, kept_hash: str | None, progress: Progress) -> Verdict:
 
 
 def _snapshot(path: Path, stack: ExitStack) -> sqlite3.Connection:
-    stored = stack.enter_context(closing(read_only(path)))
+    stored = stack.enter_context(closing(read_remains(path)))
     stored.execute("BEGIN")
     if (version := version_of(stored)) == 1:
         raise ConfigError(
@@ -105,8 +109,7 @@ def _tables_now(
             tables = stack.enter_context(closing(read_only(path)))
             tables.execute("BEGIN")
             if version_of(tables) == VERSION:
-                ((entry, digest),) = tables.execute("SELECT entry + 0, hash || '' FROM head")
-                return tables, Head(entry or 0, digest), None
+                return tables, derived_head(tables), None
     except (sqlite3.DatabaseError, ValueError) as error:
         return None, log.EMPTY, Fault("tables", None, f"The tables cannot be read ({error}).")
     return None, log.EMPTY, None
@@ -138,6 +141,32 @@ def _follow_chain(
     return head, kept, None
 
 
+def _beside_the_chain(stored: sqlite3.Connection) -> Fault | None:
+    """What the log's file has that following its chain does not come to."""
+    try:
+        for (number,) in stored.execute("SELECT number FROM log WHERE number < 1 LIMIT 1"):
+            return Fault("log", number, f"In the log, entry {number} is not part of the chain.")
+        if schema_of(stored) != [log.TABLE.encode()]:
+            return Fault("log", None, "The log's file has had a table, index or trigger changed.")
+    except (sqlite3.DatabaseError, ValueError) as error:
+        return Fault("log", None, f"The log's file is damaged ({error}).")
+    if damage := _damage_in(stored):
+        return Fault("log", None, f"The log's file is damaged ({damage}).")
+    return None
+
+
+def _damage_in(connection: sqlite3.Connection) -> str | None:
+    try:
+        (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
+    except (sqlite3.DatabaseError, ValueError) as error:
+        return str(error)
+    return None if verdict == "ok" else _shown(verdict.splitlines()[-1])
+
+
+def _shown(value: object) -> str:
+    return brief(str(value).encode(errors="replace").decode(), 80)
+
+
 def _last_number(stored: sqlite3.Connection) -> int:
     try:
         return int(stored.execute("SELECT max(number) FROM log").fetchone()[0])
@@ -154,24 +183,21 @@ def _compare(
 ) -> Fault | None:
     rewritten = not log.has(stored, derived)
     try:
-        differences = list(_differences(afresh, tables, progress))
-        (soundness,) = tables.execute("PRAGMA integrity_check(1)").fetchone()
-    except sqlite3.DatabaseError as error:
-        differences, soundness = [], str(error).encode()
+        differences, damage = list(_differences(afresh, tables, progress)), _damage_in(tables)
+    except (sqlite3.DatabaseError, ValueError) as error:
+        differences, damage = [], str(error)
     entries = _first_entries(stored, differences)
     first = min(differences, key=lambda each: entries.get(each[:2], 2**63), default=None)
     entry = entries.get(first[:2]) if first else None
     if rewritten:
-        since = f"entry {entry}" if entry else f"an entry up to {derived.entry}"
-        message = f"The log's hashes have been made afresh, and {since} is not as it once was."
-        return Fault("log", entry or derived.entry, message)
+        what = f"what entry {entry} added" if entry else f"an entry up to {derived.entry}"
+        message = f"The log's hashes have been made afresh, and {what} is not as it once was."
+        return Fault("log", entry, message)
     if first:
-        row = f"the row {brief(', '.join(map(str, first.key)), 80)}" if first.key else "a row"
+        row = f"the row {_shown(', '.join(map(str, first.key)))}" if first.key else "a row"
         source = f", which entry {entry} added," if entry else ""
         return Fault("tables", entry, f"In the table {first.table}, {row}{source} {first.what}.")
-    if soundness != b"ok":
-        return Fault("tables", None, f"The tables are damaged ({soundness.decode()}).")
-    return None
+    return Fault("tables", None, f"The tables are damaged ({damage}).") if damage else None
 
 
 def _differences(
@@ -183,7 +209,8 @@ def _differences(
     keys |= {"labware": ["labware_id"], "temp.words": ["term"], "sqlite_master": ["name"]}
     total = sum(afresh.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in names)
     for connection in (afresh, tables):
-        connection.text_factory = bytes  # A changed byte may have made it invalid as text.
+        # A changed byte may have made it invalid as text.
+        connection.text_factory = partial(str, encoding="utf-8", errors="surrogateescape")
         connection.execute(_WORDS)
     done = 0
     for name, key in keys.items():
@@ -204,19 +231,16 @@ def _difference(
 ) -> _Difference:
     """Each table's key is its first columns."""
 
-    def key_of(row: Any) -> tuple[Any, ...]:
-        return tuple(v.decode(errors="replace") if type(v) is bytes else v for v in row[:key_size])
-
-    def order_of(row: Any) -> list[tuple[bool, Any]]:
-        return [(type(value) is bytes, 0 if value is None else value) for value in row[:key_size]]
+    def order_of(row: Any) -> list[tuple[int, Any]]:
+        return [(_SORTED_TYPES[type(value)], value) for value in row[:key_size]]
 
     table = "run_words" if table == "temp.words" else table
     if due and found and due[:key_size] == found[:key_size]:
         changed = [name for name, a, b in zip(headings, due, found, strict=False) if a != b]
-        return _Difference(table, key_of(due), f"differs from the log in: {', '.join(changed)}")
+        return _Difference(table, due[:key_size], f"differs from the log in: {', '.join(changed)}")
     if found and (due is None or order_of(found) < order_of(due)):
-        return _Difference(table, key_of(found), "is not in the log")
-    return _Difference(table, key_of(due), "is missing")
+        return _Difference(table, found[:key_size], "is not in the log")
+    return _Difference(table, due[:key_size], "is missing")
 
 
 def _first_entries(

@@ -20,7 +20,7 @@ from benchgate.config.address import listen, tls_context, url_of
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import LabConfig, mistake
-from benchgate.journal.format import damaged
+from benchgate.journal.format import damaged_tables
 from benchgate.journal.reader import Reader
 from benchgate.lab.lab import Lab
 from benchgate.lab.services import cancel_and_wait
@@ -120,7 +120,7 @@ def _damage_refused(folder: LabFolder) -> Iterator[None]:
     try:
         yield
     except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
-        raise damaged(folder.journal, error) from None
+        raise damaged_tables(folder.journal, error) from None
 
 
 def _publish(folder: LabFolder, lab: Lab, url: str, link: str) -> None:

@@ -40,8 +40,8 @@ class Fleet:
 
         return asyncio.run(connected())
 
-    def streams(self, lab):
-        """The events in each of a bench's streams."""
+    def streams(self, lab, part=lambda message: json.loads(message.data)):
+        """The events in each of a bench's streams, or another part of their messages."""
 
         async def read(client):
             jetstream, streams = client.jetstream(timeout=30), []
@@ -49,7 +49,7 @@ class Fleet:
                 if (name := info.config.name).startswith(f"benchgate-lab-{lab.name}-"):
                     numbers = range(1, info.state.last_seq + 1)
                     found = await asyncio.gather(*(jetstream.get_msg(name, n) for n in numbers))
-                    streams.append([json.loads(message.data) for message in found])
+                    streams.append(list(map(part, found)))
             return streams
 
         return self.on_broker(read)

@@ -12,6 +12,8 @@ import pytest
 
 from benchgate import Refusal
 from tests.serve.fleet.rig import events, joined
+from tests.support.command import printed
+from tests.support.journals import rows_of
 from tests.support.labs import BENCHGATE, MOCK_PUMP, dose, is_served, until
 from tests.support.wire import process
 
@@ -122,6 +124,19 @@ def test_a_broker_that_has_lost_its_storage_is_given_every_event_again(fleet):
     until(lambda: len(events(lab)) > 250)
     fleet.broker.start()
     until(lambda: fleet.streams(lab) == [events(lab)])
+
+
+def test_each_event_in_the_stream_has_a_head_that_covers_it(fleet):
+    (lab,) = joined(fleet.bench("a"))
+    lab.agent.run("pump", "pump.dose", {"volume": 1})
+    until(lambda: fleet.streams(lab) == [events(lab)])
+    (headers,) = fleet.streams(lab, lambda message: message.headers)
+    heads = [(int(each["Benchgate-Head-Entry"]), each["Benchgate-Head-Hash"]) for each in headers]
+    log = rows_of(lab.folder.journal, "SELECT * FROM log ORDER BY number")
+    entries = [number for number, _, text in log for _ in range(text.count('"event.added"'))]
+    assert set(heads) <= {row[:2] for row in log}
+    assert all(head >= entry for (head, _), entry in zip(heads, entries, strict=False))
+    assert printed(lab, "verify", "--head", heads[-1][1])["kept_entry"] == heads[-1][0]
 
 
 @pytest.mark.parametrize("state", ["joined", "stalled", "never greeted", "no broker"])
