@@ -198,7 +198,7 @@ def test_a_plain_run_is_two_entries_and_is_seen_at_once_on_a_full_disk_and_after
     assert (lab.agent.run(**dose(7, "killed")), lab.sent().count("dose 7")) == (run, 1)
 
     shut_down(lab)
-    rows_of(tables(lab), "UPDATE runs SET terms = '{'")
+    rows_of(tables(lab), "UPDATE runs SET terms = '{}'")
     assert "Start the server again" in cli(lab, "runs").stderr
     assert found(run)
     assert printed(lab, "verify")["ok"]

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import sqlite3
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -231,9 +232,11 @@ def test_any_changed_or_missing_row_of_any_table_is_found(original, lab):
                 is_text = isinstance(row[at], str)
                 forged = with_a_byte_changed(chance, row[at].encode() if is_text else row[at])
                 value = f"{columns[at]} = {'CAST(? AS TEXT)' if is_text else '?'}"
-                derived.execute(
-                    f"UPDATE OR REPLACE {table} SET {value} WHERE {where}", (forged, *row)
-                )
+                update = f"UPDATE OR REPLACE {table} SET {value} WHERE {where}"
+                try:
+                    derived.execute(update, (forged, *row))
+                except sqlite3.OperationalError:  # An index needs the column to be JSON.
+                    continue
         assert fault(lab)[0] == "tables", (table, row)
 
 
