@@ -16,6 +16,7 @@ from tests.support.command import cli, printed
 from tests.support.journals import content_of, delete, opened, rehash, rows_of, tables
 from tests.support.labs import MOCK_PUMP, LiveLab, dose, until
 from tests.support.robots import TWO_ROBOTS, transfer
+from tests.support.terminal import on_terminal
 
 STORED = Path(__file__).with_name("formats") / "2"
 
@@ -74,6 +75,13 @@ def test_a_sound_journal_passes_with_any_hash_that_it_ever_had(lab):
     assert "64 hexadecimal" in cli(lab, "verify", "--head", earlier[:12]).stderr
     rehash(lab.folder.journal)
     assert printed(lab, "verify", "--head", lab.hash)["kept_entry"] == lab.last
+
+
+def test_a_terminal_is_shown_its_progress(lab):
+    with on_terminal(lab, "verify") as screen:
+        screen.expect("Checking the log")
+        screen.expect("100%")
+        assert screen.exit_code() == 0
 
 
 RUN = '"idempotency_key":"first dose"'
