@@ -96,11 +96,20 @@ class SampleLocation(Record, frozen=True, kw_only=True):
     uncertain: bool
 
 
+class TraceLocation(Record, frozen=True, kw_only=True):
+    """A well or a tip that has a sample only as a trace."""
+
+    container_id: str
+    address: str | None
+    uncertain: bool
+
+
 class Trace(Record, frozen=True, kw_only=True):
     history: list[HistoryEntry]
     upstream: list[HistoryEntry] = field(default_factory=list)
     upstream_complete: bool = True
     locations: list[SampleLocation] = field(default_factory=list)
+    trace_locations: list[TraceLocation] = field(default_factory=list)
     next_cursor: str | None
 
 

@@ -56,13 +56,14 @@ def _chosen(lab: Terminal, given: Namespace) -> tuple[JsonObject | None, list[Js
 
 
 def _with_all_samples(lab: Terminal, reference: str) -> JsonObject:
-    """The result of `get_container`, with no list of samples cut short."""
+    """The result of `get_container`, with all samples, and all traces if it is one well."""
     view: JsonObject = lab.get_container(reference)
     while view["next_cursor"]:
         page = lab.get_container(view["container_id"], cursor=view["next_cursor"])
         if page["revision"] != view["revision"]:
             raise Refusal("revision_conflict", f"{reference} changed while it was read. Try again.")
         view["samples"] += page["samples"]
+        view["traces"] += page["traces"]
         view["next_cursor"] = page["next_cursor"]
     cut = (item for item in wells_in(view).items() if item[1].get("more_samples"))
     for name, group in cut:  # The wells of a group hold the same, so one of them is read.
@@ -122,6 +123,12 @@ def _trace_lines(found: JsonObject) -> Iterator[str]:
             (each["address"] or each["container_id"], _held(each)) for each in found["locations"]
         )
         yield from ("", "Of those places, these still have it:", *table(rows))
+    if found["trace_locations"]:
+        traces = (
+            (each["address"] or each["container_id"], "UNCERTAIN" if each["uncertain"] else "")
+            for each in found["trace_locations"]
+        )
+        yield from ("", "These have a trace of it:", *table(traces))
     if found["next_cursor"]:
         yield f"For older entries, add: --cursor {found['next_cursor']}"
 

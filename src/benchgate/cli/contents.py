@@ -7,10 +7,11 @@ from functools import cache
 from benchgate.cli.plates import shape_of, wells_in
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.grid import extent, well_named
+from benchgate.model.ledger.views import TRACES_PER_GROUP
 from benchgate.model.refusal import Refusal, violated
 from benchgate.model.tables.numbers import DecimalMark
 from benchgate.model.tables.reading import BadCell, Row, Table
-from benchgate.present.containers import content_words
+from benchgate.present.containers import content_words, trace_words
 
 HEADINGS = ("labware", "well", "volume_ul", "sample", "concentration", "unit", "remark")
 
@@ -34,10 +35,10 @@ def rows_of(views: Iterable[JsonObject]) -> Iterator[Sequence[object]]:
         for name, content in wells_in(view).items():
             doubted = content.get("uncertain")
             volume = None if doubted else content["volume_ul"]
+            remark = content_words(content) if doubted else trace_words(content, TRACES_PER_GROUP)
             for sample in content.get("samples") or [{}]:
                 facts = map(sample.get, ("sample_id", "concentration", "unit"))
-                remark = content_words(content) if doubted else None
-                yield labware or view["labware_id"], name, volume, *facts, remark
+                yield labware or view["labware_id"], name, volume, *facts, remark or None
 
 
 class ContentsTable:

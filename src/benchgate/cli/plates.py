@@ -8,7 +8,13 @@ from benchgate.cli.output import indented, table
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.grid import expand, row_name, wells_of
 from benchgate.model.ledger.labware_type import LabwareType
-from benchgate.present.containers import content_words, number, place_words, sample_words
+from benchgate.present.containers import (
+    content_words,
+    number,
+    place_words,
+    sample_words,
+    trace_words,
+)
 
 MAX_GROUPS = 12
 
@@ -25,7 +31,7 @@ def wells_in(view: JsonObject) -> dict[str, JsonObject]:
     if not view["contents"]:
         after = view["doubt"]["if_completed"] if view["doubt"] else {}
         doubt = {} if "name" in after or not after else view["doubt"] | {"uncertain": True}
-        content = {key: view[key] for key in ("volume_ul", "samples", "tip")}
+        content = {key: view[key] for key in ("volume_ul", "samples", "traces", "tip", "tip_used")}
         return {view["well"] or next(iter(wells_of(shape))): content | doubt}
     listed = {
         name: group
@@ -88,6 +94,14 @@ def container_lines(view: JsonObject) -> Iterator[str]:
         yield from _map_lines(shape, wells)
         doubtful = (group for group in view["contents"] if group.get("uncertain"))
         yield from (f"{group['wells']}: {content_words(group)}" for group in doubtful)
+        yield from _traces_lines(view["contents"])
+
+
+def _traces_lines(groups: list[JsonObject]) -> Iterator[str]:
+    traced = [group for group in groups if trace_words(group) and not group.get("uncertain")]
+    yield from (f"{group['wells']}: {trace_words(group)}" for group in traced[:MAX_GROUPS])
+    if traced[MAX_GROUPS:] or any(group.get("more_traces") for group in traced):
+        yield "Not all traces are listed. To see all of a well's, name the well."
 
 
 def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str]:
@@ -97,9 +111,10 @@ def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str
     def cell(content: JsonObject) -> str:
         if content.get("uncertain"):
             return "?"
+        mark = "*" if trace_words(content) else ""
         if content.get("volume_ul"):
-            return number(content["volume_ul"]) + keys.get(sample_words(content), "")
-        return "T" if content.get("tip") else "."
+            return number(content["volume_ul"]) + keys.get(sample_words(content), "") + mark
+        return ("U" if content.get("tip_used") else "T" if content.get("tip") else ".") + mark
 
     cells = {place: cell(wells[name]) for name, place in wells_of(shape).items()}
     width = max(2, *map(len, cells.values())) + 1
@@ -113,6 +128,8 @@ def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str
             yield f"{label:<3}" + "".join(f"{cells[row, column]:>{width}}" for column in band)
     yield ""
     tips = ", T a tip" if shape.holds_tips else ""
+    tips += ", U a used tip" * any(content.get("tip_used") for content in wells.values())
+    tips += ", * traces" * any(map(trace_words, wells.values()))
     yield f"Volumes are in uL, by the books and not measured. . empty{tips}, ? uncertain"
     yield from table((key, words) for words, key in keys.items())
     if any(content.get("more_samples") for content in wells.values()):
@@ -123,6 +140,8 @@ def _summary(labware: JsonObject) -> Iterator[str]:
     groups = labware["contents"]
     each = "" if labware["rows"] * labware["columns"] == 1 else "each well: "
     yield "mixed" if groups[1:] else each + content_words(groups[0])
+    if groups[1:] and any(group.get("traces") for group in groups):
+        yield "traces"
     if labware["lid"] != "open":
         yield labware["lid"]
     if labware["uncertain"] and (groups[1:] or not groups[0].get("uncertain")):

@@ -188,6 +188,7 @@ class Operations:
         container_id: str,
         expected_revision: int | None = ...,
         usable: bool | None = ...,
+        cleaned: bool = ...,
         note: str,
     ) -> Amended:
         """Say what a container really holds, or refill tips. What you state is no longer
@@ -538,6 +539,7 @@ class AsyncOperations:
         container_id: str,
         expected_revision: int | None = ...,
         usable: bool | None = ...,
+        cleaned: bool = ...,
         note: str,
     ) -> Amended:
         """Say what a container really holds, or refill tips. What you state is no longer
@@ -798,7 +800,9 @@ class ContainerView(TypedDict):
     capacity_ul: float | Any
     dead_ul: float
     samples: list[SampleView]
+    traces: list[str]
     tip: bool | Any
+    tip_used: bool
     contents: list[WellGroup]
     uncertain: bool
     doubt: Doubt | Any
@@ -811,6 +815,9 @@ class Content(TypedDict):
     samples: NotRequired[list[SampleView]]
     more_samples: NotRequired[bool]
     tip: NotRequired[bool | Any]
+    tip_used: NotRequired[bool]
+    traces: NotRequired[list[str]]
+    more_traces: NotRequired[bool]
 
 class Contents(TypedDict):
     volume_ul: NotRequired[float | Any]
@@ -835,6 +842,7 @@ class Correction(TypedDict):
     container_id: str
     expected_revision: NotRequired[int | Any]
     usable: NotRequired[bool | Any]
+    cleaned: NotRequired[bool]
 
 class Decks(TypedDict):
     sites: dict[str, list[Site]]
@@ -1508,7 +1516,13 @@ class Trace(TypedDict):
     upstream: list[HistoryEntry]
     upstream_complete: bool
     locations: list[SampleLocation]
+    trace_locations: list[TraceLocation]
     next_cursor: str | Any
+
+class TraceLocation(TypedDict):
+    container_id: str
+    address: str | Any
+    uncertain: bool
 
 class Transfer(TypedDict):
     effect: Literal["Transfer"]
@@ -1530,6 +1544,9 @@ class WellGroup(TypedDict):
     samples: NotRequired[list[SampleView]]
     more_samples: NotRequired[bool]
     tip: NotRequired[bool | Any]
+    tip_used: NotRequired[bool]
+    traces: NotRequired[list[str]]
+    more_traces: NotRequired[bool]
     wells: str
     uncertain: NotRequired[bool]
     if_completed: NotRequired[Content | Any]

@@ -138,7 +138,7 @@ class StoredContainers:
         entry_id = self._last_run_entry
         for entry in draft.entries:
             entry_id = next(self._entry_ids)
-            used += entry.samples.parts
+            used += (*entry.samples.parts, *entry.mentioned)
             shown = HistoryEntry(
                 id=entry_id,
                 at=now(),

@@ -7,12 +7,15 @@ from benchgate.model.ledger.labware import spelled
 
 
 def content_words(content: JsonObject, unit: str = "uL", most: int | None = None) -> str:
-    """With `most`, no state names more than that many samples."""
+    """With `most`, no state names more than that many samples, or traces."""
     volume, tip = content.get("volume_ul"), content.get("tip")
-    words = "empty" if tip is None else "a tip" if tip else "no tip"
+    a_tip = "a used tip" if content.get("tip_used") else "a tip"
+    words = "empty" if tip is None else a_tip if tip else "no tip"
     if volume:
         samples = f" of {sample_words(content, most)}" if content.get("samples") else ""
         words = f"{'a tip with ' if tip else ''}{number(volume)} {unit}{samples}"
+    if traces := trace_words(content, most):
+        words += f" ({traces})"
     if content.get("uncertain"):
         others = (content["if_completed"], *content.get("other_outcomes", ()))
         states = dict.fromkeys((words, *(content_words(each, unit, most) for each in others)))
@@ -20,6 +23,17 @@ def content_words(content: JsonObject, unit: str = "uL", most: int | None = None
         either = ", or else ".join(states) if len(states) > 1 else f"last recorded as {words}"
         return f"UNCERTAIN{' but usable' if content.get('usable') else ''}: {either}"
     return words
+
+
+def trace_words(content: JsonObject, most: int | None = None) -> str:
+    """Nothing, if it has no traces."""
+    traces = content.get("traces", ())
+    named = traces[:most]
+    if not named:
+        return "perhaps with traces" if content.get("more_traces") else ""
+    more = " and more" if len(named) < len(traces) else ""
+    more = more or (" and perhaps more" if content.get("more_traces") else "")
+    return f"traces of {', '.join(named)}{more}"
 
 
 def place_words(position: JsonObject) -> str:

@@ -3,7 +3,14 @@ from decimal import Decimal
 import pytest
 
 from benchgate.model.ledger import effects
-from benchgate.model.ledger.effects import DiscardTip, MoveLabware, MoveTip, SetLid, Transfer
+from benchgate.model.ledger.effects import (
+    DiscardLiquid,
+    DiscardTip,
+    MoveLabware,
+    MoveTip,
+    SetLid,
+    Transfer,
+)
 from benchgate.sdk import Containers, LabwareType
 
 
@@ -19,6 +26,7 @@ def test_each_effect_says_what_it_does_and_whether_a_retry_may_repeat_it():
         Transfer(channel, well, Decimal(5)): ("transfer 5 uL from bot/head/2 to bot/plate/B1", 0),
         MoveTip(spot, channel): ("move a tip from bot/tips/A1 to bot/head/2", 1),
         DiscardTip(channel): ("discard the tip on bot/head/2", 1),
+        DiscardLiquid(channel, Decimal(5)): ("discard 5 uL from bot/head/2", 0),
         SetLid(ids["plate"], "sealed"): ("seal bot/plate", 0),
         MoveLabware(ids["plate"], "reader", "tray"): ("move bot/plate to site tray of reader", 0),
     }

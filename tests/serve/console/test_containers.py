@@ -141,6 +141,20 @@ def test_an_uncertain_trough_shows_each_state_and_can_be_marked_usable(lab, new_
     expect(row).not_to_contain_text("usable")
 
 
+def test_a_well_shows_its_traces_until_it_is_recorded_as_cleaned(lab, new_page):
+    lab.operator.set_container(container_id="arm/plate/B3", sample="<b>ink", note="Refilled.")
+    page = new_page(lab, path="/samples?name=dye")
+    page.locator("#traces").get_by_role("link", name="arm/plate/B3").click()
+    expect(page.locator("#holds")).to_contain_text("50 µL of <b>ink (traces of dye)")
+    expect(page.locator(".well.traced")).to_have_count(1)
+    press(page, "Correct…")
+    page.locator("[name='items/0/cleaned']").select_option("true")
+    page.get_by_label("How you know").fill("I bleached it.")
+    press(page, "Record it")
+    expect(page.locator(".history li").first).to_contain_text("Cleaned")
+    expect(page.locator(".well.traced")).to_have_count(0)
+
+
 def test_a_manual_step_shows_that_it_makes_a_container_usable(lab, new_page):
     step = {"manual": "Look.", "set": {"container_id": "store/vat", "usable": True}}
     plan_id = lab.agent.submit_plan({"name": "Look", "steps": [step]})["plan_id"]

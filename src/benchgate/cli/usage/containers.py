@@ -15,6 +15,7 @@ from benchgate.cli.usage.entry import (
 _CONTAINER = argument("container", metavar="CONTAINER", help="an id, an address or a barcode")
 _CONTENTS = "such as volume_ul=200, sample=dye, lid=closed or wells.A1:H1.volume_ul=0"
 _USABLE = "usable=true lets work that fits both outcomes go on with an uncertain well"
+_CLEANED = "cleaned=true removes its traces"
 
 ENTRIES = (
     Command(
@@ -76,7 +77,9 @@ ENTRIES = (
         "labware:correct",
         "say what a container really holds",
         _CONTAINER,
-        argument("values", metavar="NAME=VALUE", nargs="+", help=f"{_CONTENTS}; {_USABLE}"),
+        argument(
+            "values", metavar="NAME=VALUE", nargs="+", help=f"{_CONTENTS}; {_CLEANED}; {_USABLE}"
+        ),
         argument("--note", required=True, help="how you know; it goes on the record"),
         JSON,
     ),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from math import inf
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -193,7 +192,7 @@ def _is_quick(ledger: Ledger, labware_ids: Iterable[str | None]) -> bool:
     """Whether some labware is in memory, and so small that it can be described on the loop."""
     room = _QUICK_WELLS
     for labware_id in labware_ids:
-        if not labware_id or ledger.encoding_cost(labware_id) == inf:
+        if not labware_id or not ledger.has_in_memory(labware_id):
             return False
         labware, recorded = ledger.labware(labware_id), ledger.recorded_wells(labware_id)
         if labware is None:
@@ -209,7 +208,7 @@ def _well_in_memory(ledger: Ledger, reference: str) -> Well | None:
     """The single well that a reference names, if its labware is in memory."""
     draft = Draft(ledger)
     labware_id = draft.labware_id_of(reference)
-    if not labware_id or ledger.encoding_cost(labware_id) == inf:
+    if not labware_id or not ledger.has_in_memory(labware_id):
         return None
     try:
         return draft.well(reference)

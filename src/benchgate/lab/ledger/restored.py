@@ -62,6 +62,7 @@ def doubt_labware(ledger: LedgerView, draft: Draft) -> Iterator[Change]:
 
 def doubt_wells(draft: Draft, labware: Labware) -> None:
     def doubted(well: Well) -> Well:
+        well = replace(well, residue=well.leavings(well.samples))
         doubt = WellDoubt("", "the restoring of a backup", replace(well, doubt=None))
         return replace(well, doubt=doubt)
 

@@ -1,9 +1,9 @@
 """Following liquid through the ledger's history."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from benchgate.api.containers import SampleLocation, Trace
+from benchgate.api.containers import SampleLocation, Trace, TraceLocation
 from benchgate.journal.containers import StoredContainers
 from benchgate.journal.reader import page_of
 from benchgate.lab.ledger.view import LedgerView
@@ -19,7 +19,7 @@ LATEST = 2**62
 """Later than any entry's id."""
 MAX_WELLS_SEARCHED = 5000
 """A page of a sample's history ends with the entry that takes its containers past this."""
-_FILLINGS = ("transfer", "set", "loaded", "resolved")
+_FILLINGS = ("transfer", "set", "loaded", "resolved", "carryover")
 
 
 def trace_container(ledger: LedgerView, spot: Spot, limit: int, before: int) -> Trace:
@@ -44,7 +44,10 @@ def trace_container(ledger: LedgerView, spot: Spot, limit: int, before: int) -> 
 
 
 def trace_sample(ledger: LedgerView, sample_id: str, limit: int, before: int) -> Trace:
-    """Each time that a sample was entered or moved, and which of those places still have it."""
+    """Each time that a sample was entered or moved, and which of those places still have it.
+
+    The history leaves out the channels, so the first page also looks at the tips on them.
+    """
     found = ledger.stored.history_of_sample(sample_id, before, limit + 1)
     history, more = page_of(found, limit)
     draft = Draft(ledger)
@@ -58,8 +61,33 @@ def trace_sample(ledger: LedgerView, sample_id: str, limit: int, before: int) ->
             break
     known: dict[SharedMixture, Shares] = {}
     located = (_location(draft, spot, sample_id, known) for spot in places.values())
-    next_cursor = str(history[-1].id) if more else None
-    return Trace(history=history, locations=list(filter(None, located)), next_cursor=next_cursor)
+    locations = list(filter(None, located))
+    for head in ledger.placed() if before == LATEST else ():
+        for name in wells_of(head.type) if head.type.kind == "head" else ():
+            places[Spot(head, name).container_id] = Spot(head, name)
+    return Trace(
+        history=history,
+        locations=locations,
+        trace_locations=list(_trace_locations(draft, places.values(), sample_id, known)),
+        next_cursor=str(history[-1].id) if more else None,
+    )
+
+
+def _trace_locations(
+    draft: Draft, spots: Iterable[Spot], sample_id: str, known: dict[SharedMixture, Shares]
+) -> Iterator[TraceLocation]:
+    traced: dict[SharedMixture, bool] = {}
+    for spot in spots:
+        well = draft.well(spot)
+        if any(
+            state.residue.has(sample_id, traced) and not state.samples.share_of(sample_id, known)
+            for state in well.outcomes()
+            if state.residue
+        ):
+            address, uncertain = draft.address_of(spot), well.doubt is not None
+            yield TraceLocation(
+                container_id=spot.container_id, address=address, uncertain=uncertain
+            )
 
 
 def _location(

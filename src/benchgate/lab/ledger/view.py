@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from math import inf
 
 from benchgate.journal.containers import StoredContainers
-from benchgate.model.ledger.encoding import EncodedLabware, encode_labware
+from benchgate.model.ledger.encoding import EncodedLabware, encode_labware, shared_in
 from benchgate.model.ledger.labware import Key, Labware, Well
 from benchgate.model.ledger.labware_type import Deck
 
 _MIN_WEIGHT = 50
 """What any labware in memory counts for, in wells."""
+_MAX_WEIGHED = 1000
+"""Labware with more wells than this is costly to encode, whatever they hold."""
 
 
 class WellRecords:
@@ -79,9 +81,16 @@ class LedgerView:
 
     def encoding_cost(self, labware_id: str) -> float:
         records = self._wells.get(labware_id) or self._unloaded_wells.get(labware_id)
-        if records is None or records.wells is None:
+        if records is None or (wells := records.wells) is None:
             return inf
-        return 0 if records.encoded else 1 + len(records.wells)
+        if records.encoded:
+            return 0
+        shared = shared_in(wells.values() if len(wells) <= _MAX_WEIGHED else ())
+        return 1 + len(wells) + max((each.depth for each in shared), default=0)
+
+    def has_in_memory(self, labware_id: str) -> bool:
+        records = self._wells.get(labware_id) or self._unloaded_wells.get(labware_id)
+        return records is not None and records.wells is not None
 
     def view(self) -> "LedgerView":
         return self

@@ -1,7 +1,6 @@
 """Entering the movement of liquid and tips in a draft. `checks` says whether it can happen."""
 
 from decimal import Decimal
-from functools import reduce
 
 from msgspec.structs import replace
 
@@ -19,7 +18,10 @@ _ALL, _HALF = Decimal(1), Decimal("0.5")
 
 
 def transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal, *, contact: bool) -> None:
-    """If either well is uncertain, the transfer is entered in both of its possible states."""
+    """If either well is uncertain, the transfer is entered in both of its possible states.
+
+    A trace that a well has in either state is passed on as a trace, and spreads no doubt.
+    """
     giving, taking = draft.well(source), draft.well(target)
     emptied, filled, moved = _drawn(giving, volume), _filled(taking, giving, volume), giving.samples
     if giving.doubt or taking.doubt:
@@ -52,9 +54,9 @@ def transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal, *, conta
     if target.labware.type.kind == "head":
         if taking.residue or taking.samples or taking.doubt:
             emptied = _contaminated(draft, source, emptied, taking.leavings(), target)
-        filled = _dipped(filled, source.container_id, _residue(emptied))
+        filled = _dipped(filled, source.container_id, emptied.possible_residue())
     else:
-        filled = _contaminated(draft, target, filled, _residue(giving), source)
+        filled = _contaminated(draft, target, filled, giving.possible_residue(), source)
         if source.labware.type.kind == "head" and contact:
             emptied = _dipped(emptied, target_id, filled.leavings())
     draft.put_well(source.labware, str(source.well), emptied)
@@ -91,30 +93,17 @@ def _waste(source: Spot, well: Well, volume: Decimal, samples: Mixture) -> list[
     return _flows("discarded", well.drawn_from or {place: _ALL}, place, volume, samples)
 
 
-def _residue(well: Well) -> Traces:
-    """A trace that it has in any of its states is passed on, so that no doubt spreads with it."""
-    if not well.doubt:
-        return well.residue
-    return reduce(Traces.joined, (each.residue for each in well.outcomes()), NO_TRACES)
-
-
 def _contaminated(draft: Draft, spot: Spot, well: Well, traces: Traces, carrier: Spot) -> Well:
     """The well with some traces added. Those that are new to it enter the history."""
-    if not traces:
+    if traces is NO_TRACES:
         return well
-    gained = NO_TRACES
-
-    def add(state: Well) -> Well:
-        nonlocal gained
-        if not (new := traces.beyond(state.residue, Traces.left_by(state.samples))):
-            return state
-        gained = gained.joined(new)
-        return replace(state, residue=state.residue.joined(new))
-
-    well = well.in_each_state(add)
-    if gained:
-        draft.entries.append(_carryover(carrier, spot, gained))
-    return well
+    new = NO_TRACES
+    for state in well.outcomes():
+        new = new.joined(traces.beyond(state.residue, Traces.left_by(state.samples)))
+    if new is NO_TRACES:
+        return well
+    draft.entries.append(_carryover(carrier, spot, new))
+    return well.in_each_state(lambda state: replace(state, residue=state.residue.joined(new)))
 
 
 def _carryover(carrier: Spot, spot: Spot, traces: Traces) -> Entry:
@@ -133,7 +122,8 @@ def _dipped(channel: Well, well_id: str, residue: Traces) -> Well:
 def _drawn(well: Well, volume: Decimal) -> Well:
     if (left := well.volume_ul - volume) > 0:
         return Well(left, well.samples, well.tip, well.drawn_from, residue=well.residue)
-    return Well(tip=well.tip, residue=well.residue.joined(Traces.left_by(well.samples)))
+    tip = well.tip if not well.tip or well.tip.used else well.tip.of_unknown_use()
+    return Well(tip=tip, residue=well.residue.joined(Traces.left_by(well.samples)))
 
 
 def _filled(well: Well, liquid: Well, volume: Decimal) -> Well:

@@ -1,5 +1,6 @@
 """What a well holds once a person has stated its contents. What they leave out stays as it was.
 
+No such statement cleans anything: a sample that a well no longer holds stays as a trace.
 Each function raises `Unmet` for a statement that cannot be true.
 """
 
@@ -13,29 +14,37 @@ from benchgate.model.ledger.labware import ZERO, Spot, Tip, Well, exact, spelled
 from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.mixture import Mixture, Share
 from benchgate.model.ledger.statements import Contents, Sample
+from benchgate.model.ledger.traces import NO_TRACES
 from benchgate.model.ledger.unmet import Unmet
 
 
-def with_contents(spot: Spot, well: Well, stated: Contents, samples: Mixture | None) -> Well:
-    """The well with no doubt left about it. `samples` is the result of `stated_samples`."""
+def with_contents(
+    spot: Spot, well: Well, stated: Contents, samples: Mixture | None, earlier: Well
+) -> Well:
+    """The well with no doubt left about it. `samples` is the result of `stated_samples`.
+
+    Its traces are of what it held `earlier`, since one part of a statement may overrule another.
+    """
     kind = spot.labware.type
     if stated.tip is not None and not kind.holds_tips:
         raise Unmet("container_type", f"{spot.address} does not hold tips")
     volume = None if stated.volume_ul is None else exact(stated.volume_ul)
     if volume is None and (stated.tip is False or kind.kind == "tip_rack"):
         volume = ZERO
+    tip = _tip(kind, well) if stated.tip or (well.tip and stated.tip is None) else None
+    if kind.holds_tips:
+        earlier = well if tip else Well()
     if well.doubt:
         _check_complete(spot, well, stated.tip, volume, samples)
-        well = _decided(well, well.doubt.if_completed, stated.tip, volume)
+        well = _decided(well, well.doubt.if_completed, volume)
     volume = well.volume_ul if volume is None else volume
-    tip = well.tip
-    if stated.tip is not None:
-        tip = (tip or new_tip(kind)) if stated.tip else None
     if not volume:
         if samples:
             raise Unmet("stated", f"{spot.address} has a sample, so it needs a volume_ul above 0")
-        return Well(tip=tip)
-    filled = Well(volume, well.samples if samples is None else samples, tip, well.drawn_from)
+        return Well(tip=tip, residue=earlier.leavings())
+    samples = well.samples if samples is None else samples
+    tip = tip if not tip or tip.used else tip.of_unknown_use()
+    filled = Well(volume, samples, tip, well.drawn_from, residue=earlier.leavings(samples))
     capacity = ZERO if kind.kind == "tip_rack" else capacity_of(spot, filled)
     if capacity is not None and volume > capacity:
         message = f"{spot.address} takes at most {spelled(capacity)} uL, not {spelled(volume)} uL"
@@ -65,13 +74,36 @@ def with_usable(spot: Spot, well: Well, *, usable: bool) -> Well:
             message = f"{spot.address} may hold any of several liquids: say its contents"
             raise Unmet("stated", message)
         by_volume = attrgetter("volume_ul")
-        outcomes = [max(outcomes, key=by_volume), min(outcomes, key=by_volume)]
+        ends = max(outcomes, key=by_volume), min(outcomes, key=by_volume)
+        outcomes = [replace(each, residue=well.possible_residue()) for each in ends]
     doubt = replace(well.doubt, if_completed=outcomes[1], usable=True, earlier=None)
     return replace(outcomes[0], doubt=doubt)
 
 
+def cleaned(well: Well) -> Well:
+    """The well with no traces. Its liquid stays, and so does any doubt."""
+
+    def clean(state: Well) -> Well:
+        tip = state.tip
+        if tip and not state.volume_ul:
+            tip = Tip(tip.capacity_ul, tip.origin, used=False)
+        return replace(state, tip=tip, residue=NO_TRACES)
+
+    return well.in_each_state(clean)
+
+
 def new_tip(kind: LabwareType) -> Tip:
     return Tip(None if kind.capacity_ul is None else exact(kind.capacity_ul))
+
+
+def _tip(kind: LabwareType, well: Well) -> Tip:
+    """The tip that is said to be there. It is as used as any that the ledger could have there."""
+    tips = [each.tip for each in well.outcomes() if each.tip]
+    used = {each for each in tips if each.used}
+    tip = next((each for each in tips if each.used), tips[0] if tips else new_tip(kind))
+    restored = well.doubt and not well.doubt.run_id
+    unexplained = kind.kind == "head" and (restored or not tips)
+    return tip.of_unknown_use() if unexplained or len(used) > 1 else tip
 
 
 def _check_complete(
@@ -90,16 +122,15 @@ def _check_complete(
         raise Unmet("stated", f"{spot.address} is uncertain: say its samples")
 
 
-def _decided(before: Well, after: Well, tip: bool | None, volume: Decimal | None) -> Well:
-    """The tip and the composition of an uncertain well, from what is said of it."""
-    well = replace(before, tip=before.tip or after.tip) if tip else before
+def _decided(before: Well, after: Well, volume: Decimal | None) -> Well:
+    """The composition of an uncertain well, from the volume that it is said to have."""
     if not volume or min(volume, after.volume_ul) <= before.volume_ul:
-        return well
+        return before
     # Any liquid beyond what was there before can only be some of what the step was adding.
     done = min((volume - before.volume_ul) / (after.volume_ul - before.volume_ul), Decimal(1))
     old = (1 - done) * before.volume_ul / volume
     samples = before.samples.mixed(old, after.samples, 1 - old)
-    return replace(well, samples=samples, drawn_from=after.drawn_from)
+    return replace(before, samples=samples, drawn_from=after.drawn_from)
 
 
 def stated_samples(spot: Spot, stated: Contents) -> Mixture | None:

@@ -7,11 +7,11 @@ from msgspec import field
 from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject, Record, brief
-from benchgate.model.ledger.encoding import EncodedLabware, encode_labware
+from benchgate.model.ledger.encoding import EncodedLabware, encode_labware, shared_in
 from benchgate.model.ledger.grid import extent, well_named, wells_of
 from benchgate.model.ledger.labware import LABWARE_ID, Key, Labware, Spot, Well, barcode_key
 from benchgate.model.ledger.labware_type import Deck
-from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture
+from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture, SharedMixture
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.ledger.values import labware_change, well_change
 from benchgate.model.refusal import MAX_CHOICES, suggestion
@@ -34,7 +34,7 @@ class LedgerReader(Protocol):
         """Labware as it now stands, with its wells, for a snapshot."""
 
     def encoding_cost(self, labware_id: str) -> float:
-        """How many wells `encoded` would go through. It is infinite if they are only on disk."""
+        """About how many records `encoded` would go through. Infinite if they are only on disk."""
 
     def view(self) -> "LedgerReader":
         """The ledger as it is now, unaffected by later changes, and safe to read on any thread."""
@@ -48,6 +48,8 @@ class Entry(Record, frozen=True):
     source: str | None = None
     data: JsonObject = field(default_factory=dict)
     samples: Mixture = NO_SAMPLES
+    mentioned: tuple[SharedMixture, ...] = ()
+    """The shared mixtures that its data name, which must be stored with it."""
 
 
 class Draft:
@@ -223,8 +225,10 @@ class Draft:
         self, kind: str, spot: Spot, well: Well, data: JsonObject, samples: Mixture = NO_SAMPLES
     ) -> None:
         """The same for a well. A trace of any of `samples` finds the entry."""
-        data = data | well_change(spot.labware.type, self.well(spot), well)
-        self.entries.append(Entry(kind, spot.container_id, data=data, samples=samples))
+        before = self.well(spot)
+        data = data | well_change(spot.labware.type, before, well)
+        mentioned = tuple(shared_in((before, well)))
+        self.entries.append(Entry(kind, spot.container_id, None, data, samples, mentioned))
         self.put_well(spot.labware, str(spot.well), well)
 
     def fits(self, ledger: LedgerReader) -> bool:

@@ -5,7 +5,13 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from benchgate.model.ledger.contents import new_tip, stated_samples, with_contents, with_usable
+from benchgate.model.ledger.contents import (
+    cleaned,
+    new_tip,
+    stated_samples,
+    with_contents,
+    with_usable,
+)
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.grid import MAX_WELLS, expand, wells_of
 from benchgate.model.ledger.labware import Labware, Position, Spot, Well
@@ -41,7 +47,9 @@ def load(
     )
     labware = replace(labware, position=place_for(draft, labware, item.device_id, site, item.name))
     fresh = Well(tip=new_tip(kind) if kind.kind == "tip_rack" else None)
-    untouched = with_contents(Spot(labware), fresh, item, stated_samples(Spot(labware), item))
+    untouched = with_contents(
+        Spot(labware), fresh, item, stated_samples(Spot(labware), item), fresh
+    )
     labware = replace(labware, untouched=untouched)
     check_barcode(draft, labware)
     labware = draft.add(labware)
@@ -53,7 +61,7 @@ def load(
         "after": labware_values(labware) | well_values(kind, untouched),
     }
     draft.entries.append(Entry("loaded", labware_id, data=data, samples=untouched.samples))
-    _fill_ranges(draft, labware, item)
+    _fill_ranges(draft, labware, item, dict.fromkeys(wells_of(kind) if item.wells else (), fresh))
     return labware
 
 
@@ -87,9 +95,10 @@ def correct(draft: Draft, item: Correction) -> None:
     if not spot.whole and (item.wells or item.lid or item.barcode):
         message = f"`wells`, `lid` and `barcode` are for labware, and {spot.address} is a well"
         raise Unmet("container_type", message)
-    if not (item.stated or item.wells or item.lid or item.barcode or item.usable is not None):
-        message = f"nothing is said of {spot.address}: give volume_ul, samples, tip, lid or wells"
-        raise Unmet("stated", message)
+    said = item.stated or item.wells or item.lid or item.barcode or item.cleaned
+    if not said and item.usable is None:
+        keys = "volume_ul, samples, tip, lid, wells or cleaned"
+        raise Unmet("stated", f"nothing is said of {spot.address}: give {keys}")
     if item.lid:
         labware = _set_lid(draft, labware, _lid(labware.type, item.lid))
     if item.barcode:
@@ -97,9 +106,13 @@ def correct(draft: Draft, item: Correction) -> None:
         check_barcode(draft, labware)
         labware = draft.enter("barcode", labware, {"barcode": item.barcode})
     names = [spot.well] if spot.well else wells_of(labware.type)
+    earlier: dict[str, Well] = {}
     if item.stated:
-        _fill(draft, labware, names, item)
-    _fill_ranges(draft, labware, item)
+        refill = bool(item.tip) and spot.whole and labware.type.kind == "tip_rack"
+        _fill(draft, labware, names, item, earlier, refill=refill)
+    _fill_ranges(draft, labware, item, earlier)
+    if item.cleaned:
+        _clean(draft, labware, names)
     if item.usable is not None:
         _set_usable(draft, labware, names, usable=item.usable)
 
@@ -153,27 +166,44 @@ def _make_room(draft: Draft, item: Load) -> str | None:
     return site
 
 
-def _fill_ranges(draft: Draft, labware: Labware, filling: Filling) -> None:
+def _fill_ranges(
+    draft: Draft, labware: Labware, filling: Filling, earlier: dict[str, Well]
+) -> None:
     for ranges, contents in filling.wells.items():
         try:
             names = expand(labware.type, ranges)
         except ValueError as error:
             raise Unmet("container_exists", f"{labware.address}: {error}") from None
-        _fill(draft, labware, names, contents)
+        _fill(draft, labware, names, contents, earlier)
 
 
-def _fill(draft: Draft, labware: Labware, names: Collection[str], contents: Contents) -> None:
+def _fill(
+    draft: Draft,
+    labware: Labware,
+    names: Collection[str],
+    contents: Contents,
+    earlier: dict[str, Well],
+    *,
+    refill: bool = False,
+) -> None:
+    """`earlier` collects each well as it was before the statement that this is a part of."""
     _count(draft, names)
     samples = stated_samples(Spot(labware, next(iter(names))), contents)
     for name in names:
         spot = Spot(labware, name)
-        before = draft.well(spot)
-        well = with_contents(spot, before, contents, samples)
+        before = Well() if refill else draft.well(spot)
+        well = with_contents(spot, before, contents, samples, earlier.setdefault(name, before))
         if labware.type.holds_tips:
             data: dict[str, object] = {"tip": well.tip is not None}
         else:
             data = {"volume_ul": float(well.volume_ul), "was_ul": float(before.volume_ul)}
         draft.enter_well("set", spot, well, data, well.samples)
+
+
+def _clean(draft: Draft, labware: Labware, names: Collection[str]) -> None:
+    _count(draft, names)
+    for spot in (Spot(labware, name) for name in names):
+        draft.enter_well("set", spot, cleaned(draft.well(spot)), {"cleaned": True})
 
 
 def _set_usable(draft: Draft, labware: Labware, names: Collection[str], *, usable: bool) -> None:

@@ -7,6 +7,7 @@ wells too, and a tube is labware with a single well.
 import re
 from collections.abc import Callable, Set
 from decimal import Decimal
+from functools import reduce
 from operator import attrgetter
 from typing import cast
 
@@ -58,6 +59,9 @@ class Tip(Record, frozen=True, omit_defaults=True):
             force_setattr(self, "used", self.origin is not None)
             force_setattr(self, "touched_more", self.touched_more or self.used)
 
+    def of_unknown_use(self) -> "Tip":
+        return replace(self, used=True, touched_more=True)
+
     def dipped_in(self, well_id: str) -> "Tip":
         if well_id in self.touched:
             return self
@@ -91,11 +95,18 @@ class Well(Record, frozen=True, omit_defaults=True, gc=False):
         rest = self.residue.beyond(present)
         return rest.flattened() - present.flattened() if rest else rest
 
-    def leavings(self) -> Traces:
-        """Its traces and its samples, in any state that it may be in."""
-        found = self.residue.joined(Traces.left_by(self.samples))
-        for other in self.outcomes()[1:] if self.doubt else ():
-            found = found.joined(other.leavings())
+    def possible_residue(self) -> Traces:
+        """That of all the states that it may be in."""
+        if not self.doubt:
+            return self.residue
+        return reduce(Traces.joined, (each.residue for each in self.outcomes()))
+
+    def leavings(self, apart_from: Mixture | None = None) -> Traces:
+        """Its traces and its samples, in all the states that it may be in."""
+        found = self.possible_residue()
+        for state in self.outcomes() if self.doubt else (self,):
+            left = Traces.left_by(state.samples)
+            found = found.joined(left.beyond(Traces.left_by(apart_from)) if apart_from is not None else left)
         return found
 
     def in_each_state(self, change: Callable[["Well"], "Well"]) -> "Well":

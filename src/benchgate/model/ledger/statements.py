@@ -93,3 +93,5 @@ class Correction(Filling, frozen=True, kw_only=True, omit_defaults=True):
     expected_revision: int | None = None
     usable: bool | None = None
     """Whether work that fits both of their possible states may go on with its uncertain wells."""
+    cleaned: bool = False
+    """Whether it has been cleaned of its traces."""

@@ -82,6 +82,8 @@ class Traces(Set[str]):
             return self
         if not self.size:
             return other
+        if not (self.parts or other.parts):
+            return self if other.own <= self.own else Traces.of(self.own | other.own)
         base, rest = (self, other) if self.size >= other.size else (other, self)
         if not (new := rest.beyond(base)).size:
             return base

@@ -1,7 +1,7 @@
 """The values that a history entry keeps from before and after a change.
 
-A well's values list its own few samples, and name its shared mixtures with their weights. So an
-entry is small however many samples the well holds.
+A well's values list its own few samples, and name its shared mixtures with their weights. Its
+traces are kept in the same way. So an entry is small however many samples the well holds.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,15 @@ from decimal import Decimal
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.labware import Labware, Position, Well
 from benchgate.model.ledger.labware_type import LabwareType
-from benchgate.model.ledger.mixture import Mixture, Share, SharedMixture, Shares, rounded
+from benchgate.model.ledger.mixture import (
+    Mixture,
+    Share,
+    SharedMixture,
+    Shares,
+    rounded,
+    sample_ids,
+)
+from benchgate.model.ledger.traces import Traces
 
 
 def well_change(kind: LabwareType, before: Well, after: Well) -> JsonObject:
@@ -38,12 +46,15 @@ def labware_values(labware: Labware) -> JsonObject:
 
 
 def in_full(values: JsonObject, shared: Callable[[str], SharedMixture]) -> JsonObject:
-    """The values with every sample listed. `shared` gives a shared mixture by its id."""
+    """The values with every sample and trace listed. `shared` gives a shared mixture by its id."""
     values = dict(values)
     if weights := values.pop("mixtures", None):
         own = {each["sample_id"]: _share(each) for each in values["samples"]}
         parts = {shared(name): Decimal(weight) for name, weight in weights.items()}
         values["samples"] = _listed(Mixture(own, parts).flattened())
+    traces = {*values.pop("traces", ()), *sample_ids(map(shared, values.pop("trace_sets", ())))}
+    if traces := traces.difference(each["sample_id"] for each in values.get("samples") or ()):
+        values["traces"] = sorted(traces)
     if values.get("or_else"):
         values["or_else"] = [in_full(each, shared) for each in values["or_else"]]
     return values
@@ -55,6 +66,13 @@ def _contents(kind: LabwareType, well: Well) -> JsonObject:
         values |= {"volume_ul": float(well.volume_ul), "samples": _listed(well.samples.own)}
     if parts := well.samples.parts:
         values["mixtures"] = {part.mixture_id: str(weight) for part, weight in parts.items()}
+    if well.tip and well.tip.used:
+        values["tip_used"] = True
+    traces = well.residue and well.residue.beyond(Traces.left_by(well.samples))
+    if traces.own:
+        values["traces"] = sorted(traces.own)
+    if traces.parts:
+        values["trace_sets"] = sorted(part.mixture_id for part in traces.parts)
     return values
 
 

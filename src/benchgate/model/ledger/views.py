@@ -15,11 +15,13 @@ from benchgate.model.ledger.grid import compress, whole_range
 from benchgate.model.ledger.labware import Labware, Position, Spot, Well
 from benchgate.model.ledger.labware_type import LabwareKind, LabwareType, Lid
 from benchgate.model.ledger.mixture import MAX_TERMS, PREVIEW, Mixture, Share, Shares, rounded
+from benchgate.model.ledger.traces import Traces
 
 SAMPLES_PER_PAGE = 10_000
 """How many samples `get_container` lists for a well, or for a plate's wells together."""
 SAMPLES_PER_MAP = 2000
 """How many a plate map or a forecast lists. Each group of wells may list a few in any case."""
+TRACES_PER_GROUP = 5
 MAX_FORECAST_GROUPS = 5000
 _SORTED_AT_ONCE = 5000
 """Sorting holds the interpreter lock, so a long list is sorted in pieces."""
@@ -32,12 +34,23 @@ class SampleView(Record, frozen=True, omit_defaults=True):
     unit: str | None = None
 
 
+_Samples = tuple[tuple[SampleView, ...], bool]
+_Ids = tuple[tuple[str, ...], bool]
+"""Each is a list, and whether it is cut short."""
+_NO_IDS: _Ids = (), False
+
+
 class Content(Record, frozen=True, kw_only=True, omit_defaults=True):
     volume_ul: float | None = None
     samples: tuple[SampleView, ...] = ()
     more_samples: bool = False
     """Whether `samples` is cut short. `get_container` of one well lists them all."""
     tip: bool | None = None
+    tip_used: bool = False
+    traces: tuple[str, ...] = ()
+    """Samples that it has held or been touched by, apart from those that it holds."""
+    more_traces: bool = False
+    """Whether it may have more `traces`. `get_container` of one well lists them all."""
 
 
 class WellGroup(Content, frozen=True, kw_only=True, omit_defaults=True):
@@ -99,14 +112,16 @@ class ContainerView(Record, frozen=True, kw_only=True):
     capacity_ul: float | None
     dead_ul: float
     samples: tuple[SampleView, ...]
+    traces: tuple[str, ...]
     tip: bool | None
+    tip_used: bool
     contents: list[WellGroup]
     uncertain: bool
     doubt: Doubt | None
     reserved_by: str | None
     revision: int
     next_cursor: str | None = None
-    """Set if the well has more samples than are listed."""
+    """Set if the well has more samples or traces than are listed."""
 
 
 class Outcome(Record, frozen=True):
@@ -161,13 +176,13 @@ def view_of(
 ) -> ContainerView:
     """For a whole plate, `volume_ul` is the sum and `contents` has the wells.
 
-    A well's samples are listed in the order of their ids, after the first `skip`.
+    A well's samples and its traces are each listed in the order of their ids, after `skip` of them.
     """
     labware, kind, position = spot.labware, spot.labware.type, spot.labware.position
     wells = {spot.well: draft.well(spot)} if spot.well else draft.wells(labware)
     well = wells[spot.well] if spot.well else None
     pages = [_page(kind, each, skip) for each in well.outcomes()] if well else [Content()]
-    content, more = pages[0], any(page.more_samples for page in pages)
+    content, more = pages[0], any(page.more_samples or page.more_traces for page in pages)
     capacity = capacity_of(spot, well) if well else kind.capacity_ul
     volume = sum(each.volume_ul for each in wells.values())
     return ContainerView(
@@ -189,7 +204,9 @@ def view_of(
         capacity_ul=None if capacity is None else float(capacity),
         dead_ul=float(labware.dead_ul),
         samples=content.samples,
+        traces=content.traces,
         tip=content.tip,
+        tip_used=content.tip_used,
         contents=[] if well else _all_groups(draft, labware, SAMPLES_PER_PAGE),
         uncertain=bool(labware.doubt) or any(each.doubt for each in wells.values()),
         doubt=_doubt_of(labware, well, pages),
@@ -241,7 +258,12 @@ def forecast_of(draft: Draft) -> list[Forecast]:
 def _alike(first: Well, second: Well) -> bool:
     """Whether two wells look the same, leaving aside revisions and where a tip has been."""
     same = first.volume_ul == second.volume_ul and first.same_liquid(second)
-    return same and (first.tip is None) == (second.tip is None) and first.doubt is second.doubt
+    same = same and (first.tip and first.tip.used) == (second.tip and second.tip.used)
+    return same and first.doubt is second.doubt and _traces_key(first) == _traces_key(second)
+
+
+def _traces_key(well: Well) -> object:
+    return well.residue.beyond(Traces.left_by(well.samples)).key() if well.residue else frozenset()
 
 
 def _all_groups(
@@ -250,7 +272,7 @@ def _all_groups(
     if draft.recorded_wells(labware.labware_id):
         return _groups(labware.type, draft.wells(labware), samples, rest=rest)
     kind, well = labware.type, labware.untouched
-    contents = [_content(kind, each, *_listed(each.samples, samples)) for each in well.outcomes()]
+    contents = [_brief(kind, each, _listed(each.samples, samples)) for each in well.outcomes()]
     return [_group(contents, whole_range(kind), usable=False)]
 
 
@@ -272,14 +294,16 @@ def _groups(
     for name, well in wells.items():
         if (key := id(well)) not in names_for:
             states = outcomes[key]
-            contents[key] = tuple(
-                _content(kind, each, *listed[id(each.samples)]) for each in states
-            )
+            contents[key] = tuple(_brief(kind, each, listed[id(each.samples)]) for each in states)
             # Lists that are cut short may differ further on.
             unlisted = tuple(
-                (frozenset(each.samples.own.items()), frozenset(each.samples.parts.items()))
-                for each in states
-                if listed[id(each.samples)][1]
+                (
+                    frozenset(each.samples.own.items()),
+                    frozenset(each.samples.parts.items()),
+                    _traces_key(each),
+                )
+                for each, shown in zip(states, contents[key], strict=True)
+                if shown.more_samples or shown.more_traces
             )
             names_for[key] = alike[contents[key], unlisted, _usable(well)]
         names_for[key].append(name)
@@ -308,32 +332,52 @@ def _usable(well: Well) -> bool:
     return bool(well.doubt and well.doubt.usable)
 
 
-def _listed(mixture: Mixture, most: int) -> tuple[tuple[SampleView, ...], bool]:
+def _listed(mixture: Mixture, most: int) -> _Samples:
     """A mixture's samples, or only a few if it has more than `most`, and whether it has more."""
     if mixture.size <= (most := max(most, MAX_TERMS)):
         return _sorted(mixture.flattened(), 0, most)
     return _sorted(mixture.preview(), 0, min(most, PREVIEW))
 
 
-def _sorted(shares: Shares, skip: int, count: int) -> tuple[tuple[SampleView, ...], bool]:
+def _sorted(shares: Shares, skip: int, count: int) -> _Samples:
     if not shares:
         return (), False
-    ids = list(shares)
+    ids, more = _in_order(list(shares), skip, count)
+    return tuple(sample_view(each, shares[each]) for each in ids), more
+
+
+def _in_order(ids: list[str], skip: int, count: int) -> _Ids:
     pieces = [sorted(ids[i : i + _SORTED_AT_ONCE]) for i in range(0, len(ids), _SORTED_AT_ONCE)]
     ordered = pieces[0] if len(pieces) == 1 else heapq.merge(*pieces)
-    views = tuple(sample_view(each, shares[each]) for each in islice(ordered, skip, skip + count))
-    return views, len(shares) > skip + count
+    return tuple(islice(ordered, skip, skip + count)), len(ids) > skip + count
 
 
 def _page(kind: LabwareType, well: Well, skip: int) -> Content:
-    return _content(kind, well, *_sorted(well.samples.flattened(), skip, SAMPLES_PER_PAGE))
+    shares, traces = well.samples.flattened(), _NO_IDS
+    if well.residue:
+        absent = [each for each in well.residue.flattened() if each not in shares]
+        traces = _in_order(absent, skip, SAMPLES_PER_PAGE)
+    return _content(kind, well, _sorted(shares, skip, SAMPLES_PER_PAGE), traces)
 
 
-def _content(kind: LabwareType, well: Well, samples: tuple[SampleView, ...], more: bool) -> Content:
-    tip = well.tip is not None if kind.holds_tips else None
-    if kind.kind == "tip_rack":
-        return Content(tip=tip)
-    return Content(volume_ul=float(well.volume_ul), samples=samples, more_samples=more, tip=tip)
+def _brief(kind: LabwareType, well: Well, samples: _Samples) -> Content:
+    if not well.residue:
+        return _content(kind, well, samples, _NO_IDS)
+    ids, more = well.residue.preview(Traces.left_by(well.samples))
+    traces = tuple(ids[:TRACES_PER_GROUP]), more or len(ids) > TRACES_PER_GROUP
+    return _content(kind, well, samples, traces)
+
+
+def _content(kind: LabwareType, well: Well, samples: _Samples, traces: _Ids) -> Content:
+    return Content(
+        volume_ul=None if kind.kind == "tip_rack" else float(well.volume_ul),
+        samples=samples[0],
+        more_samples=samples[1],
+        tip=well.tip is not None if kind.holds_tips else None,
+        tip_used=bool(well.tip and (well.tip.used or well.volume_ul)),
+        traces=traces[0],
+        more_traces=traces[1],
+    )
 
 
 def _doubt_of(labware: Labware, well: Well | None, outcomes: list[Content]) -> Doubt | None:

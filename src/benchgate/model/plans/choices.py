@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.effects import Effect, Transfer
+from benchgate.model.ledger.effects import DiscardLiquid, Effect, Transfer
 from benchgate.model.ledger.labware import ZERO, spelled
 from benchgate.model.ledger.moves import delivered
 from benchgate.model.ledger.unmet import Unmet, precondition_unmet
@@ -51,9 +51,10 @@ def volumes_at_break(attempt: Attempt, net: NetEffects | None, ledger: Draft) ->
         if (labware := ledger.labware(labware_id)) and not labware.type.holds_tips:
             wells = ledger.wells(labware).items()
             volumes |= {f"{labware_id}/{name}": well.volume_ul for name, well in wells}
-    for target in volumes_into([*attempt.effects("unknown"), *(net.effects if net else ())]):
+    planned = net.effects if net else ()
+    for well in (*volumes_into([*attempt.effects("unknown"), *planned]), *_wasted(planned)):
         with suppress(Unmet):
-            spot = ledger.find(target)
+            spot = ledger.find(well)
             volumes[spot.container_id] = ledger.well(spot).volume_ul
     return volumes
 
@@ -232,6 +233,7 @@ class Decision:
         )
         in_doubt = (e for e in attempt.effects("unknown") if not e.safe_to_repeat(self._ledger))
         filled = any(self._may_have_gained(target, outcome) for target in volumes_into(in_doubt))
+        lasting |= outcome != "not_performed" and bool(_wasted(attempt.effects("unknown")))
         return "some" if lasting or filled or (unseen and not reversible) else "none"
 
     def _may_have_gained(self, target: str, outcome: Resolved | None) -> bool:
@@ -272,7 +274,33 @@ class Decision:
             received[target] += resolved if gain is None else max(gain, ZERO)
             if gain not in (None, resolved) and received[target] < volume:
                 self._warn_of_adding(target, volume - received[target])
-        return self._without(received, [*done, *(in_doubt if happened else ())])
+        made = [*done, *(in_doubt if happened else ())]
+        return self._without_waste(list(self._without(received, made)), done, made)
+
+    def _without_waste(
+        self, left: list[Effect], done: list[Effect], made: list[Effect]
+    ) -> Iterator[Effect]:
+        """The effects that are left, with no more sent to waste than a well has still to lose.
+
+        `done` was in the ledger when the run broke off, and `made` is in it now.
+        """
+        planned, rest = _changes(self.effects), _changes(left)
+        by_break, by_now = _changes(done), _changes(made)
+        excess: dict[str, Decimal] = {}
+        for source in _wasted(left):
+            well, before = self._ledger.well(source), self.state.volumes_ul.get(source)
+            so_far = by_now[source]
+            if self._attempt and before is not None and source not in self._attempt.used_since:
+                so_far = by_break[source] + well.volume_ul - before
+            excess[source] = max(planned[source] - so_far - rest[source], ZERO)
+        for effect in left:
+            if not isinstance(effect, DiscardLiquid):
+                yield effect
+                continue
+            credit = min(excess[effect.source], effect.volume_ul)
+            excess[effect.source] -= credit
+            if credit < effect.volume_ul:
+                yield replace(effect, volume_ul=effect.volume_ul - credit)
 
     def _recorded_since(self) -> defaultdict[str, Decimal]:
         """What each target of the moves that are left has been recorded as gaining by hand."""
@@ -297,7 +325,7 @@ class Decision:
                 received[effect.target] -= credit
                 if credit < effect.volume_ul:
                     yield replace(effect, volume_ul=effect.volume_ul - credit)
-            elif _subject(effect) in made:
+            elif not isinstance(effect, DiscardLiquid) and _subject(effect) in made:
                 made.remove(_subject(effect))
             else:
                 yield effect
@@ -315,6 +343,19 @@ def volumes_into(effects: Iterable[Effect]) -> defaultdict[str, Decimal]:
     for effect in effects:
         if isinstance(effect, Transfer):
             volumes[effect.target] += effect.volume_ul
+    return volumes
+
+
+def _wasted(effects: Iterable[Effect]) -> list[str]:
+    return list(dict.fromkeys(each.source for each in effects if isinstance(each, DiscardLiquid)))
+
+
+def _changes(effects: Sequence[Effect]) -> defaultdict[str, Decimal]:
+    """How much each container gains in all. A loss is negative."""
+    volumes = volumes_into(effects)
+    for effect in effects:
+        if isinstance(effect, Transfer | DiscardLiquid):
+            volumes[effect.source] -= effect.volume_ul
     return volumes
 
 

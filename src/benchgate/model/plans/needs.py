@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from benchgate.model.data import Record
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.effects import Effect, MoveLabware, MoveTip, SetLid, Transfer
+from benchgate.model.ledger.effects import (
+    DiscardLiquid,
+    Effect,
+    MoveLabware,
+    MoveTip,
+    SetLid,
+    Transfer,
+)
 from benchgate.model.ledger.grid import compress
 from benchgate.model.ledger.labware import ZERO, Labware, Spot, exact
 from benchgate.model.ledger.staging import Staged
@@ -40,15 +47,21 @@ class Needs:
 
     def add(self, staged: Staged) -> None:
         """Count a run's effects. Call it before they are absorbed into the ledger below them."""
-        before = Draft(staged.after.base)
+        before, emptied = Draft(staged.after.base), set()
         for effects in (staged.call_effects, *staged.step_effects):
-            racks = [before.find(e.source).labware for e in effects if isinstance(e, MoveTip)]
-            picked = [rack.address for rack in racks if rack.type.kind == "tip_rack"]
-            self._tips.update(picked)
+            spots = [before.find(e.source) for e in effects if isinstance(e, MoveTip)]
+            picked = [spot for spot in spots if spot.labware.type.kind == "tip_rack"]
             self.tip_pickups += bool(picked)
+            for spot in picked:  # A tip that was parked is not a further one.
+                tip = before.well(spot).tip
+                if tip and not tip.used and spot.container_id not in emptied:
+                    self._tips[spot.labware.address] += 1
+                emptied.add(spot.container_id)
             for effect in effects:
                 if isinstance(effect, Transfer):
-                    self._count(effect, before)
+                    self._balance[effect.target] += effect.volume_ul
+                if isinstance(effect, Transfer | DiscardLiquid):
+                    self._draw(effect.source, effect.volume_ul, before)
 
     def tips(self) -> list[TipNeed]:
         return [TipNeed(address, count) for address, count in self._tips.items()]
@@ -65,10 +78,8 @@ class Needs:
             for (i, volume), wells in alike.items()
         ]
 
-    def _count(self, transfer: Transfer, ledger: Draft) -> None:
-        source = transfer.source
-        self._balance[transfer.target] += transfer.volume_ul
-        self._balance[source] -= transfer.volume_ul
+    def _draw(self, source: str, volume_ul: Decimal, ledger: Draft) -> None:
+        self._balance[source] -= volume_ul
         if self._balance[source] < self._lowest.get(source, ZERO):
             self._lowest[source] = self._balance[source]
             if source not in self._sources:
@@ -89,11 +100,17 @@ def net_effects(staged: Staged, rehearsed: Draft) -> NetEffects:
         addresses[spot.labware.labware_id] = spot.labware.address
         return container_id
 
-    effects: list[Effect] = [
-        Transfer(name(entry.source), name(entry.target), exact(entry.data["volume_ul"]))
-        for entry in staged.after.entries
-        if entry.kind == "transfer" and entry.source
-    ]
+    def drawn_earlier(container_id: str) -> bool:
+        spot = before.find(container_id)
+        return spot.labware.type.holds_tips and bool(before.well(spot).volume_ul)
+
+    effects: list[Effect] = []
+    for entry in staged.after.entries:
+        if entry.source and entry.kind == "transfer":
+            volume = exact(entry.data["volume_ul"])
+            effects.append(Transfer(name(entry.source), name(entry.target), volume))
+        elif entry.source and entry.kind == "discarded" and not drawn_earlier(entry.target):
+            effects.append(DiscardLiquid(name(entry.source), exact(entry.data["volume_ul"])))
     for effect in chain(staged.call_effects, *staged.step_effects):
         if isinstance(effect, MoveLabware | SetLid):
             effects.append(replace(effect, target=name(effect.target)))

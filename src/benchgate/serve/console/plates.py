@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from benchgate.model.ledger.grid import expand, row_name, wells_of
 from benchgate.model.ledger.labware_type import LabwareType
-from benchgate.model.ledger.views import ContainerView, Content, WellGroup
+from benchgate.model.ledger.views import SAMPLES_PER_PAGE, ContainerView, Content, WellGroup
 from benchgate.serve.console.wording import content as in_words
 from benchgate.serve.console.wording import counted, figure
 
@@ -73,8 +73,11 @@ class Plate:
             wells="rest",
             volume_ul=view.volume_ul,
             samples=view.samples,
-            more_samples=view.next_cursor is not None,
+            more_samples=bool(view.next_cursor) and len(view.samples) == SAMPLES_PER_PAGE,
             tip=view.tip,
+            tip_used=view.tip_used,
+            traces=view.traces,
+            more_traces=bool(view.next_cursor) and len(view.traces) == SAMPLES_PER_PAGE,
         )
         if (doubt := view.doubt) and isinstance(doubt.if_completed, Content):
             only = replace(
@@ -109,7 +112,8 @@ class Plate:
             return "uncertain"
         if liquid := self.liquid(content):
             return f"liquid c{liquid.colour}"
-        return "liquid" if content.volume_ul else "tip" if content.tip else "bare"
+        tip = "tip used" if content.tip_used else "tip"
+        return "liquid" if content.volume_ul else tip if content.tip else "bare"
 
     def level(self, content: WellGroup) -> str:
         return f"f{math.ceil(10 * self.fullness(content))}"
@@ -122,9 +126,10 @@ class Plate:
         return {id(content): self._look(content) for content in self.groups}
 
     def _look(self, content: WellGroup) -> Look:
-        text = figure(content.volume_ul, 3) if content.volume_ul else "■" if content.tip else ""
+        tip = "□" if content.tip_used else "■" if content.tip else ""
+        text = figure(content.volume_ul, 3) if content.volume_ul else tip
         return Look(
-            f"{self.style(content)} {self.level(content)}",
+            f"{self.style(content)} {self.level(content)}{' traced' * _traced(content)}",
             "?" if content.uncertain else text,
             self._letter(content),
             in_words(content),
@@ -191,6 +196,14 @@ class Plate:
         return sum(content.uncertain for content in self.wells.values())
 
     @cached_property
+    def traced(self) -> int:
+        return sum(map(_traced, self.wells.values()))
+
+    @cached_property
+    def used_tips(self) -> int:
+        return sum(content.tip_used for content in self.wells.values())
+
+    @cached_property
     def usable(self) -> int:
         """How many of the uncertain wells an operator has allowed work on."""
         return sum(content.usable for content in self.wells.values())
@@ -206,6 +219,8 @@ class Plate:
             tips = [[state.tip for state in _states(content)] for content in self.wells.values()]
             counts = sorted({sum(map(all, tips)), sum(map(any, tips))})
             yield f"{' to '.join(map(str, counts))} of {len(self.wells)} tips"
+            if self.used_tips:
+                yield f"{self.used_tips} used"
         elif not self.kind.single and volumes:
             yield counted(len(volumes), "well")
         elif not volumes and certain:
@@ -218,6 +233,12 @@ class Plate:
             yield f"at least {counted(len(samples), 'sample')}"
         elif samples:
             yield ", ".join(samples) if len(samples) <= 2 else counted(len(samples), "sample")
+        if listed := sum(bool(content.traces) for content in self.wells.values()):
+            yield "traces" if self.kind.single else f"traces in {listed}"
+
+
+def _traced(content: Content) -> bool:
+    return bool(content.traces) or content.more_traces
 
 
 def _states(group: WellGroup) -> list[Content]:
