@@ -992,6 +992,11 @@ class ExecutionRequest(TypedDict):
     idempotency_key: str | Any
     expected_descriptor_revision: str | Any
 
+class Footprint(TypedDict):
+    length_mm: float
+    width_mm: float
+    pitch_mm: NotRequired[float | Any]
+
 class Forecast(TypedDict):
     container_id: str
     address: str
@@ -1445,6 +1450,9 @@ class Simulated(TypedDict):
 class Site(TypedDict):
     name: str
     accepts: NotRequired[list[str]]
+    magnet: NotRequired[bool]
+    footprint: NotRequired[Footprint | Any]
+    device_id: NotRequired[str | Any]
 
 class SkippedMove(TypedDict):
     move: int
@@ -1563,6 +1571,7 @@ class WellShape(TypedDict):
     width_mm: float
     round: NotRequired[bool]
     levels: NotRequired[list[Any]]
+    thickness_mm: NotRequired[float | Any]
 
 class WorklistCheck(TypedDict):
     ok: bool

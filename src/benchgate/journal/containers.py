@@ -15,10 +15,19 @@ from benchgate.journal.journal import Journal
 from benchgate.journal.kinds import Change
 from benchgate.journal.reader import Reader, pageful
 from benchgate.model.audit import HistoryEntry
+from benchgate.model.ledger.arithmetic import CARRYOVER
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.encoding import decoder, encode, shared_in
 from benchgate.model.ledger.labware import Labware, Well
-from benchgate.model.ledger.mixture import LOST_RECORD, SharedMixture, ancestry, rebuilt, sample_ids
+from benchgate.model.ledger.mixture import (
+    LOST_RECORD,
+    PREVIEW,
+    SharedMixture,
+    ancestry,
+    rebuilt,
+    sample_ids,
+)
+from benchgate.model.ledger.traces import NO_TRACES, Traces
 from benchgate.platform import now
 
 _entry = json.Decoder(HistoryEntry).decode
@@ -193,6 +202,11 @@ class StoredContainers:
             entry = _entry(text)
             if mixture_ids is None:
                 return entry
+            if entry.kind == CARRYOVER:  # One tip can leave thousands of these, each a long list.
+                parts = frozenset(map(self._mixture, mixture_ids.split()))
+                ids, more = Traces(frozenset(entry.samples), parts).preview(NO_TRACES)
+                cut = {"more_samples": True} if more or ids[PREVIEW:] else {}
+                return replace(entry, samples=tuple(ids[:PREVIEW]), data=entry.data | cut)
             if mixture_ids not in listed:
                 mixtures = [self._mixture(name) for name in mixture_ids.split()]
                 listed[mixture_ids] = mixtures, tuple(sample_ids(mixtures))

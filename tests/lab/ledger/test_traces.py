@@ -131,6 +131,10 @@ def test_one_tip_through_many_samples_is_traced_after_a_restart(washer):
     washer.restart_server()
     assert traced(washer, f"in-{WELLS[9]}") == {f"library/{well}" for well in WELLS[10:40]}
     assert washer.agent.get_container("plate/A3")["traces"] == []
+    history = washer.agent.trace_sample(f"library/{WELLS[39]}")["history"]
+    (carried,) = (entry for entry in history if entry["kind"] == "carryover")
+    first = sorted(f"in-{well}" for well in WELLS[:39])[:20]
+    assert (carried["samples"], carried["data"]["more_samples"]) == (first, True)
 
 
 def test_a_tip_that_format_1_left_on_a_channel_counts_as_used(new_lab):

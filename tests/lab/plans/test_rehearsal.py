@@ -23,7 +23,8 @@ def test_a_check_says_what_a_plan_needs_and_leaves_and_changes_nothing(cell):
         {"address": "pipette/a", "wells": "B1", "volume_ul": 30},
     ]
     final = {each["address"]: each["contents"] for each in forecast["final"]}
-    assert {g["wells"]: g["volume_ul"] for g in final["pipette/b"]} == {"B1": 10, "A2": 60}
+    assert {g["wells"]: g["volume_ul"] for g in final["pipette/b"]} == {"A1": 0, "B1": 10, "A2": 60}
+    assert [g["wells"] for g in final["pipette/b"] if g.get("traces")] == ["A1"]
     assert forecast["estimated_s"] == 3 * 6 + 600 + 6
     assert cell.agent.list_containers() == before
     assert cell.agent.list_executions()["runs"] == cell.trace == []

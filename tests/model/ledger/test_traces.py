@@ -182,7 +182,7 @@ def test_a_tip_that_meets_no_new_sample_adds_nothing():
     before, deck.entries = deck.well("trough").residue, []
     work()
     assert deck.well("trough").residue is before
-    assert {entry.kind for entry in deck.entries} == {"transfer"}
+    assert {deck.address(entry.target) for entry in deck.entries} == {"bot/waste"}
 
 
 def test_a_fresh_tip_that_mixes_a_large_pool_carries_nothing_over():

@@ -8,7 +8,7 @@ from benchgate.journal.containers import StoredContainers
 from benchgate.journal.reader import page_of
 from benchgate.lab.ledger.view import LedgerView
 from benchgate.model.audit import HistoryEntry
-from benchgate.model.ledger.arithmetic import FIRST_DRAW
+from benchgate.model.ledger.arithmetic import CARRYOVER, FIRST_DRAW
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.grid import wells_of
 from benchgate.model.ledger.labware import Spot
@@ -19,7 +19,7 @@ LATEST = 2**62
 """Later than any entry's id."""
 MAX_WELLS_SEARCHED = 5000
 """A page of a sample's history ends with the entry that takes its containers past this."""
-_FILLINGS = ("transfer", "set", "loaded", "resolved", "carryover")
+_FILLINGS = ("transfer", "set", "loaded", "resolved", CARRYOVER)
 
 
 def trace_container(ledger: LedgerView, spot: Spot, limit: int, before: int) -> Trace:

@@ -13,6 +13,8 @@ MAX_ORIGINS = 16
 """A tip that has drawn from more wells than this appears in the history as a container itself."""
 FIRST_DRAW = "first_draw"
 """Marks the entry with which such a tip's history begins."""
+CARRYOVER = "carryover"
+"""The kind of entry whose samples reached its target as traces."""
 
 _ALL, _HALF = Decimal(1), Decimal("0.5")
 
@@ -108,7 +110,7 @@ def _contaminated(draft: Draft, spot: Spot, well: Well, traces: Traces, carrier:
 
 def _carryover(carrier: Spot, spot: Spot, traces: Traces) -> Entry:
     data = {"from": carrier.address}
-    return Entry("carryover", spot.container_id, data=data, samples=traces.as_samples())
+    return Entry(CARRYOVER, spot.container_id, data=data, samples=traces.as_samples())
 
 
 def _dipped(channel: Well, well_id: str, residue: Traces) -> Well:

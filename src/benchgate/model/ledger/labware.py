@@ -106,7 +106,9 @@ class Well(Record, frozen=True, omit_defaults=True, gc=False):
         found = self.possible_residue()
         for state in self.outcomes() if self.doubt else (self,):
             left = Traces.left_by(state.samples)
-            found = found.joined(left.beyond(Traces.left_by(apart_from)) if apart_from is not None else left)
+            found = found.joined(
+                left.beyond(Traces.left_by(apart_from)) if apart_from is not None else left
+            )
         return found
 
     def in_each_state(self, change: Callable[["Well"], "Well"]) -> "Well":
