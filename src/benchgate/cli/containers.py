@@ -15,7 +15,7 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ledger.labware_type import TIP_KINDS
 from benchgate.model.refusal import MAX_CHOICES, Refusal
 from benchgate.model.tables.writing import ENCODING, csv_lines
-from benchgate.present.containers import content_words, number, sample_words
+from benchgate.present.containers import content_words, number, sample_words, trace_words
 
 
 def containers(given: Namespace) -> int:
@@ -143,10 +143,13 @@ def _entry(entry: JsonObject) -> tuple[str, str, str]:
     words.append(entry["target_address"])
     if samples := entry.get("samples"):
         more = f" and {len(samples) - MAX_CHOICES:,} more" if samples[MAX_CHOICES:] else ""
+        more = " and more" if data.pop("more_samples", False) else more
         words.append(f"({', '.join(samples[:MAX_CHOICES])}{more})")
     listed = not ("mixtures" in before or "mixtures" in after)
     if listed and before.get("samples") and before["samples"] != after["samples"]:
         data |= {"was": sample_words(before), "now": sample_words(after)}
+    if data.get("cleaned") and before.get("traces") and "trace_sets" not in before:
+        data["was"] = trace_words(before)
     if before.get("barcode"):
         data["was"] = before["barcode"]
     words += [compact(data) if data else "", entry.get("note", "")]

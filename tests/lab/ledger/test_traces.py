@@ -162,3 +162,4 @@ def test_the_command_line_shows_traces_and_records_a_cleaning(new_lab, tmp_path)
 
     cli(lab, "correct", "left/plate/A1", "cleaned=true", "--note", "Washed.")
     assert lab.agent.get_container("left/plate/A1")["traces"] == []
+    assert "traces of dye" in cli(lab, "trace", "left/plate/A1").stdout
