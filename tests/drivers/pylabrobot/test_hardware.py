@@ -1,9 +1,13 @@
-"""Mode `hardware`: the real STAR back end and its reading thread, on a scripted USB link."""
+"""Mode `hardware`: the real STAR back end and PyLabRobot's USB class, on a scripted device."""
 
 import asyncio
 import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
+import usb.core
 
 from benchgate.drivers.pylabrobot.library import plr
 from tests.drivers.pylabrobot.rig import correct, star, succeeds, transfer
@@ -13,37 +17,60 @@ from tests.support.labs import refused
 class Link:
     """Answers each command as firmware does, unless `replies` has another end for it, or none."""
 
-    def __init__(self):
+    def __init__(self, address=4, serial_number="A"):
+        self.address, self.serial_number = address, serial_number
+        self._serial_number = None  # As in PyUSB, until the property has been read.
         self.sent = []
         self.replies = {"C0RT": "er00/00rt0 0 0 0 0 0 0 0"}
-        self._pending = queue.SimpleQueue()
+        self.awaited = threading.Event()
+        """Set once a read is waiting for a command that has not been answered."""
+        self._unanswered = None
+        self._pending = queue.Queue()
 
-    async def write(self, data, **_):
-        command = data.decode()
+    def write(self, _, data, timeout):
+        if not (command := data.decode()):
+            return
         self.sent.append(command[:4])
-        if reply := self.replies.get(command[:4], "er00/00"):
-            self._pending.put(f"{command[:10]}{reply}".encode())
+        if not (reply := self.replies.get(command[:4], "er00/00")):
+            self._unanswered = command
+            return
+        self._pending.put(f"{command[:10]}{reply}".encode())
+        if self.awaited.is_set():  # The reply is read before the write returns.
+            self._pending.join()
 
-    async def read(self, *_, **__):
+    def read(self, _, size, timeout):
+        if self._unanswered:
+            self.awaited.set()
         try:
-            return self._pending.get(timeout=0.01)
+            reply = self._pending.get(timeout=0.01)
         except queue.Empty:
-            raise TimeoutError from None
+            raise usb.core.USBTimeoutError("timed out") from None
+        self._pending.task_done()
+        return reply
 
-    async def setup(self):
-        pass
-
-    async def stop(self):
-        pass
+    def answer(self):
+        command, self._unanswered = self._unanswered, None
+        self.awaited.clear()
+        self._pending.put(f"{command[:10]}er00/00".encode())
 
 
 @pytest.fixture
 def link(monkeypatch):
     """No test may reach a real USB device. The homing, which is PyLabRobot's, is left out."""
-    backends = plr("liquid_handling.backends")
+    backends, library = plr("liquid_handling.backends"), plr("io.usb")
     hamilton = plr("liquid_handling.backends.hamilton.base")
     simulator = plr("liquid_handling.backends.hamilton.STAR_chatterbox").STARChatterboxBackend()
     link = Link()
+    link.on_usb = [link]
+
+    async def connect(io):
+        io.dev = io.get_available_devices()[0]
+        io.read_endpoint = io.write_endpoint = SimpleNamespace(wMaxPacketSize=64)
+        io._executor = ThreadPoolExecutor(io.max_workers)
+
+    async def disconnect(io):
+        io.dev = None
+        io._executor.shutdown()
 
     async def setup(backend):
         await hamilton.HamiltonLiquidHandler.setup(backend)
@@ -54,8 +81,12 @@ def link(monkeypatch):
         """PyLabRobot's own leaves its event loop unclosed, which is a warning."""
         asyncio.run(backend._continuously_read())
 
+    bus = SimpleNamespace(find=lambda **_: link.on_usb)
+    for name, value in {"libusb_package": bus, "usb": usb, "USE_USB": True}.items():
+        monkeypatch.setattr(library, name, value, raising=False)
+    monkeypatch.setattr(library.USB, "setup", connect)
+    monkeypatch.setattr(library.USB, "stop", disconnect)
     monkeypatch.setattr(backends.STARBackend, "_reading_thread_main", read_replies)
-    monkeypatch.setattr(hamilton, "USB", lambda **_: link)
     monkeypatch.setattr(backends.STARBackend, "setup", setup)
     return link
 
@@ -74,6 +105,33 @@ def test_the_same_settings_drive_the_real_back_end(link):
         assert record["device_released"]
         assert bench.agent.emergency_stop()["devices"][0]["confirmed"]
         assert link.sent[-1] == "C0HD"
+
+
+def test_the_halt_leaves_while_a_stroke_awaits_its_reply(link):
+    with robot() as bench:
+        link.replies["C0AS"] = None
+        run_id = bench.submit("transfer", **transfer())
+        assert link.awaited.wait(30)
+        try:
+            bench.agent.emergency_stop()
+            sent = list(link.sent)
+        finally:
+            link.answer()
+        assert sent[-2:] == ["C0AS", "C0HD"]
+        assert bench.wait(run_id)["status"] == "cancelled"
+        assert bench.agent.emergency_stop()["devices"][0]["confirmed"]
+        assert "C0DS" not in link.sent
+
+
+@pytest.mark.parametrize("choice", [{"serial_number": "B"}, {"device_address": 9}])
+def test_the_settings_choose_between_two_robots(link, choice):
+    link.on_usb.append(second := Link(9, "B"))
+    with refused("backend_unavailable", "device_address 9, serial_number B"), robot():
+        pass
+    with robot(**choice, left_side_panel_installed=True) as bench:
+        assert bench.driver.robot.handler.backend.left_side_panel_installed
+        bench.agent.emergency_stop()
+    assert (link.sent, set(second.sent)) == ([], {"C0HD"})
 
 
 def test_a_cancelled_robot_is_released_without_a_halt(link):
@@ -99,6 +157,7 @@ def test_a_stop_is_confirmed_only_if_the_last_command_was_answered(link, reply, 
             start_reading(id_, loop, future, command, 0 if silent else timeout_s)
 
         backend._start_reading = impatiently
+        backend.io.read_timeout = 0.05
         assert bench.run("transfer", **transfer())["status"] == "unknown"
         assert bench.agent.emergency_stop()["devices"][0]["confirmed"] == confirmed
 
@@ -139,14 +198,14 @@ def test_a_robot_with_other_channels_than_the_settings_say_is_not_opened(link):
 
 @pytest.mark.parametrize(
     ("installed", "robots", "problem"),
-    [(False, 1, "pip install"), (True, 0, "No STAR"), (True, 2, "2 STARs"), (True, 1, None)],
+    [(False, 1, "pip install"), (True, 0, "No STAR"), (True, 2, "single out"), (True, 1, None)],
 )
 def test_the_diagnosis_finds_the_robot_without_a_command(
     link, monkeypatch, installed, robots, problem
 ):
-    monkeypatch.setattr(plr("io.usb"), "USE_USB", installed)
-    link.get_available_devices = lambda: [object()] * robots
     with robot() as bench:
+        monkeypatch.setattr(plr("io.usb"), "USE_USB", installed)
+        link.on_usb = [Link(address) for address in range(robots)]
         found = bench.driver.diagnose()
 
     assert [problem in each for each in found] == [True] * bool(problem)

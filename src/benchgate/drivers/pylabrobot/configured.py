@@ -8,6 +8,7 @@ from benchgate.drivers.pylabrobot import gripper
 from benchgate.drivers.pylabrobot.deck_sync import LayoutDeckSync
 from benchgate.drivers.pylabrobot.definitions import TABLE
 from benchgate.drivers.pylabrobot.fence import Fence
+from benchgate.drivers.pylabrobot.gripper_reach import unreachable_handoffs
 from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.pipetting_handler import (
@@ -16,6 +17,7 @@ from benchgate.drivers.pylabrobot.pipetting_handler import (
     pipetting_members,
 )
 from benchgate.drivers.pylabrobot.robot import Robot
+from benchgate.drivers.pylabrobot.usb_link import star_backend
 from benchgate.sdk import Backend, Containers, Driver, Invalid, Mode
 
 
@@ -45,7 +47,10 @@ class ConfiguredHandler(PipettingHandler):
             "modes": ("official_simulation", "hardware") if star else ("mock",),
             "physical_stop": given.physical_stop,
             "sites": layout.sites,
-            "findings": layout.findings,
+            "findings": (
+                *layout.findings,
+                *(unreachable_handoffs(layout) if given.gripper else ()),
+            ),
             "files": (TABLE, *filter(None, [layout.file])),
         }
         members |= pipetting_members(given, layout)
@@ -102,15 +107,12 @@ class ConfiguredHandler(PipettingHandler):
             self.check_head(handler)
 
     def diagnose(self) -> list[str]:
-        """Listing USB devices opens none of them."""
-        if self.mode != "hardware":
-            return []
-        if not plr("io.usb").USE_USB:
-            return ['The USB libraries are missing: pip install "pylabrobot[usb]".']
-        if not (found := self._backend().io.get_available_devices()):
-            return ["No STAR is on USB. Check its power and cable, and on Windows its USB driver."]
-        if len(found) > 1:
-            return [f"{len(found)} STARs are on USB, and any might be opened."]
+        """It sends no command."""
+        try:
+            if self.mode == "hardware":
+                star_backend(self.given)
+        except LookupError as error:
+            return [str(error)]
         return []
 
     async def close(self) -> None:
@@ -129,6 +131,7 @@ class ConfiguredHandler(PipettingHandler):
         if given.backend == "chatterbox":
             return backends.LiquidHandlerChatterboxBackend(num_channels=given.channels)
         if self.mode == "hardware":
-            return backends.STARBackend()
+            return star_backend(given)
         self.twin = self.new_twin()
+        self.twin.backend.left_side_panel_installed = given.left_side_panel_installed
         return self.twin.backend

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchgate.drivers.pylabrobot.library import plr
+from benchgate.drivers.pylabrobot.usb_link import WIRE, write_while_reading
 from benchgate.sdk import SLOWEST_HEALTHY
 
 Method = Callable[..., Awaitable[Any]]
@@ -26,9 +27,11 @@ _ACTIONS = (
     "dispense",
     "pick_up_resource",
     "drop_resource",
+    "pick_up_tips96",
+    "drop_tips96",
+    "aspirate96",
+    "dispense96",
 )
-_WIRE = "_write_and_read_command"
-"""The method through which every command of a Hamilton back end passes."""
 _HALT = "C0HD"
 
 
@@ -44,7 +47,7 @@ class Fence:
         """Whether the back end has been called since the step began."""
         self.sent = False
         """Whether a firmware command has gone out since then, if it `sees_firmware`."""
-        self.sees_firmware = hasattr(type(backend), _WIRE)
+        self.sees_firmware = hasattr(type(backend), WIRE)
         self._backend = backend
         self._log = log
         self._patience_s = 0
@@ -54,7 +57,8 @@ class Fence:
         for name in _ACTIONS:
             setattr(backend, name, self._noting_entry(getattr(backend, name)))
         if self.sees_firmware:
-            setattr(backend, _WIRE, self._on_the_wire(getattr(backend, _WIRE)))
+            write_while_reading(backend)
+            setattr(backend, WIRE, self._on_the_wire(getattr(backend, WIRE)))
 
     async def verify(self) -> None:
         """Raises `RuntimeError` for a STAR whose commands would get past the fence.
@@ -72,7 +76,7 @@ class Fence:
                 return
         raise RuntimeError(
             "a stop could not hold back the STAR's commands, since this PyLabRobot does not send "
-            f"them through {_WIRE}. Install the version that benchgate requires"
+            f"them through {WIRE}. Install the version that benchgate requires"
         )
 
     def begin_run(self) -> None:

@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from benchgate.drivers.pylabrobot.gripper_reach import check_carry, grip_mm
 from benchgate.drivers.pylabrobot.handler import LayoutHandler
+from benchgate.drivers.pylabrobot.holders import is_adapter
 from benchgate.drivers.pylabrobot.inputs import generated, omissible
 from benchgate.drivers.pylabrobot.star import GRIP_S
 from benchgate.drivers.pylabrobot.tips import require_free_head
@@ -69,7 +71,8 @@ async def _move_plate(driver: LayoutHandler, run: Run, **_: Any) -> Moved:
 
     async def act(_: Step) -> None:
         resource = driver.deck.plate(plate.labware_id)
-        await driver.robot.handler.move_plate(resource, driver.deck.holder(device_id, site))
+        to, below_top_mm = driver.deck.holder(device_id, site), grip_mm(plate.type)
+        await driver.robot.handler.move_plate(resource, to, pickup_distance_from_top=below_top_mm)
 
     await driver.robot.perform(run, act)
     return Moved(address=f"{device_id}/{plate.name}", site=site)
@@ -113,11 +116,16 @@ def _plan_plate(
     driver.check_labware(containers, {plate.labware_id})
     require_free_head(containers)
     if device_id == here:
-        site = to_site or _free_site(driver, containers, plate)
+        site = to_site or _free_site(
+            containers, plate, _sites_for(containers, plate, magnets=False)
+        )
     else:
         site = reach[device_id]
     if start == (device_id, site):
         raise Unmet("site_free", f"{plate.address} is already at {site}")
+    # The ledger refuses a site that the deck lacks, or that does not take the plate.
+    if device_id != here or site in _sites_for(containers, plate):
+        check_carry(driver.layout, containers, plate, driver.layout.holder(device_id, site))
     effect = MoveLabware(plate.labware_id, device_id, site)
     return [Step("move_plate", 2 * GRIP_S, (device_id, site), effects=[effect])]
 
@@ -132,17 +140,17 @@ def _plan_lid(
     plate, here = containers["labware"].labware, driver.device_id
     if to_site and lid == "closed":
         raise Invalid("to_site", message="it is only for opening", value=to_site)
-    if to_site and to_site not in (sites := _sites_for(driver, plate)):
+    if to_site and to_site not in (sites := _lid_sites(driver, containers, plate)):
         raise Invalid("to_site", message=f"the lid fits on: {', '.join(sites)}", value=to_site)
     driver.check_labware(containers, {plate.labware_id})
     if plate.position.lid == lid:
         raise Unmet("lid", f"{plate.address} is already {lid}", value=lid)
-    if driver.layout.build_lid(plate.type.type_id, "lid") is None:
+    if driver.layout.lid_of(plate.type.type_id) is None:
         message = f"PyLabRobot has no lid for a {plate.type.type_id}. An operator must handle it"
         raise Unmet("container_type", message)
     require_free_head(containers)
     if lid == "open":
-        site = to_site or _free_site(driver, containers, plate)
+        site = to_site or _free_site(containers, plate, _lid_sites(driver, containers, plate))
     elif plate.position.lid_at and plate.position.lid_at[0] == here:
         site = plate.position.lid_at[1]
     else:
@@ -155,12 +163,19 @@ def _plan_lid(
     return [Step("move_lid", 2 * GRIP_S, site, effects=[effect])]
 
 
-def _sites_for(driver: LayoutHandler, plate: Labware) -> list[str]:
-    return [site.name for site in driver.sites if site.takes(plate.type)]
+def _sites_for(containers: Containers, plate: Labware, *, magnets: bool = True) -> list[str]:
+    sites = containers.decks()[str(containers.device_id)].sites.values()
+    return [site.name for site in sites if site.takes(plate.type) and (magnets or not site.magnet)]
 
 
-def _free_site(driver: LayoutHandler, containers: Containers, plate: Labware) -> str:
-    for site in _sites_for(driver, plate):
-        if not containers.holder(("site", driver.device_id, site)):
+def _lid_sites(driver: LayoutHandler, containers: Containers, plate: Labware) -> list[str]:
+    sites = _sites_for(containers, plate, magnets=False)
+    return [site for site in sites if not is_adapter(driver.layout.holders[site])]
+
+
+def _free_site(containers: Containers, plate: Labware, sites: list[str]) -> str:
+    here = str(containers.device_id)
+    for site in sites:
+        if not containers.holder(("site", here, site)):
             return site
-    raise Unmet("site_free", f"{driver.device_id} has no free site for a {plate.type.type_id}")
+    raise Unmet("site_free", f"{here} has no free site for a {plate.type.type_id}")

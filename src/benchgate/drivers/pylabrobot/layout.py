@@ -33,6 +33,7 @@ class Layout:
         model = _DECKS.get(settings.deck, "")
         self.file = None if model else Path(settings.deck).absolute()
         self.deck = read_deck(self.file) if self.file else getattr(self._resources, model)()
+        self.left_side_panel = settings.left_side_panel_installed
         self.types = dict(library_types())
         self.labware: dict[str, Placement] = {}
         """What the deck's file has on it."""

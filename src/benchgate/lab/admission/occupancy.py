@@ -1,6 +1,6 @@
 """What is in a run's way: other runs' devices, labware and places, and sites that are shut off."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.ledger import Ledger
@@ -13,6 +13,8 @@ from benchgate.model.refusal import MAX_CHOICES, Violation
 
 REACHABLE_SITES = "reachable_sites"
 """The field of an observation in which a driver lists the sites that an arm can get to now."""
+STILL_SITES = "still_sites"
+"""The same for pipetting, if that differs: a locked plate can be pipetted, and not carried off."""
 
 
 class Occupancy:
@@ -75,27 +77,38 @@ def publishes_reach(device: Device) -> bool:
 
 
 def out_of_reach(device: Device, staged: Staged) -> Blocker | None:
-    """Why an arm cannot get to a site of the device that the run takes labware from or to."""
+    """Why an arm cannot get to a site of the device whose labware the run moves, or works on."""
     name, seen = device.device_id, device.fresh_observation
-    reachable = (seen.values.get(REACHABLE_SITES) if seen else None) or []
-    ends = (
-        ledger.labware(i)
-        for i in staged.labware_ids
-        for ledger in (staged.after.base, staged.after)
-    )
-    keys = {key for labware in ends if labware for key in labware.occupied()}
-    for kind, device_id, site in sorted(keys):
-        if (kind, device_id) == ("site", name) and site not in reachable:
-            now = f"It can reach {', '.join(reachable[:MAX_CHOICES]) or 'none of its sites'}"
-            message = (
-                f"an arm cannot reach site {site} of {name} now. "
-                f"{now if seen else f'{name} has not said lately which sites are open'}. "
-                f"Have {name} open or present that site first, or name one that can be reached"
-            )
-            violation = Violation((), message, site, "site_reachable", reachable[:MAX_CHOICES])
-            unmet = precondition_unmet([violation], device_id=name)
-            return Blocker(unmet.code, unmet.message, unmet.details)
+    values = seen.values if seen else {}
+    for site, carried in sorted(_sites_used(name, staged)):
+        listed = values.get(
+            REACHABLE_SITES if carried or STILL_SITES not in values else STILL_SITES
+        )
+        if site in (reachable := listed or []):
+            continue
+        now = f"It can reach {', '.join(reachable[:MAX_CHOICES]) or 'none of its sites'}"
+        message = (
+            f"an arm cannot reach site {site} of {name} now. "
+            f"{now if seen else f'{name} has not said lately which sites are open'}. "
+            f"Have {name} open or present that site first, or name one that can be reached"
+        )
+        if STILL_SITES in values and site not in (values[STILL_SITES] or ()):
+            message = f"site {site} of {name} may still be moving. Have {name} stop first"
+        violation = Violation((), message, site, "site_reachable", reachable[:MAX_CHOICES])
+        unmet = precondition_unmet([violation], device_id=name)
+        return Blocker(unmet.code, unmet.message, unmet.details)
     return None
+
+
+def _sites_used(device_id: str, staged: Staged) -> Iterator[tuple[str, bool]]:
+    """Each site of a device that a run's labware is at, and whether more than its wells change."""
+    for labware_id in staged.labware_ids:
+        before, after = staged.after.base.labware(labware_id), staged.after.labware(labware_id)
+        pipetted = labware_id in staged.after.changed_wells
+        carried = not (pipetted and before and after and before.position == after.position)
+        for labware in filter(None, (before, after)):
+            keys = labware.occupied()
+            yield from ((key[2], carried) for key in keys if key[:2] == ("site", device_id))
 
 
 def _busy(message: str, run_id: str, remedy: Remedy | None) -> Blocker:

@@ -23,6 +23,7 @@ ShakingTime = Annotated[Seconds, Quantity("shaking_time")]
 
 class ShakerState(BlockState):
     reachable_sites: Reachable
+    still_sites: Annotated[list[str], Field(description="The sites that can be pipetted now")]
 
 
 def _plan(_: Any, speed_rpm: int, duration_s: float) -> list[Step]:
@@ -61,8 +62,11 @@ class HeaterShaker(HeatedBlock):
 
     def state_of(self, block: Block) -> ShakerState:
         on = switched_on(temperature_control=block.target_c is not None, shaker=self.shaking)
-        sites = [] if self.shaking or self._may_be_locked else ["block"]
-        return ShakerState(**block.model_dump(), outputs_on=on, reachable_sites=sites)
+        still = [] if self.shaking else ["block"]
+        free = [] if self._may_be_locked else still
+        return ShakerState(
+            **block.model_dump(), outputs_on=on, reachable_sites=free, still_sites=still
+        )
 
     @capability(
         does=["shake"],

@@ -5,11 +5,12 @@ import math
 from typing import Any
 
 from benchgate.drivers.pylabrobot.library import plr
+from benchgate.drivers.pylabrobot.well_shapes import plate_of
 from benchgate.sdk import Labware, Unmet
 
 
 def plate_for(labware: Labware) -> Any:
-    """A new plate, from the definition that its type is named after. Raises `Unmet`."""
+    """A new plate, from PyLabRobot's definition of its type, or from its wells. Raises `Unmet`."""
     kind = labware.type
     define = getattr(plr("resources"), kind.type_id, None)
     # Any other function there is left uncalled: some download their definition.
@@ -18,11 +19,13 @@ def plate_for(labware: Labware) -> Any:
         grid = (getattr(plate, "num_items_y", 0), getattr(plate, "num_items_x", 0))
         if grid == (kind.rows, kind.columns):
             return plate
+    if kind.kind == "plate" and kind.well:
+        return plate_of(kind, kind.well, labware.labware_id)
     raise Unmet(
         "container_type",
         f"the geometry of {labware.address} is not known: PyLabRobot defines no plate "
         f"{kind.type_id} with {kind.rows} rows and {kind.columns} columns. An operator must name "
-        "its type after a definition in pylabrobot.resources",
+        "its type after a definition in pylabrobot.resources, or describe its wells",
         value=kind.type_id,
     )
 
