@@ -4,7 +4,7 @@ from typing import Annotated, Generic, TypeVar
 
 from msgspec import Meta, field
 
-from benchgate.api.operation import Cursor, Note, Nothing, OneDevice, Operation, PageSize
+from benchgate.api.operation import Cursor, Note, Nothing, Operation, PageSize
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.data import Record
 from benchgate.model.ledger.labware_type import LabwareType, Site
@@ -59,6 +59,11 @@ def with_items(arguments: object) -> object:
         return arguments
     item = {key: value for key, value in arguments.items() if key != "note"}
     return {"items": [item]} | {key: arguments[key] for key in arguments.keys() - item.keys()}
+
+
+class ListLabwareTypes(Record, frozen=True):
+    device_id: str | None = None
+    words: Annotated[str, Meta(max_length=200)] = ""
 
 
 class ListTransfers(Record, frozen=True):
@@ -166,11 +171,12 @@ ENTRIES = (
     ),
     Operation(
         "list_labware_types",
-        OneDevice,
+        ListLabwareTypes,
         LabwareTypes,
         "viewer",
         "reads",
-        "List the types of labware that the lab knows, as a device has them.",
+        "List the types of labware that the lab knows, as a device has them if one is named. "
+        "With words, list those that match them all.",
         tool=False,
     ),
     Operation(

@@ -110,8 +110,9 @@ class Operations:
         """List every transfer of liquid from well to well, newest first."""
     def list_decks(self) -> Decks:
         """List each device's sites. A device with none holds labware by name alone."""
-    def list_labware_types(self, device_id: str) -> LabwareTypes:
-        """List the types of labware that the lab knows, as a device has them."""
+    def list_labware_types(self, device_id: str | None = ..., words: str = ...) -> LabwareTypes:
+        """List the types of labware that the lab knows, as a device has them if one is named.
+        With words, list those that match them all."""
     @overload
     def load_labware(
         self, items: Sequence[Load | Mapping[str, Any]], note: str | None = ...
@@ -459,8 +460,11 @@ class AsyncOperations:
         """List every transfer of liquid from well to well, newest first."""
     async def list_decks(self) -> Decks:
         """List each device's sites. A device with none holds labware by name alone."""
-    async def list_labware_types(self, device_id: str) -> LabwareTypes:
-        """List the types of labware that the lab knows, as a device has them."""
+    async def list_labware_types(
+        self, device_id: str | None = ..., words: str = ...
+    ) -> LabwareTypes:
+        """List the types of labware that the lab knows, as a device has them if one is named.
+        With words, list those that match them all."""
     @overload
     async def load_labware(
         self, items: Sequence[Load | Mapping[str, Any]], note: str | None = ...

@@ -7,12 +7,14 @@ import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, field, to_builtins
 
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.config.opentrons_labware import read_definition
 from benchgate.config.secret import Secret
 from benchgate.model.data import JsonObject, JsonPath, Name, Record, dotted
 from benchgate.model.ledger.labware_type import LabwareType
@@ -126,21 +128,18 @@ def read_lab(folder: LabFolder) -> LabConfig:
         raise mistake((), _with_culprit(str(error), text)) from None
     except (ValueError, OSError, RecursionError) as error:
         raise mistake((), str(error)) from None
-    return parse_lab(content)
+    return parse_lab(content, folder.lab_file.parent)
 
 
-def parse_lab(content: JsonObject) -> LabConfig:
-    """Raises `ConfigError`."""
+def parse_lab(content: JsonObject, root: Path = Path()) -> LabConfig:
+    """Files that it names are looked for in `root`. Raises `ConfigError`."""
     _refuse_extremes(content, ())
     document = _shaped(to_builtins(content), _Document, ())
     _check_server(document.server)
     if document.fleet:
         _check_fleet(document.fleet)
     devices = {name: _device(name, table) for name, table in document.devices.items()}
-    types = {
-        name: _shaped(table | {"type_id": name}, LabwareType, ("labware_types", name))
-        for name, table in document.labware_types.items()
-    }
+    types = {name: _labware_type(name, each, root) for name, each in document.labware_types.items()}
     return LabConfig(devices, document.server, types, document.fleet)
 
 
@@ -228,6 +227,24 @@ def _device(device_id: str, content: Any) -> DeviceConfig:
     if device.names_model_file and device.mode != "schema_validation":
         raise mistake((*key, "mode"), 'a model file has no code, so it needs "schema_validation"')
     return device
+
+
+def _labware_type(type_id: str, table: JsonObject, root: Path) -> LabwareType:
+    """Keys beside `opentrons` replace the figures of that file."""
+    key, stated = ("labware_types", type_id), table | {"type_id": type_id}
+    if "opentrons" in stated:
+        file = _shaped(stated.pop("opentrons"), str, (*key, "opentrons"))
+        try:
+            read = to_builtins(read_definition(root / file, type_id))
+        except ValueError as error:
+            raise mistake((*key, "opentrons"), f"{file}: {error}") from None
+        if isinstance(stated.get("well"), dict):
+            stated["well"] = read["well"] | stated["well"]
+        stated = read | stated
+    kind = _shaped(stated, LabwareType, key)
+    if fault := kind.geometry_fault():
+        raise mistake((*key, "well"), fault)
+    return kind
 
 
 def _placement(name: str, content: Any, key: JsonPath) -> Placement:

@@ -42,6 +42,14 @@ ENTRIES = (
         JSON,
     ),
     Command(
+        "labware-types",
+        "labware_types:labware_types",
+        "list and search the types of labware",
+        argument("words", metavar="WORDS", nargs="*", help="such as: corning 96"),
+        argument("--device", help="as this device has them, where two drivers differ"),
+        JSON,
+    ),
+    Command(
         "load",
         "labware:load",
         "put new labware on a device",

@@ -13,6 +13,7 @@ from benchgate.api.containers import (
     LabwarePage,
     LabwareTypes,
     ListContainers,
+    ListLabwareTypes,
     ListTransfers,
     NotedAmendment,
     OneContainer,
@@ -20,7 +21,7 @@ from benchgate.api.containers import (
     TraceSample,
     TransferPage,
 )
-from benchgate.api.operation import Nothing, OneDevice
+from benchgate.api.operation import Nothing
 from benchgate.journal import changes
 from benchgate.journal.containers import StoredContainers
 from benchgate.journal.kinds import Change
@@ -120,9 +121,9 @@ class ContainerHandlers:
         decks = self._ledger.decks()
         return Decks({name: list(deck.sites.values()) for name, deck in decks.items()})
 
-    async def list_labware_types(self, _: Caller, given: OneDevice) -> LabwareTypes:
-        types = self._ledger.setup.types_for(self._device(given.device_id))
-        return LabwareTypes([types[type_id] for type_id in sorted(types)])
+    async def list_labware_types(self, _: Caller, given: ListLabwareTypes) -> LabwareTypes:
+        device_id = "" if given.device_id is None else self._device(given.device_id)
+        return LabwareTypes(self._ledger.setup.search_types(device_id, given.words))
 
     async def load_labware(self, caller: Caller, given: Amendment[Load]) -> Amended:
         return await self._amend("labware.loaded", caller, given, self._ledger.setup.load)

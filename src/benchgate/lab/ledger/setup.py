@@ -1,8 +1,9 @@
 """The labware that a lab starts with. It is loaded once, and never over what has happened since."""
 
 import logging
+import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from msgspec import to_builtins
 from msgspec.structs import asdict, replace
@@ -58,8 +59,17 @@ class LabwareSetup:
         manifest = self._devices.get(device_id, (None, None))[1]
         return ChainMap(self._own_types.get(id(manifest), {}), self._driver_types, self._lab_types)
 
-    def mistakes(self) -> Iterator[tuple[str, ConfigError]]:
-        """By device, what could not be loaded even into an empty lab. Raises `ConfigError` too."""
+    def search_types(self, device_id: str, words: str) -> list[LabwareType]:
+        """In the order of their ids, the types that match each of some words."""
+        types, wanted = self.types_for(device_id), set(_terms(words))
+        ordered = (types[type_id] for type_id in sorted(types))
+        return [kind for kind in ordered if not wanted or _matches(kind, wanted)]
+
+    def mistakes(self, loaded: Container[str] = ()) -> Iterator[tuple[str, ConfigError]]:
+        """By device, what could not be loaded even into an empty lab. Raises `ConfigError` too.
+
+        Initial labware that the journal has as `loaded` may be above a capacity that has dropped.
+        """
         if clashes := self._lab_types.keys() & self._driver_types.keys():
             raise mistake(
                 ("labware_types", min(clashes)), "a driver already has a type with this id"
@@ -70,6 +80,8 @@ class LabwareSetup:
             try:
                 self._load_initial(draft, item)
             except Unmet as unmet:
+                if unmet.violation.rule == "room_available" and self._place_of(item) in loaded:
+                    continue
                 # The type may belong to a driver that failed, which is that driver's fault alone.
                 if complete or unmet.violation.rule != "type_exists":
                     key = ("devices", item.device_id, "labware", item.name)
@@ -88,7 +100,7 @@ class LabwareSetup:
         for item in self._initial():
             address = f"{item.device_id}/{item.name}"
             physical = self.decks[item.device_id].physical
-            place = f"{'real' if physical else 'simulated'}:{address}"
+            place = self._place_of(item)
             if place in done or item.type not in self.types_for(item.device_id):
                 continue
             try:
@@ -126,6 +138,10 @@ class LabwareSetup:
             draft.entries.append(Entry("retyped", labware.labware_id, data=data))
         return None
 
+    def _place_of(self, item: Load) -> str:
+        world = "real" if self.decks[item.device_id].physical else "simulated"
+        return f"{world}:{item.device_id}/{item.name}"
+
     def _with_lab_plates(self, site: Site) -> Site:
         if (footprint := site.footprint) is None:
             return site
@@ -146,3 +162,19 @@ class LabwareSetup:
             if manifest and config.mode != "schema_validation":
                 for name, placement in {**manifest.labware, **config.labware}.items():
                     yield Load(**asdict(placement), device_id=device_id, name=name)
+
+
+def _terms(text: str) -> list[str]:
+    """Runs of letters, and numbers: `360uL` is found by `360 µl`."""
+    return re.findall(r"[^\W\d_]+|\d+", text.casefold().replace("\N{GREEK SMALL LETTER MU}", "u"))
+
+
+def _matches(kind: LabwareType, wanted: set[str]) -> bool:
+    """A number must match whole. A word may be part of a term, or spell out one such as `cor`."""
+    texts = (kind.type_id, kind.kind, kind.name, kind.shape, kind.material)
+    terms = _terms(f"{' '.join(filter(None, texts))} {kind.rows * kind.columns}")
+    text, stems = " ".join(terms), tuple(term for term in terms if len(term) > 2)
+    return all(
+        word in terms if word.isdigit() else word in text or word.startswith(stems)
+        for word in wanted
+    )

@@ -1,5 +1,6 @@
 """Kinds of labware, their shapes, and the sites that hold them."""
 
+from itertools import pairwise
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -91,6 +92,29 @@ class LabwareType(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     def label(self, state: Lid | Holding) -> str:
         return self.labels.get(state, state)
+
+    def geometry_fault(self) -> str | None:
+        """Why no labware can have its `well`, if none can."""
+        if (well := self.well) is None:
+            return None
+        if not (self.length_mm and self.width_mm and self.height_mm):
+            return "it needs the type's length_mm, width_mm and height_mm"
+        if (self.rows > 1 and not self.row_pitch_mm) or (
+            self.columns > 1 and not well.column_pitch_mm
+        ):
+            return "several rows need row_pitch_mm, and several columns well.column_pitch_mm"
+        if not (well.length_mm and well.width_mm and well.depth_mm):
+            return "a well needs a length, a width and a depth above 0"
+        right_mm = well.x_mm + (self.columns - 1) * (well.column_pitch_mm or 0)
+        front_mm = well.y_mm - (self.rows - 1) * (self.row_pitch_mm or 0)
+        if right_mm > self.length_mm or front_mm < 0 or well.y_mm > self.width_mm:
+            return "some wells are outside the labware. A1 is measured from its left, front corner"
+        rising = all(a[0] < b[0] and a[1] < b[1] for a, b in pairwise(well.levels))
+        if well.levels and not (rising and well.levels[1:] and well.levels[0] == (0, 0)):
+            return "levels must start at [0, 0], and rise in both height and volume"
+        if well.levels and well.levels[-1][1] < (self.capacity_ul or 0):
+            return "its levels do not reach capacity_ul"
+        return None
 
     def without_geometry(self) -> "LabwareType":
         return replace(self, well=None, tip=None) if self.well or self.tip else self
