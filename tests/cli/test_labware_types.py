@@ -1,0 +1,22 @@
+from collections import Counter
+
+from tests.support.command import printed
+
+
+def found(lab, *words):
+    return [each["type_id"] for each in printed(lab, "labware-types", *words)["types"]]
+
+
+def test_types_are_found_by_their_words(demo_lab):
+    assert len(found(demo_lab)) > 60
+    assert found(demo_lab, "Corning", "96", "360 µL") == ["cor_96_wellplate_360uL_Fb"]
+    assert found(demo_lab, "nest", "trough", "12") == ["nest_12_troughplate_15000uL_Vb"]
+    assert found(demo_lab, "tips", "10", "filter") == ["hamilton_96_tiprack_10uL_filter"]
+    assert found(demo_lab, "gold") == []
+
+
+def test_the_demo_labs_second_star_reuses_no_name(demo_lab):
+    loaded = demo_lab.agent.list_containers(limit=200)["labware"]
+    places = [each["address"].split("/") for each in loaded if each["kind"] != "head"]
+    counts = Counter(name for _, name in places)
+    assert {counts[name] for device_id, name in places if device_id == "prep-sim"} == {1}
