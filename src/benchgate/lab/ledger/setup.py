@@ -68,7 +68,7 @@ class LabwareSetup:
     def mistakes(self, loaded: Container[str] = ()) -> Iterator[tuple[str, ConfigError]]:
         """By device, what could not be loaded even into an empty lab. Raises `ConfigError` too.
 
-        Initial labware that the journal has as `loaded` may be above a capacity that has dropped.
+        Labware that the journal has as `loaded` may be above a capacity that a driver has lowered.
         """
         if clashes := self._lab_types.keys() & self._driver_types.keys():
             raise mistake(
@@ -80,7 +80,8 @@ class LabwareSetup:
             try:
                 self._load_initial(draft, item)
             except Unmet as unmet:
-                if unmet.violation.rule == "room_available" and self._place_of(item) in loaded:
+                overfull = unmet.violation.rule == "room_available"
+                if overfull and item.type in self._driver_types and self._place_of(item) in loaded:
                     continue
                 # The type may belong to a driver that failed, which is that driver's fault alone.
                 if complete or unmet.violation.rule != "type_exists":
