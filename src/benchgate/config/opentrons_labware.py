@@ -50,7 +50,7 @@ class _Well(_Point):
 
 
 class _Section(_Part):
-    shape: str
+    shape: Literal["conical", "cuboidal", "spherical", "squaredcone", "roundedcuboid"]
     bottom_height: _Size
     top_height: _Size
     bottom_diameter: _Size = 0
