@@ -363,7 +363,7 @@ def build_deck():
     with served(assay(labware=declared), "mock") as bench:
         assert names[0] not in str(bench.agent.describe_device("star"))
         assert names[-1] in str(bench.agent.list_containers(limit=100))
-        correct(bench, names[0], volume_ul=100)
+        correct(bench, names[0], volume_ul=5000)
         succeeds(bench, "transfer_many", moves=[move("A1", "A1", 5, names[0], names[-1])])
         load(bench, "archive_plate", PLATE)
         with unmet("container_exists", "does not declare archive_plate"):
