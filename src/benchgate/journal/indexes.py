@@ -25,7 +25,7 @@ _ADDRESS = "json_extract(entry, '$.target_address')"
 ENTRY_DEVICE = f"substr({_ADDRESS}, 1, instr({_ADDRESS}, '/') - 1)"
 ENTRY_LABWARE = "substr(target, 1, 15)"
 IS_CORRECTION = (
-    f"{ENTRY_KIND} NOT IN ('transfer', 'discarded', 'used') "
+    f"{ENTRY_KIND} NOT IN ('transfer', 'carryover', 'discarded', 'used') "
     f"AND ({ENTRY_RUN} IS NULL OR {ENTRY_NOTE} IS NOT NULL)"
 )
 """No device made it. What an operator enters in resolving a run has the run's id, and a note."""

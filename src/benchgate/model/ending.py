@@ -45,6 +45,16 @@ class Circumstances(Record, frozen=True, kw_only=True):
     result_fault: str | None = None
 
 
+_STATUSES: dict[End, Status] = {
+    "returned": "succeeded",
+    "failed": "failed",
+    "cancelled": "cancelled",
+    "interrupted": "cancelled",
+    "unknown": "unknown",
+    "raised": "unknown",
+}
+
+
 def unknown(code: str, message: str) -> Ending:
     return Ending(status="unknown", error=Error(code, message))
 
@@ -71,15 +81,7 @@ def conclude(report: Report, known: Circumstances) -> Ending:
         message = "The run was interrupted, and the device was not confirmed to have stopped."
         report = replace(report, end="unknown", error=Error("execution_interrupted", message))
 
-    statuses: dict[End, Status] = {
-        "returned": "succeeded",
-        "failed": "failed",
-        "cancelled": "cancelled",
-        "interrupted": "cancelled",
-        "unknown": "unknown",
-        "raised": "unknown" if known.hardware else "failed",
-    }
-    status = statuses[report.end]
+    status = "failed" if report.end == "raised" and not known.hardware else _STATUSES[report.end]
     released = not known.hardware if report.released is None else report.released
     return Ending(
         status=status,

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchgate.model.data import JsonObject, JsonPath, dotted
 from benchgate.model.ledger.declared import SetsLid, Transfers
-from benchgate.model.ledger.effects import MoveLabware, SetLid, Transfer
+from benchgate.model.ledger.effects import DiscardLiquid, MoveLabware, SetLid, Transfer
 from benchgate.model.manifest import (
     CHANGE_LID,
     EXPECTED_REVISION,
@@ -37,6 +37,7 @@ from benchgate.worker.signature import signature_of
 _READ_EVIDENCE = {"hardware": "device_observation", "official_simulation": "simulator_state"}
 _DOES: dict[type, str] = {
     Transfer: MOVE_LIQUID,
+    DiscardLiquid: MOVE_LIQUID,
     Transfers: MOVE_LIQUID,
     MoveLabware: MOVE_LABWARE,
     SetLid: CHANGE_LID,

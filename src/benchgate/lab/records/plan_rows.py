@@ -82,7 +82,7 @@ def of_plate(lookups: Lookups, number: int, skip: int) -> Rows:
             "row": row + 1,
             "column": column + 1,
             "booked_ul": values.get("volume_ul"),
-            **{key: values.get(key) for key in ("samples", "uncertain", "or_else")},
+            **{key: values.get(key) for key in ("samples", "traces", "uncertain", "or_else")},
         }
 
 

@@ -91,7 +91,7 @@ TABLES: dict[Table, TableSpec] = {
     "plates": TableSpec(
         (
             *("moment", "at", "plate", "plate_name", "barcode", "type", "simulated"),
-            *("well", "row", "column", "booked_ul", "samples", "uncertain", "or_else"),
+            *("well", "row", "column", "booked_ul", "samples", "traces", "uncertain", "or_else"),
             "journal_head",
         ),
         plan_rows.plate_keys,

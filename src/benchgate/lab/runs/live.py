@@ -77,10 +77,11 @@ class LiveRun(Run):
         device, action = admitted.device, admitted.served.action
         self.device = device
         self.staged = admitted.staged
+        self.admitted = admitted
+        self.synced = journal.commit(*self._intent(), *spending)  # The rest is done as it syncs.
         self.big = len(admitted.encoded_arguments) > messages.SMALL_BYTES
         self.needs_link = action.occupies or action.needs_link
         self.cancellable = device.catalogue.manifest.cancellable
-        self.admitted = admitted
         self._connection = device.connection
         self._revision = (
             self.metadata.state_revision if action.occupies else device.observed_revision
@@ -90,7 +91,6 @@ class LiveRun(Run):
         self._returned: asyncio.Future[Report | None] | None = None
         """The driver's call: its report, or None if its worker was lost."""
         self._interruption: Error | None = None
-        self.synced = journal.commit(*self._intent(), *spending)
         for each in (device, *admitted.reached):
             each.begin(self)
 
