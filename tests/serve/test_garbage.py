@@ -17,6 +17,7 @@ def collector_restored():
     thresholds = gc.get_threshold()
     yield
     gc.unfreeze()
+    gc.callbacks.remove(garbage._before_pass)
     gc.set_threshold(*thresholds)
 
 

@@ -140,7 +140,7 @@ class Reader:
         return [Event(*row[:-1], data=decode(row[-1])) for row in page]  # type: ignore[misc]
 
     def _whole(self, bare: str, arguments: str, effective: str | None) -> ExecutionRecord:
-        small = len(bare) <= chunked_json.WINDOW_BYTES
+        small = len(bare) <= chunked_json.SMALL_BYTES
         record = _record(bare) if small else convert(self._decode(bare), ExecutionRecord)
         request = replace(record.request, arguments=self._decode(arguments))
         effective_arguments = self._decode(effective) if effective else request.arguments

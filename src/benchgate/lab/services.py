@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from benchgate.config.folder import LabFolder
 from benchgate.journal.journal import Journal
-from benchgate.model.chunks import is_big, release
+from benchgate.model.chunks import is_big, release, this_thread
 from benchgate.model.refusal import Refusal
 
 log = logging.getLogger(__name__)
@@ -21,8 +22,34 @@ Tasks = set[asyncio.Task[Any]]
 READING_S = 0.05
 """How long a `Deadline` lets the loop read."""
 
-_computing = ThreadPoolExecutor(1, "computing")
-"""One thread, since each further one would be another rival for the interpreter lock."""
+WAY_S = 0.003
+"""How long the computing thread stands back for a stop."""
+
+
+class _Computing(ThreadPoolExecutor):
+    """One thread, since each further one would be another rival for the interpreter lock.
+
+    The loop loses that lock many times on its way through a stop, and each time would wait for a
+    whole chunk of this thread's work. So no chunk is begun for a moment after `make_way`.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(1, "computing", initializer=self._begin)
+        self._until_s = 0.0
+
+    def make_way(self) -> None:
+        self._until_s = time.monotonic() + WAY_S
+
+    def _begin(self) -> None:
+        vars(this_thread)["before_chunk"] = self._give_way
+
+    def _give_way(self) -> None:
+        if (left_s := self._until_s - time.monotonic()) > 0:
+            time.sleep(left_s)
+
+
+_computing = _Computing()
+make_way_for_stop = _computing.make_way
 _random = Random()
 
 

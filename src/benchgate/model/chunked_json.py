@@ -12,11 +12,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import force_setattr
 
-from benchgate.model.chunks import CHARACTERS_PER_VALUE, CHUNK, chunks, is_big, release
+from benchgate.model.chunks import CHARACTERS_PER_VALUE, CHUNK, chunks, is_big, release, this_thread
 
 Encode = Callable[[Any], bytes]
 
-WINDOW_BYTES = 16_384
+SMALL_BYTES = 16_384
+"""Text of this size is decoded in one call."""
+WINDOW_BYTES = 8192
 _MAX_NESTING = 200
 _MATCHED_NESTING = 6
 """A member that is nested deeper than this is opened and read part by part, like a long one."""
@@ -95,7 +97,7 @@ def decode(text: bytes, max_members: float = math.inf) -> Any:
 
     It may give up with `TooManyValues` once a list or an object has more than `max_members`.
     """
-    if len(text) <= WINDOW_BYTES:
+    if len(text) <= SMALL_BYTES:
         return msgspec.json.decode(text)
     reader, found = _Reader(text, max_members), list[Any]()
     try:
@@ -205,6 +207,7 @@ class _Reader:
         return found.end() if found else self._at
 
     def _decoded(self, before: bytes, end: int, after: bytes) -> Any:
+        this_thread.before_chunk()
         try:
             value = msgspec.json.decode(before + self._text[self._at : end] + after)
         except ValueError as error:

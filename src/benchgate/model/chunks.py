@@ -4,6 +4,7 @@ A call into C keeps the interpreter lock until it returns. So a thread that enco
 a big value in one call holds up the server's loop just as if the loop did the work itself.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -14,12 +15,20 @@ T = TypeVar("T")
 
 BIG = 20_000
 """How many values a call into C gets through in a few milliseconds."""
-CHUNK = 4000
+CHUNK = 2000
 CHARACTERS_PER_VALUE = 32
 
 _LEAVES = frozenset({float, bool, type(None)})
 _SEQUENCES = (list, tuple)
 _SHORT = 64
+
+
+class _Thread(threading.local):
+    def before_chunk(self) -> None:
+        """A thread that computes beside the loop replaces this, to give way to the loop."""
+
+
+this_thread = _Thread()
 
 
 def is_big(value: object, limit: int = BIG) -> bool:
@@ -62,6 +71,7 @@ def chunks(members: Sequence[T], limit: int = CHUNK) -> Iterator[tuple[int, Sequ
         if len(chunk) > 1 and is_big(chunk, limit):
             count = max(1, len(chunk) // 4)
             continue
+        this_thread.before_chunk()
         yield start, chunk
         start += len(chunk)
         count += 1 + count // 8
@@ -75,9 +85,10 @@ def release(values: list[Any]) -> None:
     while values:
         inner: list[Any] = []
         while values:
+            this_thread.before_chunk()
             last = values[-CHUNK:]
             del values[-CHUNK:]
-            if is_big(last):
+            if is_big(last, 5 * CHUNK):
                 while last:
                     inner += _members(last.pop())
         values = inner

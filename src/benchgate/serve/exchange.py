@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from benchgate.lab.services import off_loop
+from benchgate.lab.services import make_way_for_stop, off_loop
 from benchgate.model import chunked_json
 from benchgate.model.chunks import BIG, is_big, release
 from benchgate.model.refusal import Refusal
@@ -124,6 +124,7 @@ class Exchange:
         return self.held[-1]
 
     def _find_stop(self) -> bool:
+        make_way_for_stop()
         try:
             self.message = decode(self._parts[0])
         except Unreadable:

@@ -10,12 +10,15 @@ import gc
 import sys
 from collections.abc import Callable
 
+from benchgate.model.chunks import this_thread
 from benchgate.serve.exchange import Exchange
 
 LOOK_S = 1.0
-SMALL_HEAP = 200_000
+YOUNG = 3000
+"""How many new objects start a pass over the young ones."""
+SMALL_HEAP = 100_000
 """A pass over so many blocks of memory, besides those of start-up, takes about 10 ms."""
-GROWTH = 50_000
+GROWTH = 30_000
 """No pass is worth making until there are so many more blocks than after the last."""
 QUIET_LOOKS = 30
 RUNAWAY_GROWTH = 10_000_000
@@ -28,7 +31,8 @@ _NEVER = 2**31 - 1
 async def collect_garbage(has_runs: Callable[[], bool], count_commits: Callable[[], int]) -> None:
     """Take charge of the collector, once start-up has ended."""
     gc.freeze()  # Start-up's objects are for life, so no pass needs to visit them.
-    gc.set_threshold(10_000, 1, _NEVER)
+    gc.set_threshold(YOUNG, 1, _NEVER)
+    gc.callbacks.append(_before_pass)
     gc.enable()
     at_start = after_last_pass = sys.getallocatedblocks()
     commits = quiet_looks = runaway_looks = 0
@@ -38,8 +42,14 @@ async def collect_garbage(has_runs: Callable[[], bool], count_commits: Callable[
         quiet = not (has_runs() or Exchange.holding_large or commits != commits_before)
         quiet_looks = quiet_looks + 1 if quiet else 0
         runaway_looks = runaway_looks + 1 if blocks - after_last_pass > RUNAWAY_GROWTH else 0
-        harmless = blocks - at_start <= SMALL_HEAP or quiet_looks >= QUIET_LOOKS
+        short = blocks - at_start <= SMALL_HEAP and not Exchange.holding_large
+        harmless = short or quiet_looks >= QUIET_LOOKS
         if (harmless and blocks - after_last_pass > GROWTH) or runaway_looks >= RUNAWAY_LOOKS:
             gc.collect()
             blocks = after_last_pass = sys.getallocatedblocks()
         after_last_pass = min(after_last_pass, blocks)
+
+
+def _before_pass(phase: str, _: object) -> None:
+    if phase == "start":
+        this_thread.before_chunk()

@@ -38,7 +38,13 @@ def encoded(value: object) -> Raw:
 
 
 def decoded(raw: Raw) -> Any:
-    return decode(raw) if len(raw) <= SMALL_BYTES else chunked_json.decode(bytes(raw))
+    return decode(raw) if len(raw) <= SMALL_BYTES else chunked_json.decode(_as_bytes(raw))
+
+
+def _as_bytes(raw: Raw) -> bytes:
+    """A long `join` lets go of the interpreter lock, and one long copy would not."""
+    text = memoryview(raw)
+    return b"".join([bytes(text[at : at + SMALL_BYTES]) for at in range(0, len(text), SMALL_BYTES)])
 
 
 def steps_in(raw: Raw) -> tuple[Step, ...]:

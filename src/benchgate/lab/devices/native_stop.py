@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from benchgate.lab.services import wait_for_event
+from benchgate.lab.services import make_way_for_stop, wait_for_event
 from benchgate.model.device_state import FIRST_REPEAT_S, next_repeat_s
 from benchgate.worker.messages import StopReading, decoded
 
@@ -106,6 +106,7 @@ class NativeStop:
             sent.add_done_callback(self._replied)
 
     def _replied(self, reply: asyncio.Future[Any]) -> None:
+        make_way_for_stop()
         reading = None if reply.exception() else decoded(reply.result())
         if reply is not self._pending:
             return

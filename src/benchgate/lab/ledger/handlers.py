@@ -29,6 +29,8 @@ from benchgate.journal.reader import page_of
 from benchgate.lab.ledger import tracing
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.ledger.view import LedgerView
+from benchgate.lab.services import off_loop_if
+from benchgate.model.chunks import CHUNK, release
 from benchgate.model.data import brief
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft
@@ -164,8 +166,9 @@ class ContainerHandlers:
             yield changes.event(kind, caller.name, labware_ids=list(draft.changed), note=given.note)
 
         amend = self._ledger.amend if quick else self._ledger.amend_off_loop
-        changed = (await amend(edit, caller.name, given.note)).changed
-        reserved = dict(self._ledger.reserved)
+        done = await amend(edit, caller.name, given.note)
+        changed, reserved = done.changed, dict(self._ledger.reserved)
+        await off_loop_if(len(done.entries) > CHUNK, release, done.entries)
 
         def maps(ledger: LedgerView) -> list[LabwareMap]:
             draft = Draft(ledger)

@@ -13,6 +13,7 @@ from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.ledger.view import LedgerView, WellRecords
 from benchgate.lab.services import off_loop
+from benchgate.model.chunks import release
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.effects import Effect, mark_uncertain
 from benchgate.model.ledger.labware import Key, Labware
@@ -185,7 +186,11 @@ class Ledger(LedgerView):
         self, edit: Edit, actor: str, note: str | None, run_id: str | None, base: LedgerView
     ) -> tuple[_Update, list[Change]]:
         draft = Draft(base)
-        alongside = list(edit(draft))
+        try:
+            alongside = list(edit(draft))
+        except Refusal:
+            release(draft.entries)  # Or the loop would free them, with the traceback.
+            raise
         for labware in list(draft.changed.values()):
             old = draft.original(labware.labware_id)
             if old and labware.position.device_id and not old.position.device_id:

@@ -18,7 +18,7 @@ from benchgate.api.plans import PlanForecast, StepProblem
 from benchgate.lab.admission import Admission
 from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.services import off_loop, off_loop_if
-from benchgate.model.chunks import is_big
+from benchgate.model.chunks import is_big, release
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.staging import Staged
@@ -273,4 +273,5 @@ class Rehearsal:
 
     def _absorb(self, draft: Draft) -> None:
         self.projection.ledger.absorb(draft)
-        self.projection.ledger.entries.clear()  # Nothing reads them, and there could be millions.
+        draft.entries.clear()
+        release(self.projection.ledger.entries)  # Nothing reads them, and there could be millions.

@@ -1,9 +1,9 @@
 """A worklist as it is given, and as it has been read."""
 
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from msgspec import field
+from msgspec import Meta, field
 
 from benchgate.model.data import Record
 from benchgate.model.ledger.declared import VolumeUnit
@@ -13,14 +13,17 @@ Side = Literal["source", "target"]
 WellOrder = Literal["columns", "rows"]
 
 
+MAX_NAMES = 10_000
+
+
 class Worklist(Record, frozen=True, kw_only=True):
     """A file's text, and what a person must add where the file does not say."""
 
     device_id: str
     text: str
     unit: VolumeUnit | None = None
-    map: dict[str, str] = field(default_factory=dict)
-    ignore: tuple[str, ...] = ()
+    map: Annotated[dict[str, str], Meta(max_length=MAX_NAMES)] = field(default_factory=dict)
+    ignore: Annotated[tuple[str, ...], Meta(max_length=MAX_NAMES)] = ()
     well_order: WellOrder | None = None
     decimal_mark: DecimalMark | None = None
 
