@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from itertools import product
+from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -91,9 +91,10 @@ class Conditions:
         named = Named([], set(), {}, [])
         labware: dict[str, Labware] = {}
         for container in self.action.containers:
-            references = list(self._references(draft, container, arguments))
+            references = iter(self._references(draft, container, arguments))
+            first = list(islice(references, 2))
             seen: set[str | None] = set()
-            for path, reference in references:
+            for path, reference in chain(first, references):
                 if reference in seen or len(named.violations) > MAX_VIOLATIONS:
                     continue
                 seen.add(reference)
@@ -106,7 +107,7 @@ class Conditions:
                     labware[spot.labware.labware_id] = spot.labware
                     if spot.well is None:
                         named.whole.add(spot.labware.labware_id)
-                    if len(references) == 1:
+                    if len(first) == 1:
                         named.roles[container.role] = spot
                     self._check(draft, container, spot)
                 except Unmet as unmet:
