@@ -35,7 +35,7 @@ OT2_VOLUMES = [
     "liquid_consolidation.parameters.volume_per_source_ul",
     "pipette_mixing.parameters.volume_ul",
 ]
-PIPETTING = ["transfer", "transfer_many", "mix"]
+PIPETTING = ["transfer", "transfer_many", "mix", "discard_liquid", "pipette.strokes"]
 DEVICES = {
     "liquid-handler": ("official_simulation", SETTINGS),
     "opentrons-simulator": ("official_simulation", {}),
@@ -64,17 +64,19 @@ def schemas(driver, **rules):
         (
             "liquid-handler",
             ["transfer.volume", "transfer_many.moves.volume", "mix.volume"]
+            + ["discard_liquid.volume", "pipette.strokes.volume"]
+            + ["transfer_many.options.disposal_volume"]
             + [f"{action}.options.mix_volume" for action in PIPETTING],
         ),
         (
             "liquid-handler",
-            ["mix.cycles"]
+            ["mix.cycles", "pipette.strokes.cycles"]
             + [f"{a}.options.mix_{when}" for a in PIPETTING for when in ("before", "after")],
         ),
         ("liquid-handler", [f"{action}.options.flow_rate" for action in PIPETTING]),
         (
             "liquid-handler",
-            [f"{a}.options.{name}" for a in PIPETTING for name in ("height", "source_height")],
+            [f"{a}.options.{end}height" for a in PIPETTING for end in ("", "source_", "target_")],
         ),
         ("plr-heater-shaker", ["set_temperature.temperature_c", "hold.temperature_c"]),
         ("plr-heater-shaker", ["shake.duration_s"]),

@@ -11,7 +11,7 @@ from benchgate.model.ledger.views import Forecast
 from benchgate.model.manifest import ToolAnswer
 from benchgate.model.refusal import Error
 from benchgate.model.run import ExecutionRecord, ExecutionRequest, Status
-from benchgate.model.steps import StepRecord
+from benchgate.model.steps import StepRecord, Uncalibrated
 
 Wait = Annotated[
     float,
@@ -68,6 +68,7 @@ class Prediction(Record, frozen=True, kw_only=True):
     ready: bool
     blockers: list[Error]
     unchecked: list[str]
+    uncalibrated: list[Uncalibrated] = field(default_factory=list)
     existing_run_id: str | None = None
     effective_arguments: JsonObject
     descriptor_revision: str

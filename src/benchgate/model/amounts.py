@@ -5,15 +5,27 @@ from decimal import Decimal
 from typing import Any
 
 from benchgate.model.ledger.effects import DiscardTip, Effect, MoveTip, Transfer
+from benchgate.model.ranges import count_moves
 from benchgate.model.schema import Field
+
+STROKE_VOLUME = "stroke_volume"
+"""The quantity of a volume that one stroke draws and another gives back.
+
+A limit on a volume binds it. A budget counts the liquid that the steps move instead, and so once.
+"""
+NOT_COUNTED = ""
+"""The `per` of such an input."""
 
 
 def total(value: Any, field: Field, per: str | None, count: int = 1) -> Decimal:
     """The sum of the magnitudes at a field.
 
     `per` names an input beside the field or above it. A single value counts once for each item of
-    that input if it is a list, and that many times if it is a whole number.
+    that input if it is a list, and that many times if it is a whole number. If that input is
+    the wells of a move, it counts once for each single move.
     """
+    if per == NOT_COUNTED:
+        return Decimal()
     if isinstance(value, list):
         return sum((total(item, field, per, count if field else 1) for item in value), Decimal())
     if not field:
@@ -22,6 +34,8 @@ def total(value: Any, field: Field, per: str | None, count: int = 1) -> Decimal:
         return Decimal()
     if isinstance(times := value.get(per), list | int | float):
         count = len(times) if isinstance(times, list) else abs(int(times))
+    elif isinstance(times, str):
+        count = count_moves(value)
     names = value if field[0] == "*" else value.keys() & field[:1]
     return sum((total(value[name], field[1:], per, count) for name in names), Decimal())
 

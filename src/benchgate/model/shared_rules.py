@@ -13,6 +13,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
+from benchgate.model.amounts import NOT_COUNTED, STROKE_VOLUME
 from benchgate.model.data import dotted
 from benchgate.model.ledger.declared import Transfers
 from benchgate.model.limits import Budget, Range, SiteRules
@@ -139,13 +140,11 @@ def inputs_of(action: Action) -> Iterator[Input]:
         if not unit and dotted(field) in moved:
             unit = action.volume_unit
         said = declared.get(field)
-        yield Input(
-            action,
-            field,
-            unit if isinstance(unit, str) and unit != "1" else None,
-            said.name if said else None,
-            said.per if said else None,
-        )
+        quantity, per = (said.name, said.per) if said else (None, None)
+        if quantity == STROKE_VOLUME:
+            quantity, per = VOLUME, NOT_COUNTED
+        unit = unit if isinstance(unit, str) and unit != "1" else None
+        yield Input(action, field, unit, quantity, per)
     may_move_liquid = action.does is None or MOVE_LIQUID in action.does
     if action.occupies and may_move_liquid and (moved or action.prepares):
         yield Input(action, (), "uL")

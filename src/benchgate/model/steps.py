@@ -13,6 +13,17 @@ DEFAULT_DEADLINE_S = 60.0
 SLOWEST_HEALTHY = 2
 """How many times its expected duration a run may take before it counts as lost."""
 MAX_DURATION_S = 100 * 365 * 24 * 3600
+MAX_LISTED = 100
+
+
+class Uncalibrated(Record, frozen=True):
+    """Volumes that one type of tip would carry outside the range in which its accuracy is known."""
+
+    tips: str
+    calibrated_ul: tuple[float, float] | None
+    count: int
+    indexes: list[int]
+    """Of the single moves, wells or strokes that it concerns: the first `MAX_LISTED`."""
 
 
 class Step(Record, frozen=True, omit_defaults=True):
@@ -21,6 +32,7 @@ class Step(Record, frozen=True, omit_defaults=True):
     `duration_s` is how long it takes at the real instrument's speed. `data` is any JSON that the
     driver wants back when it performs the step. With `cancellable` false, a cancellation lets the
     step start all the same; the e-stop never does. `effects` enter the ledger when it completes.
+    A dry run shows `unchecked`, which says what the driver could not check, and `uncalibrated`.
     """
 
     name: str
@@ -28,6 +40,8 @@ class Step(Record, frozen=True, omit_defaults=True):
     data: Any = None
     cancellable: bool = True
     effects: Sequence[Effect] = ()
+    unchecked: Sequence[str] = ()
+    uncalibrated: Sequence[Uncalibrated] = ()
 
 
 class StepRecord(Record, frozen=True):

@@ -1,5 +1,7 @@
 """Everything that a driver imports."""
 
+from benchgate import liquid
+from benchgate.model.amounts import STROKE_VOLUME
 from benchgate.model.ledger.declared import Container, SetsLid, Transfers
 from benchgate.model.ledger.effects import (
     DiscardLiquid,
@@ -40,6 +42,7 @@ from benchgate.sdk.signals import Cancelled, Failed, Interrupted, Invalid, Unkno
 __all__ = [
     "LABWARE_NAME",
     "SLOWEST_HEALTHY",
+    "STROKE_VOLUME",
     "Backend",
     "Cancelled",
     "Container",
@@ -88,6 +91,7 @@ __all__ = [
     "installed",
     "interlock",
     "invalid_under",
+    "liquid",
     "now",
     "spelled",
     "suggestion",

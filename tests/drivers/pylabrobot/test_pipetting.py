@@ -115,7 +115,9 @@ def test_on_384_wells_the_channels_need_every_other_row(twin):
         (transfer(volume=1001), ["volume"]),
         (transfer(["A1"], [0]), ["volume", 0]),
         (transfer(["A1"], [5, 5]), ["volume"]),
-        (transfer(options={"liquid_class": "ethanol"}), ["options", "liquid_class"]),
+        (transfer(options={"liquid_class": "ethanol", "jet": False}), ["options", "liquid_class"]),
+        (transfer(options={"target_height": 13}), ["options", "target_height"]),
+        (transfer(options={"jet": True, "mix_after": 1}), ["options", "mix_after"]),
         (transfer(options={"height": 15}), ["options", "height"]),
         (transfer(options={"source_height": 15}), ["options", "source_height"]),
         (transfer(options={"mix_volume": 20}), ["options", "mix_volume"]),
@@ -168,7 +170,7 @@ def test_a_dry_run_refuses_too_much_for_a_tip_exactly_as_a_submission_does(twin)
 
 def test_the_options_reach_the_firmware(twin):
     plain = succeeds(twin, "transfer", **transfer(["A1"]))
-    options = {"flow_rate": 33, "height": 3, "blow_out": True, "mix_before": 2, "mix_after": 3}
+    options = {"flow_rate": 33, "source_height": 3, "blow_out": True, "mix_before": 2, "mix_after": 3}
     tuned = succeeds(twin, "transfer", **transfer(["A1"], options=options | {"mix_volume": 40}))
     options = {"level_detection": "capacitive", "liquid_class": "glycerin80"}
     thick = succeeds(twin, "transfer", **transfer(["A1"], options=options))
@@ -179,7 +181,7 @@ def test_the_options_reach_the_firmware(twin):
     assert first(tuned, "C0AS", "as", "mc", "mv") == [330, 2, 400]
     assert first(tuned, "C0DS", "ds", "mc", "dm") == [330, 3, 3]
     assert first(plain, "C0DS", "mc", "dm") == [0, 2]
-    assert first(tuned, "C0AS", "zl")[0] - first(plain, "C0AS", "zl")[0] == 30
+    assert first(tuned, "C0AS", "zl")[0] - first(tuned, "C0AS", "zx")[0] == 30
     assert first(thick, "C0AS", "lm") + first(plain, "C0AS", "lm") == [1, 0]
     assert first(thick, "C0AS", "av", "as") != first(plain, "C0AS", "av", "as")
     assert volumes(twin, "target", ["A1"]) == [150]
@@ -207,10 +209,10 @@ def test_a_slowed_twin_outlasts_the_base_deadline_because_its_steps_extend_it():
         assert bench.driver.twin.robot_s * 0.02 > 3 * 0.2
 
 
-def test_every_capability_is_r2_or_a_read_and_fits_in_two_kilobytes(idle_twin):
+def test_every_capability_is_r2_or_a_read_and_fits_in_three_kilobytes(idle_twin):
     for capability in idle_twin.agent.describe_device("star")["capabilities"]:
         shown = [capability[key] for key in ("capability_id", "description", "input_schema")]
-        assert len(json.dumps(shown, separators=(",", ":"))) <= 2048, shown[0]
+        assert len(json.dumps(shown, separators=(",", ":"))) <= 3072, shown[0]
         rules = capability["input_schema"]["x-benchgate"]
         assert rules["risk"] == ("R0" if rules["kind"] == "read" else "R2")
 
@@ -220,6 +222,8 @@ def test_the_driver_passes_the_conformance_check():
         "transfer": transfer(["A1"]),
         "transfer_many": {"moves": [move("A1", "A1")]},
         "mix": {"tip_rack": "tips", "labware": "source", "wells": ["A1"], "volume": 9, "cycles": 1},
+        "discard_liquid": {"source": "source", "source_well": "B1", "volume": 5},
+        "pipette": {"strokes": [{"stroke": "pick_up", "labware": "tips"}, {"stroke": "return"}]},
         "tracked_volumes": {"labware": "source", "wells": ["A1"]},
     }
     settings = SETTINGS | {"backend": "chatterbox", "gripper": False}

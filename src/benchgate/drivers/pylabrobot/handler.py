@@ -9,9 +9,7 @@ from benchgate.drivers.pylabrobot.deck_sync import LayoutDeckSync
 from benchgate.drivers.pylabrobot.fence import Fence
 from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.robot import Robot
-from benchgate.drivers.pylabrobot.technique import Technique
-from benchgate.drivers.pylabrobot.tips import HEAD
-from benchgate.sdk import Containers, Driver, LabwareType, Placement, Unmet
+from benchgate.sdk import Containers, Driver, LabwareType, Run, Step, Unmet, exact, liquid
 
 
 class Handler(Driver, ABC):
@@ -24,8 +22,18 @@ class Handler(Driver, ABC):
     """Set by `open`."""
 
     @abstractmethod
-    def technique(self, options: Any) -> Technique:
-        """How to pipette, given the request's `options` if it has any. Raises `Invalid`."""
+    def equipment(self, containers: Containers) -> liquid.Equipment:
+        """The robot as the planner must know it. Raises `Unmet`."""
+
+    @abstractmethod
+    def keywords(self, name: str, stroke: liquid.Stroke, tip: Any) -> dict[str, Any]:
+        """The back end's own arguments for a stroke that moves liquid."""
+
+    async def perform_strokes(self, run: Run) -> None:
+        await self.robot.pipette(run, self.keywords)
+
+    def check_steps(self, containers: Containers, steps: list[Step]) -> None:
+        """Raises `Unmet` for planned strokes that the back end would refuse."""
 
     def check_labware(self, containers: Containers, labware_ids: set[str]) -> None:
         """Raises `Invalid` or `Unmet` for labware in the ledger that the handler cannot use."""
@@ -56,20 +64,12 @@ class LayoutHandler(Handler):
     """Set by `open`."""
 
     def check_labware(self, containers: Containers, labware_ids: set[str]) -> None:
-        for labware in (containers.find(each).labware for each in sorted(labware_ids)):
-            position = labware.position
-            if labware.type.type_id not in self.layout.types:
-                message = f"{labware.address} is a {labware.type.type_id}, which PyLabRobot lacks"
-                raise Unmet("container_type", message)
-            if position.device_id == self.device_id and position.site not in self.layout.holders:
-                raise Unmet(
-                    "site_exists",
-                    f"{labware.address} is at {position.site}, which the deck no longer has. An "
-                    "operator must say where it is, with move_labware",
-                )
+        for labware_id in sorted(labware_ids):
+            self.layout.origin(containers.find(labware_id).labware)
 
 
-def with_head(channels: int) -> tuple[LabwareType, dict[str, Placement]]:
-    """The type of a head, and the initial labware that is one."""
-    kind = LabwareType(type_id="pipetting_head", kind="head", rows=channels)
-    return kind, {HEAD: Placement(type=kind.type_id)}
+def plain_calibration(rack: LabwareType, min_ul: float, max_ul: float) -> liquid.Calibration:
+    """What a tip carries, on a channel with those limits. Raises `Unmet`."""
+    if not rack.capacity_ul:
+        raise Unmet("room_available", f"what the tips of a {rack.type_id} hold is not known")
+    return liquid.Calibration(min_ul=exact(min_ul), max_ul=exact(min(rack.capacity_ul, max_ul)))

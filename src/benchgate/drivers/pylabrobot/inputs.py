@@ -15,7 +15,7 @@ def omissible(annotation: Any, **field: Any) -> Any:
 
 
 def without_nulls(schema: dict[str, Any]) -> None:
-    """Makes every field of a model `omissible`."""
+    """Makes every optional field of a model `omissible`."""
     for field in schema["properties"].values():
         _without_null(field)
 
@@ -23,7 +23,8 @@ def without_nulls(schema: dict[str, Any]) -> None:
 def _without_null(schema: dict[str, Any]) -> None:
     """A second way to say "left out" would cost an agent bytes on every optional input."""
     schema.pop("default", None)
-    schema.update(schema.pop("anyOf")[0])
+    options = [each for each in schema.pop("anyOf", ()) if each != {"type": "null"}]
+    schema.update({"anyOf": options} if options[1:] else options[0] if options else {})
 
 
 def generated(

@@ -1,69 +1,43 @@
 """The pipetting capabilities, generated for one handler's labware, channels and limits."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
 
+from benchgate.drivers.pylabrobot import results
 from benchgate.drivers.pylabrobot.handler import Handler
-from benchgate.drivers.pylabrobot.inputs import generated, omissible
-from benchgate.drivers.pylabrobot.packing import Reuse
-from benchgate.drivers.pylabrobot.pipetting import MAX_MOVES, Pipetting
-from benchgate.drivers.pylabrobot.places import Places
+from benchgate.drivers.pylabrobot.inputs import generated, omissible, without_nulls
 from benchgate.sdk import (
+    STROKE_VOLUME,
     Container,
     Containers,
+    Invalid,
     LabwareKind,
     Limit,
     Quantity,
-    Run,
     Step,
     Unit,
-    exact,
+    liquid,
 )
 
 Capability = Callable[..., Any]
-Microlitres = Annotated[float, Unit("uL")]
 
 LIQUID_KINDS: tuple[LabwareKind, ...] = ("plate", "trough", "tube")
 MAX_WELLS_READ = 1536
 MAX_MOVE_UL = 100_000
 
+MAX_STROKES = 20_000
+
 _COMPLETION = "The back end has finished every step. Volumes are bookkeeping, not measurements."
-
-
-class Transferred(BaseModel):
-    transferred_volume: Microlitres | list[Microlitres]
-    channels: int
-    tips: list[str]
-
-
-class Mixed(BaseModel):
-    mixed_volume: Microlitres | list[Microlitres]
-    cycles: int
-    channels: int
-    tips: list[str]
-
-
-class TransferredMany(BaseModel):
-    moves_completed: int
-    total_volume: Microlitres
-    trips: int
-    tips_used: int
-
-
-class Volumes(BaseModel):
-    volumes: list[Microlitres]
-
-
-class Cleared(BaseModel):
-    channels: list[int]
+_WELLS = "A well, A1:H12 or A1,C1"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Operations:
-    """Each method gives the capability of its name. `labware`, `tip_rack` and `well` are types."""
+    """Each method gives the capability of its name. `labware`, `tip_rack` and `reuse` are types."""
 
     channels: int
     deadline_s: float
@@ -72,8 +46,10 @@ class Operations:
     limitations: Sequence[str] = ()
     labware: Any = str
     tip_rack: Any = str
-    well: Any = str
+    well_pattern: str | None = None
+    reuse: Any = Literal["never", "same_source", "always"]
     options: type[BaseModel] | None = None
+    move_options: type[BaseModel] | None = None
 
     def transfer(self, volume: Limit) -> Capability:
         inputs = {
@@ -82,56 +58,96 @@ class Operations:
             "source_wells": self._wells(self.channels),
             "target": self.labware,
             "target_wells": self._wells(self.channels),
-            "volume": _per_channel(volume, "source_wells"),
+            "volume": _one_or_each(volume, Quantity("volume", "source_wells")),
         }
-        return self._pipetting(_transfer, Pipetting.transfer, inputs, {}, "source", "target")
+        containers = [_liquid("source"), _liquid("target"), _RACK]
+        return self._pipetting(
+            results.transfer, liquid.Planner.transfer, inputs, containers, self.options
+        )
 
     def mix(self, volume: Limit, cycles: Limit) -> Capability:
         inputs = {
             "tip_rack": self.tip_rack,
             "labware": self.labware,
             "wells": self._wells(self.channels),
-            "volume": _per_channel(volume, "wells"),
-            "cycles": Annotated[int, Field(gt=0), cycles, Quantity("mix_cycles")],
+            "volume": _one_or_each(volume, Quantity("volume", "wells")),
+            "cycles": _cycles(cycles),
         }
-        return self._pipetting(_mix, Pipetting.mix, inputs, {}, "labware")
+        containers = [_liquid("labware"), _RACK]
+        return self._pipetting(results.mix, liquid.Planner.mix, inputs, containers, self.options)
 
     def transfer_many(self, volume: Limit) -> Capability:
         """`volume` bounds a whole move, which may be more than a tip carries."""
         move = create_model(
             "Move",
             source=self.labware,
-            source_well=self.well,
+            source_well=Annotated[str, Field(description=_WELLS)],
             target=self.labware,
-            target_well=self.well,
-            volume=_volume(volume),
+            target_well=str,
+            volume=_one_or_each(volume, Quantity("volume", "source_well")),
         )
+
+        def plan(planner: liquid.Planner, moves: list[Any], **given: Any) -> list[Step]:
+            if self.well_pattern:
+                _check_pattern(re.compile(self.well_pattern), moves)
+            return planner.transfer_many(moves, **given)
+
+        inputs = {"moves": _list_of(move, liquid.MAX_MOVES), **self._choice_of_tips}
+        containers = [_liquid("moves.source"), _liquid("moves.target")]
+        return self._pipetting(results.transfer_many, plan, inputs, containers, self.move_options)
+
+    def discard_liquid(self, volume: Limit) -> Capability:
         inputs = {
-            "moves": _list_of(move, MAX_MOVES),
-            "tips": omissible(str, description="A rack's name or type"),
-            "reuse_tips": Reuse,
+            "source": self.labware,
+            "source_well": Annotated[str, Field(description=_WELLS)],
+            "volume": _one_or_each(volume, Quantity("volume", "source_well")),
+            **self._choice_of_tips,
         }
-        defaults = {"tips": None, "reuse_tips": "never"}
-        plan = Pipetting.transfer_many
-        return self._pipetting(_many, plan, inputs, defaults, "moves.source", "moves.target")
+        plan = liquid.Planner.discard_liquid
+        return self._pipetting(
+            results.discard_liquid, plan, inputs, [_liquid("source")], self.options
+        )
+
+    def pipette(self, volume: Limit, cycles: Limit, heads: Sequence[str]) -> Capability:
+        channel = Annotated[int, Field(ge=1), Limit(max=self.channels, source="settings")]
+        optional = {
+            "head": Literal[tuple(heads)],
+            "channels": _list_of(channel, self.channels),
+            "labware": self.labware,
+            "wells": Annotated[str, Field(description=_WELLS)],
+            "volume": _one_or_each(volume, Quantity(STROKE_VOLUME)),
+            "cycles": _cycles(cycles),
+            **({"options": self.options} if self.options else {}),
+        }
+        fields: dict[str, Any] = {name: (kind | None, None) for name, kind in optional.items()}
+        config = ConfigDict(json_schema_extra=without_nulls)
+        stroke = create_model("Stroke", __config__=config, stroke=liquid.StrokeName, **fields)
+
+        def plan(planner: liquid.Planner, strokes: list[Any]) -> list[Step]:
+            return planner.strokes(list(map(_instruction, strokes, range(len(strokes)))))
+
+        kinds = (*LIQUID_KINDS, "tip_rack")
+        containers = [Container("labware", "strokes.labware", kinds=kinds)]
+        inputs = {"strokes": _list_of(stroke, MAX_STROKES)}
+        return self._pipetting(results.pipette, plan, inputs, containers, None)
 
     def tracked_volumes(self) -> Capability:
         return generated(
-            _tracked_volumes,
+            results.tracked_volumes,
             {"labware": self.labware, "wells": self._wells(MAX_WELLS_READ)},
             kind="read",
-            containers=[Container("labware", kinds=LIQUID_KINDS)],
-            prepare=_check_readable,
+            containers=[_liquid("labware")],
+            prepare=results.check_readable,
             needs_link=False,
             fresh_for_s=0,
         )
 
     def clear_head(self) -> Capability:
         def prepare(driver: Handler, containers: Containers) -> list[Step]:
-            return Pipetting(containers, driver.technique(None)).clear_head()
+            return liquid.Planner(containers, driver.equipment(containers)).clear_head()
 
         return generated(
-            _clear_head, {}, does=(), prepare=prepare, operator_only=True, **self._acting
+            results.clear_head, {}, does=(), prepare=prepare, operator_only=True, **self._acting
         )
 
     @property
@@ -144,39 +160,35 @@ class Operations:
             "completion": _COMPLETION,
         }
 
+    @property
+    def _choice_of_tips(self) -> dict[str, Any]:
+        tips = omissible(str, description="A rack's name or type")
+        return {"tips": tips, "reuse_tips": self.reuse}
+
     def _wells(self, most: int) -> Any:
-        return _list_of(self.well, most)
+        matching = WithJsonSchema({"type": "string", "pattern": self.well_pattern})
+        return _list_of(Annotated[str, matching] if self.well_pattern else str, most)
 
     def _pipetting(
         self,
         perform: Capability,
         plan: Callable[..., list[Step]],
         inputs: dict[str, Any],
-        defaults: dict[str, Any],
-        *liquids: str,
+        containers: list[Container],
+        options: type[BaseModel] | None,
     ) -> Capability:
-        containers = [
-            Container(field.rpartition(".")[2], field if "." in field else None, kinds=LIQUID_KINDS)
-            for field in liquids
-        ]
-        if "tip_rack" in inputs:
-            containers.append(Container("tip_rack", kinds=("tip_rack",)))
-        if self.options:
-            inputs = inputs | {"options": omissible(self.options)}
-            defaults = defaults | {"options": None}
-
         def prepare(
             driver: Handler, containers: Containers, options: Any = None, **given: Any
         ) -> list[Step]:
-            steps = plan(Pipetting(containers, driver.technique(options)), **given)
-            visited = {place for step in steps for place in step.data.get("at", ())}
-            driver.check_labware(containers, {place.partition("/")[0] for place in visited})
+            technique = liquid.Technique(**dict(options or ()))
+            planner = liquid.Planner(containers, driver.equipment(containers), technique)
+            driver.check_steps(containers, steps := plan(planner, **given))
             return steps
 
         return generated(
             perform,
-            inputs,
-            defaults,
+            inputs | ({"options": omissible(options)} if options else {}),
+            {"tips": None, "reuse_tips": "never", "options": None},
             does=["move_liquid"],
             containers=containers,
             prepare=prepare,
@@ -184,84 +196,46 @@ class Operations:
         )
 
 
+_RACK = Container("tip_rack", kinds=("tip_rack",))
+
+
+def _liquid(field: str) -> Container:
+    return Container(field.rpartition(".")[2], field if "." in field else None, kinds=LIQUID_KINDS)
+
+
 def _list_of(item: Any, most: int) -> Any:
     return Annotated[list[item], Field(min_length=1, max_length=most)]
 
 
-def _volume(limit: Limit, per: str | None = None) -> Any:
+def _one_or_each(limit: Limit, quantity: Quantity) -> Any:
     positive = Field() if (limit.min or 0) > 0 else Field(gt=0)
-    return Annotated[float, positive, Unit("uL"), Quantity("volume", per), limit]
+    volume = Annotated[float, positive, Unit("uL"), quantity, limit]
+    return volume | list[volume]
 
 
-def _per_channel(limit: Limit, wells: str) -> Any:
-    volume = _volume(limit, wells)
-    return volume | list[volume]  # type: ignore[valid-type]
+def _cycles(limit: Limit) -> Any:
+    return Annotated[int, Field(gt=0), limit, Quantity("mix_cycles")]
 
 
-async def _transfer(
-    driver: Handler, run: Run, volume: Any, options: Any = None, **_: Any
-) -> Transferred:
-    """Pipette liquid, `volume` per channel, with fresh tips. List wells of one column, back row
-    first."""
-    await driver.robot.pipette(run, driver.technique(options))
-    tips = _tips_of(run)
-    return Transferred(transferred_volume=volume, channels=len(tips), tips=tips)
+def _instruction(stroke: Any, index: int) -> liquid.Instruction:
+    given = dict(stroke)
+    options = dict(given.pop("options", None) or ())
+    technique = liquid.Technique(**options, path=("strokes", index, "options"))
+    return liquid.Instruction(**given, technique=technique)
 
 
-async def _mix(
-    driver: Handler, run: Run, volume: Any, cycles: int, options: Any = None, **_: Any
-) -> Mixed:
-    """Mix wells by pipetting up and down with fresh tips, one well per channel.
-
-    The wells are in one column, back row first. `volume` is per channel.
-    """
-    await driver.robot.pipette(run, driver.technique(options))
-    tips = _tips_of(run)
-    return Mixed(mixed_volume=volume, cycles=cycles, channels=len(tips), tips=tips)
-
-
-async def _many(
-    driver: Handler, run: Run, moves: list[Any], options: Any = None, **_: Any
-) -> TransferredMany:
-    """Pipette liquid between any wells in few trips, as if move by move: fill, copy, dilute."""
-    await driver.robot.pipette(run, driver.technique(options))
-    pick_ups = [step for step in run.steps if step.name == "pick_up_tips"]
-    return TransferredMany(
-        moves_completed=len(moves),
-        total_volume=float(sum(exact(move.volume) for move in moves)),
-        trips=len(pick_ups),
-        tips_used=sum(len(step.effects) for step in pick_ups),
-    )
-
-
-async def _clear_head(driver: Handler, run: Run) -> Cleared:
-    """Discard the tips that a stopped or failed run left on the head, with any liquid in them.
-
-    Only an operator may, after checking that the way to the waste is clear.
-    """
-    await driver.robot.pipette(run, driver.technique(None))
-    return Cleared(channels=[channel + 1 for channel in run.steps[0].data["channels"]])
-
-
-async def _tracked_volumes(driver: Handler, run: Run, labware: str, wells: list[str]) -> Volumes:
-    """Read the volumes that the ledger has for some wells. They are bookkeeping, and never a
-    measured level."""
-    run.evidence("ledger")
-    return Volumes(volumes=_volumes(run.containers, labware, wells))
-
-
-def _check_readable(
-    driver: Handler, containers: Containers, labware: str, wells: list[str]
-) -> None:
-    driver.check_labware(containers, {containers["labware"].labware.labware_id})
-    _volumes(containers, labware, wells)
-
-
-def _volumes(containers: Containers, labware: str, wells: list[str]) -> list[float]:
-    places = Places(containers)
-    found = [places.find(labware, well, "wells", index) for index, well in enumerate(wells)]
-    return [float(containers.certain(place.container_id).volume_ul) for place in found]
-
-
-def _tips_of(run: Run) -> list[str]:
-    return [str(run.containers.find(spot).well) for spot in run.steps[0].data["at"]]
+def _check_pattern(pattern: re.Pattern[str], moves: list[Any]) -> None:
+    """A schema cannot see the wells inside a range."""
+    seen: set[str] = set()
+    for index, move in enumerate(moves):
+        for field in ("source_well", "target_well"):
+            if (text := getattr(move, field)) in seen:
+                continue
+            seen.add(text)
+            try:
+                barred = [well for well in liquid.wells_in(text) if not pattern.search(well)]
+            except ValueError:  # The planner says what is wrong with it.
+                continue
+            if barred:
+                message = f"{barred[0][:20]!r} does not match {pattern.pattern}"
+                raise Invalid("moves", index, field, message=message, value=text[:40])

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from importlib import import_module
+from math import inf
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -14,16 +15,30 @@ from pydantic import BaseModel, JsonValue, WithJsonSchema
 from benchgate.drivers.pylabrobot import gate
 from benchgate.drivers.pylabrobot.deck_sync import NamedDeckSync, survey_of
 from benchgate.drivers.pylabrobot.fence import Fence
-from benchgate.drivers.pylabrobot.handler import Handler, with_head
+from benchgate.drivers.pylabrobot.handler import Handler, plain_calibration
 from benchgate.drivers.pylabrobot.inputs import generated
+from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.operations import LIQUID_KINDS, Capability, Operations
 from benchgate.drivers.pylabrobot.profile import PlrProfile, is_attribute_path
 from benchgate.drivers.pylabrobot.robot import Robot
 from benchgate.drivers.pylabrobot.source_lines import Sources
-from benchgate.drivers.pylabrobot.technique import Technique
-from benchgate.sdk import SLOWEST_HEALTHY, Containers, Driver, Invalid, Mode, Run, Survey, Unmet
+from benchgate.drivers.pylabrobot.star import Geometry
+from benchgate.drivers.pylabrobot.tips import HEAD, head_labware
+from benchgate.sdk import (
+    SLOWEST_HEALTHY,
+    Containers,
+    Driver,
+    Invalid,
+    Labware,
+    Mode,
+    Run,
+    Survey,
+    Unmet,
+    liquid,
+)
 
 _STEPS_OF_A_TRANSFER = 4
+_INSIDE = ("well", "tip_spot")
 _MAX_LISTED_BYTES = 600
 """Past this, a schema no longer spells out the labware's names, and the ledger lists them."""
 _NO_ESTOP = "G3.NO_ESTOP: hardware needs a native stop: give the profile a PlrStop"
@@ -79,14 +94,14 @@ class PyLabRobotDriver(Handler):
             _refuse(cls, unfit + findings)
         if getattr(cls, "mode", None) == "hardware" and not profile.stop:
             findings.append(_NO_ESTOP)
-        head, labware = with_head(profile.channels)
+        kinds, labware = head_labware(profile.channels)
         members = {
             "__doc__": cls.__doc__,
             "__module__": cls.__module__,
             "device_class": cls.device_kind or cls.device_class,
             "physical_stop": cls.estop_physical_ref or cls.physical_stop,
             "open_deadline_s": profile.setup_timeout_ms / 1000,
-            "labware_types": (head,),
+            "labware_types": tuple(kinds),
             "labware": labware,
             "files": (*cls.files, *sources.files),
             "findings": findings,
@@ -98,6 +113,9 @@ class PyLabRobotDriver(Handler):
     def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
         super().__init__(device_id, mode, settings)
         self._deck: NamedDeckSync | None = None
+        self._geometry: Geometry | None = None
+        self._origins: dict[str, liquid.Point] = {}
+        self._obstacles: list[tuple[str, float]] = []
 
     async def open(self) -> None:
         profile = self.plr_profile
@@ -110,6 +128,7 @@ class PyLabRobotDriver(Handler):
             if len(handler.head) < profile.channels:
                 raise ValueError(f"it has {len(handler.head)} channels, and not {profile.channels}")
             self._survey = survey_of(handler.deck, profile.labware)
+            self._measure(handler)
             fence = Fence(handler.backend)
             if self.mode == "hardware":
                 await fence.verify()
@@ -122,8 +141,40 @@ class PyLabRobotDriver(Handler):
     async def close(self) -> None:
         await self._call(self.plr_profile.close)
 
-    def technique(self, options: None) -> Technique:
-        return Technique(None, _share_s(self.plr_profile) / SLOWEST_HEALTHY)
+    def equipment(self, containers: Containers) -> liquid.Equipment:
+        profile, geometry = self.plr_profile, self._geometry
+
+        def origin(labware: Labware) -> liquid.Point | None:
+            self.check_labware(containers, {labware.labware_id})
+            return self._origins.get(labware.name)
+
+        unknown = liquid.Head(name=HEAD, rows=profile.channels, follows=False)
+        step_s = _share_s(profile) / SLOWEST_HEALTHY
+        return liquid.Equipment(
+            heads=[geometry.channels(profile.channels) if geometry else unknown],
+            calibrate=lambda _, rack, __: plain_calibration(rack, 0, inf),
+            origin=origin,
+            travel_height_mm=geometry.travel_height_mm if geometry else None,
+            obstacles=self._obstacles,
+            tip_change_s=step_s,
+            travel_s=step_s,
+        )
+
+    def keywords(self, name: str, stroke: liquid.Stroke, tip: Any) -> dict[str, Any]:
+        return {"surface_following_distance": list(stroke.follow_mm)} if stroke.follow_mm else {}
+
+    def _measure(self, handler: Any) -> None:
+        """Only a STAR's back end says how far its channels travel, and can follow a surface."""
+        if not isinstance(handler.backend, plr("liquid_handling.backends").STARBackend):
+            return
+        deck, self._geometry = handler.deck, Geometry.reported_by(handler.backend)
+        for labware in self.plr_profile.labware:
+            resource = deck.get_resource(labware.name)
+            if not resource.get_absolute_rotation().z % 360:
+                x_mm, y_mm, z_mm = resource.get_location_wrt(deck)
+                self._origins[labware.name] = (x_mm, y_mm, z_mm)
+        standing = (each for each in deck.get_all_children() if each.category not in _INSIDE)
+        self._obstacles = [(each.name, each.get_location_wrt(deck, z="t").z) for each in standing]
 
     def check_labware(self, containers: Containers, labware_ids: set[str]) -> None:
         declared = [each.name for each in self.plr_profile.labware]
@@ -180,7 +231,7 @@ class PyLabRobotDriver(Handler):
             risk=max(cls.risk, "R2"),
             labware=_one_of(liquids, listed),
             tip_rack=_one_of(racks, listed),
-            well=_text(pattern=profile.well_pattern),
+            well_pattern=profile.well_pattern,
             limitations=[f"{title}: {text}" for title, text in notes.items() if text],
         )
         for name, operation in profile.operations.items():

@@ -6,8 +6,8 @@ from typing import Any
 
 from benchgate.drivers.pylabrobot.deck_sync import DeckSync
 from benchgate.drivers.pylabrobot.fence import Fence, Fenced
-from benchgate.drivers.pylabrobot.technique import Stroke, Technique
-from benchgate.sdk import Cancelled, Failed, Interrupted, Run, Step, Unknown
+from benchgate.drivers.pylabrobot.pipetting import Keywords, perform_stroke
+from benchgate.sdk import Cancelled, Failed, Interrupted, Run, Step, Unknown, liquid
 
 Act = Callable[[Step], Awaitable[object]]
 
@@ -38,21 +38,11 @@ class Robot:
             run.release()
             raise _unsent(error, "loading the deck from the ledger") from error
 
-    async def pipette(self, run: Run, technique: Technique) -> None:
+    async def pipette(self, run: Run, keywords: Keywords) -> None:
         async def act(step: Step) -> None:
-            channels = step.data["channels"]
-            items = [self.deck.item(container_id) for container_id in step.data.get("at", ())]
-            if step.name == "pick_up_tips":
-                await self.handler.pick_up_tips(items, use_channels=channels)
-            elif step.name == "discard_tips":
-                await self.handler.discard_tips(use_channels=channels)
-            else:
-                stroke: Stroke = "aspirate" if step.name == "aspirate" else "dispense"
-                volumes, tip = step.data["volumes"], self.handler.head[channels[0]].get_tip()
-                keywords = technique.keywords(stroke, volumes, tip)
-                await getattr(self.handler, stroke)(
-                    items, volumes, use_channels=channels, **keywords
-                )
+            stroke = liquid.Stroke.of(step)
+            items = [self.deck.item(container_id) for container_id in stroke.at]
+            await perform_stroke(self.handler, step.name, stroke, items, keywords)
 
         await self.perform(run, act)
 
@@ -80,7 +70,7 @@ class Robot:
             except Interrupted:
                 if not step.cancellable:
                     raise
-                if step.name == "aspirate":  # Between two batches, the tips are on and empty.
+                if step.name == "aspirate":  # Between two loads, the tips are on and empty.
                     discard = next(s for s in run.steps[index:] if s.name == "discard_tips")
                     await self._take(run, discard, act)  # An e-stop bars this too.
                 raise Cancelled from None
@@ -100,7 +90,7 @@ class Robot:
                 raise (_sent if self.fence.entered else _unsent)(error, step.name) from error
 
     def _check_tracking(self, step: Step) -> None:
-        if any(self.deck.item(spot).tracker.has_tip for spot in step.data["at"]):
+        if any(self.deck.item(spot).tracker.has_tip for spot in liquid.Stroke.of(step).at):
             raise Failed(
                 "The tips were picked up, but PyLabRobot still has them in their rack: its tip "
                 "tracking is off. The integrator must turn it on, and an operator clear the head.",

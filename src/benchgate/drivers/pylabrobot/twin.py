@@ -2,23 +2,29 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.star import GRIP_S, TIP_CHANGE_S, TRAVEL_S
 
-_FIXED_S = {"C0TP": TIP_CHANGE_S, "C0TR": TIP_CHANGE_S, "C0PP": GRIP_S, "C0PR": GRIP_S, "C0PG": 3.0}
-_FLOWS = {"C0AS": ("av", "as"), "C0DS": ("dv", "ds")}
-"""The parameters that have the volume and the speed of a stroke."""
+_FIXED_S = {"C0PP": GRIP_S, "C0PR": GRIP_S, "C0PG": 3.0, "C0EP": TIP_CHANGE_S, "C0ER": TIP_CHANGE_S}
+_TIP_CHANGES = ("C0TP", "C0TR")
+_FLOWS = {
+    "C0AS": ("av", "as", "mv", "mc", "ms"),
+    "C0DS": ("dv", "ds", "mv", "mc", "ms"),
+    "C0EA": ("af", "ag", "hv", "hc", "hs"),
+    "C0ED": ("df", "dg", "hv", "hc", "hs"),
+}
+"""The parameters for a stroke's volume and speed, and its mixing's volume, cycles and speed."""
 
 
 class Twin:
     """`backend` runs all of PyLabRobot's STAR logic, and sends its firmware commands nowhere."""
 
-    def __init__(self, channels: int, pace: float) -> None:
+    def __init__(self, spacings_mm: Sequence[float], pace: float) -> None:
         simulator = plr("liquid_handling.backends.hamilton.STAR_chatterbox").STARChatterboxBackend
-        self.backend = simulator(num_channels=channels)
+        self.backend = simulator(len(spacings_mm), channels_minimum_y_spacing=spacings_mm)
         self.backend._write_and_read_command = self._receive
         self.backend.request_tip_presence = self._no_sensor
         self.robot_s = 0.0
@@ -52,12 +58,13 @@ class Twin:
 
 
 def _duration_s(command: str) -> float:
-    if command[:4] not in _FLOWS:
-        return _FIXED_S.get(command[:4], 0)
+    if (code := command[:4]) not in (*_FLOWS, *_TIP_CHANGES):
+        return _FIXED_S.get(code, 0)
     fields = dict(re.findall(r"([a-z]{2})([0-9 ]+)", command[4:]))
-    per_channel = (
-        map(int, fields[name].split()) for name in (*_FLOWS[command[:4]], "mv", "mc", "ms")
-    )
+    if code in _TIP_CHANGES:  # The arm visits each X position in turn.
+        channels = zip(fields["tm"].split(), fields["xp"].split(), strict=False)
+        return TIP_CHANGE_S * len({x for used, x in channels if used == "1"})
+    per_channel = (map(int, fields[name].split()) for name in _FLOWS[code])
     flowing_s: float = max(
         volume / speed + 2 * cycles * mixed / mix_speed
         for volume, speed, mixed, cycles, mix_speed in zip(*per_channel, strict=False)

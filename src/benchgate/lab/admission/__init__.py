@@ -89,6 +89,7 @@ class Admission:
             ready=not dry_run.blockers,
             blockers=dry_run.blockers,
             unchecked=dry_run.unchecked,
+            uncalibrated=dry_run.work.uncalibrated,
             effective_arguments=found.arguments,
             descriptor_revision=descriptor.descriptor_revision,
             physical_execution=descriptor.physical_execution,

@@ -54,6 +54,7 @@ class PlanStep(Submission):
         self.plan_id, self._grant = plan.plan_id, plan.grant
 
     def check_containers(self) -> Finding:
+        self.unchecked += self.work.unchecked
         try:
             return super().check_containers()
         except Refusal as refusal:
@@ -99,6 +100,7 @@ class DryRun(Submission):
         return super().check_interlocks()
 
     def check_containers(self) -> Finding:
+        self.unchecked += self.work.unchecked
         try:
             return super().check_containers()
         except Refusal as refusal:

@@ -25,11 +25,15 @@ from benchgate.model.ledger.conditions import Named
 from benchgate.model.ledger.draft import LedgerReader
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.ledger.staging import Staged
+from benchgate.model.ranges import has_many_moves
 from benchgate.model.refusal import Refusal
 from benchgate.model.run import ExecutionRequest
 from benchgate.model.schema import Field
-from benchgate.model.steps import Step
+from benchgate.model.steps import Step, Uncalibrated
 from benchgate.worker.messages import NO_STEPS, SMALL_BYTES, encoded, steps_in
+
+_MANY_MOVES = 1000
+"""A few ranges can make a small request as long to plan as a big one."""
 
 
 class Arguments(NamedTuple):
@@ -57,6 +61,8 @@ class Preparation:
         self.big = is_big(request.arguments)
         self.prepared: Prepared | None = None
         self.encoded_steps = NO_STEPS
+        self.unchecked: list[str] = []
+        self.uncalibrated: list[Uncalibrated] = []
         self._request = request
         self._checked = self._loaded = self._planned_apart = False
         self._named: Named | None = None
@@ -121,15 +127,24 @@ class Preparation:
         self._named = await load_containers(ledger, device_id, self.served, filled)
         self._loaded = True
 
+    def _read_steps(self, raw: Raw) -> tuple[Step, ...]:
+        steps = steps_in(raw)
+        self.unchecked = list(dict.fromkeys(what for step in steps for what in step.unchecked))
+        self.uncalibrated = [each for step in steps for each in step.uncalibrated]
+        return steps
+
     async def _ask_driver(self, device: Device) -> None:
         containers = self.containers
-        apart = self._planned_apart = self.big and device.config.hardware and device.working
+        apart = self._planned_apart = (device.config.hardware and device.working) and (
+            self.big or has_many_moves(self._request.arguments, _MANY_MOVES)
+        )
+        self.unchecked, self.uncalibrated = [], []
         try:
             connection = await device.loaded()
             raw = self.encoded_steps = await connection.prepare(
                 self.served.action.name, self.arguments.encoded, containers.shown, apart=apart
             )
-            steps = await off_loop_if(len(raw) > SMALL_BYTES, steps_in, raw)
+            steps = await off_loop_if(len(raw) > SMALL_BYTES, self._read_steps, raw)
             self.prepared = await containers.accept(steps)
         except Refusal as refusal:
             if refusal.code == "backend_unavailable":

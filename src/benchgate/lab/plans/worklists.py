@@ -1,29 +1,36 @@
 """Turning a worklist into a plan for one liquid handler."""
 
-import math
 from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
+from msgspec import Raw
 from msgspec.structs import asdict
 
 from benchgate.api.plans import PlanForecast
+from benchgate.lab.admission.preparation import Preparation
 from benchgate.lab.devices.device import Device
 from benchgate.lab.services import off_loop
 from benchgate.model.data import JsonObject, brief
+from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.effects import Transfer
-from benchgate.model.ledger.labware import Labware, exact
+from benchgate.model.ledger.effects import MoveTip, Transfer
+from benchgate.model.ledger.labware import exact
 from benchgate.model.ledger.unmet import Unmet
-from benchgate.model.plans.definition import MAX_STEPS, Plan, PlanStep
+from benchgate.model.plans.definition import MAX_STEPS, Plan, PlanStep, by_hand
 from benchgate.model.refusal import MAX_VIOLATIONS, Refusal, Violation, violated
+from benchgate.model.run import ExecutionRequest
 from benchgate.model.worklists.moves import Moves, RowMove, read_moves
 from benchgate.model.worklists.worklist import RowProblem, Worklist, WorklistMove
+from benchgate.worker.messages import steps_in
 
 ACTION = "transfer_many"
 MAX_ROUNDS = 3
 """How often a check rehearses, each time without the rows that have failed so far."""
 MAX_IN_STEP = 384
 """A long worklist becomes several steps, so that no run's record is large."""
+_OF_VOLUMES = {"liquid_present", "room_available"}
 
 
 class WorklistPlan(NamedTuple):
@@ -55,11 +62,11 @@ class WorklistPlanner:
         self.device_id = device.device_id
         self.deck = ledger.deck(device.device_id)
         self._capability_id = f"{device.catalogue.manifest.model_id}.{ACTION}"
-        device.catalogue.capability(self._capability_id)
+        self._served = device.catalogue.capability(self._capability_id)
+        self._device = device
         self._ledger = ledger
         self._worklist = worklist
         self._racks = [labware for labware in self.deck if labware.type.kind == "tip_rack"]
-        self._tips = 0
         self.made: list[object] = []
         """The values that are as large as the worklist."""
 
@@ -68,8 +75,6 @@ class WorklistPlanner:
         self.made.append(self.moves)
 
     def _read(self) -> None:
-        spots = (well for rack in self._racks for well in self._ledger.wells(rack).values())
-        self._tips = sum(bool(spot.tip and not spot.doubt) for spot in spots)
         try:
             self.moves = read_moves(self._worklist, self.deck)
         except Refusal as refusal:
@@ -79,18 +84,81 @@ class WorklistPlanner:
 
     async def planned(self, name: str, without: Collection[int | None] = ()) -> WorklistPlan | None:
         """The plan for all rows but those `without`, or None if that leaves no move."""
-        self.made.append(planned := await off_loop(self._planned, name, without))
+        found = await off_loop(lambda: [e for e in self.moves.found if e.row not in without])
+        batches = await self._batches(found)
+        self.made += [found, batches, planned := await off_loop(self._planned, name, batches)]
         return planned
 
-    def _planned(self, name: str, without: Collection[int | None]) -> WorklistPlan | None:
-        found = [each for each in self.moves.found if each.row not in without]
-        batches = list(_batches(found, self._racks, self._tips))
-        if len(batches) > MAX_STEPS:
-            message = f"The worklist would take more than {MAX_STEPS:,} steps. Split it."
-            raise Refusal("limit_exceeded", message, limit="plan_steps")
+    def _planned(self, name: str, batches: list[list[RowMove]]) -> WorklistPlan | None:
         steps = [self._transfer(batch) if batch else self._refill() for batch in batches]
         rows = [[each.row for each in batch] for batch in batches]
         return WorklistPlan(Plan(name, steps), rows) if steps else None
+
+    async def _batches(self, found: list[RowMove]) -> list[list[RowMove]]:
+        """The moves in batches that can share a step. An empty one is where the tips run out.
+
+        Only the driver's planner knows which tips a move takes, so it is asked for each batch.
+        """
+        ledger, start = Draft(self._ledger, self.device_id), 0
+        batches: list[list[RowMove]] = []
+        while start < len(found):
+            if len(batches) >= MAX_STEPS:
+                message = f"The worklist would take more than {MAX_STEPS:,} steps. Split it."
+                raise Refusal("limit_exceeded", message, limit="plan_steps")
+            batch = whole = _of_one_height(found[start : start + MAX_IN_STEP])
+            steps: Raw | int | None = None
+            while batch and isinstance(steps := await self._prepared(batch, ledger), int):
+                batch = batch[:steps]
+            if not batch and batches and not batches[-1]:
+                batch = whole  # A refill has not helped, which the rehearsal will say.
+            batches += [batch] if batch else []
+            if (start := start + len(batch)) == len(found):
+                break
+            spent = isinstance(steps, Raw) and await off_loop(self._enter, batch, steps, ledger)
+            if spent or len(batch) < len(whole):
+                batches.append([])
+                await off_loop(self._enter_refill, ledger)
+        return batches
+
+    async def _prepared(self, batch: list[RowMove], ledger: Draft) -> Raw | int | None:
+        """Its steps, or the index of the first move that has no tip, or None for another fault."""
+        arguments = self._transfer(batch).arguments or {}
+        request = ExecutionRequest(self.device_id, self._capability_id, arguments)
+        work = Preparation(request, self._served)
+        try:
+            while waiting := work.check_arguments() or work.find_containers(ledger):
+                await waiting
+            connection = await self._device.loaded()
+            return await connection.prepare(ACTION, work.arguments.encoded, work.shown, apart=False)
+        except Refusal as refusal:
+            match refusal.details:
+                case {"precondition": "tip_available", "path": ["moves", int(index)]}:
+                    return index
+            return None
+
+    def _enter(self, batch: list[RowMove], steps: Raw, ledger: Draft) -> bool:
+        """Gives whether it has used the last tip of a type, which later moves would do without."""
+        used = set()
+        for effect in (effect for step in steps_in(steps) for effect in step.effects):
+            if isinstance(effect, MoveTip):
+                used.add(ledger.find(effect.source).labware.type.type_id)
+            if not isinstance(effect, Transfer):
+                effect.record(ledger)
+        for _, move, _ in batch:
+            if (move.source, move.source_well) != (move.target, move.target_well):
+                _as_effect(move).record(ledger)
+        ledger.entries.clear()
+        for rack in self._racks:
+            spots = ledger.wells(rack).values()
+            if any(spot.tip and not spot.tip.used and not spot.doubt for spot in spots):
+                used.discard(rack.type.type_id)
+        return bool(used)
+
+    def _enter_refill(self, ledger: Draft) -> None:
+        for item in by_hand(self._refill()).set:
+            with suppress(Unmet):  # The rehearsal will report it.
+                edits.correct(ledger, item)
+        ledger.stated = 0
 
     def _transfer(self, batch: list[RowMove]) -> PlanStep:
         arguments: JsonObject = {"moves": [_as_argument(each.move) for each in batch]}
@@ -116,7 +184,8 @@ class WorklistPlanner:
                 break
             forecast = await rehearse(planned.plan)
             found = await off_loop(list, planned.problems(forecast))
-            if any(problem.row is None for problem in found):
+            unmet = {problem.details.get("precondition") for problem in forecast.problems}
+            if unmet & _OF_VOLUMES or any(problem.row is None for problem in found):
                 found = await off_loop(self._impossible, bad_rows) or found
             problems += found
             if not found or any(problem.row is None for problem in found):
@@ -125,13 +194,12 @@ class WorklistPlanner:
         return forecast, await off_loop(lambda: sorted(problems, key=lambda each: each.row or 0))
 
     def _impossible(self, without: Collection[int | None]) -> list[RowProblem]:
-        """The rows that would overdraw or overfill. A driver's steps no longer show rows."""
+        """The rows that would overdraw or overfill. A driver names each well only once."""
         draft, problems = Draft(self._ledger, self.device_id), []
         for row, move, _ in self.moves.found:
-            ends = f"{move.source}/{move.source_well}", f"{move.target}/{move.target_well}"
             try:
                 if row not in without:
-                    Transfer(*ends, exact(move.volume_ul)).apply(draft)
+                    _as_effect(move).apply(draft)
             except Unmet as unmet:
                 problems.append(RowProblem(f"row {row}: {unmet}", row))
         return problems
@@ -142,24 +210,13 @@ def refusal_for(code: str, problems: list[RowProblem]) -> Refusal:
     return violated(code, [Violation((), p.message.removesuffix("."), p.value) for p in shown])
 
 
-def _batches(found: list[RowMove], racks: list[Labware], tips: int) -> Iterator[list[RowMove]]:
-    """The moves in batches that can share a step. An empty one is where the tips run out."""
-    full = sum(rack.type.rows * rack.type.columns for rack in racks)
-    smallest_ul = min((rack.type.capacity_ul or math.inf for rack in racks), default=math.inf)
-    batch: list[RowMove] = []
-    for each in found:
-        needed = max(1, math.ceil(each.move.volume_ul / smallest_ul))
-        refill = tips < needed <= full
-        if batch and (refill or len(batch) == MAX_IN_STEP or each.height_mm != batch[0].height_mm):
-            yield batch
-            batch = []
-        if refill:
-            yield []
-            tips = full
-        batch.append(each)
-        tips -= needed if needed <= full else 0
-    if batch:
-        yield batch
+def _of_one_height(found: list[RowMove]) -> list[RowMove]:
+    return list(takewhile(lambda each: each.height_mm == found[0].height_mm, found))
+
+
+def _as_effect(move: WorklistMove) -> Transfer:
+    ends = f"{move.source}/{move.source_well}", f"{move.target}/{move.target_well}"
+    return Transfer(*ends, exact(move.volume_ul))
 
 
 def _as_argument(move: WorklistMove) -> JsonObject:

@@ -1,6 +1,7 @@
 """What is left of a step whose arguments have a list of `moves`, and what its gaps spread to.
 
-Each move is `{source, source_well, target, target_well, volume}`, with the volume in uL.
+Each move is `{source, source_well, target, target_well, volume}`, with the volume in uL. One
+that has ranges stands for its single moves, and an index counts those.
 """
 
 from collections import defaultdict
@@ -18,6 +19,7 @@ from benchgate.model.ledger.staging import Staged
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.plans.definition import PlanStep
 from benchgate.model.plans.state import StepState
+from benchgate.model.ranges import BadRange, single_moves
 
 STEP_SKIPPED = "its step was skipped"
 MAY_BE_DELIVERED = "it may have been delivered"
@@ -26,9 +28,14 @@ _KEYS = {"source", "source_well", "target", "target_well", "volume"}
 
 
 def moves_of(step: PlanStep) -> list[JsonObject] | None:
-    """The step's moves, if it has some in the form that is understood here."""
+    """The step's single moves, if it has some in the form that is understood here."""
     moves = (step.arguments or {}).get("moves")
-    return moves if isinstance(moves, list) and all(_is_move(move) for move in moves) else None
+    if not (isinstance(moves, list) and all(_is_move(move) for move in moves)):
+        return None
+    try:
+        return [single for move in moves for single in _singles(move)]
+    except BadRange:
+        return None
 
 
 def well_of(move: JsonObject, end: str) -> str:
@@ -57,7 +64,7 @@ def arguments_of(step: PlanStep, state: StepState) -> JsonObject:
     arguments = step.arguments or {}
     if state.moves is None:
         return arguments
-    moves = arguments["moves"]
+    moves = moves_of(step) or []
     return arguments | {"moves": [moves[i] | {"volume": float(v)} for i, v in state.moves.items()]}
 
 
@@ -143,7 +150,19 @@ def _blocked(ledger: Draft, spot: Spot) -> bool:
     return (doubt := ledger.well(spot).doubt) is not None and not doubt.usable
 
 
+def _singles(move: JsonObject) -> list[JsonObject]:
+    wells, volume = (move["source_well"], move["target_well"]), move["volume"]
+    if not isinstance(volume, list) and all(well.isalnum() for well in wells):
+        return [move]
+    return [
+        move | {"source_well": source, "target_well": target, "volume": each}
+        for source, target, each in single_moves(*wells, volume)
+    ]
+
+
 def _is_move(move: object) -> bool:
-    return (
-        isinstance(move, dict) and move.keys() >= _KEYS and isinstance(move["volume"], int | float)
-    )
+    if not (isinstance(move, dict) and move.keys() >= _KEYS):
+        return False
+    volumes = move["volume"] if isinstance(move["volume"], list) else [move["volume"]]
+    named = isinstance(move["source_well"], str) and isinstance(move["target_well"], str)
+    return named and all(isinstance(volume, int | float) for volume in volumes)

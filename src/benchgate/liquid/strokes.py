@@ -1,0 +1,279 @@
+"""Writing strokes as steps, each with its heights, its duration and its effects on the ledger.
+
+Every stroke is checked here, whoever chose it, against what the wells and tips hold by then.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Self
+
+from msgspec import Struct, convert
+from msgspec.structs import replace
+
+from benchgate.liquid.equipment import Equipment, Head
+from benchgate.liquid.findings import Findings
+from benchgate.liquid.heights import Height
+from benchgate.liquid.pipettes import Pipette
+from benchgate.liquid.places import Place
+from benchgate.liquid.stops import Stop, stops
+from benchgate.liquid.wells import Portion, Wells, check_reach
+from benchgate.model.data import JsonPath
+from benchgate.model.ledger.draft import Draft
+from benchgate.model.ledger.effects import DiscardLiquid, DiscardTip, Effect, MoveTip, Transfer
+from benchgate.model.ledger.grid import wells_of
+from benchgate.model.ledger.labware import ZERO, Spot, exact, spelled
+from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.steps import Step
+
+
+class Stroke(Struct, kw_only=True, omit_defaults=True):
+    """A step's `data`. Each list has an item for each channel, or is empty if it says nothing.
+
+    The step's name is `pick_up_tips`, `aspirate`, `dispense`, `discard_liquid`, `return_tips` or
+    `discard_tips`. On a rigid head, the items of a list of numbers are all the same.
+    """
+
+    head: str = "head"
+    channels: Sequence[int]
+    at: Sequence[str] = ()
+    """The ids of the wells or tip spots."""
+    volumes_ul: Sequence[float] = ()
+    heights_mm: Sequence[float] = ()
+    """Where the point starts, above the well's bottom."""
+    follow_mm: Sequence[float] = ()
+    """How far it goes down while it aspirates, or up while it dispenses."""
+    above: Sequence[bool] = ()
+    """Whether it dispenses without touching the liquid."""
+    loads_ul: Sequence[float] = ()
+    left_ul: Sequence[float] = ()
+    """If any tip gives only part of its load: what each had aspirated, and what it keeps."""
+    mix_cycles: int = 0
+    mix_ul: Sequence[float] = ()
+    mix_follow_mm: Sequence[float] = ()
+    """Mixing comes before aspirating, and after dispensing."""
+    flow_ul_s: float | None = None
+    liquid_class: str | None = None
+    level_detection: str | None = None
+    jet: bool = False
+    blow_out: bool = False
+
+    @classmethod
+    def of(cls, step: Step) -> Self:
+        return convert(step.data, cls)
+
+
+@dataclass(slots=True)
+class Channel:
+    container_id: str
+    spot: Place | None = None
+    """Where its tip came from, if it has one."""
+    held_ul: Decimal = ZERO
+    load_ul: Decimal = ZERO
+
+
+class StrokeWriter:
+    """Its methods raise `Unmet` or `Refusal`. Portions come in the order of their channels."""
+
+    def __init__(self, ledger: Draft, equipment: Equipment) -> None:
+        self._equipment = equipment
+        self._steps: list[Step] = []
+        self._findings = Findings()
+        self.channels: dict[Head, list[Channel]] = {}
+        for head in equipment.heads:
+            labware = ledger.find(head.name).labware
+            spots = (Spot(labware, name) for name in wells_of(labware.type))
+            self.channels[head] = [Channel(spot.container_id) for spot in spots]
+        self._wells = Wells(self._findings)
+
+    def steps(self) -> list[Step]:
+        """The first says what could not be checked, and what is uncalibrated."""
+        unchecked, uncalibrated = self._findings.listed()
+        first = replace(self._steps[0], unchecked=unchecked, uncalibrated=uncalibrated)
+        return [first, *self._steps[1:]]
+
+    def check_travel(self) -> None:
+        if (travel_mm := self._equipment.travel_height_mm) is None:
+            self._findings.no_travel_height()
+        elif tall := [each for each in self._equipment.obstacles if each[1] >= travel_mm]:
+            name, top_mm = max(tall, key=lambda each: each[1])
+            message = f"{name} stands {top_mm:.1f} mm high, and tips travel at {travel_mm:g} mm"
+            advice = "An operator must move it to a lower site"
+            value = round(top_mm, 1)
+            raise Unmet(
+                "way_clear", f"{message}. {advice}", value=value, bound=travel_mm, unit="mm"
+            )
+
+    def pick_up(self, head: Head, spots: Stop, path: JsonPath, *, cancellable: bool) -> None:
+        channels = self.channels[head]
+        for number, (stop, seconds) in enumerate(self._tip_stops(head, spots, path)):
+            effects = [MoveTip(s.container_id, channels[c].container_id) for c, s in stop.items()]
+            stroke = Stroke(head=head.name, channels=list(stop), at=_ids(stop.values()))
+            first = cancellable and not number
+            self._steps.append(Step("pick_up_tips", seconds, stroke, first, effects))
+        for channel, spot in spots.items():
+            channels[channel].spot = spot
+
+    def return_tips(self, head: Head, spots: Stop, path: JsonPath) -> None:
+        channels = self.channels[head]
+        for stop, seconds in self._tip_stops(head, spots, path):
+            effects = [MoveTip(channels[c].container_id, s.container_id) for c, s in stop.items()]
+            stroke = Stroke(head=head.name, channels=list(stop), at=_ids(stop.values()))
+            self._steps.append(Step("return_tips", seconds, stroke, False, effects))
+        for channel in spots:
+            channels[channel] = Channel(channels[channel].container_id)
+
+    def discard_tips(self, head: Head, which: Sequence[int], *, cancellable: bool = False) -> None:
+        channels, seconds = self.channels[head], self._equipment.tip_change_s
+        effects = [DiscardTip(channels[channel].container_id) for channel in which]
+        stroke = Stroke(head=head.name, channels=which)
+        self._steps.append(Step("discard_tips", seconds, stroke, cancellable, effects))
+        for channel in which:
+            channels[channel] = Channel(channels[channel].container_id)
+
+    def aspirate(
+        self, pipette: Pipette, portions: Sequence[Portion], *, cancellable: bool = False
+    ) -> None:
+        technique, channels = pipette.technique, self.channels[pipette.head]
+        mixed = self._mixed(pipette, portions, technique.mix_before)
+        heights = self._wells.move_liquid(pipette, portions, mixed, "source")
+        effects = self._mixing(channels, portions, mixed)
+        for portion in portions:
+            channel = channels[portion.channel]
+            channel.held_ul = channel.load_ul = channel.held_ul + portion.volume_ul
+            self._check_tip(pipette, channel.held_ul, portion)
+            effects.append(
+                Transfer(portion.place.container_id, channel.container_id, portion.volume_ul)
+            )
+        stroke = self._stroke(pipette, portions, heights, mixed, technique.mix_before)
+        stroke.level_detection = technique.level_detection
+        self._add("aspirate", stroke, pipette.calibration.aspirate_ul_s, effects, cancellable)
+
+    def dispense(self, pipette: Pipette, portions: Sequence[Portion]) -> list[bool]:
+        """Gives whether each tip touches the liquid."""
+        technique, channels = pipette.technique, self.channels[pipette.head]
+        giving = [channels[portion.channel] for portion in portions]
+        for channel, portion in zip(giving, portions, strict=True):
+            if portion.volume_ul > channel.held_ul:
+                held = f"channel {portion.channel + 1} holds {spelled(channel.held_ul)} uL"
+                message = f"{held}, and {spelled(portion.volume_ul)} uL is needed"
+                raise Unmet("liquid_present", message, path=portion.path)
+            channel.held_ul -= portion.volume_ul
+        mixed = self._mixed(pipette, portions, technique.mix_after)
+        heights = self._wells.move_liquid(pipette, portions, mixed, "target")
+        effects: list[Effect] = []
+        for channel, portion, height in zip(giving, portions, heights, strict=True):
+            self._findings.measure(pipette, portion.volume_ul, portion.index)
+            target, move = portion.place.container_id, portion.index if portion.is_move else None
+            effects.append(
+                Transfer(channel.container_id, target, portion.volume_ul, move, height.contact)
+            )
+        effects += self._mixing(channels, portions, mixed)
+        stroke = self._stroke(pipette, portions, heights, mixed, technique.mix_after)
+        if not all(contacts := [height.contact for height in heights]):
+            stroke.above = [not contact for contact in contacts]
+        _note_loads(stroke, giving)
+        self._add("dispense", stroke, pipette.calibration.dispense_ul_s, effects, False)
+        return contacts
+
+    def discard_liquid(self, pipette: Pipette, which: Iterable[int]) -> None:
+        """Empty into the waste those of some channels that hold anything."""
+        channels = self.channels[pipette.head]
+        if not (wet := {c: channels[c] for c in sorted(which) if channels[c].held_ul}):
+            return
+        effects: list[Effect] = [DiscardLiquid(c.container_id, c.held_ul) for c in wet.values()]
+        stroke = _handled_as(pipette, list(wet), [channel.held_ul for channel in wet.values()])
+        for channel in wet.values():
+            channel.held_ul = ZERO
+        _note_loads(stroke, list(wet.values()))
+        self._add("discard_liquid", stroke, pipette.calibration.dispense_ul_s, effects, False)
+
+    def _tip_stops(self, head: Head, spots: Stop, path: JsonPath) -> list[tuple[Stop, float]]:
+        """With their durations. The columns of one rack take one command, however many they are."""
+        found = stops(head, spots := dict(sorted(spots.items())))
+        for stop in found:
+            check_reach(head, stop, path)
+        racks = {spot.labware.labware_id for spot in spots.values()}
+        if len(racks) == 1 and len({spot.line for spot in spots.values()}) == len(found):
+            return [(spots, len(found) * self._equipment.tip_change_s)]
+        return [(stop, self._equipment.tip_change_s) for stop in found]
+
+    def _check_tip(self, pipette: Pipette, volume_ul: Decimal, portion: Portion) -> None:
+        if volume_ul > pipette.max_ul:
+            message = f"these tips carry at most {spelled(pipette.max_ul)} uL"
+            bounds = {"value": float(volume_ul), "bound": float(pipette.max_ul)}
+            raise Unmet("room_available", message, path=portion.path, unit="uL", **bounds)
+
+    def _mixed(
+        self, pipette: Pipette, portions: Sequence[Portion], cycles: int | None
+    ) -> list[Decimal]:
+        """What each channel takes up and gives back to mix, or nothing if none does."""
+        if not (cycles and any(portion.mixes for portion in portions)):
+            return []
+        stated_ul, channels = exact(pipette.technique.mix_volume or 0), self.channels[pipette.head]
+        mixed = [(stated_ul or p.volume_ul) if p.mixes else ZERO for p in portions]
+        for portion, volume_ul in zip(portions, mixed, strict=True):
+            self._check_tip(pipette, channels[portion.channel].held_ul + volume_ul, portion)
+        return mixed
+
+    def _mixing(
+        self, channels: list[Channel], portions: Sequence[Portion], mixed: list[Decimal]
+    ) -> list[Effect]:
+        """Mixing leaves the volumes as they were. It is listed for the traces that it leaves."""
+        ends = [
+            (portion.place.container_id, channels[portion.channel].container_id, volume_ul)
+            for portion, volume_ul in zip(portions, mixed, strict=False)
+            if volume_ul
+        ]
+        return [*(Transfer(*each) for each in ends), *(Transfer(b, a, v) for a, b, v in ends)]
+
+    def _stroke(
+        self,
+        pipette: Pipette,
+        portions: Sequence[Portion],
+        heights: list[Height],
+        mixed: list[Decimal],
+        cycles: int | None,
+    ) -> Stroke:
+        channels, places, volumes_ul, *_ = zip(*portions, strict=True)
+        stroke = _handled_as(pipette, channels, volumes_ul)
+        stroke.at = _ids(places)
+        stroke.heights_mm, follow_mm, mix_follow_mm, *_ = zip(*heights, strict=True)
+        if any(follow_mm):
+            stroke.follow_mm = follow_mm
+        if mixed:
+            stroke.mix_cycles, stroke.mix_follow_mm = cycles or 0, mix_follow_mm
+            stroke.mix_ul = list(map(float, mixed))
+        return stroke
+
+    def _add(
+        self, name: str, stroke: Stroke, flow_ul_s: float, effects: list[Effect], cancellable: bool
+    ) -> None:
+        flowing_ul = stroke.volumes_ul
+        if cycles := stroke.mix_cycles:
+            flowing_ul = [
+                a + 2 * cycles * b for a, b in zip(flowing_ul, stroke.mix_ul, strict=True)
+            ]
+        seconds = self._equipment.travel_s + max(flowing_ul) / flow_ul_s
+        stroke.flow_ul_s = flow_ul_s if flow_ul_s < float("inf") else None
+        self._steps.append(Step(name, seconds, stroke, cancellable, effects))
+
+
+def _handled_as(pipette: Pipette, channels: Sequence[int], volumes: Iterable[Decimal]) -> Stroke:
+    return Stroke(
+        head=pipette.head.name,
+        channels=channels,
+        volumes_ul=list(map(float, volumes)),
+        liquid_class=pipette.technique.liquid_class,
+        jet=pipette.calibration.jet,
+        blow_out=pipette.calibration.blow_out,
+    )
+
+
+def _note_loads(stroke: Stroke, giving: Sequence[Channel]) -> None:
+    if (loads_ul := [float(channel.load_ul) for channel in giving]) != stroke.volumes_ul:
+        stroke.loads_ul, stroke.left_ul = loads_ul, [float(each.held_ul) for each in giving]
+
+
+def _ids(places: Iterable[Place]) -> list[str]:
+    return [place.container_id for place in places]

@@ -1,0 +1,132 @@
+"""Following the wells through the strokes of one request: their volumes, and the tips' heights."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from benchgate.liquid.equipment import Head
+from benchgate.liquid.findings import Findings
+from benchgate.liquid.heights import CLEARANCE_MM, Flow, Height
+from benchgate.liquid.pipettes import Pipette
+from benchgate.liquid.places import Place
+from benchgate.liquid.stops import Stop, out_of_reach, reachable_by
+from benchgate.model.data import JsonPath
+from benchgate.model.ledger.labware import ZERO, spelled
+from benchgate.model.ledger.unmet import Unmet
+
+
+class Portion(NamedTuple):
+    """One channel's share of a stroke."""
+
+    channel: int
+    place: Place
+    volume_ul: Decimal
+    path: JsonPath
+    """What a refusal blames."""
+    index: int
+    """What the list of uncalibrated volumes calls it."""
+    mixes: bool = True
+    is_move: bool = False
+    """Whether the ledger is told that it delivers the move of that index."""
+
+
+class Wells:
+    """Raises `Unmet` or `Refusal` for a stroke that cannot work."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._change_ul: dict[Place, Decimal] = {}
+        self._heights: dict[object, Height] = {}
+        self._in_reach: set[tuple[Head, Place]] = set()
+
+    def move_liquid(
+        self, pipette: Pipette, portions: Sequence[Portion], mixed: list[Decimal], end: str
+    ) -> list[Height]:
+        """Take the volumes out of the wells at the `source` end, or put them in at the `target`."""
+        head, first = pipette.head, portions[0]
+        if not all((head, portion.place) in self._in_reach for portion in portions):
+            stop = {portion.channel: portion.place for portion in portions}
+            check_reach(head, stop, {portion.channel: portion.path for portion in portions})
+            for place in stop.values() if head.independent else ():
+                if len(reachable_by(head, place)) == head.rows:
+                    self._in_reach.add((head, place))
+        if len(portions) > 1 and first.place is portions[-1].place:
+            total = first._replace(volume_ul=sum((p.volume_ul for p in portions), ZERO))
+            flow = self._flow(pipette, total, sum(mixed, ZERO), end, len(portions))
+            return [self._height(pipette, first, flow, end)] * len(portions)
+        flows = [
+            self._flow(pipette, portion, mixed[index] if mixed else ZERO, end, 1)
+            for index, portion in enumerate(portions)
+        ]
+        if head.independent:
+            return [self._height(pipette, p, f, end) for p, f in zip(portions, flows, strict=True)]
+        emptiest = min(flows)
+        spread_ul = max(flow.before_ul + flow.spread_ul for flow in flows) - emptiest.before_ul
+        portion, flow = portions[flows.index(emptiest)], emptiest._replace(spread_ul=spread_ul)
+        return [self._height(pipette, portion, flow, end)] * len(portions)
+
+    def _flow(
+        self, pipette: Pipette, portion: Portion, mixed_ul: Decimal, end: str, tips: int
+    ) -> Flow:
+        place, technique = portion.place, pipette.technique
+        before = self._change_ul.get(place, ZERO)
+        after = before - portion.volume_ul if end == "source" else before + portion.volume_ul
+        if end == "source" and -after > place.available_ul:
+            why = ", with the disposal volume of multi_dispense" if pipette.disposal_ul else ""
+            raise place.shortage(-after, portion.path, why)
+        if end == "target" and after > place.room_ul:
+            raise place.excess(after, portion.path)
+        if mixed_ul and mixed_ul > (there_ul := place.available_ul + max(before, after)):
+            raise Unmet(
+                "liquid_present",
+                f"mixing takes up {spelled(mixed_ul)} uL, and {place.address} then has "
+                f"{spelled(max(there_ul, ZERO))} uL to give. Lower mix_volume",
+                path=(*technique.path, "mix_volume"),
+                value=float(mixed_ul / tips),
+                bound=float(max(there_ul, ZERO) / tips),
+                unit="uL",
+            )
+        self._change_ul[place], start_ul = after, place.least_ul
+        volumes = (start_ul + before, start_ul + after, mixed_ul, place.spread_ul)
+        before_ul, after_ul, mix_ul, spread_ul = map(float, volumes)
+        return Flow(before_ul, after_ul, mix_ul, spread_ul, tips)
+
+    def _height(self, pipette: Pipette, portion: Portion, flow: Flow, end: str) -> Height:
+        key = (pipette, portion.place.labware.labware_id, end, flow)
+        if (height := self._heights.get(key)) is None:
+            try:
+                height = self._heights[key] = _height(pipette, portion.place, flow, end)
+            except Unmet as unmet:
+                message, rule = f"in {portion.place.address}, {unmet}", str(unmet.violation.rule)
+                raise Unmet(rule, message, path=portion.path) from None
+            self._findings.visit(pipette, portion.place, checked=height.checked)
+        return height
+
+
+def check_reach(head: Head, stop: Stop, path: JsonPath | Mapping[int, JsonPath]) -> None:
+    if (channel := out_of_reach(head, stop)) is not None:
+        who = f"channel {channel + 1}" if head.independent else head.name
+        message = f"{stop[channel].address} is out of the reach of {who}"
+        if head.independent and (able := reachable_by(head, stop[channel])):
+            message += f". Channels {able.start + 1} to {able.stop} reach it"
+        where = path[channel] if isinstance(path, Mapping) else path
+        raise Unmet("in_reach", message, path=where)
+
+
+def _height(pipette: Pipette, place: Place, flow: Flow, end: str) -> Height:
+    technique, kind = pipette.technique, place.labware.type
+    option, asked_mm = technique.height_for(end)
+    # A liquid that has only a class for jets is dispensed as one, unless the options rule that out.
+    by_class = pipette.calibration.jet and not flow.mixed_ul and asked_mm is None
+    jet = end == "target" and bool(technique.jet or by_class)
+    top_mm = kind.well.depth_mm if kind.well else kind.height_mm
+    if asked_mm and top_mm and asked_mm > top_mm + (CLEARANCE_MM if end == "target" else 0):
+        message = f"the wells of {place.labware.name} are only {top_mm:g} mm deep"
+        raise technique.invalid(option, message)
+    if place.vessel is None:
+        above_mm = kind.height_mm if jet else None
+        return Height(asked_mm or above_mm or 0, contact=not (jet and above_mm), checked=False)
+    fit = pipette.fit(place.vessel)
+    if end == "source":
+        return fit.aspirating(flow, asked_mm, detected=bool(technique.level_detection))
+    return fit.dispensing(flow, asked_mm, jet=jet)
