@@ -1,4 +1,4 @@
-"""The liquid handler: how few trips it takes, what the gateway adds, and how planning scales."""
+"""The liquid handler: the time that its work takes, what the gateway adds, how planning scales."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.lab import WELLS, require_success, simulated_lab
+from bench.pipetting import ROBOT, comparisons
 from bench.report import Comparison, Cost
 from bench.star import LAB, TRANSFERS_A_ROUND, directly, scattered_moves
 from bench.timing import Round, medians, timed
@@ -17,20 +18,27 @@ COLUMN = WELLS[:8]
 
 
 def measure(scratch: Path) -> Iterator[Comparison]:
-    with simulated_lab(scratch, LAB) as lab, lab.client() as agent, asyncio.Runner() as runner:
+    with (
+        simulated_lab(scratch, LAB + ROBOT) as lab,
+        lab.client() as agent,
+        asyncio.Runner() as runner,
+    ):
         agent.list_devices()
         with lab.client(lab.server()["cli_token"]) as operator:
             yield _trips(agent, operator)
+            yield from comparisons(agent)
             ways = {"ours": _through_gateway(agent, operator), "direct": directly(runner, COLUMN)}
             transfer = medians(ways, 30)
             _refill(operator)
         plans = {moves: timed(_planning(agent, moves), 1) for moves in (1000, 10_000)}
-        planning = medians(plans, 7)
+        planning = medians(plans, 5)
+        (longest_s,) = timed(_planning(agent, 100_000), 1)()
     rival = "the same calls on the simulator"
     yield Comparison(
         "An 8-channel transfer", transfer["ours"], rival, transfer["direct"], Cost(1.2)
     )
     yield Comparison("Planning 10,000 moves", planning[10_000], "1,000", planning[1000], Cost(12))
+    yield Comparison("Planning 100,000 moves", longest_s, "10,000", planning[10_000], Cost(12))
 
 
 def _trips(agent: Client, operator: Client) -> Comparison:

@@ -112,7 +112,7 @@ def test_a_limit_on_the_first_input_binds_exactly_these(driver, bound):
 @pytest.mark.parametrize(
     ("driver", "bound"),
     [
-        ("liquid-handler", PIPETTING),
+        ("liquid-handler", [each.partition(".")[0] for each in PIPETTING]),
         ("liquid-handler", ["move_plate", "move_lid"]),
         ("plr-heater-shaker", ["hold", "set_temperature"]),
         ("plr-centrifuge", ["spin"]),

@@ -1308,6 +1308,7 @@ class Prediction(TypedDict):
     ready: bool
     blockers: list[Error]
     unchecked: list[str]
+    uncalibrated: list[Uncalibrated]
     existing_run_id: str | Any
     effective_arguments: dict[str, Any]
     descriptor_revision: str
@@ -1547,6 +1548,12 @@ class Transfer(TypedDict):
 class TransferPage(TypedDict):
     transfers: list[HistoryEntry]
     next_cursor: str | Any
+
+class Uncalibrated(TypedDict):
+    tips: str
+    calibrated_ul: Any
+    count: int
+    indexes: list[int]
 
 class Unload(TypedDict):
     container_id: str

@@ -163,8 +163,8 @@ class StrokeWriter:
         heights = self._wells.move_liquid(pipette, portions, mixed, "target")
         effects: list[Effect] = []
         for channel, portion, height in zip(giving, portions, heights, strict=True):
-            self._findings.measure(pipette, portion.volume_ul, portion.index)
-            target, move = portion.place.container_id, portion.index if portion.is_move else None
+            self._findings.measure(pipette, portion.volume_ul, portion.number)
+            target, move = portion.place.container_id, portion.number if portion.is_move else None
             effects.append(
                 Transfer(channel.container_id, target, portion.volume_ul, move, height.contact)
             )

@@ -23,11 +23,11 @@ class Portion(NamedTuple):
     volume_ul: Decimal
     path: JsonPath
     """What a refusal blames."""
-    index: int
+    number: int
     """What the list of uncalibrated volumes calls it."""
     mixes: bool = True
     is_move: bool = False
-    """Whether the ledger is told that it delivers the move of that index."""
+    """Whether the ledger is told that it delivers the move of that number."""
 
 
 class Wells:

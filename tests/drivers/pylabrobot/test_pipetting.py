@@ -170,7 +170,13 @@ def test_a_dry_run_refuses_too_much_for_a_tip_exactly_as_a_submission_does(twin)
 
 def test_the_options_reach_the_firmware(twin):
     plain = succeeds(twin, "transfer", **transfer(["A1"]))
-    options = {"flow_rate": 33, "source_height": 3, "blow_out": True, "mix_before": 2, "mix_after": 3}
+    options = {
+        "flow_rate": 33,
+        "source_height": 3,
+        "blow_out": True,
+        "mix_before": 2,
+        "mix_after": 3,
+    }
     tuned = succeeds(twin, "transfer", **transfer(["A1"], options=options | {"mix_volume": 40}))
     options = {"level_detection": "capacitive", "liquid_class": "glycerin80"}
     thick = succeeds(twin, "transfer", **transfer(["A1"], options=options))

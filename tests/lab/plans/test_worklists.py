@@ -167,3 +167,14 @@ def test_through_kills_and_resumes_the_firmware_makes_each_move_exactly_once(new
     assert (len(made), set(made.values())) == (96, {1})
     (contents,) = lab.agent.get_container("star-sim/dest_plate")["contents"]
     assert (contents["wells"], contents["volume_ul"]) == ("A1:H12", 10)
+
+
+def test_a_refill_comes_when_the_tips_that_suit_the_moves_run_out(new_lab):
+    lab = new_lab(STAR)
+    small = {"device_id": "star-sim", "name": "small", "type": "hamilton_96_tiprack_10uL_filter"}
+    lab.operator.load_labware(**small)
+    moves = [(WELLS[n % 96], WELLS[n % 96], 2) for n in range(100)]
+    checked = lab.agent.check_worklist(device_id="star-sim", text=rows(*moves))
+
+    assert (checked["ok"], checked["forecast"]["manual_steps"]) == (True, 1)
+    assert checked["forecast"]["tips"] == [{"address": "star-sim/small", "count": 100}]

@@ -10,6 +10,7 @@ from benchgate.sdk import liquid
 Keywords = Callable[[str, liquid.Stroke, Any], dict[str, Any]]
 """Gives a back end's own arguments for a step's name, its stroke and one of the tips."""
 
+_OWN_PITCH_MM = 9.0
 _WASTE_HEIGHT_MM = 50.0
 """Above the channels' waste, where their ends are when they drop tips into it."""
 
@@ -32,14 +33,16 @@ async def _on_channels(
         # The ledger has them empty, and PyLabRobot's sums may leave a rounding error.
         await handler.drop_tips(items, use_channels=channels, allow_nonzero_volume=True)
     elif name == "discard_tips":
-        gaps = [channel - index for index, channel in enumerate(channels)]
-        apart = {"offsets": _in_line(handler, gaps)} if len(set(gaps)) > 1 else {}
+        # PyLabRobot adds these to its own, which put the channels side by side at 9 mm.
+        own = _in_line(range(len(channels)), _OWN_PITCH_MM)
+        offsets = [a - b for a, b in zip(_in_line(channels, _pitch_mm(handler)), own, strict=True)]
+        apart = {"offsets": offsets} if any(offset.y for offset in offsets) else {}
         await handler.discard_tips(use_channels=channels, **apart)
     else:
         given: dict[str, Any] = {"liquid_height": list(stroke.heights_mm)}
         if name == "discard_liquid":
             items = [handler.deck.get_trash_area()] * len(channels)
-            given = {"offsets": _in_line(handler, channels), "spread": "custom"}
+            given = {"offsets": _in_line(channels, _pitch_mm(handler)), "spread": "custom"}
             given["liquid_height"] = [_WASTE_HEIGHT_MM] * len(channels)
         given |= keywords(name, stroke, handler.head[channels[0]].get_tip())
         method = handler.aspirate if name == "aspirate" else handler.dispense
@@ -66,8 +69,11 @@ async def _on_head96(
         await method(where, stroke.volumes_ul[0], **given)
 
 
-def _in_line(handler: Any, positions: Sequence[int]) -> list[Any]:
-    """Offsets about a middle, in steps of the channels' spacing. Idle channels need room too."""
-    pitch_mm = max(handler.backend.get_channel_spacings(list(handler.head)))
-    middle, coordinate = (positions[0] + positions[-1]) / 2, plr("resources").Coordinate
-    return [coordinate(0, (middle - position) * pitch_mm, 0) for position in positions]
+def _pitch_mm(handler: Any) -> float:
+    return float(max(handler.backend.get_channel_spacings(list(handler.head))))
+
+
+def _in_line(channels: Sequence[int], pitch_mm: float) -> list[Any]:
+    """Their offsets from their middle. An idle channel between two others needs room too."""
+    middle, coordinate = (channels[0] + channels[-1]) / 2, plr("resources").Coordinate
+    return [coordinate(0, (middle - channel) * pitch_mm, 0) for channel in channels]

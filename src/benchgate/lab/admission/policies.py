@@ -54,7 +54,6 @@ class PlanStep(Submission):
         self.plan_id, self._grant = plan.plan_id, plan.grant
 
     def check_containers(self) -> Finding:
-        self.unchecked += self.work.unchecked
         try:
             return super().check_containers()
         except Refusal as refusal:
