@@ -35,7 +35,9 @@ def test_every_type_that_a_site_takes_can_be_pipetted(twin):
         is_rack = library_types()[type_id].kind == "tip_rack"
         site = next(site.name for site in reversed(twin.driver.sites) if type_id in site.accepts)
         load(twin, "new", type_id, site=site)
-        moves = [move("A1", "A1", 1, target="target" if is_rack else "new")]
+        # These tips stop short of the bottom of the 2 mm gap between an electroporation's plates.
+        volume = 40 if type_id == "btx_96_wellplate_125uL_Fb_2mm" else 1
+        moves = [move("A1", "A1", volume, target="target" if is_rack else "new")]
         succeeds(twin, "transfer_many", moves=moves, tips="new" if is_rack else "tips")
 
 
