@@ -46,13 +46,14 @@ async def load_containers(
     draft = Draft(ledger, device_id)
     references = list(islice(served.conditions.references(draft, arguments), _MAX_REFERENCES + 1))
     if len(references) <= _MAX_REFERENCES:
-        deck = ledger.loaded_on(device_id) if served.action.sees_deck else ()
+        deck = _on_deck(ledger, device_id) if served.action.sees_deck else ()
         if _is_quick(ledger, {*map(draft.labware_id_of, references), *deck}):
             return None
 
     def load(view: Draft) -> Named:
         named = served.conditions.named(view, arguments)
-        for labware in (*named.labware, *(view.deck() if served.action.sees_deck else ())):
+        deck = _on_deck(view, device_id) if served.action.sees_deck else ()
+        for labware in (*named.labware, *filter(None, map(view.labware, deck))):
             view.encoded(labware)
         return named
 
@@ -85,7 +86,8 @@ class RequestContainers:
             self.labware_ids = [each.labware_id for each in found.labware]
             if served.action.prepares or not isinstance(ledger, Draft):  # Or no driver is asked.
                 roles = {role: spot.container_id for role, spot in found.roles.items()}
-                deck = draft.deck() if served.action.sees_deck else ()
+                ids = _on_deck(ledger, device_id) if served.action.sees_deck else ()
+                deck = filter(None, map(ledger.labware, ids))
                 self.shown = Snapshot.of(ledger, device_id, (*deck, *found.labware), roles)
 
     def needs_preparing(self, prepared: Prepared | None, *, settled: bool) -> bool:
@@ -145,6 +147,12 @@ class RequestContainers:
     def _is_current(self, labware: Labware) -> bool:
         now = self._ledger.labware(labware.labware_id)
         return now is not None and now.revision == labware.revision
+
+
+def _on_deck(ledger: LedgerReader, device_id: str) -> list[str]:
+    """The ids of a device's labware, and of that on its modules."""
+    on_modules = (ledger.holder(("site", *place)) for place in ledger.decks()[device_id].modules)
+    return [*ledger.loaded_on(device_id), *filter(None, on_modules)]
 
 
 def _is_quick(ledger: LedgerReader, labware_ids: Iterable[str | None]) -> bool:

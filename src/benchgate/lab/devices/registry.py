@@ -115,7 +115,8 @@ class DeviceRegistry:
             wanted = LabwareSetup(
                 ((c, loaded.get(n)) for n, c in configs.items()), lab.labware_types
             )
-            for _, error in wanted.mistakes():
+            initial = await self._ledger.read(lambda ledger: ledger.stored.initial_labware())
+            for _, error in wanted.mistakes(initial):
                 raise error
             old, new = self._labware_types, lab.labware_types
             self._labware_types = new

@@ -287,7 +287,8 @@ def check_reach(draft: Draft, spot: Spot, *, anywhere: bool) -> None:
         world = "real" if labware.physical else "simulated"
         raise Unmet("same_world", f"{spot.address} is {world}, and {here} is not")
     where = labware.position.device_id
-    if where != here and not (anywhere and where):
+    on_module = (where, labware.position.site) in draft.decks()[here].modules
+    if where != here and not on_module and not (anywhere and where):
         message = f"{spot.address} is not on {here}. An operator, or a gripper, must move it there"
         raise Unmet("at_device", message)
 

@@ -191,7 +191,7 @@ def view_of(
         labware_id=labware.labware_id,
         name=labware.name,
         well=None if kind.single else spot.well,
-        type=kind,
+        type=kind.without_geometry(),
         device_id=position.device_id,
         site=position.site,
         physical=labware.physical,
