@@ -103,7 +103,7 @@ def comparisons(agent: Client) -> Iterator[Comparison]:
     for what, work in WORK.items():
         moves = work(random.Random(1))
         steps = _planned(agent, "robot", moves)
-        ours_s = sum(step["duration_s"] for step in steps)
+        ours_s = round(sum(step["duration_s"] for step in steps))
         in_order = Speed(2) if work is _shuffled_copy else Speed(1)
         for rival, theirs_s, target in (
             ("row by row", sum(_in_file_order_s([move]) for move in moves), Speed(1)),
@@ -111,7 +111,7 @@ def comparisons(agent: Client) -> Iterator[Comparison]:
             ("a lower bound", _bound_s(moves), Cost(1.15)),
         ):
             yield Comparison(
-                f"{what} ({len(moves)} tips)", ours_s, rival, theirs_s, target, _minutes
+                f"{what} ({len(moves)} tips)", ours_s, rival, round(theirs_s), target, _minutes
             )
         if work is _triplicates:
             count = sum(step["name"] == "dispense" for step in steps)

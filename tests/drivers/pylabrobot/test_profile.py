@@ -21,7 +21,16 @@ from benchgate.drivers.pylabrobot import (
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.sdk import Invalid
 from benchgate.testing import Bench, check_conformance
-from tests.drivers.pylabrobot.rig import PLATE, correct, load, look, move, succeeds, unmet
+from tests.drivers.pylabrobot.rig import (
+    PLATE,
+    correct,
+    load,
+    look,
+    move,
+    parameter,
+    succeeds,
+    unmet,
+)
 from tests.support.labs import refused
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "pylabrobot-profile"
@@ -340,6 +349,19 @@ def test_the_gate_finds_a_fake_that_can_do_more_than_the_real_thing(assay, proje
     (finding,) = findings(assay({"backends": {"fake": ".kind:Fake"}}))
     assert finding.startswith("G7.FAKE")
     assert finding.endswith("lacks: undo")
+
+
+def test_on_a_stars_back_end_the_tips_follow_the_surface_and_ranges_keep_to_the_pattern(assay):
+    with served(assay(well_pattern="^[A-H][1-3]$")) as bench:
+        correct(bench, "source_plate", volume_ul=300)
+        moves = [move("A1:H1", "A2:H2", 200, "source_plate", "dest_plate")]
+        assert parameter(succeeds(bench, "transfer_many", moves=moves), "C0AS", "fp")[0] == 60
+        checked = bench.agent.check_execution(bench.request("transfer", **TRANSFER))
+        assert checked["unchecked"] == []
+        with refused("invalid_arguments", "'A4' does not match"):
+            bench.run(
+                "transfer_many", moves=[moves[0] | {"source_well": "A1", "target_well": "A1:A4"}]
+            )
 
 
 def test_a_large_deck_is_listed_by_the_ledger_and_still_guarded(assay, project):
