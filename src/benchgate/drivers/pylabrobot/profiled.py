@@ -148,7 +148,10 @@ class PyLabRobotDriver(Handler):
             self.check_labware(containers, {labware.labware_id})
             return self._origins.get(labware.name)
 
-        unknown = liquid.Head(name=HEAD, rows=profile.channels, follows=False)
+        # Channels that work side by side in a 96-well plate are no wider than its pitch.
+        unknown = liquid.Head(
+            name=HEAD, rows=profile.channels, follows=False, channel_diameter_mm=9
+        )
         step_s = _share_s(profile) / SLOWEST_HEALTHY
         return liquid.Equipment(
             heads=[geometry.channels(profile.channels) if geometry else unknown],
