@@ -103,9 +103,10 @@ class Router:
                 return []
         alike = {id(ranks): ranks for ranks in map(self._choice.ranks, stamp.values())}.values()
         worst: dict[Pipette, Rank] = {p: max(r[p] for r in alike) for p in next(iter(alike))}
-        best = min((rank[:2] for rank in worst.values()), default=None)
-        able = [each for each in worst if each.head is head and worst[each][:2] == best]
-        return sorted(able, key=lambda each: (not self._is_parked(each, stamp[0]), worst[each]))
+        best = min(worst.values(), default=())
+        able = sorted((each for each in worst if each.head is head), key=worst.__getitem__)
+        parked = [p for p in able if worst[p][:2] == best[:2] and self._is_parked(p, stamp[0])]
+        return parked + [each for each in able if worst[each][:3] == best[:3]]
 
     def _choose(self, moves: list[Part]) -> dict[Part, Pipette]:
         """Of the pipettes that suit a move best, that which suits most others. It saves trips."""

@@ -41,8 +41,9 @@ class Supply:
         self._places = places
         self._racks = {rack.labware_id: rack for rack in racks}
         self._fresh: dict[str, dict[Position, str]] = {}
-        self._parked: defaultdict[str, dict[Place, None]] = defaultdict(dict)
+        self._parked: defaultdict[str, list[Place]] = defaultdict(list)
         """By the id of each well that a tip has been in."""
+        self._clean: dict[tuple[str, Place], dict[tuple[str, Position], Place]] = {}
         self._taken: set[Place] = set()
         stocked: dict[str, LabwareType] = {}
         for rack in racks:
@@ -55,7 +56,7 @@ class Supply:
                     fresh[positions[name]] = name
                 elif parked and not well.tip.touched_more:
                     for well_id in well.tip.touched:
-                        self._parked[well_id][places.at(rack, name)] = None
+                        self._parked[well_id].append(places.at(rack, name))
                     stocked[rack.type.type_id] = rack.type
             if fresh:
                 stocked[rack.type.type_id] = rack.type
@@ -69,10 +70,7 @@ class Supply:
 
     def parked_for(self, kind: LabwareType, source: Place) -> Iterator[Place]:
         """The parked tips that have been in a source, and would bring nothing new into it."""
-        for spot in self._parked.get(source.container_id, ()):
-            unclaimed = spot not in self._taken and spot.labware.type.type_id == kind.type_id
-            if unclaimed and _is_clean_for(spot.contents, source):
-                yield spot
+        return (spot for spot in self._clean_for(kind, source).values() if spot not in self._taken)
 
     def withdraw(self, spots: Iterable[Place]) -> None:
         """Offer some tips no more, since a caller has named them."""
@@ -88,15 +86,13 @@ class Supply:
         self, head: Head, kind: LabwareType, sources: Mapping[int, Place]
     ) -> Stop | None:
         """Tips that some channels pick up in one stop, for the sources that they will draw from."""
-        first = min(sources)
-        for spot in self.parked_for(kind, sources[first]):
-            positions = _under(head, kind, (spot.row, spot.column), sources)
-            found = {
-                channel: other
-                for channel, source in sources.items()
-                for other in self.parked_for(kind, source)
-                if other.labware is spot.labware and (other.row, other.column) == positions[channel]
-            }
+        for spot in self.parked_for(kind, sources[min(sources)]):
+            found: Stop = {}
+            for channel, at in _under(head, kind, (spot.row, spot.column), sources).items():
+                other = self._clean_for(kind, sources[channel]).get((spot.labware.labware_id, at))
+                if other is None or other in self._taken:
+                    break
+                found[channel] = other
             if len(found) == len(sources) and out_of_reach(head, found) is None:
                 self._taken.update(found.values())
                 return found
@@ -146,6 +142,16 @@ class Supply:
             f"one and say so with set_container on {racks[0].address}, with tip: true",
             path=path,
         )
+
+    def _clean_for(self, kind: LabwareType, source: Place) -> dict[tuple[str, Position], Place]:
+        if (found := self._clean.get((kind.type_id, source))) is None:
+            found = self._clean[kind.type_id, source] = {
+                (spot.labware.labware_id, (spot.row, spot.column)): spot
+                for spot in self._parked.get(source.container_id, ())
+                if spot.labware.type.type_id == kind.type_id
+                and _is_clean_for(spot.contents, source)
+            }
+        return found
 
     def _of(self, kind: LabwareType) -> list[Labware]:
         return [rack for rack in self._racks.values() if rack.type.type_id == kind.type_id]

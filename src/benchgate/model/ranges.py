@@ -41,10 +41,10 @@ def wells_in(text: str, field: str = "wells") -> list[str]:
     return found
 
 
-def count_wells(text: str, field: str = "wells") -> int:
-    """How many `wells_in` gives, without listing them. Raises `BadRange`."""
+def count_wells(text: str, field: str = "wells", limit: int = MAX_MOVES) -> int:
+    """How many `wells_in` gives, or else some number above `limit`. Raises `BadRange`."""
     count = text.count(",") + 1
-    for part in text.split(",") if ":" in text and count <= MAX_MOVES else ():
+    for part in text.split(",") if ":" in text and count <= limit else ():
         if ":" in part:
             rows, columns = _rectangle(part, field)
             count += len(rows) * len(columns) - 1
@@ -69,11 +69,11 @@ def single_moves(
     return zip(sources, targets, volumes, strict=True)
 
 
-def count_moves(move: dict[str, Any]) -> int:
+def count_moves(move: dict[str, Any], limit: int = MAX_MOVES) -> int:
     """How many single moves some JSON stands for. Whatever is not a valid range counts as one."""
     ends = (move.get("source_well"), move.get("target_well"))
     try:
-        return max((count_wells(end) for end in ends if isinstance(end, str)), default=1)
+        return max((count_wells(e, limit=limit) for e in ends if isinstance(e, str)), default=1)
     except BadRange:
         return 1
 
@@ -82,7 +82,7 @@ def has_many_moves(arguments: dict[str, Any], limit: int) -> bool:
     """Whether a request stands for more than `limit` moves. It stops counting there."""
     moves = arguments.get("moves")
     for move in moves if isinstance(moves, list) else [arguments]:
-        if (limit := limit - (count_moves(move) if isinstance(move, dict) else 1)) < 0:
+        if (limit := limit - (count_moves(move, limit) if isinstance(move, dict) else 1)) < 0:
             return True
     return False
 

@@ -11,6 +11,7 @@ from tests.drivers.pylabrobot.rig import (
     WELLS,
     correct,
     held_in,
+    load,
     look,
     move,
     parameter,
@@ -83,6 +84,13 @@ def test_channels_leave_a_full_rack_for_the_head_and_do_its_work_without_one(rob
 
     correct(robot, "tips", tip=True, wells={"H12": {"tip": False}})
     assert sent(succeeds(robot, "transfer_many", moves=COPY)) == {"C0AS": 12, "C0DS": 12}
+
+
+def test_a_full_rack_of_small_tips_is_not_spent_on_a_fraction_of_a_copy(robot):
+    load(robot, "more_tips", "hamilton_96_tiprack_10uL_filter")
+    correct(robot, "tips/A1", tip=False)
+    with unmet("tip_available", "need 96 tips"):
+        robot.run("transfer_many", moves=COPY)
 
 
 def test_the_head_parks_its_tips_and_empties_them_into_the_waste(robot):

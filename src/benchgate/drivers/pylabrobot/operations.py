@@ -226,16 +226,15 @@ def _instruction(stroke: Any, index: int) -> liquid.Instruction:
 
 def _check_pattern(pattern: re.Pattern[str], moves: list[Any]) -> None:
     """A schema cannot see the wells inside a range."""
-    seen: set[str] = set()
+    left = 2 * liquid.MAX_MOVES
     for index, move in enumerate(moves):
         for field in ("source_well", "target_well"):
-            if (text := getattr(move, field)) in seen:
-                continue
-            seen.add(text)
             try:
-                barred = [well for well in liquid.wells_in(text) if not pattern.search(well)]
-            except ValueError:  # The planner says what is wrong with it.
-                continue
-            if barred:
+                wells = liquid.wells_in(text := getattr(move, field))
+            except ValueError:
+                return  # The planner refuses it, as it does too many wells.
+            if (left := left - len(wells)) < 0:
+                return
+            if barred := [well for well in wells if not pattern.search(well)]:
                 message = f"{barred[0][:20]!r} does not match {pattern.pattern}"
                 raise Invalid("moves", index, field, message=message, value=text[:40])
