@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from math import inf
 from typing import Any, cast
 
 import msgspec
@@ -30,7 +31,8 @@ Answer = Callable[[Exchange], Awaitable[bytes | None]]
 class Lines(asyncio.Protocol):
     """It gives each line to `receive`, in parts and a few lines to a turn.
 
-    Nothing is read while `full` is set, nor from a client that does not read.
+    Nothing is read while `full` is set, and only `MAX_WAITING` more lines from a client that does
+    not read.
     """
 
     def __init__(self, connected: Callable[["Lines"], None]) -> None:
@@ -45,7 +47,8 @@ class Lines(asyncio.Protocol):
         self._data, self._at = b"", 0
         self._parts: list[bytes] = []
         self._size = 0
-        self._paused = False
+        self._room = inf
+        self._paused = self._at_end = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -57,35 +60,41 @@ class Lines(asyncio.Protocol):
         self.read_on()
 
     def eof_received(self) -> bool:
-        if not self.ended.done():
-            self.ended.set_result(None)
+        if not self._at_end:
+            self._at_end = True
+            self.data_received(b"\n")  # The last line may lack its own.
         return True
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.eof_received()
-        self.writable.set()
         self._lost.set()
+        self.resume_writing()
+        self.eof_received()
 
     def pause_writing(self) -> None:
         self.writable.clear()
+        self._room = MAX_WAITING
 
     def resume_writing(self) -> None:
         self.writable.set()
+        self._room = inf
         self._loop.call_soon(self.read_on)
 
     def read_on(self) -> None:
         data, lines_left = self._data, REQUESTS_PER_TURN
-        while self._at < len(data) and lines_left and not self.full and self.writable.is_set():
+        while self._at < len(data) and lines_left and not self.full and self._room > 0:
             start, self._at = self._at, data.find(b"\n", self._at) + 1 or len(data)
             self._take(data[start : self._at])
             lines_left -= 1
+            self._room -= 1
         if self._at == len(data):
             self._data, self._at = b"", 0
+            if self._at_end and not self.ended.done():
+                self.ended.set_result(None)
         pause = bool(self._data) or len(data) > PART_BYTES
         if pause != self._paused and not self._transport.is_closing():
             self._paused = pause
             (self._transport.pause_reading if pause else self._transport.resume_reading)()
-        if pause and not self.full and self.writable.is_set():
+        if pause and not self.full and self._room > 0:
             self._loop.call_soon(self.read_on)
 
     def write(self, line: bytes) -> None:
@@ -99,11 +108,15 @@ class Lines(asyncio.Protocol):
     def send(self, message: object) -> None:
         self.write(msgspec.json.encode(message))
 
-    async def close(self) -> None:
-        self._data, self._at = b"", 0
+    async def close_when_sent(self) -> None:
+        self._data, self._at, self._at_end = b"", 0, True
         self._transport.close()
+        await self._lost.wait()
+
+    async def close(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._lost.wait(), 1)
+            async with asyncio.timeout(1):
+                await self.close_when_sent()
         self._transport.abort()
 
     def _take(self, part: bytes) -> None:
@@ -136,7 +149,7 @@ class Requests:
     def receive(self, parts: list[bytes]) -> None:
         exchange = Exchange(parts, self._encoding)
         busy = self._waiting or exchange.pacer.waiting or self._encoding.locked()
-        if exchange.has_stop or not (exchange.large or busy):
+        if exchange.has_stop or (self._lines.writable.is_set() and not (exchange.large or busy)):
             self._start(self._reply_to(exchange))
             return
         if not self._waiting:
@@ -146,11 +159,12 @@ class Requests:
         self._lines.full = self._is_full()
 
     async def finish(self, within_s: float | None) -> None:
-        """Wait for the last answers, and give up on those that take longer."""
+        """Wait until the last answers are sent, and give up on those that take longer."""
         try:
             async with asyncio.timeout(within_s):
                 while self._tasks:
                     await asyncio.wait(self._tasks)
+                await self._lines.close_when_sent()
         except TimeoutError:
             for task in self._tasks:
                 task.cancel()
