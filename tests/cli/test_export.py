@@ -98,8 +98,7 @@ def test_a_table_keeps_its_columns_and_has_a_head_that_verifies(story, table):
 def test_runs_say_who_asked_approved_and_cancelled_and_under_which_review(story):
     runs = exported(story.lab, "runs")
     assert cells(runs, "plan_id", "submitted_by", "approved_by", "cancelled_by") == [
-        *[(story.assay, "ada", None, None)] * 2,
-        (story.assay, "ada", "oscar", None),
+        *[(story.assay, "ada", "oscar", None)] * 3,
         (None, "ada", None, None),
         (story.stopped, "ada", None, "oscar"),
     ]

@@ -4,6 +4,8 @@ import psutil
 import pytest
 
 from tests.lab.rig import outcome, steps
+from tests.support import wire
+from tests.support.journals import opened
 from tests.support.labs import PUMP, dose, full_disk, refused, request, stalled_run, until
 
 pytestmark = pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs prlimit")
@@ -92,3 +94,21 @@ def test_nothing_is_widened_off_the_record(lab):
             ada.list_devices()
         assert lab.agent.inspect_device("pump")["latch"]
     assert lab.operator.reset_device("pump")["latch"] is None
+
+
+def test_a_budget_whose_window_is_changed_counts_a_run_that_is_still_being_synced(lab):
+    def budget():
+        return lab.agent.inspect_device("pump")["budgets"][0]
+
+    with wire.link(lab, "rpc", lab.operator_token) as olga:
+        lab.write("lab.toml", lab.folder.lab_file.read_text().replace("3600", "7200"))
+        with opened(lab.folder.journal) as journal:
+            journal.execute("BEGIN IMMEDIATE")  # Commits wait for this, as for a slow disk.
+            olga.send(olga.request("submit_execution", {"request": dose(60), "wait_s": 25}))
+            until(lambda: budget()["remaining"] == 40)
+            olga.send(olga.request("reload", {}))
+            until(lambda: budget()["window_s"] == 7200)
+        assert [wire.outcome(olga.receive())["ok"] for _ in range(2)] == [True, True]
+    with refused("budget_exceeded"):
+        lab.agent.submit_execution(dose(60))
+    assert lab.sent().count("dose 60") == 1

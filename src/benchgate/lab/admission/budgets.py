@@ -6,7 +6,8 @@ the time of day brings any budget back sooner.
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from math import inf
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.journal.kinds import Change, ClockSaved
 from benchgate.journal.reader import Reader
+from benchgate.journal.sqlite import StorageFailed
 from benchgate.model.catalogue import Catalogue, ServedCapability
 from benchgate.model.data import dotted
 from benchgate.model.limits import SITE
@@ -75,7 +77,10 @@ class Budgets:
         amounts: Mapping[Field, Decimal],
         ahead: Ahead | None = None,
     ) -> list[Charge]:
-        """What a run with these `amounts` would spend. Raises `Refusal` if that is too much."""
+        """What a run with these `amounts` would spend. Raises `Refusal` if that is too much.
+
+        Wait for `loading` first.
+        """
         copies, later_s = ahead or (None, 0)
         at_s = self._served_s() + later_s
         charges: dict[Spending, Charge] = {}
@@ -128,17 +133,19 @@ class Budgets:
 
     async def load(self, catalogues: Iterable[Catalogue]) -> None:
         """Read what has been spent, so that no run has to."""
-        wanted = {
-            (_account_name(catalogue.descriptor.device_id, spender), shared.budget.window_s)
-            for catalogue in catalogues
-            for served in catalogue.capabilities.values()
-            for shared in served.budgets
-            for spender in shared.spenders
-        }
-        for name, window_s in wanted:
-            if window_s not in self._accounts[name]:
-                past = await self._journal.read(Reader.spending, name, self._served_s() - window_s)
-                self._accounts[name].setdefault(window_s, Spending(name, window_s, past))
+        for catalogue in list(catalogues):
+            for served in catalogue.capabilities.values():
+                while waiting := self.loading(catalogue.descriptor.device_id, served):
+                    await waiting
+
+    def loading(self, device_id: str, served: ServedCapability) -> Awaitable[None] | None:
+        """What to wait for, if a reload or a late driver has only just set one of its budgets."""
+        for shared in served.budgets:
+            for spender in shared.spenders:
+                name, window_s = _account_name(device_id, spender), shared.budget.window_s
+                if window_s not in self._accounts[name]:
+                    return self._load(name, window_s)
+        return None
 
     async def keep_time(self) -> None:
         """Store the clock now and then. What a crash loses of it only delays a refill."""
@@ -148,6 +155,13 @@ class Budgets:
                 self._save_clock()
         finally:
             self._save_clock()
+
+    async def _load(self, name: str, window_s: float) -> None:
+        accounts = self._accounts[name]  # A charge meanwhile replaces this, and voids what is read.
+        with suppress(StorageFailed):  # An earlier charge may still be on its way to the disk.
+            await self._journal.commit()
+        past = await self._journal.read(Reader.spending, name, self._served_s() - window_s)
+        accounts.setdefault(window_s, Spending(name, window_s, past))
 
     def _save_clock(self) -> None:
         """Only while some spending is waiting to lapse, or an idle lab's log would grow."""
@@ -173,16 +187,13 @@ class Budgets:
         self, device_id: str, spender: Input, window_s: float, copies: dict[str, Spending] | None
     ) -> Spending:
         name = _account_name(device_id, spender)
-        accounts = self._accounts[name]
-        if (
-            window_s not in accounts
-        ):  # A reload, or a driver that loaded late, has only just set it.
+        if (account := self._accounts[name].get(window_s)) is None:  # Only a balance cannot wait.
             past = self._journal.read_blocking(Reader.spending, name, self._served_s() - window_s)
-            accounts[window_s] = Spending(name, window_s, past)
+            return Spending(name, window_s, past)
         if copies is None:
-            return accounts[window_s]
+            return account
         if (key := f"{name} {window_s}") not in copies:
-            copies[key] = Spending(name, window_s, list(accounts[window_s].entries))
+            copies[key] = Spending(name, window_s, list(account.entries))
         return copies[key]
 
 

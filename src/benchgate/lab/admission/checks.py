@@ -117,7 +117,7 @@ class Submission:
                 if existing := await self.lab.runs.with_key(self.request):
                     return existing
             if (waiting := self.pass_checks()) is None:
-                return self._admitted()
+                return self.admitted()
             await waiting
 
     def pass_checks(self) -> Awaitable[object] | None:
@@ -267,10 +267,10 @@ class Submission:
         return None
 
     def check_budgets(self) -> Finding:
-        if waiting := self.work.add_up(self.staged):
+        budgets, device_id, served = self.lab.budgets, self.device.device_id, self.served
+        if waiting := self.work.add_up(self.staged) or budgets.loading(device_id, served):
             return waiting
-        device_id, served, amounts = self.device.device_id, self.served, self.work.amounts
-        self.charges = self.lab.budgets.charges(device_id, served, amounts, self.budgets_ahead)
+        self.charges = budgets.charges(device_id, served, self.work.amounts, self.budgets_ahead)
         return None
 
     def check_approval(self) -> Finding:
@@ -307,7 +307,7 @@ class Submission:
         device.use()
         return device.wait_opened(OPEN_PATIENCE_S)
 
-    def _admitted(self) -> Admitted:
+    def admitted(self) -> Admitted:
         action, staged = self.served.action, self.staged
         steps = self.work.steps
         metadata = RunMetadata(

@@ -11,6 +11,7 @@ from benchgate.lab.admission.occupancy import Occupancy, publishes_reach
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.setup import LabwareSetup
+from benchgate.lab.runs.live import Admitted
 from benchgate.model.audit import Subject
 from benchgate.model.blockers import Blocker
 from benchgate.model.ledger.draft import Draft
@@ -62,12 +63,20 @@ class PlanStep(Submission):
             return Blocker(refusal.code, refusal.message, refusal.details, place_taken=True)
 
     def check_approval(self) -> Finding:
-        grant, descriptor = self._grant, self.device.catalogue.descriptor
-        covered = grant.revisions.get(descriptor.device_id) if grant else None
-        if grant is None or covered != descriptor.descriptor_revision:
+        if not self._covering_grant():
             raise Refusal("approval_required", "The plan's approval does not cover this step.")
-        self.approved = grant.approval_id, grant.approved_by
         return None
+
+    def admitted(self) -> Admitted:
+        """An operator approves the whole plan, and so also the steps that needed no approval."""
+        if grant := self._covering_grant():
+            self.approved = grant.approval_id, grant.approved_by
+        return super().admitted()
+
+    def _covering_grant(self) -> Grant | None:
+        grant, descriptor = self._grant, self.device.catalogue.descriptor
+        covered = grant and grant.revisions.get(descriptor.device_id)
+        return grant if covered == descriptor.descriptor_revision else None
 
 
 class DryRun(Submission):
