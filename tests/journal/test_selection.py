@@ -32,7 +32,7 @@ def add_work(tables, day, device_id, plan_id=None):
     for kind, source, more in (("transfer", "x", {"run_id": run_id}), ("set", None, {})):
         entry = {"at": at, "kind": kind, "target_address": f"{device_id}/plate"} | more
         row = (source, labware_id, encode(entry).decode())
-        tables.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, NULL)", row)
+        tables.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, NULL, NULL)", row)
 
 
 @pytest.fixture(scope="module")

@@ -1,19 +1,25 @@
 """Wells as they were: what an export says later is what the ledger showed at the time."""
 
 import random
+import re
 from contextlib import closing
 
+import pytest
+
+from benchgate.cli.export import experiment
+from benchgate.cli.export.tables import Download
 from benchgate.journal.format import tables_of
 from benchgate.journal.past import Past
 from benchgate.journal.reader import Reader
 from benchgate.journal.sqlite import read_only
 from tests.journal.test_formats import opened_whole
 from tests.support.command import printed
-from tests.support.labs import until
+from tests.support.labs import MOCK_PUMP, LiveLab, refused, until
 from tests.support.records import READ, READER, READING_ROBOT, Archive, cells, exported, pipetting
 
 WELLS = ["A1", "B1", "A2", "B2", "A3", "B3"]
 NOTE = {"note": "I looked."}
+WAITING = {"manual": "Look."}
 
 
 def rows_of(client, table, **filters):
@@ -133,3 +139,100 @@ def test_format_1_gives_what_it_kept_and_guesses_nothing(new_lab):
         plate = past.labware(history[-1]["target"])
         assert past.wells(plate, history[-1]["id"]) is None
         assert past.wells(plate, history[0]["id"])["B1"].volume_ul == 55
+
+
+def test_a_map_that_a_restore_lost_is_not_drawn_as_unchanged(new_lab, tmp_path):
+    lab = new_lab(READING_ROBOT, {"reader.py": READER})
+    olga = lab.operator
+    olga.load_labware(device_id="left", name="target", type="plate6", site="s2")
+    filling = {"container_id": "left/target/A1", "volume_ul": 10}
+    plan_id = run_plan(lab, {"manual": "Fill it.", "set": filling | {"volume_ul": 0}}, WAITING)
+    olga.confirm_step(plan_id, wait_s=25)
+    printed(lab, "backup", tmp_path / "backup.zip")
+    olga.set_container(**filling, **NOTE)
+    assert olga.confirm_step(plan_id, wait_s=25)["status"] == "succeeded"
+    printed(lab, "shutdown")
+    printed(lab, "restore", tmp_path / "backup.zip")
+    page = Archive(lab, plan_id, tmp_path / "lost.eln").page
+    assert re.findall("<h3>([^<]*)", page) == [
+        "target: before (all empty)",
+        "target: after (not on record)",
+    ]
+    assert "succeeded, BUT a backup was restored" in page
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    toml = f'{READING_ROBOT}{MOCK_PUMP}approval = ["dose"]\n'
+    lab = LiveLab(tmp_path_factory.mktemp("records") / "lab", toml, {"reader.py": READER})
+    try:
+        yield lab
+    finally:
+        lab.end()
+
+
+def approved(by, attempt):
+    with refused("approval_required") as asked:
+        attempt()
+    by.approve(asked.value.details["approval_id"])
+    return attempt()
+
+
+def test_each_row_of_a_plan_has_the_approver_of_its_time(lab, tmp_path):
+    olga, filling = lab.operator, {"container_id": "left/plate/B3", "volume_ul": 1}
+    oscar = lab.client(token=olga.create_token("oscar", "operator")["token"])
+    dosing = {"device_id": "pump", "capability_id": "pump.dose", "arguments": {"volume": 5}}
+    steps = [READ, {"manual": "Fill it.", "set": filling}, WAITING, dosing, READ]
+    plan_id = approved(oscar, lambda: run_plan(lab, *steps))
+    olga.confirm_step(plan_id, wait_s=25)
+    olga.pause_plan(plan_id)
+    lab.write("lab.toml", lab.folder.lab_file.read_text() + "limits.dose.volume = { max = 50 }\n")
+    olga.reload()
+    approved(olga, lambda: olga.resume_plan(plan_id, wait_s=25))
+    assert olga.confirm_step(plan_id, wait_s=25)["status"] == "succeeded"
+
+    def approvers(table, *columns):
+        return cells(exported(lab, table, "--plan", plan_id), *columns, "approved_by")
+
+    assert approvers("runs") == [("oscar",), ("olga",), ("olga",)]
+    assert approvers("corrections", "container")[-1] == ("left/plate/B3", "oscar")
+    ends = {("plan.accepted", "oscar"), ("plan.resumed", "olga"), ("plan.succeeded", "olga")}
+    assert ends <= set(approvers("events", "kind"))
+    assert "<td>oscar, olga</td>" in Archive(lab, plan_id, tmp_path / "twice.eln").page
+
+
+def test_a_note_cannot_put_a_correction_in_a_plans_name(lab):
+    filling = {"container_id": "left/plate/A3", "volume_ul": 1}
+    plan_id = run_plan(lab, {"manual": "Fill it.", "set": filling})
+    lab.operator.confirm_step(plan_id, wait_s=25)
+    note = exported(lab, "corrections")[-1]["note"]
+    lab.operator.set_container(**filling | {"volume_ul": 2}, note=note)
+    rows = exported(lab, "corrections")[-2:]
+    assert cells(rows, "plan_id", "submitted_by") == [(plan_id, "local-agent"), (None, None)]
+
+
+def test_a_drivers_own_resolution_is_not_taken_for_an_operators(lab):
+    run_id = lab.agent.run(**READ)["run_id"]
+    assert cells(exported(lab, "runs")[-1:], "run_id", "resolution") == [(run_id, None)]
+
+
+def test_liquid_that_went_to_waste_is_among_the_transfers(lab, tmp_path):
+    emptying = READ | {"capability_id": "robot.drain"}
+    eln = Archive(lab, run_plan(lab, emptying), tmp_path / "waste.eln")
+    assert cells(eln.table("transfers"), "source", "target", "target_id", "volume_ul") == [
+        ("left/plate/A1", "waste", "", "4")
+    ]
+
+
+def test_a_plan_that_ends_while_it_is_exported_is_told_as_of_its_end(lab, tmp_path, monkeypatch):
+    plan_id = run_plan(lab, READ, WAITING, READ)
+
+    def download(terminal, table, **filters):
+        if table == "readings" and not lab.agent.get_plan(plan_id)["finished_at"]:
+            lab.operator.confirm_step(plan_id, wait_s=25)
+        return Download(terminal, table, **filters)
+
+    monkeypatch.setattr(experiment, "Download", download)
+    eln = Archive(lab, plan_id, tmp_path / "ending.eln")
+    assert "Status: <strong>succeeded</strong>" in eln.page
+    assert cells(eln.table("steps"), "status") == [("succeeded",)] * 3

@@ -9,10 +9,12 @@ from tests.support.command import cli
 from tests.support.robots import moves
 
 READER = '''
+from decimal import Decimal
+
 from pydantic import BaseModel
 from robot import PLATE, Robot
 
-from benchgate.sdk import Run, capability
+from benchgate.sdk import DiscardLiquid, Run, Step, capability
 
 
 class Reading(BaseModel):
@@ -25,9 +27,17 @@ class Reader(Robot):
     @capability(containers=[PLATE], completion="It was read.")
     def read(self, run: Run, plate: str) -> Reading:
         """Read two wells."""
-        run.evidence("mock_trace")
+        run.evidence("mock_trace", resolution=0.001)
         labware_id = run.containers["plate"].labware.labware_id
         return Reading(container_id=labware_id, values={"A1": 0.5, "B1": 0.25}, unit="AU")
+
+    def _plan_draining(self, plate):
+        yield Step("drain", effects=[DiscardLiquid(f"{plate}/A1", Decimal(4))])
+
+    @capability(prepare=_plan_draining, containers=[PLATE], completion="It was drained.")
+    def drain(self, run: Run, plate: str) -> None:
+        """Send some of A1 to waste."""
+        self._perform(run)
 '''
 READING_ROBOT = """
 [devices.left]

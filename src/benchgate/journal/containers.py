@@ -139,7 +139,7 @@ class StoredContainers:
         return self._history(f"{where} ORDER BY id DESC LIMIT ?", before, limit)
 
     def changes_for(
-        self, draft: Draft, actor: str, run_id: str | None, note: str | None
+        self, draft: Draft, actor: str, run_id: str | None, note: str | None, plan_id: str | None
     ) -> DraftChanges:
         """What writes a draft, with the shared mixtures that the journal lacks."""
         changes = [_labware_changed(labware) for labware in draft.changed.values()]
@@ -162,7 +162,7 @@ class StoredContainers:
                 data=entry.data,
                 note=note,
             )
-            changes.append(_history_added(shown, entry))
+            changes.append(_history_added(shown, entry, plan_id))
         if run_id and note is None:  # A person's draft, which has a note, may yet be refused.
             self._last_run_entry = entry_id
         for labware_id, wells in draft.changed_wells.items():
@@ -260,6 +260,7 @@ def _labware_changed(labware: Labware) -> Change:
     return kinds.LabwareChanged(labware.labware_id, placed, labware.barcode, Raw(encode(labware)))
 
 
-def _history_added(shown: HistoryEntry, entry: Entry) -> Change:
+def _history_added(shown: HistoryEntry, entry: Entry, plan_id: str | None) -> Change:
     mixture_ids = " ".join(part.mixture_id for part in entry.samples.parts) or None
-    return kinds.HistoryAdded(shown.id, entry.source, entry.target, Raw(encode(shown)), mixture_ids)
+    text = Raw(encode(shown))
+    return kinds.HistoryAdded(shown.id, entry.source, entry.target, text, mixture_ids, plan_id)

@@ -37,7 +37,7 @@ _ROWS: dict[type[kinds.Change], str] = {
     kinds.LabwareChanged: "labware_id, placed, barcode, labware FROM labware ORDER BY number",
     kinds.WellChanged: "*, 0 FROM wells",
     kinds.InitialLabwareLoaded: "* FROM furnished",
-    kinds.HistoryAdded: "*, NULL FROM history ORDER BY id",
+    kinds.HistoryAdded: "*, NULL, NULL FROM history ORDER BY id",
     kinds.PlanAdded: """
         number, plan_id, idempotency_key, content, live, state, plan
         FROM plans JOIN plan_definitions USING (number) ORDER BY number

@@ -29,8 +29,6 @@ IS_CORRECTION = (
     f"AND ({ENTRY_RUN} IS NULL OR {ENTRY_NOTE} IS NOT NULL)"
 )
 """No device made it. What an operator enters in resolving a run has the run's id, and a note."""
-FROM_A_PLAN = f"{ENTRY_NOTE} GLOB 'From plan *'"
-"""The note of what an operator enters for a plan's step names the plan."""
 
 INDEXES = f"""
     CREATE INDEX runs_by_time ON runs ({RUN_SUBMITTED});
@@ -48,7 +46,7 @@ INDEXES = f"""
     CREATE INDEX history_by_time ON history ({ENTRY_TIME});
     CREATE INDEX history_by_run ON history ({ENTRY_RUN}) WHERE {ENTRY_RUN} IS NOT NULL;
     CREATE INDEX history_by_device ON history ({ENTRY_DEVICE});
-    CREATE INDEX history_from_plans ON history ({ENTRY_TIME}) WHERE {FROM_A_PLAN};
+    CREATE INDEX history_by_plan ON history (plan_id) WHERE plan_id IS NOT NULL;
     CREATE INDEX corrections ON history (id) WHERE {IS_CORRECTION};
     CREATE INDEX corrections_by_labware ON history ({ENTRY_LABWARE}) WHERE {IS_CORRECTION};
 

@@ -88,6 +88,8 @@ class HistoryAdded(Change, frozen=True, tag="history.added"):
     entry: Raw
     mixture_ids: str | None = None
     """The shared mixtures whose samples it has besides those that it lists, between spaces."""
+    plan_id: str | None = None
+    """The plan for whose step a person entered it."""
 
 
 class MixtureAdded(Change, frozen=True, tag="mixture.added"):

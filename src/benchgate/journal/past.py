@@ -16,6 +16,7 @@ from benchgate.model.ledger.encoding import decoder
 from benchgate.model.ledger.grid import wells_of
 from benchgate.model.ledger.labware import Labware, Well
 from benchgate.model.ledger.mixture import LOST_RECORD, SharedMixture, rebuilt, sample_ids
+from benchgate.model.plans.state import PlanState
 
 _entry = Decoder(HistoryEntry).decode
 _CORRECTIONS_OF = f"FROM history WHERE {sql.IS_CORRECTION} AND {sql.ENTRY_LABWARE} = ?1"
@@ -58,6 +59,12 @@ class Past:
         samples = self._shared_samples(shared) | dict.fromkeys(entry.samples)
         return replace(entry, samples=tuple(samples))
 
+    def plan_of(self, entry_id: int) -> str | None:
+        """The plan for whose step a person made an entry."""
+        query = "SELECT plan_id FROM history WHERE id = ?"
+        plan_id: str | None = self._rows(query, entry_id)[0][0]
+        return plan_id
+
     def canceller(self, run_id: str) -> str | None:
         query = """
             SELECT actor FROM events INDEXED BY cancellations
@@ -69,6 +76,22 @@ class Past:
         """A restore keeps later plans and runs, but neither their events nor their entries."""
         query = f"SELECT id FROM events WHERE {sql.OF_A_PLAN} AND {sql.EVENT_PLAN} = ? AND kind = ?"
         return next((self.event(found) for (found,) in self._rows(query, plan_id, kind)), None)
+
+    def approvers(self, plan: PlanState) -> list[tuple[str, str | None]]:
+        """Each time that a plan was set going, latest first, and under whose approval.
+
+        Format 1 kept only the latest approval.
+        """
+        query = f"""
+            SELECT at, json_extract(data, '$.approved_by') FROM events
+            WHERE {sql.OF_A_PLAN} AND {sql.EVENT_PLAN} = ?
+                AND kind IN ('plan.accepted', 'plan.resumed')
+            ORDER BY id DESC
+        """
+        starts = self._rows(query, plan.plan_id)
+        if starts and plan.grant:
+            starts[0] = (starts[0][0], starts[0][1] or plan.grant.approved_by)
+        return starts
 
     def review(self, device_id: str, run_id: str) -> Review | None:
         """The one under which hardware did a run. A run that a restore kept has no events."""

@@ -88,7 +88,8 @@ TABLES = f"""
         source TEXT,
         target TEXT NOT NULL,
         entry TEXT NOT NULL,
-        mixture_ids TEXT
+        mixture_ids TEXT,
+        plan_id TEXT
     );
     CREATE INDEX history_by_source ON history (source, id) WHERE source IS NOT NULL;
     CREATE INDEX history_by_target ON history (target, id);

@@ -80,7 +80,7 @@ TRANSFERS = Source(
     key="id",
     time=sql.ENTRY_TIME,
     device=sql.ENTRY_DEVICE,
-    kind=f"+source IS NOT NULL AND {sql.ENTRY_KIND} = 'transfer'",
+    kind=f"+source IS NOT NULL AND {sql.ENTRY_KIND} IN ('transfer', 'discarded')",
     timed="1",
     in_plan=f"(+{sql.ENTRY_RUN} IN ({_PLAN_RUNS}) OR +id IN ({_LISTED}))",
     # The plus drops the column's affinity, without which the expression's index is not used.
@@ -154,13 +154,8 @@ def _listed(journal: Reader, source: Source, plan: PlanState) -> list[int]:
 
 
 def _entered_by_hand(journal: Reader, plan: PlanState) -> list[int]:
-    query = f"""
-        SELECT id FROM history INDEXED BY history_from_plans
-        WHERE {sql.FROM_A_PLAN} AND {sql.ENTRY_TIME} BETWEEN ? AND ?
-            AND instr({sql.ENTRY_NOTE}, ?) = 1
-    """
-    times = (plan.submitted_at, plan.finished_at or END_OF_TIME)
-    return [found for (found,) in journal.rows(query, *times, f"From plan {plan.plan_id}, ")]
+    rows = journal.rows("SELECT id FROM history WHERE plan_id = ?", plan.plan_id)
+    return [found for (found,) in rows]
 
 
 def _corrections_around(journal: Reader, plan: PlanState) -> Iterable[int]:

@@ -11,7 +11,7 @@ from benchgate.present.plans import move_words
 MAX_SAMPLES = 3
 MAX_MOVES = 20
 _HEADINGS = {"at": "Time", "commanded_ul": "Commanded, µL", "simulated": "Reality", "actor": "By"}
-_CONTENTS = ("volume_ul", "samples", "tip", "uncertain", "usable", "or_else")
+_CONTENTS = ("volume_ul", "samples", "traces", "tip", "tip_used", "uncertain", "usable", "or_else")
 _WAVELENGTHS = {"wavelength_nm": "at", "excitation_nm": "excited at", "emission_nm": "emitting at"}
 
 
@@ -100,7 +100,8 @@ def _named(ids: list[str] | tuple[()]) -> str:
 def _contents(values: JsonObject) -> str:
     first, *others = values.get("or_else") or [values]
     states = {"if_completed": first, "other_outcomes": others}
-    return content_words(values | states, "µL", MAX_SAMPLES)
+    known = {key: value for key, value in values.items() if value is not None}
+    return content_words(known | states, "µL", MAX_SAMPLES)
 
 
 def _values(values: JsonObject) -> str:

@@ -6,6 +6,7 @@ To add a part, add it to `PARTS`. It then has a file in the archive and a table 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,20 +41,32 @@ class Experiment:
         self.counts: dict[str, int] = {}
         self._simulated: defaultdict[str, set[bool | None]] = defaultdict(set)
         self._folder = folder
-        for part in PARTS:
-            if not part.summarise:
-                table = Download(lab, part.name, plan_id=plan_id)
-                self._keep(part.name, table.columns, table.rows())
-                self.head = table.head  # The last one stands for all that was read before it.
+        self._download(lab)
+        if (
+            not self.plan["finished_at"]
+            and (later := lab.get_plan(plan_id, limit=0))["finished_at"]
+        ):
+            self.plan = later
+            self._download(lab)  # Or some parts would be from before its end, and some from after.
         for part in PARTS:
             if part.summarise:
                 self._keep(part.name, *part.summarise(self))
         kinds = Counter(event["kind"] for event in self.rows("events"))
-        self._has_gap = kinds["run.accepted"] < self.counts["runs"] or not kinds["plan.accepted"]
+        ends = ["accepted", self.plan["status"]] if self.plan["finished_at"] else ["accepted"]
+        has_ends = all(kinds[f"plan.{end}"] for end in ends)
+        self._has_gap = kinds["run.accepted"] < self.counts["runs"] or not has_ends
 
     def rows(self, name: str) -> Iterator[JsonObject]:
         with (self._folder / name).open(encoding="utf-8") as file:
             yield from map(json.loads, file)
+
+    @property
+    def approvers(self) -> list[str]:
+        """In order. A plan is approved again if one of its devices has changed."""
+        latest = [self.plan["approved_by"]]
+        rows = chain(self.rows("runs"), self.rows("events"))
+        names = dict.fromkeys(chain(latest, (row["approved_by"] for row in rows)))
+        return [name for name in reversed(names) if name]
 
     @property
     def outcome(self) -> str:
@@ -73,6 +86,13 @@ class Experiment:
             return "PARTLY SIMULATED" if False in found else "SIMULATED"
         return "On hardware" if found else "No instrument was used"
 
+    def _download(self, lab: Terminal) -> None:
+        for part in PARTS:
+            if not part.summarise:
+                table = Download(lab, part.name, plan_id=self.plan["plan_id"])
+                self._keep(part.name, table.columns, table.rows())
+                self.head = table.head  # The last one stands for all that was read before it.
+
     def _keep(self, name: str, columns: list[str], rows: Iterable[JsonObject]) -> None:
         self.columns[name], self.counts[name] = columns, 0
         with (self._folder / name).open("w", encoding="utf-8") as file:
@@ -89,7 +109,6 @@ _DEVICE = (
 _ROLES = {
     "runs": {
         "submitted_by": "asked",
-        "approved_by": "approved",
         "reviewed_by": "reviewed a driver",
         "cancelled_by": "cancelled or stopped a run",
         "resolved_by": "resolved a run",
@@ -117,8 +136,8 @@ def _devices(experiment: Experiment) -> Contents:
 
 
 def _people(experiment: Experiment) -> Contents:
-    plan = experiment.plan
-    acts = {(plan["submitted_by"], "asked"): None, (plan["approved_by"], "approved"): None}
+    acts = {(experiment.plan["submitted_by"], "asked"): None}
+    acts |= {(name, "approved"): None for name in experiment.approvers}
     for table, roles in _ROLES.items():
         for row in experiment.rows(table):
             acts |= {(row[column], role): None for column, role in roles.items()}

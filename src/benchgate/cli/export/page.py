@@ -83,11 +83,13 @@ def _plate_maps(experiment: Experiment) -> Iterator[Grid]:
         same = [cells.booked(a) == cells.booked(b) for a, b in zip(before, after, strict=True)]
         titles = [cells.plate(wells[0]) for wells in (before, after)]
         moment = after[0]["moment"].replace("_", " ")
-        if all(same) and titles[0] == titles[1]:
+        on_record = {wells[0]["booked_ul"] is not None for wells in (before, after)}
+        if all(same) and titles[0] == titles[1] and len(on_record) == 1:
             yield _plate_map(f"{titles[0]}: before and {moment}", before, same)
         else:
-            yield _plate_map(f"{titles[1]}: {moment}", after, same)
-            yield _plate_map(f"{titles[0]}: before", before, [True] * len(before))
+            unchanged = [True] * len(before)
+            yield _plate_map(f"{titles[1]}: {moment}", after, same if all(on_record) else unchanged)
+            yield _plate_map(f"{titles[0]}: before", before, unchanged)
 
 
 def _plate_map(title: str, wells: list[JsonObject], same: list[bool]) -> Grid:

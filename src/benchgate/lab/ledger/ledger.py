@@ -122,7 +122,7 @@ class Ledger(LedgerView):
         """The entries through which labware keeps its readings."""
         draft, data = Draft(self), {"capability_id": capability_id}
         draft.entries += [Entry("used", labware_id, data=data) for labware_id in labware_ids]
-        return self.stored.changes_for(draft, actor, run_id, None).changes
+        return self.stored.changes_for(draft, actor, run_id, None, None).changes
 
     def check_step(self, run_id: str, name: str, effects: Iterable[Effect]) -> None:
         """Raises `Refusal` if a step no longer fits, since a reload has changed a labware type."""
@@ -162,15 +162,17 @@ class Ledger(LedgerView):
         note: str | None,
         run_id: str | None = None,
         *,
+        plan_id: str | None = None,
         finally_on_loop: Edit = lambda _: (),
     ) -> Draft:
         """Like `amend`, for a change of any size. `edit` runs on a thread, against a view.
 
         It must read nothing that the loop changes, and it runs again if a run has changed the same
         labware meanwhile. `finally_on_loop` runs just before the commit. It may read live state,
-        refuse, and give more to commit, but not change the draft.
+        refuse, and give more to commit, but not change the draft. `plan_id` is that of the plan
+        for whose step the change is entered.
         """
-        work = partial(self._drafted, edit, actor, note, run_id)
+        work = partial(self._drafted, edit, actor, note, run_id, plan_id=plan_id)
         async with self.turn:
             while True:  # No run starts during our turn, so this ends.
                 update, alongside = await off_loop(self._connected, work, self.view())
@@ -183,7 +185,13 @@ class Ledger(LedgerView):
             return work(view)
 
     def _drafted(
-        self, edit: Edit, actor: str, note: str | None, run_id: str | None, base: LedgerView
+        self,
+        edit: Edit,
+        actor: str,
+        note: str | None,
+        run_id: str | None,
+        base: LedgerView,
+        plan_id: str | None = None,
     ) -> tuple[_Update, list[Change]]:
         draft = Draft(base)
         try:
@@ -195,9 +203,11 @@ class Ledger(LedgerView):
             old = draft.original(labware.labware_id)
             if old and labware.position.device_id and not old.position.device_id:
                 self.setup.follow_type(draft, labware)  # It may have changed while it was away.
-        return self._update(draft, actor, run_id, note), alongside
+        return self._update(draft, actor, run_id, note, plan_id), alongside
 
-    def _update(self, draft: Draft, actor: str, run_id: str | None, note: str | None) -> _Update:
+    def _update(
+        self, draft: Draft, actor: str, run_id: str | None, note: str | None, plan_id: str | None
+    ) -> _Update:
         replacements = []
         for labware_id, labware in draft.changed.items():
             old = draft.original(labware_id)
@@ -205,7 +215,8 @@ class Ledger(LedgerView):
             wells = WellRecords(draft.recorded_wells(labware_id))
             old_keys = old.occupied() if old else set()
             replacements.append(_Replacement(labware, wells, old_keys, labware.occupied()))
-        return _Update(draft, self.stored.changes_for(draft, actor, run_id, note), replacements)
+        written = self.stored.changes_for(draft, actor, run_id, note, plan_id)
+        return _Update(draft, written, replacements)
 
     def _refuse_trespass(self, draft: Draft, actor: str) -> None:
         if actor.endswith(SIMULATED) and any(each.physical for each in draft.changed.values()):
@@ -228,7 +239,7 @@ class Ledger(LedgerView):
 
     def _enter(self, draft: Draft, actor: str, run_id: str | None) -> list[Change]:
         """Adopt a draft ahead of its writing, which is then tried until it succeeds."""
-        update = self._update(draft, actor, run_id, None)
+        update = self._update(draft, actor, run_id, None, None)
         self._adopt(update)
         self._unwritten.update(draft.changed)
         return update.written.changes

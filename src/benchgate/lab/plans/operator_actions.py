@@ -59,7 +59,9 @@ class OperatorActions:
 
             note = _ledger_note(record, [step.id], given.note or str(step.written.manual))
             enter = partial(enter_manual, step=step.written, setup=self._ledger.setup)
-            await self._commit(enter if step.written.has_changes else None, changes, actor, note)
+            await self._commit(
+                record, enter if step.written.has_changes else None, changes, actor, note
+            )
             # Written again, since a cancellation during the commit has written the step too.
             record.save_step(step.id, **asdict(state))
             runner.step_finished(step.id)
@@ -98,6 +100,7 @@ class OperatorActions:
                 note=given.note,
                 left_out_count=preview.left_out_count,
                 accepted=preview.to_accept,
+                approved_by=grant and grant.approved_by,
             )
 
             def changes(_: Draft) -> list[Change]:
@@ -109,7 +112,9 @@ class OperatorActions:
             with self._approvals.spending(approval):
                 note = _ledger_note(record, chosen, given.note or "Done by hand.")
                 enter = partial(resumption.enter_by_hand, setup=self._ledger.setup)
-                await self._commit(enter if preview.entry_count else None, changes, actor, note)
+                await self._commit(
+                    record, enter if preview.entry_count else None, changes, actor, note
+                )
             await _set_steps(record, resumption)
             if runner.over:  # A cancellation or a stop that came during the commit stands.
                 return
@@ -133,7 +138,12 @@ class OperatorActions:
             runner.go_on()
 
     async def _commit(
-        self, enter: Callable[[Draft], None] | None, changes: Edit, actor: str, note: str
+        self,
+        record: PlanRecord,
+        enter: Callable[[Draft], None] | None,
+        changes: Edit,
+        actor: str,
+        note: str,
     ) -> None:
         """Commit what a person has done to the ledger, together with the plan's own changes."""
         if enter is None:
@@ -144,7 +154,9 @@ class OperatorActions:
             enter(draft)
             return ()
 
-        await self._ledger.amend_off_loop(edit, actor, note, finally_on_loop=changes)
+        await self._ledger.amend_off_loop(
+            edit, actor, note, plan_id=record.plan_id, finally_on_loop=changes
+        )
 
     def _live(self, record: PlanRecord, code: str) -> PlanRunner:
         if (runner := self._plans.live.get(record.plan_id)) is None or runner.over:
@@ -180,10 +192,7 @@ def _require_acceptance(preview: ResumePreview, given: ResumePlan) -> None:
 
 
 def _ledger_note(record: PlanRecord, step_ids: list[str], note: str) -> str:
-    """The history's actor is the operator, so its note names the author.
-
-    Exports find the plan by this, so its id comes before any text that an author chose.
-    """
+    """The history's actor is the operator, so its note names the author."""
     author, steps = record.state.submitted_by, brief(", ".join(step_ids))
     return f"From plan {record.plan_id}, step {steps}, written by {author}. {note}"
 

@@ -256,7 +256,8 @@ class Plans:
             record, rows = await off_loop_if(large, prepared)
             await self._with_key(submission)  # The key may have been voided meanwhile.
             self._last_number = number
-            accepted = record.event("plan.accepted", caller.name)
+            approved_by = grant and grant.approved_by
+            accepted = record.event("plan.accepted", caller.name, approved_by=approved_by)
             synced = self._journal.commit(*rows, *alongside, accepted)
             self._keys.writing(PLANS, submission.key, synced)
             await synced

@@ -13,7 +13,7 @@ from benchgate.journal.journal import Journal
 from benchgate.journal.kinds import Change
 from benchgate.journal.plans import StoredPlan, plan_changed, plan_step_changed
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.runs.run import Run
+from benchgate.lab.runs.run import Run, resolution_of
 from benchgate.model.plans.choices import Attempt
 from benchgate.model.plans.schedule import Frontier
 from benchgate.model.plans.state import (
@@ -35,8 +35,8 @@ OVERRUN_S = 0.5
 
 
 def attempt_of(run: Run, steps: list[StepRecord]) -> Attempt:
-    resolution = run.record.completion_evidence.details.get("resolution", {})
-    return Attempt(steps, resolution.get("outcome"), run.metadata)
+    resolution = resolution_of(run.record)
+    return Attempt(steps, resolution.outcome if resolution else None, run.metadata)
 
 
 async def stored_attempt(runs: Runs, run_id: str) -> Attempt:

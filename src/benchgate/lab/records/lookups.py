@@ -1,12 +1,12 @@
 """What the rows of several tables share: who was behind some work, and what labware was called."""
 
-import re
 from functools import cache
 from typing import NamedTuple
 
 from benchgate.journal.past import Past
 from benchgate.journal.reader import Reader, StoredRun
 from benchgate.journal.selection import last_entry_at, plan_state
+from benchgate.lab.runs.run import resolution_of
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.labware import LABWARE_ID
@@ -15,8 +15,6 @@ from benchgate.model.plans.state import PlanState
 from benchgate.model.run import ExecutionRecord
 
 PEOPLE_COLUMNS = ("plan_id", "submitted_by", "approved_by", "cancelled_by")
-
-_PLAN_IN_NOTE = re.compile(r"From plan ([0-9a-f-]{36}), ")
 
 
 class Work(NamedTuple):
@@ -28,6 +26,7 @@ class Work(NamedTuple):
     cancelled_by: str | None = None
     simulated: bool | None = None
     resolution: str | None = None
+    resolved_by: str | None = None
 
 
 class Lookups:
@@ -38,25 +37,31 @@ class Lookups:
         self.plan = plan
         self.past = Past(journal)
         self.run = cache(self._run)
-        self.of_plan = cache(self._of_plan)
+        self._plan = cache(self._read_plan)
 
     def of_stored(self, run: StoredRun) -> Work:
         record, metadata = run.record, run.metadata
-        resolution = record.completion_evidence.details.get("resolution")
+        resolution = resolution_of(record)
         return Work(
             metadata.plan_id,
             metadata.submitted_by,
             metadata.approved_by,
             self.past.canceller(record.run_id),
             not record.physical_execution,
-            resolution and resolution["outcome"],
+            resolution.outcome if resolution else None,
+            resolution.resolved_by if resolution else None,
         )
 
     def of_entry(self, entry: HistoryEntry) -> Work:
         if entry.run_id:
             return self.run(entry.run_id)
-        named = _PLAN_IN_NOTE.match(entry.note or "")
-        return self.of_plan(named[1]) if named else Work()
+        plan_id = self.past.plan_of(entry.id)
+        return self.of_plan(plan_id, entry.at) if plan_id else Work()
+
+    def of_plan(self, plan_id: str, at: str) -> Work:
+        """With the approval that it had at a time."""
+        work, approvers = self._plan(plan_id)
+        return work._replace(approved_by=next((by for since, by in approvers if since <= at), None))
 
     def plate(self, labware_id: str, entry_id: int, address: str | None = None) -> JsonObject:
         """Labware as it was at an entry of history. That entry's address for it saves a query."""
@@ -82,9 +87,9 @@ class Lookups:
         run = self.journal.run(run_id)
         return self.of_stored(run) if run else Work()
 
-    def _of_plan(self, plan_id: str) -> Work:
+    def _read_plan(self, plan_id: str) -> tuple[Work, list[tuple[str, str | None]]]:
         if not (plan := plan_state(self.journal, plan_id)):
-            return Work()
-        approved_by = plan.grant.approved_by if plan.grant else None
+            return Work(), []
         cancelled = self.past.plan_event(plan_id, "plan.cancel_requested")
-        return Work(plan_id, plan.submitted_by, approved_by, cancelled.actor if cancelled else None)
+        work = Work(plan_id, plan.submitted_by, cancelled_by=cancelled.actor if cancelled else None)
+        return work, self.past.approvers(plan)

@@ -29,7 +29,6 @@ def of_run(lookups: Lookups, number: int, skip: int) -> Rows:
         "arguments": record.effective_arguments,
         "error_code": record.error and record.error.code,
         "error_message": record.error and record.error.message,
-        "resolved_by": record.completion_evidence.details.get("resolution", {}).get("resolved_by"),
         "labware": [lookups.plate_of_run(labware_id, record) for labware_id in ids],
         "mode": record.execution_mode,
         "review_hash": review and review.review_hash,
@@ -73,6 +72,8 @@ def of_transfer(lookups: Lookups, entry_id: int, skip: int) -> Rows:
         plate = lookups.plate(container_id.partition("/")[0], entry.id, address)
         row |= {end: address, f"{end}_id": container_id}
         row |= {f"{end}_name": plate["plate_name"], f"{end}_barcode": plate["barcode"]}
+    if entry.kind == "discarded":  # The entry's target is the channel or well that it left.
+        row |= {"target": "waste", "target_id": None, "target_name": None, "target_barcode": None}
     yield row | {"volume_ul": entry.data["volume_ul"], "outcome": outcome}
 
 
@@ -96,7 +97,7 @@ def of_event(lookups: Lookups, event_id: int, skip: int) -> Rows:
     if event.run_id:
         work = lookups.run(event.run_id)
     elif event.kind.startswith("plan."):
-        work = lookups.of_plan(event.data["plan_id"])
+        work = lookups.of_plan(event.data["plan_id"], event.at)
     yield asdict(event) | work._asdict()
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
 from benchgate.journal import changes
@@ -32,6 +33,15 @@ STORAGE_FAILED = unknown(
 )
 
 _CUT_SHORT = Error("execution_interrupted", "A step that changes containers was cut short.")
+
+
+def resolution_of(record: ExecutionRecord) -> Resolution | None:
+    """An operator's. A driver may have that name in its evidence too, as for a balance's."""
+    try:
+        said = record.completion_evidence.details.get("resolution")
+        return None if said is None else convert(said, Resolution)
+    except ValidationError:
+        return None
 
 
 class Run:
