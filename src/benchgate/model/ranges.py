@@ -4,7 +4,9 @@ Unlike a set of wells in the ledger, a range here has an order. It is read witho
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from benchgate.model.ledger.grid import row_name
@@ -85,6 +87,23 @@ def has_many_moves(arguments: dict[str, Any], limit: int) -> bool:
         if (limit := limit - (count_moves(move, limit) if isinstance(move, dict) else 1)) < 0:
             return True
     return False
+
+
+def move_starts(arguments: dict[str, Any]) -> list[int]:
+    """The index of each written move's first single move, or nothing if each is single."""
+    moves = arguments.get("moves")
+    written = moves if isinstance(moves, list) else ()
+    counts = [count_moves(move) if isinstance(move, dict) else 1 for move in written]
+    return [0, *accumulate(counts[:-1])] if max(counts, default=1) > 1 else []
+
+
+def single_move(moves: list[dict[str, Any]], starts: Sequence[int], index: int) -> dict[str, Any]:
+    """The labware and wells of one single move. `starts` is from `move_starts`."""
+    if not starts:
+        return moves[index]
+    move = moves[at := bisect_right(starts, index) - 1]
+    wells = {end: wells_in(move[end]) for end in ("source_well", "target_well")}
+    return move | {end: names[(index - starts[at]) % len(names)] for end, names in wells.items()}
 
 
 def _rectangle(part: str, field: str) -> tuple[range, range]:

@@ -192,3 +192,16 @@ def test_a_plan_resumes_within_a_range():
             == "succeeded"
         )
         assert volumes(bench, "target", ["A3", "A2", "H2", "H1"]) == [11, 19, 26, 34]
+
+
+def test_a_plan_names_the_single_moves_that_it_left_out_of_a_range():
+    with star("mock", backend="chatterbox") as bench:
+        step = bench.request("transfer_many", moves=[move("A4", "A4"), move("A1:H2", "A2:H1")])
+        step = {key: step[key] for key in ("device_id", "capability_id", "arguments")}
+        bench.hold("pick_up_tips").release(OSError())
+        paused = bench.agent.submit_plan({"name": "copy", "steps": [step]}, wait_s=25)
+        bench.operator.resolve_execution(paused["steps"][0]["run_id"], "not_performed", "I looked.")
+
+        (skipped,) = bench.operator.resume_plan(paused["plan_id"], "skip", wait_s=25)["steps"]
+        wells = [(each["source_well"], each["target_well"]) for each in skipped["skipped_moves"]]
+        assert (wells[:2], wells[16]) == ([("A4", "A4"), ("A1", "A2")], ("H2", "H1"))

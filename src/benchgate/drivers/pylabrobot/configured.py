@@ -18,7 +18,7 @@ from benchgate.drivers.pylabrobot.pipetting_handler import (
 )
 from benchgate.drivers.pylabrobot.robot import Robot
 from benchgate.drivers.pylabrobot.usb_link import star_backend
-from benchgate.sdk import Backend, Containers, Driver, Invalid, Mode
+from benchgate.sdk import Backend, Driver, Invalid, Mode
 
 
 class ConfiguredHandler(PipettingHandler):
@@ -85,10 +85,6 @@ class ConfiguredHandler(PipettingHandler):
                 settings=star | {"backend": "chatterbox"},
             ),
         )
-
-    def check_labware(self, containers: Containers, labware_ids: set[str]) -> None:
-        for labware_id in sorted(labware_ids):
-            self.layout.origin(containers.find(labware_id).labware)
 
     async def open(self) -> None:
         resources, given = plr("resources"), self.given

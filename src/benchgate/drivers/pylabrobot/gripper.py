@@ -9,7 +9,6 @@ from benchgate.drivers.pylabrobot.handler import LayoutHandler
 from benchgate.drivers.pylabrobot.holders import is_adapter
 from benchgate.drivers.pylabrobot.inputs import generated, omissible
 from benchgate.drivers.pylabrobot.star import GRIP_S
-from benchgate.drivers.pylabrobot.tips import require_free_head
 from benchgate.sdk import (
     Container,
     Containers,
@@ -20,6 +19,7 @@ from benchgate.sdk import (
     SetLid,
     Step,
     Unmet,
+    liquid,
 )
 
 _COMPLETION = "The back end has gripped the item and put it down."
@@ -114,7 +114,7 @@ def _plan_plate(
         message = f"{plate.address} is out of the gripper's reach. An operator must move it"
         raise Unmet("at_device", message, path=("labware",))
     driver.check_labware(containers, {plate.labware_id})
-    require_free_head(containers)
+    liquid.require_free_heads(containers)
     if device_id == here:
         site = to_site or _free_site(
             containers, plate, _sites_for(containers, plate, magnets=False)
@@ -148,7 +148,7 @@ def _plan_lid(
     if driver.layout.lid_of(plate.type.type_id) is None:
         message = f"PyLabRobot has no lid for a {plate.type.type_id}. An operator must handle it"
         raise Unmet("container_type", message)
-    require_free_head(containers)
+    liquid.require_free_heads(containers)
     if lid == "open":
         site = to_site or _free_site(containers, plate, _lid_sites(driver, containers, plate))
     elif plate.position.lid_at and plate.position.lid_at[0] == here:

@@ -1,11 +1,9 @@
 """The heads as the ledger has them. Their wells are the channels, from `1`."""
 
-from benchgate.sdk import Containers, Labware, LabwareType, Placement, liquid
+from benchgate.sdk import Containers, Labware, LabwareType, Placement
 
 HEAD = "head"
 HEAD96 = "head96"
-
-require_free_head = liquid.require_free_heads
 
 
 def head_of(containers: Containers) -> Labware:

@@ -188,7 +188,8 @@ class Rehearsal:
         # The rehearsal before has allowed for the steps that had finished by then.
         if self._progress and step.written.device_id and step.id in self._progress.schedule.after:
             net = self._progress.schedule.net(step.id)
-            await off_loop_if(is_big((step.written, net), SMALL_VALUES), self._trim, step, net)
+            large = is_big((step.written, net), SMALL_VALUES) or step.written.has_many_moves
+            await off_loop_if(large, self._trim, step, net)
         return self._state(step)
 
     def _trim(self, step: OutlineStep, net: NetEffects | None) -> None:

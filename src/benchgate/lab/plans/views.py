@@ -14,6 +14,7 @@ from benchgate.model.blockers import OperatorTask, Remedy, resolving
 from benchgate.model.data import brief
 from benchgate.model.plans.manual import changes_in_brief
 from benchgate.model.plans.state import ENDED, TROUBLED
+from benchgate.model.ranges import single_move
 from benchgate.model.refusal import MAX_CHOICES, MAX_VIOLATIONS
 
 MAX_SKIPPED_MOVES = 1000
@@ -65,7 +66,8 @@ def _step_views(record: PlanRecord, step_ids: list[str]) -> Iterator[PlanStepVie
     for step_id in step_ids:
         written, state, skipped = record.outline.steps[step_id].written, record.steps[step_id], []
         for index in heapq.nsmallest(min(room, MAX_VIOLATIONS), state.skipped_moves):
-            move = (written.arguments or {})["moves"][index]
+            starts = record.outline.steps[step_id].move_starts
+            move = single_move((written.arguments or {})["moves"], starts, index)
             ends = (str(move[key]) for key in ("source", "source_well", "target", "target_well"))
             skipped.append(SkippedMove(index, state.skipped_moves[index], *ends))
         room -= len(skipped)

@@ -1,6 +1,6 @@
 """A plan as its author writes it, and the order that it allows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, NamedTuple
 
@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from benchgate.model.chunks import is_big
 from benchgate.model.data import JsonObject, Name, Record, brief
 from benchgate.model.ledger.statements import MAX_ITEMS, Correction, Load, Move, Unload
+from benchgate.model.ranges import has_many_moves, move_starts
 from benchgate.model.refusal import Refusal, Violation, suggestion, violated
 from benchgate.model.shapes import ShapeError, parse_as
 
@@ -17,6 +18,7 @@ MAX_STEPS = 10_000
 MAX_LINKS = 100_000
 """The names in all of a plan's `after` lists."""
 MAX_WAIT_S = 30 * 86_400
+FEW_MOVES = 200
 SMALL_VALUES = 1000
 """A plan with no more values than this takes about a millisecond to go over."""
 
@@ -38,6 +40,11 @@ class PlanStep(Record, frozen=True, omit_defaults=True):
     move: Items = None
     load: Items = None
     set: Items = None
+
+    @property
+    def has_many_moves(self) -> bool:
+        """A few ranges can stand for more moves than the loop may go over."""
+        return has_many_moves(self.arguments or {}, FEW_MOVES)
 
     @property
     def summary(self) -> str:
@@ -65,7 +72,7 @@ class Plan(Record, frozen=True):
 
     @property
     def large(self) -> bool:
-        return is_big(self, SMALL_VALUES)
+        return is_big(self, SMALL_VALUES) or any(step.has_many_moves for step in self.steps)
 
     def as_json(self) -> JsonObject:
         """Unlike `to_builtins`, this copies no arguments."""
@@ -96,6 +103,7 @@ class OutlineStep(NamedTuple):
     """From 1, and never reused. Its row in the journal and the keys of its runs have this."""
     after: tuple[str, ...]
     written: PlanStep
+    move_starts: Sequence[int] = ()
 
 
 class Outline(NamedTuple):
@@ -130,7 +138,8 @@ def outline_of(plan: Plan) -> Outline:
             message = f"no step has the id {name!r}.{hint}".removesuffix(".")
             faults.append(Violation((*path, "after"), message))
         after = tuple(dict.fromkeys(name for name in named if name in known))
-        steps.setdefault(step_id, OutlineStep(step_id, index + 1, after, step))
+        starts = move_starts(step.arguments or {})
+        steps.setdefault(step_id, OutlineStep(step_id, index + 1, after, step, starts))
     try:
         TopologicalSorter({step.id: step.after for step in steps.values()}).prepare()
     except CycleError as error:
