@@ -1,7 +1,10 @@
 """Steps whose outcome is unknown, and the operator's ways out."""
 
+import threading
+
 import pytest
 
+from benchgate.journal.tables import Tables
 from benchgate.sdk import Failed
 from tests.support.labs import refused
 from tests.support.robots import cut_short, moves, volumes
@@ -63,6 +66,20 @@ def test_each_outcome_releases_the_device_and_settles_only_what_it_tells(robot, 
         assert robot.agent.get_device_state("device")["state"] == "idle"
         assert robot.agent.get_container("plate")["reserved_by"] is None
         robot.restart_server()
+
+
+def test_a_resolution_reads_its_wells_off_the_loop(robot, monkeypatch):
+    run_id, readers, reading = cut_short(robot, "dispense"), set(), Tables.reading
+
+    def noting(tables, **options):
+        readers.add(threading.current_thread().name.partition("_")[0])
+        return reading(tables, **options)
+
+    monkeypatch.setattr(Tables, "reading", noting)
+    robot.restart_server()
+    readers.clear()
+    robot.operator.resolve_execution(run_id, "completed", "I looked.")
+    assert readers == {"computing"}
 
 
 def test_a_partly_filled_well_has_the_composition_of_what_went_in(robot):

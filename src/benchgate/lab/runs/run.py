@@ -128,7 +128,7 @@ class Run:
             each_of("corrections", corrections, lambda item: correct(draft, item))
             return self._saving(record, "run.resolved", who, resolution=resolution)
 
-        await self._ledger.amend(edit, who, resolution.note, self.run_id)
+        await self._ledger.amend_off_loop(edit, who, resolution.note, self.run_id)
         self.record = record
         self._ledger.run_ended(self.run_id, released=True)
 
