@@ -42,10 +42,8 @@ class Experiment:
         self._simulated: defaultdict[str, set[bool | None]] = defaultdict(set)
         self._folder = folder
         self._download(lab)
-        if (
-            not self.plan["finished_at"]
-            and (later := lab.get_plan(plan_id, limit=0))["finished_at"]
-        ):
+        later = lab.get_plan(plan_id, limit=0)
+        if later["finished_at"] != self.plan["finished_at"]:
             self.plan = later
             self._download(lab)  # Or some parts would be from before its end, and some from after.
         for part in PARTS:
