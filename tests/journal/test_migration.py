@@ -40,7 +40,7 @@ def rows_of_format_1(journal):
     del content["indexed_runs"], content["words"]
     content["initial_labware"] = content.pop("furnished")
     content["runs"] = [(*row[:6], *row[8:]) for row in content["runs"]]
-    content["history"] = [(*row, None) for row in content["history"]]
+    content["history"] = [(*row, None, None) for row in content["history"]]
     content["spending"] = [(n, *row) for n, row in enumerate(content["spending"], 1)]
     return content
 
