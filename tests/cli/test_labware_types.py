@@ -1,6 +1,6 @@
 from collections import Counter
 
-from tests.support.command import printed
+from tests.support.command import cli, printed
 
 
 def found(lab, *words):
@@ -13,6 +13,11 @@ def test_types_are_found_by_their_words(demo_lab):
     assert found(demo_lab, "nest", "trough", "12") == ["nest_12_troughplate_15000uL_Vb"]
     assert found(demo_lab, "tips", "10", "filter") == ["hamilton_96_tiprack_10uL_filter"]
     assert found(demo_lab, "gold") == []
+    for volume in ("1.5", "1,5 mL", "1500uL"):
+        assert found(demo_lab, "eppendorf", volume) == ["eppendorf_tube_1500uL_Vb"]
+    assert found(demo_lab, "corning", "deep well", "2 mL") == ["cor_96_wellplate_2mL_Vb"]
+    assert found(demo_lab, "nest", "reservoir", "12") == ["nest_12_troughplate_15000uL_Vb"]
+    assert "biorad_384_wellplate_50uL_Vb" in found(demo_lab, "qPCR", "384")
 
 
 def test_the_demo_labs_second_star_reuses_no_name(demo_lab):
@@ -20,3 +25,9 @@ def test_the_demo_labs_second_star_reuses_no_name(demo_lab):
     places = [each["address"].split("/") for each in loaded if each["kind"] != "head"]
     counts = Counter(name for _, name in places)
     assert {counts[name] for device_id, name in places if device_id == "prep-sim"} == {1}
+
+
+def test_a_list_of_moves_given_as_pairs_is_told_the_way_to_give_it(demo_lab):
+    done = cli(demo_lab, "run", "prep-sim", "transfer_many", "moves.source=plate", "--check")
+    assert done.returncode == 2
+    assert """--args '{"moves": [{"source": "plate"}]}'""" in done.stderr

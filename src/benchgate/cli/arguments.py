@@ -29,6 +29,9 @@ def with_pairs(
         target: Any = arguments
         for parent in parents:
             target = target.setdefault(parent, {}) if isinstance(target, dict) else None
+        if parents and "array" in _types_at(schema, tuple(parents), ""):
+            example = json.dumps({parents[0]: [{last: text}]})
+            given.usage_error(f"{'.'.join(parents)} is a list. Give it as JSON: --args '{example}'")
         if not equals:
             given.usage_error(f"{pair!r} is not NAME=VALUE")
         if not isinstance(target, dict) or last in target:

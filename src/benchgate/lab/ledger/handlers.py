@@ -28,6 +28,7 @@ from benchgate.journal.kinds import Change
 from benchgate.journal.reader import page_of
 from benchgate.lab.ledger import tracing
 from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.ledger.type_search import search_types
 from benchgate.lab.ledger.view import LedgerView
 from benchgate.lab.services import off_loop_if
 from benchgate.model.chunks import CHUNK, release
@@ -125,7 +126,7 @@ class ContainerHandlers:
 
     async def list_labware_types(self, _: Caller, given: ListLabwareTypes) -> LabwareTypes:
         device_id = "" if given.device_id is None else self._device(given.device_id)
-        return LabwareTypes(self._ledger.setup.search_types(device_id, given.words))
+        return LabwareTypes(search_types(self._ledger.setup.types_for(device_id), given.words))
 
     async def load_labware(self, caller: Caller, given: Amendment[Load]) -> Amended:
         return await self._amend("labware.loaded", caller, given, self._ledger.setup.load)

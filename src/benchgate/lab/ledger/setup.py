@@ -1,7 +1,6 @@
 """The labware that a lab starts with. It is loaded once, and never over what has happened since."""
 
 import logging
-import re
 from collections import ChainMap
 from collections.abc import Container, Iterable, Iterator, Mapping
 
@@ -58,12 +57,6 @@ class LabwareSetup:
         """Every type that the lab knows. Where two drivers disagree, the device's own is meant."""
         manifest = self._devices.get(device_id, (None, None))[1]
         return ChainMap(self._own_types.get(id(manifest), {}), self._driver_types, self._lab_types)
-
-    def search_types(self, device_id: str, words: str) -> list[LabwareType]:
-        """In the order of their ids, the types that match each of some words."""
-        types, wanted = self.types_for(device_id), set(_terms(words))
-        ordered = (types[type_id] for type_id in sorted(types))
-        return [kind for kind in ordered if not wanted or _matches(kind, wanted)]
 
     def mistakes(self, loaded: Container[str] = ()) -> Iterator[tuple[str, ConfigError]]:
         """By device, what could not be loaded even into an empty lab. Raises `ConfigError` too.
@@ -163,19 +156,3 @@ class LabwareSetup:
             if manifest and config.mode != "schema_validation":
                 for name, placement in {**manifest.labware, **config.labware}.items():
                     yield Load(**asdict(placement), device_id=device_id, name=name)
-
-
-def _terms(text: str) -> list[str]:
-    """Runs of letters, and numbers: `360uL` is found by `360 µl`."""
-    return re.findall(r"[^\W\d_]+|\d+", text.casefold().replace("\N{GREEK SMALL LETTER MU}", "u"))
-
-
-def _matches(kind: LabwareType, wanted: set[str]) -> bool:
-    """A number must match whole. A word may be part of a term, or spell out one such as `cor`."""
-    texts = (kind.type_id, kind.kind, kind.name, kind.shape, kind.material)
-    terms = _terms(f"{' '.join(filter(None, texts))} {kind.rows * kind.columns}")
-    text, stems = " ".join(terms), tuple(term for term in terms if len(term) > 2)
-    return all(
-        word in terms if word.isdigit() else word in text or word.startswith(stems)
-        for word in wanted
-    )
