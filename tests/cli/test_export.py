@@ -13,6 +13,7 @@ import pytest
 from benchgate import Refusal
 from benchgate.cli.export import page
 from benchgate.cli.export.times import period_of
+from benchgate.cli.terminal import Terminal
 from tests.support.command import cli, printed
 from tests.support.labs import PUMP, LiveLab, dose, refused, until
 from tests.support.records import (
@@ -165,7 +166,8 @@ def test_filters_and_small_pages_give_exactly_the_rows_of_the_whole_table(story,
 @pytest.mark.parametrize(
     ("words", "code", "cause"),
     [
-        ("runs --plan nothing", 1, "There is no plan 'nothing'"),
+        ("runs --plan nothing", 1, "There is no plan 'nothing'. `benchgate plans` lists"),
+        ("runs --plan 0123abcd", 1, "There is no plan '0123abcd'"),
         ("events --device lefy", 1, "Did you mean 'left'"),
         ("runs --plan=", 2, "--plan is empty"),
         ("runs --since 01/02/2027", 2, "not a date or a time"),
@@ -198,10 +200,16 @@ def in_berlin(monkeypatch):
     ("typed", "since", "until_"),
     [
         ("2027-03-28", "2027-03-28T00:00:00+01:00", "2027-03-28T23:59:59.999999+02:00"),
-        ("2027-07-01 9:30", "2027-07-01T09:30:00+02:00", None),
-        ("2027-10-31 02:30", "2027-10-31T02:30:00+02:00", "2027-10-31T02:30:00+01:00"),
-        ("2027-07-01 09:30:15 UTC", "2027-07-01T09:30:15+00:00", None),
-        ("2027-07-01T09:30-0500", "2027-07-01T09:30:00-05:00", None),
+        ("2027-07-01 9:30", "2027-07-01T09:30:00+02:00", "2027-07-01T09:30:59.999999+02:00"),
+        ("2027-10-31 02:30", "2027-10-31T02:30:00+02:00", "2027-10-31T02:30:59.999999+01:00"),
+        (
+            "2027-07-01 09:30:15 UTC",
+            "2027-07-01T09:30:15+00:00",
+            "2027-07-01T09:30:15.999999+00:00",
+        ),
+        ("2027-07-01T09:30-0500", "2027-07-01T09:30:00-05:00", "2027-07-01T09:30:59.999999-05:00"),
+        ("2027-07-01 9Z", "2027-07-01T09:00:00+00:00", "2027-07-01T09:59:59.999999+00:00"),
+        ("2027-07-01T09:30:15.123456Z", "2027-07-01T09:30:15.123456+00:00", None),
     ],
 )
 def test_a_time_is_local_unless_it_has_an_offset(in_berlin, typed, since, until_):
@@ -229,7 +237,8 @@ def test_an_experiment_is_one_folder_whose_metadata_describes_every_file(story, 
     assert dict(cells(eln.table("people"), "name", "did")) == {
         "ada": "asked",
         "oscar": "approved",
-        "olga": "reviewed a driver; changed the ledger; confirmed a manual step",
+        "olga": "reviewed a driver; changed the ledger; changed the ledger afterwards; "
+        "confirmed a manual step",
     }
     (run,) = exported(story.lab, "runs", "--device", "pump")
     assert cells(eln.table("devices"), "device_id", "review_hash") == [
@@ -242,8 +251,29 @@ def test_an_experiment_is_one_folder_whose_metadata_describes_every_file(story, 
     assert verdict["kept_entry"] == plan["journal_entry"] >= story.entries
     for text in (eln.page, experiment["text"]):
         assert plan["journal_head"] in text
+        assert "does not vouch for this export" in text
+        assert "Migrated" not in text
         assert not re.search("<script|src=|href=", text)
     assert "<h1>&lt;script&gt;alert(1)" in eln.page
+
+
+def test_corrections_after_a_later_run_are_listed_apart_and_flag_the_plate(story, tmp_path):
+    eln = Archive(story.lab, story.assay[:8], tmp_path / "later.eln")
+    later = [row for row in eln.table("later_corrections") if row["barcode"]]
+    assert cells(later[::-1], "kind") == [("barcode",), ("set",), ("moved",), ("unloaded",)]
+    assert ("It was mislabelled.",) not in cells(eln.table("corrections"), "note")
+    assert set(cells(eln.table("plates") + eln.table("readings"), "corrected_later")) == {("True",)}
+    assert eln.page.count("CORRECTED LATER") == eln.page.count("<h3>") == 3
+
+
+def test_a_server_without_the_operation_is_to_be_restarted(story, monkeypatch):
+    def call(*_, **__):
+        raise Refusal("unknown_method", "There is no method 'list_records'.")
+
+    monkeypatch.setattr(Terminal, "call", call)
+    assert "earlier release, which cannot give this export. Restart" in (
+        cli(story.lab, "export", "runs").stderr
+    )
 
 
 def test_an_experiment_says_what_was_not_done_and_what_its_page_leaves_out(
@@ -251,8 +281,9 @@ def test_an_experiment_says_what_was_not_done_and_what_its_page_leaves_out(
 ):
     monkeypatch.setattr(page, "MAX_ROWS", 1)
     stopped = Archive(story.lab, story.stopped, tmp_path / "stopped.eln")
-    assert "cancelled, BUT 2 steps not done" in stopped.page
+    assert "cancelled, BUT 1 step begun but not finished; 1 step not done" in stopped.page
     assert "asked to end by oscar" in stopped.page
+    assert "CORRECTED LATER" not in stopped.page  # Its plate was only moved and unloaded.
     assert "These are the first 1 of 2.</strong> steps.csv" in stopped.page
     waiting = Archive(story.lab, story.waiting, tmp_path / "waiting.eln")
     unfinished = "UNFINISHED (waiting, 0 of 1 steps done)"

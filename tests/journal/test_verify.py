@@ -12,7 +12,7 @@ from threading import Event
 import pytest
 
 from benchgate.journal.offline import writing
-from tests.support.command import cli, printed
+from tests.support.command import cli, in_process, printed
 from tests.support.journals import content_of, delete, opened, rehash, rows_of, tables
 from tests.support.labs import MOCK_PUMP, LiveLab, dose, until
 from tests.support.robots import TWO_ROBOTS, transfer
@@ -277,10 +277,39 @@ def test_a_backup_has_its_head_and_is_not_restored_with_another(lab):
             cut.writestr(name, contents.read(name))
     assert "is not the head that its head.json" in cli(lab, "restore", lab.root / "cut.zip").stderr
 
+    assert "is not the head in head.json" in in_process("verify", lab.root / "cut.zip").stdout
+
     assert printed(lab, "restore", backup)["head"] == head
     assert printed(lab, "verify", "--head", lab.hash)["kept_entry"] == lab.last
     entry = forge_log(lab, "48.5", "48.6")
     assert f"entry {entry} has been changed" in cli(lab, "backup", lab.root / "bad.zip").stderr
+
+
+def test_a_backup_and_a_replaced_journal_are_checked_without_a_lab(lab, tmp_path, monkeypatch):
+    backup, forged = tmp_path / "lab.zip", tmp_path / "forged.zip"
+    printed(lab, "backup", backup)
+    aside = printed(lab, "restore", backup)["replaced_journal"]
+    entry = forge_log(lab, "48.5", "48.6")
+    with zipfile.ZipFile(forged, "w") as contents:
+        contents.write(lab.folder.journal, "journal.sqlite")
+        contents.writestr("lab.toml", "")
+    monkeypatch.chdir(tmp_path)
+
+    def verdict(*words):
+        return json.loads(in_process("verify", *words, "--json").stdout)
+
+    for copy, has_tables in ((backup, False), (aside, True)):
+        found = verdict(copy, "--head", lab.hash)
+        assert (found["ok"], found["kept_entry"]) == (True, lab.last)
+        assert found["tables_checked"] == has_tables
+        assert verdict(copy, "--head", "f" * 64)["fault"]["place"] == "head"
+    assert verdict(forged)["fault"]["entry"] == verdict(lab.root)["fault"]["entry"] == entry
+    for wrong, cause in (
+        (lab.folder.lab_file, "is not a backup"),
+        (tmp_path, "There is no journal.sqlite"),
+        ("nothing.zip", "No such file"),
+    ):
+        assert cause in in_process("verify", wrong).stderr
 
 
 def test_it_passes_while_the_lab_is_busy(new_lab):

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from benchgate.cli.export import cells as page_cells
 from benchgate.cli.export import experiment
 from benchgate.cli.export.tables import Download
 from benchgate.journal.format import tables_of
@@ -13,7 +14,7 @@ from benchgate.journal.past import Past
 from benchgate.journal.reader import Reader
 from benchgate.journal.sqlite import read_only
 from tests.journal.test_formats import opened_whole
-from tests.support.command import printed
+from tests.support.command import cli, printed
 from tests.support.labs import MOCK_PUMP, LiveLab, refused, until
 from tests.support.records import READ, READER, READING_ROBOT, Archive, cells, exported, pipetting
 
@@ -107,13 +108,15 @@ def test_a_map_has_labware_as_it_was_loaded_and_the_doubt_that_a_plan_ended_in(n
         ("after", "B1", "0", "True"),
     ]
     assert "UNCERTAIN<small>empty, or else 20 µL" in eln.page
-    assert "resolved as completed by olga" in eln.page
+    assert eln.page.count("resolved as completed by olga") == 2
+    assert "cancelled, BUT 1 step interrupted, and resolved as completed" in eln.page
+    assert "may or may not" not in eln.page + eln.text("experiment/steps.csv")
     assert ("resolved", "left/plate/B1") in cells(eln.table("corrections"), "kind", "container")
 
 
 def test_a_plan_that_a_restore_kept_says_what_is_missing(new_lab, tmp_path):
     lab = new_lab(READING_ROBOT, {"reader.py": READER})
-    lab.serving()
+    earlier = run_plan(lab, READ)
     printed(lab, "backup", tmp_path / "backup.zip")
     plan_id = run_plan(lab, pipetting(("A1", "B1", 20)), READ)
     printed(lab, "shutdown")
@@ -122,9 +125,12 @@ def test_a_plan_that_a_restore_kept_says_what_is_missing(new_lab, tmp_path):
     assert "succeeded, BUT a backup was restored" in eln.page
     assert "(not on record)" in eln.page
     assert set(cells(eln.table("readings"), "barcode", "samples")) == {("007", "")}
+    assert "<p>None.</p>" not in eln.page.partition("<h2>Transfers")[2].partition("<h2>")[0]
+    for words, lost in ((["--plan", plan_id], True), ([], True), (["--plan", earlier], False)):
+        assert ("are not on record" in cli(lab, "export", "transfers", *words).stderr) == lost
 
 
-def test_format_1_gives_what_it_kept_and_guesses_nothing(new_lab):
+def test_format_1_gives_what_it_kept_and_guesses_nothing(new_lab, tmp_path):
     lab = opened_whole(new_lab, "1")
     loaded = exported(lab, "corrections")[-1]
     assert cells([loaded], "barcode", "before", "complete") == [("0042", None, False)]
@@ -132,6 +138,14 @@ def test_format_1_gives_what_it_kept_and_guesses_nothing(new_lab):
     assert cells(exported(lab, "transfers"), "target", "source_barcode") == [
         ("left/plate/B1", "007")
     ]
+
+    (plan,) = lab.agent.list_plans()["plans"]
+    assert "the head says nothing about changes before then" in (
+        Archive(lab, plan["plan_id"], tmp_path / "old.eln").page
+    )
+    assert page_cells.cell(loaded, "after").endswith("(INCOMPLETE)")
+    heads = [row for row in exported(lab, "corrections") if row["plate_name"] == "head"]
+    assert {"volume_ul" in row["after"] for row in heads if row["kind"] == "loaded"} == {False}
 
     history = lab.agent.trace_sample(container_id="007")["history"]
     with closing(read_only(tables_of(lab.folder.journal))) as tables:
@@ -199,6 +213,47 @@ def test_each_row_of_a_plan_has_the_approver_of_its_time(lab, tmp_path):
     ends = {("plan.accepted", "oscar"), ("plan.resumed", "olga"), ("plan.succeeded", "olga")}
     assert ends <= set(approvers("events", "kind"))
     assert "<td>oscar, olga</td>" in Archive(lab, plan_id, tmp_path / "twice.eln").page
+
+
+def test_a_plan_has_the_estops_of_its_devices_and_who_made_them(lab, tmp_path):
+    olga = lab.operator
+    stan = lab.client(token=olga.create_token("stan", "operator")["token"])
+
+    def stop_and_reset(device_id, reason):
+        stan.emergency_stop(device_id=device_id, reason=reason)
+        olga.reset_device(device_id=device_id, note=f"No more {reason}.")
+
+    stop_and_reset("left", "dust")
+    with lab.flag("stall-dispense"):
+        plan_id = run_plan(lab, WAITING, pipetting(("A1", "B1", 2)), WAITING, READ)
+        stop_and_reset("pump", "drip")
+        olga.confirm_step(plan_id)
+        run_id = until(lambda: olga.get_plan(plan_id)["steps"][1]["run_id"])
+        until(lambda: olga.get_execution(run_id)["progress"].get("step") == "dispense")
+        stan.emergency_stop(device_id="left", reason="smoke")
+    assert olga.get_plan(plan_id, wait_s=25)["status"] == "paused"
+    if not olga.get_execution(run_id)["device_released"]:
+        olga.resolve_execution(run_id, "completed", "I looked.")
+    olga.reset_device(device_id="left", note="No more smoke.")
+    olga.resume_plan(plan_id, choice="skip", wait_s=25)
+    olga.cancel_plan(plan_id)
+    assert olga.get_plan(plan_id, wait_s=25)["status"] == "cancelled"
+    stop_and_reset("left", "noise")
+
+    eln = Archive(lab, plan_id, tmp_path / "stopped.eln")
+    assert cells(eln.table("estops"), "kind", "actor", "reason") == [
+        ("estop.reset", "olga", "No more smoke."),
+        ("estop.engaged", "stan", "smoke"),
+    ]
+    people = dict(cells(eln.table("people"), "name", "did"))
+    assert people["stan"] == "cancelled or stopped a run; engaged the e-stop"
+    assert "BUT 1 step begun and then skipped; 2 steps not done" in eln.page
+
+
+def test_the_shape_of_a_types_tip_is_not_told_as_a_wells_contents():
+    row = {"before": {"tip": None}, "after": {"tip": {"length_mm": 5}}, "complete": True}
+    assert page_cells.cell(row, "before") == "tip: none"
+    assert "length_mm" in page_cells.cell(row, "after")
 
 
 def test_a_note_cannot_put_a_correction_in_a_plans_name(lab):

@@ -43,6 +43,10 @@ class RecordPage(Record, frozen=True):
     rows: list[JsonObject]
     head: Head
     next_cursor: str | None
+    lost_in_restore: bool
+    """Whether rows may be missing because a backup was restored."""
+    migrated_at: str | None
+    """The head says nothing about what happened to earlier rows before this time."""
 
 
 ENTRIES = (

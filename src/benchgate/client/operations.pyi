@@ -1333,6 +1333,8 @@ class RecordPage(TypedDict):
     rows: list[dict[str, Any]]
     head: Head
     next_cursor: str | Any
+    lost_in_restore: bool
+    migrated_at: str | Any
 
 class Reloaded(TypedDict):
     added: list[str]

@@ -25,6 +25,7 @@ from benchgate.journal.offline import writing
 from benchgate.journal.reader import Reader
 from benchgate.journal.replaced import CarriedOver, carry_over
 from benchgate.journal.sqlite import read_only, version_of
+from benchgate.journal.verify import Fault, Progress, Verdict, verify
 from benchgate.model.audit import Head
 from benchgate.platform import now, sync_folder
 
@@ -100,6 +101,19 @@ def lab_file_in(backup: Path) -> bytes:
     """The content of a backup's lab.toml. Raises `ConfigError`."""
     with _opened(backup) as contents:
         return contents.read(_LAB_FILE)
+
+
+def verify_backup(backup: Path, kept_hash: str | None, progress: Progress) -> Verdict:
+    """Check a backup's chain, and that it ends where its head says. Raises `ConfigError`."""
+    lab_file_in(backup)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, _JOURNAL)
+        _, packed_head = _unpack(backup, copy)
+        verdict = verify(copy, kept_hash, progress, shown_as=backup)
+    if verdict.fault or packed_head in (None, encode(verdict.head)):
+        return verdict
+    message = f"The log ends at entry {verdict.head.entry}, which is not the head in {_HEAD}."
+    return replace(verdict, fault=Fault("log", None, message))
 
 
 def restore(folder: LabFolder, backup: Path) -> Restored:

@@ -16,6 +16,7 @@ MAY_BE_READING = """status = 'succeeded' AND instr(record, '"values":{')"""
 
 EVENT_PLAN = "json_extract(data, '$.plan_id')"
 OF_A_PLAN = "kind GLOB 'plan.*'"
+OF_THE_ESTOP = "kind GLOB 'estop.*'"
 
 ENTRY_TIME = "json_extract(entry, '$.at')"
 ENTRY_KIND = "json_extract(entry, '$.kind')"
@@ -42,6 +43,8 @@ INDEXES = f"""
     CREATE INDEX events_by_plan ON events ({EVENT_PLAN}) WHERE {OF_A_PLAN};
     CREATE INDEX cancellations ON events (run_id) WHERE kind = 'run.cancel_requested';
     CREATE INDEX enablings ON events (device_id, id) WHERE kind = 'device.enabled';
+    CREATE INDEX estops ON events (device_id, at) WHERE {OF_THE_ESTOP};
+    CREATE INDEX restores ON events (at) WHERE kind = 'lab.restored';
 
     CREATE INDEX history_by_time ON history ({ENTRY_TIME});
     CREATE INDEX history_by_run ON history ({ENTRY_RUN}) WHERE {ENTRY_RUN} IS NOT NULL;

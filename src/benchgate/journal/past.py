@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from benchgate.journal import indexes as sql
 from benchgate.journal.reader import Reader
-from benchgate.journal.selection import last_entry_at
+from benchgate.journal.selection import Selection, last_entry_at
 from benchgate.model import chunked_json
 from benchgate.model.audit import Event, HistoryEntry, Review
 from benchgate.model.ledger.encoding import decoder
@@ -76,6 +76,30 @@ class Past:
         """A restore keeps later plans and runs, but neither their events nor their entries."""
         query = f"SELECT id FROM events WHERE {sql.OF_A_PLAN} AND {sql.EVENT_PLAN} = ? AND kind = ?"
         return next((self.event(found) for (found,) in self._rows(query, plan_id, kind)), None)
+
+    def migrated_at(self) -> str | None:
+        """When the work of format 1 was entered in the log, if there was any."""
+        migrated = self._journal.facts("migrated/").get("2")
+        return decode(migrated, type=str) if migrated else None
+
+    def lost_in_restore(self, wanted: Selection) -> bool:
+        """Whether a restore lost a plan's events and entries, or may have lost a period's."""
+        plan = wanted.plan
+        restores = "SELECT 1 FROM events WHERE kind = 'lab.restored' AND at >= ? LIMIT 1"
+        if not self._rows(restores, wanted.since or ""):
+            return False
+        if plan is None:
+            return True
+        ends = ["accepted", plan.status] if plan.finished_at else ["accepted"]
+        query = f"""
+            SELECT 1 FROM runs WHERE {sql.RUN_PLAN} = ? AND (
+                SELECT count(DISTINCT kind) FROM events
+                WHERE events.run_id = runs.run_id AND kind IN ('run.accepted', 'run.' || status)
+            ) < 1 + (status IN ('succeeded', 'failed', 'cancelled', 'unknown'))
+            LIMIT 1
+        """
+        has_ends = all(self.plan_event(plan.plan_id, f"plan.{end}") for end in ends)
+        return not has_ends or bool(self._rows(query, plan.plan_id))
 
     def approvers(self, plan: PlanState) -> list[tuple[str, str | None]]:
         """Each time that a plan was set going, latest first, and under whose approval.
@@ -167,8 +191,8 @@ class Past:
 
         A draw that was never dispensed has no entry, so any run that did not succeed counts.
         """
-        migrated = self._journal.facts("migrated/").get("2")
-        last = last_entry_at(self._journal, decode(migrated)) if migrated else 0
+        migrated = self.migrated_at()
+        last = last_entry_at(self._journal, migrated) if migrated else 0
         if last < self.loading_of(labware_id):
             return 0
         query = f"""

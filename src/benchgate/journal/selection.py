@@ -69,10 +69,14 @@ EVENTS = Source(
     device="device_id",
     kind="1",
     timed="1",
-    in_plan=f"(+run_id IN ({_PLAN_RUNS}) OR {sql.OF_A_PLAN} AND +{sql.EVENT_PLAN} = :plan)",
+    in_plan=f"""(
+        +run_id IN ({_PLAN_RUNS}) OR {sql.OF_A_PLAN} AND +{sql.EVENT_PLAN} = :plan
+        OR +id IN ({_LISTED})
+    )""",
     plan_keys=f"""
         SELECT id FROM events WHERE run_id IN ({_PLAN_RUNS})
         UNION ALL SELECT id FROM events WHERE {sql.OF_A_PLAN} AND {sql.EVENT_PLAN} = :plan
+        UNION ALL {_LISTED}
     """,
 )
 TRANSFERS = Source(
@@ -148,9 +152,28 @@ def last_entry_at(journal: Reader, time: str) -> int:
 
 
 def _listed(journal: Reader, source: Source, plan: PlanState) -> list[int]:
-    """The entries of history that belong to a plan, besides those of its runs."""
+    """The keys of the rows that bear on a plan, besides those that name it or its runs."""
+    if source is EVENTS:
+        return _estops_during(journal, plan)
     listed = _entered_by_hand(journal, plan) if source.table == "history" else []
     return [*listed, *_corrections_around(journal, plan)] if source is CORRECTIONS else listed
+
+
+def _estops_during(journal: Reader, plan: PlanState) -> list[int]:
+    """Of each device that it names or reaches into, even one that never came to run a step."""
+    query = f"""
+        SELECT id FROM events INDEXED BY estops
+        WHERE {sql.OF_THE_ESTOP} AND at BETWEEN ?2 AND ?3 AND device_id IN (
+            SELECT json_extract(value, '$.device_id')
+            FROM plans JOIN plan_definitions USING (number), json_each(plan, '$.steps')
+            WHERE plan_id = ?1
+            UNION SELECT value
+            FROM plans JOIN plan_outlooks USING (number), json_each(outlook, '$.reached')
+            WHERE plan_id = ?1
+        )
+    """
+    rows = journal.rows(query, plan.plan_id, plan.submitted_at, plan.finished_at or END_OF_TIME)
+    return [found for (found,) in rows]
 
 
 def _entered_by_hand(journal: Reader, plan: PlanState) -> list[int]:
@@ -159,12 +182,21 @@ def _entered_by_hand(journal: Reader, plan: PlanState) -> list[int]:
 
 
 def _corrections_around(journal: Reader, plan: PlanState) -> Iterable[int]:
-    """To each piece of its labware, from its last run before the plan to its first run after it."""
+    """To each piece of its labware, from its last run before the plan until it is unloaded.
+
+    Tips say nothing of the results, so for a head or a rack they end with its next run.
+    """
     used = f"SELECT id FROM history WHERE target = ?1 AND {sql.ENTRY_KIND} = 'used'"
+    corrections = f"FROM history WHERE {sql.IS_CORRECTION} AND {sql.ENTRY_LABWARE} = ?1"
+    kind = "SELECT json_extract(labware, '$.type.kind') FROM labware WHERE labware_id = ?1"
+    last = f"""
+        CASE WHEN ({kind}) IN ('head', 'tip_rack') THEN ({used} AND id > ?3 ORDER BY id LIMIT 1)
+        ELSE (SELECT min(+id) {corrections} AND +id > ?3 AND {sql.ENTRY_KIND} = 'unloaded') END
+    """
     query = f"""
-        SELECT id FROM history WHERE {sql.IS_CORRECTION} AND {sql.ENTRY_LABWARE} = ?1
+        SELECT id {corrections}
             AND id > coalesce(({used} AND id <= ?2 ORDER BY id DESC LIMIT 1), 0)
-            AND id < coalesce(({used} AND id > ?3 ORDER BY id LIMIT 1), {LAST_KEY})
+            AND id <= coalesce({last}, {LAST_KEY})
     """
     start = last_entry_at(journal, plan.submitted_at)
     end = last_entry_at(journal, plan.finished_at or END_OF_TIME)

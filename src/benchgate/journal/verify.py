@@ -58,15 +58,18 @@ class _Difference(NamedTuple):
     what: str
 
 
-def verify(path: Path, kept_hash: str | None, progress: Progress) -> Verdict:
+def verify(
+    path: Path, kept_hash: str | None, progress: Progress, *, shown_as: Path | None = None
+) -> Verdict:
     """Raises `ConfigError` if there is no journal to check, or no room to check it in."""
+    shown_as = shown_as or path
     if not path.exists():
         raise ConfigError(f"There is no journal {path}. A lab has one once it has been served.")
     try:
         with ExitStack() as stack:
             # The tables' moment comes first, so that the log has all that they have.
             tables, derived, unreadable = _tables_now(tables_of(path), stack)
-            stored = _snapshot(path, stack)
+            stored = _snapshot(path, shown_as, stack)
             # With no name, SQLite makes a temporary file that even a kill does not leave behind.
             afresh = stack.enter_context(closing(sqlite3.connect("", isolation_level=None)))
             create_tables(afresh)
@@ -75,8 +78,8 @@ def verify(path: Path, kept_hash: str | None, progress: Progress) -> Verdict:
             if tables and not fault:
                 fault = _compare(stored, afresh, tables, derived, progress)
     except sqlite3.Error as error:
-        check(path)
-        raise ConfigError(f"The journal {path} could not be checked: {error}.") from None
+        check(path, shown_as=shown_as)
+        raise ConfigError(f"The journal {shown_as} could not be checked: {error}.") from None
     if kept_hash and kept is None and not (fault and fault.place == "log"):
         fault = Fault(
             "head",
@@ -87,16 +90,16 @@ def verify(path: Path, kept_hash: str | None, progress: Progress) -> Verdict:
     return Verdict(head, kept, tables is not None, fault or unreadable)
 
 
-def _snapshot(path: Path, stack: ExitStack) -> sqlite3.Connection:
+def _snapshot(path: Path, shown_as: Path, stack: ExitStack) -> sqlite3.Connection:
     stored = stack.enter_context(closing(read_remains(path)))
     stored.execute("BEGIN")
     if (version := version_of(stored)) == 1:
         raise ConfigError(
-            "The journal is still in format 1, which has no chain. Start the lab's server once, "
-            "which brings it to the present format, and then verify it."
+            "The journal is still in format 1, which has no chain to check. Starting a lab's "
+            "server brings its journal to the present format, and a restore does so for a backup."
         )
     if version != len(MIGRATIONS):
-        check(path)
+        check(path, shown_as=shown_as)
     return stored
 
 

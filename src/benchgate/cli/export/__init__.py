@@ -1,9 +1,11 @@
 """`export`: the record as tidy tables, one observation to a row, or as one plan's .eln file."""
 
 import json
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from benchgate.cli.export.files import write_new
@@ -11,6 +13,8 @@ from benchgate.cli.export.tables import Download, as_csv
 from benchgate.cli.export.times import Period, period_of
 from benchgate.cli.output import say
 from benchgate.cli.terminal import Terminal
+from benchgate.model.data import brief
+from benchgate.model.refusal import Refusal
 from benchgate.model.tables.writing import ENCODING
 
 __all__ = ["export", "write_new"]
@@ -36,8 +40,8 @@ def _table(given: Namespace, period: Period) -> None:
     if named == ".eln":
         given.usage_error("an .eln file is written by: export experiment --plan ID")
     as_lines = given.json or (given.format or named.lstrip(".")) in ("jsonl", "ndjson")
-    with Terminal(given.lab) as lab:
-        filters = {"plan_id": given.plan, "device_id": given.device, **period._asdict()}
+    with _lab(given) as (lab, plan_id):
+        filters = {"plan_id": plan_id, "device_id": given.device, **period._asdict()}
         table = Download(lab, given.table, **filters)
         lines: Iterator[str] = (json.dumps(row) + "\n" for row in table.rows())
         if not as_lines:
@@ -47,11 +51,12 @@ def _table(given: Namespace, period: Period) -> None:
         else:
             sys.stdout.buffer.writelines(line.encode() for line in lines)
             sys.stdout.flush()
+    if table.lost_in_restore:
+        work = "some or all of this plan's work" if plan_id else "any work that came after it"
+        say(f"A backup was restored, so the {given.table} of {work} are not on record.", sys.stderr)
     if not table.count:  # So no row carries the head.
-        say(
-            f"There are no such {given.table}. The journal's head is {table.head['hash']}.",
-            sys.stderr,
-        )
+        head = table.head["hash"]
+        say(f"No such {given.table} are on record. The journal's head is {head}.", sys.stderr)
     if any(period):
         say(f"The period is {period}.", sys.stderr)
 
@@ -63,5 +68,36 @@ def _experiment(given: Namespace, period: Period) -> None:
         given.usage_error("an experiment is a plan's whole record: it takes no filter or format")
     from benchgate.cli.export.eln import write_experiment
 
-    with Terminal(given.lab) as lab:
-        write_experiment(lab, given)
+    with _lab(given) as (lab, plan_id):
+        write_experiment(lab, str(plan_id), given)
+
+
+@contextmanager
+def _lab(given: Namespace) -> Iterator[tuple[Terminal, str | None]]:
+    """The lab and the whole id of any plan, with refusals in the command line's words."""
+    try:
+        with Terminal(given.lab) as lab:
+            yield lab, given.plan and _whole_id(lab, given.plan)
+    except Refusal as refusal:
+        if refusal.code == "unknown_plan":
+            message = f"There is no plan {brief(given.plan)!r}. `benchgate plans` lists them."
+        elif refusal.code == "unknown_method":
+            message = (
+                "The lab's server is of an earlier release, which cannot give this export. Restart "
+                "it: run `benchgate backup` and `benchgate shutdown`, and then export again."
+            )
+        else:
+            raise
+        raise Refusal(refusal.code, message) from None
+
+
+def _whole_id(lab: Terminal, typed: str) -> str:
+    """Some listings show only the start of a plan's id."""
+    if not re.fullmatch("[0-9a-f-]{8,35}", typed):
+        return typed
+    ids = (plan["plan_id"] for plan in lab.paged("search_plans", "plans", query=typed))
+    first, *others = [each for each in ids if each.startswith(typed)] or [typed]
+    if others:
+        message = f"The ids of several plans begin with {typed}. `benchgate plans` lists them."
+        raise Refusal("invalid_arguments", message)
+    return str(first)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from benchgate.cli.export.caveat import was_begun
 from benchgate.cli.output import compact
 from benchgate.model.data import JsonObject, brief
 from benchgate.present.containers import content_words, number, sample_words
@@ -46,7 +47,7 @@ def cell(row: JsonObject, column: str) -> str:
         case "commanded_ul", _:
             return number(row["volume_ul"])
         case "before", None:
-            return "" if row["complete"] else "not on record"
+            return "" if row["complete"] or row["kind"] == "loaded" else "not on record"
         case _, None:
             return ""
         case "simulated", simulated:
@@ -54,7 +55,7 @@ def cell(row: JsonObject, column: str) -> str:
         case "samples", ids:
             return _named(ids)
         case "before" | "after", values:
-            return _values(values)
+            return _values(values) + ("" if row["complete"] else " (INCOMPLETE)")
         case _, value if column == "at" or column.endswith("_at"):
             return time(value)
         case _, value:
@@ -106,7 +107,8 @@ def _contents(values: JsonObject) -> str:
 
 def _values(values: JsonObject) -> str:
     """A well's contents in words, and any other value by its name."""
-    in_well = "volume_ul" in values or "tip" in values
+    # The `tip` of a labware type is a shape, and not whether there is one.
+    in_well = "volume_ul" in values or isinstance(values.get("tip"), bool)
     said = [_contents(values)] if in_well else []
     for key, value in values.items():
         if not (in_well and (key in _CONTENTS or value is None)):
@@ -117,7 +119,10 @@ def _values(values: JsonObject) -> str:
 
 def _remarks(row: JsonObject) -> Iterator[str]:
     """All that a run's or a step's status does not say."""
-    for key in ("error", "error_message"):
+    if row["status"] == "skipped" and was_begun(row):
+        yield "begun before it was skipped"
+    # A run's message tells of the doubt that a resolution has since settled.
+    for key in ("error", "error_code" if row["resolution"] else "error_message"):
         if row.get(key):
             yield brief(row[key], 500)
     if row.get("cancelled_by"):

@@ -15,7 +15,7 @@ from rocrate.rocrate import ROCrate
 
 from benchgate import __version__
 from benchgate.cli.export import page
-from benchgate.cli.export.experiment import PARTS, Experiment
+from benchgate.cli.export.experiment import LOST, PARTS, Experiment
 from benchgate.cli.export.files import new_file, write_new
 from benchgate.cli.export.tables import as_csv
 from benchgate.cli.output import show
@@ -33,10 +33,10 @@ _PLAN_KEYS = (
 _MEDIA_TYPES = {".csv": "text/csv", ".html": "text/html", ".json": "application/json"}
 
 
-def write_experiment(lab: Terminal, given: Namespace) -> None:
+def write_experiment(lab: Terminal, plan_id: str, given: Namespace) -> None:
     path = Path(given.output)
     with new_file(path) as file, TemporaryDirectory() as scratch:
-        experiment, root = Experiment(lab, given.plan, Path(scratch)), Path(scratch, "crate")
+        experiment, root = Experiment(lab, plan_id, Path(scratch)), Path(scratch, "crate")
         (root / _FOLDER).mkdir(parents=True)
         described = _write_files(experiment, root / _FOLDER)
         _crate(experiment, root, described).metadata.write(root)
@@ -56,7 +56,7 @@ def _facts(experiment: Experiment) -> JsonObject:
         "reality": experiment.reality(),
         "journal_head": experiment.head["hash"],
         "journal_entry": experiment.head["entry"],
-    }
+    } | ({"migrated_at": experiment.migrated_at} if experiment.migrated_at else {})
 
 
 def _write_files(experiment: Experiment, folder: Path) -> dict[str, str]:
@@ -73,7 +73,8 @@ def _write_files(experiment: Experiment, folder: Path) -> dict[str, str]:
     write("plan.json", json.JSONEncoder(indent=1).iterencode(plan), "The plan and how it ended.")
     for part in PARTS:
         lines = as_csv(experiment.columns[part.name], experiment.rows(part.name))
-        write(f"{part.name}.csv", lines, part.about, part.name)
+        about = f"{part.about} {LOST}" if part.name in experiment.lost else part.about
+        write(f"{part.name}.csv", lines, about, part.name)
     return described
 
 

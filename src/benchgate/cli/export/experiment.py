@@ -4,22 +4,25 @@ To add a part, add it to `PARTS`. It then has a file in the archive and a table 
 """
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
+from benchgate.cli.export.caveat import caveat_of
 from benchgate.cli.export.tables import Download
 from benchgate.cli.terminal import Terminal
 from benchgate.model.data import JsonObject
-from benchgate.model.plans.state import FINISHED
 from benchgate.model.roles import SERVER, SIMULATED
 
 Contents = tuple[list[str], Iterable[JsonObject]]
 """A table's columns and its rows."""
 
+LOST = "A backup was restored, so those of some or all of this plan's work are NOT ON RECORD."
 _GAP = "a backup was restored, so the transfers and events of some of its work are not on record"
+_RESTATING = ("set", "barcode")
+"""The kinds of correction that can mean that labware was not what the record took it for."""
 
 
 class Part(NamedTuple):
@@ -29,7 +32,7 @@ class Part(NamedTuple):
     shown: tuple[str, ...]
     """The columns that the page has room for."""
     summarise: Callable[["Experiment"], Contents] | None = None
-    """How it follows from the other parts. Without this, it is the server's table of its name."""
+    """How it follows from the other parts. Without this, it is downloaded from the server."""
 
 
 class Experiment:
@@ -40,6 +43,10 @@ class Experiment:
         self.columns: dict[str, list[str]] = {}
         self.counts: dict[str, int] = {}
         self._simulated: defaultdict[str, set[bool | None]] = defaultdict(set)
+        self.lost: set[str] = set()
+        """The parts from which a restore lost rows."""
+        self.corrected: dict[str, str] = {}
+        """The names of the labware that was restated after the plan, by its ids."""
         self._folder = folder
         self._download(lab)
         later = lab.get_plan(plan_id, limit=0)
@@ -49,10 +56,7 @@ class Experiment:
         for part in PARTS:
             if part.summarise:
                 self._keep(part.name, *part.summarise(self))
-        kinds = Counter(event["kind"] for event in self.rows("events"))
-        ends = ["accepted", self.plan["status"]] if self.plan["finished_at"] else ["accepted"]
-        has_ends = all(kinds[f"plan.{end}"] for end in ends)
-        self._has_gap = kinds["run.accepted"] < self.counts["runs"] or not has_ends
+        self.plan["caveat"] = caveat_of(self.plan, self.rows("steps"))
 
     def rows(self, name: str) -> Iterator[JsonObject]:
         with (self._folder / name).open(encoding="utf-8") as file:
@@ -71,9 +75,9 @@ class Experiment:
         """The status, with all that it alone would hide."""
         status, caveat = self.plan["status"], self.plan["caveat"]
         if not self.plan["finished_at"]:
-            done = sum(self.plan["counts"].get(each, 0) for each in FINISHED)
+            done = sum(self.plan["counts"].get(each, 0) for each in ("succeeded", "done_by_hand"))
             status = f"UNFINISHED ({status}, {done:,} of {self.plan['step_count']:,} steps done)"
-        caveats = "; ".join(filter(None, (caveat, _GAP if self._has_gap else None)))
+        caveats = "; ".join(filter(None, (caveat, _GAP if self.lost else None)))
         return f"{status}, BUT {caveats}" if caveats else status
 
     def reality(self, name: str | None = None) -> str:
@@ -85,11 +89,39 @@ class Experiment:
         return "On hardware" if found else "No instrument was used"
 
     def _download(self, lab: Terminal) -> None:
-        for part in PARTS:
-            if not part.summarise:
-                table = Download(lab, part.name, plan_id=self.plan["plan_id"])
-                self._keep(part.name, table.columns, table.rows())
-                self.head = table.head  # The last one stands for all that was read before it.
+        self._download_corrections(lab)
+        for name in ("steps", "plates", "transfers", "readings", "runs", "events"):
+            table = self._table(lab, name)
+            columns, rows = table.columns, table.rows()
+            if name in ("plates", "readings"):
+                columns = [*columns, "corrected_later"]
+                rows = (row | {"corrected_later": row["plate"] in self.corrected} for row in rows)
+            self._keep(name, columns, rows)
+        self.head = table.head  # The last one stands for all that was read before it.
+        migrated = table.migrated_at
+        self.migrated_at = migrated if migrated and migrated > self.plan["submitted_at"] else None
+
+    def _download_corrections(self, lab: Terminal) -> None:
+        """The resolution of one of the plan's own runs is part of its story, however late."""
+        table, end = self._table(lab, "corrections"), self.plan["finished_at"]
+
+        def is_later(row: JsonObject) -> bool:
+            return bool(end and row["at"] > end and row["plan_id"] != self.plan["plan_id"])
+
+        self._keep("both", table.columns, table.rows())
+        self._keep("corrections", table.columns, filterfalse(is_later, self.rows("both")))
+        self._keep("later_corrections", table.columns, filter(is_later, self.rows("both")))
+        self.corrected = {
+            row["container_id"].partition("/")[0]: row["plate_name"] or row["container_id"]
+            for row in self.rows("later_corrections")
+            if row["kind"] in _RESTATING
+        }
+
+    def _table(self, lab: Terminal, name: str) -> Download:
+        table = Download(lab, name, plan_id=self.plan["plan_id"])
+        if table.lost_in_restore:
+            self.lost |= {name, "estops"} if name == "events" else {name}
+        return table
 
     def _keep(self, name: str, columns: list[str], rows: Iterable[JsonObject]) -> None:
         self.columns[name], self.counts[name] = columns, 0
@@ -104,6 +136,8 @@ _DEVICE = (
     *("device_id", "simulated", "mode", "backend_id", "descriptor_revision"),
     *("review_hash", "reviewed_by", "reviewed_at"),
 )
+_ESTOP = ("at", "kind", "device_id", "actor", "reason", "stop")
+_CORRECTION = ("at", "actor", "kind", "container", "before", "after", "note", "simulated")
 _ROLES = {
     "runs": {
         "submitted_by": "asked",
@@ -112,6 +146,7 @@ _ROLES = {
         "resolved_by": "resolved a run",
     },
     "corrections": {"actor": "changed the ledger"},
+    "later_corrections": {"actor": "changed the ledger afterwards"},
 }
 _ROLES_IN_EVENTS = {
     "plan.accepted": "asked",
@@ -120,6 +155,8 @@ _ROLES_IN_EVENTS = {
     "plan.resumed": "resumed the plan",
     "plan.step_decided": "decided on a step",
     "plan.cancel_requested": "cancelled the plan",
+    "estop.engaged": "engaged the e-stop",
+    "estop.reset": "reset the e-stop",
 }
 
 
@@ -133,6 +170,17 @@ def _devices(experiment: Experiment) -> Contents:
     return [*_DEVICE, "runs"], reversed(found.values())
 
 
+def _estops(experiment: Experiment) -> Contents:
+    """A reset has a note for its reason, and a latch that a start found has the first reason."""
+
+    def row(event: JsonObject) -> JsonObject:
+        data = event["data"].get("latch") or event["data"]
+        return event | {"reason": data.get("reason") or data.get("note"), "stop": data.get("stop")}
+
+    events = (event for event in experiment.rows("events") if event["kind"].startswith("estop."))
+    return list(_ESTOP), map(row, events)
+
+
 def _people(experiment: Experiment) -> Contents:
     acts = {(experiment.plan["submitted_by"], "asked"): None}
     acts |= {(name, "approved"): None for name in experiment.approvers}
@@ -140,6 +188,8 @@ def _people(experiment: Experiment) -> Contents:
         for row in experiment.rows(table):
             acts |= {(row[column], role): None for column, role in roles.items()}
     for event in experiment.rows("events"):
+        if event["kind"] == "plan.paused" and event["data"]["pause"]["reason"] != "requested":
+            continue  # Its actor did something else, such as an e-stop, from which it followed.
         if role := _ROLES_IN_EVENTS.get(event["kind"]):
             acts[event["actor"], role] = None
     people: defaultdict[str, list[str]] = defaultdict(list)
@@ -176,6 +226,13 @@ PARTS = (
         ("step_id", "summary", "status", "simulated", "finished_at", "decided_by", "remarks"),
     ),
     Part(
+        "estops",
+        "E-stops",
+        "Each e-stop and reset of the plan's devices while it was under way.",
+        _ESTOP,
+        _estops,
+    ),
+    Part(
         "plates",
         "Plate maps",
         "The ledger's bookkeeping before and after the plan. It follows from what people stated "
@@ -198,8 +255,15 @@ PARTS = (
         "corrections",
         "Corrections and loads",
         "What people entered in the ledger for this plan's labware, from its last run before the "
-        "plan to its first run after it.",
-        ("at", "actor", "kind", "container", "before", "after", "note", "simulated"),
+        "plan to the plan's end, and in resolving the plan's runs.",
+        _CORRECTION,
+    ),
+    Part(
+        "later_corrections",
+        "Later corrections",
+        "What people entered for the same labware after the plan had ended, until the labware was "
+        "unloaded. No other part of this record takes these into account.",
+        _CORRECTION,
     ),
     Part(
         "runs",
@@ -207,5 +271,5 @@ PARTS = (
         "Each command that a device was given, including attempts that did not succeed.",
         ("submitted_at", "run_id", "device_id", "capability_id", "status", "simulated", "remarks"),
     ),
-    Part("events", "Events", "Each event of the plan and its runs.", ()),
+    Part("events", "Events", "Each event of the plan, its runs and its e-stops.", ()),
 )

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from benchgate import __version__
 from benchgate.cli.export import cells
-from benchgate.cli.export.experiment import PARTS, Experiment
+from benchgate.cli.export.experiment import LOST, PARTS, Experiment
 from benchgate.model.data import JsonObject
 from benchgate.platform import now
 
@@ -41,6 +41,7 @@ class Cell(NamedTuple):
 class Grid(NamedTuple):
     title: str
     simulated: bool
+    corrected_later: bool
     blocks: list[dict[str, dict[int, Cell]]]
     """The cells by the name of their row, and then by their column."""
 
@@ -51,6 +52,7 @@ def whole(experiment: Experiment) -> Iterator[str]:
     return _templates.get_template("record.html").generate(
         experiment=experiment,
         parts=PARTS,
+        lost=LOST,
         tables=tables,
         grids={name: _oldest(found, MAX_GRIDS) for name, found in grids.items()},
         written=f"{cells.time(now())} UTC by benchgate {__version__}",
@@ -94,21 +96,25 @@ def _plate_maps(experiment: Experiment) -> Iterator[Grid]:
 
 def _plate_map(title: str, wells: list[JsonObject], same: list[bool]) -> Grid:
     if wells[0]["booked_ul"] is None:
-        return Grid(f"{title} (not on record)", wells[0]["simulated"], [])
+        return _grid(f"{title} (not on record)", wells[0], ())
     if all(same) and not any(well["booked_ul"] or well["uncertain"] for well in wells):
-        return Grid(f"{title} (all empty)", wells[0]["simulated"], [])
+        return _grid(f"{title} (all empty)", wells[0], ())
     placed = (
         (well["well"], Cell(*cells.booked(well), marked=not unchanged))
         for well, unchanged in zip(wells, same, strict=True)
     )
-    return Grid(title, wells[0]["simulated"], _blocks(placed))
+    return _grid(title, wells[0], placed)
 
 
 def _readings(experiment: Experiment) -> Iterator[Grid]:
     for _, rows in groupby(experiment.rows("readings"), itemgetter("run_id")):
         wells = list(map(cells.abridged, rows))
         placed = ((well["well"], Cell(*cells.reading(well))) for well in wells)
-        yield Grid(cells.reading_title(wells[0]), wells[0]["simulated"], _blocks(placed))
+        yield _grid(cells.reading_title(wells[0]), wells[0], placed)
+
+
+def _grid(title: str, row: JsonObject, wells: Iterable[tuple[str, Cell]]) -> Grid:
+    return Grid(title, row["simulated"], row["corrected_later"], _blocks(wells))
 
 
 def _blocks(wells: Iterable[tuple[str, Cell]]) -> list[dict[str, dict[int, Cell]]]:

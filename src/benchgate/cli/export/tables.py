@@ -18,6 +18,8 @@ class Download:
         self._fetch = partial(lab.call, "list_records", table=table, limit=1000, **filters)
         self._page = self._fetch()
         self.columns: list[str] = self._page["columns"]
+        self.lost_in_restore: bool = self._page["lost_in_restore"]
+        self.migrated_at: str | None = self._page["migrated_at"]
         self.count = 0
 
     @property

@@ -36,7 +36,7 @@ def period_of(since: str | None, until: str | None) -> Period:
 
 def _moment(option: str, typed: str, *, last: bool) -> datetime:
     try:
-        moment = _parsed(typed.strip(), time.max if last else time.min)
+        moment = _parsed(typed.strip(), last=last)
         # When the clocks go back an hour comes twice, and the period takes in both.
         return moment if moment.tzinfo else moment.replace(fold=last).astimezone()
     except (ValueError, OverflowError, OSError) as error:
@@ -46,7 +46,9 @@ def _moment(option: str, typed: str, *, last: bool) -> datetime:
         ) from None
 
 
-def _parsed(typed: str, default: time) -> datetime:
+def _parsed(typed: str, *, last: bool) -> datetime:
+    """The first or the last moment of the day, hour, minute or second that was typed."""
+    default = time.max if last else time.min
     if (days := _DAYS_AGO.get(typed.lower())) is not None:
         return datetime.combine(datetime.now().astimezone().date() - timedelta(days), default)
     if not (parts := _TYPED.fullmatch(typed)):
@@ -54,5 +56,6 @@ def _parsed(typed: str, default: time) -> datetime:
     if parts["hour"] is None:
         return datetime.combine(date.fromisoformat(parts["day"]), default)
     zone = (parts["zone"] or "").upper().replace("UTC", "Z")
-    clock = time.fromisoformat(f"{parts['hour']:0>2}{parts['rest'] or ''}{zone}")
+    stated = f"{parts['hour']:0>2}{parts['rest'] or ''}"
+    clock = time.fromisoformat(stated + default.isoformat("microseconds")[len(stated) :] + zone)
     return datetime.combine(date.fromisoformat(parts["day"]), clock)

@@ -27,6 +27,12 @@ ENTRIES = (
         "verify",
         "verify:check",
         "check that the journal is still as it was written",
+        argument(
+            "copy",
+            metavar="FILE_OR_FOLDER",
+            nargs="?",
+            help="a backup, or a folder with a journal.sqlite (default: the lab's own journal)",
+        ),
         argument("--head", metavar="HASH", help="a head hash that was kept elsewhere"),
         JSON,
     ),

@@ -90,9 +90,9 @@ ENTRIES = (
             "--format", choices=["csv", "jsonl"], help="default: by the file's name, else csv"
         ),
         argument("--device", metavar="ID"),
-        argument("--plan", metavar="ID"),
+        argument("--plan", metavar="ID", help="its id, or the first 8 or more characters"),
         argument("--since", metavar="T", help="a date or a time, local unless it has an offset"),
-        argument("--until", metavar="T", help="the same; a date includes all of that day"),
+        argument("--until", metavar="T", help="the same; all of that day or minute is included"),
         flag("--json", "the same as --format jsonl"),
     ),
 )

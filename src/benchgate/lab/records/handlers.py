@@ -42,9 +42,10 @@ def _page(journal: Reader, given: ListRecords) -> RecordPage:
     keys, within = table.keys(lookups, wanted, within, given.limit + 1)
     rows: list[JsonObject] = []
     size, head = 0, journal.head()
+    lost = table.lost_by_restores and lookups.past.lost_in_restore(wanted)
 
     def page(cursor: str | None) -> RecordPage:
-        return RecordPage(table.columns, rows, head, cursor)
+        return RecordPage(table.columns, rows, head, cursor, lost, lookups.past.migrated_at())
 
     for key in keys[: given.limit]:
         start = skip if key == within.high else 0

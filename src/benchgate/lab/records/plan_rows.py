@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from benchgate.journal.plans import StoredPlans
 from benchgate.journal.selection import LAST_KEY, KeyRange, Selection, labware_of, last_entry_at
-from benchgate.lab.records.lookups import Lookups
+from benchgate.lab.records.lookups import Lookups, Work
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.grid import wells_of
 from benchgate.model.ledger.labware import Labware, Well
@@ -34,12 +34,17 @@ def of_steps(lookups: Lookups, number: int, skip: int) -> Rows:
     for step in islice(plan.outline.steps.values(), skip, None):
         state, written = plan.steps[step.id], step.written
         moves = (written.arguments or {}).get("moves", ())
+        work = lookups.run(state.run_id) if state.run_id and state.error else Work()
+        error = state.error and f"{state.error.code}: {state.error.message}"
         yield asdict(state) | {
             "number": step.number,
             "step_id": step.id,
             "summary": written.summary,
             "simulated": written.device_id and written.device_id in plan.state.simulated_devices,
-            "error": state.error and f"{state.error.code}: {state.error.message}",
+            # The message tells of the doubt that a resolution has since settled.
+            "error": state.error.code if state.error and work.resolution else error,
+            "resolution": work.resolution,
+            "resolved_by": work.resolved_by,
             "moves_left_out": [
                 {"move": index, "why": why, "written": moves[index]}
                 for index, why in state.skipped_moves.items()

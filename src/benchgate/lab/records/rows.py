@@ -80,7 +80,7 @@ def of_transfer(lookups: Lookups, entry_id: int, skip: int) -> Rows:
 def of_correction(lookups: Lookups, entry_id: int, skip: int) -> Rows:
     entry = lookups.past.entry(entry_id)
     complete = "after" in entry.data
-    values = entry.data if complete else _values_of_format_1(entry)
+    values = entry.data if complete else _values_of_format_1(lookups, entry)
     yield {
         **_of_entry(lookups, entry, lookups.of_entry(entry)),
         **lookups.plate(entry.target.partition("/")[0], entry.id, entry.target_address),
@@ -106,9 +106,12 @@ def _of_entry(lookups: Lookups, entry: HistoryEntry, work: Work) -> JsonObject:
     return asdict(entry) | work._asdict() | {"simulated": simulated}
 
 
-def _values_of_format_1(entry: HistoryEntry) -> JsonObject:
+def _values_of_format_1(lookups: Lookups, entry: HistoryEntry) -> JsonObject:
     """It kept what was stated, with the ids of the samples and the volume that was replaced."""
     after = dict(entry.data)
+    labware = lookups.past.labware(entry.target.partition("/")[0])
+    if labware and labware.type.holds_tips:  # Its load has a volume of 0, and nothing about tips.
+        after.pop("volume_ul", None)
     before = {"volume_ul": after.pop("was_ul")} if "was_ul" in after else None
     if entry.samples:
         after["samples"] = [{"sample_id": sample_id} for sample_id in entry.samples]

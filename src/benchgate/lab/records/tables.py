@@ -21,6 +21,8 @@ class TableSpec(NamedTuple):
     """The highest keys that are wanted within a range, as `chosen_keys` gives them."""
     rows: Callable[[Lookups, int, int], Iterator[JsonObject]]
     """The rows for one key, after skipping some."""
+    lost_by_restores: bool = False
+    """Whether a restore leaves out the rows from after its backup."""
 
 
 def _keys(
@@ -52,6 +54,7 @@ TABLES: dict[Table, TableSpec] = {
         ),
         partial(_keys, selection.TRANSFERS),
         rows.of_transfer,
+        lost_by_restores=True,
     ),
     "readings": TableSpec(
         (
@@ -70,6 +73,7 @@ TABLES: dict[Table, TableSpec] = {
         ),
         partial(_keys, selection.CORRECTIONS),
         rows.of_correction,
+        lost_by_restores=True,
     ),
     "events": TableSpec(
         (
@@ -78,11 +82,12 @@ TABLES: dict[Table, TableSpec] = {
         ),
         partial(_keys, selection.EVENTS),
         rows.of_event,
+        lost_by_restores=True,
     ),
     "steps": TableSpec(
         (
             *("number", "step_id", "summary", "status", "simulated", "started_at", "finished_at"),
-            *("run_id", "earlier_run_ids", "decided_by", "error"),
+            *("run_id", "earlier_run_ids", "decided_by", "error", "resolution", "resolved_by"),
             *("moves_left_out", "short_wells", "written", "journal_head"),
         ),
         plan_rows.step_keys,
