@@ -14,6 +14,7 @@ from benchgate.journal.past import Past
 from benchgate.journal.reader import Reader
 from benchgate.journal.sqlite import read_only
 from tests.journal.test_formats import opened_whole
+from tests.serve.console.plain import Plain
 from tests.support.command import cli, printed
 from tests.support.labs import MOCK_PUMP, LiveLab, refused, until
 from tests.support.records import READ, READER, READING_ROBOT, Archive, cells, exported, pipetting
@@ -269,6 +270,14 @@ def test_a_note_cannot_put_a_correction_in_a_plans_name(lab):
 def test_a_drivers_own_resolution_is_not_taken_for_an_operators(lab):
     run_id = lab.agent.run(**READ)["run_id"]
     assert cells(exported(lab, "runs")[-1:], "run_id", "resolution") == [(run_id, None)]
+
+    plan_id = run_plan(lab, {"device_id": "left", "capability_id": "robot.focus"})
+    with Plain(lab) as web:
+        web.sign_in_as(lab.operator)
+        page = web.get(f"/plans/{plan_id}").text
+    lab.operator.cancel_plan(plan_id)
+    assert "Resume the plan" in page
+    assert "Say what happened" not in page
 
 
 def test_liquid_that_went_to_waste_is_among_the_transfers(lab, tmp_path):

@@ -14,7 +14,7 @@ from decimal import Decimal
 from pydantic import BaseModel
 from robot import PLATE, Robot
 
-from benchgate.sdk import DiscardLiquid, Run, Step, capability
+from benchgate.sdk import DiscardLiquid, Failed, Run, Step, capability
 
 
 class Reading(BaseModel):
@@ -30,6 +30,12 @@ class Reader(Robot):
         run.evidence("mock_trace", resolution=0.001)
         labware_id = run.containers["plate"].labware.labware_id
         return Reading(container_id=labware_id, values={"A1": 0.5, "B1": 0.25}, unit="AU")
+
+    @capability(completion="It was focused.")
+    def focus(self, run: Run) -> None:
+        """Fail to focus."""
+        run.evidence("mock_trace", resolution={"outcome": "blurred", "x_um": 5})
+        raise Failed("It stayed blurred.")
 
     def _plan_draining(self, plate):
         yield Step("drain", effects=[DiscardLiquid(f"{plate}/A1", Decimal(4))])

@@ -21,6 +21,8 @@ Contents = tuple[list[str], Iterable[JsonObject]]
 
 LOST = "A backup was restored, so those of some or all of this plan's work are NOT ON RECORD."
 _GAP = "a backup was restored, so the transfers and events of some of its work are not on record"
+_TAKEN_FROM = {"events": "estops", "corrections": "later_corrections"}
+"""The part that is taken from a table, besides that of the table's own name."""
 _RESTATING = ("set", "barcode")
 """The kinds of correction that can mean that labware was not what the record took it for."""
 
@@ -120,7 +122,7 @@ class Experiment:
     def _table(self, lab: Terminal, name: str) -> Download:
         table = Download(lab, name, plan_id=self.plan["plan_id"])
         if table.lost_in_restore:
-            self.lost |= {name, "estops"} if name == "events" else {name}
+            self.lost |= {name, _TAKEN_FROM.get(name, name)}
         return table
 
     def _keep(self, name: str, columns: list[str], rows: Iterable[JsonObject]) -> None:
