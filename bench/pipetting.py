@@ -6,7 +6,8 @@ Every time is the estimate of a dry run, or is worked out from the same constant
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator
-from math import ceil
+from itertools import accumulate, combinations
+from math import ceil, inf
 from typing import Any
 
 from bench.lab import WELLS
@@ -20,6 +21,7 @@ CHANNELS = 8
 ASPIRATE_UL_S, DISPENSE_UL_S = 100, 120
 """Of Hamilton's class for water in these tips."""
 
+_SITE_PITCH_MM = 96
 _RACK, _PLATE = "hamilton_96_tiprack_300uL_filter", "cor_96_wellplate_360uL_Fb"
 _DECK = f"""
 driver = "liquid-handler"
@@ -105,10 +107,12 @@ def comparisons(agent: Client) -> Iterator[Comparison]:
         steps = _planned(agent, "robot", moves)
         ours_s = round(sum(step["duration_s"] for step in steps))
         in_order = Speed(2) if work is _shuffled_copy else Speed(1)
+        # Scattered picks compete for the same few companions, and the bound gives them to each.
+        bound, margin = ("a loose bound", 1.3) if work is _cherry_picks else ("a lower bound", 1.15)
         for rival, theirs_s, target in (
             ("row by row", sum(_in_file_order_s([move]) for move in moves), Speed(1)),
             ("eight at a time, in file order", _in_file_order_s(moves), in_order),
-            ("a lower bound", _bound_s(moves), Cost(1.15)),
+            (bound, _bound_s(moves), Cost(margin)),
         ):
             yield Comparison(
                 f"{what} ({len(moves)} tips)", ours_s, rival, round(theirs_s), target, _minutes
@@ -134,9 +138,15 @@ def _minutes(seconds: float) -> str:
 
 
 def _place(move: Move, end: str) -> tuple[str, int, float]:
-    """The labware, the column, and how far the row is from the first, in mm."""
+    """The carrier's labware, the column, and how far the row is from the back, in mm.
+
+    The plates on one carrier share their columns, so one stop can have channels in several.
+    """
     labware, well = move[end], move[f"{end}_well"]
-    return labware, int(well[1:]), (ord(well[0]) - 65) * (4.5 if labware == "dense" else 9)
+    row_mm = (ord(well[0]) - 65) * (4.5 if labware == "dense" else 9)
+    if labware[1:].isdigit():
+        return "plates", int(well[1:]), row_mm - _SITE_PITCH_MM * int(labware[1:])
+    return labware, int(well[1:]), row_mm
 
 
 def _in_file_order_s(moves: list[Move]) -> float:
@@ -170,16 +180,44 @@ def _stops(load: dict[int, Move], end: str) -> list[list[int]]:
 
 
 def _bound_s(moves: list[Move]) -> float:
-    """With a tip for each move: full trips, the fullest stops that each column allows, and flow.
+    """With a tip for each move: the larger of two bounds on trips and stops, and the flow."""
+    volume_ul = sum(move["volume"] for move in moves) / CHANNELS
+    flow_s = volume_ul / ASPIRATE_UL_S + volume_ul / DISPENSE_UL_S
+    return flow_s + max(_by_ends_s(moves), _by_shares_s(moves))
 
-    It takes each end on its own, so it is loose where full stops at one end scatter the other.
-    """
+
+def _by_ends_s(moves: list[Move]) -> float:
+    """Full trips, and the fullest stops that each column allows, with each end on its own."""
     seconds = ceil(len(moves) / CHANNELS) * 2 * TIP_CHANGE_S
-    for end, flow_ul_s in (("source", ASPIRATE_UL_S), ("target", DISPENSE_UL_S)):
+    for end in ("source", "target"):
         uses = Counter(_place(move, end) for move in moves)
         for column in {place[:2] for place in uses}:
             counts = [count for place, count in uses.items() if place[:2] == column]
             one_well = 0 if column[0] == "buffer" else max(counts)
             seconds += TRAVEL_S * max(ceil(sum(counts) / CHANNELS), one_well)
-        seconds += sum(move["volume"] for move in moves) / CHANNELS / flow_ul_s
     return seconds
+
+
+def _by_shares_s(moves: list[Move]) -> float:
+    """Each move pays its share of the cheapest trip that it could be in.
+
+    That trip stops once in each column that it uses. So the bound is loose where the order of the
+    rows takes several stops in a column, or where moves compete for the same companions.
+    """
+    pairs = Counter((_place(m, "source")[:2], _place(m, "target")[:2]) for m in moves)
+    columns = sorted({source for source, _ in pairs})
+    share_s = dict.fromkeys(pairs, inf)
+    for sources in (s for size in range(1, CHANNELS + 1) for s in combinations(columns, size)):
+        served = [pair for pair in pairs if pair[0] in sources]
+        into: Counter[tuple[str, int]] = Counter()
+        for pair in served:
+            into[pair[1]] += pairs[pair]
+        fullest = into.most_common(CHANNELS)
+        for pair in served:
+            others = [count for target, count in fullest if target != pair[1]]
+            for stops, count in enumerate(accumulate([into[pair[1]], *others]), len(sources) + 1):
+                trip_s = 2 * TIP_CHANGE_S + stops * TRAVEL_S
+                share_s[pair] = min(share_s[pair], trip_s / min(count, CHANNELS))
+                if count >= CHANNELS:
+                    break
+    return sum(share_s[pair] * count for pair, count in pairs.items())
