@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from benchgate.model.amounts import deliveries_ul, moved_ul
 from benchgate.model.units import measure_of
 from benchgate.sdk import (
+    DiscardLiquid,
     DiscardTip,
     Driver,
     LabwareType,
@@ -273,6 +274,12 @@ def test_mixing_is_not_counted_as_liquid_moved(strokes):
     effects.append(DiscardTip("tip"))
     assert moved_ul(effects) == sum(volume for volume, _, _ in strokes)
     assert deliveries_ul(effects) == [v for volume, a, b in strokes for v in (a, volume, b)]
+
+
+def test_a_discard_is_counted_once_whether_or_not_it_goes_through_a_tip():
+    drawn = [MoveTip("rack", "tip"), Transfer("a", "tip", Decimal(30))]
+    assert moved_ul([*drawn, DiscardLiquid("tip", Decimal(30)), DiscardTip("tip")]) == 30
+    assert moved_ul([DiscardLiquid("a", Decimal(30)), DiscardLiquid("b", Decimal(5))]) == 35
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
-from benchgate.model.ledger.effects import DiscardTip, Effect, MoveTip, Transfer
+from benchgate.model.ledger.effects import DiscardLiquid, DiscardTip, Effect, MoveTip, Transfer
 from benchgate.model.ranges import count_moves
 from benchgate.model.schema import Field
 
@@ -42,7 +42,9 @@ def total(value: Any, field: Field, per: str | None, count: int = 1) -> Decimal:
 
 def moved_ul(effects: Sequence[Effect]) -> Decimal:
     """The liquid that leaves containers. What a tip gives straight back, to mix, has not left."""
-    tips, moved = _tips(effects), Decimal()
+    tips = _tips(effects)
+    discards = (each for each in effects if isinstance(each, DiscardLiquid))
+    moved = sum((each.volume_ul for each in discards if each.source not in tips), Decimal())
     last_draw: dict[str, Transfer] = {}
     for effect in _transfers(effects):
         if effect.source not in tips:
