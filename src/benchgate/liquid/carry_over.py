@@ -1,6 +1,9 @@
 """Refusing to let a reused tip take a sample from one of its targets to any other well."""
 
+from collections.abc import Sequence
+
 from benchgate.liquid.places import Place
+from benchgate.liquid.wells import Portion
 from benchgate.model.data import JsonPath
 from benchgate.model.ledger.unmet import Unmet
 
@@ -25,14 +28,16 @@ class CarryOver:
         self._carried[channel] = there = self._samples(source)
         self._check(channel, there, "back to", source, path)
 
-    def give(self, channel: int, target: Place, path: JsonPath, *, contact: bool) -> None:
-        """Raises `Unmet`."""
-        there, carried = self._samples(target), self._carried[channel]
-        self._check(channel, there | carried, "into", target, path)
-        if contact and (new := there & ~carried & ~self._foreign.get(channel, 0)):
-            self._foreign[channel] = self._foreign.get(channel, 0) | new
-            self._picked_up.setdefault(channel, []).append((target, new))
-        self._in_well[target] = there | carried
+    def give(self, portions: Sequence[Portion], contacts: Sequence[bool]) -> None:
+        """One stroke, in which tips that share a well meet each other's liquid. Raises `Unmet`."""
+        for channel, target, *_ in portions:
+            self._in_well[target] = self._samples(target) | self._carried[channel]
+        for (channel, target, _, path, *_), contact in zip(portions, contacts, strict=True):
+            there, foreign = self._in_well[target], self._foreign.get(channel, 0)
+            self._check(channel, there, "into", target, path)
+            if contact and (new := there & ~self._carried[channel] & ~foreign):
+                self._foreign[channel] = foreign | new
+                self._picked_up.setdefault(channel, []).append((target, new))
 
     def _check(self, channel: int, allowed: int, how: str, place: Place, path: JsonPath) -> None:
         if foreign := self._foreign.get(channel, 0) & ~allowed:

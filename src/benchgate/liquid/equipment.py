@@ -108,6 +108,8 @@ class Calibration:
     dispense_ul_s: float = inf
     jet: bool = False
     blow_out: bool = False
+    plunger_ul: Callable[[Decimal], float] = float
+    """How far the plunger moves for a volume."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -102,14 +102,14 @@ class Fit:
         if tip and tip.collar_diameter_mm > opening_mm:
             gap_mm = max(opening_mm / 2 - self._radius_mm, 0)
             inside_mm = min(inside_mm, gap_mm / self._taper if self._taper > 0 else 0)
-        self._rim_mm = _up(max(shape.depth_mm - inside_mm, 0))
+        self.rim_mm = _up(max(shape.depth_mm - inside_mm, 0))
         """Any lower, and the tip or its channel would strike the rim."""
 
     def reaches(self, volume_ul: float) -> bool:
         """Whether the tip gets under the surface of so much liquid."""
-        if not self._rim_mm:
+        if not self.rim_mm:
             return True
-        return self._rim_mm <= self._vessel.level_mm(volume_ul)[0] - MIN_IMMERSION_MM
+        return self.rim_mm <= self._vessel.level_mm(volume_ul)[0] - MIN_IMMERSION_MM
 
     def aspirating(self, flow: Flow, asked_mm: float | None, *, detected: bool) -> Height:
         least_ul = min(flow.after_ul, flow.before_ul - flow.mixed_ul)
@@ -161,10 +161,10 @@ class Fit:
         if not self.reaches(volume_ul):
             raise Unmet(
                 "tip_reaches",
-                f"these tips stop {self._rim_mm:g} mm above the bottom, and the liquid would be "
+                f"these tips stop {self.rim_mm:g} mm above the bottom, and the liquid would be "
                 f"{level_mm:.1f} mm deep. Use longer tips",
             )
-        return max(_down(level_mm - IMMERSION_MM), self._rim_mm)
+        return max(_down(level_mm - IMMERSION_MM), self.rim_mm)
 
     def _at_surface(self, volume_ul: float, flow: Flow) -> tuple[float, bool]:
         """As `_under`, but shallower in a full well, and whether that is known to be enough."""
@@ -190,7 +190,7 @@ class Fit:
         vessel = self._vessel
         dry_mm = vessel.level_mm(volume_ul)[1] + CLEARANCE_MM - self._length_mm
         spill_mm = self._spills_below(vessel.brim_ul[0] - volume_ul, flow)
-        return _up(max(self._rim_mm, dry_mm, spill_mm))
+        return _up(max(self.rim_mm, dry_mm, spill_mm))
 
     def _spills_below(self, spare_ul: float, flow: Flow) -> float:
         """The height at which the tips, as cones, take up all the spare room below the brim."""
@@ -207,11 +207,9 @@ class Fit:
             return True
         vessel, at = self._vessel, f"with the tip at {height_mm:g} mm"
         level_mm = vessel.level_mm(volume_ul)[0]
-        if height_mm < self._rim_mm:
+        if height_mm < self.rim_mm:
             message = f"{at}, it or its channel would strike the rim"
-            raise Unmet(
-                "tip_reaches", f"{message}. Use longer tips, or {self._rim_mm:g} mm or more"
-            )
+            raise Unmet("tip_reaches", f"{message}. Use longer tips, or {self.rim_mm:g} mm or more")
         if height_mm + self._length_mm < level_mm + CLEARANCE_MM:
             message = f"{at}, its channel would be in the liquid, which is {level_mm:.1f} mm deep"
             raise Unmet(

@@ -1,7 +1,7 @@
 """From single moves to trips: which head and which tip takes each move, and in what order."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 from operator import attrgetter
 
@@ -14,7 +14,7 @@ from benchgate.liquid.places import Place
 from benchgate.liquid.stamps import Stamps
 from benchgate.liquid.stops import out_of_reach
 from benchgate.liquid.supply import Supply
-from benchgate.liquid.trips import Layer, Reuse, Trip
+from benchgate.liquid.trips import Layer, Reuse, Trip, sharing_key
 from benchgate.model.ranges import MAX_MOVES
 
 MAX_PARTS = 2 * MAX_MOVES
@@ -35,6 +35,7 @@ class Router:
         self._equipment, self._supply, self._reuse = equipment, supply, reuse
         self._moves, self._places = moves, least_ul.keys()
         self._one_part_a_tip = reuse == "never" and not technique.multi_dispense
+        self._key = sharing_key(reuse, multi_dispense=bool(technique.multi_dispense))
         self._choice = PipetteChoice(equipment, supply.types, technique, moves, least_ul)
         largest = max(self._choice.pipettes, key=attrgetter("max_ul"))
         _check_parts(sum(largest.count_parts(move.volume_ul) for move in moves), moves)
@@ -118,6 +119,7 @@ class Router:
         ordered = {each: sorted(each, key=lambda one: -demand[one]) for each in set(options)}
         left = {each.rack.type_id: self._supply.count(each.rack) for each in demand}
         chosen, total, short = {}, 0, None
+        shared: dict[Hashable, Pipette] = {}
         for move, suited in zip(moves, options, strict=True):
             candidates = ordered[suited]
             pipette, count = candidates[0], candidates[0].count_parts(move.volume_ul)
@@ -125,6 +127,12 @@ class Router:
                 pipette = next((p for p in candidates if left[p.rack.type_id] >= count), pipette)
                 left[pipette.rack.type_id] -= count
                 short = short or (move if left[pipette.rack.type_id] < 0 else None)
+            elif (key := (self._key(move), suited)) in shared:
+                pipette = shared[key]
+            else:  # Parts that may share a tip take at least one.
+                pipette = next((p for p in candidates if left[p.rack.type_id] > 0), pipette)
+                left[pipette.rack.type_id] -= 1
+                shared[key] = pipette
             chosen[move], total = pipette, total + count
         _check_parts(total, self._moves)
         if short:
@@ -151,8 +159,16 @@ class Router:
         as_good = [
             p for p, rank in ranks.items() if p.head.width and rank[:2] == ranks[best[0]][:2]
         ]
-        parked = tuple(each for each in as_good if self._is_parked(each, move))
-        return parked or tuple(each for each in best if self._supply.count(each.rack)) or best
+        if parked := tuple(each for each in as_good if self._is_parked(each, move)):
+            return parked
+        # A type whose tips are all parked for other wells is as good as not loaded.
+        usable = {
+            p: rank
+            for p, rank in ranks.items()
+            if p.head.width and (self._supply.count(p.rack) or self._is_parked(p, move))
+        }
+        least = min(usable.values(), default=ranks[best[0]])
+        return tuple(p for p, rank in usable.items() if rank == least) or best
 
     def _is_parked(self, pipette: Pipette, move: Part) -> bool:
         return any(self._supply.parked_for(pipette.rack, move.source))

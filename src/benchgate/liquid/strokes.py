@@ -45,9 +45,12 @@ class Stroke(Struct, kw_only=True, omit_defaults=True):
     """How far it goes down while it aspirates, or up while it dispenses."""
     above: Sequence[bool] = ()
     """Whether it dispenses without touching the liquid."""
-    loads_ul: Sequence[float] = ()
+    lowest_mm: Sequence[float] = ()
+    """How far down a search for the level may go, if that is not to the bottom."""
+    plunger_ul: Sequence[float] = ()
+    """How far the plunger goes down, if its class's curve would not give back what was drawn."""
     left_ul: Sequence[float] = ()
-    """If any tip gives only part of its load: what each had aspirated, and what it keeps."""
+    """What each tip keeps after it has dispensed."""
     mix_cycles: int = 0
     mix_ul: Sequence[float] = ()
     mix_follow_mm: Sequence[float] = ()
@@ -69,7 +72,20 @@ class Channel:
     spot: Place | None = None
     """Where its tip came from, if it has one."""
     held_ul: Decimal = ZERO
-    load_ul: Decimal = ZERO
+    plunger_ul: float = 0
+
+    def give(self, volume_ul: Decimal) -> float:
+        """Gives the plunger's share of its way back.
+
+        A curve corrects small volumes most, and a jet has a curve of its own. So by the curve,
+        aliquots would add up to more than was drawn, and several draws would not all come out.
+        """
+        share_ul = self.plunger_ul
+        if volume_ul != self.held_ul:
+            share_ul *= float(volume_ul / self.held_ul)
+        self.held_ul -= volume_ul
+        self.plunger_ul -= share_ul
+        return share_ul
 
 
 class StrokeWriter:
@@ -137,16 +153,22 @@ class StrokeWriter:
         technique, channels = pipette.technique, self.channels[pipette.head]
         mixed = self._mixed(pipette, portions, technique.mix_before)
         heights = self._wells.move_liquid(pipette, portions, mixed, "source")
-        effects = self._mixing(channels, portions, mixed)
+        drawn = []
         for portion in portions:
             channel = channels[portion.channel]
-            channel.held_ul = channel.load_ul = channel.held_ul + portion.volume_ul
+            channel.held_ul += portion.volume_ul
+            channel.plunger_ul += pipette.calibration.plunger_ul(portion.volume_ul)
             self._check_tip(pipette, channel.held_ul, portion)
-            effects.append(
+            drawn.append(
                 Transfer(portion.place.container_id, channel.container_id, portion.volume_ul)
             )
+        effects = [*self._mixing(channels, portions, mixed), *_together(drawn, portions, channels)]
         stroke = self._stroke(pipette, portions, heights, mixed, technique.mix_before)
-        stroke.level_detection = technique.level_detection
+        if technique.level_detection:
+            stroke.level_detection = technique.level_detection
+            vessels = (portion.place.vessel for portion in portions)
+            lowest_mm = [pipette.fit(vessel).rim_mm if vessel else 0 for vessel in vessels]
+            stroke.lowest_mm = lowest_mm if any(lowest_mm) else ()
         self._add("aspirate", stroke, pipette.calibration.aspirate_ul_s, effects, cancellable)
 
     def dispense(self, pipette: Pipette, portions: Sequence[Portion]) -> list[bool]:
@@ -158,21 +180,22 @@ class StrokeWriter:
                 held = f"channel {portion.channel + 1} holds {spelled(channel.held_ul)} uL"
                 message = f"{held}, and {spelled(portion.volume_ul)} uL is needed"
                 raise Unmet("liquid_present", message, path=portion.path)
-            channel.held_ul -= portion.volume_ul
+        volumes_ul = [portion.volume_ul for portion in portions]
+        plunger_ul, left_ul = _give(pipette, giving, volumes_ul)
         mixed = self._mixed(pipette, portions, technique.mix_after)
         heights = self._wells.move_liquid(pipette, portions, mixed, "target")
-        effects: list[Effect] = []
+        given = []
         for channel, portion, height in zip(giving, portions, heights, strict=True):
             self._findings.measure(pipette, portion.volume_ul, portion.number)
             target, move = portion.place.container_id, portion.number if portion.is_move else None
-            effects.append(
+            given.append(
                 Transfer(channel.container_id, target, portion.volume_ul, move, height.contact)
             )
-        effects += self._mixing(channels, portions, mixed)
+        effects = [*_together(given, portions, channels), *self._mixing(channels, portions, mixed)]
         stroke = self._stroke(pipette, portions, heights, mixed, technique.mix_after)
         if not all(contacts := [height.contact for height in heights]):
             stroke.above = [not contact for contact in contacts]
-        _note_loads(stroke, giving)
+        stroke.plunger_ul, stroke.left_ul = plunger_ul, left_ul
         self._add("dispense", stroke, pipette.calibration.dispense_ul_s, effects, False)
         return contacts
 
@@ -182,10 +205,9 @@ class StrokeWriter:
         if not (wet := {c: channels[c] for c in sorted(which) if channels[c].held_ul}):
             return
         effects: list[Effect] = [DiscardLiquid(c.container_id, c.held_ul) for c in wet.values()]
-        stroke = _handled_as(pipette, list(wet), [channel.held_ul for channel in wet.values()])
-        for channel in wet.values():
-            channel.held_ul = ZERO
-        _note_loads(stroke, list(wet.values()))
+        volumes_ul = [channel.held_ul for channel in wet.values()]
+        stroke = _handled_as(pipette, list(wet), volumes_ul)
+        stroke.plunger_ul, _ = _give(pipette, list(wet.values()), volumes_ul)
         self._add("discard_liquid", stroke, pipette.calibration.dispense_ul_s, effects, False)
 
     def _tip_stops(self, head: Head, spots: Stop, path: JsonPath) -> list[tuple[Stop, float]]:
@@ -270,9 +292,25 @@ def _handled_as(pipette: Pipette, channels: Sequence[int], volumes: Iterable[Dec
     )
 
 
-def _note_loads(stroke: Stroke, giving: Sequence[Channel]) -> None:
-    if (loads_ul := [float(channel.load_ul) for channel in giving]) != stroke.volumes_ul:
-        stroke.loads_ul, stroke.left_ul = loads_ul, [float(each.held_ul) for each in giving]
+def _together(
+    transfers: list[Transfer], portions: Sequence[Portion], channels: list[Channel]
+) -> list[Transfer]:
+    """The ledger enters them in turn, but tips that share a well are all in it until the end."""
+    last = transfers[-1]
+    if len(portions) == 1 or portions[0].place is not portions[-1].place or not last.contact:
+        return transfers
+    beside = tuple(channels[portion.channel].container_id for portion in portions[:-1])
+    return [*transfers[:-1], replace(last, beside=beside)]
+
+
+def _give(
+    pipette: Pipette, channels: Sequence[Channel], volumes_ul: Sequence[Decimal]
+) -> tuple[Sequence[float], Sequence[float]]:
+    """Take volumes out of the tips. Gives a stroke's `plunger_ul` and `left_ul`."""
+    plunger_ul = list(map(Channel.give, channels, volumes_ul))
+    left_ul = [float(channel.held_ul) for channel in channels]
+    by_curve = plunger_ul == list(map(pipette.calibration.plunger_ul, volumes_ul))
+    return () if by_curve else plunger_ul, left_ul if any(left_ul) else ()
 
 
 def _ids(places: Iterable[Place]) -> list[str]:

@@ -45,6 +45,7 @@ class Supply:
         """By the id of each well that a tip has been in."""
         self._clean: dict[tuple[str, Place], dict[tuple[str, Position], Place]] = {}
         self._taken: set[Place] = set()
+        self._with_used: set[str] = set()
         stocked: dict[str, LabwareType] = {}
         for rack in racks:
             fresh = self._fresh[rack.labware_id] = {}
@@ -54,7 +55,9 @@ class Supply:
                     continue
                 if not well.tip.used:
                     fresh[positions[name]] = name
-                elif parked and not well.tip.touched_more:
+                    continue
+                self._with_used.add(rack.labware_id)
+                if parked and not well.tip.touched_more:
                     for well_id in well.tip.touched:
                         self._parked[well_id].append(places.at(rack, name))
                     stocked[rack.type.type_id] = rack.type
@@ -136,12 +139,15 @@ class Supply:
         racks = self._of(kind)
         names = ", ".join(rack.name for rack in racks)
         total = sum(self._counts[rack.labware_id] for rack in racks)
-        return Unmet(
-            "tip_available",
+        message = (
             f"{what} in {names} ({total} in all). Use another rack, or an operator must refill "
-            f"one and say so with set_container on {racks[0].address}, with tip: true",
-            path=path,
+            f"one and say so with set_container on {racks[0].address}, with tip: true"
         )
+        if used := [rack.name for rack in racks if rack.labware_id in self._with_used]:
+            message += (
+                f". There are used tips in {', '.join(used)}, which must be thrown away first"
+            )
+        return Unmet("tip_available", message, path=path)
 
     def _clean_for(self, kind: LabwareType, source: Place) -> dict[tuple[str, Position], Place]:
         if (found := self._clean.get((kind.type_id, source))) is None:

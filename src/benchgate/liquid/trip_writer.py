@@ -80,5 +80,4 @@ class TripWriter:
                     portions.append(Portion(channel, part.target, part.volume_ul, *where))
                 contacts = self._writer.dispense(pipette, portions)
                 if self._carry_over:
-                    for each, contact in zip(portions, contacts, strict=True):
-                        self._carry_over.give(each.channel, each.place, each.path, contact=contact)
+                    self._carry_over.give(portions, contacts)

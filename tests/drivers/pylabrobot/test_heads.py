@@ -131,6 +131,18 @@ def test_explicit_strokes_are_booked_and_a_returned_tip_is_not_fresh(robot):
     assert [look(robot, f"tips/{well}")["tip"] for well in ("B1", "C1")] == [True, False]
 
 
+def test_a_rack_that_only_looks_full_is_said_to_hold_used_tips(robot):
+    succeeds(robot, "transfer_many", moves=COPY, tips="tips", reuse_tips="same_wells")
+    with unmet("tip_available", "used tips in tips, which must be thrown away"):
+        robot.run("transfer_many", moves=COPY, tips="tips")
+
+
+def test_tips_from_two_racks_make_one_trip(robot):
+    more = PICK_UP | {"labware": "more_tips", "channels": [3]}
+    result = succeeds(robot, "pipette", strokes=[PICK_UP, more, DISCARD])["result"]
+    assert (result["trips"], result["tips_used"]) == (1, 3)
+
+
 def test_explicit_strokes_drive_the_96_head_by_its_first_well(robot):
     strokes = [{"stroke": "pick_up", "labware": "tips", "head": "head96"}, DRAW | {"wells": "A1"}]
     strokes += [GIVE | {"labware": "dense", "wells": "B2", "volume": 25}, DISCARD]

@@ -238,3 +238,33 @@ def test_channels_keep_the_pitch_that_the_robot_reports():
     for code in ("C0TP", "C0AS", "C0DS", "C0TR"):
         y = parameter(record, code, "yp")
         assert min(a - b for a, b in pairwise(y[:4])) >= 180, code
+
+
+def test_same_source_sees_what_the_tips_beside_it_bring_into_a_trough(robot):
+    correct(robot, "trough", volume_ul=0)
+    correct(robot, "trough", cleaned=True)
+    load(robot, "source", DEEP, wells={w: {"volume_ul": 900, "sample": w} for w in COLUMN})
+    moves = [move("A1", "A1", 600, target="trough"), move("B1", "A1", 300, target="trough")]
+    moves += [move(well, "A1", 10, target="trough") for well in COLUMN[2:]]
+    with unmet("uncontaminated_tip", "back to star/source/A1"):
+        robot.run("transfer_many", moves=moves, reuse_tips="same_source")
+
+
+@pytest.mark.parametrize("reuse", ["same_source", "same_wells"])
+def test_reused_tips_come_from_a_second_type_that_suits_as_well(robot, spare, reuse):
+    spare(RACK.replace("300", "1000"))
+    correct(robot, "tips", tip=False)
+    for well in COLUMN:
+        correct(robot, f"tips/{well}", tip=True)
+    work = {"moves": [move("A1:H2", "A1:H2", 100)], "reuse_tips": reuse}
+    assert succeeds(robot, "transfer_many", **work)["result"]["tips_used"] == 16
+
+
+def test_a_type_whose_tips_are_all_parked_for_other_wells_is_passed_over(robot, spare):
+    spare(SMALL_TIPS)
+    correct(robot, "spare", tip=False)
+    correct(robot, "spare/A1", tip=True)
+    parking = {"reuse_tips": "same_wells"}
+    succeeds(robot, "transfer_many", moves=[move("A1", "A1", 2)], **parking)
+    succeeds(robot, "transfer_many", moves=[move("B1", "B1", 2)], **parking)
+    assert look(robot, "tips/A1")["tip_used"]

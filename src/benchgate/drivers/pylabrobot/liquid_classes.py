@@ -1,10 +1,11 @@
 """Hamilton's liquid classes, and a lab's own: how the plunger moves for a liquid in a tip."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from decimal import Decimal
+from functools import cache
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -96,6 +97,7 @@ class LiquidClasses:
                     dispense_ul_s=technique.flow_rate or found.dispense_flow_rate,
                     jet=jet,
                     blow_out=blow_out,
+                    plunger_ul=_curve_of(found),
                 )
         if name or head96:
             choices = [
@@ -118,14 +120,15 @@ class LiquidClasses:
         )
 
 
-def for_aliquots(found: Any, load_ul: float) -> Any:
-    """A class that moves the plunger in proportion, for a tip that gives its load in parts.
+def with_plunger(found: Any, volume_ul: float, plunger_ul: float) -> Any:
+    """The class, changed to move the plunger just so far for a volume."""
+    changed = copy(found)
+    changed.curve = {0.0: 0.0, volume_ul: plunger_ul}
+    return changed
 
-    A curve corrects small volumes most, so its aliquots would add up to more than was drawn.
-    """
-    proportional = copy(found)
-    proportional.curve = {0.0: 0.0, load_ul: found.compute_corrected_volume(load_ul)}
-    return proportional
+
+def _curve_of(found: Any) -> Callable[[Decimal], float]:
+    return cache(lambda volume_ul: float(found.compute_corrected_volume(float(volume_ul))))
 
 
 def _modes(technique: liquid.Technique) -> Iterator[tuple[bool, bool]]:

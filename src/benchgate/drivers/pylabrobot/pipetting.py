@@ -1,6 +1,7 @@
 """Translating a planned stroke into one call of a PyLabRobot `LiquidHandler`."""
 
 from collections.abc import Callable, Sequence
+from operator import add
 from typing import Any
 
 from benchgate.drivers.pylabrobot.library import plr
@@ -13,6 +14,11 @@ Keywords = Callable[[str, liquid.Stroke, Any], dict[str, Any]]
 _OWN_PITCH_MM = 9.0
 _WASTE_HEIGHT_MM = 50.0
 """Above the channels' waste, where their ends are when they drop tips into it."""
+_WASTE96_OFFSET_MM = (4.5, -58.5, 0.0)
+"""From where PyLabRobot would have the 96 head dispense in its waste, to where it drops tips.
+
+Only the second is taken from a robot's layout: the library has placed the waste to give it.
+"""
 
 
 async def perform_stroke(
@@ -44,6 +50,9 @@ async def _on_channels(
             items = [handler.deck.get_trash_area()] * len(channels)
             given = {"offsets": _in_line(channels, _pitch_mm(handler)), "spread": "custom"}
             given["liquid_height"] = [_WASTE_HEIGHT_MM] * len(channels)
+        if stroke.lowest_mm:
+            bottoms = (item.get_location_wrt(handler.deck, z="cavity_bottom").z for item in items)
+            given["minimum_height"] = list(map(add, bottoms, stroke.lowest_mm))
         given |= keywords(name, stroke, handler.head[channels[0]].get_tip())
         method = handler.aspirate if name == "aspirate" else handler.dispense
         await method(items, list(stroke.volumes_ul), use_channels=channels, **given)
@@ -62,6 +71,7 @@ async def _on_head96(
         given = keywords(name, stroke, handler.head96[0].get_tip())
         if name == "discard_liquid":
             where = handler.deck.get_trash_area96()
+            given["offset"] = plr("resources").Coordinate(*_WASTE96_OFFSET_MM)
         else:  # Only the first of a list of wells positions the head.
             where = items[0] if items[0] is items[-1] else items
             given["liquid_height"] = stroke.heights_mm[0]

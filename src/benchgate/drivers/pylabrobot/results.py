@@ -129,7 +129,8 @@ def _one_trip(run: Run) -> dict[str, Any]:
 
 def _trips(run: Run) -> dict[str, Any]:
     pick_ups = [step for step in run.steps if step.name == "pick_up_tips"]
-    return {"trips": len(pick_ups), "tips_used": sum(len(step.effects) for step in pick_ups)}
+    trips = sum(step.cancellable for step in pick_ups)  # Only the first pick-up of a trip is.
+    return {"trips": trips, "tips_used": sum(len(step.effects) for step in pick_ups)}
 
 
 def _uncalibrated(run: Run) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from benchgate.drivers.pylabrobot.inputs import without_nulls
 from benchgate.drivers.pylabrobot.library import plr
-from benchgate.drivers.pylabrobot.liquid_classes import LiquidClasses, for_aliquots
+from benchgate.drivers.pylabrobot.liquid_classes import LiquidClasses, with_plunger
 from benchgate.drivers.pylabrobot.tips import HEAD, HEAD96
 from benchgate.sdk import Limit, Quantity, Unit, liquid
 
@@ -121,8 +121,9 @@ def keywords(name: str, stroke: liquid.Stroke, tip: Any, classes: LiquidClasses)
         "blow_out": [stroke.blow_out and not left for left in stroke.left_ul or [0] * count],
         "surface_following_distance": list(stroke.follow_mm or [0.0] * count),
     }
-    if found and stroke.loads_ul:
-        given["hamilton_liquid_classes"] = [for_aliquots(found, ul) for ul in stroke.loads_ul]
+    if found and stroke.plunger_ul:
+        moved = zip(stroke.volumes_ul, stroke.plunger_ul, strict=True)
+        given["hamilton_liquid_classes"] = [with_plunger(found, *each) for each in moved]
     if name == "dispense":
         given["jet"] = list(stroke.above or [False] * count)
     elif name == "discard_liquid":

@@ -171,7 +171,9 @@ class WorklistPlanner:
     def _refill(self) -> PlanStep:
         names = brief(", ".join(rack.name for rack in self._racks), 1500)
         refills = [{"container_id": rack.address, "tip": True} for rack in self._racks]
-        return PlanStep(manual=f"Fill every tip rack of {self.device_id}: {names}.", set=refills)
+        # Every tip then counts as new, and a parked one looks it.
+        manual = f"Fill every tip rack of {self.device_id}: {names}. Replace any used tips in them."
+        return PlanStep(manual=manual, set=refills)
 
     async def check(
         self, rehearse: Callable[[Plan], Awaitable[PlanForecast]]

@@ -1,5 +1,6 @@
 """Entering the movement of liquid and tips in a draft. `checks` says whether it can happen."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -19,7 +20,15 @@ CARRYOVER = "carryover"
 _ALL, _HALF = Decimal(1), Decimal("0.5")
 
 
-def transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal, *, contact: bool) -> None:
+def transfer(
+    draft: Draft,
+    source: Spot,
+    target: Spot,
+    volume: Decimal,
+    beside: Sequence[Spot],
+    *,
+    contact: bool,
+) -> None:
     """If either well is uncertain, the transfer is entered in both of its possible states.
 
     A trace that a well has in either state is passed on as a trace, and spreads no doubt.
@@ -63,6 +72,13 @@ def transfer(draft: Draft, source: Spot, target: Spot, volume: Decimal, *, conta
             emptied = _dipped(emptied, target_id, filled.leavings())
     draft.put_well(source.labware, str(source.well), emptied)
     draft.put_well(target.labware, str(target.well), filled)
+    for spot in beside:
+        well, residue = source, emptied.possible_residue()
+        if target.labware.type.kind != "head":
+            well, residue = target, filled.leavings()
+        if (channel := draft.well(spot)).residue is not residue:
+            dipped = _dipped(channel, well.container_id, residue)
+            draft.put_well(spot.labware, str(spot.well), dipped)
 
 
 def move_tip(draft: Draft, source: Spot, target: Spot) -> None:

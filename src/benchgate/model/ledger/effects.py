@@ -66,7 +66,8 @@ class Transfer(_Effect, frozen=True):
 
     In a run with a list of `moves`, each transfer that reaches a move's target gives its index.
     A tip exchanges traces with the well that it draws from. It does so with the well that it fills
-    too, unless `contact` is false, as for a jet from above.
+    too, unless `contact` is false, as for a jet from above. The tips of the channels `beside` it
+    stand in that well at the same time, so they get the same traces.
     """
 
     source: str
@@ -74,17 +75,21 @@ class Transfer(_Effect, frozen=True):
     volume_ul: Decimal
     move: int | None = None
     contact: bool = True
+    beside: tuple[str, ...] = ()
 
     def apply(self, draft: Draft) -> Self:
         source, target = draft.find(self.source), draft.find(self.target)
         volume = exact(self.volume_ul)
         checks.check_transfer(draft, source, target, volume)
-        arithmetic.transfer(draft, source, target, volume, contact=self.contact)
-        return type(self)(source.container_id, target.container_id, volume, self.move, self.contact)
+        beside = [draft.find(each) for each in self.beside]
+        arithmetic.transfer(draft, source, target, volume, beside, contact=self.contact)
+        ends, others = (source.container_id, target.container_id), [e.container_id for e in beside]
+        return type(self)(*ends, volume, self.move, self.contact, tuple(others))
 
     def record(self, draft: Draft) -> None:
         source, target = draft.find(self.source), draft.find(self.target)
-        arithmetic.transfer(draft, source, target, self.volume_ul, contact=self.contact)
+        beside = [draft.find(each) for each in self.beside]
+        arithmetic.transfer(draft, source, target, self.volume_ul, beside, contact=self.contact)
 
     def describe(self, ledger: Draft) -> str:
         source, target = ledger.address(self.source), ledger.address(self.target)
@@ -95,7 +100,8 @@ class Transfer(_Effect, frozen=True):
         return ledger.find(self.target).labware.type.kind == "head"
 
     def renamed(self, name: Callable[[str], str]) -> Self:
-        return replace(self, source=name(self.source), target=name(self.target))
+        source, target = name(self.source), name(self.target)
+        return replace(self, source=source, target=target, beside=tuple(map(name, self.beside)))
 
 
 class DiscardLiquid(_Effect, frozen=True):
