@@ -1546,6 +1546,7 @@ class Transfer(TypedDict):
     volume_ul: Any
     move: NotRequired[int | Any]
     contact: NotRequired[bool]
+    beside: NotRequired[list[str]]
 
 class TransferPage(TypedDict):
     transfers: list[HistoryEntry]
