@@ -113,8 +113,9 @@ def test_pooling_is_linear(through_a_tip):
         assert fractions == pytest.approx([1 / count] * count)
         return calls, len(sent(deck, pool))
 
-    for small, large in zip(cost(150), cost(1200), strict=True):
-        assert large < 9 * small
+    # Up to 400 samples cost less, since their traces are compared exactly. So compare the growth.
+    for small, middle, large in zip(cost(450), cost(900), cost(1800), strict=True):
+        assert large - middle < 2.25 * (middle - small)
 
 
 def test_a_chain_longer_than_the_recursion_limit_is_read_sent_and_freed():
