@@ -58,7 +58,11 @@ async def test_the_mcp_sdks_runner_answers_without_its_dispatcher(handshake):
         call.content = [call.secret, params.name]
         return CallToolResult(content=[], is_error=False)
 
-    conversation = Conversation(Server("lab", on_call_tool=call_tool), "the token")
+    async def call_plainly(call, name):
+        call.content = [call.secret, name]
+        return True
+
+    conversation = Conversation(Server("lab", on_call_tool=call_tool), "the token", call_plainly)
 
     async def send(method, params, **rest):
         line = msgspec.json.encode({"jsonrpc": "2.0", "method": method, "params": params, **rest})
@@ -74,6 +78,8 @@ async def test_the_mcp_sdks_runner_answers_without_its_dispatcher(handshake):
         meta = {"_meta": {PROTOCOL_VERSION_META_KEY: "2026-07-28", **capabilities}}
     reply = await send("tools/call", {"name": "spin", **meta}, id=1)
     assert reply["result"]["structuredContent"] == ["the token", "spin"]
+    # A parameter that is not known takes a call through the SDK, which must answer the same.
+    assert await send("tools/call", {"name": "spin", "later": 1, **meta}, id=1) == reply
     assert (await send("tools/call", meta, id=2))["error"]["code"] == -32602
 
 

@@ -69,7 +69,9 @@ def test_a_folder_that_is_no_lab_is_refused_and_left_untouched(command, tmp_path
 def test_the_demo_runs_its_experiment_and_leaves_nothing_behind(tmp_path):
     done = benchgate("demo", env=os.environ | {"TMPDIR": str(tmp_path), "BENCHGATE_TOKEN": "other"})
     assert (done.returncode, done.stderr) == (0, "")
-    assert re.search(r"dye_unknown has 0 uL.*\n  Runs so far: 0\.", done.stdout)
+    assert re.search(
+        r"dye_unknown has 1200 uL, and 1500 uL is needed\.\n  Runs so far: 0\.", done.stdout
+    )
     assert float(re.search(r"so it is (\S+) uM", done.stdout)[1]) == pytest.approx(17.3, rel=0.02)
     assert re.search(r"\|[ .]*X", done.stdout)
     assert "simulated" in done.stdout

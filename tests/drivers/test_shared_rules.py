@@ -139,7 +139,7 @@ def test_a_list_of_moves_is_no_way_round_the_rules_for_a_transfer():
         with refused("invalid_arguments", "100 uL is above the maximum of 10 uL"):
             bench.run("transfer_many", moves=[move("A1", "A1", 100)])
         with refused("approval_required"):
-            bench.run("transfer_many", moves=[move("A1", "A1", 10)])
+            bench.submit("transfer_many", moves=[move("A1", "A1", 10)])
         assert bench.trace == []
 
 

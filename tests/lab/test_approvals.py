@@ -7,7 +7,7 @@ GATED = MOCK_PUMP + 'approval = ["dose"]\n'
 
 def asked(lab):
     with refused("approval_required", "benchgate approve") as caught:
-        lab.agent.run(**dose())
+        lab.agent.submit_execution(dose())
     return caught.value.details["approval_id"]
 
 

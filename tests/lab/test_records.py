@@ -198,7 +198,10 @@ def test_each_row_of_a_plan_has_the_approver_of_its_time(lab, tmp_path):
     oscar = lab.client(token=olga.create_token("oscar", "operator")["token"])
     dosing = {"device_id": "pump", "capability_id": "pump.dose", "arguments": {"volume": 5}}
     steps = [READ, {"manual": "Fill it.", "set": filling}, WAITING, dosing, READ]
-    plan_id = approved(oscar, lambda: run_plan(lab, *steps))
+    plan_id = approved(oscar, lambda: lab.agent.submit_plan({"name": "plan", "steps": steps}))[
+        "plan_id"
+    ]
+    lab.agent.get_plan(plan_id, wait_s=25)
     olga.confirm_step(plan_id, wait_s=25)
     olga.pause_plan(plan_id)
     lab.write("lab.toml", lab.folder.lab_file.read_text() + "limits.dose.volume = { max = 50 }\n")

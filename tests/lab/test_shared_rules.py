@@ -186,7 +186,7 @@ def test_a_capability_that_an_approval_binds_says_why_and_waits_for_it(serve):
     bench = serve(Declared, "mock", approval=["dose"])
     assert schema(bench, "recipe")["x-benchgate"]["approval_through"] == "dose"
     with refused("approval_required") as caught:
-        bench.run("recipe")
+        bench.submit("recipe")
     bench.operator.approve(caught.value.details["approval_id"])
     succeeds(bench, "recipe")
 

@@ -29,7 +29,7 @@ def forking_servers():
     at_start, start_afresh = _read_at_start(os.environ), platform.start_detached
 
     def start(command, folder, environment, timeout_s):
-        if _read_at_start(environment) != at_start:
+        if "serve" not in command or _read_at_start(environment) != at_start:
             return start_afresh(command, folder, environment, timeout_s)
         order = [command[command.index("serve") :], str(folder), environment]
         reading, writing = os.pipe()
