@@ -107,12 +107,10 @@ def comparisons(agent: Client) -> Iterator[Comparison]:
         steps = _planned(agent, "robot", moves)
         ours_s = round(sum(step["duration_s"] for step in steps))
         in_order = Speed(2) if work is _shuffled_copy else Speed(1)
-        # Scattered picks compete for the same few companions, and the bound gives them to each.
-        bound, margin = ("a loose bound", 1.3) if work is _cherry_picks else ("a lower bound", 1.15)
         for rival, theirs_s, target in (
             ("row by row", sum(_in_file_order_s([move]) for move in moves), Speed(1)),
             ("eight at a time, in file order", _in_file_order_s(moves), in_order),
-            (bound, _bound_s(moves), Cost(margin)),
+            ("a lower bound", _bound_s(moves), Cost(1.15)),
         ):
             yield Comparison(
                 f"{what} ({len(moves)} tips)", ours_s, rival, round(theirs_s), target, _minutes

@@ -9,7 +9,7 @@ from benchgate.liquid.heights import Vessel
 from benchgate.model.data import JsonPath
 from benchgate.model.ledger.checks import usable_well
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.grid import extent, well_named, wells_of
+from benchgate.model.ledger.grid import no_such_well, well_named, wells_of
 from benchgate.model.ledger.labware import ZERO, Labware, Spot, Well, exact, spelled
 from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.unmet import Unmet
@@ -75,7 +75,7 @@ class Places:
             spot = self._ledger.find(labware)
             kind = spot.labware.type
             if (name := well_named(kind, well)) is None:
-                message = f"{spot.labware.name} has no well {well[:20]!r}, only {extent(kind)}"
+                message = f"{spot.labware.name} {no_such_well(kind, well)}"
                 raise invalid(*path, message=message, value=well[:20])
             if spot.well not in (None, name):
                 raise invalid(*path, message=f"{labware!r} names another well than {well!r}")

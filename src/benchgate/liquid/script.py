@@ -66,6 +66,8 @@ class Script:
         self._supplies: dict[str, Supply] = {}
         self._pipettes: dict[tuple[Head, str, Technique], Pipette] = {}
         self._path: tuple[str, int] = ("strokes", 0)
+        self._classes: dict[int, str | None] = {}
+        """The liquid class with which each channel last drew."""
         self._portions = 0
 
     def write(self, instructions: Sequence[Instruction]) -> None:
@@ -149,7 +151,7 @@ class Script:
         kinds = {spot.labware.type.type_id: spot.labware.type for spot in self._tips(channels)}
         if len(kinds) > 1:
             raise invalid(*self._path, "channels", message="they have different types of tip")
-        pipette = self._pipette_for(kinds.popitem()[1], given.technique)
+        pipette = self._pipette_for(kinds.popitem()[1], self._technique(given, channels))
         if given.stroke == "discard_liquid":
             writer.discard_liquid(pipette, channels)
             return
@@ -164,6 +166,18 @@ class Script:
                     writer.aspirate(pipette, portions)
                 if given.stroke != "aspirate":
                     writer.dispense(pipette, portions)
+
+    def _technique(self, given: Instruction, channels: list[int]) -> Technique:
+        """Liquid is given out with the class that it was drawn with, unless another is named."""
+        technique, holding = given.technique, self._writer.channels[self._head]
+        drawn_as = {self._classes[c] for c in channels if holding[c].held_ul}
+        if technique.liquid_class is None and given.stroke != "aspirate" and drawn_as:
+            if len(drawn_as) > 1:
+                raise technique.invalid("liquid_class", "these channels drew with different ones")
+            technique = replace(technique, liquid_class=drawn_as.pop())
+        if given.stroke in ("aspirate", "mix"):
+            self._classes |= dict.fromkeys(channels, technique.liquid_class)
+        return technique
 
     def _pipette_for(self, rack: LabwareType, technique: Technique) -> Pipette:
         """Strokes with no options share one, and so share the heights that are worked out."""

@@ -131,6 +131,21 @@ def test_explicit_strokes_are_booked_and_a_returned_tip_is_not_fresh(robot):
     assert [look(robot, f"tips/{well}")["tip"] for well in ("B1", "C1")] == [True, False]
 
 
+def test_liquid_is_dispensed_with_the_class_that_it_was_drawn_with(robot):
+    def speed(drawing, giving):
+        strokes = [PICK_UP, DRAW | drawing, GIVE | giving, DISCARD]
+        return parameter(succeeds(robot, "pipette", strokes=strokes), "C0DS", "ds")[0]
+
+    viscous = {"options": {"liquid_class": "glycerin"}}
+    assert speed(viscous, {}) == speed(viscous, viscous) != speed({}, {})
+
+
+def test_a_range_where_one_well_is_wanted_is_named_as_the_cause(robot):
+    wells = {"source_wells": ["A1:H1"], "target_wells": ["A1"], "volume": 20}
+    with refused("invalid_arguments", "takes one well, and not a range"):
+        robot.run("transfer", tip_rack="tips", source="source", target="target", **wells)
+
+
 def test_a_rack_that_only_looks_full_is_said_to_hold_used_tips(robot):
     succeeds(robot, "transfer_many", moves=COPY, tips="tips", reuse_tips="same_wells")
     with unmet("tip_available", "used tips in tips, which must be thrown away"):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject, Record, brief
 from benchgate.model.ledger.encoding import EncodedLabware, encode_labware, shared_in
-from benchgate.model.ledger.grid import extent, well_named, wells_of
+from benchgate.model.ledger.grid import extent, no_such_well, well_named, wells_of
 from benchgate.model.ledger.labware import LABWARE_ID, Key, Labware, Spot, Well, barcode_key
 from benchgate.model.ledger.labware_type import Deck
 from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture, SharedMixture
@@ -159,7 +159,7 @@ class Draft:
             return Spot(labware, next(iter(wells_of(kind))) if kind.single else None)
         if well := well_named(kind, rest[0]):
             return Spot(labware, well)
-        message = f"{labware.address} has no well {brief(rest[0], 20)!r}, only {extent(kind)}"
+        message = f"{labware.address} {no_such_well(kind, rest[0])}"
         raise Unmet("container_exists", message)
 
     def labware_id_of(self, reference: str) -> str | None:

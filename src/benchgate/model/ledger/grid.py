@@ -46,6 +46,13 @@ def extent(kind: LabwareType) -> str:
     return f"{wells[0]} to {wells[-1]}" if wells[1:] else wells[0]
 
 
+def no_such_well(kind: LabwareType, written: str) -> str:
+    """What follows the name of labware, when a well of it is asked for that it does not have."""
+    if ":" in written or "," in written:
+        return f"is asked for {written[:20]!r}, but this takes one well, and not a range or a list"
+    return f"has no well {written[:20]!r}, only {extent(kind)}"
+
+
 def expand(kind: LabwareType, ranges: str) -> list[str]:
     """The wells of `A1,B2:C3`, where a colon spans a rectangle. Raises `ValueError`."""
     wells = wells_of(kind)
