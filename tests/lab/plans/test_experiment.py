@@ -20,7 +20,7 @@ def broken(cell):
 def test_the_page_names_each_move_that_was_left_out(cell, broken, tmp_path):
     resume(cell, broken, "skip")
     text = "".join(page.whole(Experiment(cell.agent, broken["plan_id"], tmp_path)))
-    assert "succeeded, BUT 1 step skipped; 1 move left out" in text
+    assert "succeeded, BUT 1 step begun and then skipped; 1 move left out" in text
     assert "LEFT OUT a/A1 -&gt; b/A1, as its step was skipped" in text
 
 
