@@ -1,5 +1,6 @@
 """Turning a worklist into a plan for one liquid handler."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import takewhile
@@ -105,7 +106,10 @@ class WorklistPlanner:
             if len(batches) >= MAX_STEPS:
                 message = f"The worklist would take more than {MAX_STEPS:,} steps. Split it."
                 raise Refusal("limit_exceeded", message, limit="plan_steps")
-            batch = whole = _of_one_height(found[start : start + MAX_IN_STEP])
+            # Each move takes a tip at least, so a longer batch would be planned in vain.
+            fresh = await off_loop(self._fresh_tips, ledger)
+            most = min(MAX_IN_STEP, fresh.total() or MAX_IN_STEP)
+            batch = whole = _of_one_height(found[start : start + most])
             steps: Raw | int | None = None
             while batch and isinstance(steps := await self._prepared(batch, ledger), int):
                 batch = batch[:steps]
@@ -148,11 +152,16 @@ class WorklistPlanner:
             if (move.source, move.source_well) != (move.target, move.target_well):
                 _as_effect(move).record(ledger)
         ledger.entries.clear()
-        for rack in self._racks:
-            spots = ledger.wells(rack).values()
-            if any(spot.tip and not spot.tip.used and not spot.doubt for spot in spots):
-                used.discard(rack.type.type_id)
-        return bool(used)
+        return bool(used.difference(self._fresh_tips(ledger)))
+
+    def _fresh_tips(self, ledger: Draft) -> Counter[str]:
+        """By the type of their rack."""
+        return Counter(
+            rack.type.type_id
+            for rack in self._racks
+            for spot in ledger.wells(rack).values()
+            if spot.tip and not spot.tip.used and not spot.doubt
+        )
 
     def _enter_refill(self, ledger: Draft) -> None:
         for item in by_hand(self._refill()).set:
