@@ -1,9 +1,21 @@
 """The table of operations, gathered from the module of each topic."""
 
-from benchgate.api import administration, containers, discovery, fleet, plans, records, runs, safety
+from benchgate.api import (
+    administration,
+    containers,
+    discovery,
+    fleet,
+    methods,
+    plans,
+    readings,
+    records,
+    runs,
+    safety,
+)
 
-OPERATIONS = {
-    operation.name: operation
-    for topic in (discovery, runs, containers, plans, records, safety, fleet, administration)
-    for operation in topic.ENTRIES
-}
+_TOPICS = (
+    *(discovery, runs, containers, plans, methods, readings),
+    *(records, safety, fleet, administration),
+)
+
+OPERATIONS = {operation.name: operation for topic in _TOPICS for operation in topic.ENTRIES}

@@ -31,10 +31,12 @@ from benchgate.lab.dispatch import Dispatcher
 from benchgate.lab.ledger.handlers import ContainerHandlers
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.ledger.restored import doubt_labware
+from benchgate.lab.methods.handlers import Methods
 from benchgate.lab.plans.handlers import PlanHandlers
 from benchgate.lab.plans.operator_actions import OperatorActions
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.restored import doubt_plans
+from benchgate.lab.readings.handlers import Readings
 from benchgate.lab.records.handlers import RecordHandlers
 from benchgate.lab.runs.handlers import RunHandlers
 from benchgate.lab.runs.keys import Keys
@@ -78,6 +80,8 @@ class Lab:
             self.journal, self.ledger, self.registry, self.runs, self.budgets, self.approvals
         )
         self.recovery = Recovery(self.journal, self.ledger, self.workers, self.registry, self.estop)
+        self.readings = Readings(services, self.ledger, self.runs)
+        self.methods = Methods(services, self.ledger, self.registry)
         self.plans = Plans(
             services,
             self.registry,
@@ -99,6 +103,8 @@ class Lab:
             RunHandlers(self.journal, self.registry, self.runs, self.keys),
             self.admission,
             PlanHandlers(self.plans, operator_actions, self.registry, self.admission),
+            self.readings,
+            self.methods,
             RecordHandlers(self.journal, self.registry),
         )
         self.dispatcher = Dispatcher(services, self.tokens, self.registry, self.runs, subjects)
@@ -160,6 +166,8 @@ class Lab:
         for device in idle:  # The workers of the others are killed with the rest.
             await device.wait_closed()
         await self.workers.close()
+        await self.readings.close()
+        await self.methods.close()
         await self.services.background.close()
         await self.journal.close()
         self.registry.close_index()

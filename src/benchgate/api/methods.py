@@ -1,0 +1,5 @@
+"""Methods."""
+
+from benchgate.api.operation import Operation
+
+ENTRIES: tuple[Operation, ...] = ()

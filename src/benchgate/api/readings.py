@@ -1,0 +1,5 @@
+"""Readings."""
+
+from benchgate.api.operation import Operation
+
+ENTRIES: tuple[Operation, ...] = ()

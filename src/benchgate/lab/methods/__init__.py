@@ -1,0 +1,1 @@
+"""Finding methods, and asking them for their steps."""

@@ -1,0 +1,1 @@
+"""Plate readings, and the concentrations that follow from them."""
