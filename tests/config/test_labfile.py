@@ -48,6 +48,12 @@ MISTAKES = {
         '[devices.m]\ndriver = "m.json"\nmode = "mock"',
         "devices.m.mode: a model",
     ),
+    "no speed": ("[simulation]\nspeed = 0", "simulation.speed: Expected `float` > 0"),
+    "too fast": ("[simulation]\nspeed = 1e5", "simulation.speed: Expected `float` <= 10000"),
+    "fast hardware": (
+        "[simulation]\nspeed = 2\n" + MOCK_PUMP.replace("mock", "hardware"),
+        "simulation.speed: a lab with hardware runs in real time, and pump is hardware",
+    ),
     "port": ("[server]\nport = 70000", "server.port: Expected `int` <= 65535"),
     "every address": ('[server]\nhost = "0.0.0.0"', "server.host: serving on 0.0.0.0 would send"),
     "every IPv6 address": ('[server]\nhost = "::"', "in the clear"),

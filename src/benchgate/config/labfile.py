@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, field, to_builtins
+from msgspec.structs import replace
 
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError, LabFolder
@@ -27,6 +28,7 @@ from benchgate.model.shapes import ShapeError, parse_as
 T = TypeVar("T")
 
 MAX_DEPTH = 64
+MAX_SPEED = 10_000
 
 _HOST_AND_PORT = r"(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>[0-9]{1,5}))?"
 _WEB_ADDRESS = re.compile(rf"http(?P<secure>s)?://([^/@\s]*@)?{_HOST_AND_PORT}([/?]\S*)?")
@@ -68,6 +70,17 @@ class ServerConfig(Record, frozen=True):
         return url
 
 
+class SimulationConfig(Record, frozen=True):
+    stated_speed: Annotated[float, Meta(gt=0, le=MAX_SPEED)] | None = field(
+        default=None, name="speed"
+    )
+
+    @property
+    def speed(self) -> float:
+        """How many times faster than life the lab's waits, windows and simulated devices run."""
+        return self.stated_speed or 1
+
+
 class DeviceConfig(Record, frozen=True):
     device_id: str
     driver: str
@@ -75,6 +88,8 @@ class DeviceConfig(Record, frozen=True):
     settings: JsonObject = field(default_factory=dict)
     rules: Mapping[str, SiteRules] = field(default_factory=dict)
     labware: Mapping[str, Placement] = field(default_factory=dict)
+    lab_speed: float | None = None
+    """The speed that the lab states, if it does."""
 
     @property
     def hardware(self) -> bool:
@@ -90,6 +105,20 @@ class LabConfig(Record, frozen=True):
     server: ServerConfig = ServerConfig()
     labware_types: Mapping[str, LabwareType] = field(default_factory=dict)
     fleet: FleetConfig | None = None
+    simulation: SimulationConfig = SimulationConfig()
+
+    def running_at(self, simulation: SimulationConfig) -> "LabConfig":
+        """This lab at the speed that its server started with. Raises `ConfigError`."""
+        for name, device in self.devices.items():
+            if device.hardware and simulation.speed != 1:
+                cause = (
+                    f"hardware runs in real time, and this server started at speed "
+                    f"{simulation.speed:g}. Shut it down, and start it again"
+                )
+                raise mistake(("devices", name, "mode"), cause)
+        speed = simulation.stated_speed
+        devices = {name: replace(each, lab_speed=speed) for name, each in self.devices.items()}
+        return replace(self, devices=devices, simulation=simulation)
 
 
 class _DeviceTable(Record, frozen=True):
@@ -107,6 +136,7 @@ class _Document(Record, frozen=True):
     labware_types: dict[str, JsonObject] = field(default_factory=dict)
     fleet: FleetConfig | None = None
     server: ServerConfig = ServerConfig()
+    simulation: SimulationConfig = SimulationConfig()
 
 
 def mistake(key: JsonPath, cause: str) -> ConfigError:
@@ -140,7 +170,12 @@ def parse_lab(content: JsonObject, root: Path = Path()) -> LabConfig:
         _check_fleet(document.fleet)
     devices = {name: _device(name, table) for name, table in document.devices.items()}
     types = {name: _labware_type(name, each, root) for name, each in document.labware_types.items()}
-    return LabConfig(devices, document.server, types, document.fleet)
+    hardware = next((name for name, device in devices.items() if device.hardware), None)
+    if hardware and document.simulation.speed != 1:
+        cause = f"a lab with hardware runs in real time, and {hardware} is hardware. Leave it out"
+        raise mistake(("simulation", "speed"), cause)
+    lab = LabConfig(devices, document.server, types, document.fleet)
+    return lab.running_at(document.simulation)
 
 
 def _with_culprit(error: str, text: str) -> str:

@@ -74,6 +74,9 @@ class Driver:
     folder: Path
     """Where this driver's devices may keep files in the lab's state. It is set after
     construction, and is not made until the driver makes it."""
+    lab_speed: float | None = None
+    """How many times faster than life the lab runs, if `lab.toml` says. A simulated driver divides
+    its waits by it. It is set after construction, and is never other than 1 beside hardware."""
 
     @classmethod
     def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type["Driver"]:

@@ -34,6 +34,7 @@ class Bench:
 
     Other keywords are keys of the device's table in `lab.toml`, such as `settings` and `labware`.
     `beside` has the tables of more devices, by id; their `driver` may be a class too.
+    `lab_speed` is the `speed` of `[simulation]`.
     Hardware is enabled at once, so give it the settings of a stand-in, not of an instrument.
     """
 
@@ -45,13 +46,15 @@ class Bench:
         device_id: str = "device",
         labware_types: JsonObject | None = None,
         beside: Mapping[str, JsonObject] | None = None,
+        lab_speed: float | None = None,
         **table: Any,
     ) -> None:
         self.device_id = device_id
         self._classes: dict[str, type[Driver]] = {}
         tables = {device_id: table | {"driver": driver}, **(beside or {})}
         devices = {name: {"mode": mode} | self._named(each) for name, each in tables.items()}
-        self._config = parse_lab({"devices": devices, "labware_types": labware_types or {}})
+        lab = {"devices": devices, "labware_types": labware_types or {}}
+        self._config = parse_lab(lab | {"simulation": {"speed": lab_speed}})
         self._tap = Tap()
         self.trace = self._tap.trace
         """Each point that the driver has come to, and `stop` for each stop that it was sent."""

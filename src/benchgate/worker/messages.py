@@ -72,6 +72,7 @@ class LoadDriver(Request, frozen=True):
     driver: str
     mode: Mode
     settings: JsonObject
+    lab_speed: float | None = None
 
 
 class Loaded(Record, frozen=True):

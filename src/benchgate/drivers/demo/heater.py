@@ -55,7 +55,7 @@ class Heater(Driver):
         """Pretend to hold a temperature for a time. Nothing is heated or measured."""
         try:
             for done in range(1, SLICES + 1):
-                run.sleep(duration_s / SLICES)
+                run.sleep(duration_s / SLICES / (self.lab_speed or 1))
                 run.progress(done / SLICES, stage="mock_hold")
         except Interrupted:
             run.evidence("mock_trace", event="mock timer stopped")

@@ -55,7 +55,10 @@ class PipettingHandler(LayoutHandler):
         self._geometry = self.given.geometry()
 
     def new_twin(self) -> Twin:
-        return Twin(self._geometry.spacings_mm, self.given.pace)
+        pace = self.given.pace
+        if pace is None:
+            pace = 1 / self.lab_speed if self.lab_speed else 0
+        return Twin(self._geometry.spacings_mm, pace)
 
     def check_head(self, handler: Any) -> None:
         """Take the geometry that the opened robot reports. Raises `ValueError` if it is unfit."""

@@ -41,7 +41,8 @@ class DeckSettings(Table):
     """Either chooses among several robots on USB."""
     physical_stop: str | None = None
     firmware_log: str | None = None
-    pace: Annotated[float, Field(ge=0, le=100)] = 0
-    """For the twin: 0 answers at once, and 1 takes as long as a robot is reckoned to."""
+    pace: Annotated[float, Field(ge=0, le=100)] | None = None
+    """For the twin: 0 answers at once, and 1 takes as long as a robot is reckoned to. Without
+    it, the twin keeps to the lab's speed, or answers at once if the lab states none."""
     timeout_s: Annotated[float, Field(gt=0)] = 60
     """A run's deadline, before twice the duration of its steps is added."""

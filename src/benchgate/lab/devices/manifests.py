@@ -130,9 +130,8 @@ async def load(worker: Worker, config: DeviceConfig) -> Loaded:
     """Have a worker import and construct a driver. Raises `Refusal`, with the cause."""
     try:
         async with asyncio.timeout(LOAD_DEADLINE_S):
-            reply = worker.ask(
-                LoadDriver, config.device_id, config.driver, config.mode, config.settings
-            )
+            given = (config.driver, config.mode, config.settings, config.lab_speed)
+            reply = worker.ask(LoadDriver, config.device_id, *given)
             return msgspec.json.decode(await reply, type=Loaded)
     except WorkerLost as lost:
         raise Refusal("backend_unavailable", f"{lost} while loading the driver") from None

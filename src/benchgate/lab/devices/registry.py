@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from benchgate.api.administration import Reloaded
 from benchgate.config.folder import ConfigError
-from benchgate.config.labfile import DeviceConfig, LabConfig, mistake
+from benchgate.config.labfile import DeviceConfig, LabConfig, SimulationConfig, mistake
 from benchgate.config.latches import Latch
 from benchgate.lab.devices.device import STILL_LOADING, Device, Holder, Surroundings
 from benchgate.lab.devices.estop import EmergencyStop
@@ -75,6 +75,7 @@ class DeviceRegistry:
         )
         self._turn = asyncio.Lock()
         self._labware_types: Mapping[str, LabwareType] = {}
+        self._simulation: SimulationConfig | None = None
         self._index: CapabilityIndex | None = None
 
     def get(self, device_id: str) -> Device:
@@ -101,9 +102,11 @@ class DeviceRegistry:
     async def apply(self, lab: LabConfig, patience_s: float) -> Reloaded:
         """Add, change and remove devices. On `ConfigError`, nothing has changed.
 
-        A driver that outlasts the patience is unavailable until it has loaded.
+        A driver that outlasts the patience is unavailable until it has loaded. The lab's speed
+        stays as it was first given.
         """
-        configs = lab.devices
+        self._simulation = self._simulation or lab.simulation
+        configs = lab.running_at(self._simulation).devices
         async with self._turn:
             pending = self._manifests.describe(configs.values())
             if pending:

@@ -16,7 +16,10 @@ class Clock:
 
     def __init__(self, speed: float) -> None:
         self.speed = speed
-        self._period_s = max(LOOK_EVERY_S, SHORTEST_WAIT_S * speed)
+
+    @property
+    def _period_s(self) -> float:
+        return max(LOOK_EVERY_S, SHORTEST_WAIT_S * self.speed)
 
     def now(self) -> float:
         return time.monotonic() * self.speed

@@ -152,7 +152,7 @@ class Machine(Driver):
     def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
         super().__init__(device_id, mode, settings)
         self.options: Any = self.settings_type.read(settings)
-        self.clock = Clock(self.options.speed)
+        self.clock = Clock(self.options.speed or 1)
         self.line = asyncio.Lock()
         """Held for each exchange, so that a poll cannot take a command's reply. Take it before
         entering a step: then nothing can come between the step's fence and its command."""
@@ -172,6 +172,7 @@ class Machine(Driver):
         raise NotImplementedError
 
     async def open(self) -> None:
+        self.clock.speed = self.options.speed or self.lab_speed or 1
         self.front = self.make_front_end()
         if self.box:
             await self.box.setup()
@@ -189,7 +190,7 @@ class Machine(Driver):
         """The body of a `stop`: send each command even if another fails, and then read back."""
         has_line, errors = False, []
         with suppress(TimeoutError):
-            async with asyncio.timeout(STOP_PATIENCE_S / self.clock.speed):
+            async with asyncio.timeout(STOP_PATIENCE_S / max(1, self.clock.speed)):
                 has_line = await self.line.acquire()
         try:
             for command in commands:

@@ -15,8 +15,8 @@ class Settings(Table):
     """The arguments of PyLabRobot's class for the back end."""
     physical_stop: str | None = None
     notes: dict[str, str] = Field(default_factory=dict)
-    speed: float = Field(default=1, ge=1, le=1e6)
-    """How many times faster than life a simulated instrument is."""
+    speed: float | None = Field(default=None, ge=1, le=1e6)
+    """How many times faster than life a simulated instrument is, if not as fast as the lab."""
 
     @model_validator(mode="after")
     def _fits_its_backend(self) -> Self:
