@@ -1,11 +1,11 @@
-"""Comparing units, so that a rule that is stated in one can bind an input that is in another."""
+"""Comparing and converting units, so that what is stated in one can apply to another."""
 
 import re
 from fractions import Fraction
 from typing import NamedTuple
 
-_PREFIXES = {"p": -12, "n": -9, "u": -6, "m": -3, "c": -2, "": 0, "k": 3, "M": 6, "G": 9}
-_PREFIXED = re.compile(r"([pnumckMG]?)(L|s|g|m|M|mol|V|A|W|Hz|Pa|bar|N|Ohm)")
+_PREFIXES = {"f": -15, "p": -12, "n": -9, "u": -6, "m": -3, "c": -2, "": 0, "k": 3, "M": 6, "G": 9}
+_PREFIXED = re.compile(r"([fpnumckMG]?)(L|s|g|m|M|mol|V|A|W|Hz|Pa|bar|N|Ohm)")
 _SPELLINGS = {"l": "L", "sec": "s", "hr": "h", "°C": "degC", "°F": "degF", "RPM": "rpm"}
 
 
@@ -40,3 +40,17 @@ def measure_of(unit: str) -> Measure:
     if found := _PREFIXED.fullmatch(unit):
         return Measure(found[2], Fraction(10) ** _PREFIXES[found[1]])
     return _IRREGULAR.get(unit, Measure(unit))
+
+
+def concentration_ratio(unit: str, other: str, g_per_mol: float | None = None) -> float | None:
+    """How many of `other` one `unit` is, or None if that cannot be known."""
+    given, wanted = (_per_litre(measure_of(each)) for each in (unit, other))
+    if given.base == wanted.base:
+        return float(given.size / wanted.size)
+    if g_per_mol and {given.base, wanted.base} == {"g/L", "mol/L"}:
+        return float(given.size / wanted.size) * g_per_mol ** (1 if wanted.base == "g/L" else -1)
+    return None
+
+
+def _per_litre(measure: Measure) -> Measure:
+    return measure._replace(base="mol/L") if measure.base == "M" else measure
