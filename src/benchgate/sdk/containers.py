@@ -5,10 +5,12 @@ from typing import Self
 from benchgate.model.ledger import checks
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect
+from benchgate.model.ledger.grid import expand, wells_of
 from benchgate.model.ledger.labware import Labware, Position, Spot, Well, exact
 from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.mixture import Mixture, Share
 from benchgate.model.ledger.snapshot import Snapshot, SnapshotReader
+from benchgate.sdk.signals import Invalid
 
 
 class Containers(Draft):
@@ -44,6 +46,18 @@ class Containers(Draft):
     def __getitem__(self, role: str) -> Spot:
         """The container that has a declared role."""
         return self.find(self._roles[role])
+
+    def chosen(self, labware: Labware, ranges: str | None, argument: str = "wells") -> list[str]:
+        """The wells of ranges such as `A1:H6,A12`, or else all, each once and down each column.
+
+        Raises `Invalid` for the argument.
+        """
+        every = wells_of(labware.type)
+        try:
+            named = every if ranges is None else set(expand(labware.type, ranges))
+        except ValueError as error:
+            raise Invalid(argument, message=str(error)) from None
+        return [name for name in every if name in named]
 
     def certain(self, reference: str) -> Well:
         """What a well holds. Raises `Unmet` if that is in doubt."""

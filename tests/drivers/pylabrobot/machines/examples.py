@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 from benchgate.drivers.pylabrobot.machines import (
+    barcode_reader,
     centrifuge,
     heater_shaker,
     incubator,
     peeler,
     plate_reader,
+    plate_washer,
     pump,
     scale,
     sealer,
@@ -158,5 +160,18 @@ SEALER = Example(
     {"seal": up_to(temperature_c=190, duration_s=10)},
 )
 PEELER = Example(peeler.Peeler, {"peel": {}}, {"plate": plate("tray", lid="sealed")}, {})
+WASHER = Example(
+    plate_washer.PlateWasher,
+    {"wash": {"cycles": 1, "volume_ul": 300, "soak_s": 5, "wells": "A1:B1"}},
+    {
+        "plate": plate("tray"),
+        "bottle": {"type": "wash_bottle_4L", "site": "buffer", "volume_ul": 1e6, "sample": "pbs"},
+    },
+    {},
+)
+SCANNER = Example(
+    barcode_reader.BarcodeReader, {"scan": {}}, {"plate": plate("tray", barcode="P-1")}, {}
+)
 
 EXAMPLES = [READER, BLOCK, SHAKER, CYCLER, CENTRIFUGE, INCUBATOR, SCALE, PUMP, SEALER, PEELER]
+EXAMPLES += [WASHER, SCANNER]

@@ -137,3 +137,14 @@ def test_the_gripper_takes_one_plate_through_every_machine(lab):
 
     plate = lab.agent.get_container("peeler/source_plate")
     assert (plate["lid"], plate["uncertain"]) == ("open", False)
+
+
+def test_prep_sims_gripper_takes_a_plate_to_be_scanned_and_washed(lab):
+    def move(start, **end):
+        do(lab, "prep-sim", "liquid_handler.move_plate", labware=f"{start}/elisa_plate_4", **end)
+
+    move("prep-sim", to_device="barcode-reader")
+    assert do(lab, "barcode-reader", "barcode_reader.scan")["barcode"] == "ELISA-0004"
+    move("barcode-reader", to_device="plate-washer")
+    assert do(lab, "plate-washer", "plate_washer.wash")["buffer_ul"] == 3 * 96 * 300
+    move("plate-washer", to_device="prep-sim", to_site="elisa-4")

@@ -24,6 +24,7 @@ from tests.drivers.pylabrobot.machines.examples import (
     PEELER,
     PUMP,
     READER,
+    SCANNER,
     SEALER,
     SHAKER,
     container,
@@ -105,6 +106,7 @@ def answers(fake):
         "get_status": always(off),
         "peel": always(["*ack", "*ready:00,00,00"]),
         "seal_check": always("no_seal"),
+        "scan_barcode": always(SimpleNamespace(data="P-1")),
     }
 
 
@@ -287,6 +289,40 @@ def test_an_xpeel_succeeds_only_if_its_sensor_finds_no_seal(line, replies, statu
         record, plate = peeler.run("peel"), container(peeler, "plate")
 
     assert (record["status"], plate["lid"], plate["uncertain"]) == (status, lid, uncertain)
+
+
+@pytest.mark.parametrize(
+    ("stale", "reply", "code"),
+    [
+        (b"", b"P-1\r", None),
+        (b"", b"P-2\r", "barcode_mismatch"),
+        (b"", b"", "barcode_unread"),
+        (b"", b"NG\r", "barcode_unread"),
+        (b"P-1\r", b"", "barcode_unread"),
+    ],
+    ids=["right", "wrong", "silence", "switched off", "a late code from the last scan"],
+)
+def test_a_keyence_succeeds_only_if_it_now_reads_the_code(line, monkeypatch, stale, reply, code):
+    waiting, replies = bytearray(), {b"RMOTOR\r": b"MOTORON\r", b"LON\r": reply}
+
+    async def write(_, data):
+        line.written.append(data)
+        waiting.extend(replies.get(data, b""))
+
+    async def read(_):
+        return bytes([waiting.pop(0)]) if waiting else b""
+
+    serial = plr("io.serial").Serial
+    monkeypatch.setattr(serial, "write", write)
+    monkeypatch.setattr(serial, "read", read)
+    serial.reset_input_buffer.side_effect = waiting.clear
+    with SCANNER.bench("keyence") as scanner:
+        waiting.extend(stale)
+        record = scanner.run("scan")
+
+    assert (record["error"] or {}).get("code") == code
+    assert record["device_released"] is (code is None)
+    assert line.written[-2:] == [b"LON\r", b"LOFF\r"]
 
 
 @pytest.fixture

@@ -83,7 +83,7 @@ class Machine(Driver):
     """A front end, and the back end that the settings choose among the subclasses."""
 
     provider = "PyLabRobot"
-    modes = ("mock", "hardware")
+    modes: ClassVar[Sequence[Mode]] = ("mock", "hardware")
     open_deadline_s = 360  # Some back ends wait minutes for an instrument to initialise.
     labware_types = tuple(each for each in library_types().values() if each.kind != "tip_rack")
     files = (TABLE,)
@@ -129,7 +129,7 @@ class Machine(Driver):
         }
         name = settings.get("backend", SIMULATED)
         if not isinstance(name, str) or name not in fitting:
-            choices = ", ".join(fitting) or "none; its modes are mock and hardware"
+            choices = ", ".join(fitting) or f"none; its modes are {' and '.join(cls.modes)}"
             raise Invalid("settings", "backend", message=f"in mode {mode} it is one of: {choices}")
         variant = fitting[name]
         options = variant.settings_type.read(settings)

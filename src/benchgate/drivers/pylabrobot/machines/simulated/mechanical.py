@@ -1,4 +1,4 @@
-"""Simulated instruments that move or weigh things."""
+"""Simulated instruments that move, weigh or scan things."""
 
 import asyncio
 import math
@@ -6,6 +6,7 @@ from contextlib import suppress
 from random import Random
 from typing import Any
 
+from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.clock import Clock
 from benchgate.drivers.pylabrobot.machines.simulated.instrument import Instrument
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import Body
@@ -123,3 +124,23 @@ class PeelerBackend(Instrument):
     async def seal_check(self) -> str:
         self.require()
         return "no_seal" if self.grips else "seal_detected"
+
+
+class WasherBackend(Instrument):
+    pumping = False
+
+    async def pump(self, seconds: float) -> None:
+        """Fill or empty the wells. Nothing cuts it short."""
+        self.require()
+        self.pumping = True
+        await self.clock.spend(seconds)
+        self.pumping = False
+
+
+class ScannerBackend(Instrument):
+    label = ""
+
+    async def scan_barcode(self) -> Any:
+        self.require()
+        await self.clock.spend(2)
+        return plr("resources.barcode").Barcode(self.label, "unknown", "front")
