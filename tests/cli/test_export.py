@@ -251,7 +251,7 @@ def test_an_experiment_is_one_folder_whose_metadata_describes_every_file(story, 
     assert verdict["kept_entry"] == plan["journal_entry"] >= story.entries
     for text in (eln.page, experiment["text"]):
         assert plan["journal_head"] in text
-        assert "does not vouch for this export" in text
+        assert "This file is not signed" in text
         assert "Migrated" not in text
         assert not re.search("<script|src=|href=", text)
     assert "<h1>&lt;script&gt;alert(1)" in eln.page

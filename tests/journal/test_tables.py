@@ -16,6 +16,7 @@ from benchgate.journal import kinds, log
 from benchgate.journal.format import tables_of
 from benchgate.journal.journal import Journal
 from benchgate.journal.reader import Reader
+from benchgate.journal.seal import keeping_seal
 from benchgate.journal.sqlite import StorageFailed
 from benchgate.journal.tables import create_tables, derive
 from benchgate.model.audit import Head
@@ -109,6 +110,12 @@ def erase(path, table):
         file.write(bytes(PAGE))
 
 
+def edit_without_trigger(path):
+    ((trigger,),) = rows_of(path, "SELECT sql FROM sqlite_master WHERE name = 'seal_events_delete'")
+    for statement in ("DROP TRIGGER seal_events_delete", "DELETE FROM events", trigger):
+        rows_of(path, statement)
+
+
 HARMS = {
     "deleted": delete,
     "emptied": lambda path: path.write_bytes(b""),
@@ -119,6 +126,10 @@ HARMS = {
     "a table dropped": lambda path: rows_of(path, "DROP TABLE events"),
     "no head": lambda path: rows_of(path, "DELETE FROM head"),
     "a wrong head": lambda path: rows_of(path, "UPDATE head SET entry = entry + 1"),
+    "a row edited": lambda path: rows_of(path, "UPDATE runs SET device_id = 'x' WHERE number = 1"),
+    "a row added": lambda path: rows_of(path, "INSERT INTO voided VALUES ('pump', 'key')"),
+    "rows deleted": lambda path: rows_of(path, "DELETE FROM history"),
+    "edited without its trigger": edit_without_trigger,
 }
 
 
@@ -198,7 +209,8 @@ def test_a_plain_run_is_two_entries_and_is_seen_at_once_on_a_full_disk_and_after
     assert (lab.agent.run(**dose(7, "killed")), lab.sent().count("dose 7")) == (run, 1)
 
     shut_down(lab)
-    rows_of(tables(lab), "UPDATE runs SET terms = '{}'")
+    with opened(tables(lab)) as connection, keeping_seal(connection):  # As damage would.
+        connection.execute("UPDATE runs SET terms = '{}'")
     assert "Start the server again" in cli(lab, "runs").stderr
     assert found(run)
     assert printed(lab, "verify")["ok"]

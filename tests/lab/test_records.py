@@ -15,8 +15,9 @@ from benchgate.journal.reader import Reader
 from benchgate.journal.sqlite import read_only
 from tests.journal.test_formats import opened_whole
 from tests.serve.console.plain import Plain
+from tests.support import journals
 from tests.support.command import cli, printed
-from tests.support.labs import MOCK_PUMP, LiveLab, refused, until
+from tests.support.labs import MOCK_PUMP, LiveLab, refused, shut_down, until
 from tests.support.records import READ, READER, READING_ROBOT, Archive, cells, exported, pipetting
 
 WELLS = ["A1", "B1", "A2", "B2", "A3", "B3"]
@@ -129,6 +130,54 @@ def test_a_plan_that_a_restore_kept_says_what_is_missing(new_lab, tmp_path):
     assert "<p>None.</p>" not in eln.page.partition("<h2>Transfers")[2].partition("<h2>")[0]
     for words, lost in ((["--plan", plan_id], True), ([], True), (["--plan", earlier], False)):
         assert ("are not on record" in cli(lab, "export", "transfers", *words).stderr) == lost
+
+
+def test_a_plan_from_before_the_backup_says_that_later_corrections_may_be_lost(new_lab, tmp_path):
+    lab = new_lab(READING_ROBOT, {"reader.py": READER})
+    lab.operator.load_labware(device_id="left", name="gone", type="plate6", site="s2")
+    of_unloaded = run_plan(lab, READ | {"arguments": {"plate": "gone"}})
+    lab.operator.unload_labware([{"container_id": "left/gone"}])
+    of_loaded = run_plan(lab, READ)
+    printed(lab, "backup", tmp_path / "backup.zip")
+    lab.operator.set_container(container_id="left/plate/A1", volume_ul=10, **NOTE)
+    printed(lab, "shutdown")
+    printed(lab, "restore", tmp_path / "backup.zip")
+    afterwards = run_plan(lab, READ)
+
+    for plan_id, lost in ((of_loaded, True), (of_unloaded, False), (afterwards, False)):
+        eln = Archive(lab, plan_id, tmp_path / f"{plan_id}.eln")
+        assert ("succeeded, BUT a backup was restored since" in eln.page) == lost
+        marked = [part for part in eln.page.split("<h2>") if "NOT ON RECORD" in part]
+        assert [part.partition("<")[0] for part in marked] == ["Later corrections"] * lost
+        assert {row["corrected_later"] for row in eln.table("readings")} == {
+            "" if lost else "False"
+        }
+        said = cli(lab, "export", "corrections", "--plan", plan_id).stderr
+        assert ("are not on record" in said) == lost
+
+
+def test_no_export_is_made_from_edited_tables_and_a_restart_mends_them(new_lab):
+    lab = new_lab(READING_ROBOT, {"reader.py": READER})
+    run_plan(lab, pipetting(("A1", "B1", 20)))
+
+    def volumes():
+        return [row["volume_ul"] for row in rows_of(lab.agent, "transfers")]
+
+    def edit():
+        forgery = "UPDATE history SET entry = json_set(entry, '$.data.volume_ul', 99)"
+        journals.rows_of(journals.tables(lab), forgery)
+
+    assert volumes() == [20]
+    edit()
+    run_plan(lab, pipetting(("A1", "B1", 10)))
+    with refused("storage_failed"):
+        volumes()
+    assert "Another program has written" in cli(lab, "export", "transfers").stderr
+    lab.kill_server()
+    assert volumes() == [10, 20]
+    shut_down(lab)
+    edit()
+    assert volumes() == [10, 20]
 
 
 def test_format_1_gives_what_it_kept_and_guesses_nothing(new_lab, tmp_path):

@@ -73,7 +73,7 @@ def _lines(verdict: Verdict, *, is_backup: bool) -> Iterator[str]:
     yield f"Its head is entry {head.entry}, with the hash {head.hash}"
     if verdict.kept_entry:
         yield f"That hash is entry {verdict.kept_entry}'s, so nothing up to it has changed."
-        yield "That does not vouch for an export that names the hash: export again, and compare."
+        yield "To check that an exported file has not been edited, export again and compare."
     else:
         yield (
             "This cannot rule out a whole new chain, made by someone who can write these files. To "

@@ -30,6 +30,7 @@ IS_CORRECTION = (
     f"AND ({ENTRY_RUN} IS NULL OR {ENTRY_NOTE} IS NOT NULL)"
 )
 """No device made it. What an operator enters in resolving a run has the run's id, and a note."""
+CORRECTIONS_OF = f"FROM history WHERE {IS_CORRECTION} AND {ENTRY_LABWARE} = ?1"
 
 INDEXES = f"""
     CREATE INDEX runs_by_time ON runs ({RUN_SUBMITTED});

@@ -19,6 +19,7 @@ END_OF_TIME = "A"
 
 _PLAN_RUNS = f"SELECT run_id FROM runs WHERE {sql.RUN_PLAN} = :plan"
 _LISTED = "SELECT value FROM json_each(:listed)"
+_USES = f"SELECT id FROM history WHERE target = ?1 AND {sql.ENTRY_KIND} = 'used'"
 
 
 class Selection(NamedTuple):
@@ -151,6 +152,36 @@ def last_entry_at(journal: Reader, time: str) -> int:
     return next((found for (found,) in journal.rows(f"{query}, id DESC LIMIT 1", time)), 0)
 
 
+def may_lack_later_corrections(journal: Reader, wanted: Selection) -> bool:
+    """Whether a backup was restored while corrections could still bear on the wanted plan."""
+    if not (plan := wanted.plan) or not (lasts := _last_relevant_entries(journal, plan)):
+        return False
+    query = f"""
+        SELECT 1 FROM events WHERE kind = 'lab.restored'
+            AND at BETWEEN ? AND coalesce((SELECT {sql.ENTRY_TIME} FROM history WHERE id = ?), ?)
+    """
+    since = max(plan.submitted_at, wanted.since or "")
+    return bool(journal.rows(f"{query} LIMIT 1", since, max(lasts.values()), END_OF_TIME))
+
+
+def _last_relevant_entries(journal: Reader, plan: PlanState) -> dict[str, int]:
+    """For each piece of a plan's labware, the entry after which corrections do not bear on it.
+
+    That is its unloading, or else `LAST_KEY`. Tips say nothing of the results, so for a head or a
+    rack it is the next run.
+    """
+    kind = "SELECT json_extract(labware, '$.type.kind') FROM labware WHERE labware_id = ?1"
+    query = f"""
+        SELECT CASE WHEN ({kind}) IN ('head', 'tip_rack')
+        THEN ({_USES} AND id > ?2 ORDER BY id LIMIT 1)
+        ELSE (SELECT min(+id) {sql.CORRECTIONS_OF} AND +id > ?2 AND {sql.ENTRY_KIND} = 'unloaded')
+        END
+    """
+    end = last_entry_at(journal, plan.finished_at or END_OF_TIME)
+    ids = labware_of(journal, plan)
+    return {each: journal.rows(query, each, end)[0][0] or LAST_KEY for each in ids}
+
+
 def _listed(journal: Reader, source: Source, plan: PlanState) -> list[int]:
     """The keys of the rows that bear on a plan, besides those that name it or its runs."""
     if source is EVENTS:
@@ -182,23 +213,11 @@ def _entered_by_hand(journal: Reader, plan: PlanState) -> list[int]:
 
 
 def _corrections_around(journal: Reader, plan: PlanState) -> Iterable[int]:
-    """To each piece of its labware, from its last run before the plan until it is unloaded.
-
-    Tips say nothing of the results, so for a head or a rack they end with its next run.
-    """
-    used = f"SELECT id FROM history WHERE target = ?1 AND {sql.ENTRY_KIND} = 'used'"
-    corrections = f"FROM history WHERE {sql.IS_CORRECTION} AND {sql.ENTRY_LABWARE} = ?1"
-    kind = "SELECT json_extract(labware, '$.type.kind') FROM labware WHERE labware_id = ?1"
-    last = f"""
-        CASE WHEN ({kind}) IN ('head', 'tip_rack') THEN ({used} AND id > ?3 ORDER BY id LIMIT 1)
-        ELSE (SELECT min(+id) {corrections} AND +id > ?3 AND {sql.ENTRY_KIND} = 'unloaded') END
-    """
+    """To each piece of its labware, from that labware's last run before the plan."""
     query = f"""
-        SELECT id {corrections}
-            AND id > coalesce(({used} AND id <= ?2 ORDER BY id DESC LIMIT 1), 0)
-            AND id <= coalesce({last}, {LAST_KEY})
+        SELECT id {sql.CORRECTIONS_OF}
+            AND id > coalesce(({_USES} AND id <= ?2 ORDER BY id DESC LIMIT 1), 0) AND id <= ?3
     """
     start = last_entry_at(journal, plan.submitted_at)
-    end = last_entry_at(journal, plan.finished_at or END_OF_TIME)
-    for labware_id in labware_of(journal, plan):
-        yield from (found for (found,) in journal.rows(query, labware_id, start, end))
+    for labware_id, last in _last_relevant_entries(journal, plan).items():
+        yield from (found for (found,) in journal.rows(query, labware_id, start, last))

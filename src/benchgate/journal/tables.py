@@ -22,6 +22,7 @@ from msgspec.structs import astuple, fields
 from benchgate.journal.kinds import Change
 from benchgate.journal.log import BrokenChain, Entry
 from benchgate.journal.schema import DERIVATIONS, ONLY_ONCE, SUPERSEDED, TABLES, VERSION, head_row
+from benchgate.journal.seal import add_seal, is_sealed, keeping_seal
 from benchgate.journal.sqlite import (
     StorageFailed,
     connect,
@@ -52,7 +53,7 @@ Fault = tuple[Change, Exception]
 
 
 def open_tables(path: Path) -> sqlite3.Connection:
-    """The connection that writes them. If they are missing, damaged or outdated, they are empty."""
+    """The connection that writes them. Any that cannot be used or trusted are emptied."""
     if not _are_usable(path):
         remove(path)
         with closing(connect(path, synced=False)) as connection:
@@ -65,7 +66,9 @@ def open_tables(path: Path) -> sqlite3.Connection:
 
 
 def create_tables(empty: sqlite3.Connection) -> None:
-    empty.executescript(f"BEGIN; {TABLES}; PRAGMA user_version = {VERSION}; COMMIT;")
+    with empty:
+        empty.executescript(f"BEGIN; {TABLES}; PRAGMA user_version = {VERSION};")
+        add_seal(empty)
 
 
 def mark_damaged(path: Path) -> None:
@@ -86,7 +89,7 @@ def _are_usable(path: Path) -> bool:
         create_tables(sound)
         try:
             derived_head(tables)
-            return schema_of(tables) == schema_of(sound)
+            return schema_of(tables) == schema_of(sound) and is_sealed(tables)
         except sqlite3.DatabaseError as error:
             if is_access_error(error):
                 raise
@@ -122,16 +125,19 @@ def derive(tables: sqlite3.Connection, entries: Sequence[Entry]) -> list[Fault]:
     A change that does not fit the tables is a bug. It is left out, alone, and is returned.
     """
     changes, faults = [change for entry in entries for change in entry.changes], []
-    if _try(tables, changes):
-        faults = [(change, fault) for change in changes if (fault := _try(tables, [change]))]
-    tables.execute("UPDATE head SET entry = ?, hash = ?, checksum = ?", head_row(entries[-1].head))
+    head = head_row(entries[-1].head)
+    with keeping_seal(tables):
+        if _try(tables, changes):
+            faults = [(change, fault) for change in changes if (fault := _try(tables, [change]))]
+        tables.execute("UPDATE head SET entry = ?, hash = ?, checksum = ?", head)
     return faults
 
 
 @contextmanager
-def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+def transaction(connection: sqlite3.Connection, kind: str = "IMMEDIATE") -> Iterator[None]:
+    """One that reads before it writes waits for another writer only if it is immediate."""
     with connection:
-        connection.execute("BEGIN")
+        connection.execute(f"BEGIN {kind}")
         yield
 
 
@@ -212,7 +218,7 @@ class Tables:
         except IndexError:
             connection = connect(self._path, synced=False)
         try:
-            with transaction(connection):
+            with transaction(connection, "DEFERRED"):
                 yield connection
         finally:
             self._idle.append(connection)

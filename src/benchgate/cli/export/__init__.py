@@ -52,8 +52,8 @@ def _table(given: Namespace, period: Period) -> None:
             sys.stdout.buffer.writelines(line.encode() for line in lines)
             sys.stdout.flush()
     if table.lost_in_restore:
-        work = "some or all of this plan's work" if plan_id else "any work that came after it"
-        say(f"A backup was restored, so the {given.table} of {work} are not on record.", sys.stderr)
+        lost = f"any {given.table} from between the backup and the restore"
+        say(f"A backup was restored, so {lost} are not on record.", sys.stderr)
     if not table.count:  # So no row carries the head.
         head = table.head["hash"]
         say(f"No such {given.table} are on record. The journal's head is {head}.", sys.stderr)

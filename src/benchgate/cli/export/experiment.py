@@ -19,10 +19,14 @@ from benchgate.model.roles import SERVER, SIMULATED
 Contents = tuple[list[str], Iterable[JsonObject]]
 """A table's columns and its rows."""
 
-LOST = "A backup was restored, so those of some or all of this plan's work are NOT ON RECORD."
+LOST = "A backup was restored, so any from between the backup and the restore are NOT ON RECORD."
 _GAP = "a backup was restored, so the transfers and events of some of its work are not on record"
-_TAKEN_FROM = {"events": "estops", "corrections": "later_corrections"}
-"""The part that is taken from a table, besides that of the table's own name."""
+_LATER_GAP = "a backup was restored since, so later corrections to its labware may not be on record"
+_LOST_WITH = {
+    "events": ("events", "estops", "transfers", "corrections"),
+    "corrections": ("later_corrections",),
+}
+"""The parts that lack rows if a table does. A plan that has its events has all of its own work."""
 _RESTATING = ("set", "barcode")
 """The kinds of correction that can mean that labware was not what the record took it for."""
 
@@ -79,7 +83,8 @@ class Experiment:
         if not self.plan["finished_at"]:
             done = sum(self.plan["counts"].get(each, 0) for each in ("succeeded", "done_by_hand"))
             status = f"UNFINISHED ({status}, {done:,} of {self.plan['step_count']:,} steps done)"
-        caveats = "; ".join(filter(None, (caveat, _GAP if self.lost else None)))
+        gap = _GAP if "events" in self.lost else _LATER_GAP if self.lost else None
+        caveats = "; ".join(filter(None, (caveat, gap)))
         return f"{status}, BUT {caveats}" if caveats else status
 
     def reality(self, name: str | None = None) -> str:
@@ -97,7 +102,7 @@ class Experiment:
             columns, rows = table.columns, table.rows()
             if name in ("plates", "readings"):
                 columns = [*columns, "corrected_later"]
-                rows = (row | {"corrected_later": row["plate"] in self.corrected} for row in rows)
+                rows = (row | {"corrected_later": self._is_corrected(row["plate"])} for row in rows)
             self._keep(name, columns, rows)
         self.head = table.head  # The last one stands for all that was read before it.
         migrated = table.migrated_at
@@ -119,10 +124,15 @@ class Experiment:
             if row["kind"] in _RESTATING
         }
 
+    def _is_corrected(self, plate: str) -> bool | None:
+        if plate in self.corrected:
+            return True
+        return None if "later_corrections" in self.lost else False
+
     def _table(self, lab: Terminal, name: str) -> Download:
         table = Download(lab, name, plan_id=self.plan["plan_id"])
         if table.lost_in_restore:
-            self.lost |= {name, _TAKEN_FROM.get(name, name)}
+            self.lost.update(_LOST_WITH.get(name, ()))
         return table
 
     def _keep(self, name: str, columns: list[str], rows: Iterable[JsonObject]) -> None:

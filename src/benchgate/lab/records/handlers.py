@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from benchgate.api.records import ListRecords, RecordPage
 from benchgate.journal.journal import Journal
 from benchgate.journal.reader import PAGE_BYTES, Reader
+from benchgate.journal.seal import is_sealed
 from benchgate.journal.selection import KeyRange, Selection, plan_state
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.records.lookups import Lookups
@@ -13,6 +14,11 @@ from benchgate.model import chunked_json
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
+
+_EDITED = (
+    "Another program has written to the journal's tables, so their rows may be false. An operator "
+    "can restart the server, which derives them from the log afresh."
+)
 
 
 class RecordHandlers:
@@ -33,6 +39,8 @@ class RecordHandlers:
 
 def _page(journal: Reader, given: ListRecords) -> RecordPage:
     """A cursor is the range of keys that is left, and how many rows of its first were given."""
+    if not is_sealed(journal.connection):
+        raise Refusal("storage_failed", _EDITED)
     table, wanted = TABLES[given.table], _selection(journal, given)
     within, skip = None, 0
     if given.cursor:
@@ -42,7 +50,7 @@ def _page(journal: Reader, given: ListRecords) -> RecordPage:
     keys, within = table.keys(lookups, wanted, within, given.limit + 1)
     rows: list[JsonObject] = []
     size, head = 0, journal.head()
-    lost = table.lost_by_restores and lookups.past.lost_in_restore(wanted)
+    lost = table.lost_in_restore(lookups, wanted)
 
     def page(cursor: str | None) -> RecordPage:
         return RecordPage(table.columns, rows, head, cursor, lost, lookups.past.migrated_at())

@@ -21,14 +21,23 @@ class TableSpec(NamedTuple):
     """The highest keys that are wanted within a range, as `chosen_keys` gives them."""
     rows: Callable[[Lookups, int, int], Iterator[JsonObject]]
     """The rows for one key, after skipping some."""
-    lost_by_restores: bool = False
-    """Whether a restore leaves out the rows from after its backup."""
+    lost_in_restore: Callable[[Lookups, Selection], bool] = lambda lookups, wanted: False
+    """Whether a restore may have left out some of the rows that are wanted."""
 
 
 def _keys(
     source: Source, lookups: Lookups, wanted: Selection, within: KeyRange | None, limit: int
 ) -> tuple[list[int], KeyRange]:
     return selection.chosen_keys(lookups.journal, source, wanted, within, limit)
+
+
+def _lost_work(lookups: Lookups, wanted: Selection) -> bool:
+    return lookups.past.lost_in_restore(wanted)
+
+
+def _lost_corrections(lookups: Lookups, wanted: Selection) -> bool:
+    later = selection.may_lack_later_corrections(lookups.journal, wanted)
+    return later or _lost_work(lookups, wanted)
 
 
 TABLES: dict[Table, TableSpec] = {
@@ -54,7 +63,7 @@ TABLES: dict[Table, TableSpec] = {
         ),
         partial(_keys, selection.TRANSFERS),
         rows.of_transfer,
-        lost_by_restores=True,
+        _lost_work,
     ),
     "readings": TableSpec(
         (
@@ -73,7 +82,7 @@ TABLES: dict[Table, TableSpec] = {
         ),
         partial(_keys, selection.CORRECTIONS),
         rows.of_correction,
-        lost_by_restores=True,
+        _lost_corrections,
     ),
     "events": TableSpec(
         (
@@ -82,7 +91,7 @@ TABLES: dict[Table, TableSpec] = {
         ),
         partial(_keys, selection.EVENTS),
         rows.of_event,
-        lost_by_restores=True,
+        _lost_work,
     ),
     "steps": TableSpec(
         (
