@@ -53,7 +53,7 @@ class Manifests:
         self._cache: dict[str, Loaded] = {}
         with suppress(OSError, msgspec.DecodeError):
             stored = msgspec.json.decode(folder.manifests.read_bytes(), type=_CacheFile)
-            if stored.made_by == _runtime():
+            if stored.made_by == runtime():
                 self._cache = stored.loaded
 
     def describe(
@@ -122,7 +122,7 @@ class Manifests:
 
     def _save_cache(self) -> None:
         with suppress(OSError):  # A lab that is only checked has no place for it.
-            content = msgspec.json.encode(_CacheFile(_runtime(), self._cache))
+            content = msgspec.json.encode(_CacheFile(runtime(), self._cache))
             self._folder.manifests.write_bytes(content)  # A torn one is ignored.
 
 
@@ -156,9 +156,9 @@ class _CacheFile(msgspec.Struct):
     loaded: dict[str, Loaded]
 
 
-def _runtime() -> str:
+def runtime() -> str:
     """What turns a driver into a manifest: this interpreter, and our own code."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     files = sorted(f for part in ("model", "sdk", "worker") for f in (package / part).rglob("*.py"))
     return digest([sys.prefix, *(file.stat().st_mtime_ns for file in files)])
 
