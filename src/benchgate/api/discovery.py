@@ -22,8 +22,9 @@ class SearchCapabilities(Record, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=50)] = 5
 
 
-class OneCapability(Record, frozen=True):
-    device_id: str
+class OneCapability(Record, frozen=True, kw_only=True):
+    device_id: str | None = None
+    """Without it, `capability_id` is the name of a method."""
     capability_id: str
 
 
@@ -98,14 +99,22 @@ class CapabilityMatch(Record, frozen=True, kw_only=True):
     device_count: int
 
 
-class CapabilityMatches(Record, frozen=True):
+class MethodMatch(Record, frozen=True):
+    method: str
+    summary: str
+
+
+class CapabilityMatches(Record, frozen=True, omit_defaults=True):
     capabilities: list[CapabilityMatch]
     total: int
+    """How many capabilities match."""
+    methods: list[MethodMatch] = field(default_factory=list)
 
 
 class CapabilityAccount(Record, frozen=True, kw_only=True):
-    device_id: str
-    execution_mode: Mode
+    device_id: str | None
+    execution_mode: Mode | None
+    """A method has neither this nor a device."""
     descriptor_revision: str
     capability: Capability
     conditions: list[str]
@@ -136,7 +145,7 @@ ENTRIES = (
         CapabilityMatches,
         "viewer",
         "reads",
-        "Find capabilities by words, such as 'heat plate', across all devices: short summaries, "
+        "Find capabilities and methods by words, such as 'heat plate': short summaries, "
         "best first. In a large lab this is far cheaper than list_devices.",
     ),
     Operation(
@@ -146,7 +155,7 @@ ENTRIES = (
         "viewer",
         "reads",
         "Get one capability in full: its input_schema, and the conditions that are checked before "
-        "it runs.",
+        "it runs. For a method, give only its name.",
     ),
     Operation(
         "get_device_state",

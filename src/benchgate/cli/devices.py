@@ -43,6 +43,9 @@ def _match_lines(found: JsonObject) -> Iterator[str]:
         yield f"{match['capability_id']} on {devices}, {label(match['execution_mode'])}"
         yield f"  {match['summary']}"
     yield f"Shown: {len(found['capabilities'])} of {found['total']}."
+    for match in found.get("methods", ()):
+        yield f"The method {match['method']}"
+        yield f"  {match['summary']}"
 
 
 def describe(given: Namespace) -> int:
@@ -62,18 +65,22 @@ def _descriptor_lines(device: JsonObject) -> Iterator[str]:
         yield ""
         yield f"{capability['capability_id']} ({terms['kind']}, risk {terms['risk']}{approval})"
         yield from indented(capability["description"].splitlines())
-        yield from (f"    {line}" for line in table(dict.fromkeys(_inputs(schema))))
+        yield from indented(indented(input_lines(schema)))
         yield from (f"  Constraint: {line}" for line in terms.get("constraints", ()))
         yield from (f"  Limitation: {line}" for line in capability["limitations"])
 
 
-def _inputs(schema: JsonObject, field: Field = ()) -> Iterator[tuple[str, str, str]]:
+def input_lines(schema: JsonObject, *, described: bool = False) -> list[str]:
+    return table(dict.fromkeys(row if described else row[:-1] for row in _inputs(schema)))
+
+
+def _inputs(schema: JsonObject, field: Field = ()) -> Iterator[tuple[str, str, str, str]]:
     """A row for each named input, which also speaks for its items and its options."""
     for name, node in children(schema):
         if name:
             itself = (part for inner, part in descendants(node) if not inner)
             rules = dict.fromkeys(rule for part in itself for rule in _rules(part))
-            yield dotted(field + name), _kind(node), ", ".join(rules)
+            yield dotted(field + name), _kind(node), ", ".join(rules), node.get("description", "")
         yield from _inputs(node, field + name)
 
 

@@ -106,6 +106,9 @@ def _check_lines(report: JsonObject) -> Iterator[str]:
         yield f"passed  {device['device_id']} (capabilities: {device['capabilities_checked']})"
         for warning in device["warnings"]:
             yield f"        warning, {warning['capability_id']}: {warning['message']}"
+    for method in report.get("methods", ()):
+        name = f"the method {method['name']}"
+        yield f"FAILED  {name}: {method['error']}" if "error" in method else f"passed  {name}"
     yield f"The check {report['status']}. Nothing was opened or run."
 
 

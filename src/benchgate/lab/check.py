@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
-from msgspec import json
+from msgspec import UNSET, UnsetType, json
 
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.labfile import DeviceConfig, read_lab
@@ -12,6 +12,7 @@ from benchgate.lab.devices.manifests import Described, Manifests
 from benchgate.lab.devices.registry import catalogue_for
 from benchgate.lab.devices.workers import Workers
 from benchgate.lab.ledger.setup import LabwareSetup
+from benchgate.lab.methods.library import Entry, MethodLibrary
 from benchgate.lab.services import Background
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import Record, dotted
@@ -41,6 +42,12 @@ class DeviceFailed(Record, frozen=True):
     error: str
 
 
+class MethodChecked(Record, frozen=True, omit_defaults=True):
+    name: str
+    status: Verdict
+    error: str | None = None
+
+
 class CheckReport(Record, frozen=True, kw_only=True):
     status: Verdict
     scope: str = "descriptor_and_state_schemas"
@@ -50,6 +57,8 @@ class CheckReport(Record, frozen=True, kw_only=True):
         "Whether a driver does what it declares was not tested.",
     )
     devices: list[DevicePassed | DeviceFailed]
+    methods: list[MethodChecked] | UnsetType = UNSET
+    """The lab's own, if it has any. They were imported, and not called."""
 
 
 async def check_lab(folder: LabFolder) -> CheckReport:
@@ -57,10 +66,13 @@ async def check_lab(folder: LabFolder) -> CheckReport:
     lab = read_lab(folder)
     configs = lab.devices
     background, workers = Background(), Workers(partial(WorkerProcess, folder))
+    library = MethodLibrary(folder, background, cached=False)
     try:
         pending = Manifests(folder, workers, background).describe(configs.values(), afresh=True)
         described = {name: await manifest for name, manifest in pending.items()}
+        methods = list(map(_judge_method, await library.entries(only="lab")))
     finally:
+        await library.close()
         await workers.close()
         await background.close()
     loaded = {name: each for name, each in described.items() if not isinstance(each, str)}
@@ -71,8 +83,16 @@ async def check_lab(folder: LabFolder) -> CheckReport:
     for name, error in labware_setup.mistakes():
         mistakes.setdefault(name, str(error))
     devices = [_judge(config, mistakes.get(n, described[n])) for n, config in configs.items()]
-    failed = any(device.status == "failed" for device in devices)
-    return CheckReport(status="failed" if failed else "passed", devices=devices)
+    failed = "failed" in [*(each.status for each in devices), *(each.status for each in methods)]
+    return CheckReport(
+        status="failed" if failed else "passed", devices=devices, methods=methods or UNSET
+    )
+
+
+def _judge_method(entry: Entry) -> MethodChecked:
+    if isinstance(entry.declared, str):
+        return MethodChecked(entry.name, "failed", entry.declared)
+    return MethodChecked(entry.name, "passed")
 
 
 def _judge(config: DeviceConfig, described: Described) -> DevicePassed | DeviceFailed:

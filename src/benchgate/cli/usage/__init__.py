@@ -14,7 +14,7 @@ TOPICS = {
     "Setting up": setup.ENTRIES,
     "Devices and runs": runs.ENTRIES,
     "Containers": containers.ENTRIES,
-    "Plans and worklists": plans.ENTRIES,
+    "Plans, methods and worklists": plans.ENTRIES,
     "Safety and recovery": safety.ENTRIES,
     "Administration": administration.ENTRIES,
 }

@@ -38,6 +38,10 @@ JSON = flag("--json", "print the result as JSON")
 DEVICE = argument("device", metavar="DEVICE")
 RUN = argument("run", metavar="RUN", help="the run's id")
 FILE = argument("file", metavar="FILE")
+ARGUMENTS = (
+    argument("values", metavar="NAME=VALUE", nargs="*", help="nested names take dots"),
+    argument("--args", metavar="JSON", help="the arguments as one JSON object"),
+)
 NOTE = argument("--note", help="what you checked, or why; it goes on the record")
 KEY = argument("--key", type=_key, help="an idempotency key: the same key never starts work twice")
 NO_WAIT = flag("--no-wait", "leave it going, and return at once")

@@ -1,8 +1,9 @@
-"""The commands that run plans and worklists, and confirm, pause and resume them."""
+"""The commands that run plans, methods and worklists, and confirm, pause and resume them."""
 
 from argparse import ArgumentTypeError
 
 from benchgate.cli.usage.entry import (
+    ARGUMENTS,
     DECIMAL_MARK,
     FILE,
     JSON,
@@ -46,6 +47,23 @@ ENTRIES = (
         "plans:plan",
         "rehearse a plan from a JSON or YAML file, and then run it",
         FILE,
+        KEY,
+        *_RUNNING,
+    ),
+    Command(
+        "methods",
+        "methods:methods",
+        "list the methods, or show one with its inputs",
+        argument("name", metavar="METHOD", nargs="?"),
+        JSON,
+    ),
+    Command(
+        "method",
+        "methods:method",
+        "rehearse a method, and then run it as a plan",
+        argument("name", metavar="METHOD"),
+        *ARGUMENTS,
+        flag("--example", "start from the arguments of its example"),
         KEY,
         *_RUNNING,
     ),

@@ -1,6 +1,7 @@
 """The commands that find devices, start runs and show what has happened."""
 
 from benchgate.cli.usage.entry import (
+    ARGUMENTS,
     DEVICE,
     JSON,
     KEY,
@@ -42,8 +43,7 @@ ENTRIES = (
         "run a capability, and wait for it",
         DEVICE,
         argument("capability", metavar="ACTION", help="an action, or a capability's full id"),
-        argument("values", metavar="NAME=VALUE", nargs="*", help="nested names take dots"),
-        argument("--args", metavar="JSON", help="the arguments as one JSON object"),
+        *ARGUMENTS,
         KEY,
         flag("--check", "rehearse it, and move nothing"),
         NO_WAIT,

@@ -5,13 +5,10 @@ from collections.abc import Awaitable, Callable
 from benchgate.api.discovery import (
     BudgetBalance,
     CapabilityAccount,
-    CapabilityMatches,
     DeviceAccount,
     DeviceAccounts,
     ListDevices,
     Observations,
-    OneCapability,
-    SearchCapabilities,
 )
 from benchgate.api.fleet import Benches, OneBench
 from benchgate.api.operation import Nothing, OneDevice
@@ -52,27 +49,6 @@ class DeviceHandlers:
 
     async def describe_device(self, _: Caller, given: OneDevice) -> DeviceDescriptor:
         return self._registry.get(given.device_id).catalogue.descriptor
-
-    async def search_capabilities(self, _: Caller, given: SearchCapabilities) -> CapabilityMatches:
-        return self._registry.index.search(given.query, given.limit)
-
-    async def describe_capability(self, _: Caller, given: OneCapability) -> CapabilityAccount:
-        device = self._registry.get(given.device_id)
-        if device.load_fault and (blocker := status.broken(device)):
-            raise Blocked(blocker)
-        served = device.catalogue.capability(given.capability_id)
-        descriptor = device.catalogue.descriptor
-        return CapabilityAccount(
-            device_id=device.device_id,
-            execution_mode=descriptor.execution_mode,
-            descriptor_revision=descriptor.descriptor_revision,
-            capability=served.capability,
-            conditions=[
-                *prose.preconditions(served),
-                *served.action.constraints,
-                *prose.fences(served),
-            ],
-        )
 
     async def get_device_state(self, _: Caller, given: OneDevice) -> DeviceState:
         device = self._watched(given.device_id)
@@ -135,3 +111,21 @@ class DeviceHandlers:
         device = self._registry.get(given.device_id)
         await action(device, caller.name, given.note)
         return self._account(device)
+
+
+def capability_account(device: Device, capability_id: str) -> CapabilityAccount:
+    if device.load_fault and (blocker := status.broken(device)):
+        raise Blocked(blocker)
+    served = device.catalogue.capability(capability_id)
+    descriptor = device.catalogue.descriptor
+    return CapabilityAccount(
+        device_id=device.device_id,
+        execution_mode=descriptor.execution_mode,
+        descriptor_revision=descriptor.descriptor_revision,
+        capability=served.capability,
+        conditions=[
+            *prose.preconditions(served),
+            *served.action.constraints,
+            *prose.fences(served),
+        ],
+    )

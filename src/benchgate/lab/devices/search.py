@@ -9,11 +9,11 @@ import math
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from benchgate.api.discovery import CapabilityMatch, CapabilityMatches
 from benchgate.model.catalogue import Catalogue, ServedCapability
-from benchgate.model.data import brief
+from benchgate.model.data import JsonObject, brief
 from benchgate.model.schema import descendants
 
 MAX_DEVICES = 5
@@ -49,18 +49,11 @@ _UNSPACED = re.compile("([\u2e80-\u9fff\uf900-\ufaff])")
 Entry = list[tuple[Catalogue, ServedCapability]]
 
 
-class CapabilityIndex:
-    """Devices that offer the same capability share one entry, however many of them there are."""
+class WordIndex:
+    """Ranks rows of text, each of which has what is in each of `_PLACES`."""
 
-    def __init__(self, catalogues: Iterable[Catalogue]) -> None:
-        alike: defaultdict[tuple[str, str, str], Entry] = defaultdict(list)
-        for catalogue in catalogues:
-            for capability_id, served in catalogue.capabilities.items():
-                mode = catalogue.descriptor.execution_mode
-                alike[capability_id, served.capability.description, mode].append(
-                    (catalogue, served)
-                )
-        self._entries = list(alike.values())
+    def __init__(self, rows: Sequence[tuple[str, str, str, str]]) -> None:
+        self._count = len(rows)
         self._index = sqlite3.connect(":memory:")
         columns = ", ".join(_PLACES)
         self._index.execute(
@@ -68,25 +61,22 @@ class CapabilityIndex:
         )
         self._index.executemany(
             f"INSERT INTO entries (rowid, {columns}) VALUES (?, ?, ?, ?, ?)",
-            ((number, *map(_spaced, _texts(entry))) for number, entry in enumerate(self._entries)),
+            ((number, *map(_spaced, row)) for number, row in enumerate(rows)),
         )
 
     def close(self) -> None:
         self._index.close()
 
-    def search(self, query: str, limit: int) -> CapabilityMatches:
-        """Best first. A query with no word that counts finds every capability."""
+    def ranked(self, query: str) -> list[int]:
+        """The rows' numbers, best first. A query with no word that counts finds every row."""
         words = list(_weighed(query))
-        scores = dict.fromkeys(() if words else range(len(self._entries)), 0.0)
+        scores = dict.fromkeys(() if words else range(self._count), 0.0)
         for word, weight in words:
             found = self._worth(word)
-            rarity = math.log(1 + len(self._entries) / max(len(found), 1))
+            rarity = math.log(1 + self._count / max(len(found), 1))
             for number, worth in found.items():
                 scores[number] = scores.get(number, 0) + weight * rarity * worth
-        ranked = sorted(scores, key=lambda number: (-scores[number], number))
-        named = set(query.split())
-        matches = [_match(self._entries[number], named) for number in ranked[:limit]]
-        return CapabilityMatches(matches, total=len(ranked))
+        return sorted(scores, key=lambda number: (-scores[number], number))
 
     def _worth(self, word: str) -> dict[int, float]:
         """For each entry that has a word in some form, the most that it is worth there."""
@@ -104,6 +94,26 @@ class CapabilityIndex:
         return found
 
 
+class CapabilityIndex(WordIndex):
+    """Devices that offer the same capability share one entry, however many of them there are."""
+
+    def __init__(self, catalogues: Iterable[Catalogue]) -> None:
+        alike: defaultdict[tuple[str, str, str], Entry] = defaultdict(list)
+        for catalogue in catalogues:
+            for capability_id, served in catalogue.capabilities.items():
+                mode = catalogue.descriptor.execution_mode
+                alike[capability_id, served.capability.description, mode].append(
+                    (catalogue, served)
+                )
+        self._entries = list(alike.values())
+        super().__init__(list(map(_texts, self._entries)))
+
+    def search(self, query: str, limit: int) -> CapabilityMatches:
+        ranked, named = self.ranked(query), set(query.split())
+        matches = [_match(self._entries[number], named) for number in ranked[:limit]]
+        return CapabilityMatches(matches, total=len(ranked))
+
+
 def _weighed(query: str) -> Iterator[tuple[str, float]]:
     """The words that count, each with its weight."""
     weight: float = _FIRST_WORD
@@ -119,9 +129,9 @@ def _texts(entry: Entry) -> tuple[str, str, str, str]:
     """What is in each of `_PLACES`."""
     catalogue, served = entry[0]
     manifest, capability = catalogue.manifest, served.capability
-    summary, remarks = _summary_and_remarks(served)
+    summary, remarks = summary_and_remarks(served.capability.description)
     ids = (each.descriptor.device_id for each, _ in entry)
-    inputs = (field[-1] for field, _ in descendants(capability.input_schema) if field)
+    inputs = input_names(capability.input_schema)
     return (
         f"{served.action.name} {served.action.title or ''}",
         summary,
@@ -134,7 +144,7 @@ def _match(entry: Entry, named: set[str]) -> CapabilityMatch:
     """A device that the query names is listed first."""
     catalogue, served = entry[0]
     ids = [each.descriptor.device_id for each, _ in entry]
-    summary, _ = _summary_and_remarks(served)
+    summary, _ = summary_and_remarks(served.capability.description)
     return CapabilityMatch(
         capability_id=served.capability.capability_id,
         summary=brief(summary, 160),
@@ -145,9 +155,13 @@ def _match(entry: Entry, named: set[str]) -> CapabilityMatch:
     )
 
 
-def _summary_and_remarks(served: ServedCapability) -> tuple[str, str]:
+def input_names(schema: JsonObject) -> Iterator[str]:
+    return (field[-1] for field, _ in descendants(schema) if field)
+
+
+def summary_and_remarks(description: str) -> tuple[str, str]:
     """A description's first paragraph, as one line, and the rest."""
-    summary, _, remarks = served.capability.description.partition("\n\n")
+    summary, _, remarks = description.partition("\n\n")
     return " ".join(summary.split()), remarks
 
 

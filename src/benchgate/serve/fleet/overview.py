@@ -54,7 +54,7 @@ class Overview:
         found = [await here(given), *(a for _, a in answers if not isinstance(a, Refusal))]
         in_turn = chain.from_iterable(zip_longest(*(each.capabilities for each in found)))
         best = list(filter(None, in_turn))[: given.limit]
-        return CapabilityMatches(best, sum(each.total for each in found))
+        return CapabilityMatches(best, sum(each.total for each in found), found[0].methods)
 
     async def emergency_stop(self, caller: Caller, given: EmergencyStop, here: Here) -> Any:
         name, reason = given.device_id, given.reason

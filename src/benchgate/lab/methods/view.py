@@ -1,0 +1,36 @@
+"""The part of the ledger that a method is shown."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.draft import Draft, LedgerReader
+from benchgate.model.ledger.snapshot import Snapshot
+
+MAX_NAMES = 1000
+"""How many of the texts in a method's arguments are looked up."""
+
+
+def snapshot_for(arguments: JsonObject, ledger: LedgerReader) -> Snapshot:
+    """The labware that the arguments name, and all that is on the devices that they name."""
+    draft, decks, ids = Draft(ledger), ledger.decks(), dict[str | None, None]()
+    for text in islice(_texts(arguments), MAX_NAMES):
+        ids |= dict.fromkeys(
+            ledger.loaded_on(text) if text in decks else [draft.labware_id_of(text)]
+        )
+    snapshot = Snapshot(decks=decks)
+    for labware in filter(None, map(ledger.labware, filter(None, ids))):
+        encoded = ledger.encoded(labware)
+        snapshot.labware[labware.labware_id] = encoded.labware
+        snapshot.wells[labware.labware_id] = encoded.wells
+        snapshot.mixtures.update(encoded.mixtures)
+    return snapshot
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _texts(member)
