@@ -16,13 +16,14 @@ class Clock:
 
     def __init__(self, speed: float) -> None:
         self.speed = speed
+        self._made = time.monotonic()
 
     @property
     def _period_s(self) -> float:
         return max(LOOK_EVERY_S, SHORTEST_WAIT_S * self.speed)
 
     def now(self) -> float:
-        return time.monotonic() * self.speed
+        return (time.monotonic() - self._made) * self.speed
 
     async def spend(self, seconds: float) -> None:
         """Take as long as a motion does. Nothing cuts it short."""

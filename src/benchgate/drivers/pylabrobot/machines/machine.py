@@ -172,7 +172,8 @@ class Machine(Driver):
         raise NotImplementedError
 
     async def open(self) -> None:
-        self.clock.speed = self.options.speed or self.lab_speed or 1
+        if self.lab_speed and not self.options.speed:
+            self.clock.speed = self.lab_speed
         self.front = self.make_front_end()
         if self.box:
             await self.box.setup()
