@@ -7,7 +7,9 @@ from msgspec import Meta, field
 from benchgate.api.operation import Cursor, Note, Nothing, Operation, PageSize
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.data import Record
+from benchgate.model.ledger.bound import Phase
 from benchgate.model.ledger.labware_type import LabwareType, Site
+from benchgate.model.ledger.sample_views import MeasuredView
 from benchgate.model.ledger.statements import MAX_ITEMS, Correction, Load, Move, Unload
 from benchgate.model.ledger.views import ContainerView, LabwareMap
 
@@ -91,13 +93,20 @@ class Amended(Record, frozen=True):
     count: int
 
 
-class SampleLocation(Record, frozen=True, kw_only=True):
+class SampleLocation(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """A sample as `get_container` shows it. A well is listed once for each phase that it is in."""
+
     container_id: str
     address: str | None
     volume_ul: float
-    fraction: float
+    fraction: float | None
     concentration: float | None
     unit: str | None
+    phase: Phase | None = None
+    carrier: bool = False
+    amount_ul: float | None = None
+    amount: float | None = None
+    measured: MeasuredView | None = None
     uncertain: bool
 
 

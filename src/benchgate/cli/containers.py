@@ -15,7 +15,14 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ledger.labware_type import TIP_KINDS
 from benchgate.model.refusal import MAX_CHOICES, Refusal
 from benchgate.model.tables.writing import ENCODING, csv_lines
-from benchgate.present.containers import content_words, number, sample_words, trace_words
+from benchgate.present.containers import (
+    content_words,
+    is_bound,
+    number,
+    sample_words,
+    strength_words,
+    trace_words,
+)
 
 
 def containers(given: Namespace) -> int:
@@ -145,7 +152,7 @@ def _entry(entry: JsonObject) -> tuple[str, str, str]:
         more = f" and {len(samples) - MAX_CHOICES:,} more" if samples[MAX_CHOICES:] else ""
         more = " and more" if data.pop("more_samples", False) else more
         words.append(f"({', '.join(samples[:MAX_CHOICES])}{more})")
-    listed = not ("mixtures" in before or "mixtures" in after)
+    listed = not {"mixtures", "bound_mixtures"} & {*before, *after}
     if listed and before.get("samples") and before["samples"] != after["samples"]:
         data |= {"was": sample_words(before), "now": sample_words(after)}
     if data.get("cleaned") and before.get("traces") and "trace_sets" not in before:
@@ -157,8 +164,9 @@ def _entry(entry: JsonObject) -> tuple[str, str, str]:
 
 
 def _held(location: JsonObject) -> str:
-    strength = f"x{location['fraction']:.6g}"
-    if location["concentration"] is not None:
-        strength = f"{location['concentration']:.6g} {location['unit']}"
-    doubt = ", UNCERTAIN" if location["uncertain"] else ""
+    strength, doubt = strength_words(location), ", UNCERTAIN" if location["uncertain"] else ""
+    if is_bound(location):
+        return strength + doubt
+    if location["concentration"] is None and location["fraction"] == 1:
+        strength = f"x1 {strength}".rstrip()
     return f"{number(location['volume_ul'])} uL at {strength}{doubt}"

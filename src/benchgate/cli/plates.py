@@ -112,7 +112,7 @@ def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str
         if content.get("uncertain"):
             return "?"
         mark = "*" if trace_words(content) else ""
-        if content.get("volume_ul"):
+        if content.get("volume_ul") or content.get("samples"):
             return number(content["volume_ul"]) + keys.get(sample_words(content), "") + mark
         return ("U" if content.get("tip_used") else "T" if content.get("tip") else ".") + mark
 

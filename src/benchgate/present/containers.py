@@ -12,8 +12,13 @@ def content_words(content: JsonObject, unit: str = "uL", most: int | None = None
     a_tip = "a used tip" if content.get("tip_used") else "a tip"
     words = "empty" if tip is None else a_tip if tip else "no tip"
     if volume:
-        samples = f" of {sample_words(content, most)}" if content.get("samples") else ""
+        samples = ""
+        if content.get("samples"):
+            link = "with" if is_bound(content["samples"][0]) else "of"
+            samples = f" {link} {sample_words(content, most)}"
         words = f"{'a tip with ' if tip else ''}{number(volume)} {unit}{samples}"
+    elif content.get("samples"):
+        words = f"dry, with {sample_words(content, most)}"
     if traces := trace_words(content, most):
         words += f" ({traces})"
     if content.get("uncertain"):
@@ -46,12 +51,36 @@ def number(value: float) -> str:
     return spelled(Decimal(str(value)))
 
 
+def is_bound(sample: JsonObject) -> bool:
+    return sample.get("phase") in ("beads", "surface")
+
+
+def strength_words(sample: JsonObject) -> str:
+    """How much there is of a sample. Nothing, if it is dissolved and as it was entered."""
+    if is_bound(sample):
+        return _bound_words(sample)
+    words = [f"x{sample['fraction']:.6g}"] if sample.get("fraction", 1) != 1 else []
+    if sample.get("concentration") is not None:
+        words = [f"{sample['concentration']:.6g} {sample['unit']}"]
+    if measured := sample.get("measured"):
+        words.append(f"(measured {measured['concentration']:.6g} {measured['unit']})")
+    return " ".join(words)
+
+
+def _bound_words(sample: JsonObject) -> str:
+    where = "on the surface" if sample["phase"] == "surface" else "on beads"
+    where = "as beads" if sample.get("carrier") else where
+    if "amount" in sample:
+        numerator, _, denominator = sample["unit"].rpartition("/")
+        per_ul = denominator.casefold() in ("ul", "\u03bcl")
+        unit = numerator if numerator and per_ul else f"{sample['unit']} x uL"
+        return f"{where} ({sample['amount']:.6g} {unit})"
+    return f"{where} ({sample['amount_ul']:.6g} uL's worth)" if "amount_ul" in sample else where
+
+
 def sample_words(content: JsonObject, most: int | None = None) -> str:
     def said(sample: JsonObject) -> str:
-        if "concentration" in sample:
-            return f"{sample['sample_id']} {sample['concentration']:.6g} {sample['unit']}"
-        diluted = f" x{sample['fraction']:.6g}" if sample.get("fraction", 1) != 1 else ""
-        return f"{sample['sample_id']}{diluted}"
+        return f"{sample['sample_id']} {strength_words(sample)}".rstrip()
 
     samples = content.get("samples", ())
     named = samples[:most]

@@ -6,6 +6,7 @@ from benchgate.model.ledger.declared import Container, SetsLid, Transfers
 from benchgate.model.ledger.effects import (
     DiscardLiquid,
     DiscardTip,
+    Incubate,
     MoveLabware,
     MoveTip,
     SetLid,
@@ -53,6 +54,7 @@ __all__ = [
     "Driver",
     "Failed",
     "Footprint",
+    "Incubate",
     "Interrupted",
     "Invalid",
     "Labware",

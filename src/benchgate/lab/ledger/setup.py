@@ -52,6 +52,10 @@ class LabwareSetup:
             sites = {s.name: self._with_lab_plates(s) for s in declared if not s.device_id}
             modules = tuple((site.device_id, site.name) for site in declared if site.device_id)
             self.decks[device_id] = Deck(config.hardware, sites, modules)
+        for site in (site for each in manifests.values() for site in each.sites if site.magnet):
+            # A module's site has a magnet if either the module or the device under it says so.
+            if (deck := self.decks.get(site.device_id or "")) and site.name in deck.sites:
+                deck.sites[site.name] = replace(deck.sites[site.name], magnet=True)
 
     def types_for(self, device_id: str) -> Mapping[str, LabwareType]:
         """Every type that the lab knows. Where two drivers disagree, the device's own is meant."""

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import asdict
+
 from benchgate.api.containers import SampleLocation, Trace, TraceLocation
 from benchgate.journal.containers import StoredContainers
 from benchgate.journal.reader import page_of
@@ -11,15 +13,15 @@ from benchgate.model.audit import HistoryEntry
 from benchgate.model.ledger.arithmetic import CARRYOVER, FIRST_DRAW
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.grid import wells_of
-from benchgate.model.ledger.labware import Spot
+from benchgate.model.ledger.labware import Spot, Well
 from benchgate.model.ledger.mixture import SharedMixture, Shares
-from benchgate.model.ledger.views import sample_view
+from benchgate.model.ledger.sample_views import SampleView, bound_view, places_of, sample_view
 
 LATEST = 2**62
 """Later than any entry's id."""
 MAX_WELLS_SEARCHED = 5000
 """A page of a sample's history ends with the entry that takes its containers past this."""
-_FILLINGS = ("transfer", "set", "loaded", "resolved", CARRYOVER)
+_FILLINGS = ("transfer", "set", "loaded", "resolved", "assumed", CARRYOVER)
 
 
 def trace_container(ledger: LedgerView, spot: Spot, limit: int, before: int) -> Trace:
@@ -60,8 +62,7 @@ def trace_sample(ledger: LedgerView, sample_id: str, limit: int, before: int) ->
             history, more = history[:count], True
             break
     known: dict[SharedMixture, Shares] = {}
-    located = (_location(draft, spot, sample_id, known) for spot in places.values())
-    locations = list(filter(None, located))
+    locations = [at for spot in places.values() for at in _locations(draft, spot, sample_id, known)]
     for head in ledger.placed() if before == LATEST else ():
         for name in wells_of(head.type) if head.type.kind == "head" else ():
             places[Spot(head, name).container_id] = Spot(head, name)
@@ -80,7 +81,7 @@ def _trace_locations(
     for spot in spots:
         well = draft.well(spot)
         if any(
-            state.residue.has(sample_id, traced) and not state.samples.share_of(sample_id, known)
+            state.residue.has(sample_id, traced) and not _in_each_phase(state, sample_id, known)
             for state in well.outcomes()
             if state.residue
         ):
@@ -90,23 +91,34 @@ def _trace_locations(
             )
 
 
-def _location(
+def _locations(
     draft: Draft, spot: Spot, sample_id: str, known: dict[SharedMixture, Shares]
-) -> SampleLocation | None:
+) -> list[SampleLocation]:
     well = draft.well(spot)
     for outcome in well.outcomes():
-        if share := outcome.samples.share_of(sample_id, known):
-            sample = sample_view(sample_id, share)
-            return SampleLocation(
-                container_id=spot.container_id,
-                address=draft.address_of(spot),
-                volume_ul=float(outcome.volume_ul),
-                fraction=sample.fraction,
-                concentration=sample.concentration,
-                unit=sample.unit,
-                uncertain=well.doubt is not None,
-            )
-    return None
+        if found := _in_each_phase(outcome, sample_id, known):
+            return [
+                SampleLocation(
+                    container_id=spot.container_id,
+                    address=draft.address_of(spot),
+                    volume_ul=float(outcome.volume_ul),
+                    uncertain=well.doubt is not None,
+                    **{key: value for key, value in asdict(sample).items() if key != "sample_id"},
+                )
+                for sample in found
+            ]
+    return []
+
+
+def _in_each_phase(
+    state: Well, sample_id: str, known: dict[SharedMixture, Shares]
+) -> list[SampleView]:
+    share = state.samples.share_of(sample_id, known)
+    found = [sample_view(sample_id, share)] if share else []
+    for place, amounts in places_of(state.bound).items():
+        if share := amounts.samples.share_of(sample_id, known):
+            found.append(bound_view(sample_id, share, place, amounts.volume_ul, state.volume_ul))
+    return found
 
 
 def _upstream(

@@ -18,7 +18,7 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ending import Ending, harmless, unknown
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.edits import correct, resolve_doubts
-from benchgate.model.ledger.effects import Effect
+from benchgate.model.ledger.effects import Effect, leave_doubt
 from benchgate.model.ledger.moves import outcomes
 from benchgate.model.ledger.statements import Correction
 from benchgate.model.ledger.unmet import each_of
@@ -86,7 +86,8 @@ class Run:
     @property
     def steps_in_doubt(self) -> list[StepRecord]:
         """The steps that may or may not have changed containers."""
-        return [step for step in self.all_steps if step.effects and step.status == "unknown"]
+        unknown = (step for step in self.all_steps if step.status == "unknown")
+        return [step for step in unknown if leave_doubt(step.effects)]
 
     async def finish(self, ending: Ending) -> None:
         """Sync the final status and then show it."""

@@ -9,17 +9,24 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from benchgate.model.ledger.bound import NOTHING_BOUND, Bound
 from benchgate.model.ledger.checks import capacity_of
 from benchgate.model.ledger.labware import ZERO, Spot, Tip, Well, exact, spelled
 from benchgate.model.ledger.labware_type import LabwareType
-from benchgate.model.ledger.mixture import Mixture, Share
-from benchgate.model.ledger.statements import Contents, Sample
+from benchgate.model.ledger.stated_samples import StatedSamples
+from benchgate.model.ledger.statements import Contents
 from benchgate.model.ledger.traces import NO_TRACES
 from benchgate.model.ledger.unmet import Unmet
 
 
 def with_contents(
-    spot: Spot, well: Well, stated: Contents, samples: Mixture | None, earlier: Well
+    spot: Spot,
+    well: Well,
+    stated: Contents,
+    samples: StatedSamples | None,
+    earlier: Well,
+    *,
+    magnet: bool = False,
 ) -> Well:
     """The well with no doubt left about it. `samples` is the result of `stated_samples`.
 
@@ -38,13 +45,15 @@ def with_contents(
         _check_complete(spot, well, stated.tip, volume, samples)
         well = _decided(well, well.doubt.if_completed, volume)
     volume = well.volume_ul if volume is None else volume
+    bound = samples.bound(spot, volume) if samples else _bound_at(spot, well, volume, magnet=magnet)
     if not volume:
-        if samples:
+        if (samples and samples.dissolved) or (bound and kind.holds_tips):
             raise Unmet("stated", f"{spot.address} has a sample, so it needs a volume_ul above 0")
-        return Well(tip=tip, residue=earlier.leavings())
-    samples = well.samples if samples is None else samples
+        return Well(tip=tip, residue=earlier.leavings(), bound=bound)
+    dissolved = samples.dissolved if samples else well.samples
     tip = tip if not tip or tip.used else tip.of_unknown_use()
-    filled = Well(volume, samples, tip, well.drawn_from, residue=earlier.leavings(samples))
+    residue = earlier.leavings(dissolved)
+    filled = Well(volume, dissolved, tip, well.drawn_from, residue=residue, bound=bound)
     capacity = ZERO if kind.kind == "tip_rack" else capacity_of(spot, filled)
     if capacity is not None and volume > capacity:
         message = f"{spot.address} takes at most {spelled(capacity)} uL, not {spelled(volume)} uL"
@@ -80,14 +89,18 @@ def with_usable(spot: Spot, well: Well, *, usable: bool) -> Well:
     return replace(outcomes[0], doubt=doubt)
 
 
-def cleaned(well: Well) -> Well:
-    """The well with no traces. Its liquid stays, and so does any doubt."""
+def cleaned(well: Well, *, restated: bool) -> Well:
+    """The well with no traces. Its liquid stays, and so does any doubt.
+
+    A dry well also loses what was bound in it, unless its samples have just been `restated`.
+    """
 
     def clean(state: Well) -> Well:
         tip = state.tip
         if tip and not state.volume_ul:
             tip = Tip(tip.capacity_ul, tip.origin, used=False)
-        return replace(state, tip=tip, residue=NO_TRACES)
+        bound = state.bound if state.volume_ul or restated else None
+        return replace(state, tip=tip, residue=NO_TRACES, bound=bound)
 
     return well.in_each_state(clean)
 
@@ -107,7 +120,7 @@ def _tip(kind: LabwareType, well: Well) -> Tip:
 
 
 def _check_complete(
-    spot: Spot, well: Well, tip: bool | None, volume: Decimal | None, samples: Mixture | None
+    spot: Spot, well: Well, tip: bool | None, volume: Decimal | None, samples: StatedSamples | None
 ) -> None:
     """What is said of an uncertain well must tell its possible states apart."""
     others = well.outcomes()[1:]
@@ -123,39 +136,31 @@ def _check_complete(
 
 
 def _decided(before: Well, after: Well, volume: Decimal | None) -> Well:
-    """The composition of an uncertain well, from the volume that it is said to have."""
-    if not volume or min(volume, after.volume_ul) <= before.volume_ul:
+    """An uncertain well as far through its step as the volume that it is said to have tells."""
+    if volume is None or after.volume_ul == before.volume_ul:
         return before
-    # Any liquid beyond what was there before can only be some of what the step was adding.
     done = min((volume - before.volume_ul) / (after.volume_ul - before.volume_ul), Decimal(1))
+    if done <= 0:
+        return before
+    bound = (before.bound or NOTHING_BOUND).times(1 - done)
+    bound = bound.plus((after.bound or NOTHING_BOUND).times(done))
+    reached = before.volume_ul + done * (after.volume_ul - before.volume_ul)
+    decided = replace(before, volume_ul=reached, bound=bound.or_none())
+    if after.volume_ul < before.volume_ul:
+        return decided
+    # Any liquid beyond what was there before can only be some of what the step was adding.
     old = (1 - done) * before.volume_ul / volume
     samples = before.samples.mixed(old, after.samples, 1 - old)
-    return replace(before, samples=samples, drawn_from=after.drawn_from)
+    return replace(decided, samples=samples, drawn_from=after.drawn_from)
 
 
-def stated_samples(spot: Spot, stated: Contents) -> Mixture | None:
-    short = (stated.concentration, stated.unit, stated.simulated_concentration)
-    if stated.sample and stated.samples is not None:
-        raise Unmet("stated", f"{spot.address}: give `sample` or `samples`, not both")
-    if not stated.sample and short != (None, None, None):
-        raise Unmet("stated", f"{spot.address}: a concentration needs the `sample` that it is of")
-    samples = (Sample(stated.sample, *short),) if stated.sample else stated.samples
-    if samples is None:
-        return None
-    shares = {}
-    for sample in samples:
-        known, hidden = sample.concentration, sample.simulated_concentration
-        if (known is not None or hidden is not None) and not sample.unit:
-            message = f"{spot.address}: the concentration of {sample.sample_id} needs a `unit`"
-            raise Unmet("stated", message)
-        if hidden is not None and spot.labware.physical:
-            message = f"{spot.address} is real, so it has no simulated_concentration"
-            raise Unmet("same_world", message)
-        if sample.sample_id in shares:
-            raise Unmet("stated", f"{spot.address}: {sample.sample_id} is listed twice")
-        shares[sample.sample_id] = Share(
-            concentration=None if known is None else Decimal(str(known)),
-            unit=sample.unit,
-            hidden=None if hidden is None else Decimal(str(hidden)),
-        )
-    return Mixture.of(shares)
+def _bound_at(spot: Spot, well: Well, volume: Decimal, *, magnet: bool) -> Bound | None:
+    """What is bound once only a volume is stated. No such statement takes a sample off a well.
+
+    Bare beads in suspension are a reagent like any other: more of the liquid has more of them.
+    """
+    if not (well.bound and well.volume_ul) or magnet:
+        return well.bound
+    if spot.labware.type.holds_tips or (volume and not well.beads):
+        return well.bound.with_beads_for(volume, well.volume_ul).or_none()
+    return well.bound

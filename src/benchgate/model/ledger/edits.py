@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from benchgate.model.ledger.contents import (
     cleaned,
     new_tip,
-    stated_samples,
     with_contents,
     with_usable,
 )
@@ -16,7 +15,8 @@ from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.grid import MAX_WELLS, expand, wells_of
 from benchgate.model.ledger.labware import Labware, Position, Spot, Well
 from benchgate.model.ledger.labware_type import LabwareType, Lid
-from benchgate.model.ledger.places import check_barcode, move, place_for
+from benchgate.model.ledger.places import check_barcode, move, on_magnet, place_for
+from benchgate.model.ledger.stated_samples import stated_samples
 from benchgate.model.ledger.statements import Contents, Correction, Filling, Load, Move
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.ledger.values import labware_values, well_values
@@ -60,7 +60,9 @@ def load(
         "before": None,
         "after": labware_values(labware) | well_values(kind, untouched),
     }
-    draft.entries.append(Entry("loaded", labware_id, data=data, samples=untouched.samples))
+    draft.entries.append(
+        Entry("loaded", labware_id, data=data, samples=untouched.named_in_history())
+    )
     _fill_ranges(draft, labware, item, dict.fromkeys(wells_of(kind) if item.wells else (), fresh))
     return labware
 
@@ -112,7 +114,7 @@ def correct(draft: Draft, item: Correction) -> None:
         _fill(draft, labware, names, item, earlier, refill=refill)
     _fill_ranges(draft, labware, item, earlier)
     if item.cleaned:
-        _clean(draft, labware, names)
+        _clean(draft, labware, names, item)
     if item.usable is not None:
         _set_usable(draft, labware, names, usable=item.usable)
 
@@ -189,21 +191,27 @@ def _fill(
     """`earlier` collects each well as it was before the statement that this is a part of."""
     _count(draft, names)
     samples = stated_samples(Spot(labware, next(iter(names))), contents)
+    magnet = on_magnet(draft, labware)
     for name in names:
         spot = Spot(labware, name)
         before = Well() if refill else draft.well(spot)
-        well = with_contents(spot, before, contents, samples, earlier.setdefault(name, before))
+        first = earlier.setdefault(name, before)
+        well = with_contents(spot, before, contents, samples, first, magnet=magnet)
         if labware.type.holds_tips:
             data: dict[str, object] = {"tip": well.tip is not None}
         else:
             data = {"volume_ul": float(well.volume_ul), "was_ul": float(before.volume_ul)}
-        draft.enter_well("set", spot, well, data, well.samples)
+        draft.enter_well("set", spot, well, data, well.named_in_history())
 
 
-def _clean(draft: Draft, labware: Labware, names: Collection[str]) -> None:
+def _clean(draft: Draft, labware: Labware, names: Collection[str], item: Filling) -> None:
     _count(draft, names)
+    restated = set(names if item.names_samples else ())
+    for ranges, contents in item.wells.items():
+        restated.update(expand(labware.type, ranges) if contents.names_samples else ())
     for spot in (Spot(labware, name) for name in names):
-        draft.enter_well("set", spot, cleaned(draft.well(spot)), {"cleaned": True})
+        well = cleaned(draft.well(spot), restated=spot.well in restated)
+        draft.enter_well("set", spot, well, {"cleaned": True})
 
 
 def _set_usable(draft: Draft, labware: Labware, names: Collection[str], *, usable: bool) -> None:

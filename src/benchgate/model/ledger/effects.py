@@ -4,17 +4,20 @@ A new kind of effect is one class here, a member of `Effect`, and a name in `ben
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from benchgate.model.ledger import arithmetic, checks, places
-from benchgate.model.ledger.draft import Draft
+from benchgate.model.ledger import arithmetic, checks, measurements, places
+from benchgate.model.ledger.draft import Draft, Entry
+from benchgate.model.ledger.grid import wells_of
 from benchgate.model.ledger.labware import PositionDoubt, Spot, WellDoubt, exact, spelled
 from benchgate.model.ledger.labware_type import Lid
+
+INCUBATED = "incubated"
 
 
 class _Effect(Struct, frozen=True, tag=True, tag_field="effect", omit_defaults=True):
@@ -238,14 +241,48 @@ class MoveLabware(_Effect, frozen=True):
         return replace(self, target=name(self.target))
 
 
-Effect = Transfer | DiscardLiquid | MoveTip | DiscardTip | SetLid | MoveLabware
+class Incubate(_Effect, frozen=True):
+    """What is in labware or a well may change, as in thermocycling or growth: measurements lapse.
+
+    They also lapse if the step is cut short, and that leaves no well uncertain.
+    """
+
+    target: str
+
+    def apply(self, draft: Draft) -> Self:
+        self.record(draft)
+        return type(self)(draft.find(self.target).container_id)
+
+    def record(self, draft: Draft) -> None:
+        spot = draft.find(self.target)
+        names = [spot.well] if spot.well else wells_of(spot.labware.type)
+        lapsed = measurements.lapse(draft, draft.put(spot.labware), names)
+        draft.entries.append(Entry(INCUBATED, spot.container_id, data={"lapsed_wells": lapsed}))
+
+    def describe(self, ledger: Draft) -> str:
+        return f"incubate {ledger.address(self.target)}"
+
+    def safe_to_repeat(self, ledger: Draft) -> bool:
+        return True
+
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        return replace(self, target=name(self.target))
 
 
-def mark_uncertain(draft: Draft, effects: Iterable[Effect], run_id: str, step: str) -> None:
+Effect = Transfer | DiscardLiquid | MoveTip | DiscardTip | SetLid | MoveLabware | Incubate
+
+
+def leave_doubt(effects: Sequence[Effect]) -> bool:
+    """Whether a step with these effects makes any container uncertain, if it is cut short."""
+    return not all(isinstance(effect, Incubate) for effect in effects)
+
+
+def mark_uncertain(draft: Draft, effects: Sequence[Effect], run_id: str, step: str) -> None:
     """Mark all that a step would have changed as uncertain, with both of its possible states."""
     completed = Draft(draft)
     for effect in effects:
-        effect.record(completed)
+        if not isinstance(effect, Incubate):
+            effect.record(completed)
     for labware_id, after in completed.changed.items():
         before = draft.find(labware_id).labware
         if after.position != before.position:
@@ -255,3 +292,6 @@ def mark_uncertain(draft: Draft, effects: Iterable[Effect], run_id: str, step: s
             doubt = WellDoubt(run_id, step, well, earlier=old.doubt)
             draft.put_well(before, name, replace(old, doubt=doubt))
     draft.entries += [replace(e, data=e.data | {"uncertain": True}) for e in completed.entries]
+    for effect in effects:
+        if isinstance(effect, Incubate):
+            effect.record(draft)

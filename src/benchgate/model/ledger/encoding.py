@@ -2,7 +2,7 @@
 
 A well's `samples` is an object of shares by sample id. If it has shared mixtures too, it is a pair
 of that object and their weights by mixture id. Its `residue` is a pair of lists: of sample ids, and
-of mixture ids.
+of mixture ids. What is `bound` has `samples` of the same form as the well's.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -38,6 +38,8 @@ def shared_in(wells: Iterable[Well]) -> Iterator[SharedMixture]:
         for outcome in well.outcomes() if well.doubt else (well,):
             yield from outcome.samples.parts
             yield from outcome.residue.parts
+            for amounts in outcome.bound or ():
+                yield from amounts.samples.parts
 
 
 def decoder(

@@ -15,8 +15,9 @@ from msgspec import field
 from msgspec.structs import force_setattr, replace
 
 from benchgate.model.data import Record
+from benchgate.model.ledger.bound import NO_AMOUNTS, NOTHING_BOUND, Amounts, Bound, Phase
 from benchgate.model.ledger.labware_type import LabwareType, Lid
-from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture
+from benchgate.model.ledger.mixture import NO_SAMPLES, Mixture, Shares
 from benchgate.model.ledger.traces import NO_TRACES, Traces
 
 LABWARE_ID = re.compile(r"lw-[0-9a-f]{12}")
@@ -73,6 +74,7 @@ class Tip(Record, frozen=True, omit_defaults=True):
 class Well(Record, frozen=True, omit_defaults=True, gc=False):
     volume_ul: Decimal = ZERO
     samples: Mixture = NO_SAMPLES
+    """Those that are dissolved. `amounts` reads any phase."""
     tip: Tip | None = None
     drawn_from: dict[str, Decimal] = field(default_factory=dict)
     """For a channel: the fraction of its liquid that came from each well."""
@@ -81,25 +83,58 @@ class Well(Record, frozen=True, omit_defaults=True, gc=False):
     """Set if a step may have changed it. The other fields are then its state before that step."""
     residue: Traces = NO_TRACES
     """Its traces, perhaps with some of its `samples`. For a channel or a spot, those of the tip."""
+    bound: Bound | None = None
 
     def __post_init__(self) -> None:
         if type(self.samples) is not Mixture:  # A driver may give any mapping.
             force_setattr(self, "samples", Mixture.of(dict(self.samples)))
 
     @property
+    def carriers(self) -> Amounts:
+        """The beads themselves."""
+        return self.bound.carriers if self.bound else NO_AMOUNTS
+
+    @property
+    def beads(self) -> Amounts:
+        """The samples that are on beads."""
+        return self.bound.beads if self.bound else NO_AMOUNTS
+
+    @property
+    def surface(self) -> Amounts:
+        return self.bound.surface if self.bound else NO_AMOUNTS
+
+    def amounts(self, phase: Phase) -> Shares:
+        """How much of each sample is in a phase, as `Amounts.by_sample` gives it.
+
+        The phase `beads` includes the beads themselves.
+        """
+        if phase == "dissolved":
+            return Amounts.of(self.samples, self.volume_ul).by_sample()
+        return (self.surface if phase == "surface" else self.carriers.plus(self.beads)).by_sample()
+
+    def held(self) -> Traces:
+        """The ids of its samples, in every phase."""
+        dissolved = Traces.left_by(self.samples)
+        return dissolved.joined(self.bound.ids()) if self.bound else dissolved
+
+    def named_in_history(self) -> Mixture:
+        """Its samples in every phase, for an entry that keeps only their ids."""
+        return self.held().as_samples() if self.bound else self.samples
+
+    @property
     def traces(self) -> Set[str]:
         """The samples that it has held or been touched by, apart from those that it holds."""
-        if not (self.residue and self.samples):
+        if not (self.residue and (self.samples or self.bound)):
             return self.residue
-        present = Traces.left_by(self.samples)
+        present = self.held()
         rest = self.residue.beyond(present)
         return rest.flattened() - present.flattened() if rest else rest
 
     def possible_residue(self) -> Traces:
-        """That of all the states that it may be in."""
+        """The traces that liquid takes from it, in any state. Each bound sample leaves one."""
         if not self.doubt:
-            return self.residue
-        return reduce(Traces.joined, (each.residue for each in self.outcomes()))
+            return self.residue.joined(self.bound.ids()) if self.bound else self.residue
+        return reduce(Traces.joined, (each.possible_residue() for each in self.outcomes()))
 
     def leavings(self, apart_from: Mixture | None = None) -> Traces:
         """Its traces and its samples, in all the states that it may be in."""
@@ -135,7 +170,15 @@ class Well(Record, frozen=True, omit_defaults=True, gc=False):
         return max(self.outcomes(), key=_volume) if self.doubt else self
 
     def same_liquid(self, other: "Well") -> bool:
-        return self.samples.same_terms(other.samples)
+        """Whether they differ at most in how much of one liquid, with its beads, they hold."""
+        if not self.samples.same_terms(other.samples):
+            return False
+        if not (self.bound or other.bound):
+            return True
+        bound = self.bound or NOTHING_BOUND
+        if self.volume_ul and other.volume_ul:
+            bound = bound.with_beads_for(other.volume_ul, self.volume_ul)
+        return bound.same_as(other.bound or NOTHING_BOUND)
 
 
 class WellDoubt(Record, frozen=True, omit_defaults=True):

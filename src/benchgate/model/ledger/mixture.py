@@ -27,7 +27,18 @@ _ONE = Decimal(1)
 _MAX_SIZE = 10**9
 
 
-class Share(Record, frozen=True, omit_defaults=True):
+class Measured(Record, frozen=True, gc=False):
+    """A concentration that comes from a run's reading. It is diluted as its liquid is.
+
+    With an empty `run_id`, it stands in a rehearsal for a measurement that is still to come.
+    """
+
+    concentration: Decimal
+    unit: str
+    run_id: str
+
+
+class Share(Record, frozen=True, omit_defaults=True, gc=False):
     """One sample's part in a liquid."""
 
     fraction: Decimal = _ONE
@@ -36,22 +47,25 @@ class Share(Record, frozen=True, omit_defaults=True):
     unit: str | None = None
     hidden: Decimal | None = None
     """A concentration that only simulated instruments are told, for a reading to reveal."""
+    measured: Measured | None = None
 
 
 Shares = dict[str, Share]
 
 
-class _Stored(Struct, frozen=True):
+class _Stored(Struct, frozen=True, omit_defaults=True):
     own: Raw
     own_count: int
     parts: dict[str, Decimal]
     min_samples: int
+    has_measured: bool = False
 
 
 _stored = Decoder(_Stored).decode
 _shares = Decoder(Shares).decode
 _sample_ids = Decoder(dict[str, Raw]).decode
 _depth = attrgetter("depth")
+_measured = attrgetter("measured")
 _mixture_id = attrgetter("mixture_id")
 _WHOLE = Share()
 
@@ -64,7 +78,7 @@ class SharedMixture:
 
     __slots__ = (
         *("__weakref__", "_first_ids", "_own", "_preview", "depth", "min_samples"),
-        *("mixture_id", "parts", "record", "size"),
+        *("has_measured", "mixture_id", "parts", "record", "size"),
     )
 
     def __init__(self, mixture_id: str, record: Raw, stored: _Stored, parts: "Parts") -> None:
@@ -73,6 +87,7 @@ class SharedMixture:
         self.size: int = size_of(stored.own_count, parts)
         self.min_samples = stored.min_samples
         """How many different samples it is known to have."""
+        self.has_measured = stored.has_measured
         self._own = stored.own
         self._preview: Shares | None = None
         self._first_ids: list[str] | None = None
@@ -104,6 +119,7 @@ class SharedMixture:
 
 
 Parts = dict[SharedMixture, Decimal]
+Rewritten = dict[SharedMixture, "Mixture"]
 
 
 class Mixture(Mapping[str, Share]):
@@ -121,6 +137,17 @@ class Mixture(Mapping[str, Share]):
         if len(own) + len(parts) <= MAX_TERMS:
             return cls(own, parts)
         return cls({}, {_shared(cls(own, parts)): _ONE})
+
+    @classmethod
+    def sum_of(cls, *terms: tuple["Mixture", Decimal]) -> "Mixture":
+        """Some mixtures, each times a weight, put together."""
+        own: Shares = {}
+        parts: Parts = {}
+        for mixture, weight in terms:
+            if weight:
+                _add(own, mixture.own, weight)
+                _add_parts(parts, mixture.parts, weight)
+        return cls.of(own, parts)
 
     def __getitem__(self, sample_id: str) -> Share:
         return self._mapping()[sample_id]
@@ -142,6 +169,11 @@ class Mixture(Mapping[str, Share]):
         """An upper bound on its samples, and on the work of listing them."""
         return size_of(len(self.own), self.parts)
 
+    @property
+    def has_measured(self) -> bool:
+        """Whether any sample may have a measurement. It looks inside no record."""
+        return _has_measured(self.own, self.parts)
+
     def same_terms(self, other: "Mixture") -> bool:
         """A quick test of equality, which misses equal liquids that were made in different ways."""
         return self is other or (self.own == other.own and self.parts == other.parts)
@@ -150,12 +182,19 @@ class Mixture(Mapping[str, Share]):
         """This liquid and another put together, in the given parts of the whole."""
         if not kept or self.same_terms(other):
             return other
-        own: Shares = {}
-        parts: Parts = {}
-        for mixture, weight in ((self, kept), (other, added)):
-            _add(own, mixture.own, weight)
-            _add_parts(parts, mixture.parts, weight)
-        return Mixture.of(own, parts)
+        return Mixture.sum_of((self, kept), (other, added))
+
+    def rewritten(self, change: Callable[[Shares], Shares], known: Rewritten) -> "Mixture":
+        """With a change that treats each sample alone, and in the same way at any strength.
+
+        Calls with the same change save work by passing the same `known`.
+        """
+        for part in self.parts.keys() - known.keys():
+            whole = Mixture({}, {part: _ONE})
+            changed = change(shares := whole.flattened())
+            known[part] = whole if changed == shares else Mixture.of(changed)
+        parts = ((known[part], weight) for part, weight in self.parts.items())
+        return Mixture.sum_of((Mixture(change(self.own), {}), _ONE), *parts)
 
     def flattened(self) -> Shares:
         """Every sample. Unlike reading the mapping, this keeps nothing in memory."""
@@ -195,6 +234,12 @@ NO_SAMPLES = Mixture({}, {})
 def rounded(number: Decimal) -> float:
     """A fraction or a concentration as it is shown."""
     return float(f"{number:.12g}")
+
+
+def weighted(shares: Shares, weight: Decimal) -> Shares:
+    total: Shares = {}
+    _add(total, shares, weight)
+    return total
 
 
 def ancestry(
@@ -277,9 +322,14 @@ def shared_ids(own: Iterable[str], parts: Iterable[SharedMixture]) -> SharedMixt
 
 def _record(own: Shares, parts: Parts, min_samples: int) -> SharedMixture:
     weights = {part.mixture_id: weight for part, weight in parts.items()}
-    record = encode(_Stored(Raw(encode(own)), len(own), weights, min_samples))
+    measured = _has_measured(own, parts)
+    record = encode(_Stored(Raw(encode(own)), len(own), weights, min_samples, measured))
     name = blake2b(record, digest_size=12).hexdigest()
     return SharedMixture(name, Raw(record), _stored(record), parts)
+
+
+def _has_measured(own: Shares, parts: Parts) -> bool:
+    return any(map(_measured, own.values())) or any(part.has_measured for part in parts)
 
 
 def _first_ids(own: Iterable[str], parts: Parts) -> list[str]:
@@ -308,13 +358,24 @@ def _add(total: Shares, shares: Shares, weight: Decimal) -> None:
         fraction, unit = share.fraction * weight, share.unit
         known = None if share.concentration is None else share.concentration * weight
         hidden = None if share.hidden is None else share.hidden * weight
+        if measured := share.measured:
+            measured = Measured(measured.concentration * weight, measured.unit, measured.run_id)
         if (other := total.get(sample_id)) is None:
-            total[sample_id] = Share(fraction, known, unit, hidden)
-        elif other.unit == unit:
+            total[sample_id] = Share(fraction, known, unit, hidden, measured)
+            continue
+        measured = measured and _both_measured(other.measured, measured)
+        if other.unit == unit:
             known, hidden = _sum(other.concentration, known), _sum(other.hidden, hidden)
-            total[sample_id] = Share(other.fraction + fraction, known, unit, hidden)
+            total[sample_id] = Share(other.fraction + fraction, known, unit, hidden, measured)
         else:  # Units are never converted, so one sample in two units has no known concentration.
-            total[sample_id] = Share(other.fraction + fraction)
+            total[sample_id] = Share(other.fraction + fraction, measured=measured)
+
+
+def _both_measured(first: Measured | None, second: Measured) -> Measured | None:
+    """Portions that one reading measured add up. No one reading stands behind any other sum."""
+    if first is None or (first.run_id, first.unit) != (second.run_id, second.unit):
+        return None
+    return Measured(first.concentration + second.concentration, first.unit, first.run_id)
 
 
 def _sum(first: Decimal | None, second: Decimal | None) -> Decimal | None:

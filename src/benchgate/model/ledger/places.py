@@ -54,6 +54,12 @@ def place_for(
     return replace(labware.position, name=name, device_id=device_id, site=site)
 
 
+def on_magnet(draft: Draft, labware: Labware) -> bool:
+    deck = draft.decks().get(labware.position.device_id or "")
+    site = deck.sites.get(labware.position.site or "") if deck else None
+    return site is not None and site.magnet
+
+
 def check_free(draft: Draft, device_id: str, site: str) -> None:
     if holder := draft.holder(("site", device_id, site)):
         occupant = draft.find(holder).labware

@@ -25,6 +25,7 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
     wells: dict[str, Raw] = field(default_factory=dict)
     mixtures: dict[str, Raw] = field(default_factory=dict)
     decks: dict[str, Deck] = field(default_factory=dict)
+    """The device's own, and that of any other whose magnet some of the labware may stand on."""
     roles: dict[str, str] = field(default_factory=dict)
     """The container id for each role that names one container."""
 
@@ -39,6 +40,10 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
                 snapshot.labware[labware_id] = encoded.labware
                 snapshot.wells[labware_id] = encoded.wells
                 snapshot.mixtures.update(encoded.mixtures)
+                if (elsewhere := each.position.device_id) and elsewhere not in snapshot.decks:
+                    deck = ledger.decks().get(elsewhere)
+                    if deck and any(site.magnet for site in deck.sites.values()):
+                        snapshot.decks[elsewhere] = deck
         return snapshot
 
 

@@ -10,7 +10,7 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ledger.checks import usable_wells
 from benchgate.model.ledger.conditions import Conditions, Named, check_reach
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.effects import Effect
+from benchgate.model.ledger.effects import INCUBATED, Effect
 from benchgate.model.ledger.labware import Key, Spot
 from benchgate.model.ledger.moves import delivered
 from benchgate.model.ledger.unmet import Unmet, precondition_unmet
@@ -75,7 +75,9 @@ def stage(
             check_reach(before, touched[labware_id], anywhere=False)
         # To act on labware without picking out any of its wells is to use them all.
         for labware_id, spot in declared.items() if conditions.action.occupies else ():
-            if labware_id in named.whole and labware_id not in draft.changed_wells:
+            if labware_id in named.whole and (
+                labware_id not in draft.changed_wells or _is_incubated(draft, labware_id)
+            ):
                 usable_wells(before, spot.labware)
     except Unmet as unmet:
         raise precondition_unmet([unmet.violation]) from None
@@ -83,6 +85,10 @@ def stage(
     others = frozenset(filter(None, (each.position.device_id for each in ends))) - {draft.device_id}
     shown, moves = to_builtins(outcomes), delivered(step_effects)
     return Staged(draft, call_effects, step_effects, tuple(touched), others, shown, moves)
+
+
+def _is_incubated(draft: Draft, labware_id: str) -> bool:
+    return any(entry.kind == INCUBATED and entry.target == labware_id for entry in draft.entries)
 
 
 def apply_all(draft: Draft, effects: Iterable[Effect], **details: object) -> tuple[Effect, ...]:

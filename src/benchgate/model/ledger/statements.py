@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from benchgate.model.data import Name, Record
+from benchgate.model.ledger.bound import Phase
 from benchgate.model.ledger.labware_type import Amount, Label
 from benchgate.model.shapes import matching
 
@@ -31,12 +32,17 @@ class Sample(Record, frozen=True, omit_defaults=True):
     unit: Label | None = None
     simulated_concentration: Amount | None = None
     """What simulated instruments measure. It is never shown, and hardware refuses it."""
+    phase: Phase | None = None
+    amount_ul: Amount | None = None
+    """How many uL of it are bound. The default is the well's volume."""
+    carrier: bool | None = None
+    """Whether it is the beads themselves. If none says so, the first with their phase is."""
 
 
 class Contents(Record, frozen=True, kw_only=True, omit_defaults=True):
     """What wells hold. Whatever is left out stays as it is.
 
-    `sample` and the three keys after it are short for `samples` with one item.
+    `sample` and the five keys after it are short for `samples` with one item.
     """
 
     volume_ul: Amount | None = None
@@ -45,11 +51,17 @@ class Contents(Record, frozen=True, kw_only=True, omit_defaults=True):
     concentration: Amount | None = None
     unit: Label | None = None
     simulated_concentration: Amount | None = None
+    phase: Phase | None = None
+    amount_ul: Amount | None = None
     tip: bool | None = None
 
     @property
     def stated(self) -> bool:
         return any(getattr(self, name) is not None for name in Contents.__struct_fields__)
+
+    @property
+    def names_samples(self) -> bool:
+        return self.sample is not None or self.samples is not None
 
 
 class Filling(Contents, frozen=True, kw_only=True, omit_defaults=True):

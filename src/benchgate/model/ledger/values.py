@@ -1,24 +1,30 @@
 """The values that a history entry keeps from before and after a change.
 
 A well's values list its own few samples, and name its shared mixtures with their weights. Its
-traces are kept in the same way. So an entry is small however many samples the well holds.
+bound samples and its traces are kept in the same way. So an entry is small however many samples the
+well holds.
 """
 
 from collections.abc import Callable
 from decimal import Decimal
 
+from msgspec import convert, to_builtins
+
 from benchgate.model.data import JsonObject
+from benchgate.model.ledger.bound import Bound
 from benchgate.model.ledger.labware import Labware, Position, Well
 from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.mixture import (
+    Measured,
     Mixture,
     Share,
     SharedMixture,
     Shares,
-    rounded,
     sample_ids,
 )
-from benchgate.model.ledger.traces import Traces
+from benchgate.model.ledger.sample_views import bound_view, places_of, sample_view
+
+_DISSOLVED = "dissolved"
 
 
 def well_change(kind: LabwareType, before: Well, after: Well) -> JsonObject:
@@ -48,10 +54,19 @@ def labware_values(labware: Labware) -> JsonObject:
 def in_full(values: JsonObject, shared: Callable[[str], SharedMixture]) -> JsonObject:
     """The values with every sample and trace listed. `shared` gives a shared mixture by its id."""
     values = dict(values)
-    if weights := values.pop("mixtures", None):
-        own = {each["sample_id"]: _share(each) for each in values["samples"]}
-        parts = {shared(name): Decimal(weight) for name, weight in weights.items()}
-        values["samples"] = _listed(Mixture(own, parts).flattened())
+    weights = {_DISSOLVED: values.pop("mixtures", {}), **values.pop("bound_mixtures", {})}
+    if any(weights.values()):
+        volume, samples = Decimal(str(values["volume_ul"])), []
+        for place in (_DISSOLVED, *Bound.__struct_fields__):
+            there = (each for each in values["samples"] if _place_of(each) == place)
+            own = {each["sample_id"]: _share(each) for each in there}
+            parts = {shared(i): Decimal(weight) for i, weight in weights.get(place, {}).items()}
+            shares = Mixture(own, parts).flattened()
+            if place == _DISSOLVED:
+                samples += _listed(shares)
+            else:
+                samples += _listed_bound(shares, place, Decimal(1), volume)
+        values["samples"] = samples
     traces = {*values.pop("traces", ()), *sample_ids(map(shared, values.pop("trace_sets", ())))}
     if traces := traces.difference(each["sample_id"] for each in values.get("samples") or ()):
         values["traces"] = sorted(traces)
@@ -66,9 +81,14 @@ def _contents(kind: LabwareType, well: Well) -> JsonObject:
         values |= {"volume_ul": float(well.volume_ul), "samples": _listed(well.samples.own)}
     if parts := well.samples.parts:
         values["mixtures"] = {part.mixture_id: str(weight) for part, weight in parts.items()}
+    for place, amounts in places_of(well.bound).items() if well.bound else ():
+        own, parts, amounts_ul = amounts.samples.own, amounts.samples.parts, amounts.volume_ul
+        values["samples"] += _listed_bound(own, place, amounts_ul, well.volume_ul)
+        if weights := {part.mixture_id: str(each * amounts_ul) for part, each in parts.items()}:
+            values.setdefault("bound_mixtures", {})[place] = weights
     if well.tip and well.tip.used:
         values["tip_used"] = True
-    traces = well.residue and well.residue.beyond(Traces.left_by(well.samples))
+    traces = well.residue and well.residue.beyond(well.held())
     if traces.own:
         values["traces"] = sorted(traces.own)
     if traces.parts:
@@ -83,17 +103,22 @@ def _place(position: Position) -> JsonObject:
 
 def _listed(shares: Shares) -> list[JsonObject]:
     """A concentration that only simulated instruments are told is left out."""
-    listed = []
-    for sample_id, share in shares.items():
-        sample: JsonObject = {"sample_id": sample_id, "fraction": rounded(share.fraction)}
-        if share.concentration is not None:
-            sample["concentration"] = rounded(share.concentration)
-        if share.unit:
-            sample["unit"] = share.unit
-        listed.append(sample)
-    return listed
+    return [to_builtins(sample_view(*each)) for each in shares.items()]
+
+
+def _listed_bound(
+    shares: Shares, place: str, amounts_ul: Decimal, well_ul: Decimal
+) -> list[JsonObject]:
+    return [to_builtins(bound_view(*each, place, amounts_ul, well_ul)) for each in shares.items()]
+
+
+def _place_of(sample: JsonObject) -> str:
+    return "carriers" if sample.get("carrier") else str(sample.get("phase", _DISSOLVED))
 
 
 def _share(sample: JsonObject) -> Share:
-    known = Decimal(str(sample["concentration"])) if "concentration" in sample else None
-    return Share(Decimal(str(sample["fraction"])), known, sample.get("unit"))
+    """For a bound sample, its amounts."""
+    keys = ("amount_ul", "amount") if "phase" in sample else ("fraction", "concentration")
+    known = Decimal(str(sample[keys[1]])) if keys[1] in sample else None
+    measured = convert(sample.get("measured"), Measured | None)
+    return Share(Decimal(str(sample[keys[0]])), known, sample.get("unit"), measured=measured)

@@ -1,8 +1,9 @@
-"""Containers as callers see them. This is bookkeeping: nothing here was measured."""
+"""Containers as callers see them. This is bookkeeping, apart from a sample's `measured`."""
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -14,8 +15,8 @@ from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.grid import compress, whole_range
 from benchgate.model.ledger.labware import Labware, Position, Spot, Well
 from benchgate.model.ledger.labware_type import LabwareKind, LabwareType, Lid
-from benchgate.model.ledger.mixture import MAX_TERMS, PREVIEW, Mixture, Share, Shares, rounded
-from benchgate.model.ledger.traces import Traces
+from benchgate.model.ledger.mixture import MAX_TERMS, PREVIEW, Mixture, Share, Shares
+from benchgate.model.ledger.sample_views import SampleView, bound_view, places_of, sample_view
 
 SAMPLES_PER_PAGE = 10_000
 """How many samples `get_container` lists for a well, or for a plate's wells together."""
@@ -27,17 +28,11 @@ _SORTED_AT_ONCE = 5000
 """Sorting holds the interpreter lock, so a long list is sorted in pieces."""
 
 
-class SampleView(Record, frozen=True, omit_defaults=True):
-    sample_id: str
-    fraction: float
-    concentration: float | None = None
-    unit: str | None = None
-
-
 _Samples = tuple[tuple[SampleView, ...], bool]
 _Ids = tuple[tuple[str, ...], bool]
 """Each is a list, and whether it is cut short."""
 _NO_IDS: _Ids = (), False
+_View = Callable[[str, Share], SampleView]
 
 
 class Content(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -143,11 +138,6 @@ class Forecast(Record, frozen=True, omit_defaults=True):
     position: Position | None = None
     unlisted_wells: int = 0
     """How many more of its wells would change. A forecast of less work at a time lists them."""
-
-
-def sample_view(sample_id: str, share: Share) -> SampleView:
-    concentration = None if share.concentration is None else rounded(share.concentration)
-    return SampleView(sample_id, rounded(share.fraction), concentration, share.unit)
 
 
 def map_of(draft: Draft, labware: Labware, reserved_by: str | None = None) -> LabwareMap:
@@ -263,7 +253,15 @@ def _alike(first: Well, second: Well) -> bool:
 
 
 def _traces_key(well: Well) -> object:
-    return well.residue.beyond(Traces.left_by(well.samples)).key() if well.residue else frozenset()
+    return well.residue.beyond(well.held()).key() if well.residue else frozenset()
+
+
+def _bound_key(well: Well) -> object:
+    return tuple((_terms(amounts.samples), amounts.volume_ul) for amounts in well.bound or ())
+
+
+def _terms(mixture: Mixture) -> object:
+    return frozenset(mixture.own.items()), frozenset(mixture.parts.items())
 
 
 def _all_groups(
@@ -272,7 +270,9 @@ def _all_groups(
     if draft.recorded_wells(labware.labware_id):
         return _groups(labware.type, draft.wells(labware), samples, rest=rest)
     kind, well = labware.type, labware.untouched
-    contents = [_brief(kind, each, _listed(each.samples, samples)) for each in well.outcomes()]
+    contents = [
+        _brief(kind, each, _listed(each.samples, samples), samples) for each in well.outcomes()
+    ]
     return [_group(contents, whole_range(kind), usable=False)]
 
 
@@ -287,6 +287,7 @@ def _groups(
     outcomes = {key: well.outcomes() for key, well in distinct.items()}
     mixtures = {id(each.samples): each.samples for states in outcomes.values() for each in states}
     most = samples // max(1, len(mixtures))
+    most_bound = samples // max(1, len(distinct))
     listed = {key: _listed(mixture, most) for key, mixture in mixtures.items()}
     alike: defaultdict[object, list[str]] = defaultdict(list)
     contents: dict[int, tuple[Content, ...]] = {}
@@ -294,14 +295,12 @@ def _groups(
     for name, well in wells.items():
         if (key := id(well)) not in names_for:
             states = outcomes[key]
-            contents[key] = tuple(_brief(kind, each, listed[id(each.samples)]) for each in states)
+            contents[key] = tuple(
+                _brief(kind, each, listed[id(each.samples)], most_bound) for each in states
+            )
             # Lists that are cut short may differ further on.
             unlisted = tuple(
-                (
-                    frozenset(each.samples.own.items()),
-                    frozenset(each.samples.parts.items()),
-                    _traces_key(each),
-                )
+                (_terms(each.samples), _bound_key(each), _traces_key(each))
                 for each, shown in zip(states, contents[key], strict=True)
                 if shown.more_samples or shown.more_traces
             )
@@ -332,18 +331,26 @@ def _usable(well: Well) -> bool:
     return bool(well.doubt and well.doubt.usable)
 
 
-def _listed(mixture: Mixture, most: int) -> _Samples:
+def _listed(mixture: Mixture, most: int, view: _View = sample_view) -> _Samples:
     """A mixture's samples, or only a few if it has more than `most`, and whether it has more."""
     if mixture.size <= (most := max(most, MAX_TERMS)):
-        return _sorted(mixture.flattened(), 0, most)
-    return _sorted(mixture.preview(), 0, min(most, PREVIEW))
+        return _sorted(mixture.flattened(), 0, most, view)
+    return _sorted(mixture.preview(), 0, min(most, PREVIEW), view)
 
 
-def _sorted(shares: Shares, skip: int, count: int) -> _Samples:
+def _sorted(shares: Shares, skip: int, count: int, view: _View) -> _Samples:
     if not shares:
         return (), False
     ids, more = _in_order(list(shares), skip, count)
-    return tuple(sample_view(each, shares[each]) for each in ids), more
+    return tuple(view(each, shares[each]) for each in ids), more
+
+
+def _bound_parts(well: Well) -> list[tuple[Mixture, _View]]:
+    view = partial(bound_view, well_ul=well.volume_ul)
+    return [
+        (each.samples, partial(view, place=place, amounts_ul=each.volume_ul))
+        for place, each in places_of(well.bound).items()
+    ]
 
 
 def _in_order(ids: list[str], skip: int, count: int) -> _Ids:
@@ -353,17 +360,29 @@ def _in_order(ids: list[str], skip: int, count: int) -> _Ids:
 
 
 def _page(kind: LabwareType, well: Well, skip: int) -> Content:
-    shares, traces = well.samples.flattened(), _NO_IDS
+    """The dissolved samples come first, then beads, what is on them, and what is on the surface."""
+    samples: tuple[SampleView, ...] = ()
+    held: set[str] = set()
+    count, traces = 0, _NO_IDS
+    for mixture, view in ((well.samples, sample_view), *_bound_parts(well)):
+        shares = mixture.flattened()
+        samples += _sorted(shares, max(skip - count, 0), SAMPLES_PER_PAGE - len(samples), view)[0]
+        held.update(shares if well.residue else ())
+        count += len(shares)
     if well.residue:
-        absent = [each for each in well.residue.flattened() if each not in shares]
+        absent = [each for each in well.residue.flattened() if each not in held]
         traces = _in_order(absent, skip, SAMPLES_PER_PAGE)
-    return _content(kind, well, _sorted(shares, skip, SAMPLES_PER_PAGE), traces)
+    return _content(kind, well, (samples, count > skip + SAMPLES_PER_PAGE), traces)
 
 
-def _brief(kind: LabwareType, well: Well, samples: _Samples) -> Content:
+def _brief(kind: LabwareType, well: Well, samples: _Samples, most_bound: int) -> Content:
+    """`samples` are those that are dissolved."""
+    for mixture, view in _bound_parts(well) if well.bound else ():
+        listed, more = _listed(mixture, most_bound, view)
+        samples = samples[0] + listed, samples[1] or more
     if not well.residue:
         return _content(kind, well, samples, _NO_IDS)
-    ids, more = well.residue.preview(Traces.left_by(well.samples))
+    ids, more = well.residue.preview(well.held())
     traces = tuple(ids[:TRACES_PER_GROUP]), more or len(ids) > TRACES_PER_GROUP
     return _content(kind, well, samples, traces)
 
