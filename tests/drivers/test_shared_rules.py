@@ -85,7 +85,7 @@ def schemas(driver, **rules):
             "plr-plate-reader",
             ["read_fluorescence.focal_height_mm", "read_luminescence.focal_height_mm"],
         ),
-        ("plr-plate-reader", ["read_absorbance.wavelength_nm"]),
+        ("plr-plate-reader", ["read_absorbance.wavelength_nm", "read_absorbance.reference_nm"]),
         ("opentrons-simulator", OT2_VOLUMES),
         (
             "opentrons-simulator",

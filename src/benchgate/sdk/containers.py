@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from benchgate.liquid.heights import Vessel
 from benchgate.model.ledger import checks
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect
@@ -65,6 +66,16 @@ class Containers(Draft):
         if (well := checks.usable_well(self, spot)).doubt:
             raise checks.uncertain(spot, well.doubt)
         return well
+
+    def depths_mm(self, labware: Labware) -> dict[str, float]:
+        """How deep the liquid is in each well that has any, or nothing if wells have no shape.
+
+        A well whose `levels` are not known is taken as straight-walled.
+        """
+        if not labware.type.well:
+            return {}
+        vessel, wells = Vessel(labware.type.well, labware.type.capacity_ul), self.wells(labware)
+        return {n: vessel.level_mm(float(w.volume_ul))[0] for n, w in wells.items() if w.volume_ul}
 
     def rehearse(self, effect: Effect) -> None:
         """Apply an effect to this copy, by the ledger's own rules. Raises `Unmet`."""

@@ -96,8 +96,9 @@ OPTICS = {"excitation_nm": 490, "emission_nm": 520, "focal_height_mm": 7}
 READER = Example(
     plate_reader.PlateReader,
     {
-        "read_absorbance": {"wavelength_nm": 260},
-        "read_fluorescence": OPTICS,
+        "read_absorbance": {"wavelength_nm": 260, "reference_nm": 320},
+        "read_fluorescence": OPTICS
+        | {"wells": "A1:B2", "kinetic": {"reads": 2, "interval_s": 0.01}},
         "read_luminescence": {"focal_height_mm": 7},
         "open_tray": {},
     },

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import threading
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import AsyncMock, create_autospec
 
@@ -30,7 +31,7 @@ from tests.drivers.pylabrobot.machines.examples import (
     container,
     state,
 )
-from tests.support.labs import until
+from tests.support.labs import refused, until
 
 VENDORS = {
     backend.name: example
@@ -139,6 +140,25 @@ def test_every_capability_and_the_stop_fit_the_back_ends_signatures(name):
 def test_a_lid_or_lock_that_cannot_be_read_keeps_grippers_away_on_opening(name):
     with VENDORS[name].bench(name) as bench:
         assert state(bench)["reachable_sites"] == []
+
+
+@pytest.mark.usefixtures("doubles")
+@pytest.mark.parametrize(
+    ("name", "asked"), [("cytation", 2), ("clariostar", 96), ("infinite-200-pro", 96)]
+)
+def test_only_a_biotek_is_asked_for_some_wells_or_given_a_lid(name, asked):
+    with READER.bench(name) as reader:
+        read = partial(reader.run, "read_absorbance", wavelength_nm=450, wells="B2,B4")
+        assert read()["result"]["values"] == {"B2": 0.5, "B4": 0.5}
+        assert len(reader.driver.instrument.read_absorbance.await_args.kwargs["wells"]) == asked
+
+        reader.operator.set_container(container_id="device/plate", lid="closed", note="Put on.")
+        if name == "cytation":
+            assert read()["result"]["through_lid"]
+            assert reader.driver.instrument.close.await_args.kwargs["plate"].lid.get_size_z() == 8.9
+        else:
+            with refused("precondition_unmet", "takes no lid"):
+                read()
 
 
 @pytest.mark.usefixtures("doubles")

@@ -29,6 +29,9 @@ class Clock:
         """Take as long as a motion does. Nothing cuts it short."""
         await asyncio.sleep(seconds / self.speed)
 
+    async def sleep_until(self, run: Run, end: float) -> None:
+        await run.asleep(self._left(end) / self.speed)
+
     async def wait(
         self,
         run: Run,

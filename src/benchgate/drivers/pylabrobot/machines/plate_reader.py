@@ -1,10 +1,12 @@
 """Plate readers: absorbance, fluorescence and luminescence."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
+from benchgate.drivers.pylabrobot.machines.clock import Clock
 from benchgate.drivers.pylabrobot.machines.machine import (
     ON_A_DOUBLE,
     Machine,
@@ -13,62 +15,50 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     holder,
     simulation,
 )
-from benchgate.drivers.pylabrobot.machines.plates import plate_for, well_area_mm2
-from benchgate.drivers.pylabrobot.machines.quantities import Reachable
-from benchgate.drivers.pylabrobot.machines.simulated.optics import Optics, ReaderBackend
+from benchgate.drivers.pylabrobot.machines.measurements import (
+    Absorbance,
+    Absorbed,
+    Emitted,
+    Exciting,
+    Fluorescence,
+    Height,
+    Kinetic,
+    Luminescence,
+    Point,
+    Reference,
+    less_reference,
+    usual_and_other,
+)
+from benchgate.drivers.pylabrobot.machines.plates import liquid_areas_mm2, opening_mm2, plate_for
+from benchgate.drivers.pylabrobot.machines.quantities import Reachable, Wells
+from benchgate.drivers.pylabrobot.machines.simulated.optics import (
+    TRAY_S,
+    Optics,
+    ReaderBackend,
+    read_s,
+)
 from benchgate.sdk import (
     Backend,
+    Cancelled,
     Container,
     Containers,
     Failed,
+    Interrupted,
+    Invalid,
     Limit,
-    Quantity,
     Run,
     Site,
     Step,
-    Unit,
     Unmet,
     capability,
     wells_of,
 )
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+Scan = Callable[..., Awaitable[Any]]
+"""A front end's reading method, with its wavelengths already given."""
 
-Wavelength = Annotated[int, Unit("nm"), Field(ge=1)]
-Absorbed = Annotated[Wavelength, Quantity("absorbance_wavelength")]
-Exciting = Annotated[Wavelength, Quantity("excitation_wavelength")]
-Emitted = Annotated[Wavelength, Quantity("emission_wavelength")]
-Height = Annotated[
-    float,
-    Unit("mm"),
-    Quantity("focal_height"),
-    Field(ge=0, description="The focus, above the tray"),
-]
-
-
-class Measurement(BaseModel):
-    container_id: str = Field(description="The plate that was read")
-    values: dict[str, float | None] = Field(
-        description="By well. Null where the reader gave no value, as when out of range"
-    )
-    simulated: bool = Field(description="True if the values were computed, not measured")
-    well_area_mm2: Annotated[float, Unit("mm2")]
-    temperature_c: Annotated[float | None, Unit("degC")]
-
-
-class Absorbance(Measurement):
-    unit: Literal["AU"] = "AU"
-    wavelength_nm: Wavelength
-
-
-class Fluorescence(Measurement):
-    unit: Literal["RFU"] = "RFU"
-    excitation_nm: Wavelength
-    emission_nm: Wavelength
-
-
-class Luminescence(Measurement):
-    unit: Literal["RLU"] = "RLU"
+MAX_VALUES = 50_000
 
 
 class Tray(BaseModel):
@@ -76,17 +66,36 @@ class Tray(BaseModel):
     reachable_sites: Reachable = []
 
 
-def _plan(reader: "PlateReader", containers: Containers, **_: Any) -> list[Step]:
-    reader.check(plate_for(containers["plate"].labware))
-    names = ("close tray", "read", "open tray") if reader.motorised else ("read",)
-    return [Step(name, 30 if name == "read" else 5) for name in names]
+def _plan(
+    reader: "PlateReader",
+    containers: Containers,
+    wells: str | None,
+    kinetic: Kinetic | None,
+    **optics: Any,
+) -> list[Step]:
+    labware = containers["plate"].labware
+    reader.check(reader.plate_on_tray(containers))
+    count, reads = len(containers.chosen(labware, wells)), kinetic.reads if kinetic else 1
+    if count * reads > MAX_VALUES:
+        message = f"that is {count * reads:,} values, and one reading has at most {MAX_VALUES:,}"
+        raise Invalid("kinetic", "reads", message=message)
+    if (reference_nm := optics.get("reference_nm")) and reference_nm == optics["wavelength_nm"]:
+        raise Invalid("reference_nm", message="it must differ from wavelength_nm")
+    scanned = count if reader.skips_wells else len(wells_of(labware.type))
+    once_s = read_s(scanned) * (2 if reference_nm else 1)
+    steps = [Step("read", once_s)]
+    if kinetic:
+        steps += [Step(f"read {n + 1}", max(once_s, kinetic.interval_s)) for n in range(1, reads)]
+    if not reader.motorised:
+        return steps
+    return [Step("close tray", TRAY_S), *steps, Step("open tray", TRAY_S, cancellable=False)]
 
 
 def _measuring(signal: str) -> Callable[[Method], Method]:
     return capability(
         title=f"Read {signal}",
         does=[f"measure_{signal}"],
-        containers=[Container("plate", site="tray", kinds=("plate",), lid=("open",))],
+        containers=[Container("plate", site="tray", kinds=("plate",), lid=("open", "closed"))],
         prepare=_plan,
         deadline_s=1800,
         completion="The reader has returned values for the plate, and its tray is out again.",
@@ -94,12 +103,13 @@ def _measuring(signal: str) -> Callable[[Method], Method]:
 
 
 class PlateReader(Machine):
-    """A microplate reader. It reads the whole of the plate that is on its site `tray`."""
+    """A microplate reader. It reads the plate that is on its site `tray`."""
 
     model_id = "plate_reader"
     device_class = "plate_reader"
     display_name = "Plate reader"
     risk = "R1"
+    cancellable = True
     opening_motion = "The reader initialises, and its tray comes out."
     sites = (Site("tray", accepts=("plate",)),)
     state = Tray
@@ -108,6 +118,10 @@ class PlateReader(Machine):
         Limit.operator_required("the back end does not give the reader's range"),
     )
     motorised: ClassVar[bool] = True
+    skips_wells: ClassVar[bool] = False
+    """Whether the back end can read any choice of wells. If not, it reads all and we pick."""
+    takes_lids: ClassVar[bool] = False
+    """Whether the back end tells the reader of a lid's height."""
 
     def make_front_end(self) -> Any:
         return holder("plate_reading:PlateReader", self)
@@ -122,42 +136,67 @@ class PlateReader(Machine):
     def check(self, plate: Any) -> None:
         """Raise `Unmet` for a plate that this reader cannot take."""
 
+    def plate_on_tray(self, containers: Containers) -> Any:
+        """PyLabRobot's plate, with its lid if that is on. Raises `Unmet`."""
+        labware = containers["plate"].labware
+        if (closed := labware.position.lid == "closed") and not self.takes_lids:
+            raise Unmet("lid", f"this reader takes no lid, and {labware.address} has one on")
+        return plate_for(labware, with_lid=closed)
+
     @_measuring("absorbance")
-    async def read_absorbance(self, run: Run, wavelength_nm: Absorbed) -> Absorbance:
+    async def read_absorbance(
+        self,
+        run: Run,
+        wavelength_nm: Absorbed,
+        reference_nm: Reference = None,
+        wells: Wells = None,
+        kinetic: Kinetic | None = None,
+    ) -> Absorbance:
         """Measure the absorbance (optical density) of each well of the plate on the tray.
 
-        Nothing is subtracted: take off the value of a well that holds only diluent. The light
+        No blank is subtracted: take off the value of a well that holds only diluent. The light
         passes down through the liquid, so path_cm = volume_ul / well_area_mm2 / 10, and the
-        result gives the area. For double-stranded DNA, ng/uL = 50 x A260 / path_cm.
+        result gives the area. For double-stranded DNA, ng/uL = 50 x A260 / path_cm. A lid may stay
+        on, if this reader takes one.
         """
-        reading = await self.read(run, self.front.read_absorbance, wavelength=wavelength_nm)
-        return Absorbance(wavelength_nm=wavelength_nm, **reading)
+        bands = filter(None, (wavelength_nm, reference_nm))
+        scans = [partial(self.front.read_absorbance, wavelength=nm) for nm in bands]
+        reading = await self.read(run, scans, wells, kinetic)
+        return Absorbance(wavelength_nm=wavelength_nm, reference_nm=reference_nm, **reading)
 
     @_measuring("fluorescence")
     async def read_fluorescence(
-        self, run: Run, excitation_nm: Exciting, emission_nm: Emitted, focal_height_mm: Height
+        self,
+        run: Run,
+        excitation_nm: Exciting,
+        emission_nm: Emitted,
+        focal_height_mm: Height,
+        wells: Wells = None,
+        kinetic: Kinetic | None = None,
     ) -> Fluorescence:
         """Measure the fluorescence of each well of the plate on the tray.
 
         The unit is relative: compare with standards of the same volume on the same plate.
         """
-        reading = await self.read(
-            run,
+        scan = partial(
             self.front.read_fluorescence,
             excitation_wavelength=excitation_nm,
             emission_wavelength=emission_nm,
             focal_height=focal_height_mm,
         )
+        reading = await self.read(run, [scan], wells, kinetic)
         return Fluorescence(excitation_nm=excitation_nm, emission_nm=emission_nm, **reading)
 
     @_measuring("luminescence")
-    async def read_luminescence(self, run: Run, focal_height_mm: Height) -> Luminescence:
+    async def read_luminescence(
+        self, run: Run, focal_height_mm: Height, wells: Wells = None, kinetic: Kinetic | None = None
+    ) -> Luminescence:
         """Measure the light that each well of the plate on the tray gives off, at all wavelengths.
 
         The unit is relative: compare wells of the same volume.
         """
-        reading = await self.read(run, self.front.read_luminescence, focal_height=focal_height_mm)
-        return Luminescence(**reading)
+        scan = partial(self.front.read_luminescence, focal_height=focal_height_mm)
+        return Luminescence(**await self.read(run, [scan], wells, kinetic))
 
     @capability(does=(), deadline_s=300, completion="The back end's command has returned.")
     async def open_tray(self, run: Run) -> None:
@@ -166,35 +205,79 @@ class PlateReader(Machine):
             await self._eject()
         self.finish(run)
 
-    async def read(self, run: Run, measure: Any, **arguments: Any) -> dict[str, Any]:
+    async def read(
+        self, run: Run, scans: Sequence[Scan], wells: str | None, kinetic: Kinetic | None
+    ) -> dict[str, Any]:
         """Perform the planned steps, and give the fields of a `Measurement`."""
-        labware, steps = run.containers["plate"].labware, iter(run.steps)
+        labware = run.containers["plate"].labware
         if self.front.resource:
             self.front.resource.unassign()
-        self.front.assign_child_resource(plate := plate_for(labware))
+        self.front.assign_child_resource(plate := self.plate_on_tray(run.containers))
+        names = run.containers.chosen(labware, wells)
+        try:
+            points = await self._points(run, scans, names, kinetic)
+        except Interrupted:  # That comes only between commands. After an e-stop no step follows.
+            await self._end(run)
+            self.finish(run)
+            raise Cancelled from None
+        await self._end(run)
+
+        series = {name: [point.values[name] for point in points] for name in names}
+        if not (count := sum(any(v is not None for v in each) for each in series.values())):
+            raise Failed("The reader gave no value for any well.", code="no_reading")
+        self.finish(run, wells_read=count)
+        areas = liquid_areas_mm2(run.containers, labware, names) or {"": opening_mm2(plate)}
+        usual_mm2, others_mm2 = usual_and_other(areas)
+        return {
+            "container_id": labware.labware_id,
+            "values": points[-1].values,
+            "times_s": [round(each.at_s - points[0].at_s, 1) for each in points] if kinetic else [],
+            "series": series if kinetic else {},
+            "simulated": self.mode != "hardware",
+            "well_area_mm2": usual_mm2,
+            "other_areas_mm2": others_mm2,
+            "through_lid": labware.position.lid == "closed",
+            "temperature_c": points[-1].temperature_c,
+        }
+
+    async def _points(
+        self, run: Run, scans: Sequence[Scan], names: list[str], kinetic: Kinetic | None
+    ) -> list[Point]:
+        steps = run.steps
         if self.motorised:
-            async with self.line, run.step(next(steps)):
+            close, *steps, _ = steps
+            async with self.line, run.step(close):
                 self.declare(Tray(tray="unknown"))
                 await self.front.close()
                 self.declare(Tray(tray="in"))
-        async with self.line, run.step(next(steps)):
-            (measured,) = await measure(use_new_return_type=True, **arguments)
-        if self.motorised:
-            async with self.line, run.step(next(steps)):
-                await self._eject()
+        grid = wells_of(run.containers["plate"].labware.type)
+        places = {name: grid[name] for name in names}
+        clock = Clock(self.lab_speed or 1)  # Samples change in the lab's time, not the reader's.
+        points: list[Point] = []
+        for number, step in enumerate(steps):
+            if kinetic and points:
+                run.progress(number / len(steps), stage=step.name)
+                await clock.sleep_until(run, points[0].at_s + number * kinetic.interval_s)
+            async with self.line, run.step(step):
+                points.append(await self._point(clock.now(), scans, places))
+        return points
 
-        grid = wells_of(labware.type).items()
-        values = {name: finite(measured["data"][row][column]) for name, (row, column) in grid}
-        if not (count := sum(value is not None for value in values.values())):
-            raise Failed("The reader gave no value for any well.", code="no_reading")
-        self.finish(run, wells_read=count)
-        return {
-            "container_id": labware.labware_id,
-            "values": values,
-            "simulated": self.mode != "hardware",
-            "well_area_mm2": round(well_area_mm2(plate), 2),
-            "temperature_c": finite(measured.get("temperature")),
+    async def _point(
+        self, at_s: float, scans: Sequence[Scan], places: dict[str, tuple[int, int]]
+    ) -> Point:
+        plate = self.front.get_plate()
+        wells = [plate.get_item(place) for place in places.values()] if self.skips_wells else None
+        found = [(await scan(wells=wells, use_new_return_type=True))[0] for scan in scans]
+        values = {
+            name: less_reference(*(finite(each["data"][row][column]) for each in found))
+            for name, (row, column) in places.items()
         }
+        return Point(at_s, values, finite(found[-1].get("temperature")))
+
+    async def _end(self, run: Run) -> None:
+        if self.motorised:
+            async with self.line, run.step(run.steps[-1]):
+                await self._eject()
 
     async def _eject(self) -> None:
         self.declare(Tray(tray="unknown"))
@@ -205,13 +288,16 @@ class PlateReader(Machine):
 class Simulated(PlateReader):
     backend = simulation("Computes each well's signal from the ledger, with noise")
     settings_type = Optics
+    skips_wells = takes_lids = True
 
     def make_backend(self) -> ReaderBackend:
         return ReaderBackend(self.clock, self.options)
 
-    async def read(self, run: Run, measure: Any, **arguments: Any) -> dict[str, Any]:
-        self.instrument.wells = run.containers.wells(run.containers["plate"].labware)
-        return await super().read(run, measure, **arguments)
+    async def read(
+        self, run: Run, scans: Sequence[Scan], wells: str | None, kinetic: Kinetic | None
+    ) -> dict[str, Any]:
+        self.instrument.load(run.containers)
+        return await super().read(run, scans, wells, kinetic)
 
 
 def _ftdi(name: str, instrument: str) -> Backend:
@@ -222,6 +308,10 @@ def _ftdi(name: str, instrument: str) -> Backend:
         settings={"connection": {"device_id": "FTDI-SERIAL"}},
         requires="pylabrobot[ftdi]",
     )
+
+
+def _absorbing(limit: Limit) -> dict[str, Limit]:
+    return {"wavelength_nm": limit, "reference_nm": limit}
 
 
 class Clariostar(PlateReader):
@@ -236,10 +326,9 @@ class Clariostar(PlateReader):
 class Cytation(PlateReader):
     backend = _ftdi("cytation", "Agilent BioTek Cytation")
     backend_class = "plate_reading:CytationBackend"
+    skips_wells = takes_lids = True
     limits = PlateReader.limits | {
-        "wavelength_nm": checked_in(
-            "BioTekPlateReaderBackend.abs_wavelength_range", min=230, max=999
-        ),
+        **_absorbing(checked_in("BioTekPlateReaderBackend.abs_wavelength_range", min=230, max=999)),
         "excitation_nm": checked_in("BioTekPlateReaderBackend.excitation_range", min=250, max=700),
         "emission_nm": checked_in("BioTekPlateReaderBackend.emission_range", min=250, max=700),
         "focal_height_mm": checked_in("CytationBackend.focal_height_range", min=4.5, max=13.88),
@@ -265,7 +354,7 @@ class Infinite(PlateReader):
     _name = "ExperimentalTecanInfinite200ProBackend"
     backend_class = f"plate_reading:{_name}"
     limits = PlateReader.limits | {
-        "wavelength_nm": checked_in(f"{_name}.read_absorbance", min=230, max=1000),
+        **_absorbing(checked_in(f"{_name}.read_absorbance", min=230, max=1000)),
         "excitation_nm": checked_in(f"{_name}.read_fluorescence", min=230, max=850),
         "emission_nm": checked_in(f"{_name}.read_fluorescence", min=230, max=850),
     }

@@ -10,13 +10,20 @@ from typing import Any
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from benchgate.drivers.pylabrobot.machines.clock import Clock
-from benchgate.drivers.pylabrobot.machines.plates import well_area_mm2
+from benchgate.drivers.pylabrobot.machines.plates import opening_mm2
 from benchgate.drivers.pylabrobot.machines.settings import Settings
 from benchgate.drivers.pylabrobot.machines.simulated.instrument import Instrument
-from benchgate.sdk import Table, Well
+from benchgate.sdk import Containers, Table, Well
 
-TRAY_S, READ_S = 5, 30
+TRAY_S = 5
 WAVELENGTHS_NM = range(200, 1001)
+LID_PASSES = 0.92
+"""The part of the light that gets through a clear lid."""
+
+
+def read_s(wells: int) -> float:
+    """How long one pass over some wells takes."""
+    return 6 + wells / 4
 
 
 class Substance(Table):
@@ -77,10 +84,16 @@ class Optics(Settings):
 class ReaderBackend(Instrument):
     def __init__(self, clock: Clock, optics: Optics) -> None:
         super().__init__(clock)
-        self.wells: dict[str, Well] = {}
         self.tray_out = True
+        self._wells: dict[str, Well] = {}
+        self._depths_mm: dict[str, float] = {}
         self._optics = optics
         self._random = Random(optics.seed)
+
+    def load(self, containers: Containers) -> None:
+        """Put a run's plate on the tray."""
+        labware = containers["plate"].labware
+        self._wells, self._depths_mm = containers.wells(labware), containers.depths_mm(labware)
 
     async def open(self) -> None:
         await self._move_tray(out=True)
@@ -90,15 +103,16 @@ class ReaderBackend(Instrument):
 
     async def read_absorbance(self, plate: Any, wells: Any, wavelength: int) -> list[Any]:
         self.require(wavelength in WAVELENGTHS_NM, "no such wavelength")
-        cm_per_ul = 0.1 / well_area_mm2(plate)
+        blank = 0.04 - math.log10(_passed(plate))
 
-        def per_ul(well: Well) -> float:
-            return cm_per_ul * sum(
+        def signal(name: str, well: Well) -> float:
+            depth_mm = self._depths_mm.get(name) or float(well.volume_ul) / opening_mm2(plate)
+            return blank + depth_mm / 10 * sum(
                 a.concentration(well) * a.au_per_cm * _bell(wavelength - a.peak_nm, a.width_nm)
                 for a in self._optics.absorbers
             )
 
-        return await self._scan(plate, per_ul, blank=0.04, ceiling=4, places=4)
+        return await self._scan(plate, wells, signal, ceiling=4, places=4)
 
     async def read_fluorescence(
         self,
@@ -111,27 +125,29 @@ class ReaderBackend(Instrument):
         bands = (excitation_wavelength, emission_wavelength)
         self.require(all(nm in WAVELENGTHS_NM for nm in bands), "no such wavelength")
 
-        def per_ul(well: Well) -> float:
-            return sum(
+        def signal(_: str, well: Well) -> float:
+            per_ul = sum(
                 e.concentration(well)
                 * e.rfu_per_ul
                 * _bell(excitation_wavelength - e.excitation_nm, e.width_nm)
                 * _bell(emission_wavelength - e.emission_nm, e.width_nm)
                 for e in self._optics.emitters
             )
+            return 50 + per_ul * float(well.volume_ul) * _passed(plate) ** 2  # In, and out again.
 
-        return await self._scan(plate, per_ul, blank=50, ceiling=260_000, places=0)
+        return await self._scan(plate, wells, signal, ceiling=260_000, places=0)
 
     async def read_luminescence(self, plate: Any, wells: Any, focal_height: float) -> list[Any]:
-        def per_ul(well: Well) -> float:
-            return sum(
+        def signal(_: str, well: Well) -> float:
+            per_ul = sum(
                 r.concentration(well)
                 * r.rlu_per_ul
                 * math.prod(f.activity(well) for f in r.factors)
                 for r in self._optics.reactions
             )
+            return 20 + per_ul * float(well.volume_ul) * _passed(plate)
 
-        return await self._scan(plate, per_ul, blank=20, ceiling=10_000_000, places=0)
+        return await self._scan(plate, wells, signal, ceiling=10_000_000, places=0)
 
     async def _move_tray(self, *, out: bool) -> None:
         self.require()
@@ -139,20 +155,30 @@ class ReaderBackend(Instrument):
         self.tray_out = out
 
     async def _scan(
-        self, plate: Any, per_ul: Callable[[Well], float], blank: float, ceiling: float, places: int
+        self,
+        plate: Any,
+        wells: list[Any],
+        signal: Callable[[str, Well], float],
+        ceiling: float,
+        places: int,
     ) -> list[Any]:
         self.require(not self.tray_out, "the tray is out")
-        await self.clock.spend(READ_S)
+        await self.clock.spend(read_s(len(wells)))
+        asked = {well.name for well in wells}
 
-        def value(well: Well) -> float:
-            signal = blank + per_ul(well) * float(well.volume_ul)
-            signal *= self._random.gauss(1, self._optics.noise)
+        def value(name: str) -> float:
+            noisy = signal(name, self._wells[name]) * self._random.gauss(1, self._optics.noise)
             # NaN is how PyLabRobot's own back ends report a well that is out of range.
-            return round(signal, places) if signal <= ceiling else math.nan
+            return round(noisy, places) if noisy <= ceiling else math.nan
 
-        down_columns, rows = [value(well) for well in self.wells.values()], plate.num_items_y
-        data = [down_columns[row::rows] for row in range(rows)]
+        named = zip(self._wells, plate.get_all_items(), strict=True)
+        down_columns = [value(name) if well.name in asked else None for name, well in named]
+        data = [down_columns[row :: plate.num_items_y] for row in range(plate.num_items_y)]
         return [{"data": data, "temperature": math.nan, "time": time.time()}]
+
+
+def _passed(plate: Any) -> float:
+    return LID_PASSES if plate.lid else 1
 
 
 def _bell(distance: float, width: float) -> float:
