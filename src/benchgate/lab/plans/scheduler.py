@@ -1,32 +1,72 @@
 """Finding when each step of a plan should start."""
 
-from benchgate.lab.services import off_loop_if
-from benchgate.model.plans.scheduling import Problem, Solution
+from benchgate.compute.process import ComputeProcess
+from benchgate.lab.services import off_loop, off_loop_if
+from benchgate.model.plans.scheduling import Answer, Problem, Question, Solution
 from benchgate.model.refusal import Refusal
+from benchgate.model.schedules.refusals import unkeepable
+from benchgate.model.schedules.search import Search
 
-FEW_TASKS = 50
+FEW_TASKS = 30
+"""Without windows or other work to avoid, so many are scheduled in about a millisecond."""
+MAX_TASKS_TO_IMPROVE = 600
+"""With more, the solver seldom betters the quick search in its time."""
+MAX_TASKS_TO_SOLVE = 3000
+REMEMBERED = 8
 
 
 class Scheduler:
+    """It starts the solver's process only for a problem that the quick search leaves open."""
+
+    def __init__(self) -> None:
+        self._solver = ComputeProcess("scheduling", Answer)
+        self._answers: dict[Problem, Answer] = {}
+
     async def solve(self, problem: Problem) -> Solution:
-        """Raises `Refusal` if a window cannot be kept."""
-        return await off_loop_if(len(problem.tasks) > FEW_TASKS, _in_order, problem)
+        """Raises `Refusal` if it finds no schedule that keeps every window."""
+        tasks = problem.tasks
+        large = len(tasks) + len(problem.busy) > FEW_TASKS
+        large = large or any(task.within_s is not None for task in tasks)
+        search, settled = await off_loop_if(large, _searched, problem)
+        limit = MAX_TASKS_TO_IMPROVE if search.best.keeps_windows else MAX_TASKS_TO_SOLVE
+        if settled or len(tasks) > limit:
+            return await off_loop_if(large, _concluded, search, Answer(None))
+        return await off_loop(_concluded, search, await self._ask(problem, search))
 
     async def close(self) -> None:
-        pass
+        await self._solver.close()
+
+    async def _ask(self, problem: Problem, search: Search) -> Answer:
+        if (answer := self._answers.pop(problem, None)) is None:
+            known_s = search.best.starts_s if search.best.keeps_windows else None
+            try:
+                answer = await self._solver.ask(Question(problem, known_s, search.bound_s))
+            except Refusal:
+                if known_s is None:
+                    raise
+                return Answer(None)  # A longer schedule is better than none.
+        self._answers[problem] = answer
+        if len(self._answers) > REMEMBERED:
+            del self._answers[next(iter(self._answers))]
+        return answer
 
 
-def _in_order(problem: Problem) -> Solution:
-    starts_s: dict[str, float] = {}
-    ends_s: dict[str, float] = {}
-    free_s: dict[str, float] = {}
-    for task in problem.tasks:
-        ready_s = [ends_s[each] for each in task.after] + [free_s.get(d, 0) for d in task.devices]
-        start_s = starts_s[task.id] = max(ready_s, default=0)
-        ends_s[task.id] = start_s + task.duration_s
-        free_s |= dict.fromkeys(task.devices, ends_s[task.id])
-        opens_s = max((ends_s[each] for each in task.since), default=0)
-        if task.within_s is not None and start_s > opens_s + task.within_s:
-            message = f"Step {task.id} cannot start within {task.within_s:g} s."
-            raise Refusal("window_unkeepable", message, step_id=task.id)
-    return Solution(starts_s, sorted(starts_s, key=starts_s.__getitem__))
+def _searched(problem: Problem) -> tuple[Search, bool]:
+    search = Search(problem)
+    return search, search.settled
+
+
+def _concluded(search: Search, answer: Answer) -> Solution:
+    best = search.best
+    if answer.starts_s:
+        solved = search.follow(answer.starts_s)
+        if solved.keeps_windows:
+            best = solved if solved.makespan_s <= search.makespan_s else best
+        elif answer.impossible:
+            best = solved if solved.missed else best
+        elif not best.keeps_windows:  # The solver's own times are right to a millisecond.
+            return search.network.solution(answer.starts_s)
+    if not best.keeps_windows:
+        impossible = search.impossible
+        raise unkeepable(impossible or best, proven=answer.impossible or bool(impossible))
+    return search.network.solution(search.polished(best).starts_s)

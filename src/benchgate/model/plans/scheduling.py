@@ -55,3 +55,20 @@ class Solution(Record, frozen=True):
     starts_s: dict[str, float]
     order: list[str]
     """By start. It is valid for `after`, devices and stays, even among tasks of no duration."""
+
+
+class Question(Record, frozen=True):
+    """What the solver is asked."""
+
+    problem: Problem
+    known_s: dict[str, float] | None
+    """The starts of a schedule that keeps every window, if one is known."""
+    bound_s: float
+    """No makespan is shorter."""
+
+
+class Answer(Record, frozen=True):
+    starts_s: dict[str, float] | None
+    """None if it found nothing in its time."""
+    impossible: bool = False
+    """If so, the starts miss as few windows as it could manage."""

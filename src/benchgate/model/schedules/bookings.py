@@ -1,0 +1,95 @@
+"""What a running plan needs others to keep clear of."""
+
+from collections.abc import Iterator, Mapping
+
+from benchgate.model.data import Record
+from benchgate.model.plans.scheduling import Task
+from benchgate.model.schedules.deadlines import Deadline, deadlines
+from benchgate.model.schedules.network import Network
+from benchgate.model.schedules.placement import Placement
+
+
+class Booking(Record, frozen=True):
+    """A coming use of a device or a site, which breaks a window if it starts after `latest_s`."""
+
+    resource: str
+    start_s: float
+    latest_s: float
+    end_s: float
+    """If it starts at `start_s`."""
+    step_id: str
+
+
+class Bookings:
+    """Near ones come from a forecast. Far ones are the schedule's, moved as their series has."""
+
+    def __init__(self, network: Network, starts_s: Mapping[str, float]) -> None:
+        self._network, self._starts_s = network, starts_s
+        self._ends_s = {i: starts_s[i] + each for i, each in network.durations_s.items()}
+        self._makespan_s = max(self._ends_s.values(), default=0)
+        self._series: dict[str, str] = {}
+        """In a series, each task opens the window of the next. It is named for its first."""
+        self._far: dict[str, dict[str, Deadline]] = {}
+        """The unfinished tasks that have deadlines, by series and in order."""
+        self._filed: dict[str, str] = {}
+        self._bits: dict[str, int] = {}
+        self._behind: dict[str, int] = {}
+        """The open-ended tasks that each task waits for, as a sum of their bits."""
+        self._unfinished_bits = 0
+        if network.has_windows:
+            self._file(list(network.tasks.values()))
+
+    def finish(self, task_id: str) -> None:
+        self._unfinished_bits &= ~self._bits.get(task_id, 0)
+        if series := self._filed.pop(task_id, None):
+            del self._far[series][task_id]
+            if not self._far[series]:
+                del self._far[series]
+
+    def until(self, until_s: float, placed: Placement) -> Iterator[Booking]:
+        order = sorted(placed.order, key=lambda task: placed.starts_s[task.id])
+        near = deadlines(order, placed.starts_s, placed.ends_s, placed.given.ended_s)
+        series_late_s, late_s = {}, 0.0
+        for task in order:
+            start_s, end_s = placed.starts_s[task.id], placed.ends_s[task.id]
+            series_late_s[self._series[task.id]] = late_s = end_s - self._ends_s[task.id]
+            if task.id in near and start_s <= until_s and task.id not in placed.given.running:
+                yield from self._of(task, start_s, near[task.id].latest_s, placed.ends_s)
+        for series, far in self._far.items():
+            moved_s = series_late_s.get(series, late_s)
+            for task_id, (latest_s, window, _) in far.items():
+                start_s = self._starts_s[task_id] + moved_s
+                if start_s > until_s or self._behind[window.id] & self._unfinished_bits:
+                    break
+                if task_id not in placed.starts_s and latest_s + moved_s >= placed.given.now_s:
+                    yield from self._of(
+                        self._network.tasks[task_id], start_s, latest_s + moved_s, {}
+                    )
+
+    def _of(
+        self, task: Task, start_s: float, latest_s: float, ends_s: Mapping[str, float]
+    ) -> Iterator[Booking]:
+        end_s = ends_s.get(task.id, start_s + task.duration_s)
+        for device in task.devices:
+            yield Booking(device, start_s, latest_s, end_s, task.id)
+        for stay in self._network.arrivals.get(task.id, ()):
+            planned_s = self._ends_s[stay.leaves] if stay.leaves else self._makespan_s
+            end_s = ends_s.get(stay.leaves or "", start_s + planned_s - self._starts_s[task.id])
+            yield Booking(stay.site, start_s, latest_s, end_s, task.id)
+
+    def _file(self, tasks: list[Task]) -> None:
+        for task in tasks:
+            openers = task.after if task.eager else task.since
+            opener = max(openers, key=self._ends_s.__getitem__, default=None)
+            self._series[task.id] = self._series[opener] if opener else task.id
+            self._behind[task.id] = 0
+            for earlier in task.after:
+                self._behind[task.id] |= self._behind[earlier] | self._bits.get(earlier, 0)
+            if task.open_ended:
+                self._bits[task.id] = 1 << len(self._bits)
+        self._unfinished_bits = (1 << len(self._bits)) - 1
+        found = deadlines(tasks, self._starts_s, self._ends_s, {})
+        for task in tasks:
+            if task.devices and (deadline := found.get(task.id)):
+                series = self._filed[task.id] = self._series[deadline.window.id]
+                self._far.setdefault(series, {})[task.id] = deadline

@@ -1,0 +1,66 @@
+"""Changing the order of a running plan's next tasks, to keep as many windows as can be kept."""
+
+from collections.abc import Sequence
+
+from benchgate.model.plans.scheduling import Busy, Task
+from benchgate.model.schedules.network import Network
+from benchgate.model.schedules.placement import Conditions, Placement
+
+MAX_REPAIRS = 3
+EFFORT_PER_TASK = 6
+
+
+def repaired(network: Network, order: Sequence[Task], given: Conditions) -> Placement:
+    """A task whose window is in danger goes first, if that leaves fewer in danger."""
+    best = _placed(network, order, given)
+    tried: set[tuple[str, bool]] = set()
+    while len(tried) < MAX_REPAIRS and (repair := _next_repair(best, tried)):
+        tried.add(repair)
+        task_id, against_others = repair
+        order, given = best.order, best.given
+        if against_others:
+            waiting = (each for each, _ in best.waits_of(task_id))
+            given = given._replace(urgent={*given.urgent, *waiting})
+        else:
+            order = _put_first(best, task_id)
+        other = _placed(network, order, given)
+        if _danger(other) < _danger(best) and (not against_others or _saves(other, best)):
+            best = other
+    return best
+
+
+def _placed(network: Network, order: Sequence[Task], given: Conditions) -> Placement:
+    return Placement(network, order, given, EFFORT_PER_TASK * len(order), strict=False)
+
+
+def _danger(placed: Placement) -> tuple[int, int]:
+    return len(placed.missed), len(placed.tight)
+
+
+def _saves(other: Placement, best: Placement) -> bool:
+    return len(other.missed) < len(best.missed)
+
+
+def _next_repair(placed: Placement, tried: set[tuple[str, bool]]) -> tuple[str, bool] | None:
+    """A task to help, and whether against other work.
+
+    A window that would be missed does not give way to another plan's. Otherwise both might wait,
+    and both be missed.
+    """
+    for tasks in (placed.missed, placed.tight):
+        for task in tasks:
+            for _, (by, resource) in placed.waits_of(task.id):
+                others = isinstance(by, Busy)
+                helps = tasks is placed.missed if others else by not in placed.given.running
+                if resource and helps and (task.id, others) not in tried:
+                    return task.id, others
+    return None
+
+
+def _put_first(placed: Placement, task_id: str) -> list[Task]:
+    """The rest still take any gaps that it leaves."""
+    first = {task_id, *placed.given.running}
+    for task in reversed(placed.order):
+        if task.id in first:
+            first.update(task.after)
+    return sorted(placed.order, key=lambda task: task.id not in first)
