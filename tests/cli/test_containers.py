@@ -147,3 +147,33 @@ def test_a_dry_run_and_a_waiting_approval_show_their_effects(cli):
 
 def test_capabilities_are_found_by_words(cli):
     assert cli("search pipetting").startswith("robot.transfer on left, right, simulated (mock)")
+
+
+def test_bound_samples_are_drawn_and_traced_and_survive_a_table(cli, lab, tmp_path):
+    dna = {"sample_id": "dna", "concentration": 7, "unit": "ng/uL"}
+    beads = {"sample_id": "spri", "phase": "beads", "amount_ul": 90}
+    on_beads = dna | {"phase": "beads", "amount_ul": 100 / 3}
+    wells = {
+        "A1": {"volume_ul": 0, "samples": [beads, on_beads]},
+        "B1": {"volume_ul": 30, "samples": [dna, dna | {"phase": "surface"}]},
+    }
+    lab.operator.set_container(container_id="left/plate", wells=wells, note="Bound.")
+    drawn = cli("containers left/plate")
+    assert "A 0a* . 10c\nB 30b* . ." in drawn
+    assert "a spri as beads (90 uL's worth) + dna on beads (233.333 ng)" in drawn
+    assert "b dna 7 ng/uL + dna on the surface (210 ng)" in drawn
+    assert "holds dry, with spri as beads" in cli("containers left/plate/A1")
+    assert "left/plate/A1 on beads (233.333 ng)" in cli("trace --sample dna")
+
+    file = tmp_path / "bound.csv"
+    cli(f"containers left/plate --export {file}")
+    assert cli(f"containers --import {file}") == "Wells that changed: 0."
+    lab.operator.load_labware(device_id="right", name="copy", type="plate6", replace=True)
+    cli(f"containers right/copy --import {file}")
+    for well in wells:
+        old, new = (lab.agent.get_container(f"{p}/{well}") for p in ("left/plate", "right/copy"))
+        assert new["samples"] == [pytest.approx(each) for each in old["samples"]]
+    lab.operator.unload_labware(container_id="right/copy")
+
+    file.write_text("plate,well,volume_ul,sample,phase\nleft/plate,A1,5,dna,log\n")
+    assert "'log' is not one of dissolved, beads, surface" in cli(f"containers --import {file}", 1)

@@ -153,7 +153,9 @@ def _entry(entry: JsonObject) -> tuple[str, str, str]:
         more = " and more" if data.pop("more_samples", False) else more
         words.append(f"({', '.join(samples[:MAX_CHOICES])}{more})")
     listed = not {"mixtures", "bound_mixtures"} & {*before, *after}
-    if listed and before.get("samples") and before["samples"] != after["samples"]:
+    if measured := data.pop("measured", None):
+        words.append(f"{measured['concentration']:.6g} {measured['unit']} by {measured['run_id']}")
+    elif listed and before.get("samples") and before["samples"] != after["samples"]:
         data |= {"was": sample_words(before), "now": sample_words(after)}
     if data.get("cleaned") and before.get("traces") and "trace_sets" not in before:
         data["was"] = trace_words(before)

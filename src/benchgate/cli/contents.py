@@ -3,17 +3,22 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from typing import get_args
 
 from benchgate.cli.plates import shape_of, wells_in
 from benchgate.model.data import JsonObject
+from benchgate.model.ledger.bound import Phase
 from benchgate.model.ledger.grid import extent, well_named
 from benchgate.model.ledger.views import TRACES_PER_GROUP
 from benchgate.model.refusal import Refusal, violated
 from benchgate.model.tables.numbers import DecimalMark
 from benchgate.model.tables.reading import BadCell, Row, Table
-from benchgate.present.containers import content_words, trace_words
+from benchgate.present.containers import content_words, is_bound, trace_words
 
 HEADINGS = ("labware", "well", "volume_ul", "sample", "concentration", "unit", "remark")
+_BOUND_HEADINGS = ("phase", "bound_ul", "is_beads")
+_MEASURED_HEADINGS = ("measured_concentration", "measured_unit", "measured_run_id")
+_TRUTHS = {"": None, "true": True, "yes": True, "false": False, "no": False}
 
 _COLUMNS = {
     "labware": "(labware|plate|container)(name|id)?",
@@ -23,22 +28,56 @@ _COLUMNS = {
     "unit": "(conc(entration)?)?units?",
     "concentration": "conc(entration)?.{0,8}",
     "remark": "remark",
+    "phase": "phase",
+    "bound_ul": "boundul",
+    "is_beads": "isbeads",
 }
 _IN_BRACKETS = re.compile(r"[(\[\uff08]\s*(?:in )?(.+?)\s*[)\]\uff09]")
 
 
 def rows_of(views: Iterable[JsonObject]) -> Iterator[Sequence[object]]:
+    """The columns for bound samples, and those for measurements, are there only if any has them."""
+    rows = [row for view in views for row in _labware_rows(view)]
+    headings = [*HEADINGS]
+    for more in (_BOUND_HEADINGS, _MEASURED_HEADINGS):
+        headings += more if any(row.get(more[0]) is not None for row in rows) else ()
+    yield headings
+    yield from ([row.get(heading) for heading in headings] for row in rows)
+
+
+def _labware_rows(view: JsonObject) -> Iterator[JsonObject]:
     """An uncertain well has no volume, so that importing it takes a person's word."""
-    yield HEADINGS
-    for view in views:
-        labware = view["address"].removesuffix(f"/{view['well']}") if view["address"] else None
-        for name, content in wells_in(view).items():
-            doubted = content.get("uncertain")
-            volume = None if doubted else content["volume_ul"]
-            remark = content_words(content) if doubted else trace_words(content, TRACES_PER_GROUP)
-            for sample in content.get("samples") or [{}]:
-                facts = map(sample.get, ("sample_id", "concentration", "unit"))
-                yield labware or view["labware_id"], name, volume, *facts, remark or None
+    labware = view["address"].removesuffix(f"/{view['well']}") if view["address"] else None
+    for name, content in wells_in(view).items():
+        doubted = content.get("uncertain")
+        remark = content_words(content) if doubted else trace_words(content, TRACES_PER_GROUP)
+        well = {
+            "labware": labware or view["labware_id"],
+            "well": name,
+            "volume_ul": None if doubted else content["volume_ul"],
+            "remark": remark or None,
+        }
+        for sample in content.get("samples") or [{}]:
+            stated = _as_stated(sample)
+            yield {
+                **well,
+                **stated,
+                "sample": sample.get("sample_id"),
+                "bound_ul": stated.get("amount_ul"),
+                "is_beads": stated.get("carrier"),
+                **{f"measured_{key}": value for key, value in sample.get("measured", {}).items()},
+            }
+
+
+def _as_stated(sample: JsonObject) -> JsonObject:
+    """What states a sample as it is shown. A bound one has its concentration as it was entered."""
+    keys = ("sample_id", "unit", "phase", "amount_ul", "concentration")
+    stated = {key: sample[key] for key in keys if key in sample}
+    if "amount" in sample:
+        stated["concentration"] = float(f"{sample['amount'] / sample['amount_ul']:.10g}")
+    if sample.get("phase") == "beads":
+        stated["carrier"] = sample.get("carrier", False)
+    return stated
 
 
 class ContentsTable:
@@ -108,9 +147,9 @@ class ContentsTable:
             wells[name]["samples"].append(sample)
 
     def _sample(self, row: Row) -> JsonObject | None:
-        sample_id, measured = row.cells["sample"], row.cells["concentration"]
-        if not measured:
-            return {"sample_id": sample_id} if sample_id else None
+        sample_id, phase = row.cells["sample"], self._phase(row)
+        if not row.cells["concentration"]:
+            return {"sample_id": sample_id} | phase if sample_id else None
         if not sample_id:
             raise BadCell(row, "concentration", "needs a sample that it is the concentration of")
         if (concentration := self._table.number(row, "concentration")) < 0:
@@ -118,23 +157,50 @@ class ContentsTable:
         in_heading = _IN_BRACKETS.search(self._table.headings["concentration"])
         if not (unit := row.cells["unit"] or (in_heading and in_heading[1])):
             raise BadCell(row, "concentration", "needs a unit, in a column or in its heading")
-        return {"sample_id": sample_id, "concentration": float(concentration), "unit": unit}
+        return {"sample_id": sample_id, "concentration": float(concentration), "unit": unit} | phase
+
+    def _phase(self, row: Row) -> JsonObject:
+        """The keys that state a bound sample, or none for one that is dissolved."""
+        phase, truth = (row.cells[column].casefold() for column in ("phase", "is_beads"))
+        if phase not in ("", *get_args(Phase)):
+            raise BadCell(row, "phase", f"is not one of {', '.join(get_args(Phase))}")
+        if truth not in _TRUTHS:
+            raise BadCell(row, "is_beads", "is neither true nor false")
+        if _TRUTHS[truth] and phase != "beads":
+            raise BadCell(row, "is_beads", "needs the phase beads")
+        if phase in ("", "dissolved"):
+            if row.cells["bound_ul"]:
+                raise BadCell(row, "bound_ul", "needs the phase beads or surface")
+            return {}
+        if not row.cells["sample"]:
+            raise BadCell(row, "phase", "needs a sample that it is the phase of")
+        stated: JsonObject = {"phase": phase}
+        if row.cells["bound_ul"]:
+            if (amount_ul := self._table.number(row, "bound_ul")) <= 0:
+                raise BadCell(row, "bound_ul", "is not above 0")
+            stated["amount_ul"] = float(amount_ul)
+        return stated | {"carrier": _TRUTHS[truth]} if truth and phase == "beads" else stated
 
 
 def _changes(
     stated: dict[str, JsonObject], present: dict[str, JsonObject]
 ) -> Iterator[tuple[str, JsonObject]]:
-    """Samples that are stated as they stand are left alone, and so keep their dilution."""
+    """Samples that are stated as they stand are left alone, and keep dilution and measurements."""
 
-    def listed(content: JsonObject) -> dict[str, object]:
+    def listed(samples: Iterable[JsonObject]) -> set[object]:
         return {
-            each["sample_id"]: "concentration" in each and (each["concentration"], each["unit"])
-            for each in content.get("samples", ())
+            (
+                each["sample_id"],
+                "concentration" in each and (each["concentration"], each["unit"]),
+                is_bound(each) and (each["phase"], each.get("amount_ul"), each.get("carrier")),
+            )
+            for each in samples
         }
 
     for name, content in stated.items():
         now = present[name]
-        if "samples" in content and listed(content) != listed(now):
+        there = map(_as_stated, now.get("samples", ()))
+        if "samples" in content and listed(content["samples"]) != listed(there):
             yield name, content
         elif content["volume_ul"] != now.get("volume_ul") or now.get("uncertain"):
             yield name, {"volume_ul": content["volume_ul"]}

@@ -130,6 +130,7 @@ def _map_lines(shape: LabwareType, wells: dict[str, JsonObject]) -> Iterator[str
     tips = ", T a tip" if shape.holds_tips else ""
     tips += ", U a used tip" * any(content.get("tip_used") for content in wells.values())
     tips += ", * traces" * any(map(trace_words, wells.values()))
+    tips += ", 0 dry" * any(c.get("samples") and not c.get("volume_ul") for c in wells.values())
     yield f"Volumes are in uL, by the books and not measured. . empty{tips}, ? uncertain"
     yield from table((key, words) for words, key in keys.items())
     if any(content.get("more_samples") for content in wells.values()):

@@ -15,10 +15,10 @@ def content_words(content: JsonObject, unit: str = "uL", most: int | None = None
         samples = ""
         if content.get("samples"):
             link = "with" if is_bound(content["samples"][0]) else "of"
-            samples = f" {link} {sample_words(content, most)}"
+            samples = f" {link} {sample_words(content, most, unit)}"
         words = f"{'a tip with ' if tip else ''}{number(volume)} {unit}{samples}"
     elif content.get("samples"):
-        words = f"dry, with {sample_words(content, most)}"
+        words = f"dry, with {sample_words(content, most, unit)}"
     if traces := trace_words(content, most):
         words += f" ({traces})"
     if content.get("uncertain"):
@@ -55,10 +55,10 @@ def is_bound(sample: JsonObject) -> bool:
     return sample.get("phase") in ("beads", "surface")
 
 
-def strength_words(sample: JsonObject) -> str:
+def strength_words(sample: JsonObject, unit: str = "uL") -> str:
     """How much there is of a sample. Nothing, if it is dissolved and as it was entered."""
     if is_bound(sample):
-        return _bound_words(sample)
+        return _bound_words(sample, unit)
     words = [f"x{sample['fraction']:.6g}"] if sample.get("fraction", 1) != 1 else []
     if sample.get("concentration") is not None:
         words = [f"{sample['concentration']:.6g} {sample['unit']}"]
@@ -67,20 +67,21 @@ def strength_words(sample: JsonObject) -> str:
     return " ".join(words)
 
 
-def _bound_words(sample: JsonObject) -> str:
+def _bound_words(sample: JsonObject, unit: str) -> str:
     where = "on the surface" if sample["phase"] == "surface" else "on beads"
     where = "as beads" if sample.get("carrier") else where
-    if "amount" in sample:
+    if sample.get("amount") is not None:
         numerator, _, denominator = sample["unit"].rpartition("/")
         per_ul = denominator.casefold() in ("ul", "\u03bcl")
-        unit = numerator if numerator and per_ul else f"{sample['unit']} x uL"
-        return f"{where} ({sample['amount']:.6g} {unit})"
-    return f"{where} ({sample['amount_ul']:.6g} uL's worth)" if "amount_ul" in sample else where
+        product = numerator if numerator and per_ul else f"{sample['unit']} x {unit}"
+        return f"{where} ({sample['amount']:.6g} {product})"
+    amount_ul = sample.get("amount_ul")
+    return f"{where} ({amount_ul:.6g} {unit}'s worth)" if amount_ul else where
 
 
-def sample_words(content: JsonObject, most: int | None = None) -> str:
+def sample_words(content: JsonObject, most: int | None = None, unit: str = "uL") -> str:
     def said(sample: JsonObject) -> str:
-        return f"{sample['sample_id']} {strength_words(sample)}".rstrip()
+        return f"{sample['sample_id']} {strength_words(sample, unit)}".rstrip()
 
     samples = content.get("samples", ())
     named = samples[:most]

@@ -244,3 +244,18 @@ def test_a_form_starts_a_run_in_a_lab_that_lost_keys_in_a_restore(new_lab, new_p
     page.locator(".field", has_text="volume").locator("input").fill("12")
     press(page, "Run")
     expect(page.locator("main > header")).to_contain_text("succeeded")
+
+
+def test_a_dry_well_shows_what_is_bound_in_it(lab, new_page):
+    lab.operator.load_labware(device_id="store", name="coated", type="plate6")
+    page = new_page(lab, path=path_of(lab, "store/coated") + "?well=A1")
+    press(page, "Correct…")
+    page.get_by_label("Sample").fill("antibody")
+    page.get_by_label("Its phase").select_option("surface")
+    page.get_by_label("How you know").fill("It came coated.")
+    press(page, "Record it")
+    expect(page.locator("#holds")).to_contain_text("dry, with antibody on the surface")
+    expect(page.locator(".well.bound")).to_have_text("drya")
+    expect(page.locator("#body h2").first).to_contain_text("samples on the surface in 1")
+    page = new_page(lab, path="/samples?name=antibody")
+    expect(page.locator(".facts")).to_contain_text("on the surface (1 µL's worth)")

@@ -54,7 +54,8 @@ def transfer(
         filled = _either(filled, other_filled, taking.doubt or giving.doubt)
 
     # A channel remembers where it drew from, so that history runs from well to well.
-    origins, target_id = giving.drawn_from or {source.container_id: _ALL}, target.container_id
+    source_id, target_id = source.container_id, target.container_id
+    origins = giving.drawn_from or {source_id: _ALL}
     if target.labware.type.kind != "head":
         draft.entries += _flows("transfer", origins, target_id, volume, giving, magnet)
     elif len(wells := taking.drawn_from | origins) <= MAX_ORIGINS and target_id not in wells:
@@ -74,7 +75,7 @@ def transfer(
     if target.labware.type.kind == "head":
         if taking.residue or taking.samples or taking.bound or taking.doubt:
             emptied = _contaminated(draft, source, emptied, taking.leavings(), target)
-        filled = _dipped(filled, source.container_id, emptied.possible_residue())
+        filled = _dipped(filled, source_id, emptied.possible_residue())
     else:
         filled = _contaminated(draft, target, filled, giving.possible_residue(), source)
         if source.labware.type.kind == "head" and contact:

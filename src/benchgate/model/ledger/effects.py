@@ -257,7 +257,8 @@ class Incubate(_Effect, frozen=True):
         spot = draft.find(self.target)
         names = [spot.well] if spot.well else wells_of(spot.labware.type)
         lapsed = measurements.lapse(draft, draft.put(spot.labware), names)
-        draft.entries.append(Entry(INCUBATED, spot.container_id, data={"lapsed_wells": lapsed}))
+        data = {"before": {"measured_wells": lapsed}, "after": {"measured_wells": 0}}
+        draft.entries.append(Entry(INCUBATED, spot.container_id, data=data))
 
     def describe(self, ledger: Draft) -> str:
         return f"incubate {ledger.address(self.target)}"

@@ -32,7 +32,7 @@ def exact(volume_ul: float | Decimal) -> Decimal:
 
     It is kept to twelve places, which makes every sum of volumes exact.
     """
-    volume = Decimal(str(volume_ul))
+    volume = volume_ul if isinstance(volume_ul, Decimal) else Decimal(str(volume_ul))
     if not volume.is_finite() or abs(volume) > 10**15:
         raise ValueError(f"{volume_ul} is not a volume")
     return volume.quantize(_ATTOLITRE) if -int(volume.as_tuple().exponent) > 12 else volume
@@ -276,11 +276,10 @@ class Spot(Record, frozen=True):
 
     @property
     def container_id(self) -> str:
-        return self._under(self.labware.labware_id)
+        labware = self.labware  # This is asked for several times in each transfer.
+        whole = self.well is None or labware.type.rows == labware.type.columns == 1
+        return labware.labware_id if whole else f"{labware.labware_id}/{self.well}"
 
     @property
     def address(self) -> str:
-        return self._under(self.labware.address)
-
-    def _under(self, parent: str) -> str:
-        return parent if self.whole else f"{parent}/{self.well}"
+        return self.labware.address if self.whole else f"{self.labware.address}/{self.well}"

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.checks import usable_well
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.labware import Labware, Spot, Well
-from benchgate.model.ledger.mixture import Measured, Mixture, Rewritten, Shares, unquantified
+from benchgate.model.ledger.mixture import Measured, Mixture, Rewritten, Share, Shares, unquantified
+from benchgate.model.ledger.sample_views import sample_view
 from benchgate.model.ledger.unmet import Unmet
 
 
@@ -32,6 +34,8 @@ def measure(draft: Draft, spot: Spot, sample_id: str, measured: Measured, data: 
         message = f"{spot.address} has no dissolved sample {brief(sample_id)!r}"
         raise Unmet("sample_present", message)
     after = well.in_each_state(with_measurement)
+    if shown := sample_view(sample_id, Share(measured=measured)).measured:
+        data = {"measured": to_builtins(shown)} | data
     draft.enter_well("measured", spot, after, data, unquantified([sample_id], ()))
 
 

@@ -128,8 +128,10 @@ class Plate:
     def _look(self, content: WellGroup) -> Look:
         tip = "□" if content.tip_used else "■" if content.tip else ""
         text = figure(content.volume_ul, 3) if content.volume_ul else tip
+        text = text or ("dry" if content.samples else "")
+        marks = " traced" * _traced(content) + " bound" * _has_bound(content)
         return Look(
-            f"{self.style(content)} {self.level(content)}{' traced' * _traced(content)}",
+            f"{self.style(content)} {self.level(content)}{marks}",
             "?" if content.uncertain else text,
             self._letter(content),
             in_words(content),
@@ -159,7 +161,8 @@ class Plate:
         """A liquid's area follows its volume."""
         alike: dict[tuple[str, float], list[str]] = {}
         for name, content in self.wells.items():
-            size = math.sqrt(self.fullness(content)) if content.volume_ul else 0.45
+            filled = content.volume_ul or content.samples
+            size = math.sqrt(self.fullness(content)) if filled else 0.45
             width = 0.8 if content.uncertain else max(0.25, 0.8 * size)
             alike.setdefault((self.style(content), round(width * CELL, 1)), []).append(name)
         return [Mark(*look, self.path(names)) for look, names in alike.items()]
@@ -200,6 +203,11 @@ class Plate:
         return sum(map(_traced, self.wells.values()))
 
     @cached_property
+    def bound(self) -> int:
+        """How many wells have beads, or samples on their surface."""
+        return sum(map(_has_bound, self.wells.values()))
+
+    @cached_property
     def used_tips(self) -> int:
         return sum(content.tip_used for content in self.wells.values())
 
@@ -224,7 +232,7 @@ class Plate:
         elif not self.kind.single and volumes:
             yield counted(len(volumes), "well")
         elif not volumes and certain:
-            yield "empty"
+            yield "dry" if any(content.samples for content in certain) else "empty"
         if volumes:
             yield " to ".join(map(figure, sorted({min(volumes), max(volumes)}))) + " µL"
         liquids = self.liquids.values()
@@ -233,6 +241,10 @@ class Plate:
             yield f"at least {counted(len(samples), 'sample')}"
         elif samples:
             yield ", ".join(samples) if len(samples) <= 2 else counted(len(samples), "sample")
+        for phase, words in (("beads", "beads"), ("surface", "samples on the surface")):
+            groups = {id(g) for g in self.groups if any(s.phase == phase for s in g.samples)}
+            if count := sum(id(content) in groups for content in self.wells.values()):
+                yield f"with {words}" if self.kind.single else f"{words} in {count}"
         if listed := sum(bool(content.traces) for content in self.wells.values()):
             yield "traces" if self.kind.single else f"traces in {listed}"
 
@@ -241,9 +253,15 @@ def _traced(content: Content) -> bool:
     return bool(content.traces) or content.more_traces
 
 
+def _has_bound(content: Content) -> bool:
+    """Bound samples are listed last."""
+    return bool(content.samples and content.samples[-1].phase)
+
+
 def _states(group: WellGroup) -> list[Content]:
     return [group, *filter(None, (group.if_completed, *group.other_outcomes))]
 
 
 def _samples(content: Content) -> tuple[tuple[str, ...], bool]:
-    return tuple(sample.sample_id for sample in content.samples), content.more_samples
+    ids = dict.fromkeys(sample.sample_id for sample in content.samples)
+    return tuple(ids), content.more_samples
