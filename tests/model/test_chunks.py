@@ -69,6 +69,7 @@ def test_text_is_refused_exactly_when_a_single_call_refuses_it(monkeypatch):
             return "refused"
 
     monkeypatch.setattr(chunked_json, "WINDOW_BYTES", 32)
+    monkeypatch.setattr(chunked_json, "SMALL_BYTES", 0)
     chance, refused = random.Random(0), 0
     for _ in range(4000):
         text = bytearray(json.dumps(any_value(chance, 12), ensure_ascii=refused % 2).encode())
@@ -80,6 +81,19 @@ def test_text_is_refused_exactly_when_a_single_call_refuses_it(monkeypatch):
         assert outcome(chunked_json.decode, bytes(text)) == expected, text
         refused += expected == "refused"
     assert 1000 < refused < 3900
+
+
+def test_a_members_beginning_that_recurs_inside_members_does_not_cut_them(monkeypatch):
+    chance = random.Random(0)
+
+    def member(depth):
+        inner = [member(depth + 1) for _ in range(chance.randrange(4 - depth))]
+        return {"name": chance.choice(["a", ',{"name":']), "inner": inner}
+
+    value = [member(0) for _ in range(400)]
+    for window in (32, 100, 1000):
+        monkeypatch.setattr(chunked_json, "WINDOW_BYTES", window)
+        assert chunked_json.decode(msgspec.json.encode(value)) == value
 
 
 def test_a_value_that_json_cannot_hold_is_found_in_any_chunk():

@@ -19,6 +19,7 @@ Encode = Callable[[Any], bytes]
 SMALL_BYTES = 16_384
 """Text of this size is decoded in one call."""
 WINDOW_BYTES = 8192
+_ALIKE_BYTES = 8
 _MAX_NESTING = 200
 _MATCHED_NESTING = 6
 """A member that is nested deeper than this is opened and read part by part, like a long one."""
@@ -157,9 +158,8 @@ class _Reader:
             return
         add = container.extend if opening == b"[" else container.update
         while True:
-            while self.peek() != b"," and (end := self._end_of(_whole_members())) > self._at:
-                add(self._decoded(opening, end - 1, closing))
-                self._at = end
+            while members := self._members(opening, closing):
+                add(members)
                 if len(container) > self._max_members:
                     raise TooManyValues
             if opening == b"[":
@@ -170,6 +170,21 @@ class _Reader:
                 return
             if not self._take(b","):
                 raise self.malformed(f"expected ',' or '{closing.decode()}'")
+
+    def _members(self, opening: bytes, closing: bytes) -> Any:
+        """As many as fit in a window, each with a comma after it. It may be none."""
+        if self.peek() == b",":
+            return None
+        members = None
+        # Members mostly begin alike. A cut inside one leaves text that cannot be read.
+        alike = b"," + self._text[self._at : self._at + _ALIKE_BYTES]
+        if (cut := self._text.rfind(alike, self._at, self._at + WINDOW_BYTES)) > 0:
+            with suppress(ValueError, RecursionError):
+                members = self._decoded(opening, cut, closing)
+        if not members and (end := self._end_of(_whole_members())) > self._at:
+            members = self._decoded(opening, end - 1, closing)
+        self._at += bool(members)
+        return members
 
     def _read_entry(self, container: dict[str, Any], depth: int) -> None:
         if self.peek() != b'"':

@@ -5,7 +5,7 @@ a big value in one call holds up the server's loop just as if the loop did the w
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Raw, Struct
@@ -18,8 +18,6 @@ BIG = 20_000
 CHUNK = 2000
 CHARACTERS_PER_VALUE = 32
 
-_LEAVES = frozenset({float, bool, type(None)})
-_SEQUENCES = (list, tuple)
 _SHORT = 64
 
 
@@ -28,6 +26,21 @@ class _Thread(threading.local):
         """A thread that computes beside the loop replaces this, to give way to the loop."""
 
 
+class _MembersOf(dict[type, Callable[[Any], Collection[Any]] | None]):
+    """What gives the members of each type that has any. It is far quicker than `isinstance`."""
+
+    def __missing__(self, kind: type) -> Callable[[Any], Collection[Any]] | None:
+        self[kind] = next((way for base, way in _CONTAINERS if issubclass(kind, base)), None)
+        return self[kind]
+
+
+_CONTAINERS: tuple[tuple[type, Callable[[Any], Collection[Any]]], ...] = (
+    (Struct, astuple),
+    (dict, dict.values),
+    (list, lambda members: members),
+    (tuple, tuple),
+)
+_MEMBERS_OF = _MembersOf()
 this_thread = _Thread()
 
 
@@ -41,16 +54,14 @@ def is_big(value: object, limit: int = BIG) -> bool:
         kind = type(each)
         if kind is str or kind is Raw:
             limit -= len(each) // CHARACTERS_PER_VALUE
-        elif kind in _LEAVES:
-            pass
-        elif kind is int:
-            limit -= each.bit_length() // 32
-        else:
-            members = each.values() if kind is dict else _members(each)
+        elif members_of := _MEMBERS_OF[kind]:
+            members = each if kind is list else members_of(each)
             if (limit := limit - (count := len(members))) < 0:
                 return True
             if count < _SHORT or not are_numbers(members):
                 pending += members
+        elif kind is int:
+            limit -= each.bit_length() // 32
     return limit < 0
 
 
@@ -83,20 +94,9 @@ def release(values: list[Any]) -> None:
     The values themselves are not changed, so they may be shared.
     """
     while values:
-        inner: list[Any] = []
-        while values:
-            this_thread.before_chunk()
-            last = values[-CHUNK:]
-            del values[-CHUNK:]
-            if is_big(last, 5 * CHUNK):
-                while last:
-                    inner += _members(last.pop())
-        values = inner
-
-
-def _members(value: Any) -> Any:
-    if isinstance(value, Struct):
-        return astuple(value)
-    if isinstance(value, dict):
-        return value.values()
-    return value if isinstance(value, _SEQUENCES) else ()
+        this_thread.before_chunk()
+        last = values[-CHUNK:]
+        del values[-CHUNK:]
+        for each in last:  # Its members are kept for a later chunk, so freeing it is quick.
+            if members_of := _MEMBERS_OF[type(each)]:
+                values += members_of(each)
