@@ -30,11 +30,12 @@ class CarryOver:
 
     def give(self, portions: Sequence[Portion], contacts: Sequence[bool]) -> None:
         """One stroke, in which tips that share a well meet each other's liquid. Raises `Unmet`."""
-        for channel, target, *_ in portions:
-            self._in_well[target] = self._samples(target) | self._carried[channel]
-        for (channel, target, _, path, *_), contact in zip(portions, contacts, strict=True):
+        for each in portions:
+            self._in_well[each.place] = self._samples(each.place) | self._carried[each.channel]
+        for portion, contact in zip(portions, contacts, strict=True):
+            channel, target = portion.channel, portion.place
             there, foreign = self._in_well[target], self._foreign.get(channel, 0)
-            self._check(channel, there, "into", target, path)
+            self._check(channel, there, "into", target, portion.path)
             if contact and (new := there & ~self._carried[channel] & ~foreign):
                 self._foreign[channel] = foreign | new
                 self._picked_up.setdefault(channel, []).append((target, new))

@@ -9,6 +9,8 @@ from bisect import bisect_left
 from math import ceil, floor, inf, pi
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from benchgate.liquid.equipment import Head
 from benchgate.model.ledger.labware_type import TipShape, WellShape
 from benchgate.model.ledger.unmet import Unmet
@@ -65,7 +67,7 @@ class Vessel:
         return low_ul + (high_ul - low_ul) * (depth_mm - low_mm) / (high_mm - low_mm)
 
 
-class Flow(NamedTuple):
+class Flow(Struct, frozen=True, order=True, gc=False):
     """What one stroke does to a well, in uL."""
 
     before_ul: float

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 
 from benchgate.liquid.equipment import Point, invalid
 from benchgate.liquid.heights import Vessel
@@ -64,6 +65,7 @@ class Places:
 
     def __init__(self, ledger: Draft, origin: Callable[[Labware], Point | None]) -> None:
         self._ledger, self._origin = ledger, origin
+        self._find_labware = cache(ledger.find)
         self._written: dict[tuple[str, str], Place] = {}
         self._found: dict[tuple[str, str], Place] = {}
         self._shared: dict[str, tuple[Point | None, Vessel | None, Decimal, Decimal]] = {}
@@ -72,7 +74,7 @@ class Places:
     def find(self, labware: str, well: str, *path: str | int) -> Place:
         """Raises `Refusal`, at `path`, for a well that the labware does not have."""
         if (place := self._written.get((labware, well))) is None:
-            spot = self._ledger.find(labware)
+            spot = self._find_labware(labware)
             kind = spot.labware.type
             if (name := well_named(kind, well)) is None:
                 message = f"{spot.labware.name} {no_such_well(kind, well)}"

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from benchgate.liquid.equipment import Equipment, Technique, invalid
 from benchgate.liquid.moves import Move, Part, check_volumes, resolved
 from benchgate.liquid.pipettes import Pipette
@@ -162,7 +164,7 @@ class Planner:
             what = f"no column has {count} fresh tip{'s' * (count > 1)} in a row within reach"
             raise supply.shortage(rack.type, what)
         drawn, given = (
-            [each._replace(volume_ul=exact(v)) for each, v in zip(end, volumes, strict=True)]
+            [replace(each, volume_ul=exact(v)) for each, v in zip(end, volumes, strict=True)]
             for end in (sources, targets)
         )
         writer.pick_up(head, tips, ("tip_rack",), cancellable=True)

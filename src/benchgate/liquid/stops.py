@@ -109,8 +109,11 @@ def reachable_by(head: Head, place: Place) -> range:
     """The channels that reach a place, whichever others are in it too."""
     if place.x_mm is None or not head.reach_y_mm:
         return range(head.width)
-    play_mm = _play_mm(head, place, 1)
-    able = [c for c in range(head.width) if _within(head, c, place.x_mm, place.y_mm, play_mm)]
+    if not head.reach_x_mm[0] <= place.x_mm <= head.reach_x_mm[1]:
+        return range(0)
+    play_mm, y_mm = _play_mm(head, place, 1), place.y_mm
+    reaches = enumerate(head.reach_y_mm[: head.width])
+    able = [c for c, (front, back) in reaches if front + play_mm <= y_mm <= back - play_mm]
     return range(able[0], able[-1] + 1) if able else range(0)
 
 

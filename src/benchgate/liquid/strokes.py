@@ -6,6 +6,8 @@ Every stroke is checked here, whoever chose it, against what the wells and tips 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from math import inf
+from operator import attrgetter
 from typing import Self
 
 from msgspec import Struct, convert
@@ -26,8 +28,10 @@ from benchgate.model.ledger.labware import ZERO, Spot, exact, spelled
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.steps import Step
 
+_in_stroke = attrgetter("channel", "place.container_id", "volume_ul")
 
-class Stroke(Struct, kw_only=True, omit_defaults=True):
+
+class Stroke(Struct, kw_only=True, omit_defaults=True, gc=False):
     """A step's `data`. Each list has an item for each channel, or is empty if it says nothing.
 
     The step's name is `pick_up_tips`, `aspirate`, `dispense`, `discard_liquid`, `return_tips` or
@@ -162,7 +166,7 @@ class StrokeWriter:
             drawn.append(
                 Transfer(portion.place.container_id, channel.container_id, portion.volume_ul)
             )
-        effects = [*self._mixing(channels, portions, mixed), *_together(drawn, portions, channels)]
+        effects = (*self._mixing(channels, portions, mixed), *_together(drawn, portions, channels))
         stroke = self._stroke(pipette, portions, heights, mixed, technique.mix_before)
         if technique.level_detection:
             stroke.level_detection = technique.level_detection
@@ -191,7 +195,7 @@ class StrokeWriter:
             given.append(
                 Transfer(channel.container_id, target, portion.volume_ul, move, height.contact)
             )
-        effects = [*_together(given, portions, channels), *self._mixing(channels, portions, mixed)]
+        effects = (*_together(given, portions, channels), *self._mixing(channels, portions, mixed))
         stroke = self._stroke(pipette, portions, heights, mixed, technique.mix_after)
         if not all(contacts := [height.contact for height in heights]):
             stroke.above = [not contact for contact in contacts]
@@ -242,9 +246,11 @@ class StrokeWriter:
         self, channels: list[Channel], portions: Sequence[Portion], mixed: list[Decimal]
     ) -> list[Effect]:
         """Mixing leaves the volumes as they were. It is listed for the traces that it leaves."""
+        if not mixed:
+            return []
         ends = [
             (portion.place.container_id, channels[portion.channel].container_id, volume_ul)
-            for portion, volume_ul in zip(portions, mixed, strict=False)
+            for portion, volume_ul in zip(portions, mixed, strict=True)
             if volume_ul
         ]
         return [*(Transfer(*each) for each in ends), *(Transfer(b, a, v) for a, b, v in ends)]
@@ -257,9 +263,9 @@ class StrokeWriter:
         mixed: list[Decimal],
         cycles: int | None,
     ) -> Stroke:
-        channels, places, volumes_ul, *_ = zip(*portions, strict=True)
+        channels, at, volumes_ul = zip(*map(_in_stroke, portions), strict=True)
         stroke = _handled_as(pipette, channels, volumes_ul)
-        stroke.at = _ids(places)
+        stroke.at = at
         stroke.heights_mm, follow_mm, mix_follow_mm, *_ = zip(*heights, strict=True)
         if any(follow_mm):
             stroke.follow_mm = follow_mm
@@ -269,7 +275,12 @@ class StrokeWriter:
         return stroke
 
     def _add(
-        self, name: str, stroke: Stroke, flow_ul_s: float, effects: list[Effect], cancellable: bool
+        self,
+        name: str,
+        stroke: Stroke,
+        flow_ul_s: float,
+        effects: Sequence[Effect],
+        cancellable: bool,
     ) -> None:
         flowing_ul = stroke.volumes_ul
         if cycles := stroke.mix_cycles:
@@ -277,7 +288,7 @@ class StrokeWriter:
                 a + 2 * cycles * b for a, b in zip(flowing_ul, stroke.mix_ul, strict=True)
             ]
         seconds = self._equipment.travel_s + max(flowing_ul) / flow_ul_s
-        stroke.flow_ul_s = flow_ul_s if flow_ul_s < float("inf") else None
+        stroke.flow_ul_s = flow_ul_s if flow_ul_s < inf else None
         self._steps.append(Step(name, seconds, stroke, cancellable, effects))
 
 
@@ -285,7 +296,7 @@ def _handled_as(pipette: Pipette, channels: Sequence[int], volumes: Iterable[Dec
     return Stroke(
         head=pipette.head.name,
         channels=channels,
-        volumes_ul=list(map(float, volumes)),
+        volumes_ul=tuple(map(float, volumes)),
         liquid_class=pipette.technique.liquid_class,
         jet=pipette.calibration.jet,
         blow_out=pipette.calibration.blow_out,

@@ -1,8 +1,12 @@
 """Following the wells through the strokes of one request: their volumes, and the tips' heights."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import NamedTuple
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from benchgate.liquid.equipment import Head
 from benchgate.liquid.findings import Findings
@@ -14,8 +18,10 @@ from benchgate.model.data import JsonPath
 from benchgate.model.ledger.labware import ZERO, spelled
 from benchgate.model.ledger.unmet import Unmet
 
+_place_of = attrgetter("place")
 
-class Portion(NamedTuple):
+
+class Portion(Struct, frozen=True, gc=False):
     """One channel's share of a stroke."""
 
     channel: int
@@ -37,21 +43,18 @@ class Wells:
         self._findings = findings
         self._change_ul: dict[Place, Decimal] = {}
         self._heights: dict[object, Height] = {}
-        self._in_reach: set[tuple[Head, Place]] = set()
+        self._in_reach: defaultdict[Head, set[Place]] = defaultdict(set)
+        """The places that each of a head's channels can reach."""
 
     def move_liquid(
         self, pipette: Pipette, portions: Sequence[Portion], mixed: list[Decimal], end: str
     ) -> list[Height]:
         """Take the volumes out of the wells at the `source` end, or put them in at the `target`."""
         head, first = pipette.head, portions[0]
-        if not all((head, portion.place) in self._in_reach for portion in portions):
-            stop = {portion.channel: portion.place for portion in portions}
-            check_reach(head, stop, {portion.channel: portion.path for portion in portions})
-            for place in stop.values() if head.independent else ():
-                if len(reachable_by(head, place)) == head.rows:
-                    self._in_reach.add((head, place))
-        if len(portions) > 1 and first.place is portions[-1].place:
-            total = first._replace(volume_ul=sum((p.volume_ul for p in portions), ZERO))
+        self._check_reach(head, portions)
+        if first.place is portions[-1].place:
+            total_ul = sum([portion.volume_ul for portion in portions], ZERO)
+            total = replace(first, volume_ul=total_ul)
             flow = self._flow(pipette, total, sum(mixed, ZERO), end, len(portions))
             return [self._height(pipette, first, flow, end)] * len(portions)
         flows = [
@@ -62,8 +65,18 @@ class Wells:
             return [self._height(pipette, p, f, end) for p, f in zip(portions, flows, strict=True)]
         emptiest = min(flows)
         spread_ul = max(flow.before_ul + flow.spread_ul for flow in flows) - emptiest.before_ul
-        portion, flow = portions[flows.index(emptiest)], emptiest._replace(spread_ul=spread_ul)
+        portion, flow = portions[flows.index(emptiest)], replace(emptiest, spread_ul=spread_ul)
         return [self._height(pipette, portion, flow, end)] * len(portions)
+
+    def _check_reach(self, head: Head, portions: Sequence[Portion]) -> None:
+        known = self._in_reach[head]
+        if known.issuperset(map(_place_of, portions)):
+            return
+        stop = {portion.channel: portion.place for portion in portions}
+        check_reach(head, stop, {portion.channel: portion.path for portion in portions})
+        for place in stop.values() if head.independent else ():
+            if len(reachable_by(head, place)) == head.rows:
+                known.add(place)
 
     def _flow(
         self, pipette: Pipette, portion: Portion, mixed_ul: Decimal, end: str, tips: int
@@ -87,9 +100,8 @@ class Wells:
                 unit="uL",
             )
         self._change_ul[place], start_ul = after, place.least_ul
-        volumes = (start_ul + before, start_ul + after, mixed_ul, place.spread_ul)
-        before_ul, after_ul, mix_ul, spread_ul = map(float, volumes)
-        return Flow(before_ul, after_ul, mix_ul, spread_ul, tips)
+        ends_ul = float(start_ul + before), float(start_ul + after)
+        return Flow(*ends_ul, float(mixed_ul), float(place.spread_ul), tips)
 
     def _height(self, pipette: Pipette, portion: Portion, flow: Flow, end: str) -> Height:
         key = (pipette, portion.place.labware.labware_id, end, flow)

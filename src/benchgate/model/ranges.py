@@ -5,7 +5,7 @@ Unlike a set of wells in the ledger, a range here has an order. It is read witho
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -57,9 +57,11 @@ def count_wells(text: str, field: str = "wells", limit: int = MAX_MOVES) -> int:
 
 def single_moves(
     source_well: str, target_well: str, volume: Volume
-) -> Iterator[tuple[str, str, float]]:
+) -> Iterable[tuple[str, str, float]]:
     """Each source well, target well and volume. One pairs with many. Raises `BadRange`."""
     sources, targets = wells_in(source_well, "source_well"), wells_in(target_well, "target_well")
+    if len(sources) == len(targets) == 1 and isinstance(volume, float):
+        return [(sources[0], targets[0], volume)]
     count = max(len(sources), len(targets))
     if min(len(sources), len(targets)) not in (1, count):
         message = f"it names {len(targets)} wells, and source_well {len(sources)}"

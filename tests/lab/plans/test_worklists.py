@@ -1,5 +1,6 @@
 """Worklists on the STAR twin, from the command line and through real crashes."""
 
+import asyncio
 import csv
 import io
 import json
@@ -11,6 +12,10 @@ from collections import Counter
 import openpyxl
 import pytest
 
+from benchgate.lab.admission import planned_ahead
+from benchgate.lab.devices.connection import Connection
+from benchgate.lab.plans.worklists import WorklistPlanner
+from tests.drivers.pylabrobot.rig import correct, star
 from tests.support.labs import LiveLab, refused, until
 
 STAR = """
@@ -178,3 +183,34 @@ def test_a_refill_comes_when_the_tips_that_suit_the_moves_run_out(new_lab):
 
     assert (checked["ok"], checked["forecast"]["manual_steps"]) == (True, 1)
     assert checked["forecast"]["tips"] == [{"address": "star-sim/small", "count": 100}]
+
+
+def test_a_check_plans_each_step_once_unless_the_deck_changes_meanwhile(monkeypatch):
+    asked, meanwhile = [], []
+    prepare, planned = Connection.prepare, WorklistPlanner.planned
+
+    def counted(*arguments, **options):
+        asked.append(arguments)
+        return prepare(*arguments, **options)
+
+    async def then_change(*arguments):
+        plan = await planned(*arguments)
+        while meanwhile:
+            await asyncio.to_thread(meanwhile.pop())
+        return plan
+
+    def check():
+        asked.clear()
+        return bench.agent.check_worklist(device_id="star", text=text), len(asked)
+
+    monkeypatch.setattr(Connection, "prepare", counted)
+    monkeypatch.setattr(WorklistPlanner, "planned", then_change)
+    moves = (f"source,{WELLS[n % 96]},target,{WELLS[n * 7 % 96]},20\n" for n in range(200))
+    text = HEAD + "".join(moves)
+    with star() as bench:
+        checked, count = check()
+        assert (checked["ok"], count) == (True, 3)
+        meanwhile.append(lambda: correct(bench, "trough", volume_ul=40_000))
+        assert check() == (checked, 6)
+        monkeypatch.setattr(planned_ahead, "take", lambda *_: None)
+        assert check() == (checked, 6)

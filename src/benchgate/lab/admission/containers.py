@@ -47,7 +47,7 @@ async def load_containers(
     references = list(islice(served.conditions.references(draft, arguments), _MAX_REFERENCES + 1))
     if len(references) <= _MAX_REFERENCES:
         deck = _on_deck(ledger, device_id) if served.action.sees_deck else ()
-        if _is_quick(ledger, {*map(draft.labware_id_of, references), *deck}):
+        if _is_quick(ledger, {*map(draft.labware_id_of, set(references)), *deck}):
             return None
 
     def load(view: Draft) -> Named:
@@ -121,7 +121,8 @@ class RequestContainers:
                 return prepared._replace(unmet=refusal)
             for labware_id in staged.labware_ids:
                 view.recorded_wells(labware_id)  # So that no step has to read them.
-            if sum(map(len, view.changed_wells.values())) > _MAX_EFFECTS:
+            shown = not isinstance(self._ledger, Draft)  # A rehearsal forecasts only its end.
+            if shown and sum(map(len, view.changed_wells.values())) > _MAX_EFFECTS:
                 staged = staged._replace(known_forecast=staged.forecast())
             return prepared._replace(staged=staged, staged_early=True)
 

@@ -13,6 +13,7 @@ from msgspec import Raw
 from msgspec.json import encode
 
 from benchgate.lab.access.approvals import Fingerprint, fingerprint_of
+from benchgate.lab.admission import planned_ahead
 from benchgate.lab.admission.containers import Prepared, RequestContainers, load_containers
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
@@ -22,7 +23,7 @@ from benchgate.model.catalogue import ServedCapability
 from benchgate.model.chunks import is_big
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.conditions import Named
-from benchgate.model.ledger.draft import LedgerReader
+from benchgate.model.ledger.draft import Draft, LedgerReader
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.ledger.staging import Staged
 from benchgate.model.ranges import has_many_moves
@@ -64,7 +65,7 @@ class Preparation:
         self.unchecked: list[str] = []
         self.uncalibrated: list[Uncalibrated] = []
         self._request = request
-        self._checked = self._loaded = self._planned_apart = False
+        self._checked = self._loaded = self._planned_apart = self._rehearsed = False
         self._named: Named | None = None
         self._added_up: tuple[Prepared | None, object] | None = None
 
@@ -85,6 +86,7 @@ class Preparation:
         if self.served.uses_containers and not self._loaded:
             return self._load_containers(ledger)
         device_id, filled = self._request.device_id, self.arguments.filled
+        self._rehearsed = isinstance(ledger, Draft)
         self.containers = RequestContainers(ledger, device_id, self.served, filled, self._named)
         self.shown = self.containers.shown
         return None
@@ -140,10 +142,11 @@ class Preparation:
         )
         self.unchecked, self.uncalibrated = [], []
         try:
-            connection = await device.loaded()
-            raw = self.encoded_steps = await connection.prepare(
-                self.served.action.name, self.arguments.encoded, containers.shown, apart=apart
-            )
+            asked = (self.served, self.arguments.encoded, containers.shown)
+            if not (self._rehearsed and (raw := planned_ahead.take(*asked))):
+                connection = await device.loaded()
+                raw = await connection.prepare(self.served.action.name, *asked[1:], apart=apart)
+            self.encoded_steps = raw
             steps = await off_loop_if(len(raw) > SMALL_BYTES, self._read_steps, raw)
             self.prepared = await containers.accept(steps)
         except Refusal as refusal:

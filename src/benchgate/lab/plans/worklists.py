@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from msgspec import Raw
 from msgspec.structs import asdict
 
 from benchgate.api.plans import PlanForecast
+from benchgate.lab.admission.planned_ahead import Answer, rehearsing_with
 from benchgate.lab.admission.preparation import Preparation
 from benchgate.lab.devices.device import Device
 from benchgate.lab.services import off_loop
@@ -68,6 +70,8 @@ class WorklistPlanner:
         self._ledger = ledger
         self._worklist = worklist
         self._racks = [labware for labware in self.deck if labware.type.kind == "tip_rack"]
+        self._answers: list[Answer] = []
+        """What the driver planned for the latest batches."""
         self.made: list[object] = []
         """The values that are as large as the worklist."""
 
@@ -102,6 +106,7 @@ class WorklistPlanner:
         """
         ledger, start = Draft(self._ledger, self.device_id), 0
         batches: list[list[RowMove]] = []
+        self._answers = []
         while start < len(found):
             if len(batches) >= MAX_STEPS:
                 message = f"The worklist would take more than {MAX_STEPS:,} steps. Split it."
@@ -110,21 +115,23 @@ class WorklistPlanner:
             fresh = await off_loop(self._fresh_tips, ledger)
             most = min(MAX_IN_STEP, fresh.total() or MAX_IN_STEP)
             batch = whole = _of_one_height(found[start : start + most])
-            steps: Raw | int | None = None
-            while batch and isinstance(steps := await self._prepared(batch, ledger), int):
-                batch = batch[:steps]
+            answer: Answer | int | None = None
+            while batch and isinstance(answer := await self._prepared(batch, ledger), int):
+                batch = batch[:answer]
+            self._answers += [answer] if isinstance(answer, Answer) else []
             if not batch and batches and not batches[-1]:
                 batch = whole  # A refill has not helped, which the rehearsal will say.
             batches += [batch] if batch else []
             if (start := start + len(batch)) == len(found):
                 break
-            spent = isinstance(steps, Raw) and await off_loop(self._enter, batch, steps, ledger)
+            steps = answer.steps if isinstance(answer, Answer) else None
+            spent = steps is not None and await off_loop(self._enter, batch, steps, ledger)
             if spent or len(batch) < len(whole):
                 batches.append([])
                 await off_loop(self._enter_refill, ledger)
         return batches
 
-    async def _prepared(self, batch: list[RowMove], ledger: Draft) -> Raw | int | None:
+    async def _prepared(self, batch: list[RowMove], ledger: Draft) -> Answer | int | None:
         """Its steps, or the index of the first move that has no tip, or None for another fault."""
         arguments = self._transfer(batch).arguments or {}
         request = ExecutionRequest(self.device_id, self._capability_id, arguments)
@@ -133,7 +140,11 @@ class WorklistPlanner:
             while waiting := work.check_arguments() or work.find_containers(ledger):
                 await waiting
             connection = await self._device.loaded()
-            return await connection.prepare(ACTION, work.arguments.encoded, work.shown, apart=False)
+            steps = await connection.prepare(
+                ACTION, work.arguments.encoded, work.shown, apart=False
+            )
+            shown = None if self._answers else work.shown
+            return Answer(self._served, work.arguments.encoded, shown, steps)
         except Refusal as refusal:
             match refusal.details:
                 case {"precondition": "tip_available", "path": ["moves", int(index)]}:
@@ -148,9 +159,10 @@ class WorklistPlanner:
                 used.add(ledger.find(effect.source).labware.type.type_id)
             if not isinstance(effect, Transfer):
                 effect.record(ledger)
+        id_of = cache(lambda name: ledger.labware_id_of(name) or name)
         for _, move, _ in batch:
             if (move.source, move.source_well) != (move.target, move.target_well):
-                _as_effect(move).record(ledger)
+                _as_effect(move, id_of).record(ledger)
         ledger.entries.clear()
         return bool(used.difference(self._fresh_tips(ledger)))
 
@@ -193,7 +205,7 @@ class WorklistPlanner:
         for _ in range(MAX_ROUNDS):
             if (planned := await self.planned("worklist", bad_rows)) is None:
                 break
-            forecast = await rehearse(planned.plan)
+            forecast = await self._rehearsed(planned, rehearse)
             found = await off_loop(list, planned.problems(forecast))
             unmet = {problem.details.get("precondition") for problem in forecast.problems}
             if unmet & _OF_VOLUMES or any(problem.row is None for problem in found):
@@ -203,6 +215,16 @@ class WorklistPlanner:
                 break
             bad_rows |= {problem.row for problem in found}
         return forecast, await off_loop(lambda: sorted(problems, key=lambda each: each.row or 0))
+
+    async def _rehearsed(
+        self, planned: WorklistPlan, rehearse: Callable[[Plan], Awaitable[PlanForecast]]
+    ) -> PlanForecast:
+        """The driver's answers hold only if every step passes, as each counts on those before."""
+        if len(self._answers) == sum(map(bool, planned.rows)):
+            with rehearsing_with(self._answers):
+                if (forecast := await rehearse(planned.plan)).ok:
+                    return forecast
+        return await rehearse(planned.plan)
 
     def _impossible(self, without: Collection[int | None]) -> list[RowProblem]:
         """The rows that would overdraw or overfill. A driver names each well only once."""
@@ -225,8 +247,8 @@ def _of_one_height(found: list[RowMove]) -> list[RowMove]:
     return list(takewhile(lambda each: each.height_mm == found[0].height_mm, found))
 
 
-def _as_effect(move: WorklistMove) -> Transfer:
-    ends = f"{move.source}/{move.source_well}", f"{move.target}/{move.target_well}"
+def _as_effect(move: WorklistMove, named: Callable[[str], str] = str) -> Transfer:
+    ends = f"{named(move.source)}/{move.source_well}", f"{named(move.target)}/{move.target_well}"
     return Transfer(*ends, exact(move.volume_ul))
 
 
