@@ -74,6 +74,8 @@ class Driver:
     folder: Path
     """Where this driver's devices may keep files in the lab's state. It is set after
     construction, and is not made until the driver makes it."""
+    shared_folder: Path
+    """The same for all drivers, where simulations keep what they share about the bench."""
     lab_speed: float | None = None
     """How many times faster than life the lab runs, if `lab.toml` says. A simulated driver divides
     its waits by it. It is set after construction, and is never other than 1 beside hardware."""

@@ -123,6 +123,7 @@ class HostedDriver:
         self.declared = Declared(kind, self._load.mode, sources)
         self.driver = kind(self._load.device_id, self._load.mode, settings)
         self.driver.folder = self._folder.driver_files(self._load.driver)
+        self.driver.shared_folder = self._folder.driver_files("")
         self.driver.lab_speed = self._load.lab_speed
         self.declared.bind(self.driver)
         self._sensing = Sensing(self.driver, self.declared, self.lanes, self._outbox, self.stopper)

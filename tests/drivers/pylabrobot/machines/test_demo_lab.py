@@ -3,10 +3,13 @@
 import json
 import math
 import tomllib
+from functools import partial
 from statistics import linear_regression
 
 import pytest
+from scipy.optimize import curve_fit
 
+from tests.drivers.pylabrobot.machines.examples import PLATE
 from tests.drivers.pylabrobot.rig import WELLS
 from tests.support.labs import LiveLab
 
@@ -148,3 +151,41 @@ def test_prep_sims_gripper_takes_a_plate_to_be_scanned_and_washed(lab):
     move("barcode-reader", to_device="plate-washer")
     assert do(lab, "plate-washer", "plate_washer.wash")["buffer_ul"] == 3 * 96 * 300
     move("plate-washer", to_device="prep-sim", to_site="elisa-4")
+
+
+def test_the_elisas_standards_give_its_unknowns(lab):
+    """The plate is loaded as it is after its conjugate has been incubated."""
+    sera = lab.truth["prep-sim"]["labware"]["serum_plate"]["wells"]
+
+    def incubated(serum):
+        bound = {key: value for key, value in serum.items() if key not in ("volume_ul", "sample")}
+        samples = [
+            {"sample_id": serum["sample"], **bound, "phase": "surface"},
+            {"sample_id": "conjugate", "phase": "surface", "amount_ul": 5},
+            {"sample_id": "conjugate"},
+        ]
+        return {"volume_ul": 100, "samples": samples}
+
+    wells = {well: incubated(serum) for well, serum in sera.items()}
+    lab.operator.load_labware(device_id="plate-washer", name="coated", type=PLATE, wells=wells)
+    do(lab, "plate-washer", "plate_washer.wash", wells="A1:H3")
+    move = partial(do, lab, "prep-sim", "liquid_handler.move_plate")
+    move(labware="plate-washer/coated", to_device="prep-sim", to_site="store-5")
+    into = {"source_well": "A1", "target": "coated", "target_well": "A1:H3", "volume": 100}
+    for reagent in ("tmb", "stop_solution"):
+        do(lab, "prep-sim", "liquid_handler.transfer_many", moves=[into | {"source": reagent}])
+    move(labware="coated", to_device="plate-reader")
+    optics = {"wavelength_nm": 450, "reference_nm": 570, "wells": "A1:H3"}
+    values = do(lab, "plate-reader", "plate_reader.read_absorbance", **optics)["values"]
+    lab.operator.unload_labware(container_id="plate-reader/coated")
+
+    def curve(x, bottom, top, half, slope):
+        return top + (bottom - top) / (1 + (x / half) ** slope)
+
+    standards = [sera[well]["concentration"] for well in WELLS[:7]]
+    signals = [values[well] for well in WELLS[:7]]
+    (bottom, top, half, slope), _ = curve_fit(curve, standards, signals, (0, 3, 500, 1), signals)
+    found = {w: half * ((bottom - top) / (values[w] - top) - 1) ** (1 / slope) for w in WELLS[8:24]}
+    hidden = {well: sera[well]["simulated_concentration"] for well in found}
+    assert found == pytest.approx(hidden, rel=0.04)
+    assert abs(values["H1"]) < 0.002

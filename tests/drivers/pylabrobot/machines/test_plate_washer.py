@@ -48,3 +48,14 @@ def test_a_wash_that_is_cancelled_in_a_soak_leaves_the_wells_full_and_certain():
         assert bench.wait(run_id)["status"] == "cancelled"
         well = container(bench, "plate/A1")
         assert (well["volume_ul"], well["uncertain"]) == (302, False)
+
+
+def test_what_is_on_the_surface_stays_and_beads_go_with_the_liquid():
+    samples = [{"sample_id": "igg", "phase": "surface"}, {"sample_id": "beads", "phase": "beads"}]
+    labware = WASHER.labware | {"plate": plate("tray", volume_ul=100, samples=samples)}
+    with WASHER.bench(labware=labware) as bench:
+        bench.run("wash", cycles=1, wells="A1")
+
+        left = {s["sample_id"]: s.get("amount_ul") for s in container(bench, "plate/A1")["samples"]}
+
+    assert (left["igg"], left["beads"]) == (100, pytest.approx(2 * 2 / 302, rel=1e-3))

@@ -5,7 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
 
-from benchgate.drivers.pylabrobot.machines.heating import ON_BLOCK, Block, BlockState, HeatedBlock
+from benchgate.drivers.pylabrobot.machines.heating import (
+    ON_BLOCK,
+    Block,
+    BlockState,
+    HeatedBlock,
+    warming,
+)
 from benchgate.drivers.pylabrobot.machines.machine import (
     ON_A_DOUBLE,
     checked_in,
@@ -15,7 +21,18 @@ from benchgate.drivers.pylabrobot.machines.machine import (
 from benchgate.drivers.pylabrobot.machines.quantities import Reachable, Seconds, switched_on
 from benchgate.drivers.pylabrobot.machines.settings import BoxSettings, Settings
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import ShakerBackend
-from benchgate.sdk import Backend, Invalid, Limit, Quantity, Run, Step, Unit, Unknown, capability
+from benchgate.sdk import (
+    Backend,
+    Containers,
+    Invalid,
+    Limit,
+    Quantity,
+    Run,
+    Step,
+    Unit,
+    Unknown,
+    capability,
+)
 
 Rpm = Annotated[int, Unit("rpm"), Field(ge=1), Quantity("shaking_speed")]
 ShakingTime = Annotated[Seconds, Quantity("shaking_time")]
@@ -26,8 +43,12 @@ class ShakerState(BlockState):
     still_sites: Annotated[list[str], Field(description="The sites that can be pipetted now")]
 
 
-def _plan(_: Any, speed_rpm: int, duration_s: float) -> list[Step]:
-    return [Step("start shaking", duration_s), Step("stop shaking"), Step("unlock")]
+def _plan(
+    shaker: "HeaterShaker", containers: Containers, speed_rpm: int, duration_s: float
+) -> list[Step]:
+    """A plan's rehearsal sees the block as it is now, but its step is prepared again to be run."""
+    warmed = warming(containers, shaker.last_seen.temperature_c, shaker.last_seen.target_c)
+    return [Step("start shaking", duration_s, effects=warmed), Step("stop shaking"), Step("unlock")]
 
 
 class HeaterShaker(HeatedBlock):
@@ -80,6 +101,7 @@ class HeaterShaker(HeatedBlock):
         A cancellation, like a stop, ends the heating too, and leaves the plate locked.
         """
         start, stop, unlock = run.steps
+        self.start_growth(run)
         async with self.line, run.step(start):
             self.shaking, self._may_be_locked = True, bool(self.instrument.supports_locking)
             unread = Block(temperature_c=None, target_c=self.front.target_temperature)

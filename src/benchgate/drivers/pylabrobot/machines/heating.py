@@ -12,11 +12,24 @@ from benchgate.drivers.pylabrobot.machines.quantities import (
     SetCelsius,
     switched_on,
 )
-from benchgate.sdk import Container, Failed, Limit, Quantity, Run, Site, Step, capability
+from benchgate.sdk import (
+    Container,
+    Containers,
+    Failed,
+    Incubate,
+    Limit,
+    Quantity,
+    Run,
+    Site,
+    Step,
+    capability,
+)
 
 WITHIN_C = 0.5
 """How near counts as reached, as in PyLabRobot's own `wait_for_temperature`."""
 PATIENCE_S = 1800
+WARM_C = 25
+"""Above this, labware on a block counts as incubated, and its measurements lapse."""
 
 HeatingTime = Annotated[Seconds, Quantity("heating_time")]
 
@@ -38,8 +51,20 @@ class Held(BaseModel):
     highest_c: Celsius
 
 
-def _plan_hold(_: Any, temperature_c: float, duration_s: float) -> list[Step]:
-    return [Step("heat", duration_s), Step("switch off")]
+def warming(containers: Containers, *temperatures_c: float | None) -> list[Incubate]:
+    warm = any(each is not None and each > WARM_C for each in temperatures_c)
+    return [Incubate(each.labware_id) for each in containers.deck()] if warm else []
+
+
+def _plan_heat(_: Any, containers: Containers, temperature_c: float) -> list[Step]:
+    return [Step("heat", effects=warming(containers, temperature_c))]
+
+
+def _plan_hold(
+    _: Any, containers: Containers, temperature_c: float, duration_s: float
+) -> list[Step]:
+    heat = Step("heat", duration_s, effects=warming(containers, temperature_c))
+    return [heat, Step("switch off")]
 
 
 class HeatedBlock(Machine):
@@ -52,6 +77,8 @@ class HeatedBlock(Machine):
         Limit.operator_required("it depends on the model, the labware and the samples"),
     )
 
+    last_seen = Block(temperature_c=None, target_c=None)
+
     async def stop(self) -> bool | None:
         return await self.halt(self.front.deactivate)
 
@@ -63,10 +90,16 @@ class HeatedBlock(Machine):
         """Read the temperature of the block, which is not that of the samples."""
         return await self._read()
 
-    @capability(does=["heat"], deadline_s=PATIENCE_S + 60, completion=REACHED)
+    @capability(
+        does=["heat"],
+        sees_deck=True,
+        prepare=_plan_heat,
+        deadline_s=PATIENCE_S + 60,
+        completion=REACHED,
+    )
     async def set_temperature(self, run: Run, temperature_c: SetCelsius) -> Block:
         """Bring the block to a temperature. It stays there until `switch_off` or a stop."""
-        reached = await self._reach(run, "heat", temperature_c)
+        reached = await self._reach(run, run.steps[0], temperature_c)
         self.finish(run, temperature_c=reached)
         return Block(temperature_c=reached, target_c=temperature_c)
 
@@ -114,10 +147,12 @@ class HeatedBlock(Machine):
         async with self.line:
             reading = finite(await self.front.get_temperature())
         block = Block(temperature_c=reading, target_c=self.front.target_temperature)
+        self.last_seen = block
         self.observe(self.state_of(block))
         return block
 
-    async def _reach(self, run: Run, step: Step | str, target_c: float) -> float:
+    async def _reach(self, run: Run, step: Step, target_c: float) -> float:
+        self.start_growth(run)
         async with self.line, run.step(step):
             # For a lower target on a block with no cooling, the front end either raises or, if
             # told to be passive, leaves the old target in force.

@@ -28,6 +28,7 @@ from benchgate.sdk import (
     Container,
     Containers,
     Failed,
+    Incubate,
     Limit,
     MoveLabware,
     Run,
@@ -97,7 +98,7 @@ def _plan_store(incubator: "Incubator", containers: Containers) -> list[Step]:
         raise Unmet("site_free", f"no free slot takes {labware.address}, {height_mm:g} mm high")
     slot = min(fitting, key=heights.__getitem__)
     move = MoveLabware(labware.labware_id, incubator.device_id, slot)
-    return [Step("store", MOVE_S, data=slot, effects=[move])]
+    return [Step("store", MOVE_S, data=slot, effects=[move, Incubate(labware.labware_id)])]
 
 
 def _plan_fetch(incubator: "Incubator", containers: Containers, plate: str) -> list[Step]:
@@ -166,6 +167,7 @@ class Incubator(Machine):
         """Take the plate on the tray into the tightest free slot that it fits."""
         (step,) = run.steps
         slot = self.slots[step.data]
+        self.start_growth(run)
         await self._move(run, self.front.loading_tray, lambda _: self.front.take_in_plate(slot))
         return Moved(container_id=run.containers["plate"].container_id, site=step.data)
 

@@ -14,7 +14,19 @@ from benchgate.drivers.pylabrobot.definitions import TABLE, library_types
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.clock import Clock
 from benchgate.drivers.pylabrobot.machines.settings import SIMULATED, Settings
-from benchgate.sdk import Backend, Driver, Interrupted, Invalid, Limit, Mode, Run
+from benchgate.drivers.pylabrobot.machines.simulated.ages import Ages, advance
+from benchgate.sdk import (
+    Backend,
+    Containers,
+    Driver,
+    Incubate,
+    Interrupted,
+    Invalid,
+    Labware,
+    Limit,
+    Mode,
+    Run,
+)
 
 STOP_PATIENCE_S = 0.4
 """How long a stop lets an exchange on the line finish, before it talks over it."""
@@ -219,6 +231,17 @@ class Machine(Driver):
         else:
             run.evidence("commands_sent")
         run.release()
+
+    def ages(self, containers: Containers, labware: Labware) -> Ages:
+        """In simulation: how long the samples in some labware have been growing."""
+        wells = containers.wells(labware)
+        return advance(self.shared_folder, labware.labware_id, wells, self.lab_speed or 1)
+
+    def start_growth(self, run: Run) -> None:
+        """In simulation, any cells that a run incubates grow from now on."""
+        for effect in run.steps[0].effects if self.mode != "hardware" else ():
+            if isinstance(effect, Incubate):
+                self.ages(run.containers, run.containers.find(effect.target).labware)
 
     async def refresh(self) -> None:
         """Poll at once, so that a site is known to be free by the time that a run is over."""

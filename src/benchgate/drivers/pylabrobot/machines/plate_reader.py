@@ -296,7 +296,8 @@ class Simulated(PlateReader):
     async def read(
         self, run: Run, scans: Sequence[Scan], wells: str | None, kinetic: Kinetic | None
     ) -> dict[str, Any]:
-        self.instrument.load(run.containers)
+        ages = partial(self.ages, run.containers, run.containers["plate"].labware)
+        self.instrument.load(run.containers, ages)
         return await super().read(run, scans, wells, kinetic)
 
 

@@ -26,6 +26,8 @@ from benchgate.drivers.pylabrobot.machines.simulated.thermal import CyclerBacken
 from benchgate.sdk import (
     Backend,
     Container,
+    Containers,
+    Incubate,
     Limit,
     Quantity,
     Run,
@@ -68,8 +70,12 @@ def _seconds(stages: list[Stage], for_each_step: float = 0) -> float:
     return sum(s.repeats * (step.hold_s + for_each_step) for s in stages for step in s.steps)
 
 
-def _plan(cycler: "Thermocycler", stages: list[Stage], lid_temperature_c: float) -> list[Step]:
-    steps = [Step("start protocol", _seconds(stages, RAMP_ALLOWANCE_S)), Step("switch off")]
+def _plan(
+    cycler: "Thermocycler", containers: Containers, stages: list[Stage], lid_temperature_c: float
+) -> list[Step]:
+    cycled = [Incubate(containers["plate"].container_id)]
+    start = Step("start protocol", _seconds(stages, RAMP_ALLOWANCE_S), effects=cycled)
+    steps = [start, Step("switch off")]
     return [Step("close lid", 10), *steps, Step("open lid", 10)] if cycler.motorised else steps
 
 

@@ -3,17 +3,24 @@
 import math
 import time
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from random import Random
 from typing import Any
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat
 
 from benchgate.drivers.pylabrobot.machines.clock import Clock
 from benchgate.drivers.pylabrobot.machines.plates import opening_mm2
 from benchgate.drivers.pylabrobot.machines.settings import Settings
+from benchgate.drivers.pylabrobot.machines.simulated.ages import Ages
 from benchgate.drivers.pylabrobot.machines.simulated.instrument import Instrument
-from benchgate.sdk import Containers, Table, Well
+from benchgate.drivers.pylabrobot.machines.simulated.substances import (
+    Absorber,
+    Culture,
+    Emitter,
+    Immunoassay,
+    Reaction,
+)
+from benchgate.sdk import Containers, Well
 
 TRAY_S = 5
 WAVELENGTHS_NM = range(200, 1001)
@@ -26,56 +33,12 @@ def read_s(wells: int) -> float:
     return 6 + wells / 4
 
 
-class Substance(Table):
-    samples: str
-    """The ids of the samples that are this substance, with `*` for any text."""
-    unit: str
-
-    def concentration(self, well: Well) -> float:
-        """NaN if the ledger does not have it in this unit, so that no value is made up."""
-        total = 0.0
-        for sample_id, share in well.samples.items():
-            if fnmatchcase(sample_id, self.samples):
-                amount = share.concentration if share.hidden is None else share.hidden
-                total += math.nan if amount is None or share.unit != self.unit else float(amount)
-        return total
-
-
-class Absorber(Substance):
-    peak_nm: PositiveFloat
-    width_nm: PositiveFloat
-    au_per_cm: PositiveFloat
-    """At the peak, for one unit of concentration."""
-
-
-class Emitter(Substance):
-    excitation_nm: PositiveFloat
-    emission_nm: PositiveFloat
-    width_nm: PositiveFloat
-    rfu_per_ul: PositiveFloat
-
-
-class Factor(Substance):
-    optimum: PositiveFloat
-    width_doublings: PositiveFloat = 1
-    """The width of the bell around the optimum, on a logarithmic scale."""
-
-    def activity(self, well: Well) -> float:
-        amount = self.concentration(well)
-        return _bell(math.log2(amount / self.optimum), self.width_doublings) if amount else 0
-
-
-class Reaction(Substance):
-    """Light in proportion to a substance, such as an enzyme, and to each factor's activity."""
-
-    rlu_per_ul: PositiveFloat
-    factors: list[Factor] = Field(default_factory=list)
-
-
 class Optics(Settings):
     absorbers: list[Absorber] = Field(default_factory=list)
     emitters: list[Emitter] = Field(default_factory=list)
     reactions: list[Reaction] = Field(default_factory=list)
+    immunoassays: list[Immunoassay] = Field(default_factory=list)
+    cultures: list[Culture] = Field(default_factory=list)
     noise: NonNegativeFloat = 0.005
     """The standard deviation of a value, as a fraction of it."""
     seed: int = 0
@@ -87,12 +50,13 @@ class ReaderBackend(Instrument):
         self.tray_out = True
         self._wells: dict[str, Well] = {}
         self._depths_mm: dict[str, float] = {}
+        self._ages: Callable[[], Ages] = dict
         self._optics = optics
         self._random = Random(optics.seed)
 
-    def load(self, containers: Containers) -> None:
+    def load(self, containers: Containers, ages: Callable[[], Ages]) -> None:
         """Put a run's plate on the tray."""
-        labware = containers["plate"].labware
+        labware, self._ages = containers["plate"].labware, ages
         self._wells, self._depths_mm = containers.wells(labware), containers.depths_mm(labware)
 
     async def open(self) -> None:
@@ -103,14 +67,17 @@ class ReaderBackend(Instrument):
 
     async def read_absorbance(self, plate: Any, wells: Any, wavelength: int) -> list[Any]:
         self.require(wavelength in WAVELENGTHS_NM, "no such wavelength")
-        blank = 0.04 - math.log10(_passed(plate))
+        optics, blank = self._optics, 0.04 - math.log10(_passed(plate))
+        cells = (any(c.among(w.samples)) for c in optics.cultures for w in self._wells.values())
+        ages_s = self._ages() if any(cells) else {}
 
         def signal(name: str, well: Well) -> float:
             depth_mm = self._depths_mm.get(name) or float(well.volume_ul) / opening_mm2(plate)
-            return blank + depth_mm / 10 * sum(
-                a.concentration(well) * a.au_per_cm * _bell(wavelength - a.peak_nm, a.width_nm)
-                for a in self._optics.absorbers
-            )
+            per_cm = sum(each.absorbance_per_cm(well, wavelength) for each in optics.absorbers)
+            for culture in optics.cultures:
+                per_cm += culture.absorbance_per_cm(well, wavelength, ages_s.get(name, {}))
+            colour = sum(each.absorbance(well, wavelength) for each in optics.immunoassays)
+            return blank + per_cm * depth_mm / 10 + colour
 
         return await self._scan(plate, wells, signal, ceiling=4, places=4)
 
@@ -126,25 +93,14 @@ class ReaderBackend(Instrument):
         self.require(all(nm in WAVELENGTHS_NM for nm in bands), "no such wavelength")
 
         def signal(_: str, well: Well) -> float:
-            per_ul = sum(
-                e.concentration(well)
-                * e.rfu_per_ul
-                * _bell(excitation_wavelength - e.excitation_nm, e.width_nm)
-                * _bell(emission_wavelength - e.emission_nm, e.width_nm)
-                for e in self._optics.emitters
-            )
+            per_ul = sum(each.light_per_ul(well, *bands) for each in self._optics.emitters)
             return 50 + per_ul * float(well.volume_ul) * _passed(plate) ** 2  # In, and out again.
 
         return await self._scan(plate, wells, signal, ceiling=260_000, places=0)
 
     async def read_luminescence(self, plate: Any, wells: Any, focal_height: float) -> list[Any]:
         def signal(_: str, well: Well) -> float:
-            per_ul = sum(
-                r.concentration(well)
-                * r.rlu_per_ul
-                * math.prod(f.activity(well) for f in r.factors)
-                for r in self._optics.reactions
-            )
+            per_ul = sum(each.light_per_ul(well) for each in self._optics.reactions)
             return 20 + per_ul * float(well.volume_ul) * _passed(plate)
 
         return await self._scan(plate, wells, signal, ceiling=10_000_000, places=0)
@@ -179,7 +135,3 @@ class ReaderBackend(Instrument):
 
 def _passed(plate: Any) -> float:
     return LID_PASSES if plate.lid else 1
-
-
-def _bell(distance: float, width: float) -> float:
-    return math.exp(-((distance / width) ** 2) / 2)
