@@ -33,9 +33,12 @@ from benchgate.sdk import (
     Unmet,
 )
 
+WIDE = {"capacity_ul": 5000, "channels_per_well": 3}
 TYPES = {
     "plate": LabwareType(type_id="plate", kind="plate", rows=2, columns=2, capacity_ul=1000),
     "trough": LabwareType(type_id="trough", kind="trough", capacity_ul=100_000),
+    "lanes": LabwareType(type_id="lanes", kind="plate", columns=12, **WIDE),
+    "dishes": LabwareType(type_id="dishes", kind="plate", rows=2, columns=3, **WIDE),
     "tips": LabwareType(type_id="tips", kind="tip_rack", rows=8, columns=12, capacity_ul=1000),
     "head": LabwareType(type_id="head", kind="head", rows=2),
 }
@@ -161,12 +164,17 @@ def test_beads_move_in_proportion_and_the_surface_never_does(bench):
 
 @pytest.mark.parametrize(
     ("target", "wasted"),
-    [(None, True), ("drain", True), ("LiquidWaste/A1", True), ("wastewater/A1", False)],
+    [
+        *((target, True) for target in (None, "drain", "LiquidWaste/A1", "lanes/A12")),
+        *((target, False) for target in ("wastewater/A1", "dishes/A1")),
+    ],
 )
 def test_forgetting_the_magnet_is_noticed(bench, target, wasted):
     bench.load("drain", "trough")
     bench.load("LiquidWaste", "plate")
     bench.load("wastewater", "plate")
+    bench.load("lanes", "lanes")
+    bench.load("dishes", "dishes")
     assert bench.pipette("beads", target, 10) is None
     bench.bind()
     violation = bench.pipette("plate/A1", target, 10)

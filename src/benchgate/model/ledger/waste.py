@@ -47,7 +47,9 @@ def _waste_reached(ledger: Draft, entry: Entry) -> str | None:
 
 
 def _is_reservoir(labware: Labware) -> bool:
-    return labware.type.kind == "trough" or labware.type.channels_per_well > 1
+    """Some are typed as plates. A six-well plate also has wide wells, but in several rows."""
+    kind = labware.type
+    return kind.kind == "trough" or (kind.rows == 1 and kind.channels_per_well > 1)
 
 
 def _named(labware: Labware, wells: set[str]) -> str:
