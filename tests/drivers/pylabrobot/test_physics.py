@@ -155,6 +155,13 @@ def test_same_source_never_carries_a_sample_back(robot):
     assert not look(robot, "trough").get("traces")
 
 
+def test_same_source_never_carries_a_bound_sample_back_from_a_dry_well(robot):
+    correct(robot, "target", volume_ul=0, sample="analyte", phase="surface")
+    spread = {"moves": [move("A1", "A1:H2", 20, source="trough")], "reuse_tips": "same_source"}
+    with unmet("uncontaminated_tip", "'analyte' from star/target/A1 back to star/trough"):
+        robot.run("transfer_many", **spread)
+
+
 def test_a_split_move_is_mixed_once_after_its_last_part(robot):
     load(robot, "target", DEEP)
     moves = [move("A1", "A1", 700, source="trough")]
