@@ -1,5 +1,88 @@
-"""Readings."""
+"""Plate readings with their samples, and the concentrations that follow from them."""
+
+from typing import Annotated
+
+from msgspec import UNSET, UnsetType, field
 
 from benchgate.api.operation import Operation
+from benchgate.model.data import JsonObject, Name, Record
+from benchgate.model.readings.quantify import Quantify, Wells
+from benchgate.model.readings.results import Quantification
+from benchgate.model.shapes import matching
 
-ENTRIES: tuple[Operation, ...] = ()
+WellCursor = Annotated[str, matching(r"^[0-9]{1,18}-[0-9]{1,6}$", "a cursor from an earlier reply")]
+
+
+class GetReadings(Record, frozen=True):
+    plan_id: Name | None = None
+    run_id: Name | None = None
+    container_id: Name | None = None
+    wells: Wells | None = None
+    cursor: WellCursor | None = None
+
+    def __post_init__(self) -> None:
+        if [self.plan_id, self.run_id, self.container_id].count(None) != 2:
+            raise ValueError("give one of plan_id, run_id and container_id")
+
+
+class QuantifyReading(Quantify, frozen=True, kw_only=True):
+    run_id: Name
+
+
+class WellReading(Record, frozen=True, omit_defaults=True):
+    """It has a `value` or a `series`. A value that is out of the reader's range is null."""
+
+    samples: list[str] = field(default_factory=list)
+    more_samples: bool = False
+    uncertain: bool = False
+    value: float | UnsetType | None = UNSET
+    series: list[float | None] | None = None
+
+
+class Reading(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """One reading, or several that were made alike while the plate had the same samples."""
+
+    container_id: str | None = None
+    plate: str | None = None
+    barcode: str | None = None
+    device_id: str
+    simulated: bool
+    settings: JsonObject = field(default_factory=dict)
+    unit: str
+    run_ids: list[str]
+    at: str
+    times_s: list[float] | None = None
+    wells: dict[str, WellReading]
+    quantifications: list[Quantification] = field(default_factory=list)
+    more_quantifications: bool = False
+
+
+class ReadingPage(Record, frozen=True):
+    readings: list[Reading]
+    next_cursor: str | None
+
+
+ENTRIES = (
+    Operation(
+        "get_readings",
+        GetReadings,
+        ReadingPage,
+        "viewer",
+        "reads",
+        "Get plate readings by well, oldest first, with each well's samples as they were then and "
+        "any quantifications. Give one of plan_id, run_id and container_id. Repeated readings "
+        "come as a series.",
+    ),
+    Operation(
+        "quantify",
+        QuantifyReading,
+        Quantification,
+        "agent",
+        "repeatable",
+        "Turn a reading into the concentrations of `samples` (a pattern such as dna-*), and enter "
+        "them in the ledger as measured, also in the wells that aliquots came from. Give "
+        "`standards`, whose concentrations are the ledger's, or a `factor` in `unit` per AU per "
+        "cm. `standards` and `blanks` are wells or patterns; by default the blanks are the wells "
+        "that hold neither samples nor standards.",
+    ),
+)

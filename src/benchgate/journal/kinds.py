@@ -97,6 +97,12 @@ class MixtureAdded(Change, frozen=True, tag="mixture.added"):
     record: Raw
 
 
+class QuantificationAdded(Change, frozen=True, tag="quantification.added"):
+    run_id: str
+    """That of its reading."""
+    quantification: Raw
+
+
 class PlanAdded(Change, frozen=True, tag="plan.added"):
     number: int
     plan_id: str

@@ -1,6 +1,7 @@
 """Labware, wells and reviews as they were at some moment, whatever has been corrected since."""
 
 from bisect import bisect_right
+from collections.abc import Collection
 from functools import cache
 
 from msgspec import Raw
@@ -155,8 +156,10 @@ class Past:
         changes, barcodes = self._barcodes(labware_id)
         return barcodes[bisect_right(changes, entry_id)]
 
-    def wells(self, labware: Labware, entry_id: int) -> dict[str, Well] | None:
-        """Every well as it was until the next entry was made, if that is on record."""
+    def wells(
+        self, labware: Labware, entry_id: int, only: Collection[str] | None = None
+    ) -> dict[str, Well] | None:
+        """The wells as they were until the next entry was made, if that is on record."""
         if entry_id < self._on_record_from(labware.labware_id):
             return None
         query = """
@@ -166,7 +169,7 @@ class Past:
             )
             FROM json_each(?3)
         """
-        names = encode(list(wells_of(labware.type))).decode()
+        names = encode(list(wells_of(labware.type) if only is None else only)).decode()
         rows = self._rows(query, labware.labware_id, entry_id, names)
         untouched = self._untouched(labware, entry_id)
         return {name: self._decode_well(well) if well else untouched for name, well in rows}

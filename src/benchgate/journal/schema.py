@@ -8,12 +8,15 @@ from typing import NamedTuple
 from zlib import crc32
 
 from benchgate.journal import kinds
-from benchgate.journal.indexes import INDEXES
+from benchgate.journal.indexes import INDEXES, MAY_BE_READING
 from benchgate.journal.log import EMPTY
 from benchgate.model.audit import Head
 
 UNSUCCESSFUL = "status IN ('failed', 'cancelled', 'unknown')"
 """SQLite uses a partial index only for a query that repeats its condition."""
+_RESULT = """substr(record, instr(record, '"result":{'))"""
+READ_PLATE = f"""substr({_RESULT}, instr({_RESULT}, '"container_id":"') + 16, 15)"""
+"""The labware that a reading is of. A result may be too deep for SQLite's JSON functions."""
 SEARCHED_CHARACTERS = 1000
 """How much of a run's arguments can be found by a search."""
 
@@ -117,6 +120,14 @@ TABLES = f"""
         entry INTEGER NOT NULL,
         PRIMARY KEY (mixture_id, entry)
     ) WITHOUT ROWID;
+
+    CREATE INDEX readings_by_plate ON runs ({READ_PLATE}) WHERE {MAY_BE_READING};
+    CREATE TABLE quantifications (
+        id INTEGER PRIMARY KEY,
+        run_id TEXT NOT NULL,
+        quantification TEXT NOT NULL
+    );
+    CREATE INDEX quantifications_by_run ON quantifications (run_id);
 
     CREATE TABLE plans (
         number INTEGER PRIMARY KEY,
@@ -271,6 +282,7 @@ DERIVATIONS: dict[type[kinds.Change], Derivation] = {
     kinds.InitialLabwareLoaded: _replacing("initial_labware", "place"),
     kinds.HistoryAdded: Derivation(("history",), ("id",), _HISTORY_ADDED),
     kinds.MixtureAdded: Derivation(("mixtures",), ("mixture_id",), _MIXTURE_ADDED),
+    kinds.QuantificationAdded: _appending("quantifications"),
     kinds.PlanAdded: Derivation(("plans", "plan_definitions"), ("number",), _PLAN_ADDED),
     kinds.WorklistAdded: _updating("plans", "fingerprint", "fingerprint"),
     kinds.PlanChanged: _updating("plans", "live, state", "live, state"),

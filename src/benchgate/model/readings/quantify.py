@@ -20,6 +20,7 @@ class Quantify(Record, frozen=True, kw_only=True, omit_defaults=True):
     fit: Curve = "line"
     factor: Positive | None = None
     unit: UnitName | None = None
+    sources: Literal["unread", "all", "none"] = "unread"
 
     def __post_init__(self) -> None:
         if (self.standards is None) == (self.factor is None):

@@ -1,0 +1,67 @@
+"""Finding readings, their quantifications, and what has become of the liquid that was read."""
+
+from msgspec.json import Decoder
+
+from benchgate.journal import indexes as sql
+from benchgate.journal.changes import json_of_any_size
+from benchgate.journal.kinds import Change, QuantificationAdded
+from benchgate.journal.reader import Reader
+from benchgate.journal.schema import READ_PLATE
+from benchgate.journal.selection import LAST_KEY
+from benchgate.model.ledger.labware import Spot
+from benchgate.model.readings.results import Quantification
+
+_HARMLESS = (
+    *("used", "moved", "lid", "unloaded", "barcode", "retyped"),
+    *("discarded", "carryover", "measured"),
+)
+_quantification = Decoder(Quantification).decode
+
+
+def quantification_added(quantification: Quantification) -> Change:
+    return QuantificationAdded(quantification.run_id, json_of_any_size(quantification))
+
+
+def quantifications_of(journal: Reader, run_id: str, limit: int) -> list[Quantification]:
+    """The newest first."""
+    query = "SELECT quantification FROM quantifications WHERE run_id = ? ORDER BY id DESC LIMIT ?"
+    return [_quantification(text) for (text,) in journal.rows(query, run_id, limit)]
+
+
+def readings_in_plan(journal: Reader, plan_id: str, first: int, limit: int) -> list[int]:
+    """The numbers of the runs that may be readings, from `first` upwards."""
+    return _numbers(journal, "runs_by_plan", sql.RUN_PLAN, plan_id, first, limit)
+
+
+def readings_of_plate(journal: Reader, labware_id: str, first: int, limit: int) -> list[int]:
+    return _numbers(journal, "readings_by_plate", READ_PLATE, labware_id, first, limit)
+
+
+def is_reading_of(journal: Reader, run_id: str, labware_id: str) -> bool:
+    query = f"SELECT 1 FROM runs WHERE run_id = ? AND {READ_PLATE} = ?"
+    return bool(journal.rows(query, run_id, labware_id))
+
+
+def _numbers(journal: Reader, index: str, key: str, *parameters: object) -> list[int]:
+    query = f"""
+        SELECT number FROM runs INDEXED BY {index}
+        WHERE {key} = ? AND {sql.MAY_BE_READING} AND number >= ? ORDER BY number LIMIT ?
+    """
+    return [number for (number,) in journal.rows(query, *parameters)]
+
+
+def changes_to(
+    journal: Reader, spot: Spot, after: int, until: int = LAST_KEY, limit: int = 1
+) -> list[int]:
+    """The latest entries of history that may have added to a well's liquid, or altered it.
+
+    A kind of entry counts unless it is known to leave the liquid as it is.
+    """
+    query = f"""
+        SELECT id FROM history INDEXED BY history_by_target
+        WHERE target = ? AND id > ? AND id <= ? AND {sql.ENTRY_KIND} NOT IN {_HARMLESS}
+        ORDER BY id DESC LIMIT ?
+    """
+    targets = {spot.container_id, spot.labware.labware_id}
+    rows = (row for each in targets for row in journal.rows(query, each, after, until, limit))
+    return sorted((entry_id for (entry_id,) in rows), reverse=True)[:limit]

@@ -1,0 +1,180 @@
+"""One page of readings, from one read of the journal."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from functools import reduce
+
+from msgspec.structs import replace
+
+from benchgate.api.readings import GetReadings, Reading, ReadingPage, WellReading
+from benchgate.journal import readings as stored
+from benchgate.journal.past import Past
+from benchgate.journal.reader import Reader
+from benchgate.journal.selection import plan_state
+from benchgate.lab.readings.stored import StoredReading, number
+from benchgate.model.data import brief
+from benchgate.model.ledger.labware import Well
+from benchgate.model.ledger.mixture import PREVIEW
+from benchgate.model.ledger.traces import NO_TRACES, Traces
+from benchgate.model.ranges import BadRange, wells_in
+from benchgate.model.refusal import Refusal
+
+PAGE_VALUES = 3000
+"""Values and sample ids, which is about 12,000 tokens."""
+PAGE_RUNS = 150
+MAX_QUANTIFICATIONS = 3
+_RUN_VALUES = 6
+"""A run's id and time are about as long as so many values."""
+_RESULT_VALUES = 6
+"""And so is the result of quantifying one well."""
+
+
+def page_of_readings(journal: Reader, given: GetReadings) -> ReadingPage:
+    """Labware is named by its id. Raises `Refusal`.
+
+    A cursor is the number of a run, and how many of its wells were given.
+    """
+    past = Past(journal)
+    first, skip = map(int, (given.cursor or "0-0").split("-"))
+    if given.run_id:
+        numbers = [StoredReading.find(journal, past, given.run_id).number]
+    elif given.container_id:
+        numbers = stored.readings_of_plate(journal, given.container_id, first, PAGE_RUNS + 1)
+    elif plan_state(journal, plan_id := str(given.plan_id)):
+        numbers = stored.readings_in_plan(journal, plan_id, first, PAGE_RUNS + 1)
+    else:
+        message = f"There is no plan {brief(plan_id)!r}. list_plans shows the plans that exist."
+        raise Refusal("unknown_plan", message, plan_id=brief(plan_id))
+
+    page = _Page(journal, past, _wanted(given.wells))
+    for run in map(journal.run_numbered, numbers[:PAGE_RUNS]):
+        if reading := StoredReading.of(past, run):
+            done = page.add(reading, skip if run.number == first else 0)
+            if done is not None:
+                return ReadingPage(page.readings, f"{run.number}-{done}")
+    return ReadingPage(page.readings, f"{numbers[-1]}-0" if numbers[PAGE_RUNS:] else None)
+
+
+class _Page:
+    def __init__(self, journal: Reader, past: Past, wanted: Collection[str] | None) -> None:
+        self.readings: list[Reading] = []
+        self._journal, self._past, self._wanted = journal, past, wanted
+        self._size = 0
+        self._latest: dict[object, int] = {}
+        """For each plate and way of reading it, the place of the series that may go on."""
+
+    def add(self, reading: StoredReading, skip: int) -> int | None:
+        """If the page has no room for all of it, the result is how many of its wells are done.
+
+        Only a reading that is too big for a page of its own is cut.
+        """
+        wells: dict[str, WellReading] = {}
+        size, cut = 0, None
+        for done, (name, well) in enumerate(self._wells(reading, skip), skip):
+            if size >= PAGE_VALUES:
+                cut = done
+                break
+            wells[name] = well
+            size += len(well.samples) + len(well.series or [None])
+        view = self._view(reading, wells, narrowed=bool(skip or cut or self._wanted))
+        key = (reading.plate_name, view.device_id, view.simulated, view.unit, repr(view.settings))
+        place = self._latest.pop(key, None)
+        joins = place is not None and _goes_on(self.readings[place], view)
+        size = _RUN_VALUES + (len(wells) if joins else size)
+        size += _RESULT_VALUES * sum(len(each.wells()) for each in view.quantifications)
+        if self.readings and (cut or self._size + size > PAGE_VALUES):
+            return skip
+        self._size += size
+        if joins and place is not None:
+            self.readings[place] = _joined(self.readings[place], view)
+        else:
+            place = len(self.readings)
+            self.readings.append(view)
+        if not view.times_s:
+            self._latest[key] = place
+        return cut
+
+    def _wells(self, reading: StoredReading, skip: int) -> Iterator[tuple[str, WellReading]]:
+        names = [name for name in reading.values if not self._wanted or name in self._wanted]
+        then, kinetic = reading.wells(names) or {}, reading.kinetic()
+        for name in [name for name in names if name not in then or _has_any(then[name])][skip:]:
+            well = _contents(then[name]) if name in then else WellReading()
+            if kinetic and isinstance(series := kinetic[1].get(name), list):
+                yield name, replace(well, series=list(map(number, series)))
+            else:
+                yield name, replace(well, value=reading.values[name])
+
+    def _view(
+        self, reading: StoredReading, wells: dict[str, WellReading], *, narrowed: bool
+    ) -> Reading:
+        record, kinetic = reading.record, reading.kinetic()
+        name, barcode = reading.plate_name, None
+        if labware := reading.labware:
+            name, barcode = labware.name, labware.barcode
+            if reading.entry_id:
+                name = self._past.name(labware.labware_id, reading.entry_id)
+                barcode = self._past.barcode(labware.labware_id, reading.entry_id)
+        results = stored.quantifications_of(self._journal, reading.run_id, MAX_QUANTIFICATIONS + 1)
+        return Reading(
+            container_id=labware.labware_id if labware else None,
+            plate=name,
+            barcode=barcode,
+            device_id=record.request.device_id,
+            simulated=not record.physical_execution,
+            settings=reading.settings,
+            unit=reading.unit,
+            run_ids=[reading.run_id],
+            at=record.started_at or record.submitted_at,
+            times_s=kinetic[0] if kinetic else None,
+            wells=wells,
+            quantifications=[
+                each.narrowed(wells) if narrowed else each for each in results[:MAX_QUANTIFICATIONS]
+            ],
+            more_quantifications=len(results) > MAX_QUANTIFICATIONS,
+        )
+
+
+def _wanted(wells: str | None) -> set[str] | None:
+    """A plan may read plates of several types, so this is read without any. Raises `Refusal`."""
+    if wells is None:
+        return None
+    try:
+        parts = (each if ":" in each else f"{each}:{each}" for each in wells.split(","))
+        return set(wells_in(",".join(parts)))
+    except BadRange:
+        message = f"wells: {brief(wells, 40)!r} is not a list of wells or ranges, such as A1,A2:H6."
+        raise Refusal("invalid_arguments", message, path=["wells"]) from None
+
+
+def _has_any(well: Well) -> bool:
+    return any(state.volume_ul or state.bound for state in well.outcomes())
+
+
+def _contents(well: Well) -> WellReading:
+    """Its samples in every phase, and in any of the states that it may be in."""
+    held = reduce(Traces.joined, (state.held() for state in well.outcomes()))
+    ids, more = held.preview(NO_TRACES)
+    return WellReading(ids[:PREVIEW], more or len(ids) > PREVIEW, bool(well.doubt))
+
+
+def _goes_on(series: Reading, later: Reading) -> bool:
+    def contents(reading: Reading) -> list[object]:
+        return [(name, w.samples, w.more_samples, w.uncertain) for name, w in reading.wells.items()]
+
+    return not later.times_s and contents(series) == contents(later)
+
+
+def _joined(series: Reading, later: Reading) -> Reading:
+    def extended(well: WellReading, last: WellReading) -> WellReading:
+        values = [*(well.series or [number(well.value)]), number(last.value)]
+        return WellReading(well.samples, well.more_samples, well.uncertain, series=values)
+
+    elapsed = datetime.fromisoformat(later.at) - datetime.fromisoformat(series.at)
+    return replace(
+        series,
+        run_ids=[*series.run_ids, *later.run_ids],
+        times_s=[*(series.times_s or [0]), round(elapsed.total_seconds(), 2)],
+        wells={name: extended(well, later.wells[name]) for name, well in series.wells.items()},
+        quantifications=[*later.quantifications, *series.quantifications],
+        more_quantifications=series.more_quantifications or later.more_quantifications,
+    )

@@ -1,0 +1,113 @@
+"""What a quantification found, and all that it rests on. It is stored as it is shown."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from msgspec import field
+from msgspec.structs import replace
+
+from benchgate.model.data import Record
+from benchgate.model.readings.curves import Line, Logistic
+from benchgate.model.readings.quantify import Quantify
+
+Flag = Literal[
+    "below_range",
+    "above_range",
+    "unreadable",
+    "uncertain",
+    "other_volume",
+    "other_phase",
+    "holds_standard",
+]
+DIGITS = 5
+REMARKED = 8
+
+
+def shown(number: float) -> float:
+    """With more digits than any reader gives."""
+    return float(f"{number:.{DIGITS}g}")
+
+
+class WellResult(Record, frozen=True, omit_defaults=True):
+    concentration: float | None = None
+    dilution: float | None = None
+    bound_ul: float | None = None
+    undiluted: float | None = None
+    flag: Flag | None = None
+
+    @property
+    def before_dilution(self) -> float | None:
+        return self.undiluted or self.concentration
+
+
+class SampleResult(Record, frozen=True, kw_only=True, omit_defaults=True):
+    undiluted: float | None = None
+    cv_percent: float | None = None
+    wells: dict[str, WellResult]
+
+
+class Blanks(Record, frozen=True, omit_defaults=True):
+    wells: str
+    samples: list[str]
+    mean: float
+    sd: float | None = None
+
+
+class Level(Record, frozen=True, omit_defaults=True):
+    """Standards that hold the same. `recovery_percent` is what the curve makes of them."""
+
+    wells: str
+    sample_id: str
+    x: float
+    mean: float | None = None
+    recovery_percent: float | None = None
+    flag: Flag | Literal["poor_recovery"] | None = None
+
+
+class Fit(Record, frozen=True, omit_defaults=True):
+    curve: Line | Logistic
+    x_unit: str
+    r_squared: float | None = None
+    standards: list[Level] = field(default_factory=list)
+
+
+class Quantification(Record, frozen=True, kw_only=True, omit_defaults=True):
+    run_id: str
+    container_id: str
+    simulated: bool
+    at: str
+    by: str
+    plan_id: str | None = None
+    asked: Quantify
+    assumptions: list[str] = field(default_factory=list)
+    unit: str
+    blanks: Blanks
+    fit: Fit
+    samples: dict[str, SampleResult]
+    mixtures: dict[str, WellResult] = field(default_factory=dict)
+    """The wells that hold several of the samples, which a reading cannot tell apart."""
+    entered: dict[str, str] = field(default_factory=dict)
+    """The wells that were given `measured`, by their labware's address."""
+    not_entered: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The same for those that were not, by the reason."""
+
+    def wells(self) -> dict[str, WellResult]:
+        found = {name: each for s in self.samples.values() for name, each in s.wells.items()}
+        return found | self.mixtures
+
+    def remark(self) -> str | None:
+        """A sentence about the wells that were flagged, if any were."""
+        wells = self.wells()
+        flagged = [f"{name} {each.flag}" for name, each in wells.items() if each.flag]
+        lacking = len(flagged)
+        flagged += (f"standard {e.wells} {e.flag}" for e in self.fit.standards if e.flag)
+        if not flagged:
+            return None
+        listed = ", ".join(flagged[:REMARKED]) + (", and more" if flagged[REMARKED:] else "")
+        return f"{lacking} of {len(wells)} wells gave no value. Flagged: {listed}."
+
+    def narrowed(self, wells: Collection[str]) -> "Quantification":
+        """With only the samples that are in some wells, and all of their replicates."""
+        samples = {i: s for i, s in self.samples.items() if not s.wells.keys().isdisjoint(wells)}
+        mixtures = {name: each for name, each in self.mixtures.items() if name in wells}
+        return replace(self, samples=samples, mixtures=mixtures)

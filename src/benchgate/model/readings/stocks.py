@@ -1,0 +1,81 @@
+"""The concentration that a well is known to have: the measured one, or else the booked one."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from benchgate.model.data import brief
+from benchgate.model.ledger.labware import Well
+from benchgate.model.ledger.mixture import Share
+from benchgate.model.readings.assay import matcher
+from benchgate.model.units import concentration_ratio
+
+
+class Stock(NamedTuple):
+    concentration: float | None
+    pending: bool = False
+    """Whether it is a rehearsal's placeholder for a measurement."""
+    fault: str = ""
+    """Why it has none."""
+    unmeasured: bool = False
+    """Whether a measurement is all that it lacks."""
+
+
+class Stocks:
+    """Reads wells in one unit: `unit`, or else that of the first. `solvents` are not samples."""
+
+    def __init__(
+        self,
+        samples: str | None,
+        solvents: Collection[str],
+        unit: str | None,
+        g_per_mol: float | None,
+    ) -> None:
+        self.unit, self._stated_unit = unit, unit is not None
+        self._matches = matcher(samples) if samples else None
+        self._solvents, self._g_per_mol = solvents, g_per_mol
+
+    def has_sample(self, well: Well) -> bool:
+        """A liquid with no name counts, unless samples are named, so that it is not passed over."""
+        unnamed = well.volume_ul and not (well.samples or self._matches)
+        return bool(unnamed or self._candidates(well))
+
+    def of(self, well: Well) -> Stock:
+        """Several samples that match the pattern add up, as in a pool."""
+        shares = self._candidates(well)
+        if well.doubt:
+            return Stock(None, fault="is uncertain")
+        if not shares:
+            return Stock(None, fault="has no such sample" if well.volume_ul else "is empty")
+        if not self._matches and len(shares) > 1:
+            measured = {i: share for i, share in shares.items() if share.measured}
+            if len(measured) != 1 and any(map(_known, shares.values())):
+                return Stock(None, fault="has several samples, so say which with `samples`")
+            shares = measured or shares
+        total, pending = 0.0, False
+        for share in shares.values():
+            if not (known := _known(share)):
+                fault = "has no measured or booked concentration"
+                return Stock(None, fault=fault, unmeasured=True)
+            value, unit = known
+            self.unit = self.unit or unit
+            ratio = concentration_ratio(unit, self.unit, self._g_per_mol)
+            if ratio is None or (ratio != 1 and not self._stated_unit):
+                lacks = "g_per_mol or length_bp" if self._stated_unit else "the step's `unit`"
+                if self._stated_unit and concentration_ratio(unit, self.unit, 1) is None:
+                    return Stock(None, fault=f"is in {brief(unit)}, which is no {self.unit}")
+                return Stock(None, fault=f"is in {brief(unit)}, and {self.unit} needs {lacks}")
+            total += value * ratio
+            pending |= bool(share.measured and not share.measured.run_id)
+        return Stock(total, pending)
+
+    def _candidates(self, well: Well) -> dict[str, Share]:
+        wanted = self._matches or (lambda sample_id: sample_id not in self._solvents)
+        return {i: share for i, share in well.samples.items() if wanted(i)}
+
+
+def _known(share: Share) -> tuple[float, str] | None:
+    if share.measured:
+        return float(share.measured.concentration), share.measured.unit
+    if share.concentration is not None and share.unit:
+        return float(share.concentration), share.unit
+    return None
