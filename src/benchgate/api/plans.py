@@ -9,11 +9,12 @@ from benchgate.model.blockers import OperatorTask
 from benchgate.model.data import JsonObject, Name, Record
 from benchgate.model.device import Observation
 from benchgate.model.ledger.views import Forecast
-from benchgate.model.plans.definition import Plan, PlanStep
+from benchgate.model.plans.definition import MAX_STEPS, Plan, PlanStep
 from benchgate.model.plans.needs import LiquidNeed, TipNeed
 from benchgate.model.plans.preview import ResumePreview
 from benchgate.model.plans.state import (
     Choice,
+    MethodUsed,
     Output,
     Overrun,
     Pause,
@@ -40,6 +41,7 @@ PlanWait = Annotated[
 
 class CheckPlan(Record, frozen=True):
     plan: Plan
+    limit: Annotated[int, Meta(ge=0, le=MAX_STEPS, description="Of steps in the schedule.")] = 200
 
 
 class SubmitPlan(Record, frozen=True):
@@ -115,6 +117,14 @@ class StepProblem(Record, frozen=True):
     details: JsonObject
 
 
+class ScheduledStep(Record, frozen=True, omit_defaults=True):
+    step_id: str
+    start_s: float
+    end_s: float
+    device_id: str | None = None
+    within_s: float | None = None
+
+
 class PlanForecast(Record, frozen=True, kw_only=True):
     ok: bool
     ready: bool
@@ -128,6 +138,11 @@ class PlanForecast(Record, frozen=True, kw_only=True):
     liquids: list[LiquidNeed]
     final: list[Forecast]
     estimated_s: float
+    schedule: list[ScheduledStep]
+    """By start. It has been cut short if it has fewer than `step_count`."""
+    step_count: int
+    methods: tuple[MethodUsed, ...]
+    remarks: list[str]
     simulated_devices: tuple[str, ...]
     unchecked: list[str]
 
@@ -169,6 +184,7 @@ class PlanStepView(Record, frozen=True, kw_only=True, omit_defaults=True):
     skipped_moves: tuple[SkippedMove, ...] = ()
     skipped_move_count: int = 0
     short_wells: str | None = None
+    remark: str | None = None
 
 
 class DeviceLeft(Record, frozen=True):
@@ -190,6 +206,7 @@ class PlanAccount(Record, frozen=True, kw_only=True):
     finished_at: str | None
     physical_execution: bool
     simulated_devices: tuple[str, ...]
+    methods: tuple[MethodUsed, ...]
     step_count: int
     counts: dict[str, int]
     fraction: float
@@ -225,10 +242,12 @@ ENTRIES = (
         "viewer",
         "reads",
         "Rehearse a plan, changing nothing: its problems by step, the tips and liquids that it "
-        "needs, final volumes and time. A step is {device_id, capability_id, arguments}, {wait_s}, "
-        "or {manual: what a person must do} with optional move, load, unload or set, as in "
-        "move: {container_id, device_id}. Each follows the one before, unless `after` lists the "
-        "ids that it follows ([] for none).",
+        "needs, final volumes and schedule. A step is {device_id, capability_id, arguments}, "
+        "{method, arguments} (see list_methods), {wait_s}, {repeat}, {assume} (samples bind or "
+        "elute), {quantify} (the reading before it), {normalise}, {pool}, or {manual: what a "
+        "person must do} with optional move, load, unload or set, as in move: {container_id, "
+        "device_id}. Each follows the one before, unless `after` lists the ids that it follows "
+        "([] for none); within_s is how soon it must.",
     ),
     Operation(
         "submit_plan",

@@ -1,6 +1,7 @@
 """Plans and worklists as lines: their previews, and how they stand."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from benchgate.cli.output import abridged, duty_lines, indented, moment, table
 from benchgate.cli.plates import forecast_lines
@@ -16,8 +17,24 @@ def rehearsal_lines(forecast: JsonObject) -> Iterator[str]:
     problems = [f"PROBLEM  step {p['step_id']}: {p['message']}" for p in forecast["problems"]]
     yield from abridged(problems, forecast["problem_count"])
     yield from _forecast_facts(forecast)
+    if any("within_s" in step for step in forecast["schedule"]):
+        yield from ("Schedule:", *indented(_schedule_lines(forecast)))
     if forecast["final"]:
         yield from ("Afterwards:", *forecast_lines(forecast["final"]))
+
+
+def _schedule_lines(forecast: JsonObject) -> Iterator[str]:
+    rows = [
+        (
+            str(timedelta(seconds=round(step["start_s"]))),
+            step["step_id"],
+            step.get("device_id", ""),
+            duration(step["end_s"] - step["start_s"]),
+            f"within {duration(step['within_s'])}" if "within_s" in step else "",
+        )
+        for step in forecast["schedule"][:SHOWN]
+    ]
+    return abridged(list(table(rows)), forecast["step_count"])
 
 
 def _forecast_facts(forecast: JsonObject) -> Iterator[str]:
@@ -28,6 +45,8 @@ def _forecast_facts(forecast: JsonObject) -> Iterator[str]:
         for need in forecast["liquids"][:SHOWN]
     ]
     facts += [("liquid", line) for line in abridged(liquids, len(forecast["liquids"]))]
+    facts += [("method", f"{each['name']} ({each['sha256'][:12]})") for each in forecast["methods"]]
+    facts += [("remark", remark) for remark in forecast["remarks"]]
     if steps := forecast["approvals_needed"]:
         listed = ", ".join(abridged(steps[:SHOWN], len(steps)))
         facts.append(("approval", f"needed for step {listed}"))
@@ -99,6 +118,8 @@ def _step_lines(account: JsonObject) -> Iterator[str]:
         yield from abridged(skipped, step.get("skipped_move_count", 0))
         if wells := step.get("short_wells"):
             yield f"Step {step['id']} uses wells that have missed liquid: {wells}."
+        if remark := step.get("remark"):
+            yield f"Step {step['id']}: {remark}"
 
 
 def _pause_lines(account: JsonObject) -> Iterator[str]:
@@ -109,12 +130,16 @@ def _pause_lines(account: JsonObject) -> Iterator[str]:
     if silent := [name for name, on in outputs.items() if on is None]:
         yield f"These do not say whether anything is still on: {', '.join(silent)}"
     for wait in account["overrun_waits"]:
-        yield f"The wait {wait['step_id']} has overrun by {duration(wait['overrun_s'])}."
+        yield f"The {_overran(wait)} has overrun by {duration(wait['overrun_s'])}."
     overruns = [
-        f"The wait {wait['step_id']} overran by {duration(wait['overrun_s'])}."
+        f"The {_overran(wait)} overran by {duration(wait['overrun_s'])}."
         for wait in account["overruns"][:SHOWN]
     ]
     yield from abridged(overruns, account["overrun_count"])
+
+
+def _overran(overrun: JsonObject) -> str:
+    return f"{'window of step' if 'within_s' in overrun else 'wait'} {overrun['step_id']}"
 
 
 def page_lines(page: JsonObject) -> Iterator[str]:

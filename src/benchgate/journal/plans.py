@@ -13,7 +13,8 @@ from benchgate.journal.reader import Reader
 from benchgate.model import chunked_json
 from benchgate.model.chunks import is_big
 from benchgate.model.ledger.labware import Labware
-from benchgate.model.plans.definition import Outline, OutlineStep, Plan, outline_of
+from benchgate.model.plans.definition import FullPlan, Plan
+from benchgate.model.plans.outline import Outline, OutlineStep, outline_of
 from benchgate.model.plans.state import ENDED, PlanState, Schedule, StepState, tallied
 from benchgate.model.shapes import parse_as
 
@@ -50,10 +51,13 @@ class StoredPlans:
             "SELECT plan, state FROM plans JOIN plan_definitions USING (number) WHERE number = ?"
         )
         ((definition, state),) = self._rows(query, number)
-        outline = outline_of(parse_as(chunked_json.decode(definition.encode()), Plan))
+        outline = outline_of(parse_as(chunked_json.decode(definition.encode()), FullPlan))
         rows = self._rows("SELECT step + 1, state FROM plan_steps WHERE plan = ?", number)
         stored = {step_number: _step_state(step) for step_number, step in rows}
         steps = {step.id: stored.get(step.number, _PENDING) for step in outline.steps.values()}
+        for step_id, step in steps.items():
+            if step.worked_out:
+                outline.steps[step_id] = outline.steps[step_id].with_moves(step.worked_out)
         return StoredPlan(number, outline, _plan_state(state), steps)
 
     def schedule(self, number: int, outline: Outline) -> Schedule[str]:

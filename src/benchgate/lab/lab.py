@@ -20,6 +20,7 @@ from benchgate.lab.access.handlers import AccessHandlers
 from benchgate.lab.access.tokens import Tokens
 from benchgate.lab.admission import Admission
 from benchgate.lab.admission.budgets import Budgets
+from benchgate.lab.admission.windows import Windows
 from benchgate.lab.devices.estop import EmergencyStop
 from benchgate.lab.devices.handlers import DeviceHandlers
 from benchgate.lab.devices.manifests import LOAD_DEADLINE_S
@@ -38,6 +39,7 @@ from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.restored import doubt_plans
 from benchgate.lab.readings.handlers import Readings
 from benchgate.lab.records.handlers import RecordHandlers
+from benchgate.lab.runs.clock import LabClock
 from benchgate.lab.runs.handlers import RunHandlers
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.live import CONFIRM_S
@@ -76,8 +78,15 @@ class Lab:
         self.budgets = Budgets(self.journal)
         expiry_s = config.server.approval_expiry_s
         self.approvals = Approvals(self.journal, expiry_s, self.registry.revision_of)
+        windows = Windows(LabClock(config.simulation.speed))
         self.admission = Admission(
-            self.journal, self.ledger, self.registry, self.runs, self.budgets, self.approvals
+            self.journal,
+            self.ledger,
+            self.registry,
+            self.runs,
+            self.budgets,
+            self.approvals,
+            windows,
         )
         self.recovery = Recovery(self.journal, self.ledger, self.workers, self.registry, self.estop)
         self.readings = Readings(services, self.ledger, self.runs)
@@ -90,6 +99,10 @@ class Lab:
             self.approvals,
             self.keys,
             self.estop,
+            self.ledger,
+            self.readings,
+            self.methods,
+            windows,
         )
         operator_actions = OperatorActions(self.ledger, self.approvals, self.plans)
         self.tokens = Tokens(self.journal, lambda: self.registry.has_hardware)
@@ -138,7 +151,7 @@ class Lab:
             raise Refusal("invalid_configuration", f"{error} Nothing was changed.") from None
         self.approvals.drop_outdated()
         await self.budgets.load(device.catalogue for device in self.registry.devices.values())
-        for table in ("server", "fleet"):
+        for table in ("server", "fleet", "simulation"):
             if getattr(config, table) != getattr(self.config, table):
                 why = "it takes effect when the server is next started"
                 outcome.not_applied[f"[{table}]"] = why
@@ -158,7 +171,7 @@ class Lab:
 
     async def close(self) -> None:
         self.admission.close()
-        self.plans.close()
+        await self.plans.close()
         devices = list(self.registry.devices.values())
         idle = [device for device in devices if not device.runs]
         for device in devices:

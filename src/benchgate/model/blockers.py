@@ -45,6 +45,8 @@ class Blocker(Record, frozen=True):
     """The run whose end clears it, if that is all that it takes."""
     place_taken: bool = False
     """Whether labware is in the way, which other work may yet move."""
+    booked_s: float | None = None
+    """If a plan's window is in the way: how long that has its device or its site."""
 
     @property
     def error(self) -> Error:

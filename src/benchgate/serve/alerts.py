@@ -42,6 +42,11 @@ def alert_for(event: Event) -> str | None:
         case "plan.manual_step":
             asked = f"The plan {data['name']!r} waits for you: {brief(data['manual'], 700)}"
             return " ".join(filter(None, (asked, data.get("changes"))))
+        case "plan.window_missed":
+            return (
+                f"The plan {data['name']!r} has missed a window: step {data['step_id']} "
+                f"({data['summary']}) was to start within {data['within_s']:g} s."
+            )
         case "plan.paused":
             return f"The plan {data['name']!r} is paused{caveat}. {data['pause']['message']}"
         case "plan.succeeded" | "plan.cancelled" if caveat:

@@ -28,7 +28,7 @@ _FOLDER = "experiment"
 _PUBLISHER = f"Written by benchgate {__version__}."
 _PLAN_KEYS = (
     *("name", "status", "caveat", "submitted_by", "approved_by", "submitted_at", "finished_at"),
-    *("simulated_devices", "counts", "pause", "left_on", "overruns"),
+    *("simulated_devices", "counts", "pause", "left_on", "overruns", "methods"),
 )
 _MEDIA_TYPES = {".csv": "text/csv", ".html": "text/html", ".json": "application/json"}
 

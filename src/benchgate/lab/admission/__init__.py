@@ -20,6 +20,7 @@ from benchgate.lab.admission.policies import (
     Projection,
     Rehearsal,
 )
+from benchgate.lab.admission.windows import Windows
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.live import Admitted, LiveRun
@@ -47,11 +48,13 @@ class Admission:
         runs: Runs,
         budgets: Budgets,
         approvals: Approvals,
+        windows: Windows,
     ) -> None:
         self.closing = False
+        self.registry = registry
         self.rehearsal_turn = asyncio.Lock()
         self._lab = LabParts(
-            journal, ledger, registry, runs, budgets, approvals, lambda: self.closing
+            journal, ledger, registry, runs, budgets, approvals, windows, lambda: self.closing
         )
 
     def close(self) -> None:

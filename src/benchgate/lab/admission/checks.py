@@ -9,8 +9,9 @@ What is written here is how a submission is judged. `policies` has where the oth
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache
+from math import inf
 from typing import NamedTuple
 
 from benchgate.journal.journal import Journal
@@ -18,6 +19,7 @@ from benchgate.lab.access.approvals import ApprovalRequest, Approvals, Fingerpri
 from benchgate.lab.admission.budgets import Ahead, Budgets, Charge
 from benchgate.lab.admission.occupancy import Occupancy, out_of_reach, publishes_reach
 from benchgate.lab.admission.preparation import Preparation
+from benchgate.lab.admission.windows import Windows
 from benchgate.lab.devices import status
 from benchgate.lab.devices.connection import Connection
 from benchgate.lab.devices.device import Device
@@ -31,6 +33,7 @@ from benchgate.model.catalogue import ServedCapability
 from benchgate.model.ledger.draft import LedgerReader
 from benchgate.model.ledger.staging import Staged
 from benchgate.model.manifest import EXPECTED_REVISION
+from benchgate.model.plans.timeline import sites_of
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRecord, ExecutionRequest, RunMetadata
@@ -62,6 +65,7 @@ CHECKS: dict[str, Callable[[ServedCapability], object] | None] = {
     "sites": _with_containers,
     "state_revision": lambda served: served.action.kind == "write",
     "duration": None,
+    "windows": lambda served: served.action.occupies,
     "budgets": lambda served: served.budgets or served.delivery_limits,
     "approval": lambda served: served.needs_approval,
 }
@@ -80,6 +84,7 @@ class LabParts(NamedTuple):
     runs: Runs
     budgets: Budgets
     approvals: Approvals
+    windows: Windows
     closing: Callable[[], bool]
 
 
@@ -99,6 +104,9 @@ class Submission:
     expected_s: float
     deadline_s: float
     plan_id: str | None = None
+    step_id: str | None = None
+    stays_s: Mapping[str, float] = {}
+    """For how long it fills each site, if that is known."""
 
     def __init__(self, lab: LabParts, request: ExecutionRequest, caller: Caller) -> None:
         self.lab = lab
@@ -266,6 +274,15 @@ class Submission:
         self.expected_s, self.deadline_s = timing(declared_s, self.work.steps, requested_s)
         return None
 
+    def check_windows(self) -> Finding:
+        """Plans have first claim on the devices and sites that their windows need."""
+        if not self.lab.windows.plans:
+            return None
+        uses_s = {each.device_id: self.expected_s for each in (self.device, *self.reached)}
+        filled = sites_of(self.staged.after)[0] if self.staged else ()
+        uses_s |= {site: self.stays_s.get(site, inf) for site in filled}
+        return self.lab.windows.in_the_way(uses_s, self.plan_id, self.step_id)
+
     def check_budgets(self) -> Finding:
         budgets, device_id, served = self.lab.budgets, self.device.device_id, self.served
         if waiting := self.work.add_up(self.staged) or budgets.loading(device_id, served):
@@ -335,6 +352,7 @@ class Submission:
             self.work.shown,
             staged,
             self.reached,
+            self.expected_s,
         )
 
 

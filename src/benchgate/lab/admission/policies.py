@@ -1,6 +1,6 @@
 """Where a plan's step, a dry run and a rehearsal are judged otherwise than a submission."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +15,9 @@ from benchgate.lab.runs.live import Admitted
 from benchgate.model.audit import Subject
 from benchgate.model.blockers import Blocker
 from benchgate.model.ledger.draft import Draft
+from benchgate.model.ledger.staging import Staged
+from benchgate.model.ledger.unmet import precondition_unmet
+from benchgate.model.ledger.waste import wasted_beads
 from benchgate.model.plans.state import Grant
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import Caller
@@ -33,6 +36,9 @@ class PlanContext(NamedTuple):
     plan_id: str
     submitted_by: str
     grant: Grant | None
+    step_id: str
+    stays_s: Mapping[str, float]
+    discard_beads: bool
 
 
 @dataclass
@@ -47,20 +53,35 @@ class Projection:
     """How much time is certain to have passed by then."""
 
 
+def place_taken(refusal: Refusal) -> bool:
+    """Whether labware is in the way, which other work may yet move."""
+    return refusal.details.get("precondition") in ("site_free", "name_free")
+
+
+def refuse_wasted_beads(staged: Staged) -> None:
+    if violation := wasted_beads(staged):
+        raise precondition_unmet([violation])
+
+
 class PlanStep(Submission):
     """It runs under its plan's approval, and its plan may wait for a place to be cleared."""
 
     def __init__(self, lab: LabParts, request: ExecutionRequest, plan: PlanContext) -> None:
         super().__init__(lab, request, Caller(plan.submitted_by, "agent"))
         self.plan_id, self._grant = plan.plan_id, plan.grant
+        self.step_id, self.stays_s = plan.step_id, plan.stays_s
+        self._discard_beads = plan.discard_beads
 
     def check_containers(self) -> Finding:
         try:
-            return super().check_containers()
+            found = super().check_containers()
         except Refusal as refusal:
-            if refusal.details.get("precondition") not in ("site_free", "name_free"):
+            if not place_taken(refusal):
                 raise
             return Blocker(refusal.code, refusal.message, refusal.details, place_taken=True)
+        if self.staged and not (found or self._discard_beads):
+            refuse_wasted_beads(self.staged)
+        return found
 
     def check_approval(self) -> Finding:
         if not self._covering_grant():
@@ -159,6 +180,10 @@ class Rehearsal(DryRun):
         for other in filter(publishes_reach, self.reached):
             what = f"Which sites of {other.device_id} can be reached is read just before each step."
             self.unchecked.append(what)
+        return None
+
+    def check_windows(self) -> Finding:
+        """A plan is scheduled around them."""
         return None
 
     def check_approval(self) -> Finding:

@@ -6,27 +6,37 @@ only for a live run, which ends by its deadline, so no plan can hold another up 
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from benchgate.journal.writer import Synced
 from benchgate.lab.admission import Admission, PlanContext
+from benchgate.lab.runs.clock import LabClock
 from benchgate.lab.runs.live import LiveRun
 from benchgate.lab.runs.registry import Runs
 from benchgate.model.blockers import Blocked
 from benchgate.model.run import ExecutionRequest
 
 RECHECK_S = 0.25
+LONGEST_RECHECK_S = 5
+
+Request = Callable[[], Awaitable[ExecutionRequest]]
+"""It is asked each time that the step has its turn, since it may follow from the ledger."""
 
 
 class DeviceQueue:
     """`others_moving` says whether a plan other than the one named can still change anything."""
 
     def __init__(
-        self, admission: Admission, runs: Runs, others_moving: Callable[[str], bool]
+        self,
+        admission: Admission,
+        runs: Runs,
+        clock: LabClock,
+        others_moving: Callable[[str], bool],
     ) -> None:
         self._admission = admission
         self._runs = runs
+        self._clock = clock
         self._others_moving = others_moving
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._stuck: set[tuple[str, str]] = set()
@@ -45,36 +55,52 @@ class DeviceQueue:
 
     @asynccontextmanager
     async def running(
-        self, request: ExecutionRequest, plan: PlanContext
+        self, device_id: str, request: Request, plan: PlanContext
     ) -> AsyncIterator[tuple[LiveRun, Synced]]:
         """Start a step's run once it has the device, and keep that meanwhile. Raises `Refusal`.
 
         It gives the run and the commit of its intent. Until then it may be cancelled without trace.
         """
-        step = (plan.plan_id, request.device_id)
+        step, lock = (plan.plan_id, device_id), self._locks[device_id]
         try:
             while True:
-                async with self._locks[request.device_id]:
-                    try:
-                        started = await self._start(request, plan)
-                    except Blocked as blocked:
-                        if not (blocked.blocker.place_taken and self._others_moving(plan.plan_id)):
-                            raise
-                        self._stuck.add(step)
-                    else:
-                        yield started
-                        return
-                # Out of the queue: the other plan may need this very device to clear the place.
-                await asyncio.sleep(RECHECK_S)
+                await self._wait(lock.acquire())
+                try:
+                    started = await self._start(request, plan)
+                except Blocked as blocked:
+                    delay_s = self._patience_s(blocked, step)
+                else:
+                    yield started
+                    return
+                finally:
+                    lock.release()
+                # Out of the queue: the other plan may need this very device to clear the way.
+                await self._wait(asyncio.sleep(delay_s))
         finally:
             self._stuck.discard(step)
 
-    async def _start(self, request: ExecutionRequest, plan: PlanContext) -> tuple[LiveRun, Synced]:
+    def _patience_s(self, blocked: Blocked, step: tuple[str, str]) -> float:
+        """How long to wait before trying again. Raises `blocked` if that would not help."""
+        if (booked_s := blocked.blocker.booked_s) is not None:
+            delay_s = self._clock.delay_until(self._clock.now() + booked_s)
+            return min(max(delay_s, RECHECK_S), LONGEST_RECHECK_S)
+        if not (blocked.blocker.place_taken and self._others_moving(step[0])):
+            raise blocked
+        self._stuck.add(step)
+        return RECHECK_S
+
+    async def _start(self, request: Request, plan: PlanContext) -> tuple[LiveRun, Synced]:
         while True:
             try:
-                return await self._admission.start_step(request, plan)
+                return await self._admission.start_step(await request(), plan)
             except Blocked as blocked:
                 other = self._runs.live.get(blocked.blocker.live_run_id or "")
                 if other is None or other.ended.is_set():
                     raise
-                await other.ended.wait()
+                await self._wait(other.ended.wait())
+
+    async def _wait(self, waiting: Awaitable[object]) -> None:
+        """Waiting for other work is the lab's time, where all else here is our own overhead."""
+        self._clock.unmark(task := asyncio.current_task())
+        await waiting
+        self._clock.mark(task)

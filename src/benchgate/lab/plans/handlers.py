@@ -61,7 +61,7 @@ class PlanHandlers:
         self._admission = admission
 
     async def check_plan(self, caller: Caller, given: CheckPlan) -> PlanForecast:
-        return await self._plans.check(given.plan, caller)
+        return await self._plans.check(given.plan, caller, given.limit)
 
     async def submit_plan(self, caller: Caller, given: SubmitPlan) -> PlanAccount:
         content = await off_loop_if(given.plan.large, lambda: digest(given.plan.as_json()))

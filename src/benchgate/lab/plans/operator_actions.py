@@ -10,9 +10,9 @@ from benchgate.api.plans import CheckResume, ConfirmStep, ResumePlan
 from benchgate.journal.kinds import Change
 from benchgate.lab.access.approvals import Approvals
 from benchgate.lab.ledger.ledger import Edit, Ledger
+from benchgate.lab.plans.ledger_steps import enter_manual
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.record import PlanRecord
-from benchgate.lab.plans.rehearsal import enter_manual
 from benchgate.lab.plans.resumption import Resumption
 from benchgate.lab.plans.runner import STEPS_PER_TURN, PlanRunner
 from benchgate.lab.services import off_loop_if
@@ -63,7 +63,7 @@ class OperatorActions:
                 record, enter if step.written.has_changes else None, changes, actor, note
             )
             # Written again, since a cancellation during the commit has written the step too.
-            record.save_step(step.id, **asdict(state))
+            record.save_overruns(record.save_step(step.id, **asdict(state)))
             runner.step_finished(step.id)
 
     async def preview(self, record: PlanRecord, given: CheckResume, actor: str) -> ResumePreview:
@@ -123,7 +123,10 @@ class OperatorActions:
                 for step_id in rehearsal.schedule.after:  # A wait may have ended meanwhile.
                     if record.steps[step_id].status in FINISHED:
                         frontier.finish(step_id)
+                        if timetable := rehearsal.course.timetable:
+                            timetable.finished(step_id, 0)
                 record.schedule, record.frontier = rehearsal.schedule, frontier
+                record.course = rehearsal.course
                 lost = resumption.lost_settings
                 state = replace(
                     state,
@@ -166,11 +169,11 @@ class OperatorActions:
 
 async def _set_steps(record: PlanRecord, resumption: Resumption) -> None:
     for count, (step_id, state) in enumerate(resumption.changed.items(), 1):
-        followed = record.set_step(step_id, state)
+        overruns = record.set_step(step_id, state)
         if state.status in FINISHED:
             record.frontier.finish(step_id)
         if record.state.status == "paused":
-            record.save_overruns(followed)
+            record.save_overruns(overruns)
         if count % (10 * STEPS_PER_TURN) == 0:
             await asyncio.sleep(0)
 

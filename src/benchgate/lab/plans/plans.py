@@ -11,21 +11,29 @@ from benchgate.journal.plans import StoredPlan, StoredPlans, plan_added, plan_sc
 from benchgate.journal.reader import Reader
 from benchgate.lab.access.approvals import ApprovalRequest, Approvals, fingerprint_of, not_approved
 from benchgate.lab.admission import Admission
+from benchgate.lab.admission.windows import Windows
 from benchgate.lab.devices.estop import EmergencyStop
 from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.methods.handlers import Methods
 from benchgate.lab.plans.device_queue import DeviceQueue
+from benchgate.lab.plans.method_calls import with_methods
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.plans.rehearsal import FEW_WELLS, Rehearsal
 from benchgate.lab.plans.runner import PlanRunner, PlanServices
+from benchgate.lab.plans.scheduler import Scheduler
+from benchgate.lab.plans.scheduling import Scheduling
 from benchgate.lab.plans.views import account_of
+from benchgate.lab.readings.handlers import Readings
 from benchgate.lab.runs.keys import PLANS, Keys
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.services import Services, free_off_loop, new_uuid, off_loop_if, wait_for_event
 from benchgate.model.audit import Subject
 from benchgate.model.blockers import Blocked
 from benchgate.model.data import brief, digest
-from benchgate.model.plans.definition import Plan, outline_of
-from benchgate.model.plans.state import Grant, PlanState, StepState, key_for
+from benchgate.model.plans.definition import Plan
+from benchgate.model.plans.outline import outline_of
+from benchgate.model.plans.state import Grant, PlanState, Schedule, StepState, key_for, methods_of
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import SERVER, Caller
 from benchgate.platform import now
@@ -51,10 +59,19 @@ class Plans:
         approvals: Approvals,
         keys: Keys,
         estop: EmergencyStop,
+        ledger: Ledger,
+        readings: Readings,
+        methods: Methods,
+        windows: Windows,
     ) -> None:
         self.live: dict[str, PlanRunner] = {}
-        queue = DeviceQueue(admission, runs, self._others_moving)
-        self.shared = PlanServices(services, registry, runs, admission, queue)
+        self._clock = clock = windows.clock
+        queue = DeviceQueue(admission, runs, clock, self._others_moving)
+        scheduling = Scheduling(Scheduler(), windows, runs)
+        self.shared = PlanServices(
+            services, registry, runs, admission, queue, ledger, readings, clock, scheduling
+        )
+        self._methods = methods
         self._journal = services.journal
         self._registry = registry
         self._approvals = approvals
@@ -76,7 +93,7 @@ class Plans:
         def read(reader: Reader) -> list[PlanRecord]:
             plans = StoredPlans(reader)
             return [
-                PlanRecord(stored, self._journal, plans.schedule(stored.number, stored.outline))
+                self._record(stored, plans.schedule(stored.number, stored.outline))
                 for stored in map(plans.plan, plans.unended())
             ]
 
@@ -99,9 +116,10 @@ class Plans:
             message = "The server was shut down while the plan was under way."
             runner.pause("restart", message, actor)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         for runner in self.live.values():
             runner.stop_timer()
+        await self.shared.scheduling.scheduler.close()
 
     async def find(self, plan_id: str) -> PlanRecord:
         """Raises `Refusal`."""
@@ -113,7 +131,7 @@ class Plans:
         def read(reader: Reader) -> PlanRecord | None:
             stored = StoredPlans(reader)
             number = stored.number_of(plan_id)
-            return None if number is None else PlanRecord(stored.plan(number), self._journal)
+            return None if number is None else self._record(stored.plan(number))
 
         if (record := await self._journal.read(read)) is None:
             message = f"There is no plan {brief(plan_id)!r}. list_plans shows the plans that exist."
@@ -128,7 +146,8 @@ class Plans:
         self, record: PlanRecord, wait_s: float = 0, start: int = 0, limit: int = 20
     ) -> PlanAccount:
         await wait_for_event(record.resting, wait_s)
-        return account_of(record, self._registry, self.shared.runs, start, limit)
+        runner = self.live.get(record.plan_id)
+        return account_of(record, runner, self._registry, self.shared.runs, start, limit)
 
     async def page(
         self, limit: int, cursor: str | None, text: str = "", *, unended: bool = False
@@ -149,8 +168,8 @@ class Plans:
         ]
         return PlanPage(states, str(found[limit - 1][0]) if len(found) > limit else None)
 
-    async def check(self, plan: Plan, caller: Caller) -> PlanForecast:
-        return await (await self._rehearsed(plan, caller)).forecast()
+    async def check(self, plan: Plan, caller: Caller, limit: int = 0) -> PlanForecast:
+        return await (await self._rehearsed(plan, caller)).forecast(limit)
 
     async def submit(
         self, plan: Plan, caller: Caller, submission: PlanSubmission, wait_s: float
@@ -204,11 +223,17 @@ class Plans:
         if existing := await self.existing(submission):
             return existing
         stops = {name: device.stops for name, device in self._registry.devices.items()}
-        rehearsal = await self._rehearsed(plan, caller)
-        async with self._accepting:
-            if existing := await self._with_key(submission):
-                return existing
-            record = await self._store(rehearsal, caller, submission)
+        record, timed = None, self.shared.scheduling.windows.plans
+        while record is None:
+            known = set(timed)
+            rehearsal = await self._rehearsed(plan, caller)
+            async with self._accepting:
+                if existing := await self._with_key(submission):
+                    return existing
+                if timed.keys() <= known:  # Otherwise it has not been scheduled around them all.
+                    record = await self._store(rehearsal, caller, submission)
+        record.course = rehearsal.course
+        record.lateness.plan_started()
         runner = self._add_runner(record)
         if self.shared.admission.closing:
             self.pause_all(SERVER)
@@ -240,11 +265,13 @@ class Plans:
             step_count=len(outline.steps),
             skipped_step_count=0,
             skipped_move_count=0,
+            estimated_s=rehearsal.estimated_s,
+            methods=methods_of(outline.plan),
         )
 
         def prepared() -> tuple[PlanRecord, list[Change]]:
             stored = StoredPlan(number, outline, state, dict.fromkeys(outline.steps, StepState()))
-            return PlanRecord(stored, self._journal, schedule), [
+            return self._record(stored, schedule), [
                 plan_added(number, outline.plan, state, submission.key, submission.content),
                 plan_schedule_changed(number, outline, schedule),
             ]
@@ -257,7 +284,8 @@ class Plans:
             await self._with_key(submission)  # The key may have been voided meanwhile.
             self._last_number = number
             approved_by = grant and grant.approved_by
-            accepted = record.event("plan.accepted", caller.name, approved_by=approved_by)
+            told = {"methods": state.methods} if state.methods else {}
+            accepted = record.event("plan.accepted", caller.name, approved_by=approved_by, **told)
             synced = self._journal.commit(*rows, *alongside, accepted)
             self._keys.writing(PLANS, submission.key, synced)
             await synced
@@ -275,14 +303,23 @@ class Plans:
         raise Refusal("idempotency_conflict", f"{message} {advice}", plan_id=plan_id)
 
     async def _rehearsed(self, plan: Plan, caller: Caller) -> Rehearsal:
-        outline = await off_loop_if(plan.large, outline_of, plan)
-        rehearsal = Rehearsal(self.shared.admission, outline, caller.name)
-        await rehearsal.perform()
+        large = plan.large
+        full = await with_methods(plan, self._methods, large=large)
+        outline = await off_loop_if(large, outline_of, full)
+        first = Rehearsal(self.shared.admission, outline, caller.name)
+        rehearsal = await self.shared.scheduling.rehearse(first)
+        if (speed := self._clock.speed) != 1:
+            rehearsal.add_unchecked(
+                f"Times are the lab's, whose clock runs at {speed:g} times life."
+            )
         if self.active:
             rehearsal.add_unchecked(
                 "Other plans are under way. What they have yet to use or move is not counted."
             )
         return rehearsal
+
+    def _record(self, stored: StoredPlan, schedule: Schedule[str] | None = None) -> PlanRecord:
+        return PlanRecord(stored, self._journal, self._clock, schedule)
 
     def _add_runner(self, record: PlanRecord) -> PlanRunner:
         runner = PlanRunner(record, self.shared, partial(self._ended, record))

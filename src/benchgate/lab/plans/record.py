@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,9 +12,12 @@ from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.journal.kinds import Change
 from benchgate.journal.plans import StoredPlan, plan_changed, plan_step_changed
+from benchgate.lab.plans.lateness import OVERRUN_S, Lateness
+from benchgate.lab.runs.clock import LabClock
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.runs.run import Run, resolution_of
 from benchgate.model.plans.choices import Attempt
+from benchgate.model.plans.course import Course
 from benchgate.model.plans.schedule import Frontier
 from benchgate.model.plans.state import (
     FINISHED,
@@ -28,10 +31,6 @@ from benchgate.model.plans.state import (
 )
 from benchgate.model.roles import SERVER
 from benchgate.model.steps import StepRecord
-from benchgate.platform import seconds_since
-
-OVERRUN_S = 0.5
-"""A step takes a moment to start. A longer delay after a wait is recorded."""
 
 
 def attempt_of(run: Run, steps: list[StepRecord]) -> Attempt:
@@ -51,31 +50,30 @@ class PlanRecord:
     """
 
     def __init__(
-        self, stored: StoredPlan, journal: Journal, schedule: Schedule[str] | None = None
+        self,
+        stored: StoredPlan,
+        journal: Journal,
+        clock: LabClock,
+        schedule: Schedule[str] | None = None,
     ) -> None:
         self.number, self.outline, state, self.steps = stored
         self.plan_id = state.plan_id
         self.schedule: Schedule[str] = schedule or Schedule({}, {}, {}, {})
+        self.course = Course()
         self.frontier = Frontier(self.schedule.after)
         self.counts: Counter[StepStatus] = Counter()
         self.open_steps: dict[str, int] = {}
         """The number of each step that is under way or in trouble."""
         self.used_devices: dict[str, str] = {}
         """For each device on which it has had a run, the step of the latest."""
-        self.started_s: dict[str, float] = {}
-        """When each running step or any wait began, on the monotonic clock."""
+        self.lateness = Lateness(self.outline.steps, self.steps, state.submitted_at, clock)
         self.resting = asyncio.Event()
         """Set while the plan has ended, or will not move without a person."""
         self._journal = journal
         self._skipped_moves = 0
-        self._not_begun: Counter[str] = Counter()
-        """For each wait, how many of the steps that come after it have not begun."""
-        self._lapsed: dict[str, None] = {}
+        self._remarks: dict[str, str] = {}
         for step_id, step in self.steps.items():
             self._count(step_id, step, 1)
-            self._count_follower(step_id, int(not step.begun))
-        for step_id, step in self.steps.items():
-            self._check_lapsed(step_id)
             if step.status in FINISHED:
                 self.frontier.finish(step_id)
         self.set_state(state)
@@ -92,7 +90,7 @@ class PlanRecord:
     def tallied(self, state: PlanState | None = None) -> PlanState:
         """A state, or else the present one, with the counts of the steps as they now are."""
         counts = (self.finished_count, self.counts["skipped"], self._skipped_moves)
-        return tallied(state or self.state, *counts)
+        return tallied(state or self.state, *counts, self._remarks)
 
     def first_open(self, limit: int, status: StepStatus | None = None) -> list[str]:
         """The first of the steps that are under way or in trouble, in the order of writing."""
@@ -100,24 +98,16 @@ class PlanRecord:
         found = [i for i in numbers if self.steps[i].status == status] if status else numbers
         return heapq.nsmallest(limit, found, key=numbers.__getitem__)
 
-    def elapsed_s(self, step_id: str) -> float:
-        """The time since a step began. Across a restart only the time of day can tell that."""
-        if step_id in self.started_s:
-            return asyncio.get_running_loop().time() - self.started_s[step_id]
-        started_at = self.steps[step_id].started_at
-        return max(seconds_since(started_at), 0) if started_at else 0
-
-    def overrunning(self) -> Iterator[Overrun]:
-        """The waits that are over, while a step that should follow them has not begun."""
-        return map(self._overrun, self._lapsed)
-
-    def save_overruns(self, wait_ids: Iterable[str] | None = None) -> None:
-        """Record by how much some waits have overrun, or else all that are overrunning."""
-        lapsed = self._lapsed if wait_ids is None else wait_ids
-        if late := [each for each in map(self._overrun, lapsed) if each.overrun_s >= OVERRUN_S]:
-            overruns = (*self.state.overruns, *late)[:MAX_OVERRUNS]
-            count = self.state.overrun_count + len(late)
-            state = replace(self.state, overruns=overruns, overrun_count=count)
+    def save_overruns(self, overruns: Iterable[Overrun]) -> None:
+        """Record those that are more than the moment that a step takes to start."""
+        if late := [each for each in overruns if each.overrun_s >= OVERRUN_S]:
+            state, missed = self.state, sum(each.within_s is not None for each in late)
+            state = replace(
+                state,
+                overruns=(*state.overruns, *late)[:MAX_OVERRUNS],
+                overrun_count=state.overrun_count + len(late),
+                missed_window_count=state.missed_window_count + missed,
+            )
             self.save_state(state, "plan.overran", overruns=late)
 
     def set_state(self, state: PlanState) -> None:
@@ -127,23 +117,20 @@ class PlanRecord:
         else:
             self.resting.set()
 
-    def set_step(self, step_id: str, step: StepState) -> list[str]:
-        """It returns the waits that were over, and whose last follower has hereby begun."""
+    def set_step(self, step_id: str, step: StepState) -> list[Overrun]:
+        """It returns the overruns that have hereby come to their end."""
         before, self.steps[step_id] = self.steps[step_id], step
         self._count(step_id, before, -1)
         self._count(step_id, step, 1)
-        if self.outline.steps[step_id].written.wait_s is not None:
-            self._check_lapsed(step_id)
-        elif step.status != "running":
-            self.started_s.pop(step_id, None)
-        waits = self._count_follower(step_id, before.begun - step.begun)
-        return [wait for wait in waits if wait in self._lapsed and not self._check_lapsed(wait)]
+        if step.worked_out is not before.worked_out:
+            self.outline.steps[step_id] = self.outline.steps[step_id].with_moves(step.worked_out)
+        return self.lateness.step_changed(step_id, before)
 
-    def save_step(self, step_id: str, **fields: Any) -> list[str]:
+    def save_step(self, step_id: str, **fields: Any) -> list[Overrun]:
         """A crash may forget this, but not the step's run, which its key finds again."""
-        followed = self.set_step(step_id, replace(self.steps[step_id], **fields))
+        overruns = self.set_step(step_id, replace(self.steps[step_id], **fields))
         self._journal.write_soon(self.step_change(step_id, self.steps[step_id]))
-        return followed
+        return overruns
 
     def save_state(
         self, state: PlanState, kind: str | None = None, actor: str = SERVER, **data: Any
@@ -170,26 +157,10 @@ class PlanRecord:
         self._skipped_moves += sign * len(step.skipped_moves)
         if sign < 0:
             self.open_steps.pop(step_id, None)
+            self._remarks.pop(step_id, None)
         elif step.open:
             self.open_steps[step_id] = self.outline.steps[step_id].number
+        if sign > 0 and step.remark and step.begun:
+            self._remarks[step_id] = step.remark
         if step.run_id or step.earlier_run_ids:
             self.used_devices[str(self.outline.steps[step_id].written.device_id)] = step_id
-
-    def _count_follower(self, step_id: str, change: int) -> list[str]:
-        steps = self.outline.steps
-        after = steps[step_id].after if change else ()
-        waits = [each for each in after if steps[each].written.wait_s is not None]
-        for wait in waits:
-            self._not_begun[wait] += change
-        return waits
-
-    def _check_lapsed(self, wait: str) -> bool:
-        if lapsed := self._not_begun[wait] > 0 and self.steps[wait].status == "succeeded":
-            self._lapsed[wait] = None
-        else:
-            self._lapsed.pop(wait, None)
-        return lapsed
-
-    def _overrun(self, wait: str) -> Overrun:
-        wait_s = self.outline.steps[wait].written.wait_s or 0
-        return Overrun(wait, round(max(self.elapsed_s(wait) - wait_s, 0), 1))

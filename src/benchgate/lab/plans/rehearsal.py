@@ -1,35 +1,43 @@
-"""Passing every step of a plan through admission, on a copy of the ledger.
-
-Steps are taken in the order in which they would start. Two that share a device or labware will
-run in that order too, even if their author left it open, so the plan ends as it was rehearsed.
-"""
+"""Passing every step of a plan through admission, in one order, on a copy of the ledger."""
 
 import asyncio
-import heapq
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from decimal import Decimal
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from benchgate.api.plans import PlanForecast, StepProblem
-from benchgate.lab.admission import Admission
-from benchgate.lab.ledger.setup import LabwareSetup
+from benchgate.api.plans import PlanForecast, ScheduledStep, StepProblem
+from benchgate.lab.admission import Admission, Projection
+from benchgate.lab.admission.policies import place_taken, refuse_wasted_beads
+from benchgate.lab.plans.ledger_steps import (
+    StepReadings,
+    enter_manual,
+    refusing,
+    remark_on,
+    work_out_moves,
+)
 from benchgate.lab.services import off_loop, off_loop_if
 from benchgate.model.chunks import is_big, release
-from benchgate.model.ledger import edits
+from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.staging import Staged
-from benchgate.model.ledger.unmet import each_of
+from benchgate.model.ledger.phases import assume
+from benchgate.model.ledger.staging import Staged, apply_all
 from benchgate.model.ledger.views import Forecast, forecast_of
 from benchgate.model.plans import remainder
 from benchgate.model.plans.choices import volumes_into
-from benchgate.model.plans.definition import SMALL_VALUES, Outline, OutlineStep, PlanStep, by_hand
+from benchgate.model.plans.course import Course
+from benchgate.model.plans.definition import SMALL_VALUES, PlanStep
+from benchgate.model.plans.doses import Doses
 from benchgate.model.plans.needs import Needs, net_effects
-from benchgate.model.plans.schedule import Frontier, tails_of
-from benchgate.model.plans.state import FINISHED, NetEffects, Schedule, StepState
+from benchgate.model.plans.outline import Outline, OutlineStep
+from benchgate.model.plans.state import FINISHED, NetEffects, Schedule, StepState, methods_of
+from benchgate.model.plans.timeline import Timeline, Use, labware_of, sites_of
+from benchgate.model.plans.walk import Walk
+from benchgate.model.readings.expectation import expect_measurements
 from benchgate.model.refusal import MAX_VIOLATIONS, Error, Refusal
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRequest
@@ -42,109 +50,123 @@ FEW_WELLS = 100
 _PENDING = StepState()
 
 
-def enter_manual(draft: Draft, step: PlanStep, setup: LabwareSetup) -> None:
-    """Enter a manual step's changes, in a rehearsal and on confirmation alike. Raises `Refusal`."""
-    changes = by_hand(step)
-    each_of("unload", changes.unload, lambda item: edits.unload(draft, item.container_id))
-    each_of("move", changes.move, partial(edits.relocate, draft))
-    each_of("load", changes.load, partial(setup.load, draft))
-    each_of("set", changes.set, partial(edits.correct, draft))
-
-
 class Progress(NamedTuple):
     """How far a plan has come, for a rehearsal of the rest."""
 
     states: Mapping[str, StepState]
     waits_left_s: Mapping[str, float]
+    windows_left_s: Mapping[str, float]
+    """For each step whose window has opened. It is negative if the window has closed again."""
     schedule: Schedule[str]
     """That of the rehearsal before."""
+    plate_read_by: Callable[[str], Awaitable[str | None]]
+    """The plate of a step's reading, if that has been made."""
 
 
 class Rehearsal:
-    """It has a view of the ledger to itself, so its larger work can be done off the loop."""
+    """It has a view of the ledger to itself, so its larger work can be done off the loop.
 
-    def __init__(self, admission: Admission, outline: Outline, submitted_by: str) -> None:
+    `scheduling.rehearse` performs it, and gives it its `schedule` and its `course`.
+    """
+
+    def __init__(
+        self,
+        admission: Admission,
+        outline: Outline,
+        submitted_by: str,
+        start: Projection | None = None,
+    ) -> None:
         self.outline = outline
-        self.projection = admission.projection()
-        self.projection.ledger = self.projection.ledger.view()
+        start = start or admission.projection()
+        self.projection = Projection(start.ledger.view(), start.setup)
         self.changed: dict[str, StepState] = {}
         """The steps that must leave out moves, or that use wells which have missed some."""
         self.short = remainder.ShortWells()
         self.needing_approval: list[OutlineStep] = []
         self.schedule: Schedule[str] = Schedule({}, {}, {}, {})
+        self.course = Course()
+        self.timeline = Timeline()
+        self.readings = StepReadings(admission.registry)
+        self.starts_s: Mapping[str, float] = {}
+        """In the order of the schedule."""
+        self.problem_count = 0
+        self.blocked_by_labware = False
+        self.warnings: list[str] = []
         self._admission = admission
         self._caller = Caller(submitted_by, "agent")  # As its steps will be, whoever sent it.
         self._progress: Progress | None = None
         self._problems: list[StepProblem] = []
-        self._problem_count = 0
         self._blockers: dict[str, Error] = {}
         self._unchecked: dict[str, None] = {}
+        self._remarks: list[str] = []
         self._needs = Needs()
         self._hardware: set[str] = set()
         self._reached: set[str] = set()
+        self._plates_read: dict[str, str] = {}
+        self._turn_ends_s = 0.0
 
     @property
     def simulated_devices(self) -> tuple[str, ...]:
         return tuple(name for name in self.schedule.revisions if name not in self._hardware)
 
-    async def perform(self, progress: Progress | None = None) -> None:
+    @property
+    def estimated_s(self) -> float:
+        return max(self.schedule.tails_s.values(), default=0)
+
+    def copy(self) -> "Rehearsal":
+        """One that starts from the same ledger. Take it before this one is performed."""
+        return Rehearsal(self._admission, self.outline, self._caller.name, self.projection)
+
+    async def perform(
+        self, progress: Progress | None = None, ranks: Mapping[str, int] | None = None
+    ) -> None:
         """Rehearse the steps that have not finished, or all of a plan that has not begun."""
-        self._progress, steps, large = progress, self.outline.steps, self.outline.large
-        order = await off_loop_if(large, lambda: Frontier({i: s.after for i, s in steps.items()}))
-        ready = [(0.0, steps[step_id].number, step_id) for step_id in order.steps]
+        self._progress, steps, timeline = progress, self.outline.steps, self.timeline
+        walk = await off_loop_if(self.outline.large, Walk, self.outline, ranks)
         waits_left_s = progress.waits_left_s if progress else {}
         # A step that waits for a finished or skipped step waits for that step's predecessors.
         stands_for: dict[str, set[str]] = {}
-        durations_s: dict[str, float] = {}
-        ends_s: dict[str, float] = {}
         waited_s: dict[str, float] = {}
-        last_user: dict[str, str] = {}
-        turn_ends_s = 0.0
 
         def needed_by(step_id: str) -> set[str]:
             return {k for j in steps[step_id].after for k in stands_for.get(j, (j,))}
 
-        async def end_turn_if_due() -> None:
-            nonlocal turn_ends_s
-            if time.perf_counter() >= turn_ends_s:
-                # A stop waits for one turn, however many plans are being rehearsed.
-                async with self._admission.rehearsal_turn:
-                    await asyncio.sleep(0)
-                turn_ends_s = time.perf_counter() + TURN_S
-
-        while ready:
-            await end_turn_if_due()
-            step = steps[heapq.heappop(ready)[-1]]
-            needed = needed_by(step.id)
+        while step := walk.next():
+            await self._end_turn_if_due()
+            needed, use = needed_by(step.id), Use()
+            self.readings.note(step)
             if (await self._trimmed(step)).status in FINISHED:
                 stands_for[step.id] = needed
             else:
-                wait_s = waits_left_s.get(step.id, step.written.wait_s or 0)
                 self.projection.waited_s = max((waited_s[j] for j in needed), default=0)
-                waited_s[step.id] = self.projection.waited_s + wait_s
-                duration_s, shared = await self._rehearse(step)
-                after = needed | {last_user[each] for each in shared if each in last_user}
-                last_user |= dict.fromkeys(shared, step.id)
-                self.schedule.after[step.id], durations_s[step.id] = [*after], duration_s + wait_s
-                ends_s[step.id] = max((ends_s[j] for j in after), default=0) + duration_s + wait_s
-            for follower in order.finish(step.id):
-                await end_turn_if_due()
-                starts_s = max((ends_s[j] for j in needed_by(follower)), default=0)
-                heapq.heappush(ready, (starts_s, steps[follower].number, follower))
-        tails_s = await off_loop_if(large, tails_of, self.schedule.after, durations_s)
+                try:
+                    use = await self._rehearse(step)
+                except Refusal as refusal:
+                    if place_taken(refusal) and walk.put_off(step.id, refusal.message):
+                        continue
+                    self.blocked_by_labware |= place_taken(refusal)
+                    self.add_problem(step, refusal.error)
+                if wait_s := waits_left_s.get(step.id, step.written.wait_s):
+                    use = Use(wait_s)
+                waited_s[step.id] = self.projection.waited_s + (wait_s or 0)
+                timeline.add(step.id, needed, use)
+            for follower in walk.passed(step.id, cleared_site=bool(use.cleared)):
+                await self._end_turn_if_due()
+                walk.offer(follower, timeline.end_of(needed_by(follower)))
         reached = self._reached.union(progress.schedule.reached if progress else ())
-        self.schedule = replace(self.schedule, tails_s=tails_s, reached=tuple(sorted(reached)))
+        self.schedule = replace(self.schedule, reached=tuple(sorted(reached)))
 
     async def final(self) -> list[Forecast]:
         """The labware as the plan will leave it."""
         return await off_loop_if(self._changes_much, forecast_of, self.projection.ledger)
 
-    async def forecast(self) -> PlanForecast:
+    async def forecast(self, limit: int = 0) -> PlanForecast:
+        """Its `schedule` has the first `limit` steps."""
         return PlanForecast(
-            ok=not self._problem_count,
-            ready=not self._problem_count and not self._blockers,
+            ok=not self.problem_count,
+            ready=not self.problem_count and not self._blockers,
             problems=self._problems,
-            problem_count=self._problem_count,
+            problem_count=self.problem_count,
             blockers=list(self._blockers.values()),
             approvals_needed=[step.id for step in self.needing_approval[:MAX_VIOLATIONS]],
             manual_steps=self.outline.manual_steps,
@@ -152,7 +174,11 @@ class Rehearsal:
             tip_pickups=self._needs.tip_pickups,
             liquids=await off_loop_if(self._changes_much, self._needs.liquids),
             final=await self.final(),
-            estimated_s=max(self.schedule.tails_s.values(), default=0),
+            estimated_s=self.estimated_s,
+            schedule=await off_loop_if(self.outline.large, self._scheduled, limit),
+            step_count=len(self.outline.steps),
+            methods=methods_of(self.outline.plan),
+            remarks=self._remarks[:MAX_VIOLATIONS],
             simulated_devices=self.simulated_devices,
             unchecked=list(self._unchecked),
         )
@@ -160,7 +186,7 @@ class Rehearsal:
     def refusal(self) -> Refusal | None:
         """Why the plan cannot start or go on now, if it cannot."""
         if self._problems:
-            first, more = self._problems[0], self._problem_count - 1
+            first, more = self._problems[0], self.problem_count - 1
             message = f"Step {first.step_id}: {first.message}"
             message += f" {more} more steps have problems: see details.problems." if more else ""
             details = first.details | {"step_id": first.step_id, "problems": self._problems}
@@ -174,10 +200,34 @@ class Rehearsal:
     def add_unchecked(self, what: str) -> None:
         self._unchecked[what] = None
 
+    def add_problem(self, step: OutlineStep, error: Error, *, left_out: bool = True) -> None:
+        self.problem_count += 1
+        if len(self._problems) < MAX_VIOLATIONS:
+            self._problems.append(StepProblem(step.id, error.code, error.message, error.details))
+        if left_out and step.number < len(self.outline.steps):
+            self.add_unchecked(
+                "Steps after one with a problem were rehearsed as if it were left out."
+            )
+
     @property
     def _changes_much(self) -> bool:
         changed = self.projection.ledger.changed.values()
         return sum(each.type.rows * each.type.columns for each in changed) > FEW_WELLS
+
+    def _scheduled(self, limit: int) -> list[ScheduledStep]:
+        found = []
+        for step_id, start_s in islice(self.starts_s.items(), limit):
+            step, end_s = self.outline.steps[step_id], start_s + self.course.durations_s[step_id]
+            times_s, within_s = (round(start_s, 1), round(end_s, 1)), step.window and step.window[0]
+            found.append(ScheduledStep(step_id, *times_s, step.written.device_id, within_s))
+        return found
+
+    async def _end_turn_if_due(self) -> None:
+        if time.perf_counter() >= self._turn_ends_s:
+            # A stop waits for one turn, however many plans are being rehearsed.
+            async with self._admission.rehearsal_turn:
+                await asyncio.sleep(0)
+            self._turn_ends_s = time.perf_counter() + TURN_S
 
     def _state(self, step: OutlineStep) -> StepState:
         known = self._progress.states[step.id] if self._progress else _PENDING
@@ -193,7 +243,9 @@ class Rehearsal:
         return self._state(step)
 
     def _trim(self, step: OutlineStep, net: NetEffects | None) -> None:
-        state, moves = self._state(step), remainder.moves_of(step.written)
+        state = self._state(step)
+        step = step.with_moves(state.worked_out) if step.written.dosing else step
+        moves = remainder.moves_of(step.written)
         ledger = Draft(self.projection.ledger, step.written.device_id)
         if state.status == "pending" and moves:
             if (left := self.short.trim(ledger, moves, state)) is not state:
@@ -203,45 +255,60 @@ class Rehearsal:
         elif net and state.status == "skipped" and not state.restored:
             self.short.add(ledger, volumes_into(net.effects), usable=True)
 
-    async def _rehearse(self, step: OutlineStep) -> tuple[float, list[str]]:
-        """How long a step takes, and what it shares with others. One that fails changes nothing."""
-        written = step.written
-        try:
-            if written.device_id:
-                return await self._on_device(step, written.device_id)
-            if written.manual:
-                self.add_unchecked("The time that manual steps take is not in the estimate.")
-            if written.has_changes:  # A few words can load or set thousands of wells.
-                return 0, await off_loop(self._by_hand, written)
-        except Refusal as refusal:
-            self._add_problem(step, refusal.error)
-        return 0, []
+    async def _rehearse(self, step: OutlineStep) -> Use:
+        """Raises `Refusal`, and has then changed nothing."""
+        written, setup = step.written, self.projection.setup
+        if written.device_id:
+            return await self._on_device(step, written.device_id)
+        if assumption := written.assume:
+            return await off_loop(self._enter_edit, written, lambda d: assume(d, assumption))
+        if spec := written.quantify:
+            self.add_unchecked("Whether a reading fits its standards is known once it is made.")
+            plate = self._plates_read.get(reading := self.readings.used_by(step))
+            if plate is None and self._progress:
+                plate = await self._progress.plate_read_by(reading)
+            if plate is None:
+                return Use()  # The reading has a problem of its own, or will not be made.
+            expect = partial(expect_measurements, labware_id=plate, spec=spec)
+            return await off_loop(self._enter_edit, written, expect)
+        if step.part == "until":
+            self.readings.used_by(step)
+            self.add_unchecked("A repeat that may end early was rehearsed with all of its rounds.")
+        if written.manual:
+            self.add_unchecked("The time that manual steps take is not in the estimate.")
+        if written.has_changes:  # A few words can load or set thousands of wells.
+            enter = partial(enter_manual, step=written, setup=setup)
+            return await off_loop(self._enter_edit, written, enter)
+        return Use()
 
-    def _add_problem(self, step: OutlineStep, error: Error) -> None:
-        self._problem_count += 1
-        if len(self._problems) < MAX_VIOLATIONS:
-            self._problems.append(StepProblem(step.id, error.code, error.message, error.details))
-        if step.number < len(self.outline.steps):
-            self.add_unchecked(
-                "Steps after one with a problem were rehearsed as if it were left out."
-            )
-
-    def _by_hand(self, step: PlanStep) -> list[str]:
+    def _enter_edit(self, step: PlanStep, edit: Callable[[Draft], None]) -> Use:
         draft, shared = Draft(self.projection.ledger), []
-        enter_manual(draft, step, self.projection.setup)
+        with refusing():
+            edit(draft)
         for labware_id, labware in draft.changed.items():
             before = draft.original(labware_id)
             devices = (labware.position.device_id, before.position.device_id if before else None)
-            shared += [labware_id, *filter(None, devices)]
+            shared += [labware_id, *filter(None, devices if step.manual else ())]
+        use = Use(0, (), shared, (), *sites_of(draft))
         self._absorb(draft)
-        return shared
+        return use
 
-    async def _on_device(self, step: OutlineStep, device_id: str) -> tuple[float, list[str]]:
-        written, state = step.written, self._state(step)
+    async def _on_device(self, step: OutlineStep, device_id: str) -> Use:
+        state, doses = self._state(step), None
+        if step.written.dosing and state.moves is None:
+            device = self._admission.registry.get(device_id)
+            moves, doses = await work_out_moves(step, device, self.projection.ledger)
+            step = step.with_moves(moves)
+        written = step.written
         trimmed = bool(state.moves) and self.outline.large
         arguments = await off_loop_if(trimmed, remainder.arguments_of, written, state)
         request = ExecutionRequest(device_id, str(written.capability_id), arguments)
         admitted, found = await self._admission.rehearse(request, self._caller, self.projection)
+        use = Use(found.expected_s, (device_id,))
+        if staged := admitted.staged:
+            large = len(staged.call_effects) + sum(map(len, staged.step_effects)) > FEW_WELLS
+            moved = admitted.metadata.moves
+            use = await off_loop_if(large, self._enter, step, staged, moved, use, doses)
         if admitted.device.config.hardware:
             self._hardware.add(device_id)
         self._blockers |= {blocker.message: blocker for blocker in found.blockers}
@@ -252,17 +319,24 @@ class Rehearsal:
         self.schedule.revisions[device_id] = (
             admitted.device.catalogue.descriptor.descriptor_revision
         )
-        if (staged := admitted.staged) is None:
-            return found.expected_s, [device_id]
-        self._reached |= staged.other_devices
-        large = len(staged.call_effects) + sum(map(len, staged.step_effects)) > FEW_WELLS
-        await off_loop_if(large, self._enter, step, staged, admitted.metadata.moves)
-        return found.expected_s, [device_id, *staged.labware_ids, *staged.other_devices]
+        return use
 
-    def _enter(self, step: OutlineStep, staged: Staged, moves: Mapping[int, Decimal]) -> None:
+    def _enter(
+        self,
+        step: OutlineStep,
+        staged: Staged,
+        moves: Mapping[int, Decimal],
+        use: Use,
+        doses: Doses | None,
+    ) -> Use:
         state = self._state(step)
+        if not step.written.discard_beads:
+            refuse_wasted_beads(staged)
+        if doses:
+            staged = self._with_worst_case(step, staged, doses)
         self._needs.add(staged)
-        if not remainder.accounted_for(step.written, state, moves):
+        self._reached |= staged.other_devices
+        if not (doses or remainder.accounted_for(step.written, state, moves)):
             net = net_effects(staged, self.projection.ledger)
             if net.effects:
                 self.schedule.net_effects[step.id], self.schedule.addresses[step.id] = net
@@ -270,7 +344,25 @@ class Rehearsal:
             known = state.short_wells or ""
             wells = known if wells in known else "; ".join(filter(None, (known, wells)))
             self.changed[step.id] = replace(state, short_wells=wells)
+        if self.readings.is_reading(step) and staged.labware_ids:
+            self._plates_read[step.id] = staged.labware_ids[0]
+        changed, drawn = labware_of(staged) if self.outline.branches else (set(), set())
+        devices = (*use.devices, *sorted(staged.other_devices))
+        use = Use(use.duration_s, devices, changed, drawn, *sites_of(staged.after))
         self._absorb(staged.after)
+        return use
+
+    def _with_worst_case(self, step: OutlineStep, staged: Staged, doses: Doses) -> Staged:
+        reserved = apply_all(staged.after, doses.reserve, step="the worst case")
+        if remark := remark_on(doses.remarks):
+            self._remarks.append(f"Step {step.id}: {brief(remark, 1000)}")
+        if doses.pending:
+            self.add_unchecked(
+                f"The volumes of step {step.id} follow from a measurement that is still to come. "
+                "Its tips, liquids and time are the worst case, and what its wells will hold is a "
+                "stand-in. It is checked again before it starts."
+            )
+        return staged._replace(call_effects=(*staged.call_effects, *reserved))
 
     def _absorb(self, draft: Draft) -> None:
         self.projection.ledger.absorb(draft)

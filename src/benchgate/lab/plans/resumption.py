@@ -1,6 +1,5 @@
 """Working out a resume without making it: the choices, the rehearsal of the rest, the preview."""
 
-import asyncio
 from collections.abc import Callable, Iterator
 from operator import methodcaller
 
@@ -9,13 +8,15 @@ from benchgate.journal.containers import used_since
 from benchgate.journal.kinds import Change
 from benchgate.journal.plans import plan_schedule_changed
 from benchgate.lab.ledger.setup import LabwareSetup
+from benchgate.lab.plans.ledger_steps import enter_manual, refusing
 from benchgate.lab.plans.record import stored_attempt
-from benchgate.lab.plans.rehearsal import Progress, Rehearsal, enter_manual
+from benchgate.lab.plans.rehearsal import Progress, Rehearsal
 from benchgate.lab.plans.runner import PlanRunner, PlanServices
 from benchgate.lab.services import off_loop_if
 from benchgate.model.blockers import Remedy, resolving
 from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
+from benchgate.model.ledger.phases import assume
 from benchgate.model.ledger.unmet import each_of
 from benchgate.model.plans.choices import Attempt, Decision, volumes_into
 from benchgate.model.plans.manual import change_lines
@@ -48,7 +49,7 @@ class Resumption:
 
     async def work_out(self, actor: str, limit: int) -> ResumePreview:
         """Raises `Refusal` for a choice that cannot be made. The rehearsal's is in `refusal`."""
-        record, rehearsal = self._record, self.rehearsal
+        record = self._record
         troubled = {i for i in self._open if self._before[i].status in TROUBLED}
         chosen = await off_loop_if(record.outline.large, self._chosen, troubled)
         self.goes_on = troubled.issubset(chosen)
@@ -64,9 +65,12 @@ class Resumption:
             before=self._before,
             changed=self.changed,
             entries=self._entries,
-            warnings=[warning for each in self.decisions for warning in each.warnings],
+            warnings=[
+                *(warning for each in self.decisions for warning in each.warnings),
+                *self.rehearsal.warnings,
+            ],
             lost_settings=self.lost_settings,
-            spreading=rehearsal.short.spreading,
+            spreading=self.rehearsal.short.spreading,
             goes_on=self.goes_on,
             refusal=self.refusal.error if self.refusal else None,
         )
@@ -90,6 +94,10 @@ class Resumption:
                 for line in change_lines(step.written):
                     tell(f"Step {step.id}: {line}")
                 enter_manual(draft, step.written, setup)
+            if step.written.assume and decision.state.status == "done_by_hand":
+                tell(f"Step {step.id}: {step.written.summary}")
+                with refusing():
+                    assume(draft, step.written.assume)
             for effect in decision.effects:
                 tell(f"Step {step.id}: {effect.describe(ledger)}")
             each_of("effects", decision.effects, methodcaller("apply", draft))
@@ -115,20 +123,31 @@ class Resumption:
         self.enter_by_hand(projection.ledger, projection.setup, self._entries.append)
 
     async def _rehearse(self) -> None:
-        record, rehearsal = self._record, self.rehearsal
-        now_s, started_s = asyncio.get_running_loop().time(), dict(record.started_s)
+        record, lateness = self._record, self._record.lateness
+        now_s, started_s = self._lab.clock.now(), dict(lateness.started_s)
 
         def waits_left() -> dict[str, float]:
             waits = ((i, record.outline.steps[i].written.wait_s or 0) for i in started_s)
             return {i: max(started_s[i] + wait_s - now_s, 0) for i, wait_s in waits}
 
-        waits_left_s = await off_loop_if(record.outline.large, waits_left)
-        await rehearsal.perform(
-            Progress(self._before | self.changed, waits_left_s, record.schedule)
+        progress = Progress(
+            self._before | self.changed,
+            await off_loop_if(record.outline.large, waits_left),
+            lateness.windows_left_s(),
+            record.schedule,
+            self._plate_read_by,
         )
+        rehearsal = await self._lab.scheduling.rehearse(self.rehearsal, progress)
+        self.rehearsal = rehearsal
         self.changed |= rehearsal.changed
         self.refusal = self._change_of_mode() or rehearsal.refusal()
         self.lost_settings = await self._runner.outputs.lost()
+
+    async def _plate_read_by(self, step_id: str) -> str | None:
+        state = self._before[step_id]
+        if state.status != "succeeded" or not state.run_id:
+            return None
+        return next(iter((await self._lab.runs.fetch(state.run_id)).metadata.labware_ids), None)
 
     def _change_of_mode(self) -> Refusal | None:
         before, simulated = self._record.state.simulated_devices, self.rehearsal.simulated_devices

@@ -3,7 +3,9 @@
 import asyncio
 import heapq
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,20 +13,31 @@ from msgspec.structs import replace
 from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.admission import Admission, PlanContext
 from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.plans.device_queue import DeviceQueue
+from benchgate.lab.plans.lateness import OVERRUN_S
+from benchgate.lab.plans.ledger_steps import remark_on, work_out_moves
 from benchgate.lab.plans.outputs import PlanOutputs
+from benchgate.lab.plans.pacing import Pacing
+from benchgate.lab.plans.progress import progress
 from benchgate.lab.plans.record import PlanRecord, attempt_of
+from benchgate.lab.plans.scheduling import Scheduling
+from benchgate.lab.plans.server_steps import ServerStep
+from benchgate.lab.readings.handlers import Readings
+from benchgate.lab.runs.clock import LabClock
 from benchgate.lab.runs.live import LiveRun
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.runs.run import Run
 from benchgate.lab.services import Services, off_loop_if
+from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.plans.choices import volumes_at_break
-from benchgate.model.plans.definition import OutlineStep
+from benchgate.model.plans.course import is_eager
 from benchgate.model.plans.manual import changes_in_brief
+from benchgate.model.plans.outline import OutlineStep
 from benchgate.model.plans.remainder import arguments_of
 from benchgate.model.plans.schedule import next_status
-from benchgate.model.plans.state import ENDED, Pause, PauseReason, key_for
+from benchgate.model.plans.state import ENDED, FINISHED, Pause, PauseReason, StepState, key_for
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
 from benchgate.model.run import ExecutionRequest
@@ -45,6 +58,10 @@ class PlanServices(NamedTuple):
     runs: Runs
     admission: Admission
     queue: DeviceQueue
+    ledger: Ledger
+    readings: Readings
+    clock: LabClock
+    scheduling: Scheduling
 
 
 class PlanRunner:
@@ -57,20 +74,26 @@ class PlanRunner:
         self.operator_lock = asyncio.Lock()
         self.pauses = 0
         """Counts the reasons to pause, so that a resume can tell that another came meanwhile."""
+        self.pacing: Pacing | None = None
         self._lab = lab
+        self._clock = lab.clock
         self._loop = asyncio.get_running_loop()
         self._to_start: deque[str] = deque()
         self._queued: dict[str, asyncio.Task[None]] = {}
         """The steps that are waiting for their device, by the device's id."""
+        self._taking: set[str] = set()
+        """The steps that the server itself is taking."""
         self._waits: list[tuple[float, str]] = []
         """A heap of the times at which waits end."""
+        self._closings: list[tuple[float, str]] = []
+        """A heap of the times at which open windows count as missed."""
         self._wakeup: asyncio.TimerHandle | None = None
         self._on_end = on_end
         self._paused_by = SERVER
         self._ending = self._aborted = False
         for step_id in record.open_steps:
             if record.outline.steps[step_id].written.wait_s is not None:
-                self._time(record.outline.steps[step_id])
+                self._time(record.outline.steps[step_id], record.lateness.elapsed_s(step_id))
 
     @property
     def moving(self) -> bool:
@@ -78,7 +101,7 @@ class PlanRunner:
         record = self.record
         queued = any(not self._lab.queue.stuck(record.plan_id, name) for name in self._queued)
         going = record.state.status in ("running", "waiting") and not record.state.pause
-        return going and bool(self.runs or queued or self._to_start or record.open_steps)
+        return going and bool(queued or self._in_flight or self._starting or record.open_steps)
 
     @property
     def over(self) -> bool:
@@ -87,7 +110,11 @@ class PlanRunner:
 
     def go_on(self) -> None:
         """Start the steps that wait for no other, unless the plan is paused."""
-        self._to_start = deque(self.record.frontier.steps)
+        record = self.record
+        if record.course.timetable and not (self.pacing or self.over or record.state.pause):
+            windows = self._lab.scheduling.windows
+            self.pacing = Pacing(record, record.course.timetable, windows, self._advance)
+        self._to_start = deque(record.frontier.steps)
         self._advance()
 
     def pause(
@@ -112,7 +139,7 @@ class PlanRunner:
     def step_finished(self, step_id: str) -> None:
         """Go on from a step whose state has just become a finished one."""
         self._lab.queue.step_finished()
-        self._to_start += self.record.frontier.finish(step_id)
+        self._finish(step_id)
         self._advance()
 
     def run_ended(self, step: OutlineStep, ended: Run, run_steps: list[StepRecord]) -> None:
@@ -143,10 +170,31 @@ class PlanRunner:
         self.step_finished(step.id)
 
     def stop_timer(self) -> None:
+        self._clock.unmark(self)
         if self._wakeup:
             self._wakeup.cancel()
 
+    @property
+    def _in_flight(self) -> bool:
+        return bool(self.runs or self._taking)
+
+    @property
+    def _starting(self) -> bool:
+        return bool(self._to_start or (self.pacing and self.pacing.held))
+
+    def _finish(self, step_id: str) -> None:
+        self._to_start += self.record.frontier.finish(step_id)
+        if self.pacing:
+            self.pacing.finished(step_id)
+        self._lab.scheduling.windows.changed()
+
+    def _stop_pacing(self) -> None:
+        if pacing := self.pacing:
+            self.pacing = None
+            pacing.close()
+
     def _dequeue(self) -> None:
+        self._stop_pacing()
         for task in self._queued.values():
             task.cancel()
         self._queued.clear()
@@ -158,57 +206,161 @@ class PlanRunner:
         self.stop_timer()
         if self._ending:
             return
+        self._clock.mark(self)
         for _ in range(STEPS_PER_TURN):
             if self.over or record.state.pause:
                 self._to_start.clear()
             if self._to_start:
-                self._start(record.outline.steps[self._to_start.popleft()])
+                self._offer(record.outline.steps[self._to_start.popleft()])
             elif self._waits and self._wait_is_over(*self._waits[0]):
                 step_id = heapq.heappop(self._waits)[1]
                 if record.steps[step_id].status == "running":
                     record.save_step(step_id, status="succeeded", finished_at=now())
-                    self._to_start += record.frontier.finish(step_id)
-            else:
+                    self._finish(step_id)
+            elif self.pacing and (released := self.pacing.release()):
+                self._start(record.outline.steps[released])
+            elif not self._watch_window():
+                self._wake_at(self._next_due_s())
                 break
-        if self._to_start or self._waits:
-            due = self._to_start or self._wait_is_over(*self._waits[0])
-            # A timer may fire a hair early, and a wait is never shorter than was asked.
-            delay_s = 0 if due else max(self._waits[0][0] - self._loop.time(), 0.001)
-            self._wakeup = self._loop.call_later(delay_s, self._advance)
+        else:
+            self._wakeup = self._loop.call_later(0, self._advance)
         self._update_status()
 
+    def _next_due_s(self) -> float:
+        heads_s = [heap[0][0] for heap in (self._waits, self._closings) if heap]
+        return min([*heads_s, self.pacing.next_s if self.pacing else inf])
+
+    def _wake_at(self, due_s: float) -> None:
+        if due_s == inf:
+            self._clock.unmark(self)
+        else:
+            self._clock.mark(self, due_s - self._clock.now())
+            self._wakeup = self._loop.call_later(self._clock.delay_until(due_s), self._advance)
+
     def _wait_is_over(self, ends_s: float, step_id: str) -> bool:
-        return ends_s <= self._loop.time() or self.record.steps[step_id].status != "running"
+        return ends_s <= self._clock.now() or self.record.steps[step_id].status != "running"
+
+    def _watch_window(self) -> bool:
+        """Take up one window that has opened or closed, if any has.
+
+        A person is told as soon as one closes. By how much it was missed is recorded later.
+        """
+        record, lateness = self.record, self.record.lateness
+        if lateness.opened:
+            if (left_s := lateness.left_in_window_s(step_id := lateness.opened.pop())) is not None:
+                heapq.heappush(self._closings, (self._clock.now() + left_s + OVERRUN_S, step_id))
+            return True
+        if not self._closings:
+            return False
+        closes_s, step_id = self._closings[0]
+        if lateness.left_in_window_s(step_id) is not None:
+            if closes_s > self._clock.now():
+                return False
+            step = record.outline.steps[step_id]
+            told = {
+                "summary": brief(step.written.summary),
+                "within_s": step.window and step.window[0],
+            }
+            missed = record.event("plan.window_missed", SERVER, step_id=step_id, **told)
+            self._lab.services.journal.write_soon(missed)
+        heapq.heappop(self._closings)
+        return True
+
+    def _offer(self, step: OutlineStep) -> None:
+        """A step that is not needed keeps its place in the order, since later ones rely on that."""
+        status = self.record.steps[step.id].status
+        if status == "not_needed":
+            self._finish(step.id)
+        elif status != "pending":
+            if self.pacing and status not in FINISHED:
+                self.pacing.started(step.id)
+        elif self.pacing and not is_eager(step):
+            self.pacing.hold(step.id)
+        elif step.id not in self._taking:
+            self._start(step)
 
     def _start(self, step: OutlineStep) -> None:
         record, written = self.record, step.written
-        if record.steps[step.id].status != "pending":
-            return
-        if written.device_id:  # The schedule lets only one step of a device be ready at a time.
-            self._queued[written.device_id] = self._lab.services.background.start(self._run(step))
-            return
-        status = "waiting" if written.manual else "running"
-        record.save_overruns(record.save_step(step.id, status=status, started_at=now()))
-        if not written.manual:
-            record.started_s[step.id] = self._loop.time()
+        if self.pacing:
+            self.pacing.started(step.id)
+        if written.device_id:  # The schedule lets only one step of a device start at a time.
+            self._queued[written.device_id] = self._begin(self._run(step))
+        elif written.wait_s is not None:
+            record.save_overruns(record.save_step(step.id, status="running", started_at=now()))
             self._time(step)
-            return
-        author = record.state.submitted_by
-        asked = {"manual": written.manual, "changes": changes_in_brief(written, author)}
-        self._lab.services.journal.write_soon(
-            record.event("plan.manual_step", SERVER, step_id=step.id, written_by=author, **asked)
-        )
+        elif written.manual:
+            record.save_overruns(record.save_step(step.id, status="waiting", started_at=now()))
+            author = record.state.submitted_by
+            asked = {"manual": written.manual, "changes": changes_in_brief(written, author)}
+            self._lab.services.journal.write_soon(
+                record.event(
+                    "plan.manual_step", SERVER, step_id=step.id, written_by=author, **asked
+                )
+            )
+        else:
+            self._taking.add(step.id)
+            self._begin(self._take(step))
 
-    def _time(self, step: OutlineStep) -> None:
-        started_s = self._loop.time() - self.record.elapsed_s(step.id)
-        started_s = self.record.started_s.setdefault(step.id, started_s)
+    def _begin(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """Until it says otherwise, the task's time is our own overhead."""
+        task = self._lab.services.background.start(work)
+        if self._clock.speed != 1:
+            self._clock.mark(task)
+            task.add_done_callback(self._clock.unmark)
+        return task
+
+    def _time(self, step: OutlineStep, elapsed_s: float = 0) -> None:
+        started_s = self.record.lateness.started_s[step.id] = self._clock.now() - elapsed_s
         heapq.heappush(self._waits, (started_s + (step.written.wait_s or 0), step.id))
 
-    async def _run(self, step: OutlineStep) -> None:
-        record, state = self.record, self.record.steps[step.id]
+    async def _take(self, step: OutlineStep) -> None:
+        record, lab = self.record, self._lab
+        try:
+            states = await self._once_unreserved(
+                ServerStep(record, step, lab.ledger, lab.readings, lab.runs)
+            )
+        except (StorageFailed, Refusal) as fault:
+            self._taking.discard(step.id)
+            self._refused(step, fault.error if isinstance(fault, Refusal) else _UNWRITTEN)
+            return
+        record.save_overruns(record.set_step(step.id, states.pop(step.id)))
+        for count, (step_id, state) in enumerate(states.items(), 1):
+            record.set_step(step_id, state)
+            if step_id in record.frontier.steps:
+                self._finish(step_id)
+            elif self.pacing:
+                self.pacing.finished(step_id)
+            if count % (10 * STEPS_PER_TURN) == 0:
+                await asyncio.sleep(0)
+        self._taking.discard(step.id)
+        self.step_finished(step.id)
+
+    async def _once_unreserved(self, step: ServerStep) -> dict[str, StepState]:
+        while True:
+            try:
+                return await step.take()
+            except Refusal as refusal:
+                other = self._lab.runs.live.get(refusal.details.get("active_run_id", ""))
+                if other is None or other.ended.is_set() or self.over or self.record.state.pause:
+                    raise
+                await other.ended.wait()
+
+    async def _request(self, step_id: str) -> ExecutionRequest:
+        record = self.record
+        step, state = record.outline.steps[step_id], record.steps[step_id]
         device_id = str(step.written.device_id)
+        if step.written.dosing and state.moves is None:
+            device, view = self._lab.registry.get(device_id), self._lab.ledger.view()
+            try:
+                moves, doses = await work_out_moves(step, device, view)
+            except Refusal:
+                record.save_step(step_id, worked_out=None, remark=None)
+                raise
+            # This is written ahead of the run's intent, so no run is found without its moves.
+            record.save_step(step_id, worked_out=moves, remark=remark_on(doses.remarks))
+            step = record.outline.steps[step_id]
         trimmed = bool(state.moves) and record.outline.large
-        request = ExecutionRequest(
+        return ExecutionRequest(
             device_id,
             str(step.written.capability_id),
             await off_loop_if(trimmed, arguments_of, step.written, state),
@@ -216,15 +368,27 @@ class PlanRunner:
             # What was rehearsed as a simulation, or under other limits, does not just carry on.
             record.schedule.revisions[device_id],
         )
-        context = PlanContext(record.plan_id, record.state.submitted_by, record.state.grant)
+
+    async def _run(self, step: OutlineStep) -> None:
+        record, device_id = self.record, str(step.written.device_id)
+        context = PlanContext(
+            record.plan_id,
+            record.state.submitted_by,
+            record.state.grant,
+            step.id,
+            record.course.stays_s.get(step.id, {}),
+            bool(step.written.discard_beads),
+        )
+        request = partial(self._request, step.id)
         try:
-            async with self._lab.queue.running(request, context) as (run, synced):
+            async with self._lab.queue.running(device_id, request, context) as (run, synced):
                 del self._queued[device_id]
                 self.runs[step.id] = run
-                started_at = run.record.submitted_at
-                running = replace(state, status="running", run_id=run.run_id, started_at=started_at)
+                self._clock.mark(asyncio.current_task(), run.admitted.expected_s)
+                began = {"run_id": run.run_id, "started_at": run.record.submitted_at}
+                running = replace(record.steps[step.id], status="running", **began)
                 record.save_overruns(record.set_step(step.id, running))
-                record.started_s[step.id] = self._loop.time()
+                record.lateness.started_s[step.id] = self._clock.now()
                 self.outputs.run_started(device_id)
                 await run.ended.wait()
                 del self.runs[step.id]
@@ -244,13 +408,14 @@ class PlanRunner:
         record, state = self.record, self.record.state
         status = next_status(
             state,
-            in_flight=bool(self.runs),
-            busy=bool(self._queued or self._to_start or record.counts["running"]),
+            in_flight=self._in_flight,
+            busy=bool(self._queued or self._starting or record.counts["running"]),
             complete=record.finished_count == len(record.steps) and not self._aborted,
         )
         if status in ENDED:
             self._ending = True
             self.stop_timer()
+            self._stop_pacing()
             if state.status == "waiting":  # It needs nobody now, and its end is not yet synced.
                 record.set_state(replace(state, status="running"))
             self._lab.services.background.start(self._end(succeeded=status == "succeeded"))
@@ -262,12 +427,13 @@ class PlanRunner:
 
     async def _end(self, *, succeeded: bool) -> None:
         record = self.record
+        record.save_overruns(record.lateness.overrunning())
+        fraction = progress(record, None, {})[0]
         for count, step_id in enumerate(list(record.open_steps), 1):
             if record.steps[step_id].status in ("running", "waiting"):
                 record.save_step(step_id, status="cancelled", finished_at=now())
             if count % STEPS_PER_TURN == 0:
                 await asyncio.sleep(0)
-        record.save_overruns()
         finished_at, left_on = now(), await self.outputs.at_end()
         state = replace(
             record.state,
@@ -275,6 +441,7 @@ class PlanRunner:
             pause=None,
             finished_at=finished_at,
             left_on=left_on,
+            fraction=1 if succeeded else fraction,
         )
         while True:
             try:

@@ -1,6 +1,5 @@
 """A plan as callers see it. A reply is small, however long the plan is."""
 
-import asyncio
 import heapq
 from collections.abc import Iterator
 from itertools import islice
@@ -8,7 +7,9 @@ from itertools import islice
 from benchgate.api.plans import DeviceLeft, PlanAccount, PlanStepView, SkippedMove
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.plans.outputs import observed
+from benchgate.lab.plans.progress import progress
 from benchgate.lab.plans.record import PlanRecord
+from benchgate.lab.plans.runner import PlanRunner
 from benchgate.lab.runs.registry import Runs
 from benchgate.model.blockers import OperatorTask, Remedy, resolving
 from benchgate.model.data import brief
@@ -22,15 +23,21 @@ MAX_SKIPPED_MOVES = 1000
 
 
 def account_of(
-    record: PlanRecord, registry: DeviceRegistry, runs: Runs, start: int, limit: int
+    record: PlanRecord,
+    runner: PlanRunner | None,
+    registry: DeviceRegistry,
+    runs: Runs,
+    start: int,
+    limit: int,
 ) -> PlanAccount:
     state, total = record.tallied(), len(record.steps)
     paused, ended = state.status == "paused", state.status in ENDED
     shows_devices = paused or state.status == "cancelled" or (ended and state.left_on)
     devices = islice(record.used_devices, MAX_CHOICES) if shows_devices else ()
-    overrunning = list(islice(record.overrunning(), MAX_CHOICES)) if paused else []
+    overrunning = list(islice(record.lateness.overrunning(), MAX_CHOICES)) if paused else []
     current = record.first_open(MAX_CHOICES)
-    fraction, remaining_s = _progress(record, runs)
+    pacing, live_runs = (runner.pacing, runner.runs) if runner else (None, {})
+    fraction, remaining_s = progress(record, pacing, live_runs)
     return PlanAccount(
         plan_id=state.plan_id,
         name=state.name,
@@ -42,6 +49,7 @@ def account_of(
         finished_at=state.finished_at,
         physical_execution=record.uses_hardware,
         simulated_devices=state.simulated_devices,
+        methods=state.methods,
         step_count=total,
         counts={str(status): count for status, count in record.counts.items() if count},
         fraction=round(fraction, 4),
@@ -84,27 +92,8 @@ def _step_views(record: PlanRecord, step_ids: list[str]) -> Iterator[PlanStepVie
             skipped_moves=tuple(skipped),
             skipped_move_count=len(state.skipped_moves),
             short_wells=state.short_wells,
+            remark=state.remark and brief(state.remark, 2000),
         )
-
-
-def _progress(record: PlanRecord, runs: Runs) -> tuple[float, float]:
-    """The fraction that is done, and the time along the longest way from here to the end."""
-    done, left_s = float(record.finished_count), 0.0
-    now_s, started_s = asyncio.get_running_loop().time(), record.started_s
-    tails_s, steps = record.schedule.tails_s, record.outline.steps
-    for step_id in () if record.state.status in ENDED else record.frontier.steps:
-        tail_s = tails_s[step_id]
-        if step_id in started_s:  # One that is running late counts as about to end.
-            elapsed_s = now_s - started_s[step_id]
-            tail_s -= elapsed_s
-            if wait_s := steps[step_id].written.wait_s:
-                done += elapsed_s / wait_s if elapsed_s < wait_s else 1
-            elif run := runs.live.get(record.steps[step_id].run_id or ""):
-                fraction = run.record.progress.get("fraction")
-                done += min(max(fraction, 0), 1) if isinstance(fraction, int | float) else 0
-        if tail_s > left_s:
-            left_s = tail_s
-    return done / len(record.steps), left_s
 
 
 def _as_sentence(text: str) -> str:

@@ -49,7 +49,7 @@ def of_steps(lookups: Lookups, number: int, skip: int) -> Rows:
                 {"move": index, "why": why, "written": moves[index]}
                 for index, why in state.skipped_moves.items()
             ],
-            "written": {key: value for key, value in asdict(written).items() if value is not None},
+            "written": written.as_json(),
         }
 
 

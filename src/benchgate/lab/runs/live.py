@@ -51,6 +51,7 @@ class Admitted(NamedTuple):
     staged: Staged | None
     reached: tuple[Device, ...]
     """The other devices that it reaches into."""
+    expected_s: float
 
     def large_parts(self) -> list[object]:
         """What the loop must not be the last to let go of, if the run is a long one."""

@@ -21,7 +21,7 @@ from benchgate.model.ledger.labware import ZERO, spelled
 from benchgate.model.ledger.moves import delivered
 from benchgate.model.ledger.unmet import Unmet, precondition_unmet
 from benchgate.model.plans import remainder
-from benchgate.model.plans.definition import OutlineStep
+from benchgate.model.plans.outline import OutlineStep
 from benchgate.model.plans.state import Choice, NetEffects, StepState
 from benchgate.model.refusal import Refusal
 from benchgate.model.run import Resolved, RunMetadata
@@ -119,7 +119,7 @@ class Decision:
         if self._moves and not self.state.restored:
             left = dict.fromkeys(remainder.owed(self._moves, self.state), remainder.STEP_SKIPPED)
             self.state = remainder.leave_out(self._moves, self.state, left)
-        self.state = replace(self.state, status="skipped")
+        self.state = replace(self.state, status="skipped", remark=None)
 
     def _retry(self, progress: str) -> None:
         state = self.state
@@ -140,6 +140,8 @@ class Decision:
             skipped_moves=state.skipped_moves,
             short_wells=state.short_wells,
         )
+        if state.moves is not None:  # Otherwise its moves are worked out afresh.
+            self.state = replace(self.state, worked_out=state.worked_out, remark=state.remark)
 
     def _done(self, *, all_done: bool) -> None:
         if self.state.restored and (self._net or self._moves):
@@ -157,6 +159,10 @@ class Decision:
                 source, target = (self._ledger.find(end).container_id for end in ends)
                 self.effects.append(Transfer(source, target, volume))
             self.effects = list(self._without(self._recorded_since(), []))
+        elif self.step.written.dosing:
+            self._warn("its volumes were never worked out, so correct its wells yourself")
+        elif self.step.written.quantify:
+            self._warn("no measurement is entered for it")
         self.state = replace(self.state, status="done_by_hand")
 
     def _take_off_deliveries(self, attempt: Attempt, moves: list[JsonObject]) -> None:

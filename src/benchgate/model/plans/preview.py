@@ -9,7 +9,7 @@ from msgspec.json import encode
 
 from benchgate.model.data import JsonObject, Record, brief
 from benchgate.model.plans import remainder
-from benchgate.model.plans.definition import Outline, OutlineStep
+from benchgate.model.plans.outline import Outline, OutlineStep
 from benchgate.model.plans.state import FINISHED, Output, StepState, StepStatus, output_words
 from benchgate.model.refusal import Error
 
@@ -91,7 +91,8 @@ def preview_of(plan_id: str, outline: Outline, found: Findings, limit: int) -> R
             steps.append(StepChange(step.id, brief(step.written.summary), state.status))
         if state.short_wells != before.short_wells and state.short_wells:
             short.append(ShortStep(step.id, brief(step.written.summary), state.short_wells))
-        if before.status not in FINISHED and (listed := remainder.moves_of(step.written)):
+        written = step.with_moves(state.worked_out).written if step.written.dosing else step.written
+        if before.status not in FINISHED and (listed := remainder.moves_of(written)):
             moves += _to_make(step, listed, state)
             left_out += [
                 _move(step, index, listed[index], listed[index]["volume"], why)

@@ -7,6 +7,7 @@ manual step is missing, and `paused` when it will not go on until it is told to.
 
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from itertools import islice
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import field
@@ -14,7 +15,8 @@ from msgspec.structs import replace
 
 from benchgate.model.data import Record, brief
 from benchgate.model.ledger.effects import Effect
-from benchgate.model.plans.definition import OutlineStep
+from benchgate.model.plans.definition import FullPlan
+from benchgate.model.plans.outline import Moves, OutlineStep
 from benchgate.model.refusal import Error
 
 Key = TypeVar("Key")
@@ -28,6 +30,7 @@ StepStatus = Literal[
     "succeeded",
     "skipped",
     "done_by_hand",
+    "not_needed",
     "refused",
     "failed",
     "cancelled",
@@ -39,9 +42,10 @@ PauseReason = Literal[
 ]
 
 MAX_OVERRUNS = 100
+MAX_REMARKS = 3
 
 ENDED: frozenset[PlanStatus] = frozenset({"succeeded", "cancelled"})
-FINISHED: frozenset[StepStatus] = frozenset({"succeeded", "skipped", "done_by_hand"})
+FINISHED: frozenset[StepStatus] = frozenset({"succeeded", "skipped", "done_by_hand", "not_needed"})
 TROUBLED: frozenset[StepStatus] = frozenset({"refused", "failed", "cancelled", "unknown"})
 
 
@@ -62,6 +66,10 @@ class StepState(Record, frozen=True, omit_defaults=True):
     """If its run broke off: what the wells that it was filling were then known to hold, by id."""
     short_wells: str | None = None
     """The wells that it uses although they have missed liquid."""
+    worked_out: Moves | None = None
+    """If it normalises or pools: the request that the concentrations came to."""
+    remark: str | None = None
+    """What its status would hide, such as wells that a rule of its own left out."""
 
     @property
     def begun(self) -> bool:
@@ -101,11 +109,20 @@ class Output(Record, frozen=True):
     step_id: str
 
 
-class Overrun(Record, frozen=True):
-    """A wait, and how long after its end the steps that follow it had still not all begun."""
+class Overrun(Record, frozen=True, omit_defaults=True):
+    """A wait, and how long after its end the steps that follow it had still not all begun.
+
+    With `within_s` it is a step that has a window, and how long after that it began.
+    """
 
     step_id: str
     overrun_s: float
+    within_s: float | None = None
+
+
+class MethodUsed(Record, frozen=True):
+    name: str
+    sha256: str
 
 
 class PlanState(Record, frozen=True, kw_only=True):
@@ -131,6 +148,13 @@ class PlanState(Record, frozen=True, kw_only=True):
     overruns: tuple[Overrun, ...] = ()
     """The first `MAX_OVERRUNS`."""
     overrun_count: int = 0
+    missed_window_count: int = 0
+    """How many of the overruns are of windows."""
+    estimated_s: float = 0
+    """How long all of it was expected to take."""
+    fraction: float | None = None
+    """How much of that was done when it ended."""
+    methods: tuple[MethodUsed, ...] = ()
 
 
 class NetEffects(NamedTuple):
@@ -173,16 +197,26 @@ class Schedule(Record, Generic[Key], frozen=True, omit_defaults=True):
         )
 
 
-def tallied(state: PlanState, finished: int, skipped_steps: int, skipped_moves: int) -> PlanState:
+def tallied(
+    state: PlanState,
+    finished: int,
+    skipped_steps: int,
+    skipped_moves: int,
+    remarks: Mapping[str, str] | None = None,
+) -> PlanState:
     """The state with its counts, and the caveat that follows from them."""
     undone = state.step_count - finished if state.status == "cancelled" else 0
     counts = (
         (undone, "step", "not done"),
         (skipped_steps, "step", "skipped"),
         (skipped_moves, "move", "left out"),
-        (state.overrun_count, "wait", "overran"),
+        (state.overrun_count - state.missed_window_count, "wait", "overran"),
+        (state.missed_window_count, "window", "missed"),
     )
     said = [f"{n:,} {noun}{'s' * (n != 1)} {fate}" for n, noun, fate in counts if n]
+    said += [f"step {i}: {brief(text)}" for i, text in islice((remarks or {}).items(), MAX_REMARKS)]
+    if (more := len(remarks or ()) - MAX_REMARKS) > 0:
+        said.append(f"remarks on {more:,} more step{'s' * (more != 1)}")
     if state.lost_settings:
         said.append(f"went on without {output_words(state.lost_settings)}")
     if state.left_on and state.status in ENDED:
@@ -194,6 +228,10 @@ def tallied(state: PlanState, finished: int, skipped_steps: int, skipped_moves: 
         skipped_step_count=skipped_steps,
         skipped_move_count=skipped_moves,
     )
+
+
+def methods_of(plan: FullPlan) -> tuple[MethodUsed, ...]:
+    return tuple(dict.fromkeys(MethodUsed(call.method, call.sha256) for call in plan.calls))
 
 
 def output_words(outputs: Iterable[Output]) -> str:

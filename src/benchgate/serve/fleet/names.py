@@ -9,6 +9,7 @@ from benchgate.model.blockers import DEVICE_REMEDIES
 from benchgate.model.device import DeviceSummary
 from benchgate.model.ledger.labware import LABWARE_ID
 from benchgate.model.plans.definition import ByHand
+from benchgate.model.plans.outline import written_steps
 
 _DEVICE_KEYS = frozenset(
     {"device_id", "device_ids", "address", "source_address", "target_address", "simulated_devices"}
@@ -87,9 +88,13 @@ def devices_in(given: Any, benches: Container[str]) -> Iterator[str]:
 
 def _references(given: Any) -> Iterator[tuple[object, object]]:
     """The `device_id` and `container_id` of a request, or of each of its items or steps."""
-    subjects = getattr(given, "items", None) or getattr(getattr(given, "plan", None), "steps", None)
+    plan = getattr(given, "plan", None)
+    subjects = written_steps(plan.steps) if plan else getattr(given, "items", None)
     for subject in subjects or [getattr(given, "request", given)]:
         yield getattr(subject, "device_id", None), getattr(subject, "container_id", None)
+        for part in ("assume", "normalise", "pool"):
+            inner = getattr(subject, part, None)
+            yield getattr(inner, "device_id", None), getattr(inner, "container_id", None)
         for part in ByHand.__struct_fields__:
             changes = getattr(subject, part, None) or []
             for change in changes if isinstance(changes, list) else [changes]:

@@ -1,0 +1,124 @@
+"""The steps that the server takes itself: an assumption, a quantification, and a repeat's `until`.
+
+Each commits its own success together with what it changes, so a crash leaves all of it or none.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from benchgate.journal.kinds import Change
+from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.plans.ledger_steps import refusing
+from benchgate.lab.plans.record import PlanRecord
+from benchgate.lab.readings.handlers import Readings
+from benchgate.lab.runs.registry import Runs
+from benchgate.lab.services import off_loop
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.draft import Draft, LedgerReader
+from benchgate.model.ledger.grid import expand
+from benchgate.model.ledger.phases import Assumption, assume
+from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.plans.outline import OutlineStep
+from benchgate.model.plans.state import StepState
+from benchgate.model.plans.until import Until
+from benchgate.model.refusal import Refusal
+from benchgate.model.roles import SERVER
+from benchgate.platform import now
+
+
+class ServerStep:
+    def __init__(
+        self, record: PlanRecord, step: OutlineStep, ledger: Ledger, readings: Readings, runs: Runs
+    ) -> None:
+        self._record, self._step = record, step
+        self._ledger, self._readings, self._runs = ledger, readings, runs
+        self._author = record.state.submitted_by
+        self._started_at = now()
+        self._states: dict[str, StepState] = {}
+
+    async def take(self) -> dict[str, StepState]:
+        """The states that it has committed. Raises `Refusal` or `StorageFailed`."""
+        record, written = self._record, self._step.written
+        if written.assume:
+            await self._assume(written.assume)
+        elif written.quantify:
+            if (run_id := self._run_of_reading()) is None:
+                raise Refusal("precondition_unmet", "Its reading was not made.", path=["reading"])
+            await self._readings.quantify_step(
+                written.quantify, run_id, self._author, record.plan_id, self._succeeded
+            )
+        elif written.repeat and written.repeat.until:
+            await self._check(written.repeat.until)
+        return self._states
+
+    def _succeeded(self, remark: str | None = None) -> list[Change]:
+        step_id = self._step.id
+        self._states[step_id] = replace(
+            self._record.steps[step_id],
+            status="succeeded",
+            started_at=self._started_at,
+            finished_at=now(),
+            remark=remark,
+        )
+        return [self._record.step_change(step_id, self._states[step_id])]
+
+    def _run_of_reading(self) -> str | None:
+        state = self._record.steps[self._record.course.readings[self._step.id]]
+        return state.run_id if state.status == "succeeded" else None
+
+    async def _assume(self, assumption: Assumption) -> None:
+        def edit(draft: Draft) -> list[Change]:
+            with refusing():
+                assume(draft, assumption)
+            return []
+
+        plan_id = self._record.plan_id
+        note = f"Assumed by step {self._step.id} of plan {plan_id}."
+        await self._ledger.amend_off_loop(
+            edit, self._author, note, plan_id=plan_id, finally_on_loop=lambda _: self._succeeded()
+        )
+
+    async def _check(self, until: Until) -> None:
+        """A round whose reading an operator has left out does not end the repeat."""
+        record, value = self._record, None
+        if run_id := self._run_of_reading():
+            result = (await self._runs.fetch(run_id)).record.result
+            with refusing():
+                value = await self._ledger.read(lambda view: _value(until, result, view))
+        met = value is not None and until.holds_for(value)
+        rows = await off_loop(list, self._not_needed(dict(record.steps))) if met else []
+        remark = None
+        if not (met or self._step.later_rounds):
+            last = "its last reading was not made" if value is None else f"it ended at {value:g}"
+            remark = f"the repeat ran out of rounds before {until.words}: {last}"
+        told = record.event(
+            "plan.until_checked", SERVER, step_id=self._step.id, value=value, met=met
+        )
+        await self._ledger.amend(lambda _: [*rows, *self._succeeded(remark), told], SERVER, None)
+
+    def _not_needed(self, states: dict[str, StepState]) -> Iterator[Change]:
+        """The later rounds, and the interval that is running before the next."""
+        steps, at, rounds = self._record.outline.steps, now(), self._step.later_rounds
+        interval = self._step.id.removesuffix("until") + "interval"
+        for step in steps.values():
+            if step.number in rounds or (step.id == interval and step.part):
+                self._states[step.id] = replace(
+                    states[step.id], status="not_needed", finished_at=at
+                )
+                yield self._record.step_change(step.id, self._states[step.id])
+
+
+def _value(until: Until, result: JsonObject, view: LedgerReader) -> float:
+    if until.field:
+        return until.value_in(result, ())
+    ledger, read = Draft(view), result["values"]
+    if (labware := ledger.labware(result.get("container_id") or "")) is None:
+        return until.value_in(result, until.wells.split(",") if until.wells else read)
+    if until.wells is None:
+        filled = (name for name, well in ledger.wells(labware).items() if well.volume_ul)
+        return until.value_in(result, [name for name in filled if name in read])
+    try:
+        return until.value_in(result, expand(labware.type, until.wells))
+    except ValueError as error:
+        raise Unmet("container_exists", f"{labware.address}: {error}") from None

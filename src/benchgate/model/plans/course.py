@@ -1,0 +1,25 @@
+"""What the runner needs from a rehearsal, beyond the stored `Schedule`.
+
+None of it is stored, since a plan goes on after a restart only once it has been rehearsed again.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from benchgate.model.plans.outline import OutlineStep
+from benchgate.model.plans.timetable import Timetable
+
+
+class Course(NamedTuple):
+    durations_s: Mapping[str, float] = {}
+    readings: Mapping[str, str] = {}
+    """For each step that uses a result, the step that gives it."""
+    stays_s: Mapping[str, Mapping[str, float]] = {}
+    """See `Timeline.stays_s`."""
+    timetable: Timetable | None = None
+    """Set if it has windows to keep, or to keep clear of."""
+
+
+def is_eager(step: OutlineStep) -> bool:
+    """Whether it starts the moment that it may. To hold back a wait would only lengthen it."""
+    return not (step.written.device_id or step.written.manual or step.part == "start")

@@ -1,0 +1,137 @@
+"""Repeats: their rounds, intervals and `until`."""
+
+from datetime import datetime
+from itertools import pairwise
+
+import pytest
+
+from tests.lab.plans.timed import by_id, carry, timed_cell, work
+from tests.lab.plans.workcell import latest, on, pipetting, plan, resume, volume
+from tests.support.labs import refused, until
+
+READ = on("oven", "read", id="read")
+
+
+@pytest.fixture
+def cell():
+    with timed_cell() as bench:
+        yield bench
+
+
+def repeat(times, *steps, id="r", after=None, **more):
+    order = {} if after is None else {"after": after}
+    return {"id": id, "repeat": {"times": times, "steps": list(steps), **more}} | order
+
+
+def reads(cell):
+    runs = cell.agent.list_executions(limit=1000)["runs"]
+    return sum(run["request"]["capability_id"] == "oven.read" for run in runs)
+
+
+def test_rounds_follow_each_other_and_repeats_nest(cell):
+    inner = repeat(2, pipetting(("a/A1", "b/A1", 1), id="p"), id="in")
+    account = cell.agent.submit_plan(plan(repeat(3, inner), work(0, id="end")), wait_s=25)
+    assert list(by_id(account)) == [
+        *(f"r.{outer}.in.{inner}.p" for outer in (1, 2, 3) for inner in (1, 2)),
+        "end",
+    ]
+    assert (account["status"], volume(cell, "b/A1")) == ("succeeded", 106)
+
+
+def test_an_interval_is_from_start_to_start():
+    with timed_cell(speed=2000) as cell:
+        rounds = plan(repeat(4, work(400, id="w"), every_s=600))
+        assert cell.agent.check_plan(rounds)["estimated_s"] == 3 * 600 + 400
+        account = cell.agent.submit_plan(rounds, wait_s=25)
+    began = [datetime.fromisoformat(by_id(account)[f"r.{n}.w"]["started_at"]) for n in (1, 2, 3, 4)]
+    assert all((b - a).total_seconds() > 0.25 for a, b in pairwise(began))
+    assert (account["status"], account["caveat"]) == ("succeeded", None)
+
+
+def test_a_round_that_is_longer_than_its_interval_is_refused(cell):
+    with refused("window_unkeepable", "r.2.w"):
+        cell.agent.submit_plan(plan(repeat(2, work(700, id="w"), every_s=600)))
+
+
+def test_two_repeats_on_one_device_are_staggered(cell):
+    both = [repeat(3, work(250, id="w"), id=name, after=[], every_s=600) for name in "xy"]
+    forecast = cell.agent.check_plan(plan(*both))
+    at = {step["step_id"]: step["start_s"] for step in forecast["schedule"]}
+    assert forecast["ok"]
+    for name in "xy":
+        gaps = [at[f"{name}.{n + 1}.w"] - at[f"{name}.{n}.w"] for n in (1, 2)]
+        assert all(540 <= gap <= 660 for gap in gaps)
+
+
+@pytest.mark.parametrize("condition", [{"wells": "A1"}, {"field": "count"}])
+def test_until_ends_the_repeat_and_the_plan_goes_on_at_once(cell, condition):
+    rounds = repeat(50, READ, every_s=0.05, until=condition | {"at_least": 3})
+    account = cell.agent.submit_plan(plan(carry("a", "oven"), rounds, work(0)), wait_s=25)
+    assert (account["status"], account["fraction"], reads(cell)) == ("succeeded", 1, 3)
+    assert account["counts"]["not_needed"] == 47 * 3
+    assert "step" not in (account["caveat"] or "")
+
+
+def test_an_until_that_never_holds_is_in_the_caveat(cell):
+    rounds = repeat(2, READ, until={"wells": "A1:A2", "at_least": 9})
+    account = cell.agent.submit_plan(plan(carry("a", "oven"), rounds), wait_s=25)
+    assert account["caveat"] == (
+        "step r.2.until: the repeat ran out of rounds before the mean of A1:A2 is at least 9: "
+        "it ended at 1"
+    )
+
+
+def test_an_until_with_a_value_missing_pauses_the_plan(cell):
+    rounds = repeat(2, READ, until={"wells": "A1:B1", "at_least": 1})
+    account = cell.agent.submit_plan(plan(carry("a", "oven"), rounds), wait_s=25)
+    assert account["status"] == "paused"
+    assert "no number for B1" in account["pause"]["message"]
+
+
+def test_rounds_survive_restarts_and_none_is_done_twice(cell):
+    body = pipetting(("b/A1", "c/A1", 1)), READ, {"manual": "Look."}
+    rounds = repeat(9, *body, until={"field": "count", "at_least": 2})
+    account = cell.agent.submit_plan(
+        plan(carry("a", "oven"), rounds, {"manual": "End."}), wait_s=25
+    )
+    cell.restart_server()  # The oven starts counting again, so two more rounds are needed.
+    resume(cell, account)
+    for _ in range(3):
+        cell.operator.confirm_step(account["plan_id"], wait_s=25)
+    cell.restart_server()
+    assert [step["summary"] for step in resume(cell, account)["current"]] == ["End."]
+    assert (volume(cell, "c/A1"), reads(cell)) == (103, 3)
+
+
+def test_steps_that_are_not_needed_keep_other_branches_in_order(cell):
+    rounds = repeat(3, READ, until={"wells": "A1", "at_least": 1})
+    other = {"manual": "Go.", "after": [], "id": "go"}, work(0, id="other")
+    account = cell.agent.submit_plan(plan(carry("a", "oven"), rounds, work(0, id="last"), *other))
+    until(lambda: latest(cell, account)["status"] == "waiting")
+    assert cell.operator.confirm_step(account["plan_id"], wait_s=25)["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("step", "code", "words"),
+    [
+        (repeat(101, repeat(100, {"wait_s": 0})), "limit_exceeded", "10,000 steps"),
+        (repeat(2, {"wait": 1}), "invalid_arguments", r"repeat.steps\[0\]: unknown key 'wait'"),
+        (repeat(2, work(0, after="x")), "invalid_arguments", "no step has the id 'x'"),
+        (repeat(2, READ, until={}), "invalid_arguments", "at_least or at_most"),
+        (repeat(2, work(0), until={"at_most": 1}), "invalid_arguments", "reads a plate"),
+        (repeat(2, work(0), after="r"), "invalid_arguments", "wait for each other"),
+        ({"wait_s": 1, "discard_beads": True}, "invalid_arguments", "only a step on a device"),
+        ({"method": "nothing"}, "unknown_method", "nothing"),
+    ],
+)
+def test_a_repeat_that_is_badly_written_is_refused_with_the_cause(cell, step, code, words):
+    with refused(code, words):
+        cell.agent.submit_plan(plan(step))
+
+
+def test_nesting_has_a_limit(cell):
+    step = {"wait_s": 0}
+    for _ in range(6):
+        step = repeat(1, step)
+    with refused("limit_exceeded", "5 deep"):
+        cell.agent.check_plan(plan(step))
