@@ -48,7 +48,7 @@ MISTAKES = {
         '[devices.m]\ndriver = "m.json"\nmode = "mock"',
         "devices.m.mode: a model",
     ),
-    "no speed": ("[simulation]\nspeed = 0", "simulation.speed: Expected `float` > 0"),
+    "no speed": ("[simulation]\nspeed = 0", "simulation.speed: Expected `float` >= 1"),
     "too fast": ("[simulation]\nspeed = 1e5", "simulation.speed: Expected `float` <= 10000"),
     "fast hardware": (
         "[simulation]\nspeed = 2\n" + MOCK_PUMP.replace("mock", "hardware"),

@@ -71,7 +71,7 @@ class ServerConfig(Record, frozen=True):
 
 
 class SimulationConfig(Record, frozen=True):
-    stated_speed: Annotated[float, Meta(gt=0, le=MAX_SPEED)] | None = field(
+    stated_speed: Annotated[float, Meta(ge=1, le=MAX_SPEED)] | None = field(
         default=None, name="speed"
     )
 

@@ -118,7 +118,7 @@ class Plans:
 
     async def close(self) -> None:
         for runner in self.live.values():
-            runner.stop_timer()
+            runner.timers.stop()
         await self.shared.scheduling.scheduler.close()
 
     async def find(self, plan_id: str) -> PlanRecord:

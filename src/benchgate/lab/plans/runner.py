@@ -1,7 +1,6 @@
 """Running one plan: starting each step once those before it have finished, until it must stop."""
 
 import asyncio
-import heapq
 from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
@@ -15,7 +14,6 @@ from benchgate.lab.admission import Admission, PlanContext
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.plans.device_queue import DeviceQueue
-from benchgate.lab.plans.lateness import OVERRUN_S
 from benchgate.lab.plans.ledger_steps import remark_on, work_out_moves
 from benchgate.lab.plans.outputs import PlanOutputs
 from benchgate.lab.plans.pacing import Pacing
@@ -23,13 +21,13 @@ from benchgate.lab.plans.progress import progress
 from benchgate.lab.plans.record import PlanRecord, attempt_of
 from benchgate.lab.plans.scheduling import Scheduling
 from benchgate.lab.plans.server_steps import ServerStep
+from benchgate.lab.plans.timers import Timers
 from benchgate.lab.readings.handlers import Readings
 from benchgate.lab.runs.clock import LabClock
 from benchgate.lab.runs.live import LiveRun
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.runs.run import Run
 from benchgate.lab.services import Services, off_loop_if
-from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.plans.choices import volumes_at_break
 from benchgate.model.plans.course import is_eager
@@ -37,7 +35,7 @@ from benchgate.model.plans.manual import changes_in_brief
 from benchgate.model.plans.outline import OutlineStep
 from benchgate.model.plans.remainder import arguments_of
 from benchgate.model.plans.schedule import next_status
-from benchgate.model.plans.state import ENDED, FINISHED, Pause, PauseReason, StepState, key_for
+from benchgate.model.plans.state import ENDED, FINISHED, Pause, PauseReason, key_for
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
 from benchgate.model.run import ExecutionRequest
@@ -77,23 +75,15 @@ class PlanRunner:
         self.pacing: Pacing | None = None
         self._lab = lab
         self._clock = lab.clock
-        self._loop = asyncio.get_running_loop()
         self._to_start: deque[str] = deque()
         self._queued: dict[str, asyncio.Task[None]] = {}
         """The steps that are waiting for their device, by the device's id."""
         self._taking: set[str] = set()
         """The steps that the server itself is taking."""
-        self._waits: list[tuple[float, str]] = []
-        """A heap of the times at which waits end."""
-        self._closings: list[tuple[float, str]] = []
-        """A heap of the times at which open windows count as missed."""
-        self._wakeup: asyncio.TimerHandle | None = None
+        self.timers = Timers(record, lab.services.journal, lab.clock, self._advance)
         self._on_end = on_end
         self._paused_by = SERVER
         self._ending = self._aborted = False
-        for step_id in record.open_steps:
-            if record.outline.steps[step_id].written.wait_s is not None:
-                self._time(record.outline.steps[step_id], record.lateness.elapsed_s(step_id))
 
     @property
     def moving(self) -> bool:
@@ -111,7 +101,7 @@ class PlanRunner:
     def go_on(self) -> None:
         """Start the steps that wait for no other, unless the plan is paused."""
         record = self.record
-        if record.course.timetable and not (self.pacing or self.over or record.state.pause):
+        if record.course.timetable and not (self.pacing or self._halted):
             windows = self._lab.scheduling.windows
             self.pacing = Pacing(record, record.course.timetable, windows, self._advance)
         self._to_start = deque(record.frontier.steps)
@@ -169,10 +159,9 @@ class PlanRunner:
             self.pause("held", message, SERVER, step.id)
         self.step_finished(step.id)
 
-    def stop_timer(self) -> None:
-        self._clock.unmark(self)
-        if self._wakeup:
-            self._wakeup.cancel()
+    @property
+    def _halted(self) -> bool:
+        return self.over or self.record.state.pause is not None
 
     @property
     def _in_flight(self) -> bool:
@@ -202,69 +191,27 @@ class PlanRunner:
 
     def _advance(self) -> None:
         """End the waits that are over and start what may start, a few at a time."""
-        record = self.record
-        self.stop_timer()
+        record, timers = self.record, self.timers
         if self._ending:
             return
-        self._clock.mark(self)
+        timers.hold()
         for _ in range(STEPS_PER_TURN):
-            if self.over or record.state.pause:
+            if self._halted:
                 self._to_start.clear()
             if self._to_start:
                 self._offer(record.outline.steps[self._to_start.popleft()])
-            elif self._waits and self._wait_is_over(*self._waits[0]):
-                step_id = heapq.heappop(self._waits)[1]
-                if record.steps[step_id].status == "running":
-                    record.save_step(step_id, status="succeeded", finished_at=now())
-                    self._finish(step_id)
+            elif wait := timers.next_ended_wait():
+                if record.steps[wait].status == "running":
+                    record.save_step(wait, status="succeeded", finished_at=now())
+                    self._finish(wait)
             elif self.pacing and (released := self.pacing.release()):
                 self._start(record.outline.steps[released])
-            elif not self._watch_window():
-                self._wake_at(self._next_due_s())
+            elif not timers.watch_window():
+                timers.wake_by(self.pacing.next_s if self.pacing else inf)
                 break
         else:
-            self._wakeup = self._loop.call_later(0, self._advance)
+            timers.wake_soon()
         self._update_status()
-
-    def _next_due_s(self) -> float:
-        heads_s = [heap[0][0] for heap in (self._waits, self._closings) if heap]
-        return min([*heads_s, self.pacing.next_s if self.pacing else inf])
-
-    def _wake_at(self, due_s: float) -> None:
-        if due_s == inf:
-            self._clock.unmark(self)
-        else:
-            self._clock.mark(self, due_s - self._clock.now())
-            self._wakeup = self._loop.call_later(self._clock.delay_until(due_s), self._advance)
-
-    def _wait_is_over(self, ends_s: float, step_id: str) -> bool:
-        return ends_s <= self._clock.now() or self.record.steps[step_id].status != "running"
-
-    def _watch_window(self) -> bool:
-        """Take up one window that has opened or closed, if any has.
-
-        A person is told as soon as one closes. By how much it was missed is recorded later.
-        """
-        record, lateness = self.record, self.record.lateness
-        if lateness.opened:
-            if (left_s := lateness.left_in_window_s(step_id := lateness.opened.pop())) is not None:
-                heapq.heappush(self._closings, (self._clock.now() + left_s + OVERRUN_S, step_id))
-            return True
-        if not self._closings:
-            return False
-        closes_s, step_id = self._closings[0]
-        if lateness.left_in_window_s(step_id) is not None:
-            if closes_s > self._clock.now():
-                return False
-            step = record.outline.steps[step_id]
-            told = {
-                "summary": brief(step.written.summary),
-                "within_s": step.window and step.window[0],
-            }
-            missed = record.event("plan.window_missed", SERVER, step_id=step_id, **told)
-            self._lab.services.journal.write_soon(missed)
-        heapq.heappop(self._closings)
-        return True
 
     def _offer(self, step: OutlineStep) -> None:
         """A step that is not needed keeps its place in the order, since later ones rely on that."""
@@ -287,7 +234,7 @@ class PlanRunner:
             self._queued[written.device_id] = self._begin(self._run(step))
         elif written.wait_s is not None:
             record.save_overruns(record.save_step(step.id, status="running", started_at=now()))
-            self._time(step)
+            self.timers.begin_wait(step.id)
         elif written.manual:
             record.save_overruns(record.save_step(step.id, status="waiting", started_at=now()))
             author = record.state.submitted_by
@@ -309,19 +256,18 @@ class PlanRunner:
             task.add_done_callback(self._clock.unmark)
         return task
 
-    def _time(self, step: OutlineStep, elapsed_s: float = 0) -> None:
-        started_s = self.record.lateness.started_s[step.id] = self._clock.now() - elapsed_s
-        heapq.heappush(self._waits, (started_s + (step.written.wait_s or 0), step.id))
-
     async def _take(self, step: OutlineStep) -> None:
         record, lab = self.record, self._lab
+        taking = ServerStep(record, step, lab.ledger, lab.readings, lab.runs)
         try:
-            states = await self._once_unreserved(
-                ServerStep(record, step, lab.ledger, lab.readings, lab.runs)
-            )
+            states = await taking.take(lambda: not self._halted)
         except (StorageFailed, Refusal) as fault:
             self._taking.discard(step.id)
             self._refused(step, fault.error if isinstance(fault, Refusal) else _UNWRITTEN)
+            return
+        if not states:
+            self._taking.discard(step.id)
+            self._advance()
             return
         record.save_overruns(record.set_step(step.id, states.pop(step.id)))
         for count, (step_id, state) in enumerate(states.items(), 1):
@@ -334,16 +280,6 @@ class PlanRunner:
                 await asyncio.sleep(0)
         self._taking.discard(step.id)
         self.step_finished(step.id)
-
-    async def _once_unreserved(self, step: ServerStep) -> dict[str, StepState]:
-        while True:
-            try:
-                return await step.take()
-            except Refusal as refusal:
-                other = self._lab.runs.live.get(refusal.details.get("active_run_id", ""))
-                if other is None or other.ended.is_set() or self.over or self.record.state.pause:
-                    raise
-                await other.ended.wait()
 
     async def _request(self, step_id: str) -> ExecutionRequest:
         record = self.record
@@ -414,7 +350,7 @@ class PlanRunner:
         )
         if status in ENDED:
             self._ending = True
-            self.stop_timer()
+            self.timers.stop()
             self._stop_pacing()
             if state.status == "waiting":  # It needs nobody now, and its end is not yet synced.
                 record.set_state(replace(state, status="running"))

@@ -3,17 +3,18 @@
 Each commits its own success together with what it changes, so a crash leaves all of it or none.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
 from benchgate.journal.kinds import Change
 from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.plans.device_queue import RECHECK_S
 from benchgate.lab.plans.ledger_steps import refusing
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.readings.handlers import Readings
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import off_loop
+from benchgate.lab.services import off_loop, wait_for_event
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.draft import Draft, LedgerReader
 from benchgate.model.ledger.grid import expand
@@ -37,8 +38,22 @@ class ServerStep:
         self._started_at = now()
         self._states: dict[str, StepState] = {}
 
-    async def take(self) -> dict[str, StepState]:
-        """The states that it has committed. Raises `Refusal` or `StorageFailed`."""
+    async def take(self, may_go_on: Callable[[], bool]) -> dict[str, StepState]:
+        """The states that it has committed, if any. Raises `Refusal` or `StorageFailed`."""
+        while may_go_on():
+            try:
+                await self._try()
+            except Refusal as refusal:  # It waits its turn for labware that a run is working on.
+                other = self._runs.live.get(refusal.details.get("active_run_id", ""))
+                if other is None or other.ended.is_set():
+                    raise
+                while may_go_on() and not await wait_for_event(other.ended, RECHECK_S):
+                    pass
+            else:
+                return self._states
+        return {}
+
+    async def _try(self) -> None:
         record, written = self._record, self._step.written
         if written.assume:
             await self._assume(written.assume)
@@ -50,7 +65,6 @@ class ServerStep:
             )
         elif written.repeat and written.repeat.until:
             await self._check(written.repeat.until)
-        return self._states
 
     def _succeeded(self, remark: str | None = None) -> list[Change]:
         step_id = self._step.id

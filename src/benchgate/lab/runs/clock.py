@@ -41,7 +41,7 @@ class LabClock:
 
     def delay_until(self, at_s: float) -> float:
         """In real time. It may be too short, but is never too long."""
-        return max((at_s - self.now()) / max(self.speed, 1), SHORTEST_DELAY_S)
+        return max((at_s - self.now()) / self.speed, SHORTEST_DELAY_S)
 
     def mark(self, owner: Hashable, in_s: float = 0) -> None:
         """Put an owner's one mark so far ahead."""
