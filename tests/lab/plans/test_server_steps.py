@@ -67,7 +67,7 @@ def test_an_assumption_is_on_record_as_its_authors_and_changes_no_volume(cell):
     well = cell.agent.get_container("pipette/mixed/A1")
     assert (account["status"], well["volume_ul"]) == ("succeeded", 100)
     assert {each["phase"] for each in well["samples"]} == {"beads"}
-    history = cell.agent.trace_sample(container_id="pipette/mixed/A1")["entries"]
+    history = cell.agent.trace_sample(container_id="pipette/mixed/A1")["history"]
     assert [each["actor"] for each in history if each["kind"] == "assumed"] == ["local-agent"]
 
 
