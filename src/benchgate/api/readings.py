@@ -47,6 +47,7 @@ class Reading(Record, frozen=True, kw_only=True, omit_defaults=True):
     barcode: str | None = None
     device_id: str
     simulated: bool
+    speed: float = 1
     settings: JsonObject = field(default_factory=dict)
     unit: str
     run_ids: list[str]
@@ -69,9 +70,8 @@ ENTRIES = (
         ReadingPage,
         "viewer",
         "reads",
-        "Get plate readings by well, oldest first, with each well's samples as they were then and "
-        "any quantifications. Give one of plan_id, run_id and container_id. Repeated readings "
-        "come as a series.",
+        "Get the readings of one plan, run or container: values or series by well, with the "
+        "samples that were there, and any quantifications.",
     ),
     Operation(
         "quantify",
@@ -79,10 +79,8 @@ ENTRIES = (
         Quantification,
         "agent",
         "repeatable",
-        "Turn a reading into the concentrations of `samples` (a pattern such as dna-*), and enter "
-        "them in the ledger as measured, also in the wells that aliquots came from. Give "
-        "`standards`, whose concentrations are the ledger's, or a `factor` in `unit` per AU per "
-        "cm. `standards` and `blanks` are wells or patterns; by default the blanks are the wells "
-        "that hold neither samples nor standards.",
+        "Turn a reading into the concentrations of `samples` (such as dna-*), and book them as "
+        "measured, also where aliquots came from. Give `standards`, or a `factor` in `unit` per AU "
+        "per cm. `standards` and `blanks` are wells or sample patterns.",
     ),
 )

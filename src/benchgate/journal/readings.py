@@ -42,6 +42,16 @@ def is_reading_of(journal: Reader, run_id: str, labware_id: str) -> bool:
     return bool(journal.rows(query, run_id, labware_id))
 
 
+def speed_during(journal: Reader, run_id: str) -> float:
+    """How many times faster than life the lab ran. That is fixed when its server starts."""
+    query = """
+        SELECT json_extract(data, '$.speed') FROM events INDEXED BY starts
+        WHERE kind = 'server.started' AND id < (SELECT min(id) FROM events WHERE run_id = ?)
+        ORDER BY id DESC LIMIT 1
+    """
+    return next((speed for (speed,) in journal.rows(query, run_id) if speed), 1)
+
+
 def _numbers(journal: Reader, index: str, key: str, *parameters: object) -> list[int]:
     query = f"""
         SELECT number FROM runs INDEXED BY {index}

@@ -122,6 +122,7 @@ TABLES = f"""
     ) WITHOUT ROWID;
 
     CREATE INDEX readings_by_plate ON runs ({READ_PLATE}) WHERE {MAY_BE_READING};
+    CREATE INDEX starts ON events (id) WHERE kind = 'server.started';
     CREATE TABLE quantifications (
         id INTEGER PRIMARY KEY,
         run_id TEXT NOT NULL,

@@ -1,5 +1,7 @@
 """`get_readings`: values by well, with the samples that were there."""
 
+from datetime import datetime
+
 import pytest
 
 from benchgate.lab.readings import pages
@@ -27,6 +29,7 @@ def test_a_reading_has_its_plate_and_samples_as_they_were(lab):
     lab.clear()
     (reading,) = lab.agent.get_readings(container_id="0043")["readings"]
     assert reading.pop("at")
+    reading.pop("speed", None)
     assert reading == {
         "container_id": plate,
         "plate": "then",
@@ -70,6 +73,15 @@ def test_a_plan_has_only_its_own_readings(lab):
     assert list(series["wells"]) == ["A1", "H1"]
 
 
+def test_a_series_is_in_the_time_of_a_lab_that_is_sped_up(lab):
+    plate = lab.load(WELLS)
+    runs = [lab.agent.get_execution(lab.read(plate)) for _ in range(2)]
+    first, second = (datetime.fromisoformat(each["started_at"]) for each in runs)
+    (series,) = lab.agent.get_readings(container_id=plate)["readings"]
+    assert series["speed"] == 10_000
+    assert series["times_s"] == pytest.approx([0, (second - first).total_seconds() * 10_000])
+
+
 def test_pages_give_every_value_once(lab, monkeypatch):
     plate = lab.load({"A1:H2": unknown("dna-1", 50), "H12": BLANK})
     kinetic = lab.read(plate, kinetic={"reads": 5, "interval_s": 60})
@@ -99,6 +111,9 @@ def test_the_latest_quantifications_come_with_their_reading(lab):
     assert [list(each) for each in found] == [["dna-2"]] * 3
     assert [each["dna-2"]["undiluted"] for each in found] == pytest.approx([100, 80, 60], rel=0.001)
     assert reading["more_quantifications"]
+    again = lab.agent.quantify(run_id=run_id, **BY_FACTOR)
+    shown = lab.agent.get_readings(run_id=run_id)["readings"][0]["quantifications"]
+    assert (shown[0], shown[1]["asked"]["factor"], len(shown)) == (again, 40, 2)
 
 
 def test_a_plate_that_the_ledger_lacks_has_values_but_no_samples(lab):

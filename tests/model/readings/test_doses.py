@@ -114,8 +114,10 @@ def test_targets_pair_in_order_and_must_be_empty(books):
         "A1",
         50,
     )
+    assert listed(normalise(books, blanks="H12"))[0] == ("te", "A1", "H12", 100)
     for why, asked in {
         "2 wells are to be normalised, into 3": {"target_wells": "A1:C1"},
+        "B1 is to get a sample": {"blanks": "B1:C1"},
         "named twice": {"target_wells": "A1,a01"},
         "has no well 'Z1'": {"wells": "Z1"},
         "not empty in A1:B1": {"target": "stock"},

@@ -159,7 +159,7 @@ def test_annotations_put_a_dialog_before_a_run_and_never_before_a_stop(host):
     acting |= {"simulate_protocol", "invoke_capability"}  # These only add a simulation's record.
     assert set(host.tools) - hinted("idempotentHint") == acting
     stops = {"cancel_execution", "pause_plan", "cancel_plan", "emergency_stop"}
-    assert set(host.tools) - hinted("readOnlyHint") == acting | stops
+    assert set(host.tools) - hinted("readOnlyHint") == acting | stops | {"quantify"}
 
 
 def test_the_other_tools_satisfy_their_output_schemas_too(host):

@@ -7,13 +7,14 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from benchgate import __version__
-from benchgate.cli.usage import administration, containers, plans, runs, safety, setup
+from benchgate.cli.usage import administration, containers, plans, readings, runs, safety, setup
 from benchgate.cli.usage.entry import Command
 
 TOPICS = {
     "Setting up": setup.ENTRIES,
     "Devices and runs": runs.ENTRIES,
     "Containers": containers.ENTRIES,
+    "Readings": readings.ENTRIES,
     "Plans, methods and worklists": plans.ENTRIES,
     "Safety and recovery": safety.ENTRIES,
     "Administration": administration.ENTRIES,

@@ -29,12 +29,8 @@ from benchgate.model.readings.assay import Assay
 from benchgate.model.readings.curves import Fitted
 from benchgate.model.readings.quantify import Quantify
 from benchgate.model.readings.results import Quantification
-from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
 from benchgate.platform import now
-
-RETRY_S = 5
-"""How long a step waits for a run that has its labware, before it looks again."""
 
 Alongside = Callable[[str | None], Iterable[Change]]
 
@@ -72,21 +68,12 @@ class Readings:
     async def quantify_step(
         self, spec: Quantify, run_id: str, actor: str, plan_id: str, alongside: Alongside
     ) -> None:
-        """Later steps need every result, so this waits for any run that has the labware.
+        """Later steps need every result, so this is refused while a run has any of the labware.
 
         `alongside` is called on the loop, just before the one commit, with a remark if any well
         was flagged. Raises `Refusal` or `StorageFailed`.
         """
-        found = await self._analyse(spec, run_id, actor, plan_id)
-        while True:
-            try:
-                await self._commit(found, (), alongside)
-            except Refusal as refusal:
-                if not (holder := refusal.details.get("active_run_id")):
-                    raise
-                await self._runs.record(holder, RETRY_S)
-            else:
-                return
+        await self._commit(await self._analyse(spec, run_id, actor, plan_id), (), alongside)
 
     async def close(self) -> None:
         await self._fitting.close()

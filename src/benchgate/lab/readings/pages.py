@@ -1,5 +1,6 @@
 """One page of readings, from one read of the journal."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import reduce
@@ -17,6 +18,8 @@ from benchgate.model.ledger.labware import Well
 from benchgate.model.ledger.mixture import PREVIEW
 from benchgate.model.ledger.traces import NO_TRACES, Traces
 from benchgate.model.ranges import BadRange, wells_in
+from benchgate.model.readings.quantify import Quantify
+from benchgate.model.readings.results import Quantification
 from benchgate.model.refusal import Refusal
 
 PAGE_VALUES = 3000
@@ -68,20 +71,27 @@ class _Page:
 
         Only a reading that is too big for a page of its own is cut.
         """
+        results = stored.quantifications_of(self._journal, reading.run_id, MAX_QUANTIFICATIONS + 1)
+        shown = _latest_of_each(results[:MAX_QUANTIFICATIONS])
+        results_of = Counter(name for each in shown for name in each.wells())
         wells: dict[str, WellReading] = {}
-        size, cut = 0, None
+        size, cut = _RUN_VALUES, None
         for done, (name, well) in enumerate(self._wells(reading, skip), skip):
             if size >= PAGE_VALUES:
                 cut = done
                 break
             wells[name] = well
-            size += len(well.samples) + len(well.series or [None])
-        view = self._view(reading, wells, narrowed=bool(skip or cut or self._wanted))
-        key = (reading.plate_name, view.device_id, view.simulated, view.unit, repr(view.settings))
+            size += (
+                len(well.samples) + len(well.series or [None]) + _RESULT_VALUES * results_of[name]
+            )
+        if skip or cut or self._wanted:
+            shown = [each.narrowed(wells) for each in shown]
+        more = len(results) > MAX_QUANTIFICATIONS
+        view = replace(self._view(reading, wells), quantifications=shown, more_quantifications=more)
+        key = (reading.plate_name, view.device_id, view.unit, repr(view.settings))
         place = self._latest.pop(key, None)
-        joins = place is not None and _goes_on(self.readings[place], view)
-        size = _RUN_VALUES + (len(wells) if joins else size)
-        size += _RESULT_VALUES * sum(len(each.wells()) for each in view.quantifications)
+        if joins := place is not None and _goes_on(self.readings[place], view):
+            size -= sum(len(well.samples) for well in wells.values())
         if self.readings and (cut or self._size + size > PAGE_VALUES):
             return skip
         self._size += size
@@ -99,14 +109,12 @@ class _Page:
         then, kinetic = reading.wells(names) or {}, reading.kinetic()
         for name in [name for name in names if name not in then or _has_any(then[name])][skip:]:
             well = _contents(then[name]) if name in then else WellReading()
-            if kinetic and isinstance(series := kinetic[1].get(name), list):
-                yield name, replace(well, series=list(map(number, series)))
+            if kinetic:
+                yield name, replace(well, series=kinetic.of(name))
             else:
                 yield name, replace(well, value=reading.values[name])
 
-    def _view(
-        self, reading: StoredReading, wells: dict[str, WellReading], *, narrowed: bool
-    ) -> Reading:
+    def _view(self, reading: StoredReading, wells: dict[str, WellReading]) -> Reading:
         record, kinetic = reading.record, reading.kinetic()
         name, barcode = reading.plate_name, None
         if labware := reading.labware:
@@ -114,24 +122,28 @@ class _Page:
             if reading.entry_id:
                 name = self._past.name(labware.labware_id, reading.entry_id)
                 barcode = self._past.barcode(labware.labware_id, reading.entry_id)
-        results = stored.quantifications_of(self._journal, reading.run_id, MAX_QUANTIFICATIONS + 1)
         return Reading(
             container_id=labware.labware_id if labware else None,
             plate=name,
             barcode=barcode,
             device_id=record.request.device_id,
             simulated=not record.physical_execution,
+            speed=stored.speed_during(self._journal, reading.run_id),
             settings=reading.settings,
             unit=reading.unit,
             run_ids=[reading.run_id],
             at=record.started_at or record.submitted_at,
-            times_s=kinetic[0] if kinetic else None,
+            times_s=kinetic.times_s if kinetic else None,
             wells=wells,
-            quantifications=[
-                each.narrowed(wells) if narrowed else each for each in results[:MAX_QUANTIFICATIONS]
-            ],
-            more_quantifications=len(results) > MAX_QUANTIFICATIONS,
         )
+
+
+def _latest_of_each(results: list[Quantification]) -> list[Quantification]:
+    """Asking the same again, as after a lost reply, finds the same."""
+    latest: dict[Quantify, Quantification] = {}
+    for each in results:
+        latest.setdefault(each.asked, each)
+    return list(latest.values())
 
 
 def _wanted(wells: str | None) -> set[str] | None:
@@ -161,7 +173,8 @@ def _goes_on(series: Reading, later: Reading) -> bool:
     def contents(reading: Reading) -> list[object]:
         return [(name, w.samples, w.more_samples, w.uncertain) for name, w in reading.wells.items()]
 
-    return not later.times_s and contents(series) == contents(later)
+    alike = (series.simulated, series.speed) == (later.simulated, later.speed)
+    return alike and not later.times_s and contents(series) == contents(later)
 
 
 def _joined(series: Reading, later: Reading) -> Reading:
@@ -173,7 +186,7 @@ def _joined(series: Reading, later: Reading) -> Reading:
     return replace(
         series,
         run_ids=[*series.run_ids, *later.run_ids],
-        times_s=[*(series.times_s or [0]), round(elapsed.total_seconds(), 2)],
+        times_s=[*(series.times_s or [0]), round(elapsed.total_seconds() * series.speed, 2)],
         wells={name: extended(well, later.wells[name]) for name, well in series.wells.items()},
         quantifications=[*later.quantifications, *series.quantifications],
         more_quantifications=series.more_quantifications or later.more_quantifications,

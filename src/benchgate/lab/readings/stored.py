@@ -1,6 +1,7 @@
 """A reading as the journal has it, with its plate as it was then."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from benchgate.journal.past import Past
 from benchgate.journal.reader import Reader, StoredRun
@@ -17,6 +18,18 @@ SETTINGS = (
 )
 MAX_VALUE = 1e30
 """No reader gives more, and a fit could not square it."""
+
+
+class Kinetic(NamedTuple):
+    times_s: list[float]
+    series: dict[str, object]
+
+    def of(self, well: str) -> list[float | None]:
+        """A value for each time."""
+        values = self.series.get(well)
+        if isinstance(values, list) and len(values) == len(self.times_s):
+            return list(map(number, values))
+        return [None] * len(self.times_s)
 
 
 class StoredReading:
@@ -58,11 +71,10 @@ class StoredReading:
         stated = self.record.effective_arguments | self.result
         return {key: stated[key] for key in SETTINGS if stated.get(key) is not None}
 
-    def kinetic(self) -> tuple[list[float], dict[str, object]] | None:
-        """Its times and its series by well, if it has them."""
+    def kinetic(self) -> Kinetic | None:
         times_s, series = self.result.get("times_s"), self.result.get("series")
         if isinstance(times_s, list) and isinstance(series, dict) and times_s:
-            return [number(each) or 0 for each in times_s], series
+            return Kinetic([number(each) or 0 for each in times_s], series)
         return None
 
     def depth(self) -> Depth | None:

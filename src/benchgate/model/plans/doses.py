@@ -17,6 +17,7 @@ from benchgate.model.readings.quantify import Positive, UnitName, Wells
 
 class Normalise(Dosing, frozen=True, kw_only=True, omit_defaults=True):
     target_wells: Wells | None = None
+    blanks: Wells | None = None
     diluent: Name
     concentration: Positive
     unit: UnitName | None = None
@@ -61,9 +62,11 @@ def _normalise(ledger: Draft, spec: Normalise) -> Doses:
     (diluent,) = spots_in(ledger.find(spec.diluent), None, "diluent")
     sources = Sources(ledger, spec, spec.unit, spec.too_dilute, ledger.well(diluent).samples)
     whole_ul, min_ul = exact(spec.volume_ul), sources.min_ul
-    diluents: list[_Move] = []
+    spots = sources.spots()
+    targets, blanks = _targets(ledger, spec, spots)
+    diluents = [_Move(diluent, blank, whole_ul) for blank in blanks]
     samples: list[_Move] = []
-    for source, target in _pairs(ledger, spec, sources.spots()):
+    for source, target in zip(spots, targets, strict=True):
         if not (dose := sources.dose(source, spec.concentration * spec.volume_ul, whole_ul)):
             continue
         if dose.pending and whole_ul >= 2 * min_ul:
@@ -87,18 +90,25 @@ def _normalise(ledger: Draft, spec: Normalise) -> Doses:
     return _doses(spec, [*diluents, *samples], spec.reuse_tips or reuse_tips, sources)
 
 
-def _pairs(ledger: Draft, spec: Normalise, sources: list[Spot]) -> list[tuple[Spot, Spot]]:
+def _targets(ledger: Draft, spec: Normalise, sources: list[Spot]) -> tuple[list[Spot], list[Spot]]:
+    """A well for each source, and the blanks."""
     target, named = ledger.find(spec.target), spec.target_wells
     same_wells = None if target.well else ",".join(str(each.well) for each in sources)
     targets = spots_in(target, named or same_wells, "target_wells")
     if len(targets) != len(sources):
         message = f"{len(sources)} wells are to be normalised, into {len(targets)}"
         raise Unmet("container_exists", message, path=("target_wells",))
-    if used := [str(each.well) for each in targets if ledger.well(each).fullest().volume_ul]:
+    blanks = spots_in(target, spec.blanks, "blanks") if spec.blanks else []
+    if both := {str(each.well) for each in blanks} & {str(each.well) for each in targets}:
+        message = (
+            f"{brief(compress(target.labware.type, both))} is to get a sample, so it is no blank"
+        )
+        raise Unmet("distinct_containers", message, path=("blanks",))
+    if used := [str(e.well) for e in (*targets, *blanks) if ledger.well(e).fullest().volume_ul]:
         listed = brief(compress(target.labware.type, used))
         message = f"{target.labware.address} is not empty in {listed}, which would spoil the result"
         raise Unmet("target_empty", message, path=("target",))
-    return list(zip(sources, targets, strict=True))
+    return targets, blanks
 
 
 def _largest_tip_ul(ledger: Draft) -> Decimal:

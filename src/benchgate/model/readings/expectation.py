@@ -10,6 +10,9 @@ from benchgate.model.ledger.mixture import Measured
 from benchgate.model.readings.assay import Assay
 from benchgate.model.readings.quantify import Quantify
 
+MAX_COMPONENTS = 200
+"""A larger mixture is not searched, so that a lab's pools do not slow each rehearsal."""
+
 
 def expect_measurements(draft: Draft, labware_id: str, spec: Quantify) -> None:
     """Enter a placeholder wherever quantifying a reading of some labware may enter `measured`.
@@ -34,5 +37,6 @@ def _possible_sources(draft: Draft, read: Labware, samples: set[str]) -> Iterato
     decks = (name for name, deck in draft.decks().items() if deck.physical == read.physical)
     for labware in (each for name in decks for each in draft.deck(name)):
         for name, well in () if labware.type.holds_tips else draft.wells(labware).items():
-            if len(found := samples.intersection(well.samples)) == 1:
+            is_pool = well.samples.size > MAX_COMPONENTS
+            if not is_pool and len(found := samples.intersection(well.samples.flattened())) == 1:
                 yield Spot(labware, name), found.pop()
