@@ -5,39 +5,53 @@ any machine. The limit in seconds is only for a machine that is very slow or bus
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
 
+from msgspec.structs import replace
 from ortools.sat.python import cp_model
 
 from benchgate.model.plans.scheduling import Answer, Problem, Question, Task
 from benchgate.model.schedules.network import Network
+from benchgate.model.schedules.search import ROOMY, SLACK_MAY_COST
 from benchgate.model.schedules.timeline import merged
 
 TICKS_PER_S = 1000
-IMPROVING_WORK = 0.3
-FINDING_WORK = 3
-MAX_S = 12
+IMPROVING_WORK = 0.08
+"""In the solver's units. It is about a second."""
+FINDING_WORK = 1
+ROOM_WORK = 0.03
+MAX_S = 15
 GAP = 0.01
 
 
 def compute(question: Question) -> Answer:
-    known_s = question.known_s
-    model = ScheduleModel(question.problem, known_s)
+    problem, needed = question.problem, question.needed
+    model = ScheduleModel(problem, tuned=question.tuned)
     model.minimise_makespan(question.bound_s)
     status, starts_s = model.solve(IMPROVING_WORK)
-    if status == cp_model.UNKNOWN and not known_s:
+    if status == cp_model.UNKNOWN and needed:
         status, starts_s = model.solve(FINDING_WORK, first_only=True)
-    if status != cp_model.INFEASIBLE or known_s:
-        return Answer(starts_s)
-    lenient = ScheduleModel(question.problem, None, may_miss=True)
-    lenient.minimise_misses()
-    return Answer(lenient.solve(IMPROVING_WORK)[1], impossible=True)
+    if status == cp_model.INFEASIBLE and needed:
+        lenient = ScheduleModel(problem, may_miss=True)
+        lenient.minimise_misses()
+        return Answer(lenient.solve(FINDING_WORK / 2)[1], impossible=True)
+    if starts_s and any(task.within_s for task in problem.tasks):
+        starts_s = _with_room(question, starts_s) or starts_s
+    return Answer(starts_s)
+
+
+def _with_room(question: Question, starts_s: dict[str, float]) -> dict[str, float] | None:
+    """A schedule that is hardly longer, and uses only a share of each window."""
+    problem = question.problem
+    tasks = (replace(t, within_s=t.within_s and t.within_s * ROOMY[0]) for t in problem.tasks)
+    model = ScheduleModel(replace(problem, tasks=tuple(tasks)), tuned=question.tuned)
+    makespan_s = max(starts_s[task.id] + task.duration_s for task in problem.tasks)
+    model.minimise_makespan(question.bound_s, makespan_s * SLACK_MAY_COST)
+    return model.solve(ROOM_WORK, first_only=True)[1]
 
 
 class ScheduleModel:
-    def __init__(
-        self, problem: Problem, known_s: Mapping[str, float] | None, may_miss: bool = False
-    ) -> None:
+    def __init__(self, problem: Problem, *, tuned: bool = False, may_miss: bool = False) -> None:
+        self._tuned = tuned
         self.model = model = cp_model.CpModel()
         self._network = network = Network(problem.tasks, problem.stays)
         busy = merged(problem.busy)
@@ -63,11 +77,10 @@ class ScheduleModel:
                 first, last = _ticks(span.start_s), _ticks(span.end_s)
                 intervals.append(model.new_fixed_size_interval_var(first, last - first, ""))
             model.add_no_overlap(intervals)
-        for task_id, start_s in (known_s or {}).items():
-            model.add_hint(self.starts[task_id], _ticks(start_s))
 
-    def minimise_makespan(self, bound_s: float) -> None:
-        makespan = self.model.new_int_var(min(_ticks(bound_s), self._horizon), self._horizon, "")
+    def minimise_makespan(self, least_s: float = 0, most_s: float | None = None) -> None:
+        most = self._horizon if most_s is None else _ticks(most_s)
+        makespan = self.model.new_int_var(min(_ticks(least_s), most), most, "")
         for task_id, followers in self._network.followers.items():
             if not followers:
                 self.model.add(makespan >= self._end(task_id))
@@ -86,6 +99,9 @@ class ScheduleModel:
         solver.parameters.relative_gap_limit = GAP
         solver.parameters.stop_after_first_solution = first_only
         solver.parameters.linearization_level = 0
+        if self._tuned:  # On ELISAs and growth curves these beat the defaults, and a hint did harm.
+            solver.parameters.search_branching = cp_model.FIXED_SEARCH
+            solver.parameters.use_dynamic_precedence_in_disjunctive = True
         solver.parameters.catch_sigint_signal = False
         status = solver.solve(self.model)
         if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):

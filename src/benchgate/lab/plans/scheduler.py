@@ -1,5 +1,7 @@
 """Finding when each step of a plan should start."""
 
+from msgspec.structs import replace
+
 from benchgate.compute.process import ComputeProcess
 from benchgate.lab.services import off_loop, off_loop_if
 from benchgate.model.plans.scheduling import Answer, Problem, Question, Solution
@@ -31,24 +33,30 @@ class Scheduler:
         limit = MAX_TASKS_TO_IMPROVE if search.best.keeps_windows else MAX_TASKS_TO_SOLVE
         if settled or len(tasks) > limit:
             return await off_loop_if(large, _concluded, search, Answer(None))
-        return await off_loop(_concluded, search, await self._ask(problem, search))
+        return await off_loop(_concluded, search, await self._answer(problem, search))
 
     async def close(self) -> None:
         await self._solver.close()
 
-    async def _ask(self, problem: Problem, search: Search) -> Answer:
-        if (answer := self._answers.pop(problem, None)) is None:
-            known_s = search.best.starts_s if search.best.keeps_windows else None
-            try:
-                answer = await self._solver.ask(Question(problem, known_s, search.bound_s))
-            except Refusal:
-                if known_s is None:
-                    raise
-                return Answer(None)  # A longer schedule is better than none.
+    async def _answer(self, problem: Problem, search: Search) -> Answer:
+        needed = not search.best.keeps_windows
+        answer = self._answers.pop(problem, None)
+        try:
+            answer = answer or await self._ask(Question(problem, needed, search.bound_s))
+        except Refusal:
+            if needed:
+                raise
+            return Answer(None)  # A longer schedule is better than none.
         self._answers[problem] = answer
         if len(self._answers) > REMEMBERED:
             del self._answers[next(iter(self._answers))]
         return answer
+
+    async def _ask(self, question: Question) -> Answer:
+        try:
+            return await self._solver.ask(question)
+        except Refusal:
+            return await self._solver.ask(replace(question, tuned=False))
 
 
 def _searched(problem: Problem) -> tuple[Search, bool]:

@@ -61,10 +61,12 @@ class Question(Record, frozen=True):
     """What the solver is asked."""
 
     problem: Problem
-    known_s: dict[str, float] | None
-    """The starts of a schedule that keeps every window, if one is known."""
+    needed: bool
+    """Whether no schedule is known yet, so that it is worth searching for longer."""
     bound_s: float
     """No makespan is shorter."""
+    tuned: bool = True
+    """Whether to search in the way that suits crowded plans, which now and then crashes CP-SAT."""
 
 
 class Answer(Record, frozen=True):

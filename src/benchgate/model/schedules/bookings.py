@@ -1,5 +1,6 @@
 """What a running plan needs others to keep clear of."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from benchgate.model.data import Record
@@ -27,8 +28,7 @@ class Bookings:
         self._network, self._starts_s = network, starts_s
         self._ends_s = {i: starts_s[i] + each for i, each in network.durations_s.items()}
         self._makespan_s = max(self._ends_s.values(), default=0)
-        self._series: dict[str, str] = {}
-        """In a series, each task opens the window of the next. It is named for its first."""
+        self._series = network.series(starts_s)
         self._far: dict[str, dict[str, Deadline]] = {}
         """The unfinished tasks that have deadlines, by series and in order."""
         self._filed: dict[str, str] = {}
@@ -47,7 +47,7 @@ class Bookings:
                 del self._far[series]
 
     def until(self, until_s: float, placed: Placement) -> Iterator[Booking]:
-        order = sorted(placed.order, key=lambda task: placed.starts_s[task.id])
+        order = placed.by_start()
         near = deadlines(order, placed.starts_s, placed.ends_s, placed.given.ended_s)
         series_late_s, late_s = {}, 0.0
         for task in order:
@@ -55,9 +55,12 @@ class Bookings:
             series_late_s[self._series[task.id]] = late_s = end_s - self._ends_s[task.id]
             if task.id in near and start_s <= until_s and task.id not in placed.given.running:
                 yield from self._of(task, start_s, near[task.id].latest_s, placed.ends_s)
-        for series, far in self._far.items():
-            moved_s = series_late_s.get(series, late_s)
-            for task_id, (latest_s, window, _) in far.items():
+        for series in self._far:  # One that has no task near is as late as the last that is.
+            if self._starts_s[series] + late_s > until_s:
+                break
+            series_late_s.setdefault(series, late_s)
+        for series, moved_s in series_late_s.items():
+            for task_id, (latest_s, window, _) in self._far.get(series, {}).items():
                 start_s = self._starts_s[task_id] + moved_s
                 if start_s > until_s or self._behind[window.id] & self._unfinished_bits:
                     break
@@ -79,17 +82,16 @@ class Bookings:
 
     def _file(self, tasks: list[Task]) -> None:
         for task in tasks:
-            openers = task.after if task.eager else task.since
-            opener = max(openers, key=self._ends_s.__getitem__, default=None)
-            self._series[task.id] = self._series[opener] if opener else task.id
             self._behind[task.id] = 0
             for earlier in task.after:
                 self._behind[task.id] |= self._behind[earlier] | self._bits.get(earlier, 0)
             if task.open_ended:
                 self._bits[task.id] = 1 << len(self._bits)
         self._unfinished_bits = (1 << len(self._bits)) - 1
+        far: defaultdict[str, dict[str, Deadline]] = defaultdict(dict)
         found = deadlines(tasks, self._starts_s, self._ends_s, {})
         for task in tasks:
             if task.devices and (deadline := found.get(task.id)):
                 series = self._filed[task.id] = self._series[deadline.window.id]
-                self._far.setdefault(series, {})[task.id] = deadline
+                far[series][task.id] = deadline
+        self._far = {task.id: far[task.id] for task in tasks if task.id in far}

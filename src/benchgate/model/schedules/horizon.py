@@ -28,26 +28,32 @@ class Horizon:
         """For each task that is still beyond, how many of its `after` keep it there."""
         self._next = [network.places[i] for i, count in self._unseen.items() if not count]
         self.branches = len(self._next)
+        """How many unfinished tasks wait for no other."""
 
     @property
     def complete(self) -> bool:
         return not self._unseen
 
-    def fill(self) -> None:
+    def fill(self) -> bool:
+        """Take in the next tasks of the schedule. Says whether there were any to take."""
+        before = len(self.tasks)
         size = min(MIN_TASKS + TASKS_PER_BRANCH * self.branches, MAX_TASKS)
         while self._next and len(self.tasks) < size:
             task_id = self._ids[heapq.heappop(self._next)]
             if task_id in self._unseen:
                 self._admit(task_id)
+        return len(self.tasks) > before
 
-    def reach(self, task_id: str, *, always: bool = False) -> None:
+    def reach(self, task_id: str, *, always: bool = False) -> bool:
         """Take in a task that is ready before its time, with what follows it, if there is room."""
-        if task_id in self._unseen and (always or len(self.tasks) < MAX_TASKS_WITH_EARLY):
-            waiting = deque([task_id])
-            for _ in range(TASKS_PER_BRANCH):
-                waiting += self._admit(waiting.popleft())
-                if not waiting or len(self.tasks) >= MAX_TASKS_WITH_EARLY:
-                    break
+        if task_id not in self._unseen or not (always or len(self.tasks) < MAX_TASKS_WITH_EARLY):
+            return False
+        waiting = deque([task_id])
+        for _ in range(TASKS_PER_BRANCH):
+            waiting += self._admit(waiting.popleft())
+            if not waiting or len(self.tasks) >= MAX_TASKS_WITH_EARLY:
+                break
+        return True
 
     def finish(self, task_id: str) -> None:
         task = self.tasks.pop(task_id, None)
@@ -60,8 +66,15 @@ class Horizon:
                 self._unfinished[follower] -= 1
                 self.branches += not self._unfinished[follower]
 
-    def is_ready(self, task_id: str) -> bool:
-        return self._unfinished.get(task_id) == 0
+    def ready(self) -> list[Task]:
+        return [task for task in self.tasks.values() if not self._unfinished[task.id]]
+
+    def put_last(self, task_ids: set[str]) -> None:
+        last = set(task_ids)
+        for task in self.tasks.values():
+            if not last.isdisjoint(task.after):
+                last.add(task.id)
+        self.reorder(sorted(self.tasks.values(), key=lambda task: task.id in last))
 
     def reorder(self, tasks: Iterable[Task]) -> None:
         self.tasks = {task.id: task for task in tasks}

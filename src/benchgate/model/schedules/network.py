@@ -64,6 +64,19 @@ class Network:
                 tails_s[earlier] = max(tails_s[earlier], through_s)
         return tails_s
 
+    def series(self, starts_s: Mapping[str, float]) -> dict[str, str]:
+        """For each task of a schedule, the first of its series.
+
+        In a series each task must start with the end of the one before, or within a window of it.
+        So once the first has started, none can be put off for long.
+        """
+        firsts: dict[str, str] = {}
+        for task in self.tasks.values():
+            openers = task.after if task.eager else task.since
+            opener = max(openers, key=lambda i: starts_s[i] + self.durations_s[i], default=None)
+            firsts[task.id] = firsts[opener] if opener else task.id
+        return firsts
+
     def ordered(self, rank: Callable[[Task, int], float]) -> list[Task]:
         """Each next task is the one of lowest rank among those whose `after` are all listed.
 

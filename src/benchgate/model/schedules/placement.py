@@ -34,6 +34,8 @@ class Conditions(NamedTuple):
     """These stand first in the order, and their durations are what is left of them."""
     urgent: Collection[str] = ()
     """These do not give way to `busy`."""
+    in_turn: Collection[str] = ()
+    """These overtake none of the tasks that stand before them in the network."""
     exclusive: bool = True
     """If not, the plan's own tasks never stand in each other's way. That gives a lower bound."""
 
@@ -89,6 +91,13 @@ class Placement:
     def opens_s(self, task: Task) -> float:
         return max(map(self.end_s, task.since)) if task.since else 0
 
+    def by_start(self) -> list[Task]:
+        return sorted(self.order, key=lambda task: self.starts_s[task.id])
+
+    def first_gap_s(self, task: Task) -> float:
+        """When one more task, which waits for none, would be in nobody's way."""
+        return self._first_gap(task, self.given.now_s, None, task.duration_s)[0]
+
     def waits_of(self, task_id: str) -> Iterator[tuple[str, Cause]]:
         """A task with what it waits for, then that with what it waits for, and so on."""
         while cause := self.causes[task_id]:
@@ -108,6 +117,8 @@ class Placement:
         hold = self._holds.get(task_id)
         if hold and hold.until_s > start_s:
             start_s, cause = hold.until_s, hold.cause
+        if task_id in self.given.in_turn and (turn_s := self._turn_s(task_id, place)) > start_s:
+            start_s, cause = turn_s, None
         length_s = self.given.durations_s[task_id]
         if task.devices or task_id in self.network.arrivals:
             start_s, cause = self._first_gap(task, start_s, cause, length_s)
@@ -120,6 +131,11 @@ class Placement:
             for device in task.devices:
                 self._take(device, start_s, task_id, place)
         return self._end_stays(task_id, place) if task_id in self.network.departures else None
+
+    def _turn_s(self, task_id: str, place: int) -> float:
+        places = self.network.places
+        before = (task.id for task in self.order[:place] if places[task.id] < places[task_id])
+        return max(map(self.starts_s.__getitem__, before), default=0)
 
     def _first_gap(
         self, task: Task, start_s: float, cause: Cause | None, length_s: float

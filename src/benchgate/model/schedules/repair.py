@@ -7,12 +7,11 @@ from benchgate.model.schedules.network import Network
 from benchgate.model.schedules.placement import Conditions, Placement
 
 MAX_REPAIRS = 3
-EFFORT_PER_TASK = 6
 
 
-def repaired(network: Network, order: Sequence[Task], given: Conditions) -> Placement:
+def repaired(network: Network, order: Sequence[Task], given: Conditions, effort: int) -> Placement:
     """A task whose window is in danger goes first, if that leaves fewer in danger."""
-    best = _placed(network, order, given)
+    best = Placement(network, order, given, effort, strict=False)
     tried: set[tuple[str, bool]] = set()
     while len(tried) < MAX_REPAIRS and (repair := _next_repair(best, tried)):
         tried.add(repair)
@@ -23,18 +22,16 @@ def repaired(network: Network, order: Sequence[Task], given: Conditions) -> Plac
             given = given._replace(urgent={*given.urgent, *waiting})
         else:
             order = _put_first(best, task_id)
-        other = _placed(network, order, given)
+        other = Placement(network, order, given, effort, strict=False)
         if _danger(other) < _danger(best) and (not against_others or _saves(other, best)):
             best = other
     return best
 
 
-def _placed(network: Network, order: Sequence[Task], given: Conditions) -> Placement:
-    return Placement(network, order, given, EFFORT_PER_TASK * len(order), strict=False)
-
-
-def _danger(placed: Placement) -> tuple[int, int]:
-    return len(placed.missed), len(placed.tight)
+def _danger(placed: Placement) -> tuple[int, int, int]:
+    used_s = (placed.starts_s[task.id] - placed.opens_s(task) for task in placed.missed)
+    late_s = sum(used_s) - sum(task.within_s or 0 for task in placed.missed)
+    return len(placed.missed), round(late_s), len(placed.tight)
 
 
 def _saves(other: Placement, best: Placement) -> bool:
@@ -47,13 +44,16 @@ def _next_repair(placed: Placement, tried: set[tuple[str, bool]]) -> tuple[str, 
     A window that would be missed does not give way to another plan's. Otherwise both might wait,
     and both be missed.
     """
-    for tasks in (placed.missed, placed.tight):
-        for task in tasks:
-            for _, (by, resource) in placed.waits_of(task.id):
-                others = isinstance(by, Busy)
-                helps = tasks is placed.missed if others else by not in placed.given.running
-                if resource and helps and (task.id, others) not in tried:
-                    return task.id, others
+    given = placed.given
+    for task in (*placed.missed, *placed.tight):
+        for _, (by, resource) in placed.waits_of(task.id):
+            if isinstance(by, Busy):
+                helps = task in placed.missed
+            else:  # One that is only tight can wait until what is in its way is about to start.
+                pressing = task in placed.missed or placed.starts_s[by] <= given.now_s
+                helps = bool(resource) and pressing and by not in given.running
+            if helps and (repair := (task.id, isinstance(by, Busy))) not in tried:
+                return repair
     return None
 
 
