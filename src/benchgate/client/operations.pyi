@@ -14,11 +14,13 @@ class Operations:
         """Get a device's capabilities. Read a capability's input_schema before you submit it: it
         holds the units (x-scp-unit) and the limits that are enforced."""
     def search_capabilities(self, query: str, limit: int = ...) -> CapabilityMatches:
-        """Find capabilities by words, such as 'heat plate', across all devices: short summaries,
-        best first. In a large lab this is far cheaper than list_devices."""
-    def describe_capability(self, device_id: str, capability_id: str) -> CapabilityAccount:
+        """Find capabilities and methods by words, such as 'heat plate': short summaries, best
+        first. In a large lab this is far cheaper than list_devices."""
+    def describe_capability(
+        self, device_id: str | None = ..., *, capability_id: str
+    ) -> CapabilityAccount:
         """Get one capability in full: its input_schema, and the conditions that are checked
-        before it runs."""
+        before it runs. For a method, give only its name."""
     def get_device_state(self, device_id: str) -> DeviceState:
         """Get whether a device is idle, busy, unavailable or needs_attention, and its latest
         observation. It never touches the instrument."""
@@ -128,6 +130,8 @@ class Operations:
         concentration: float | None = ...,
         unit: str | None = ...,
         simulated_concentration: float | None = ...,
+        phase: Literal["beads", "dissolved", "surface"] | None = ...,
+        amount_ul: float | None = ...,
         tip: bool | None = ...,
         wells: Mapping[str, Contents | Mapping[str, Any]] = ...,
         lid: str | None = ...,
@@ -182,6 +186,8 @@ class Operations:
         concentration: float | None = ...,
         unit: str | None = ...,
         simulated_concentration: float | None = ...,
+        phase: Literal["beads", "dissolved", "surface"] | None = ...,
+        amount_ul: float | None = ...,
         tip: bool | None = ...,
         wells: Mapping[str, Contents | Mapping[str, Any]] = ...,
         lid: str | None = ...,
@@ -195,12 +201,14 @@ class Operations:
         """Say what a container really holds, or refill tips. What you state is no longer
         uncertain. With usable=true, work that fits both of its possible states may use an
         uncertain well."""
-    def check_plan(self, plan: Plan | Mapping[str, Any]) -> PlanForecast:
+    def check_plan(self, plan: Plan | Mapping[str, Any], limit: int = ...) -> PlanForecast:
         """Rehearse a plan, changing nothing: its problems by step, the tips and liquids that it
-        needs, final volumes and time. A step is {device_id, capability_id, arguments},
-        {wait_s}, or {manual: what a person must do} with optional move, load, unload or set,
-        as in move: {container_id, device_id}. Each follows the one before, unless `after`
-        lists the ids that it follows ([] for none)."""
+        needs, final volumes and schedule. A step is {device_id, capability_id, arguments},
+        {method, arguments} (see list_methods), {wait_s}, {repeat}, {assume} (samples bind or
+        elute), {quantify} (the reading before it), {normalise}, {pool}, or {manual: what a
+        person must do} with optional move, load, unload or set, as in move: {container_id,
+        device_id}. Each follows the one before, unless `after` lists the ids that it follows
+        ([] for none); within_s is how soon it must."""
     def submit_plan(
         self, plan: Plan | Mapping[str, Any], idempotency_key: str | None = ..., wait_s: float = ...
     ) -> PlanAccount:
@@ -283,6 +291,35 @@ class Operations:
         trouble, or the one named: retry does only what did not happen, and done enters in the
         ledger what you did by hand. If it would leave out more than was asked, it is refused
         with a preview, whose id you then give as `accept`."""
+    def list_methods(self, name: str | None = ..., in_full: bool = ...) -> MethodAccounts:
+        """List the lab's ready-made protocols. With a name, get that one's input_schema and
+        example. Use one as the plan step {method, arguments}."""
+    def get_readings(
+        self,
+        plan_id: str | None = ...,
+        run_id: str | None = ...,
+        container_id: str | None = ...,
+        wells: str | None = ...,
+        cursor: str | None = ...,
+    ) -> ReadingPage:
+        """Get the readings of one plan, run or container: values or series by well, with the
+        samples that were there, and any quantifications."""
+    def quantify(
+        self,
+        samples: str,
+        wells: str | None = ...,
+        blanks: str | None = ...,
+        standards: str | None = ...,
+        fit: Literal["4pl", "line"] = ...,
+        factor: float | None = ...,
+        unit: str | None = ...,
+        sources: Literal["all", "none", "unread"] = ...,
+        *,
+        run_id: str,
+    ) -> Quantification:
+        """Turn a reading into the concentrations of `samples` (such as dna-*), and book them as
+        measured, also where aliquots came from. Give `standards`, or a `factor` in `unit` per
+        AU per cm. `standards` and `blanks` are wells or sample patterns."""
     def list_records(
         self,
         table: Literal["corrections", "events", "plates", "readings", "runs", "steps", "transfers"],
@@ -364,11 +401,13 @@ class AsyncOperations:
         """Get a device's capabilities. Read a capability's input_schema before you submit it: it
         holds the units (x-scp-unit) and the limits that are enforced."""
     async def search_capabilities(self, query: str, limit: int = ...) -> CapabilityMatches:
-        """Find capabilities by words, such as 'heat plate', across all devices: short summaries,
-        best first. In a large lab this is far cheaper than list_devices."""
-    async def describe_capability(self, device_id: str, capability_id: str) -> CapabilityAccount:
+        """Find capabilities and methods by words, such as 'heat plate': short summaries, best
+        first. In a large lab this is far cheaper than list_devices."""
+    async def describe_capability(
+        self, device_id: str | None = ..., *, capability_id: str
+    ) -> CapabilityAccount:
         """Get one capability in full: its input_schema, and the conditions that are checked
-        before it runs."""
+        before it runs. For a method, give only its name."""
     async def get_device_state(self, device_id: str) -> DeviceState:
         """Get whether a device is idle, busy, unavailable or needs_attention, and its latest
         observation. It never touches the instrument."""
@@ -480,6 +519,8 @@ class AsyncOperations:
         concentration: float | None = ...,
         unit: str | None = ...,
         simulated_concentration: float | None = ...,
+        phase: Literal["beads", "dissolved", "surface"] | None = ...,
+        amount_ul: float | None = ...,
         tip: bool | None = ...,
         wells: Mapping[str, Contents | Mapping[str, Any]] = ...,
         lid: str | None = ...,
@@ -536,6 +577,8 @@ class AsyncOperations:
         concentration: float | None = ...,
         unit: str | None = ...,
         simulated_concentration: float | None = ...,
+        phase: Literal["beads", "dissolved", "surface"] | None = ...,
+        amount_ul: float | None = ...,
         tip: bool | None = ...,
         wells: Mapping[str, Contents | Mapping[str, Any]] = ...,
         lid: str | None = ...,
@@ -549,12 +592,14 @@ class AsyncOperations:
         """Say what a container really holds, or refill tips. What you state is no longer
         uncertain. With usable=true, work that fits both of its possible states may use an
         uncertain well."""
-    async def check_plan(self, plan: Plan | Mapping[str, Any]) -> PlanForecast:
+    async def check_plan(self, plan: Plan | Mapping[str, Any], limit: int = ...) -> PlanForecast:
         """Rehearse a plan, changing nothing: its problems by step, the tips and liquids that it
-        needs, final volumes and time. A step is {device_id, capability_id, arguments},
-        {wait_s}, or {manual: what a person must do} with optional move, load, unload or set,
-        as in move: {container_id, device_id}. Each follows the one before, unless `after`
-        lists the ids that it follows ([] for none)."""
+        needs, final volumes and schedule. A step is {device_id, capability_id, arguments},
+        {method, arguments} (see list_methods), {wait_s}, {repeat}, {assume} (samples bind or
+        elute), {quantify} (the reading before it), {normalise}, {pool}, or {manual: what a
+        person must do} with optional move, load, unload or set, as in move: {container_id,
+        device_id}. Each follows the one before, unless `after` lists the ids that it follows
+        ([] for none); within_s is how soon it must."""
     async def submit_plan(
         self, plan: Plan | Mapping[str, Any], idempotency_key: str | None = ..., wait_s: float = ...
     ) -> PlanAccount:
@@ -637,6 +682,35 @@ class AsyncOperations:
         trouble, or the one named: retry does only what did not happen, and done enters in the
         ledger what you did by hand. If it would leave out more than was asked, it is refused
         with a preview, whose id you then give as `accept`."""
+    async def list_methods(self, name: str | None = ..., in_full: bool = ...) -> MethodAccounts:
+        """List the lab's ready-made protocols. With a name, get that one's input_schema and
+        example. Use one as the plan step {method, arguments}."""
+    async def get_readings(
+        self,
+        plan_id: str | None = ...,
+        run_id: str | None = ...,
+        container_id: str | None = ...,
+        wells: str | None = ...,
+        cursor: str | None = ...,
+    ) -> ReadingPage:
+        """Get the readings of one plan, run or container: values or series by well, with the
+        samples that were there, and any quantifications."""
+    async def quantify(
+        self,
+        samples: str,
+        wells: str | None = ...,
+        blanks: str | None = ...,
+        standards: str | None = ...,
+        fit: Literal["4pl", "line"] = ...,
+        factor: float | None = ...,
+        unit: str | None = ...,
+        sources: Literal["all", "none", "unread"] = ...,
+        *,
+        run_id: str,
+    ) -> Quantification:
+        """Turn a reading into the concentrations of `samples` (such as dna-*), and book them as
+        measured, also where aliquots came from. Give `standards`, or a `factor` in `unit` per
+        AU per cm. `standards` and `blanks` are wells or sample patterns."""
     async def list_records(
         self,
         table: Literal["corrections", "events", "plates", "readings", "runs", "steps", "transfers"],
@@ -738,11 +812,28 @@ class Approval(TypedDict):
 class Approvals(TypedDict):
     approvals: list[Approval]
 
+Assumption = TypedDict(
+    "Assumption",
+    {
+        "container_id": str,
+        "wells": NotRequired[str | Any],
+        "samples": str | list[str],
+        "phase": Literal["beads", "dissolved", "surface"],
+        "yield": NotRequired[float],
+    },
+)
+
 class Benches(TypedDict):
     bench: str | Any
     joined: bool
     fault: str | Any
     others: list[OtherBench]
+
+class Blanks(TypedDict):
+    wells: str
+    samples: list[str]
+    mean: float
+    sd: NotRequired[float | Any]
 
 class BudgetBalance(TypedDict):
     capability_id: str
@@ -767,8 +858,8 @@ class Capability(TypedDict):
     limitations: list[str]
 
 class CapabilityAccount(TypedDict):
-    device_id: str
-    execution_mode: Literal["hardware", "mock", "official_simulation", "schema_validation"]
+    device_id: str | Any
+    execution_mode: Literal["hardware", "mock", "official_simulation", "schema_validation"] | Any
     descriptor_revision: str
     capability: Capability
     conditions: list[str]
@@ -784,6 +875,7 @@ class CapabilityMatch(TypedDict):
 class CapabilityMatches(TypedDict):
     capabilities: list[CapabilityMatch]
     total: int
+    methods: NotRequired[list[MethodMatch]]
 
 class ContainerView(TypedDict):
     container_id: str
@@ -830,6 +922,8 @@ class Contents(TypedDict):
     concentration: NotRequired[float | Any]
     unit: NotRequired[str | Any]
     simulated_concentration: NotRequired[float | Any]
+    phase: NotRequired[Literal["beads", "dissolved", "surface"] | Any]
+    amount_ul: NotRequired[float | Any]
     tip: NotRequired[bool | Any]
 
 class Correction(TypedDict):
@@ -839,6 +933,8 @@ class Correction(TypedDict):
     concentration: NotRequired[float | Any]
     unit: NotRequired[str | Any]
     simulated_concentration: NotRequired[float | Any]
+    phase: NotRequired[Literal["beads", "dissolved", "surface"] | Any]
+    amount_ul: NotRequired[float | Any]
     tip: NotRequired[bool | Any]
     wells: NotRequired[dict[str, Contents]]
     lid: NotRequired[str | Any]
@@ -996,6 +1092,12 @@ class ExecutionRequest(TypedDict):
     idempotency_key: str | Any
     expected_descriptor_revision: str | Any
 
+class Fit(TypedDict):
+    curve: Line | Logistic
+    x_unit: str
+    r_squared: NotRequired[float | Any]
+    standards: NotRequired[list[Level]]
+
 class Footprint(TypedDict):
     length_mm: float
     width_mm: float
@@ -1030,6 +1132,10 @@ class HistoryEntry(TypedDict):
     samples: NotRequired[list[str]]
     data: dict[str, Any]
     note: NotRequired[str | Any]
+
+class Incubate(TypedDict):
+    effect: Literal["Incubate"]
+    target: str
 
 class InterlockReading(TypedDict):
     name: str
@@ -1086,6 +1192,31 @@ class Latch(TypedDict):
     engaged_at: str | Any
     reason: str | Any
 
+class Level(TypedDict):
+    wells: str
+    sample_id: str
+    x: float
+    mean: NotRequired[float | Any]
+    recovery_percent: NotRequired[float | Any]
+    flag: NotRequired[
+        Literal[
+            "above_range",
+            "below_range",
+            "holds_standard",
+            "other_phase",
+            "other_volume",
+            "uncertain",
+            "unreadable",
+        ]
+        | Literal["poor_recovery"]
+        | Any
+    ]
+
+class Line(TypedDict):
+    kind: Literal["line"]
+    slope: float
+    intercept: float
+
 class LiquidNeed(TypedDict):
     address: str
     wells: str
@@ -1098,6 +1229,8 @@ class Load(TypedDict):
     concentration: NotRequired[float | Any]
     unit: NotRequired[str | Any]
     simulated_concentration: NotRequired[float | Any]
+    phase: NotRequired[Literal["beads", "dissolved", "surface"] | Any]
+    amount_ul: NotRequired[float | Any]
     tip: NotRequired[bool | Any]
     wells: NotRequired[dict[str, Contents]]
     lid: NotRequired[str | Any]
@@ -1108,6 +1241,38 @@ class Load(TypedDict):
     device_id: str
     name: str
     replace: NotRequired[bool]
+
+class Logistic(TypedDict):
+    kind: Literal["4pl"]
+    zero: float
+    limit: float
+    ec50: float
+    hill: float
+
+class MeasuredView(TypedDict):
+    concentration: float
+    unit: str
+    run_id: str
+
+class MethodAccount(TypedDict):
+    name: str
+    source: Literal["bundled", "lab"]
+    description: str
+    input_schema: NotRequired[dict[str, Any] | Any]
+    example: NotRequired[dict[str, Any] | Any]
+    sha256: NotRequired[str | Any]
+    fault: NotRequired[str | Any]
+
+class MethodAccounts(TypedDict):
+    methods: list[MethodAccount]
+
+class MethodMatch(TypedDict):
+    method: str
+    summary: str
+
+class MethodUsed(TypedDict):
+    name: str
+    sha256: str
 
 class Move(TypedDict):
     container_id: str
@@ -1131,6 +1296,26 @@ class NewToken(TypedDict):
     name: str
     role: Literal["agent", "operator", "viewer"]
     token: str
+
+class Normalise(TypedDict):
+    device_id: str
+    source: str
+    wells: NotRequired[str | Any]
+    samples: NotRequired[str | Any]
+    target: str
+    unmeasured: NotRequired[Literal["pause", "skip"]]
+    min_ul: NotRequired[float]
+    g_per_mol: NotRequired[float | Any]
+    length_bp: NotRequired[float | Any]
+    options: NotRequired[dict[str, Any] | Any]
+    target_wells: NotRequired[str | Any]
+    blanks: NotRequired[str | Any]
+    diluent: str
+    concentration: float
+    unit: NotRequired[str | Any]
+    volume_ul: float
+    too_dilute: NotRequired[Literal["pause", "skip", "undiluted"]]
+    reuse_tips: NotRequired[Literal["never", "same_source"] | Any]
 
 class Observation(TypedDict):
     values: dict[str, Any]
@@ -1164,6 +1349,7 @@ class Output(TypedDict):
 class Overrun(TypedDict):
     step_id: str
     overrun_s: float
+    within_s: NotRequired[float | Any]
 
 class Pause(TypedDict):
     reason: Literal[
@@ -1196,6 +1382,7 @@ class PlanAccount(TypedDict):
     finished_at: str | Any
     physical_execution: bool
     simulated_devices: list[str]
+    methods: list[MethodUsed]
     step_count: int
     counts: dict[str, int]
     fraction: float
@@ -1225,6 +1412,10 @@ class PlanForecast(TypedDict):
     liquids: list[LiquidNeed]
     final: list[Forecast]
     estimated_s: float
+    schedule: list[ScheduledStep]
+    step_count: int
+    methods: list[MethodUsed]
+    remarks: list[str]
     simulated_devices: list[str]
     unchecked: list[str]
 
@@ -1251,19 +1442,31 @@ class PlanState(TypedDict):
     lost_settings: list[Output]
     overruns: list[Overrun]
     overrun_count: int
+    missed_window_count: int
+    estimated_s: float
+    fraction: float | Any
+    methods: list[MethodUsed]
 
 class PlanStep(TypedDict):
     id: NotRequired[str | Any]
     after: NotRequired[str | list[str] | Any]
+    within_s: NotRequired[float | Any]
     device_id: NotRequired[str | Any]
     capability_id: NotRequired[str | Any]
     arguments: NotRequired[dict[str, Any] | Any]
+    discard_beads: NotRequired[bool | Any]
     wait_s: NotRequired[float | Any]
     manual: NotRequired[str | Any]
     unload: NotRequired[dict[str, Any] | list[dict[str, Any]] | Any]
     move: NotRequired[dict[str, Any] | list[dict[str, Any]] | Any]
     load: NotRequired[dict[str, Any] | list[dict[str, Any]] | Any]
     set: NotRequired[dict[str, Any] | list[dict[str, Any]] | Any]
+    assume: NotRequired[Assumption | Any]
+    quantify: NotRequired[QuantifyStep | Any]
+    normalise: NotRequired[Normalise | Any]
+    pool: NotRequired[Pool | Any]
+    repeat: NotRequired[Repeat | Any]
+    method: NotRequired[str | Any]
 
 class PlanStepView(TypedDict):
     id: str
@@ -1272,6 +1475,7 @@ class PlanStepView(TypedDict):
         "cancelled",
         "done_by_hand",
         "failed",
+        "not_needed",
         "pending",
         "refused",
         "running",
@@ -1289,6 +1493,7 @@ class PlanStepView(TypedDict):
     skipped_moves: NotRequired[list[SkippedMove]]
     skipped_move_count: NotRequired[int]
     short_wells: NotRequired[str | Any]
+    remark: NotRequired[str | Any]
 
 class PlanSteps(TypedDict):
     steps: dict[str, PlanStep]
@@ -1296,6 +1501,23 @@ class PlanSteps(TypedDict):
 class PlannedStep(TypedDict):
     name: str
     duration_s: float
+
+class Pool(TypedDict):
+    device_id: str
+    source: str
+    wells: NotRequired[str | Any]
+    samples: NotRequired[str | Any]
+    target: str
+    unmeasured: NotRequired[Literal["pause", "skip"]]
+    min_ul: NotRequired[float]
+    g_per_mol: NotRequired[float | Any]
+    length_bp: NotRequired[float | Any]
+    options: NotRequired[dict[str, Any] | Any]
+    target_well: NotRequired[str | Any]
+    amount: float
+    unit: str
+    max_ul: NotRequired[float | Any]
+    too_dilute: NotRequired[Literal["most", "pause", "skip"]]
 
 class Position(TypedDict):
     name: str
@@ -1328,6 +1550,64 @@ class PreviewMove(TypedDict):
     volume_ul: float
     why: NotRequired[str | Any]
 
+class Quantification(TypedDict):
+    run_id: str
+    container_id: str
+    simulated: bool
+    at: str
+    by: str
+    plan_id: NotRequired[str | Any]
+    asked: Quantify
+    assumptions: NotRequired[list[str]]
+    unit: str
+    blanks: Blanks
+    fit: Fit
+    samples: dict[str, SampleResult]
+    mixtures: NotRequired[dict[str, WellResult]]
+    entered: NotRequired[dict[str, str]]
+    not_entered: NotRequired[dict[str, dict[str, str]]]
+
+class Quantify(TypedDict):
+    samples: str
+    wells: NotRequired[str | Any]
+    blanks: NotRequired[str | Any]
+    standards: NotRequired[str | Any]
+    fit: NotRequired[Literal["4pl", "line"]]
+    factor: NotRequired[float | Any]
+    unit: NotRequired[str | Any]
+    sources: NotRequired[Literal["all", "none", "unread"]]
+
+class QuantifyStep(TypedDict):
+    samples: str
+    wells: NotRequired[str | Any]
+    blanks: NotRequired[str | Any]
+    standards: NotRequired[str | Any]
+    fit: NotRequired[Literal["4pl", "line"]]
+    factor: NotRequired[float | Any]
+    unit: NotRequired[str | Any]
+    sources: NotRequired[Literal["all", "none", "unread"]]
+    reading: NotRequired[str | Any]
+
+class Reading(TypedDict):
+    container_id: NotRequired[str | Any]
+    plate: NotRequired[str | Any]
+    barcode: NotRequired[str | Any]
+    device_id: str
+    simulated: bool
+    speed: NotRequired[float]
+    settings: NotRequired[dict[str, Any]]
+    unit: str
+    run_ids: list[str]
+    at: str
+    times_s: NotRequired[list[float] | Any]
+    wells: dict[str, WellReading]
+    quantifications: NotRequired[list[Quantification]]
+    more_quantifications: NotRequired[bool]
+
+class ReadingPage(TypedDict):
+    readings: list[Reading]
+    next_cursor: str | Any
+
 class RecordPage(TypedDict):
     columns: list[str]
     rows: list[dict[str, Any]]
@@ -1349,6 +1629,12 @@ class Remedy(TypedDict):
     target: NotRequired[str | Any]
     arguments: NotRequired[dict[str, str]]
     needs: NotRequired[list[str]]
+
+class Repeat(TypedDict):
+    times: int
+    every_s: NotRequired[float | Any]
+    until: NotRequired[Until | Any]
+    steps: list[dict[str, Any]]
 
 class Repeats(TypedDict):
     plan_id: str
@@ -1409,21 +1695,46 @@ class Sample(TypedDict):
     concentration: NotRequired[float | Any]
     unit: NotRequired[str | Any]
     simulated_concentration: NotRequired[float | Any]
+    phase: NotRequired[Literal["beads", "dissolved", "surface"] | Any]
+    amount_ul: NotRequired[float | Any]
+    carrier: NotRequired[bool | Any]
 
 class SampleLocation(TypedDict):
     container_id: str
     address: str | Any
     volume_ul: float
-    fraction: float
+    fraction: float | Any
     concentration: float | Any
     unit: str | Any
+    phase: NotRequired[Literal["beads", "dissolved", "surface"] | Any]
+    carrier: NotRequired[bool]
+    amount_ul: NotRequired[float | Any]
+    amount: NotRequired[float | Any]
+    measured: NotRequired[MeasuredView | Any]
     uncertain: bool
+
+class SampleResult(TypedDict):
+    undiluted: NotRequired[float | Any]
+    cv_percent: NotRequired[float | Any]
+    wells: dict[str, WellResult]
 
 class SampleView(TypedDict):
     sample_id: str
-    fraction: float
+    fraction: NotRequired[float | Any]
     concentration: NotRequired[float | Any]
     unit: NotRequired[str | Any]
+    phase: NotRequired[Literal["beads", "dissolved", "surface"] | Any]
+    carrier: NotRequired[bool]
+    amount_ul: NotRequired[float | Any]
+    amount: NotRequired[float | Any]
+    measured: NotRequired[MeasuredView | Any]
+
+class ScheduledStep(TypedDict):
+    step_id: str
+    start_s: float
+    end_s: float
+    device_id: NotRequired[str | Any]
+    within_s: NotRequired[float | Any]
 
 class SetLid(TypedDict):
     effect: Literal["SetLid"]
@@ -1476,6 +1787,7 @@ class StepChange(TypedDict):
         "cancelled",
         "done_by_hand",
         "failed",
+        "not_needed",
         "pending",
         "refused",
         "running",
@@ -1497,7 +1809,7 @@ class StepRecord(TypedDict):
     status: Literal["completed", "not_performed", "started", "unknown"]
     started_at: str
     finished_at: str | Any
-    effects: list[Transfer | DiscardLiquid | MoveTip | DiscardTip | SetLid | MoveLabware]
+    effects: list[Transfer | DiscardLiquid | MoveTip | DiscardTip | SetLid | MoveLabware | Incubate]
 
 class Stopped(TypedDict):
     devices: list[DeviceStop]
@@ -1561,6 +1873,14 @@ class Uncalibrated(TypedDict):
 class Unload(TypedDict):
     container_id: str
 
+class Until(TypedDict):
+    reading: NotRequired[str | Any]
+    wells: NotRequired[str | Any]
+    of: NotRequired[Literal["max", "mean", "min"]]
+    field: NotRequired[str | Any]
+    at_least: NotRequired[float | Any]
+    at_most: NotRequired[float | Any]
+
 class WellGroup(TypedDict):
     volume_ul: NotRequired[float | Any]
     samples: NotRequired[list[SampleView]]
@@ -1574,6 +1894,31 @@ class WellGroup(TypedDict):
     if_completed: NotRequired[Content | Any]
     other_outcomes: NotRequired[list[Content]]
     usable: NotRequired[bool]
+
+class WellReading(TypedDict):
+    samples: NotRequired[list[str]]
+    more_samples: NotRequired[bool]
+    uncertain: NotRequired[bool]
+    value: NotRequired[float | Any]
+    series: NotRequired[list[float | Any] | Any]
+
+class WellResult(TypedDict):
+    concentration: NotRequired[float | Any]
+    dilution: NotRequired[float | Any]
+    bound_ul: NotRequired[float | Any]
+    undiluted: NotRequired[float | Any]
+    flag: NotRequired[
+        Literal[
+            "above_range",
+            "below_range",
+            "holds_standard",
+            "other_phase",
+            "other_volume",
+            "uncertain",
+            "unreadable",
+        ]
+        | Any
+    ]
 
 class WellShape(TypedDict):
     x_mm: float

@@ -136,7 +136,8 @@ class Lab:
         await self.budgets.load(device.catalogue for device in self.registry.devices.values())
         self.services.background.start(self.budgets.keep_time())
         self.services.background.start(self.estop.watch(self.registry.devices))
-        self.journal.write_soon(changes.event("server.started", SERVER))
+        speed = self.config.simulation.speed
+        self.journal.write_soon(changes.event("server.started", SERVER, speed=speed))
         await self._await_openings(until_s)
 
     async def shutdown(self, caller: Caller, given: Shutdown) -> ShuttingDown:
