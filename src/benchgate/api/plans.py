@@ -247,7 +247,7 @@ ENTRIES = (
         "elute), {quantify} (the reading before it), {normalise}, {pool}, or {manual: what a "
         "person must do} with optional move, load, unload or set, as in move: {container_id, "
         "device_id}. Each follows the one before, unless `after` lists the ids that it follows "
-        "([] for none); within_s is how soon it must.",
+        "([] for none); within_s is how soon it must start.",
     ),
     Operation(
         "submit_plan",

@@ -31,7 +31,12 @@ operator must look at the device. If anything seems unsafe, call emergency_stop 
 whose physical_execution is false are simulated, and must be reported as such.
 """
 
-_RARELY_NEEDED = ("samples", "dead_ul", "expected_revision")
+_SCP_TOOLS = (
+    *("list_devices", "describe_device", "get_device_state"),
+    *("submit_execution", "get_execution", "cancel_execution"),
+)
+_LENGTHS = ("minLength", "maxLength", "minItems", "maxItems", "maxProperties")
+_RARELY_NEEDED = ("dead_ul", "expected_revision", "min_ul", "g_per_mol", "options", "sources")
 
 RESOURCES = {
     "scp-lab://schemas/device-descriptor": ("device_descriptor_schema", DeviceDescriptor),
@@ -52,8 +57,14 @@ def offered(has_hardware: bool, in_fleet: bool) -> Iterator[Operation]:
 def tool(name: str) -> JsonObject:
     operation = OPERATIONS[name]
     description, input_schema = operation.description, schema_of(operation.params)
+    if name not in _SCP_TOOLS:
+        input_schema = rewritten(rewritten(input_schema, _without_null), _without_lengths)
+    if name == "check_plan":
+        step = input_schema["properties"]["plan"]["properties"]["steps"]["items"]["properties"]
+        nested = (f"{key} {_keys(each)}" for key, each in step.items() if "properties" in each)
+        description += f" Keys: {'; '.join(nested)}."
     if "plan" in input_schema.get("properties", ()):
-        input_schema = rewritten(input_schema, _without_null)
+        input_schema = outlined(input_schema, 2)
     if name == "simulate_operator":
         simulated = [other for other in OPERATIONS.values() if other.simulated]
         input_schema["properties"]["action"] = {
@@ -119,11 +130,16 @@ def _annotations(name: str, effect: Literal["reads", "repeatable", "adds", "acts
 
 
 def _without_null(node: JsonObject) -> JsonObject:
-    """A step has many keys to leave out, and a model need not read that each may also be null."""
+    """A model need not read that each key which it may leave out may also be null."""
     if "anyOf" not in node or node.get("default", ...) is not None:
         return node
     options = [option for option in node["anyOf"] if option != {"type": "null"}]
     return {"anyOf": options} if options[1:] else dict(options[0])
+
+
+def _without_lengths(node: JsonObject) -> JsonObject:
+    """No model means to pass them, and a refusal names the one that it has passed."""
+    return {key: value for key, value in node.items() if key not in _LENGTHS}
 
 
 def _signature(operation: Operation) -> str:
@@ -132,11 +148,17 @@ def _signature(operation: Operation) -> str:
     if operation.takes_items:
         note = ", note" if "note" in schema["required"] else ""
         schema = schema["properties"]["items"]["items"]
-    fields = (
+    return f"{operation.name} {_keys(schema, note, 'samples')}"
+
+
+def _keys(schema: JsonObject, suffix: str = "", *hidden: str) -> str:
+    """An object's keys in far fewer tokens than its schema takes."""
+    keys = (
         name
         + ("" if name in schema.get("required", ()) else "?")
         + (f": {'|'.join(field['enum'])}" if "enum" in field else "")
+        + (f" {_keys(field)}" if "properties" in field else "")
         for name, field in schema["properties"].items()
-        if name not in _RARELY_NEEDED
+        if name not in (*_RARELY_NEEDED, *hidden)
     )
-    return f"{operation.name} {{{', '.join(fields)}{note}}}"
+    return f"{{{', '.join(keys)}{suffix}}}"
