@@ -82,7 +82,7 @@ def told_in(lab):
     olga.unload_labware(container_id="left/old")
     waiting = ada.submit_plan({"name": "waiting", "steps": [{"manual": "Look."}]}, wait_s=25)
     with refused("approval_required"):
-        ada.run(**dose())
+        ada.submit_execution(dose())
     plans = {"assay": assay, "stopped": stopped, "waiting": waiting["plan_id"]}
     until(lambda: ada.list_events(limit=1)["events"][0]["kind"] == "refused")
     return SimpleNamespace(lab=lab, entries=ada.list_events(limit=1)["head"]["entry"], **plans)

@@ -255,7 +255,8 @@ def test_each_row_of_a_plan_has_the_approver_of_its_time(lab, tmp_path):
     olga.pause_plan(plan_id)
     lab.write("lab.toml", lab.folder.lab_file.read_text() + "limits.dose.volume = { max = 50 }\n")
     olga.reload()
-    approved(olga, lambda: olga.resume_plan(plan_id, wait_s=25))
+    approved(olga, lambda: olga.resume_plan(plan_id))
+    lab.agent.get_plan(plan_id, wait_s=25)
     assert olga.confirm_step(plan_id, wait_s=25)["status"] == "succeeded"
 
     def approvers(table, *columns):
