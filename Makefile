@@ -1,16 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 3 --dist worksteal
+FUZZ := tests/stateful tests/fuzz
 # The simulator's environment for tests and benchmarks, unless an existing one is named.
 OPENTRONS := $(if $(BENCHGATE_OPENTRONS_PYTHON),,build/opentrons/pyvenv.cfg)
 
-.PHONY: demo test lint bench soak
+.PHONY: demo test fuzz lint bench soak
 
 demo: .venv/.installed
 	$(BIN)/benchgate demo
 
 test: .venv/.developing $(OPENTRONS)
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(PYTEST) $(addprefix --ignore ,$(FUZZ))
+
+fuzz: .venv/.developing $(OPENTRONS)
+	$(BIN)/python -m compileall -q src
+	$(PYTEST) $(FUZZ)
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from contextlib import nullcontext
@@ -16,6 +17,15 @@ settings.load_profile("seeded")
 
 # `make test` builds this one, so no test depends on what the user has installed.
 os.environ.setdefault(VARIABLE, str(Path(__file__).parents[1] / "build/opentrons/bin/python"))
+
+
+def pytest_collection():
+    gc.disable()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full pass of the collector would visit every test and every library.
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)

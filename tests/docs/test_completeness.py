@@ -25,7 +25,8 @@ KIND_AT |= {"save_state": 1, "state_changes": 1}
 @cache
 def nodes():
     files = (ROOT / "src" / "benchgate").rglob("*.py")
-    return [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+    found = (node for file in files for node in ast.walk(ast.parse(file.read_bytes())))
+    return [node for node in found if isinstance(node, ast.Call | ast.keyword | ast.Constant)]
 
 
 def texts(candidates):

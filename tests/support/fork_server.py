@@ -13,6 +13,7 @@ import sys
 import threading
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from unittest import mock
 
 from benchgate import platform
@@ -25,7 +26,8 @@ READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TZ")
 def forking_servers():
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
-        parent = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs)
+        command = [sys.executable, "-m", __name__]
+        parent = subprocess.Popen(command, stdin=theirs, cwd=Path(__file__).parents[2])
     at_start, start_afresh = _read_at_start(os.environ), platform.start_detached
 
     def start(command, folder, environment, timeout_s):
@@ -48,8 +50,12 @@ def _read_at_start(environment):
 
 def _fork_on_request():
     gc.disable()
+    from tests.support import forked_workers  # It needs Linux.
+
+    del sys.path[0]  # A user's server has no folder of tests there.
     for module in PRELOADED:
         import_module(f"benchgate.{module}")
+    forked_workers.fork_workers()
     assert threading.active_count() == 1, "A process with threads cannot be forked safely."
     orders = socket.socket(fileno=os.dup(0))
     while (received := socket.recv_fds(orders, 2**20, 1))[0]:

@@ -15,6 +15,7 @@ from tests.drivers.pylabrobot.machines.examples import (
     SHAKER,
     plate,
 )
+from tests.support.labs import until
 
 ELISA = {"samples": "il6-*", "unit": "pg/mL", "top_au": 3, "half_amount": 50_000, "slope": 2}
 ELISA |= {"conjugate": "hrp", "substrate": "tmb", "stop": "acid"}
@@ -128,7 +129,8 @@ def test_growth_goes_on_after_a_crash_and_a_change_of_speed(new_lab):
     lab.write("lab.toml", GROWTH_LAB.replace("speed = 1000", "speed = 100"))
 
     assert math.isclose(first, 0.01, abs_tol=2e-4)
-    assert first < second < read()
+    assert first < second <= read()
+    until(lambda: read() > second, "the cells to grow on")
 
 
 def incubated(bench, action, **arguments):
