@@ -46,6 +46,11 @@ def cell(row: JsonObject, column: str) -> str:
             return _with_barcode(row[end], row[f"{end}_barcode"])
         case "commanded_ul", _:
             return number(row["volume_ul"])
+        case "measured", _:
+            known = row["concentration"] is not None
+            return f"{row['concentration']:.6g} {row['unit']}" if known else "WITHDRAWN"
+        case "basis", _:
+            return _basis(row)
         case "before", None:
             return "" if row["complete"] or row["kind"] == "loaded" else "not on record"
         case _, None:
@@ -53,7 +58,7 @@ def cell(row: JsonObject, column: str) -> str:
         case "simulated", simulated:
             return "SIMULATED" if simulated else "real"
         case "samples", ids:
-            return _named(ids)
+            return _named(ids) + (" (some on beads)" if row.get("on_beads") else "")
         case "before" | "after", values:
             return _values(values) + ("" if row["complete"] else " (INCOMPLETE)")
         case _, value if column == "at" or column.endswith("_at"):
@@ -70,9 +75,10 @@ def booked(well: JsonObject) -> tuple[str, str]:
     """A well's volume, and its samples."""
     if well["uncertain"]:
         return "UNCERTAIN", _contents(well | {"volume_ul": well["booked_ul"]}).partition(": ")[2]
-    if not well["booked_ul"]:
+    if not (well["booked_ul"] or well["samples"]):
         return "", ""
-    return f"{number(well['booked_ul'])} µL", sample_words(well, MAX_SAMPLES)
+    volume = f"{number(well['booked_ul'])} µL" if well["booked_ul"] else "dry"
+    return volume, sample_words(well, MAX_SAMPLES, "µL")
 
 
 def reading(well: JsonObject) -> tuple[str, str]:
@@ -88,6 +94,12 @@ def reading_title(row: JsonObject) -> str:
         f"{plate(row)}: {row['capability_id']}{light}, in {row['unit']}, "
         f"on {row['device_id']}, {time(row['at'])}"
     )
+
+
+def _basis(measurement: JsonObject) -> str:
+    factor, fit, aliquots = (measurement[key] for key in ("assumed_factor", "fit", "aliquots"))
+    how = f"ASSUMED factor of {factor:.6g}" if factor else f"{fit} fit" if fit else ""
+    return how + (f"; aliquots read: {len(aliquots)}" if aliquots else "")
 
 
 def _with_barcode(name: str, barcode: str | None) -> str:

@@ -23,7 +23,7 @@ LOST = "A backup was restored, so any from between the backup and the restore ar
 _GAP = "a backup was restored, so the transfers and events of some of its work are not on record"
 _LATER_GAP = "a backup was restored since, so later corrections to its labware may not be on record"
 _LOST_WITH = {
-    "events": ("events", "estops", "transfers", "corrections"),
+    "events": ("events", "estops", "transfers", "corrections", "assumptions", "measurements"),
     "corrections": ("later_corrections",),
 }
 """The parts that lack rows if a table does. A plan that has its events has all of its own work."""
@@ -59,7 +59,7 @@ class Experiment:
         if later["finished_at"] != self.plan["finished_at"]:
             self.plan = later
             self._download(lab)  # Or some parts would be from before its end, and some from after.
-        for part in PARTS:
+        for part in reversed(PARTS):  # The first, which lists the people, draws on the others.
             if part.summarise:
                 self._keep(part.name, *part.summarise(self))
         self.plan["caveat"] = caveat_of(self.plan, self.rows("steps"))
@@ -116,7 +116,9 @@ class Experiment:
             return bool(end and row["at"] > end and row["plan_id"] != self.plan["plan_id"])
 
         self._keep("both", table.columns, table.rows())
-        self._keep("corrections", table.columns, filterfalse(is_later, self.rows("both")))
+        self._keep("earlier", table.columns, filterfalse(is_later, self.rows("both")))
+        stated = (row for row in self.rows("earlier") if row["kind"] not in ("assumed", "measured"))
+        self._keep("corrections", table.columns, stated)
         self._keep("later_corrections", table.columns, filter(is_later, self.rows("both")))
         self.corrected = {
             row["container_id"].partition("/")[0]: row["plate_name"] or row["container_id"]
@@ -150,6 +152,10 @@ _DEVICE = (
 )
 _ESTOP = ("at", "kind", "device_id", "actor", "reason", "stop")
 _CORRECTION = ("at", "actor", "kind", "container", "before", "after", "note", "simulated")
+_IN_A_WELL = (
+    *("at", "actor", "plan_id", "simulated"),
+    *("container", "container_id", "plate_name", "barcode"),
+)
 _ROLES = {
     "runs": {
         "submitted_by": "asked",
@@ -158,6 +164,8 @@ _ROLES = {
         "resolved_by": "resolved a run",
     },
     "corrections": {"actor": "changed the ledger"},
+    "assumptions": {"actor": "assumed a change of phase"},
+    "measurements": {"actor": "had a reading quantified"},
     "later_corrections": {"actor": "changed the ledger afterwards"},
 }
 _ROLES_IN_EVENTS = {
@@ -191,6 +199,37 @@ def _estops(experiment: Experiment) -> Contents:
 
     events = (event for event in experiment.rows("events") if event["kind"].startswith("estop."))
     return list(_ESTOP), map(row, events)
+
+
+def _entries(experiment: Experiment, kind: str) -> Iterator[JsonObject]:
+    """The corrections of one kind up to the plan's end, each with its details beside the rest."""
+    return (row | row["details"] for row in experiment.rows("earlier") if row["kind"] == kind)
+
+
+def _assumptions(experiment: Experiment) -> Contents:
+    rows = (
+        row | {"patterns": row["samples"], "samples": row["sample_ids"]}
+        for row in _entries(experiment, "assumed")
+    )
+    return [*_IN_A_WELL, "samples", "phase", "yield", "patterns", "before", "after"], rows
+
+
+def _measurements(experiment: Experiment) -> Contents:
+    """A measurement that a later quantification withdrew has a second row, with no value."""
+
+    def row(entry: JsonObject) -> JsonObject:
+        value = entry.get("measured") or {"run_id": entry.get("withdrawn")}
+        return entry | {
+            "sample": entry["sample_ids"][0],
+            "concentration": value.get("concentration"),
+            "unit": value.get("unit"),
+            "reading_run_id": value["run_id"],
+            **{key: entry.get(key) for key in ("fit", "assumed_factor", "aliquots")},
+        }
+
+    columns = [*_IN_A_WELL, "sample", "concentration", "unit", "reading_run_id"]
+    rows = map(row, _entries(experiment, "measured"))
+    return [*columns, "fit", "assumed_factor", "aliquots"], rows
 
 
 def _people(experiment: Experiment) -> Contents:
@@ -247,8 +286,9 @@ PARTS = (
     Part(
         "plates",
         "Plate maps",
-        "The ledger's bookkeeping before and after the plan. It follows from what people stated "
-        "and what was commanded. Nothing in it was measured.",
+        "The ledger's bookkeeping before and after the plan. It follows from what people stated, "
+        "what was commanded and, for samples that have changed phase, what was assumed. Only a "
+        "concentration that is called measured comes from a reading.",
         (),
     ),
     Part(
@@ -258,10 +298,25 @@ PARTS = (
         ("at", "from", "to", "commanded_ul", "samples", "outcome", "simulated"),
     ),
     Part(
+        "assumptions",
+        "Assumptions",
+        "Changes of phase that a plan's author assumed. No instrument did or observed them.",
+        ("at", "actor", "container", "samples", "phase", "yield", "simulated"),
+        _assumptions,
+    ),
+    Part(
         "readings",
         "Readings",
         "What plate readers reported. A simulated value comes from a model, and not from a sample.",
         (),
+    ),
+    Part(
+        "measurements",
+        "Measurements",
+        "Concentrations that were worked out from a reading, and entered beside the booked ones. "
+        "That of a well which was not read itself also rests on its aliquots' commanded volumes.",
+        ("at", "container", "sample", "measured", "basis", "reading_run_id", "simulated"),
+        _measurements,
     ),
     Part(
         "corrections",
@@ -273,8 +328,8 @@ PARTS = (
     Part(
         "later_corrections",
         "Later corrections",
-        "What people entered for the same labware after the plan had ended, until the labware was "
-        "unloaded. No other part of this record takes these into account.",
+        "What was stated, assumed or measured of the same labware after the plan had ended, until "
+        "the labware was unloaded. No other part of this record takes these into account.",
         _CORRECTION,
     ),
     Part(

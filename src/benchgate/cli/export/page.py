@@ -97,7 +97,9 @@ def _plate_maps(experiment: Experiment) -> Iterator[Grid]:
 def _plate_map(title: str, wells: list[JsonObject], same: list[bool]) -> Grid:
     if wells[0]["booked_ul"] is None:
         return _grid(f"{title} (not on record)", wells[0], ())
-    if all(same) and not any(well["booked_ul"] or well["uncertain"] for well in wells):
+    if all(same) and not any(
+        well["booked_ul"] or well["samples"] or well["uncertain"] for well in wells
+    ):
         return _grid(f"{title} (all empty)", wells[0], ())
     placed = (
         (well["well"], Cell(*cells.booked(well), marked=not unchanged))

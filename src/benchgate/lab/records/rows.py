@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from benchgate.lab.records.lookups import Lookups, Work
 from benchgate.model.audit import HistoryEntry
 from benchgate.model.data import JsonObject
+from benchgate.model.ledger.arithmetic import ON_BEADS
 from benchgate.model.ledger.labware import Well
 from benchgate.model.ledger.mixture import sample_ids
 from benchgate.model.readings import READING_COLUMNS, is_reading, plate_of, reading_rows
@@ -74,7 +75,8 @@ def of_transfer(lookups: Lookups, entry_id: int, skip: int) -> Rows:
         row |= {f"{end}_name": plate["plate_name"], f"{end}_barcode": plate["barcode"]}
     if entry.kind == "discarded":  # The entry's target is the channel or well that it left.
         row |= {"target": "waste", "target_id": None, "target_name": None, "target_barcode": None}
-    yield row | {"volume_ul": entry.data["volume_ul"], "outcome": outcome}
+    row |= {"volume_ul": entry.data["volume_ul"], "on_beads": ON_BEADS in entry.data}
+    yield row | {"outcome": outcome}
 
 
 def of_correction(lookups: Lookups, entry_id: int, skip: int) -> Rows:
@@ -89,6 +91,7 @@ def of_correction(lookups: Lookups, entry_id: int, skip: int) -> Rows:
         "before": lookups.in_full(values["before"]),
         "after": lookups.in_full(values["after"]),
         "complete": complete,
+        "details": _details(entry),
     }
 
 
@@ -106,6 +109,14 @@ def _of_entry(lookups: Lookups, entry: HistoryEntry, work: Work) -> JsonObject:
     return asdict(entry) | work._asdict() | {"simulated": simulated}
 
 
+def _details(entry: HistoryEntry) -> JsonObject | None:
+    """What was assumed, or what was measured and how."""
+    if entry.kind not in ("assumed", "measured"):
+        return None
+    details = {key: value for key, value in entry.data.items() if key not in ("before", "after")}
+    return {"sample_ids": entry.samples} | details
+
+
 def _values_of_format_1(lookups: Lookups, entry: HistoryEntry) -> JsonObject:
     """It kept what was stated, with the ids of the samples and the volume that was replaced."""
     after = dict(entry.data)
@@ -119,8 +130,9 @@ def _values_of_format_1(lookups: Lookups, entry: HistoryEntry) -> JsonObject:
 
 
 def _samples_in(well: Well) -> list[str]:
-    """In any of the states that it may be in."""
+    """In any phase, and in any of the states that it may be in."""
     found: dict[str, None] = {}
     for state in well.outcomes():
-        found |= sample_ids(state.samples.parts) | dict.fromkeys(state.samples.own)
+        for mixture in (state.samples, *(amounts.samples for amounts in state.bound or ())):
+            found |= sample_ids(mixture.parts) | dict.fromkeys(mixture.own)
     return list(found)

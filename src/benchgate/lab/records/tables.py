@@ -60,6 +60,7 @@ TABLES: dict[Table, TableSpec] = {
             *("volume_ul", "samples", "outcome", "simulated"),
             *PEOPLE_COLUMNS,
             *("source_name", "source_barcode", "target_name", "target_barcode", "journal_head"),
+            "on_beads",
         ),
         partial(_keys, selection.TRANSFERS),
         rows.of_transfer,
@@ -78,7 +79,7 @@ TABLES: dict[Table, TableSpec] = {
         (
             *("at", "kind", "actor", "note", "container", "container_id", "plate_name", "barcode"),
             *("before", "after", "complete", "simulated", "run_id"),
-            *(*PEOPLE_COLUMNS, "journal_head"),
+            *(*PEOPLE_COLUMNS, "journal_head", "details"),
         ),
         partial(_keys, selection.CORRECTIONS),
         rows.of_correction,
