@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from benchgate.journal.seal import keeping_seal
 from benchgate.model.ledger import views
 from benchgate.model.ledger.grid import expand
 from benchgate.sdk import DiscardTip, MoveTip, Run, Step, Transfer, capability, exact
 from tests.labs.robot import CHANNEL, Move, Robot
 from tests.support.command import cli
-from tests.support.journals import rows_of, tables
+from tests.support.journals import opened, tables
 from tests.support.labs import shut_down
 from tests.support.robots import TWO_ROBOTS, robot_bench
 
@@ -124,7 +125,8 @@ def test_a_well_whose_mixture_the_journal_lacks_is_still_read_and_says_so(new_la
     lab = new_lab(TWO_ROBOTS)
     lab.operator.load_labware(device_id="right", name="p", type="plate6", volume_ul=5, samples=POOL)
     shut_down(lab)
-    rows_of(tables(lab), "DELETE FROM mixtures")
+    with opened(tables(lab)) as connection, keeping_seal(connection):  # As damage would.
+        connection.execute("DELETE FROM mixtures")
     (sample,) = lab.client().get_container("p/A1")["samples"]
     assert sample["sample_id"] == "(samples not on record)"
 
