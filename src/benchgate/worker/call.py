@@ -18,8 +18,8 @@ from benchgate.model.run import Evidence
 from benchgate.model.steps import Step, StepStatus
 from benchgate.sdk import Cancelled, Containers, Failed, Interrupted, Run, Unknown
 from benchgate.worker import messages
+from benchgate.worker.hosted_capability import HostedCapability
 from benchgate.worker.lanes import Lanes
-from benchgate.worker.method import Method
 from benchgate.worker.outbox import Outbox
 from benchgate.worker.outcomes import error_of, plain
 
@@ -31,7 +31,7 @@ class DriverCall(Run):
     def __init__(
         self,
         order: messages.Execute,
-        method: Method,
+        method: HostedCapability,
         lanes: Lanes,
         outbox: Outbox,
     ) -> None:

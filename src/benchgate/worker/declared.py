@@ -20,7 +20,7 @@ from benchgate.sdk.declarations import (
     InterlockDeclaration,
     ToolDeclaration,
 )
-from benchgate.worker.method import Method
+from benchgate.worker.hosted_capability import HostedCapability
 from benchgate.worker.signature import schema_of
 from benchgate.worker.tool import ToolMethod
 
@@ -43,7 +43,7 @@ class Declared:
         _refuse(list(self._class_problems(mode)))
 
     def bind(self, driver: Driver) -> None:
-        self.actions: dict[str, Method] = {}
+        self.actions: dict[str, HostedCapability] = {}
         self.interlocks: dict[str, Callable[[], Any]] = {}
         self.tools: dict[str, ToolMethod] = {}
         problems = list(self._risk_problems(driver))  # Its constructor may have raised the risk.
@@ -55,7 +55,9 @@ class Declared:
                 if isinstance(declaration, ToolDeclaration):
                     self.tools[name] = ToolMethod(name, getattr(driver, name), declaration)
                 else:
-                    self.actions[name] = Method(driver, name, getattr(driver, name), declaration)
+                    self.actions[name] = HostedCapability(
+                        driver, name, getattr(driver, name), declaration
+                    )
             except (TypeError, ValueError, NameError) as error:
                 problems.append(f"{name}: {str(error).splitlines()[0]}")
         _refuse(problems or [*self._strays(), *self._unlike_units()])

@@ -32,6 +32,13 @@ def sources_of(kind: type, lab_root: Path) -> dict[str, str]:
     return fingerprints(map(str, code | listed))
 
 
+def files_of(file: Path, root: Path, scope: Path) -> list[Path]:
+    """A file, and then those within `scope` that it imports. `root` is on the import path."""
+    found: set[Path] = set()
+    _follow(file, root, scope, found)
+    return [file, *sorted(found - {file})]
+
+
 def is_labs_own(path: Path, lab_root: Path) -> bool:
     """Whether a path is in the lab folder, and not in a library that is installed there."""
     path = path.absolute()

@@ -7,8 +7,8 @@ from benchgate.model.data import JsonObject
 from benchgate.model.manifest import Tool, ToolAnswer
 from benchgate.sdk import Failed
 from benchgate.sdk.declarations import ToolDeclaration
+from benchgate.worker.hosted_capability import check_deadline, description_of
 from benchgate.worker.lanes import Lanes
-from benchgate.worker.method import check_deadline, description_of
 from benchgate.worker.outcomes import error_of, plain, refusing
 from benchgate.worker.signature import signature_of
 

@@ -15,12 +15,12 @@ from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.plans.definition import MAX_STEPS
 from benchgate.model.validation import Schema
 from benchgate.sdk import Containers
-from benchgate.worker.method import description_of
+from benchgate.worker.hosted_capability import description_of
 from benchgate.worker.methods.files import file_of, root_of
 from benchgate.worker.methods.messages import MAX_BYTES, MAX_DECLARED_BYTES, Declared, Source
 from benchgate.worker.outcomes import plain, refusing
 from benchgate.worker.signature import signature_of
-from benchgate.worker.sources import PACKAGE, _follow, fingerprints
+from benchgate.worker.sources import PACKAGE, files_of, fingerprints
 
 CONTAINERS = "containers"
 """The parameter by which a method asks to see the ledger. It is no part of its schema."""
@@ -36,10 +36,9 @@ class HostedMethod:
 
     def __init__(self, name: str, source: Source, lab_root: Path) -> None:
         file, root = file_of(name, source, lab_root), root_of(source, lab_root)
-        found: set[Path] = set()
-        _follow(file, root, root if source == "lab" else PACKAGE / "methods", found)
+        scope = root if source == "lab" else PACKAGE / "methods"
         # Hashed before the import and checked after each call, these are the files that ran.
-        files = fingerprints(map(str, [file, *sorted(found - {file})]))
+        files = fingerprints(map(str, files_of(file, root, scope)))
         module = import_module(".".join(file.relative_to(root).with_suffix("").parts))
         function = getattr(module, name, None)
         if not inspect.isfunction(function):

@@ -45,7 +45,7 @@ _DOES: dict[type, str] = {
 }
 
 
-class Method:
+class HostedCapability:
     """Raises `TypeError` or `ValueError` for a declaration that cannot be published."""
 
     def __init__(
