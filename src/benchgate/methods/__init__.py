@@ -1,1 +1,57 @@
-"""The bundled methods."""
+"""What a method may import to write its steps. The bundled methods are in `bundled`."""
+
+from benchgate.methods.inputs import (
+    Device,
+    Fraction,
+    Labware,
+    Microlitres,
+    Nanometres,
+    Positive,
+    Samples,
+    Seconds,
+    Well,
+    Wells,
+    wells_in,
+)
+from benchgate.methods.steps import (
+    Robot,
+    Step,
+    Steps,
+    assume,
+    branch,
+    listed,
+    move,
+    quantify,
+    run,
+    wait,
+    within,
+)
+from benchgate.sdk import Containers, Invalid, Unit
+
+__all__ = [
+    "Containers",
+    "Device",
+    "Fraction",
+    "Invalid",
+    "Labware",
+    "Microlitres",
+    "Nanometres",
+    "Positive",
+    "Robot",
+    "Samples",
+    "Seconds",
+    "Step",
+    "Steps",
+    "Unit",
+    "Well",
+    "Wells",
+    "assume",
+    "branch",
+    "listed",
+    "move",
+    "quantify",
+    "run",
+    "wait",
+    "wells_in",
+    "within",
+]

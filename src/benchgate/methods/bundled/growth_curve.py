@@ -1,0 +1,70 @@
+from typing import Annotated
+
+from pydantic import Field
+
+from benchgate import methods as m
+
+EXAMPLE = {
+    "robot": "prep-sim",
+    "incubator": "incubator",
+    "reader": "plate-reader",
+    "source": "culture_plate",
+    "source_wells": "B1:G3",
+    "medium": "medium",
+    "plate": "growth_plate",
+    "wells": "B2:G4",
+    "blanks": "B5:G5",
+    "reads": 10,
+}
+
+
+def growth_curve(
+    containers: m.Containers,
+    robot: m.Device,
+    incubator: Annotated[m.Device, "It must be at the temperature already."],
+    reader: m.Device,
+    source: Annotated[m.Labware, "Holds the starter cultures."],
+    source_wells: Annotated[m.Wells, "One for all the wells, or one for each."],
+    medium: m.Labware,
+    plate: Annotated[m.Labware, "If it has a lid on, that comes off only to fill it."],
+    wells: m.Wells,
+    blanks: Annotated[m.Wells, "They get only medium."],
+    volume_ul: m.Microlitres = 200,
+    dilution: Annotated[float, Field(gt=1, le=1000), "Of the starter cultures."] = 50,
+    every_s: Annotated[m.Seconds, Field(gt=0)] = 1200,
+    reads: Annotated[int, Field(ge=2, le=500)] = 25,
+    until_od: Annotated[m.Positive | None, "End once every culture reads this, unblanked."] = None,
+) -> m.Steps:
+    """Inoculate a plate, incubate it, and read its cells' density (OD600) at fixed intervals.
+
+    `get_readings` then gives each well's series.
+    """
+    bot, inoculum_ul = m.Robot(robot, containers), round(volume_ul / dilution, 2)
+    if shared := set(m.wells_in(wells, "wells")) & set(m.wells_in(blanks, "blanks")):
+        raise m.Invalid("blanks", message=f"{m.listed(sorted(shared))} would be inoculated")
+    has_lid = (labware := bot.labware(plate)) and labware.position.lid == "closed"
+    fetch = m.run(incubator, "incubator.fetch", plate=plate)
+    store = m.run(incubator, "incubator.store")
+
+    if has_lid:
+        yield bot.lid(plate, "open")
+    yield bot.fill(medium, plate, blanks, volume_ul)
+    yield bot.fill(medium, plate, wells, volume_ul - inoculum_ul)
+    yield bot.transfer(m.move(source, source_wells, plate, wells, inoculum_ul), mix_before=3)
+    if has_lid:
+        yield bot.lid(plate, "closed")
+    yield from (bot.carry(plate, to=incubator), store)
+
+    read = m.run(
+        reader, "plate_reader.read_absorbance", wavelength_nm=600, wells=f"{wells},{blanks}"
+    )
+    trip = (
+        bot.carry(plate, start=incubator, to=reader),
+        read,
+        bot.carry(plate, start=reader, to=incubator),
+        store,
+    )
+    steps = [fetch, *(m.within(60, step) for step in trip)]  # The plate cools while it is out.
+    until = {"wells": wells, "of": "min", "at_least": until_od} if until_od else None
+    yield {"repeat": {"times": reads, "every_s": every_s, "until": until, "steps": steps}}
+    yield from (fetch, bot.put_back(plate, incubator))
