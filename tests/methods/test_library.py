@@ -15,8 +15,8 @@ from benchgate.config.labfile import read_lab
 from benchgate.lab.lab import Lab
 from benchgate.model.refusal import Refusal
 from benchgate.worker.methods import process
-from tests.support.command import in_process
-from tests.support.labs import has_ended, refused
+from tests.support.command import in_process, printed
+from tests.support.labs import PUMP, has_ended, refused
 
 pytestmark = pytest.mark.anyio
 
@@ -235,3 +235,21 @@ def test_check_reports_each_broken_method(tmp_path):
         "or _, up to 64",
         "FAILED  the method untyped: TypeError: the parameter 'volume' needs a type annotation",
     ]
+
+
+def test_a_method_on_hardware_is_not_run_unasked_and_has_its_hash_on_the_plan(new_lab):
+    prime = """
+def prime(volume: float = 10):
+    "Prime the pump."
+    return [{"device_id": "pump", "capability_id": "pump.dose", "arguments": {"volume": volume}}]
+"""
+    lab = new_lab(PUMP, {"methods/prime.py": prime})
+    lab.operator.enable_device("pump")
+    assert printed(lab, "method", "prime", code=1)["error"]["code"] == "confirmation_required"
+    assert not printed(lab, "method", "prime", "volume=1e9", "--yes", code=1)["ok"]
+    assert "dose 10" not in lab.sent()
+
+    account = printed(lab, "method", "prime", "--yes")
+    sha256 = hashlib.sha256((lab.root / "methods/prime.py").read_bytes()).hexdigest()
+    assert account["methods"] == [{"name": "prime", "sha256": sha256}]
+    assert lab.sent().count("dose 10") == 1

@@ -10,6 +10,7 @@ from benchgate.model.data import JsonObject, Name, Record
 from benchgate.model.device import Observation
 from benchgate.model.ledger.views import Forecast
 from benchgate.model.plans.definition import MAX_STEPS, Plan, PlanStep
+from benchgate.model.plans.loading import ToLoad
 from benchgate.model.plans.needs import LiquidNeed, TipNeed
 from benchgate.model.plans.preview import ResumePreview
 from benchgate.model.plans.state import (
@@ -143,8 +144,12 @@ class PlanForecast(Record, frozen=True, kw_only=True):
     step_count: int
     methods: tuple[MethodUsed, ...]
     remarks: list[str]
+    physical_execution: bool
+    """Whether any step that passed is on hardware."""
     simulated_devices: tuple[str, ...]
     unchecked: list[str]
+    loading: list[ToLoad] | None = None
+    """Null while a step is refused for more than a shortage."""
 
 
 class WorklistCheck(Record, frozen=True, kw_only=True):

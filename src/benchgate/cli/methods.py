@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from benchgate.cli.arguments import arguments_of
 from benchgate.cli.devices import input_lines
-from benchgate.cli.output import agreed, compact, indented, show, table
-from benchgate.cli.plan_lines import rehearsal_lines
-from benchgate.cli.plans import _see_through, _tell
+from benchgate.cli.output import compact, indented, show, table
+from benchgate.cli.plans import rehearse_and_run
 from benchgate.cli.terminal import Terminal
 from benchgate.model.data import JsonObject
 
@@ -24,20 +23,12 @@ def methods(given: Namespace) -> int:
 def method(given: Namespace) -> int:
     with Terminal(given.lab) as lab:
         (account,) = lab.list_methods(given.name)["methods"]
-        if given.example and "example" not in account:
-            given.usage_error(f"{given.name} has no example")
-        example = account["example"] if given.example else {}
-        arguments = example | arguments_of(given, account["input_schema"])
-        plan = {"name": given.name, "steps": [{"method": given.name, "arguments": arguments}]}
-        forecast = lab.check_plan(plan)
-        if given.check or not (forecast["ready"] or given.key):
-            show(given, forecast, rehearsal_lines)
-            return int(not forecast["ok" if given.check else "ready"])
-        _tell(given, rehearsal_lines(forecast))
-        has_hardware = any(device["physical_execution"] for device in lab.list_devices())
-        if not agreed(given, "Run it?", moves_hardware=has_hardware):
-            return 1
-        return _see_through(given, lab, lab.submit_plan(plan, idempotency_key=given.key))
+    if given.example and "example" not in account:
+        given.usage_error(f"{given.name} has no example")
+    example = account["example"] if given.example else {}
+    arguments = example | arguments_of(given, account["input_schema"])
+    steps = [{"method": given.name, "arguments": arguments}]
+    return rehearse_and_run(given, {"name": given.name, "steps": steps})
 
 
 def _list_lines(listed: JsonObject) -> Iterator[str]:

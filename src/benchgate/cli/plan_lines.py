@@ -17,10 +17,29 @@ def rehearsal_lines(forecast: JsonObject) -> Iterator[str]:
     problems = [f"PROBLEM  step {p['step_id']}: {p['message']}" for p in forecast["problems"]]
     yield from abridged(problems, forecast["problem_count"])
     yield from _forecast_facts(forecast)
+    loading = forecast["loading"] or []
+    if (forecast["methods"] or not forecast["ok"]) and loading:
+        yield from ("Load:", *indented(table(row for item in loading for row in _to_load(item))))
     if any("within_s" in step for step in forecast["schedule"]):
         yield from ("Schedule:", *indented(_schedule_lines(forecast)))
     if forecast["final"]:
         yield from ("Afterwards:", *forecast_lines(forecast["final"]))
+
+
+def _to_load(item: JsonObject) -> Iterator[tuple[str, str, str, str]]:
+    lines = []
+    for each in (contents := item.get("contents", []))[:SHOWN]:
+        samples = ", ".join(each["samples"][:2]) + ", ..." * (len(each["samples"]) > 2)
+        line = f"{number(each['volume_ul'])} uL {samples and f'of {samples} '}in {each['wells']}"
+        lines.append(f"{line}: ADD {number(each['short_ul'])} uL" if each["short_ul"] else line)
+    lines = list(abridged(lines, len(contents)))
+    if "tips" in item:
+        lacking = f": ADD {item['short_tips']}" if "short_tips" in item else ""
+        lines.append(f"{item['tips']} tips{lacking}")
+    if "refill" in item:
+        lines.append("MORE THAN IT HOLDS: a manual step must refill it on the way")
+    yield item["address"], item["site"] or "", item["type"], lines[0] if lines else ""
+    yield from (("", "", "", line) for line in lines[1:])
 
 
 def _schedule_lines(forecast: JsonObject) -> Iterator[str]:

@@ -29,14 +29,17 @@ _MOVING = ("running", "cancel_requested")
 
 
 def plan(given: Namespace) -> int:
-    content = read_plan(given.file)
+    return rehearse_and_run(given, read_plan(given.file))
+
+
+def rehearse_and_run(given: Namespace, content: JsonObject) -> int:
     with Terminal(given.lab) as lab:
         forecast = lab.check_plan(content)
         if given.check or not (forecast["ready"] or given.key):
             show(given, forecast, rehearsal_lines)
             return int(not forecast["ok" if given.check else "ready"])
         # A plan that is not ready is sent only for its key, but might be ready when it arrives.
-        used = {step["device_id"] for step in content["steps"] if step.get("device_id")}
+        used = _devices_of(lab, content)
         _tell(given, rehearsal_lines(forecast))
         if not agreed(given, "Run it?", moves_hardware=_has_hardware(lab, used, forecast)):
             return 1
@@ -144,11 +147,19 @@ def _tell(given: Namespace, lines: Iterable[str]) -> None:
         say(line, sys.stderr if given.json else sys.stdout)
 
 
+def _devices_of(lab: Terminal, content: JsonObject) -> set[str]:
+    """Those that a plan may use. Of a step that stands for others, that could be any."""
+    steps = content["steps"]
+    if any(step.get(kind) for step in steps for kind in ("method", "repeat", "normalise", "pool")):
+        return {each["device_id"] for each in lab.list_devices()}
+    return {step["device_id"] for step in steps if step.get("device_id")}
+
+
 def _has_hardware(lab: Terminal, device_ids: set[str], forecast: JsonObject) -> bool:
     """A forecast with problems has not seen every device, so the others are asked."""
     others = device_ids.difference(forecast["simulated_devices"])
     if forecast["ok"] or not others:
-        return bool(others)
+        return bool(forecast["physical_execution"])
     return any(
         each["physical_execution"] for each in lab.list_devices() if each["device_id"] in others
     )

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from benchgate.api.plans import PlanAccount, PlanForecast, PlanPage
 from benchgate.journal.kinds import Change
 from benchgate.journal.plans import StoredPlan, StoredPlans, plan_added, plan_schedule_changed
@@ -17,6 +19,7 @@ from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.methods.handlers import Methods
 from benchgate.lab.plans.device_queue import DeviceQueue
+from benchgate.lab.plans.loading import loading_list
 from benchgate.lab.plans.method_calls import with_methods
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.plans.rehearsal import FEW_WELLS, Rehearsal
@@ -169,7 +172,9 @@ class Plans:
         return PlanPage(states, str(found[limit - 1][0]) if len(found) > limit else None)
 
     async def check(self, plan: Plan, caller: Caller, limit: int = 0) -> PlanForecast:
-        return await (await self._rehearsed(plan, caller)).forecast(limit)
+        rehearsal = await self._rehearsed(plan, caller)
+        loading = await loading_list(rehearsal, self.shared.admission, caller.name)
+        return replace(await rehearsal.forecast(limit), loading=loading)
 
     async def submit(
         self, plan: Plan, caller: Caller, submission: PlanSubmission, wait_s: float

@@ -90,16 +90,17 @@ class Rehearsal:
         self.starts_s: Mapping[str, float] = {}
         """In the order of the schedule."""
         self.problem_count = 0
+        self.left_out_steps = False
         self.blocked_by_labware = False
         self.warnings: list[str] = []
         self._admission = admission
         self._caller = Caller(submitted_by, "agent")  # As its steps will be, whoever sent it.
         self._progress: Progress | None = None
-        self._problems: list[StepProblem] = []
+        self.problems: list[StepProblem] = []
         self._blockers: dict[str, Error] = {}
         self._unchecked: dict[str, None] = {}
         self._remarks: list[str] = []
-        self._needs = Needs()
+        self.needs = Needs()
         self._hardware: set[str] = set()
         self._reached: set[str] = set()
         self._plates_read: dict[str, str] = {}
@@ -158,38 +159,39 @@ class Rehearsal:
 
     async def final(self) -> list[Forecast]:
         """The labware as the plan will leave it."""
-        return await off_loop_if(self._changes_much, forecast_of, self.projection.ledger)
+        return await off_loop_if(self.changes_much, forecast_of, self.projection.ledger)
 
     async def forecast(self, limit: int = 0) -> PlanForecast:
         """Its `schedule` has the first `limit` steps."""
         return PlanForecast(
             ok=not self.problem_count,
             ready=not self.problem_count and not self._blockers,
-            problems=self._problems,
+            problems=self.problems,
             problem_count=self.problem_count,
             blockers=list(self._blockers.values()),
             approvals_needed=[step.id for step in self.needing_approval[:MAX_VIOLATIONS]],
             manual_steps=self.outline.manual_steps,
-            tips=self._needs.tips(),
-            tip_pickups=self._needs.tip_pickups,
-            liquids=await off_loop_if(self._changes_much, self._needs.liquids),
+            tips=self.needs.tips(),
+            tip_pickups=self.needs.tip_pickups,
+            liquids=await off_loop_if(self.changes_much, self.needs.liquids),
             final=await self.final(),
             estimated_s=self.estimated_s,
             schedule=await off_loop_if(self.outline.large, self._scheduled, limit),
             step_count=len(self.outline.steps),
             methods=methods_of(self.outline.plan),
             remarks=self._remarks[:MAX_VIOLATIONS],
+            physical_execution=bool(self._hardware),
             simulated_devices=self.simulated_devices,
             unchecked=list(self._unchecked),
         )
 
     def refusal(self) -> Refusal | None:
         """Why the plan cannot start or go on now, if it cannot."""
-        if self._problems:
-            first, more = self._problems[0], self.problem_count - 1
+        if self.problems:
+            first, more = self.problems[0], self.problem_count - 1
             message = f"Step {first.step_id}: {first.message}"
             message += f" {more} more steps have problems: see details.problems." if more else ""
-            details = first.details | {"step_id": first.step_id, "problems": self._problems}
+            details = first.details | {"step_id": first.step_id, "problems": self.problems}
             return Refusal(first.code, message, **details)
         if blockers := list(self._blockers.values()):
             first_error = blockers[0]
@@ -202,15 +204,16 @@ class Rehearsal:
 
     def add_problem(self, step: OutlineStep, error: Error, *, left_out: bool = True) -> None:
         self.problem_count += 1
-        if len(self._problems) < MAX_VIOLATIONS:
-            self._problems.append(StepProblem(step.id, error.code, error.message, error.details))
+        self.left_out_steps |= left_out
+        if len(self.problems) < MAX_VIOLATIONS:
+            self.problems.append(StepProblem(step.id, error.code, error.message, error.details))
         if left_out and step.number < len(self.outline.steps):
             self.add_unchecked(
                 "Steps after one with a problem were rehearsed as if it were left out."
             )
 
     @property
-    def _changes_much(self) -> bool:
+    def changes_much(self) -> bool:
         changed = self.projection.ledger.changed.values()
         return sum(each.type.rows * each.type.columns for each in changed) > FEW_WELLS
 
@@ -334,7 +337,7 @@ class Rehearsal:
             refuse_wasted_beads(staged)
         if doses:
             staged = self._with_worst_case(step, staged, doses)
-        self._needs.add(staged)
+        self.needs.add(staged)
         self._reached |= staged.other_devices
         if not (doses or remainder.accounted_for(step.written, state, moves)):
             net = net_effects(staged, self.projection.ledger)

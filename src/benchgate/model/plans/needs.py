@@ -40,6 +40,7 @@ class Needs:
 
     def __init__(self) -> None:
         self.tip_pickups = 0
+        self.labware_ids: dict[str, None] = {}
         self._tips: Counter[str] = Counter()
         self._balance: defaultdict[str, Decimal] = defaultdict(Decimal)
         self._lowest: dict[str, Decimal] = {}
@@ -48,6 +49,7 @@ class Needs:
     def add(self, staged: Staged) -> None:
         """Count a run's effects. Call it before they are absorbed into the ledger below them."""
         before, emptied = Draft(staged.after.base), set()
+        self.labware_ids |= dict.fromkeys(staged.labware_ids)
         for effects in (staged.call_effects, *staged.step_effects):
             spots = [before.find(e.source) for e in effects if isinstance(e, MoveTip)]
             picked = [spot for spot in spots if spot.labware.type.kind == "tip_rack"]
@@ -77,6 +79,14 @@ class Needs:
             LiquidNeed(first[i].address, compress(first[i].type, wells), float(volume))
             for (i, volume), wells in alike.items()
         ]
+
+    def by_well(self) -> dict[str, dict[str, Decimal]]:
+        """What each well must hold beforehand, by its labware's id and its name."""
+        found: defaultdict[str, dict[str, Decimal]] = defaultdict(dict)
+        for container_id, spot in self._sources.items():
+            volume = spot.labware.dead_ul - self._lowest[container_id]
+            found[spot.labware.labware_id][str(spot.well)] = volume
+        return found
 
     def _draw(self, source: str, volume_ul: Decimal, ledger: Draft) -> None:
         self._balance[source] -= volume_ul
