@@ -18,6 +18,7 @@ from benchgate.model.tables.writing import ENCODING, csv_lines
 from benchgate.present.containers import (
     content_words,
     is_bound,
+    measured_words,
     number,
     sample_words,
     strength_words,
@@ -154,7 +155,7 @@ def _entry(entry: JsonObject) -> tuple[str, str, str]:
         words.append(f"({', '.join(samples[:MAX_CHOICES])}{more})")
     listed = not {"mixtures", "bound_mixtures"} & {*before, *after}
     if measured := data.pop("measured", None):
-        words.append(f"{measured['concentration']:.6g} {measured['unit']} by {measured['run_id']}")
+        words.append(f"{measured_words(measured)} by {measured['run_id']}")
     elif listed and before.get("samples") and before["samples"] != after["samples"]:
         data |= {"was": sample_words(before), "now": sample_words(after)}
     if data.get("cleaned") and before.get("traces") and "trace_sets" not in before:

@@ -18,6 +18,7 @@ from benchgate.present.containers import content_words, is_bound, trace_words
 HEADINGS = ("labware", "well", "volume_ul", "sample", "concentration", "unit", "remark")
 _BOUND_HEADINGS = ("phase", "bound_ul", "is_beads")
 _MEASURED_HEADINGS = ("measured_concentration", "measured_unit", "measured_run_id")
+_FLAG_HEADINGS = ("measured_flag", "measured_less_than")
 _TRUTHS = {"": None, "true": True, "yes": True, "false": False, "no": False}
 
 _COLUMNS = {
@@ -39,8 +40,8 @@ def rows_of(views: Iterable[JsonObject]) -> Iterator[Sequence[object]]:
     """The columns for bound samples, and those for measurements, are there only if any has them."""
     rows = [row for view in views for row in _labware_rows(view)]
     headings = [*HEADINGS]
-    for more in (_BOUND_HEADINGS, _MEASURED_HEADINGS):
-        headings += more if any(row.get(more[0]) is not None for row in rows) else ()
+    for more in (_BOUND_HEADINGS, _MEASURED_HEADINGS, _FLAG_HEADINGS, ("measured_total_of",)):
+        headings += more if any(row.get(key) is not None for row in rows for key in more) else ()
     yield headings
     yield from ([row.get(heading) for heading in headings] for row in rows)
 

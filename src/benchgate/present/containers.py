@@ -63,8 +63,21 @@ def strength_words(sample: JsonObject, unit: str = "uL") -> str:
     if sample.get("concentration") is not None:
         words = [f"{sample['concentration']:.6g} {sample['unit']}"]
     if measured := sample.get("measured"):
-        words.append(f"(measured {measured['concentration']:.6g} {measured['unit']})")
+        words.append(f"(measured {measured_words(measured)})")
     return " ".join(words)
+
+
+def measured_words(measured: JsonObject) -> str:
+    """What follows the word "measured"."""
+    if "concentration" in measured:
+        words = f"{measured['concentration']:.6g} {measured['unit']}"
+    elif "less_than" in measured:
+        words = f"below the range, under {measured['less_than']:.6g} {measured['unit']}"
+    else:
+        words = f"without a value: {measured['flag']}"
+    return words + (
+        f" for a whole pool of {measured['total_of']}" if "total_of" in measured else ""
+    )
 
 
 def _bound_words(sample: JsonObject, unit: str) -> str:

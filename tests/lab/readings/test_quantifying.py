@@ -1,7 +1,9 @@
 """From a real reading to the ledger, against what the simulated reader was told."""
 
 import pytest
+from msgspec import convert
 
+from benchgate.model.readings.results import Quantification
 from tests.lab.readings.conftest import BLANK, BY_FACTOR, TROUGH, standard, unknown
 from tests.support.labs import refused
 
@@ -37,14 +39,15 @@ def test_a_line_flags_what_it_would_have_to_extrapolate(lab):
     result = lab.agent.quantify(run_id=lab.read(plate), samples="dna-*", standards="A2:C2")
     assert {i: each["wells"] for i, each in result["samples"].items()} == {
         "dna-1": {"A1": {"concentration": near(50)}},
-        "dna-2": {"B1": {"flag": "below_range"}},
+        "dna-2": {"B1": {"flag": "below_range", "less_than": near(10)}},
         "dna-3": {"C1": {"flag": "above_range"}},
         "dna-4": {"D1": {"flag": "unreadable"}},
         "dna-5": {"E1": {"concentration": near(50)}},
     }
     assert result["fit"]["r_squared"] == pytest.approx(1)
-    assert list(result["entered"].values()) == ["A1,E1"]
-    assert lab.measured(f"{plate}/C1") is None
+    assert list(result["entered"].values()) == ["A1:E1"]
+    flagged = {"unit": "ng/uL", "run_id": result["run_id"], "flag": "above_range"}
+    assert lab.measured(f"{plate}/C1") == flagged
 
 
 def test_fluorescence_compares_only_wells_of_one_volume(lab):
@@ -68,6 +71,7 @@ def test_it_uses_the_ledger_as_it_was_and_enters_nothing_in_changed_liquid(lab):
     assert [each["undiluted"] for each in result["samples"].values()] == [near(50)] * 4
     assert list(result["entered"].values()) == ["B1,D1"]
     assert list(result["not_entered"][CHANGED].values()) == ["A1,C1"]
+    assert convert(result, Quantification).remark().endswith(" A1,C1.")
     assert lab.measured(f"{plate}/A1") is None
 
 
@@ -135,16 +139,90 @@ def test_quantifying_again_withdraws_a_value_that_it_now_flags(lab):
     lab.agent.quantify(run_id=run_id, **BY_FACTOR | {"factor": 5})
     assert lab.measured(f"{plate}/A1")["concentration"] == near(20)
     lab.agent.quantify(run_id=run_id, samples="dna-*", standards="dna standard")
-    assert lab.measured(f"{plate}/A1") is None
+    assert "concentration" not in lab.measured(f"{plate}/A1")
     assert lab.measured(f"{plate}/B1")["concentration"] == near(50)
 
 
-def test_a_pool_has_a_concentration_but_its_samples_get_none(lab):
-    plate = lab.load({"A1": unknown("dna-1", 20), "B1": unknown("dna-2", 100), "H1": BLANK})
-    lab.pipette((f"{plate}/A1,B1", f"{plate}/C1", 50))
-    result = lab.agent.quantify(run_id=lab.read(plate), wells="C1", **BY_FACTOR)
-    assert (result["samples"], result["mixtures"]) == ({}, {"C1": {"concentration": near(60)}})
-    assert lab.measured(f"{plate}/C1") is None
+def dosed(lab, kind, source, **asked):
+    """The account of a plan of one step, in which the robot normalises or pools."""
+    step = {kind: {"device_id": "star", "source": source} | asked}
+    return lab.agent.submit_plan({"name": kind, "steps": [step]}, wait_s=25)
+
+
+def test_a_flagged_sample_is_dosed_by_neither_the_books_nor_an_older_reading(lab):
+    wells = {"A1": unknown("dna-1", 200) | {"concentration": 20}, "B1": unknown("dna-2", 5)}
+    plate = lab.load(wells | {"C1": unknown("dna-3", 50)} | CURVE)
+    lab.load(kind="hamilton_96_tiprack_300uL_filter")
+    lab.agent.quantify(run_id=lab.read(plate), wells="B1", **BY_FACTOR | {"factor": 500})
+    lab.agent.quantify(run_id=lab.read(plate), samples="dna-*", standards="dna standard")
+    tube = lab.load()
+    pool = {"samples": "dna-*", "target": f"{tube}/A1", "amount": 500, "unit": "ng", "max_ul": 20}
+    with refused("precondition_unmet", "A1 was flagged above_range.* B1 is too dilute"):
+        dosed(lab, "pool", plate, **pool)
+    # At under 10 ng/uL, 20 uL cannot hold 500 ng, but it may hold more than 100.
+    with refused("precondition_unmet", "B1 read below the range, but may hold more"):
+        dosed(lab, "pool", plate, **pool | {"amount": 100}, wells="B1", too_dilute="most")
+    account = dosed(lab, "pool", plate, **pool, too_dilute="most", unmeasured="skip")
+    assert "A1 left out" in account["caveat"]
+    assert lab.agent.get_container(f"{tube}/A1")["volume_ul"] == 20 + 10
+
+
+def test_a_sample_that_was_too_strong_to_read_gets_its_value_from_a_dilution(lab):
+    stocks = lab.load({"A1": unknown("dna-1", 2000), "H1": BLANK})
+    assay = lab.load({"A1": BLANK | {"volume_ul": 190}, "H1": BLANK})
+    lab.agent.quantify(run_id=lab.read(stocks), **BY_FACTOR)
+    assert lab.measured(f"{stocks}/A1")["flag"] == "unreadable"
+    lab.pipette((f"{stocks}/A1", f"{assay}/A1", 10))
+    lab.agent.quantify(run_id=lab.read(assay), **BY_FACTOR)
+    assert lab.measured(f"{stocks}/A1")["concentration"] == near(2000)
+
+
+def test_an_aliquot_below_the_range_bounds_its_source(lab):
+    stocks = lab.load({"A1": unknown("dna-1", 50)})
+    assay = lab.load({"A1": BLANK | {"volume_ul": 90}} | CURVE)
+    lab.pipette((f"{stocks}/A1", f"{assay}/A1", 10))
+    lab.agent.quantify(run_id=lab.read(assay), samples="dna-*", standards="dna standard")
+    assert lab.measured(f"{stocks}/A1")["less_than"] == near(100)
+
+
+def test_replicates_that_disagree_are_remarked_on(lab):
+    plate = lab.load({"A1": unknown("dna-1", 20), "B1": unknown("dna-1", 60), "H1": BLANK})
+    result = lab.agent.quantify(run_id=lab.read(plate), **BY_FACTOR)
+    assert convert(result, Quantification).remark() == "Replicates disagree: dna-1 (CV 71%)."
+
+
+def test_a_source_that_has_been_unloaded_is_no_obstacle(lab):
+    stocks, _, assay, _ = aliquots(lab)
+    lab.operator.unload_labware(container_id=stocks)
+    lab.agent.quantify(run_id=lab.read(assay), **BY_FACTOR)
+    assert lab.measured(f"{stocks}/B1")["concentration"] == near(200)
+
+
+@pytest.mark.parametrize("count", [4, 24])
+def test_a_pool_is_normalised_by_the_total_that_its_aliquot_gave(lab, count):
+    names = [f"{row}{column}" for column in (1, 2, 3) for row in "ABCDEFGH"][:count]
+    plate = lab.load({w: unknown(f"dna-{w}", (20, 100)[n % 2]) for n, w in enumerate(names)})
+    tube, assay = lab.load(), lab.load({"A1": BLANK | {"volume_ul": 75}, "H1": BLANK})
+    water = lab.load(kind=TROUGH, volume_ul=20_000, sample="water")
+    lab.pipette((f"{plate}/{','.join(names)}", f"{tube}/A1", 240 / count))
+    lab.pipette((f"{tube}/A1", f"{assay}/A1", 25))
+    normalise = {"target": f"{tube}/B1", "diluent": water, "concentration": 6, "volume_ul": 200}
+    result = lab.agent.quantify(run_id=(run_id := lab.read(assay)), **BY_FACTOR)
+    assert (result["samples"], result["mixtures"]) == ({}, {"A1": {"concentration": near(15)}})
+    lab.bench.restart_server()
+    total = {"unit": "ng/uL", "run_id": run_id, "total_of": count, "read_in": "A1"}
+    assert lab.measured(f"{tube}/A1") == total | {"concentration": near(60)}
+    assert lab.measured(f"{plate}/A1") is None
+    with refused("precondition_unmet", "measured only as a pool"):
+        dosed(lab, "normalise", f"{tube}/A1", **normalise, samples="dna-A1")
+    assert dosed(lab, "normalise", f"{tube}/A1", **normalise)["status"] == "succeeded"
+    assert lab.agent.get_container(f"{tube}/A1")["volume_ul"] == 240 - 25 - 20
+    assert lab.measured(f"{tube}/B1") == total | {"concentration": near(6)}
+    lab.pipette((f"{plate}/A1", f"{tube}/A1", 10))
+    with refused("precondition_unmet", "measured only as a pool"):
+        dosed(
+            lab, "normalise", f"{tube}/A1", **normalise | {"target": f"{tube}/C1"}, samples="dna*"
+        )
 
 
 def test_labware_that_a_run_has_is_left_alone(lab):

@@ -71,7 +71,7 @@ class Bench:
 
     def measure(self, well, concentration, run_id="run-1", sample="dna"):
         measured = Measured(Decimal(concentration), "ng/uL", run_id)
-        measure(self.draft, self.draft.find(well), sample, measured, {"method": "line"})
+        measure(self.draft, self.draft.find(well), [sample], measured, {"method": "line"})
 
     def do(self, *effects):
         """Gives what a rehearsal would say about beads."""

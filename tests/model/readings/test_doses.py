@@ -6,6 +6,7 @@ from random import Random
 import pytest
 from msgspec import convert
 
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.measurements import measure
 from benchgate.model.ledger.mixture import Measured
 from benchgate.model.ledger.unmet import Unmet
@@ -49,7 +50,7 @@ def perform(books, doses):
 
 def enter(books, well, sample_id, concentration):
     measured = Measured(Decimal(str(concentration)), "ng/uL", "run-1")
-    measure(books.draft, books.draft.find(well), sample_id, measured, {})
+    measure(books.draft, books.draft.find(well), [sample_id], measured, {})
 
 
 def test_the_diluent_goes_first_and_a_measurement_comes_before_the_books(books):
@@ -134,6 +135,34 @@ def test_a_buffer_with_a_concentration_is_never_taken_for_the_sample(books):
         normalise(books)
     enter(books, "stock/A1", "dna", 50)
     assert listed(normalise(books))[1] == ("stock", "A1", "A1", 20)
+
+
+def test_a_measured_sample_does_not_stand_for_another_of_its_kind(books):
+    set_out(books, {"A1": liquid("a"), "B1": booked("b", 60)})
+    enter(books, "stock/A1", "a", 20)
+    books.move("stock", "B1", "stock", "A1", float(books.draft.well("stock/A1").volume_ul))
+    with pytest.raises(Unmet, match="A1 has several samples"):
+        normalise(books, wells="A1")
+    assert listed(normalise(books, wells="A1", samples="*"))[1] == ("stock", "A1", "A1", 25)
+
+
+def test_a_rehearsal_expects_no_measurement_where_an_aliquot_cannot_have_come_from(books):
+    stock = set_out(books, {"A1": liquid("dna-1")})
+    assay = books.load("assay", {"H1": liquid("te")})
+    books.load("weaker")
+    for plate, sample_ul in (("assay", 20), ("weaker", 5)):
+        books.move("stock", "A1", plate, "A1", sample_ul)
+        books.move("te", "A1", plate, "A1", 80)
+    draft = Draft(books.draft)
+    expect_measurements(draft, assay, Quantify(samples="dna-*", factor=50, unit="ng/uL"))
+    assert set(draft.changed) == {stock, assay}
+
+
+def test_a_pool_that_is_still_to_be_read_can_be_normalised(books):
+    plate = set_out(books, {"A1": liquid("dna-1"), "B1": liquid("dna-2"), "H1": liquid("te")})
+    books.move("stock", "B1", "stock", "A1", 20)
+    expect_measurements(books.draft, plate, Quantify(samples="dna-*", factor=50, unit="ng/uL"))
+    assert normalise(books, wells="A1").pending
 
 
 def test_units_convert_only_with_what_the_step_states(books):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from decimal import Decimal
 from functools import cache, partial
 from statistics import fmean
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,16 +16,26 @@ from benchgate.lab.readings.origins import Origins
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.grid import compress
-from benchgate.model.ledger.labware import Spot
+from benchgate.model.ledger.labware import Labware, Spot
 from benchgate.model.ledger.measurements import measure
-from benchgate.model.ledger.mixture import Measured, Mixture, unquantified
+from benchgate.model.ledger.mixture import Measured
 from benchgate.model.readings.assay import Assay
-from benchgate.model.readings.results import Quantification, WellResult, shown
+from benchgate.model.readings.results import CHANGED, Flag, Quantification, shown
 
-CHANGED = "its liquid has changed since"
 IN_USE = "a run is working on it: quantify again once that has ended"
-MIXED = "it holds several of the samples"
 READ_ITSELF = "it has been read itself: sources=all replaces that measurement"
+
+
+class _Finding(NamedTuple):
+    """What the reading of one well says of a liquid."""
+
+    well: str
+    figure: float
+    """The concentration. With a flag it is an upper bound, or else 0."""
+    flag: Flag | None
+
+    def times(self, strength: float) -> "_Finding":
+        return self._replace(figure=self.figure * strength)
 
 
 class Entering:
@@ -47,71 +58,83 @@ class Entering:
     def enter(self, assay: Assay) -> Quantification:
         """The result, with where it was entered and where not."""
         result, labware = self._result, self._draft.find(assay.labware.labware_id).labware
-        self._outcomes[MIXED] += (Spot(labware, well) for well in result.mixtures)
-        for sample_id, sample in result.samples.items():
-            wells = {Spot(labware, name).container_id: each for name, each in sample.wells.items()}
-            for container_id, well in () if assay.bound else wells.items():
-                spot = self._draft.find(container_id)
-                self._enter(spot, sample_id, well.concentration, self._read_at, {})
-            if result.asked.sources != "none":
-                self._enter_in_sources(sample_id, wells, bound=assay.bound)
+        results = result.wells()
+        undiluted: defaultdict[tuple[str, ...], dict[str, _Finding]] = defaultdict(dict)
+        for name, ids in assay.seen().items():
+            spot, well, share = Spot(labware, name), results[name], assay.share(name, ids[0])
+            figure = well.undiluted if assay.bound else well.concentration
+            found = _Finding(name, figure or well.less_than or 0, well.flag)
+            if share and not assay.bound:
+                self._enter(spot, ids, found, self._read_at, {})
+                found = found.times(1 / float(share.fraction))
+            undiluted[ids][name] = found
+        for ids, found_in in undiluted.items() if result.asked.sources != "none" else ():
+            self._enter_in_sources(labware, ids, found_in, bound=assay.bound)
         listed = {why: _listed(spots) for why, spots in self._outcomes.items() if spots}
         not_entered = {why: wells for why, wells in listed.items() if why}
         return replace(result, entered=listed.get(None, {}), not_entered=not_entered)
 
     def _enter_in_sources(
-        self, sample_id: str, read: dict[str, WellResult], *, bound: bool
+        self, labware: Labware, ids: tuple[str, ...], read: dict[str, _Finding], *, bound: bool
     ) -> None:
-        """Each source gets the mean of its aliquots, at its own dilution."""
-        aliquots: defaultdict[str, list[str]] = defaultdict(list)
+        """Each source gets what its aliquots agree on, at its own dilution."""
+        aliquots: defaultdict[str, list[_Finding]] = defaultdict(list)
         since: dict[str, int] = {}
-        for well_id in read:
-            spot = self._draft.find(well_id)
-            for source, first in self._origins.sources(spot, sample_id, self._read_at, bound=bound):
-                aliquots[source_id := source.container_id].append(well_id)
+        for name, found in read.items():
+            chain = self._origins.sources(Spot(labware, name), set(ids), self._read_at, bound=bound)
+            for source, first in chain:
+                aliquots[source_id := source.container_id].append(found)
                 since[source_id] = min(first, since.get(source_id, first))
-        for source_id, well_ids in aliquots.items():
+        for source_id, findings in aliquots.items():
             spot = self._draft.find(source_id)
-            share = self._draft.well(spot).samples.get(sample_id)
-            if not share or (not bound and source_id in read and read[source_id].concentration):
-                continue  # It has been used up, or has a value of its own.
+            if not (share := self._draft.well(spot).samples.get(ids[0])):
+                continue  # It has been used up.
+            valued = [each for each in findings if not each.flag]
+            same_plate = not bound and spot.labware.labware_id == labware.labware_id
+            if same_plate and (own := read.get(str(spot.well))) and not (own.flag and valued):
+                continue
             if self._was_read_itself(spot, share.measured):
                 self._outcomes[READ_ITSELF].append(spot)
                 continue
-            values = {i: value for i in well_ids if (value := read[i].before_dilution)}
-            mean = shown(fmean(values.values()) * float(share.fraction)) if values else None
-            self._enter(spot, sample_id, mean, since[source_id], {"aliquots": list(values)})
+            used = [Spot(labware, each.well).container_id for each in valued or findings]
+            found = _mean(valued) if valued else _tightest(findings)
+            found = found.times(float(share.fraction))
+            self._enter(spot, ids, found, since[source_id], {"aliquots": used})
 
     def _was_read_itself(self, spot: Spot, earlier: Measured | None) -> bool:
-        """That says more than an aliquot which has been pipetted and diluted."""
+        """That says more than an aliquot which has been diluted, if it gave a value."""
         result = self._result
-        if not earlier or earlier.run_id == result.run_id or result.asked.sources == "all":
+        if not earlier or earlier.flag or earlier.run_id == result.run_id:
             return False
-        return self._is_reading_of(earlier.run_id, spot.labware.labware_id)
+        spared = result.asked.sources == "unread"
+        return spared and self._is_reading_of(earlier.run_id, spot.labware.labware_id)
 
     def _enter(
-        self, spot: Spot, sample_id: str, value: float | None, since: int, data: JsonObject
+        self, spot: Spot, ids: tuple[str, ...], found: _Finding, since: int, data: JsonObject
     ) -> None:
-        """With no value, what an earlier quantification made of this reading is withdrawn."""
-        result, well = self._result, self._draft.well(spot)
-        share = well.samples.get(sample_id)
-        earlier = share and share.measured
-        if value is None and not (earlier and earlier.run_id == result.run_id):
-            return
-        if not share or well.doubt or spot.labware.doubt or self._origins.has_changed(spot, since):
+        result, well, asked = self._result, self._draft.well(spot), self._result.asked
+        gone = any(each not in well.samples for each in ids)
+        if gone or well.doubt or spot.labware.doubt or self._origins.has_changed(spot, since):
             self._outcomes[CHANGED].append(spot)
         elif spot.labware.labware_id in self._busy:
             self._outcomes[IN_USE].append(spot)
-        elif value is None:
-            samples = Mixture.of({**well.samples, sample_id: replace(share, measured=None)})
-            data, named = {"withdrawn": result.run_id}, unquantified([sample_id], ())
-            self._draft.enter_well("measured", spot, replace(well, samples=samples), data, named)
         else:
-            asked = result.asked
             data |= {"assumed_factor": asked.factor} if asked.factor else {"fit": asked.fit}
-            measured = Measured(Decimal(str(value)), result.unit, result.run_id)
-            measure(self._draft, spot, sample_id, measured, data)
+            figure = Decimal(str(shown(found.figure)))
+            measured = Measured(figure, result.unit, result.run_id, found.flag)
+            if ids[1:]:
+                measured = replace(measured, total_of=len(ids), read_in=found.well)
+            measure(self._draft, spot, ids, measured, data)
             self._outcomes[None].append(spot)
+
+
+def _mean(findings: list[_Finding]) -> _Finding:
+    return findings[0]._replace(figure=fmean(each.figure for each in findings))
+
+
+def _tightest(flagged: list[_Finding]) -> _Finding:
+    """A liquid is below the range only if all of its aliquots are."""
+    return min(flagged, key=lambda each: each.figure)
 
 
 def _listed(spots: Iterable[Spot]) -> dict[str, str]:

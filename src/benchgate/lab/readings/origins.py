@@ -1,6 +1,6 @@
 """Which wells still hold the liquid that was read, according to the history."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from benchgate.journal.past import Past
 from benchgate.journal.reader import Reader
@@ -25,27 +25,27 @@ class Origins:
         return bool(changes_to(self._journal, spot, since))
 
     def sources(
-        self, spot: Spot, sample_id: str, until: int, *, bound: bool
+        self, spot: Spot, sample_ids: Set[str], until: int, *, bound: bool
     ) -> Iterator[tuple[Spot, int]]:
-        """The well that a sample came from, the one before that, and so on.
+        """The well that a sample or a whole pool came from, the one before that, and so on.
 
         Each comes with the entry in which it first gave some. The chain ends at a well that had
         the sample from several places, or in which it was altered before it was passed on. For a
         sample that was read `bound`, binding and incubating are part of the assay.
         """
         for _ in range(MAX_GENERATIONS):
-            if not (found := self._source(spot, sample_id, until, bound=bound)):
+            if not (found := self._source(spot, sample_ids, until, bound=bound)):
                 return
             (spot, first, until), bound = found, False
             yield spot, first
 
     def _source(
-        self, spot: Spot, sample_id: str, until: int, *, bound: bool
+        self, spot: Spot, sample_ids: Set[str], until: int, *, bound: bool
     ) -> tuple[Spot, int, int] | None:
         """The one source, and the first and the last entry in which it gave the sample."""
         ids = changes_to(self._journal, spot, 0, until, MAX_ENTRIES)
         entries = list(map(self._past.entry, ids))
-        inflows = [e for e in entries if e.kind == "transfer" and sample_id in e.samples]
+        inflows = [e for e in entries if e.kind == "transfer" and sample_ids & set(e.samples)]
         if len({each.source for each in inflows}) != 1:
             return None
         first, last = inflows[-1].id, inflows[0].id
@@ -54,7 +54,7 @@ class Origins:
         if any(each.kind not in harmless or each.data.get("uncertain") for each in since):
             return None
         before = self._past.wells(spot.labware, first - 1, [str(spot.well)])
-        if before is None or any(sample_id in sample_ids_in(well) for well in before.values()):
+        if before is None or any(sample_ids & sample_ids_in(well) for well in before.values()):
             return None
         source = self._ledger.find(str(inflows[0].source))
         return None if source.labware.type.holds_tips else (source, first, last)

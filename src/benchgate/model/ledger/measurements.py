@@ -1,6 +1,6 @@
 """Measured concentrations, which are kept beside the booked ones until they lapse."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import to_builtins
 from msgspec.structs import replace
@@ -9,34 +9,33 @@ from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.checks import usable_well
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.labware import Labware, Spot, Well
-from benchgate.model.ledger.mixture import Measured, Mixture, Rewritten, Share, Shares, unquantified
-from benchgate.model.ledger.sample_views import sample_view
+from benchgate.model.ledger.mixture import Measured, Mixture, Rewritten, Shares, unquantified
+from benchgate.model.ledger.sample_views import MeasuredView
 from benchgate.model.ledger.unmet import Unmet
 
 
-def measure(draft: Draft, spot: Spot, sample_id: str, measured: Measured, data: JsonObject) -> None:
-    """Enter the concentration that a sample has in a well's liquid as it is now.
+def measure(
+    draft: Draft, spot: Spot, sample_ids: Collection[str], measured: Measured, data: JsonObject
+) -> None:
+    """Enter what a reading says of a sample, or of a pool, in a well's liquid as it is now.
 
-    `data` is added to the entry of history. Raises `Unmet` unless the sample is dissolved there.
+    `data` is added to the entry of history. Raises `Unmet` unless the samples are dissolved there.
     """
+    missing = set(sample_ids)
 
     def with_measurement(state: Well) -> Well:
-        if not state.volume_ul:
-            return state
         shares = state.samples.flattened()
-        if sample_id not in shares:
-            return state
-        share = replace(shares[sample_id], measured=measured)
-        return replace(state, samples=Mixture.of(shares | {sample_id: share}))
+        found = {i: replace(shares[i], measured=measured) for i in sample_ids if i in shares}
+        missing.difference_update(found)
+        return replace(state, samples=Mixture.of(shares | found)) if found else state
 
-    well = usable_well(draft, spot)
-    if not any(state.samples.share_of(sample_id, {}) for state in well.outcomes()):
-        message = f"{spot.address} has no dissolved sample {brief(sample_id)!r}"
+    after = usable_well(draft, spot).in_each_state(with_measurement)
+    if missing:
+        message = f"{spot.address} has no dissolved sample {brief(min(missing))!r}"
         raise Unmet("sample_present", message)
-    after = well.in_each_state(with_measurement)
-    if shown := sample_view(sample_id, Share(measured=measured)).measured:
-        data = {"measured": to_builtins(shown)} | data
-    draft.enter_well("measured", spot, after, data, unquantified([sample_id], ()))
+    if measured.run_id:
+        data = {"measured": to_builtins(MeasuredView.of(measured))} | data
+    draft.enter_well("measured", spot, after, data, unquantified(sample_ids, ()))
 
 
 def lapse(draft: Draft, labware: Labware, names: Iterable[str]) -> int:

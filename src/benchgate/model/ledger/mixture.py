@@ -16,18 +16,20 @@ from operator import attrgetter
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder, encode
+from msgspec.structs import replace
 
 from benchgate.model.data import Record
 
 MAX_TERMS = 8
 PREVIEW = 20
 """How many of a mixture's samples can be listed without working out the rest."""
+PARTLY_FLAGGED = "partly_flagged"
 
 _ONE = Decimal(1)
 _MAX_SIZE = 10**9
 
 
-class Measured(Record, frozen=True, gc=False):
+class Measured(Record, frozen=True, omit_defaults=True, gc=False):
     """A concentration that comes from a run's reading. It is diluted as its liquid is.
 
     With an empty `run_id`, it stands in a rehearsal for a measurement that is still to come.
@@ -36,6 +38,11 @@ class Measured(Record, frozen=True, gc=False):
     concentration: Decimal
     unit: str
     run_id: str
+    flag: str | None = None
+    """Why the reading gave no value. `concentration` is then an upper bound, or else 0."""
+    total_of: int | None = None
+    read_in: str | None = None
+    """For a pool: `concentration` is the total of so many samples, which were read in that well."""
 
 
 class Share(Record, frozen=True, omit_defaults=True, gc=False):
@@ -66,6 +73,7 @@ _shares = Decoder(Shares).decode
 _sample_ids = Decoder(dict[str, Raw]).decode
 _depth = attrgetter("depth")
 _measured = attrgetter("measured")
+_origin = attrgetter("run_id", "unit", "total_of", "read_in")
 _mixture_id = attrgetter("mixture_id")
 _WHOLE = Share()
 
@@ -359,7 +367,7 @@ def _add(total: Shares, shares: Shares, weight: Decimal) -> None:
         known = None if share.concentration is None else share.concentration * weight
         hidden = None if share.hidden is None else share.hidden * weight
         if measured := share.measured:
-            measured = Measured(measured.concentration * weight, measured.unit, measured.run_id)
+            measured = replace(measured, concentration=measured.concentration * weight)
         if (other := total.get(sample_id)) is None:
             total[sample_id] = Share(fraction, known, unit, hidden, measured)
             continue
@@ -373,9 +381,11 @@ def _add(total: Shares, shares: Shares, weight: Decimal) -> None:
 
 def _both_measured(first: Measured | None, second: Measured) -> Measured | None:
     """Portions that one reading measured add up. No one reading stands behind any other sum."""
-    if first is None or (first.run_id, first.unit) != (second.run_id, second.unit):
+    if first is None or _origin(first) != _origin(second):
         return None
-    return Measured(first.concentration + second.concentration, first.unit, first.run_id)
+    if first.flag != second.flag:
+        return replace(first, concentration=Decimal(0), flag=PARTLY_FLAGGED)
+    return replace(first, concentration=first.concentration + second.concentration)
 
 
 def _sum(first: Decimal | None, second: Decimal | None) -> Decimal | None:

@@ -4,15 +4,40 @@ from decimal import Decimal
 
 from benchgate.model.data import Record
 from benchgate.model.ledger.bound import Amounts, Bound, Phase
-from benchgate.model.ledger.mixture import Share, rounded
+from benchgate.model.ledger.mixture import Measured, Share, rounded
 
 
-class MeasuredView(Record, frozen=True):
-    """The concentration in this liquid that follows from a run's reading, and dilutions since."""
+class MeasuredView(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """The concentration in this liquid that follows from a run's reading, and dilutions since.
 
-    concentration: float
+    With a `flag`, the reading gave none. With `total_of`, it is the total of a pool of so many
+    samples, which was read in the well `read_in`.
+    """
+
+    concentration: float | None = None
+    less_than: float | None = None
     unit: str
     run_id: str
+    flag: str | None = None
+    total_of: int | None = None
+    read_in: str | None = None
+
+    @classmethod
+    def of(cls, measured: Measured) -> "MeasuredView":
+        figure, flag = rounded(measured.concentration), measured.flag
+        return cls(
+            concentration=None if flag else figure,
+            less_than=figure if flag and figure else None,
+            unit=measured.unit,
+            run_id=measured.run_id,
+            flag=flag,
+            total_of=measured.total_of,
+            read_in=measured.read_in,
+        )
+
+    def as_measured(self) -> Measured:
+        figure = Decimal(str(self.concentration or self.less_than or 0))
+        return Measured(figure, self.unit, self.run_id, self.flag, self.total_of, self.read_in)
 
 
 class SampleView(Record, frozen=True, omit_defaults=True):
@@ -40,9 +65,7 @@ class SampleView(Record, frozen=True, omit_defaults=True):
 def sample_view(sample_id: str, share: Share) -> SampleView:
     """A measurement that is still to come is not shown."""
     known = None if share.concentration is None else rounded(share.concentration)
-    if (measured := share.measured) is None or not measured.run_id:
-        return SampleView(sample_id, rounded(share.fraction), known, share.unit)
-    shown = MeasuredView(rounded(measured.concentration), measured.unit, measured.run_id)
+    shown = MeasuredView.of(share.measured) if share.measured and share.measured.run_id else None
     return SampleView(sample_id, rounded(share.fraction), known, share.unit, measured=shown)
 
 

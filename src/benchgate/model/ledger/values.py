@@ -15,14 +15,13 @@ from benchgate.model.ledger.bound import Bound
 from benchgate.model.ledger.labware import Labware, Position, Well
 from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.mixture import (
-    Measured,
     Mixture,
     Share,
     SharedMixture,
     Shares,
     sample_ids,
 )
-from benchgate.model.ledger.sample_views import bound_view, places_of, sample_view
+from benchgate.model.ledger.sample_views import MeasuredView, bound_view, places_of, sample_view
 
 _DISSOLVED = "dissolved"
 
@@ -120,5 +119,7 @@ def _share(sample: JsonObject) -> Share:
     """For a bound sample, its amounts."""
     keys = ("amount_ul", "amount") if "phase" in sample else ("fraction", "concentration")
     known = Decimal(str(sample[keys[1]])) if keys[1] in sample else None
-    measured = convert(sample.get("measured"), Measured | None)
+    measured = (
+        convert(sample["measured"], MeasuredView).as_measured() if "measured" in sample else None
+    )
     return Share(Decimal(str(sample[keys[0]])), known, sample.get("unit"), measured=measured)

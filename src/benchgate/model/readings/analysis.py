@@ -170,15 +170,18 @@ class Analysis:
             shares = [assay.share(well, sample_id) for sample_id in assay.unknowns[well]]
             if not (fraction := sum(float(each.fraction) for each in shares if each)):
                 return WellResult(flag="other_phase")
-            x = curve.x_at(self._values[well])
-            if not low * (1 - _ROUNDING) <= x <= high * (1 + _ROUNDING):
-                return WellResult(flag="below_range" if x < low else "above_range")
-            amount = x / self._paths_cm.get(well, 1)
-            if shares[1:]:
-                return WellResult(flag="other_phase") if assay.bound else WellResult(shown(amount))
+            if assay.bound and shares[1:]:
+                return WellResult(flag="other_phase")
+            x, path_cm = curve.x_at(self._values[well]), self._paths_cm.get(well, 1)
+            if x < low * (1 - _ROUNDING):
+                least = low / (fraction if assay.bound else path_cm)
+                return WellResult(flag="below_range", less_than=shown(least))
+            if x > high * (1 + _ROUNDING):
+                return WellResult(flag="above_range")
+            amount = x / path_cm
             if assay.bound:
                 return WellResult(bound_ul=shown(fraction), undiluted=shown(amount / fraction))
-            if fraction == 1:
+            if fraction == 1 or shares[1:]:
                 return WellResult(shown(amount))
             return WellResult(shown(amount), shown(1 / fraction), None, shown(amount / fraction))
 

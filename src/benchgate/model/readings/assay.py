@@ -64,6 +64,13 @@ class Assay:
         share = contents.surface.samples.get(sample_id)
         return share and weighted({sample_id: share}, contents.surface.volume_ul)[sample_id]
 
+    def seen(self) -> dict[str, tuple[str, ...]]:
+        """By well, the samples in question that give its signal, or else all that it holds."""
+        return {
+            well: tuple([each for each in ids if self.share(well, each)] or ids)
+            for well, ids in self.unknowns.items()
+        }
+
     def listed(self, wells: Iterable[str]) -> str:
         return compress(self.labware.type, list(wells))
 

@@ -97,6 +97,8 @@ class Sources:
         if stock.pending:
             return Dose(most_ul, pending=True)
         needed_ul = amount / stock.concentration if stock.concentration else inf
+        if stock.below_range:
+            return self._below_range(name, most_ul, may_suffice=needed_ul < most_ul)
         if self.min_ul <= (volume_ul := Decimal(f"{needed_ul:.1f}")) <= most_ul:
             return Dose(volume_ul)
         if volume_ul < self.min_ul:
@@ -119,6 +121,19 @@ class Sources:
             raise Unmet("concentration", f"in {labware.address}, {'; '.join(found)}. {rules}")
         if not any_dose:
             raise Unmet("concentration", f"every well of {labware.address} would be left out")
+
+    def _below_range(self, well: str, most_ul: Decimal, *, may_suffice: bool) -> Dose | None:
+        """All that may be taken is taken only if that cannot be too much."""
+        why = "is too dilute: it read below the range"
+        if self._too_dilute in ("pause", "skip"):
+            self._leave_out(well, why, self._too_dilute)
+        elif may_suffice:
+            why = "read below the range, but may hold more than is asked for"
+            self._leave_out(well, why, self._spec.unmeasured)
+        else:
+            self.remarks[well] = f"{spelled(most_ul)} uL was taken, as it {why}"
+            return Dose(most_ul, part=0)
+        return None
 
     def _leave_out(self, well: str, why: str, rule: str, figures: str = "") -> None:
         if rule == "skip":

@@ -1,17 +1,18 @@
 """What a rehearsal can know of a quantification, before there is a reading."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.labware import Labware, Spot
+from benchgate.model.ledger.labware import Spot, Well
 from benchgate.model.ledger.measurements import measure
-from benchgate.model.ledger.mixture import Measured
+from benchgate.model.ledger.mixture import Measured, Shares, rounded
 from benchgate.model.readings.assay import Assay
 from benchgate.model.readings.quantify import Quantify
 
 MAX_COMPONENTS = 200
-"""A larger mixture is not searched, so that a lab's pools do not slow each rehearsal."""
+"""A larger mixture is searched only if a pool is read, so that pools slow no other rehearsal."""
 
 
 def expect_measurements(draft: Draft, labware_id: str, spec: Quantify) -> None:
@@ -22,21 +23,40 @@ def expect_measurements(draft: Draft, labware_id: str, spec: Quantify) -> None:
     """
     labware = draft.find(labware_id).labware
     assay = Assay(labware, draft.wells(labware), spec)
-    alone = {well: ids[0] for well, ids in assay.unknowns.items() if not ids[1:]}
-    expected = [(Spot(labware, well), i) for well, i in alone.items() if not assay.bound]
+    seen = assay.seen()
+    expected = [] if assay.bound else [(Spot(labware, well), ids) for well, ids in seen.items()]
     if spec.sources != "none":
-        expected += _possible_sources(draft, labware, set(alone.values()))
-    for spot, sample_id in expected:
+        expected += _possible_sources(draft, assay, seen)
+    for spot, ids in expected:
         well = draft.well(spot)
-        if sample_id in well.samples and not (well.doubt or spot.labware.doubt):
-            measure(draft, spot, sample_id, Measured(Decimal(1), assay.unit, ""), {})
+        pool = (len(ids), spot.container_id) if ids[1:] else (None, None)
+        if all(each in well.samples for each in ids) and not (well.doubt or spot.labware.doubt):
+            measure(draft, spot, ids, Measured(Decimal(1), assay.unit, "", None, *pool), {})
 
 
-def _possible_sources(draft: Draft, read: Labware, samples: set[str]) -> Iterator[tuple[Spot, str]]:
-    """A rehearsal keeps no history, so any well that holds just one of the samples counts."""
-    decks = (name for name, deck in draft.decks().items() if deck.physical == read.physical)
+def _possible_sources(
+    draft: Draft, assay: Assay, seen: dict[str, tuple[str, ...]]
+) -> Iterator[tuple[Spot, tuple[str, ...]]]:
+    """A rehearsal keeps no history, so any well counts that an aliquot could have come from."""
+    aliquots: defaultdict[tuple[str, ...], list[Well]] = defaultdict(list)
+    for name, ids in seen.items():
+        aliquots[ids].append(assay.wells[name])
+    sought = set[str]().union(*aliquots)
+    largest = max([MAX_COMPONENTS, *(assay.wells[name].samples.size for name in seen)])
+    decks = (i for i, deck in draft.decks().items() if deck.physical == assay.labware.physical)
     for labware in (each for name in decks for each in draft.deck(name)):
         for name, well in () if labware.type.holds_tips else draft.wells(labware).items():
-            is_pool = well.samples.size > MAX_COMPONENTS
-            if not is_pool and len(found := samples.intersection(well.samples.flattened())) == 1:
-                yield Spot(labware, name), found.pop()
+            shares = well.samples.flattened() if well.samples.size <= largest else {}
+            ids = tuple(sorted(sought.intersection(shares)))
+            if any(
+                assay.bound or _dilutes_to(shares, each, ids[0]) for each in aliquots.get(ids, ())
+            ):
+                yield Spot(labware, name), ids
+
+
+def _dilutes_to(source: Shares, aliquot: Well, sample_id: str) -> bool:
+    """An aliquot has all that its source has, and its sample is no stronger."""
+    held = aliquot.samples
+    return source.keys() <= held.keys() and (
+        rounded(held[sample_id].fraction) <= rounded(source[sample_id].fraction)
+    )

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import field
 from msgspec.structs import replace
 
-from benchgate.model.data import Record
+from benchgate.model.data import Record, brief
 from benchgate.model.readings.curves import Line, Logistic
 from benchgate.model.readings.quantify import Quantify
 
@@ -21,6 +21,8 @@ Flag = Literal[
 ]
 DIGITS = 5
 REMARKED = 8
+REMARKED_CV_PERCENT = 20
+CHANGED = "its liquid has changed since"
 
 
 def shown(number: float) -> float:
@@ -34,6 +36,8 @@ class WellResult(Record, frozen=True, omit_defaults=True):
     bound_ul: float | None = None
     undiluted: float | None = None
     flag: Flag | None = None
+    less_than: float | None = None
+    """Below the range: the bound on its `concentration`, or on `undiluted` if it is bound."""
 
     @property
     def before_dilution(self) -> float | None:
@@ -87,7 +91,7 @@ class Quantification(Record, frozen=True, kw_only=True, omit_defaults=True):
     mixtures: dict[str, WellResult] = field(default_factory=dict)
     """The wells that hold several of the samples, which a reading cannot tell apart."""
     entered: dict[str, str] = field(default_factory=dict)
-    """The wells that were given `measured`, by their labware's address."""
+    """The wells that were given `measured`, be it a flag, by their labware's address."""
     not_entered: dict[str, dict[str, str]] = field(default_factory=dict)
     """The same for those that were not, by the reason."""
 
@@ -96,7 +100,20 @@ class Quantification(Record, frozen=True, kw_only=True, omit_defaults=True):
         return found | self.mixtures
 
     def remark(self) -> str | None:
-        """A sentence about the wells that were flagged, if any were."""
+        """What a plan's caveat says: where later steps will find no value, or a doubtful one."""
+        said = (self._on_flags(), self._on_spread(), self._on_changes())
+        return " ".join(filter(None, said)) or None
+
+    def _on_spread(self) -> str | None:
+        spreads = ((i, each.cv_percent or 0) for i, each in self.samples.items())
+        wide = ", ".join(f"{i} (CV {cv:.0f}%)" for i, cv in spreads if cv > REMARKED_CV_PERCENT)
+        return f"Replicates disagree: {brief(wide, 300)}." if wide else None
+
+    def _on_changes(self) -> str | None:
+        changed = "; ".join(map(" ".join, self.not_entered.get(CHANGED, {}).items()))
+        return f"Changed since, and so not measured: {brief(changed, 300)}." if changed else None
+
+    def _on_flags(self) -> str | None:
         wells = self.wells()
         flagged = [f"{name} {each.flag}" for name, each in wells.items() if each.flag]
         lacking = len(flagged)

@@ -1,11 +1,12 @@
 """The concentration that a well is known to have: the measured one, or else the booked one."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
 from benchgate.model.data import brief
 from benchgate.model.ledger.labware import Well
-from benchgate.model.ledger.mixture import Share
+from benchgate.model.ledger.mixture import Share, Shares
 from benchgate.model.readings.assay import matcher
 from benchgate.model.units import concentration_ratio
 
@@ -18,6 +19,8 @@ class Stock(NamedTuple):
     """Why it has none."""
     unmeasured: bool = False
     """Whether a measurement is all that it lacks."""
+    below_range: bool = False
+    """Whether `concentration` is only an upper bound."""
 
 
 class Stocks:
@@ -48,9 +51,17 @@ class Stocks:
             return Stock(None, fault="has no such sample" if well.volume_ul else "is empty")
         if not self._matches and len(shares) > 1:
             measured = {i: share for i, share in shares.items() if share.measured}
-            if len(measured) != 1 and any(map(_known, shares.values())):
+            if any(map(_known, shares.values())) and not _stands_alone(measured, shares):
                 return Stock(None, fault="has several samples, so say which with `samples`")
             shares = measured or shares
+        readings = [share.measured for share in shares.values() if share.measured]
+        flags = {each.flag for each in readings if each.flag}
+        if flagged := flags - {"below_range"}:
+            return Stock(None, fault=f"was flagged {min(flagged)} when read", unmeasured=True)
+        pools = Counter((e.run_id, e.read_in, e.total_of) for e in readings if e.total_of)
+        if any(count != total_of for (_, _, total_of), count in pools.items()):
+            fault = "was measured only as a pool with other samples"
+            return Stock(None, fault=fault, unmeasured=True)
         total, pending = 0.0, False
         for share in shares.values():
             if not (known := _known(share)):
@@ -66,16 +77,26 @@ class Stocks:
                 return Stock(None, fault=f"is in {brief(unit)}, and {self.unit} needs {lacks}")
             total += value * ratio
             pending |= bool(share.measured and not share.measured.run_id)
-        return Stock(total, pending)
+        return Stock(total, pending, below_range=bool(flags))
 
     def _candidates(self, well: Well) -> dict[str, Share]:
         wanted = self._matches or (lambda sample_id: sample_id not in self._solvents)
         return {i: share for i, share in well.samples.items() if wanted(i)}
 
 
+def _stands_alone(measured: Shares, shares: Shares) -> bool:
+    """Whether one sample or pool is measured, and nothing beside it is in a unit of its kind."""
+    first = next((share.measured for share in measured.values()), None)
+    if not first or len(measured) > (first.total_of or 1):
+        return False
+    units = {share.unit for i, share in shares.items() if share.unit and i not in measured}
+    return all(concentration_ratio(unit, first.unit) is None for unit in units)
+
+
 def _known(share: Share) -> tuple[float, str] | None:
-    if share.measured:
-        return float(share.measured.concentration), share.measured.unit
+    """A pool's total is spread evenly over its samples, which is right only for their sum."""
+    if measured := share.measured:
+        return float(measured.concentration) / (measured.total_of or 1), measured.unit
     if share.concentration is not None and share.unit:
         return float(share.concentration), share.unit
     return None

@@ -13,10 +13,11 @@ from msgspec import to_builtins
 from benchgate.api.containers import SampleLocation
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.labware import Position
+from benchgate.model.ledger.sample_views import MeasuredView
 from benchgate.model.ledger.views import Content
 from benchgate.model.schema import UNIT, descendants
 from benchgate.platform import seconds_since
-from benchgate.present.containers import content_words, place_words, strength_words
+from benchgate.present.containers import content_words, measured_words, place_words, strength_words
 
 SAMPLES_NAMED = 20
 _SYMBOLS = {"uL": "µL", "uL/s": "µL/s", "uM": "µM", "degC": "°C", "mm2": "mm²", "1": ""}
@@ -65,6 +66,10 @@ def without(record: Any, *names: str) -> JsonObject:
 
 def content(held: Content | JsonObject) -> str:
     return content_words(to_builtins(held), unit("uL"), SAMPLES_NAMED)
+
+
+def measured(found: MeasuredView | JsonObject) -> str:
+    return measured_words(to_builtins(found))
 
 
 def strength(sample: SampleLocation) -> str:
@@ -131,5 +136,5 @@ def leaves(values: JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 FILTERS: tuple[Callable[..., Any], ...] = (
     *(container_url, content, counted, duration, exactly, figure, glimpse, leaves),
-    *(moment, place, strength, took, unit, without, words),
+    *(measured, moment, place, strength, took, unit, without, words),
 )
