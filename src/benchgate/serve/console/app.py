@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.routing import Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
+from benchgate.lab.access.sign_ins import Browser
 from benchgate.model.refusal import Refusal
 from benchgate.serve.console import actions, forms, rendering, sign_in
 from benchgate.serve.console.page import Done, PageContext, View
@@ -112,7 +113,7 @@ class Console:
         return HTMLResponse(await render(View("sign_in.html")))
 
     async def _show(self, page: Page, request: Request) -> Response:
-        began_s, status = time.thread_time(), 200
+        began_s, status = time.process_time(), 200
         try:
             context = PageContext(request, self._gateway, self._sign_in.watching(request))
             lab = await Situation.seen_by(context)
@@ -133,8 +134,8 @@ class Console:
             log.exception("The console could not show %s", request.url.path)
             status = 500
             text = await framed(View("missing.html", why="The server's log says why."))
-        # The page paces its refreshing by what it cost.
-        cost = f"cpu;dur={(time.thread_time() - began_s) * 1000:.1f}"
+        # The page paces its refreshing by what it cost, also on the threads that derive and read.
+        cost = f"cpu;dur={(time.process_time() - began_s) * 1000:.1f}"
         return HTMLResponse(text, status, {"Server-Timing": cost})
 
     async def _not_found(self, request: Request) -> Response:
@@ -159,16 +160,21 @@ class Console:
 
     async def _pulse(self, request: Request) -> Response:
         try:
-            context = PageContext(request, self._gateway, self._sign_in.watching(request))
+            self._gateway.identify(browser := self._sign_in.watching(request))
         except Refusal as refusal:
             return _refused(refusal)
-        return EventSourceResponse(self._beats(context), send_timeout=STALLED_S)
+        return EventSourceResponse(self._beats(browser), send_timeout=STALLED_S)
 
-    async def _beats(self, context: PageContext) -> AsyncIterator[str]:
-        """The latest event's id, at a steady rate. Nothing is queued for a browser that stalls."""
+    async def _beats(self, browser: Browser) -> AsyncIterator[str]:
+        """The count of commits, at a steady rate. Nothing is queued for a browser that stalls.
+
+        It is in memory. A query for each beat would have the tables derived in many small batches.
+        """
+        lab = self._gateway.lab
         with suppress(Refusal):
-            while not self._gateway.lab.drained.is_set():
-                yield str((await context.call("list_events", limit=1)).last_id)
+            while not lab.drained.is_set():
+                self._gateway.identify(browser)  # The sign-in may have ended.
+                yield str(lab.journal.writer.commits)
                 await asyncio.sleep(BEAT_S)
 
 

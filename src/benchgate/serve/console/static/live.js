@@ -9,8 +9,8 @@ const MAX_MS = 5000;
 const REST = 200;
 
 const banner = document.getElementById("lost");
-const page = { eventId: null, at: Date.now(), restMs: 0 };
-const beat = { eventId: null, at: Date.now() };
+const page = { commits: null, at: Date.now(), restMs: 0 };
+const beat = { commits: null, at: Date.now() };
 let lost = false;
 let refreshing = 0;
 let retriedAt = 0;
@@ -29,7 +29,7 @@ export async function refresh() {
   refreshing += 1;
   try {
     await navigator.locks.request("refresh", fetchPage); // One connection, for all tabs.
-    if (beat.eventId !== null) show("live");
+    if (beat.commits !== null) show("live");
   } catch {
     show("lost");
   }
@@ -37,7 +37,7 @@ export async function refresh() {
 }
 
 async function fetchPage() {
-  const { eventId } = beat;
+  const { commits } = beat;
   // A page that is not there is not asked for again: the lab would record a refusal each time.
   const path = document.querySelector("[data-still]") ? "/blank" : location.href;
   const response = await fetch(path, { signal: AbortSignal.timeout(MAX_MS) });
@@ -48,27 +48,27 @@ async function fetchPage() {
   }
   if (path === location.href) document.title = fresh.title;
   const costMs = Number(response.headers.get("Server-Timing").split("=")[1]);
-  Object.assign(page, { eventId, at: Date.now(), restMs: Math.min(costMs * REST, MAX_MS) });
+  Object.assign(page, { commits, at: Date.now(), restMs: Math.min(costMs * REST, MAX_MS) });
 }
 
 function isDue() {
-  const changed = page.eventId !== beat.eventId || document.querySelector("[data-moving]");
+  const changed = page.commits !== beat.commits || document.querySelector("[data-moving]");
   const waitMs = changed && !document.hidden ? page.restMs : MAX_MS;
   return lost || Date.now() - page.at >= waitMs;
 }
 
-const pulse = listen((eventId) => {
-  Object.assign(beat, { eventId, at: Date.now() });
-  if (eventId === null) show("lost");
+const pulse = listen((commits) => {
+  Object.assign(beat, { commits, at: Date.now() });
+  if (commits === null) show("lost");
   else if (!refreshing && isDue()) refresh();
 });
 
 function watch() {
   if (Date.now() - beat.at > SILENCE_MS) {
-    beat.eventId = null;
+    beat.commits = null;
     show("lost");
   }
-  if (beat.eventId === null && lost && !document.hidden && Date.now() - retriedAt > SILENCE_MS) {
+  if (beat.commits === null && lost && !document.hidden && Date.now() - retriedAt > SILENCE_MS) {
     retriedAt = Date.now();
     pulse.takeOver();
     if (!refreshing) refresh(); // It may be the sign-in that has ended, and not the server.

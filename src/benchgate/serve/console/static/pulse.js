@@ -4,7 +4,7 @@
 const channel = new BroadcastChannel("pulse");
 let resign = new AbortController();
 
-// `hear` is given the id of the lab's latest event, or null when the stream breaks.
+// `hear` is given the count of the lab's commits, or null when the stream breaks.
 export function listen(hear) {
   channel.onmessage = ({ data }) => hear(data);
   const tell = (data) => {
