@@ -126,11 +126,10 @@ class Exchange:
     def _find_stop(self) -> bool:
         make_way_for_stop()
         try:
-            self.message = decode(self._parts[0])
+            self.message = message = decode(self._parts[0])
         except Unreadable:
             return False
-        batch = self.message if isinstance(self.message, list) else [self.message]
-        return any(operation_in(each) == STOP for each in batch)
+        return STOP in map(operation_in, message if type(message) is list else [message])
 
 
 def operation_in(message: Any) -> str | None:

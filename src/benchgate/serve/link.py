@@ -20,6 +20,8 @@ from benchgate.serve.link_connection import PART_BYTES, Answer, Lines, Requests
 GREETING_DEADLINE_S = 10
 
 ProtocolName = Literal["mcp", "rpc"]
+_Greeted = asyncio.Future[Callable[[], Awaitable[None]] | None]
+"""Gives what finishes a connection's requests, or None if its greeting was refused."""
 
 _LAST_ANSWERS_S: Mapping[ProtocolName, float | None] = {"rpc": None, "mcp": 1.5}
 """How long requests go on once their client has closed its end. An MCP host does that to quit, and
@@ -54,38 +56,32 @@ class Link:
             await asyncio.wait(self.connections)
 
     def _accept(self, lines: Lines) -> None:
-        background = self._lab.services.background
-        greeted: asyncio.Future[Callable[[], Awaitable[None]] | None]
-        greeted = asyncio.get_running_loop().create_future()
+        greeted: _Greeted = asyncio.get_running_loop().create_future()
+        lines.receive = partial(self._greet, lines, greeted)
+        self._lab.services.background.start(self._converse(lines, greeted), self.connections)
 
-        def greet(parts: list[bytes]) -> None:
-            lines.receive, finish = lambda _: None, None
-            if greeting := self._greeting(lines, parts):
-                answer = self._protocols[greeting.protocol](greeting.token)
-                requests = Requests(lines, answer, background)
-                lines.receive = requests.receive
-                finish = partial(requests.finish, _LAST_ANSWERS_S[greeting.protocol])
-            greeted.set_result(finish)
+    def _greet(self, lines: Lines, greeted: _Greeted, parts: list[bytes]) -> None:
+        """It awaits nothing, since the first request may have come with the greeting."""
+        lines.receive, finish = lambda _: None, None
+        if greeting := self._greeting(lines, parts):
+            answer = self._protocols[greeting.protocol](greeting.token)
+            requests = Requests(lines, answer, self._lab.services.background)
+            lines.receive = requests.receive
+            finish = partial(requests.finish, _LAST_ANSWERS_S[greeting.protocol])
+        greeted.set_result(finish)
 
-        async def converse() -> None:
-            try:
-                first: list[asyncio.Future[Any]] = [greeted, lines.ended]
-                await asyncio.wait(
-                    first,
-                    timeout=GREETING_DEADLINE_S,
-                    return_when=asyncio.FIRST_COMPLETED,
-                )
-                if not greeted.done():
-                    greet([])
-                if finish := greeted.result():
-                    await asyncio.shield(lines.ended)
-                    await finish()
-            finally:
-                self.last_use_s = asyncio.get_running_loop().time()
-                await lines.close()
-
-        lines.receive = greet
-        background.start(converse(), self.connections)
+    async def _converse(self, lines: Lines, greeted: _Greeted) -> None:
+        try:
+            ends: list[asyncio.Future[Any]] = [greeted, lines.ended]
+            await asyncio.wait(ends, timeout=GREETING_DEADLINE_S, return_when="FIRST_COMPLETED")
+            if not greeted.done():
+                self._greet(lines, greeted, [])
+            if finish := greeted.result():
+                await asyncio.shield(lines.ended)
+                await finish()
+        finally:
+            self.last_use_s = asyncio.get_running_loop().time()
+            await lines.close()
 
     def _greeting(self, lines: Lines, parts: list[bytes]) -> _Greeting | None:
         try:

@@ -49,6 +49,10 @@ class EmergencyStop:
 
     async def stop(self, devices: Sequence[Device], actor: str, reason: str | None) -> Stopped:
         """Engage, and answer within a second whatever the drivers and the disk do."""
+        # Nothing can start before this turn of the loop ends, so the stops may leave first.
+        for device in devices:
+            if device.is_open:
+                device.stop()
         stored = self.engage(devices, Latch(actor, now(), stop_reason(reason)))
         answers = asyncio.gather(*map(_verdict, devices))
         await asyncio.wait([stored], timeout=ANSWER_S)
