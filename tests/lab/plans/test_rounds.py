@@ -135,3 +135,41 @@ def test_nesting_has_a_limit(cell):
         step = repeat(1, step)
     with refused("limit_exceeded", "5 deep"):
         cell.agent.check_plan(plan(step))
+
+
+def test_a_step_after_a_repeat_that_ended_early_uses_the_last_reading_that_was_made(cell):
+    inner = repeat(3, READ, id="in", until={"wells": "A1", "at_least": 1})
+    outer = repeat(3, inner, until={"wells": "A1", "at_least": 2})
+    account = cell.agent.submit_plan(plan(carry("a", "oven"), outer), wait_s=25)
+    assert (account["status"], account["caveat"], reads(cell)) == ("succeeded", None, 2)
+
+
+def test_an_until_that_holds_leaves_an_operators_choices_on_record(cell):
+    rounds = repeat(2, {"manual": "Look."}, READ, until={"wells": "A1", "at_least": 1})
+    account = cell.agent.submit_plan(plan(carry("a", "oven"), rounds), wait_s=25)
+    cell.agent.pause_plan(account["plan_id"])
+    resume(cell, account, "done", step_id="r.2.1")
+    ended = cell.operator.confirm_step(account["plan_id"], wait_s=25)
+    assert [by_id(ended)[i]["status"] for i in ("r.2.1", "r.2.read")] == [
+        "done_by_hand",
+        "not_needed",
+    ]
+
+
+def test_an_until_that_is_done_by_hand_says_that_the_repeat_goes_on(cell):
+    rounds = repeat(2, READ, until={"wells": "A1:B1", "at_least": 1})
+    account = cell.agent.submit_plan(plan(carry("a", "oven"), rounds), wait_s=25)
+    with refused("resume_refused", "does not end the repeat"):
+        resume(cell, account, "done")
+
+
+def test_an_until_on_wells_that_the_plate_lacks_is_refused_before_anything_moves(cell):
+    rounds = repeat(2, READ, until={"wells": "H12", "at_least": 1})
+    with refused("precondition_unmet", "H12"):
+        cell.agent.submit_plan(plan(carry("a", "oven"), rounds))
+
+
+def test_an_until_on_values_that_are_not_by_well_pauses_the_plan(cell):
+    rounds = repeat(2, on("oven", "trace"), until={"at_least": 1})
+    account = cell.agent.submit_plan(plan(rounds), wait_s=5)
+    assert (account["status"], by_id(account)["r.1.until"]["status"]) == ("paused", "refused")

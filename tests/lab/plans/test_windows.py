@@ -166,3 +166,44 @@ def test_progress_is_by_time_and_not_by_count(slow, ahead):
     ahead.monotonic_s = 500
     cancelled = slow.agent.cancel_plan(account["plan_id"])
     assert cancelled["fraction"] == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_restart_does_not_alert_for_a_step_that_began_in_time(slow, ahead):
+    with slow.hold("give") as hold:
+        slow.agent.submit_plan(plan(pipetting(("a/A1", "b/A1", 1)) | {"within_s": 30}))
+        hold.wait()
+        ahead.time_of_day_s = 500
+        slow.restart_server()
+    slow.operator.create_token("to-sync-the-journal", "viewer")
+    assert events(slow, "plan.window_missed") == []
+
+
+@pytest.mark.parametrize("first_try_s", [0, 100])
+def test_a_retry_after_the_window_has_closed_misses_it_once(slow, ahead, first_try_s):
+    failing = on("oven", "idle", id="stop", fail=True) | {"within_s": 30}
+    account = slow.agent.submit_plan(plan({"wait_s": 10}, failing))
+    ahead.monotonic_s = ahead.time_of_day_s = 10 + first_try_s
+    until(lambda: latest(slow, account)["status"] == "paused")
+    ahead.monotonic_s = ahead.time_of_day_s = 540
+    again = resume(slow, account, "retry")
+    assert again["caveat"] == "1 window missed"
+    assert [round(each["overrun_s"], -2) for each in again["overruns"]] == [500]
+
+
+def test_a_plan_that_waits_for_a_site_does_not_hold_up_the_plan_that_would_clear_it(slow):
+    go, long = {"manual": "Go."}, on("oven", "idle", duration=600)
+    timed = plan(go, carry("b", "oven"), work(0, within_s=10))
+    timed = slow.agent.submit_plan(timed)
+    other = plan(carry("a", "oven"), go, long, carry("oven/a", "pipette"))
+    other = slow.agent.submit_plan(other, wait_s=25)
+    slow.operator.confirm_step(timed["plan_id"])
+    assert slow.operator.confirm_step(other["plan_id"], wait_s=12)["status"] == "succeeded"
+    assert slow.agent.get_plan(timed["plan_id"], wait_s=25)["status"] == "succeeded"
+
+
+def test_a_step_with_a_window_does_not_give_way_to_a_later_plan(slow):
+    urgent = on("oven", "idle", duration=700) | {"within_s": 10}
+    first = slow.agent.submit_plan(plan({"manual": "Go."}, urgent))
+    slow.agent.submit_plan(plan({"wait_s": 600}, work(0, within_s=10)))
+    first = slow.operator.confirm_step(first["plan_id"], wait_s=5)
+    assert (first["status"], first["caveat"]) == ("succeeded", None)

@@ -14,6 +14,10 @@ class Reading(BaseModel):
     count: int
 
 
+class Trace(BaseModel):
+    values: list[float]
+
+
 class SlowOven(Oven):
     """Each reading of A1 is one more than the last, and B1 is out of range."""
 
@@ -33,6 +37,12 @@ class SlowOven(Oven):
         plate = run.containers["plate"].labware.labware_id
         values = {"A1": self.readings, "A2": 0, "B1": None}
         return Reading(container_id=plate, values=values, count=self.readings)
+
+    @capability
+    def trace(self, run: Run) -> Trace:
+        """Give values that belong to no wells."""
+        self._perform(run)
+        return Trace(values=[1, 2])
 
 
 def timed_cell(speed=None):

@@ -19,6 +19,9 @@ class Booker(Protocol):
     def bookings(self, until_s: float) -> list[Booking]:
         """Those that start so soon, with their times counted from now."""
 
+    def is_urgent(self, step_id: str) -> bool:
+        """Whether a step that it has let start has a window to keep, its own or a later one's."""
+
     def look_again(self) -> None:
         """Another plan has moved on, which may let a step start that was held back."""
 
@@ -28,6 +31,11 @@ class Windows:
         self.clock = clock
         self.plans: dict[str, Booker] = {}
         """By id, in the order in which they started or were resumed. The earlier comes first."""
+        self.obstructed: set[tuple[str, str]] = set()
+        """Each plan with a step that waits for labware to be moved, and that step's device.
+
+        Such a plan books nothing, or it would hold up for ever the work that can clear its way.
+        """
 
     def changed(self) -> None:
         for plan in self.plans.values():
@@ -35,11 +43,10 @@ class Windows:
 
     def busy(self, before: str | None = None, until_s: float = inf) -> Iterator[Busy]:
         """What is booked, counted from now: by all plans, or by those that come before one."""
-        for plan_id, plan in self.plans.items():
-            if plan_id == before:
-                return
+        for _, plan in self._booking(before):
+            name = repr(brief(plan.name))
             for each in plan.bookings(until_s):
-                words = f"step {each.step_id} of the plan {brief(plan.name)!r}"
+                words = f"step {each.step_id} of the plan {name}"
                 yield Busy(each.resource, each.start_s, each.end_s, words)
 
     def in_the_way(
@@ -47,18 +54,19 @@ class Windows:
     ) -> Blocker | None:
         """Why work may not now take some devices and sites, each for so long.
 
-        A step that its own plan has booked goes ahead. Its timetable has allowed for the plans that
-        come before it, and two plans that each gave way to the other would both be late.
+        A step with a window to keep gives way only to the plans that come before its own, since two
+        plans that each gave way to the other would both be late.
         """
         until_s, own = max(uses_s.values()), self.plans.get(plan_id or "")
+        urgent = own and step_id and own.is_urgent(step_id)
         clashes = [
             (each, other_id)
-            for other_id, other in self.plans.items()
+            for other_id, other in self._booking(plan_id if urgent else None)
             if other is not own
             for each in other.bookings(until_s)
             if each.resource in uses_s and each.latest_s < uses_s[each.resource]
         ]
-        if not clashes or (own and any(e.step_id == step_id for e in own.bookings(until_s))):
+        if not clashes:
             return None
         first, other_id = min(clashes, key=lambda clash: clash[0].start_s)
         length_s, free_s = uses_s[first.resource], max(first.end_s, 0)
@@ -70,3 +78,11 @@ class Windows:
         )
         details = {"state": "booked", "plan_id": other_id, "step_id": first.step_id}
         return Blocker("device_busy", message, details | {"retry_in_s": free_s}, booked_s=free_s)
+
+    def _booking(self, before: str | None) -> Iterator[tuple[str, Booker]]:
+        obstructed = {plan_id for plan_id, _ in self.obstructed}
+        for plan_id, plan in self.plans.items():
+            if plan_id == before:
+                return
+            if plan_id not in obstructed:
+                yield plan_id, plan

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 
 from benchgate.journal.writer import Synced
 from benchgate.lab.admission import Admission, PlanContext
-from benchgate.lab.runs.clock import LabClock
+from benchgate.lab.admission.windows import Windows
 from benchgate.lab.runs.live import LiveRun
 from benchgate.lab.runs.registry import Runs
 from benchgate.model.blockers import Blocked
@@ -31,12 +31,12 @@ class DeviceQueue:
         self,
         admission: Admission,
         runs: Runs,
-        clock: LabClock,
+        windows: Windows,
         others_moving: Callable[[str], bool],
     ) -> None:
         self._admission = admission
         self._runs = runs
-        self._clock = clock
+        self._windows, self._clock = windows, windows.clock
         self._others_moving = others_moving
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._stuck: set[tuple[str, str]] = set()
@@ -70,6 +70,7 @@ class DeviceQueue:
                 except Blocked as blocked:
                     delay_s = self._patience_s(blocked, step)
                 else:
+                    self._windows.obstructed.discard(step)
                     yield started
                     return
                 finally:
@@ -78,6 +79,7 @@ class DeviceQueue:
                 await self._wait(asyncio.sleep(delay_s))
         finally:
             self._stuck.discard(step)
+            self._windows.obstructed.discard(step)
 
     def _patience_s(self, blocked: Blocked, step: tuple[str, str]) -> float:
         """How long to wait before trying again. Raises `blocked` if that would not help."""
@@ -87,6 +89,8 @@ class DeviceQueue:
         if not (blocked.blocker.place_taken and self._others_moving(step[0])):
             raise blocked
         self._stuck.add(step)
+        self._windows.obstructed.add(step)
+        self._windows.changed()
         return RECHECK_S
 
     async def _start(self, request: Request, plan: PlanContext) -> tuple[LiveRun, Synced]:

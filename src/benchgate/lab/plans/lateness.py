@@ -16,6 +16,7 @@ class Lateness:
 
     A wait overruns from its end until all the steps after it have begun, but for those that have a
     window: those may take that long. A manual step keeps its window by being confirmed in time.
+    What a retry makes is as late as the retry, so that opens the step's window again.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class Lateness:
         """When each open window opened, once that has been worked out."""
         for step in steps.values():
             self._count_follower(step, int(not states[step.id].begun))
-            if step.window and not _kept(states[step.id]):
+            if step.window and states[step.id].status not in FINISHED:
                 for earlier in step.window.since:
                     if states[earlier].status not in FINISHED:
                         self._opens[earlier].append(step.id)
@@ -93,6 +94,8 @@ class Lateness:
         if step_id in self._open and _kept(state):
             ended.append(self._of_window(step_id))
             del self._open[step_id]
+        elif step.window and _kept(before):
+            self._open_if_due(step_id)
         for later in self._opens.pop(step_id, ()) if state.status in FINISHED else ():
             self._unfinished[later] -= 1
             if self._open_if_due(later) and step.written.wait_s is None and seen_to_end:
@@ -137,4 +140,4 @@ class Lateness:
 
 
 def _kept(state: StepState) -> bool:
-    return state.begun and state.status != "waiting"
+    return state.status not in ("pending", "refused", "waiting")

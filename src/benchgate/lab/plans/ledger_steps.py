@@ -60,6 +60,7 @@ class StepReadings:
 
     def __init__(self, registry: DeviceRegistry) -> None:
         self.used: dict[str, str] = {}
+        """See `Course.readings`."""
         self._registry = registry
         self._noted: dict[str, OutlineStep] = {}
         self._latest: dict[str, OutlineStep] = {}
@@ -76,8 +77,12 @@ class StepReadings:
     def note(self, step: OutlineStep) -> None:
         self._noted[step.id] = step
         earlier = [self._latest[each] for each in step.after if each in self._latest]
-        if found := [step] if self.is_reading(step) else earlier:
-            self._latest[step.id] = max(found, key=lambda each: each.number)
+        latest = max(earlier, key=lambda each: each.number, default=None)
+        if self.is_reading(step):
+            self.used |= {step.id: latest.id} if latest else {}
+            latest = step
+        if latest:
+            self._latest[step.id] = latest
 
     def used_by(self, step: OutlineStep) -> str:
         """Raises `Refusal` unless there is such a step, and this one waits for it."""
@@ -99,7 +104,8 @@ class StepReadings:
             return True
         waiting, seen = [step.id], {step.id}
         for each in waiting:
-            if earlier.id in (after := self._noted[each].after):
+            after = self._noted[each].after
+            if earlier.id in after or self.used.get(each) == earlier.id:
                 return True
             waiting += (new := [other for other in after if other not in seen])
             seen.update(new)

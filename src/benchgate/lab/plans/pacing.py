@@ -1,7 +1,7 @@
 """Holding a plan's steps back until its timetable lets them start."""
 
 import asyncio
-import heapq
+from bisect import insort
 from collections.abc import Callable
 from math import inf
 
@@ -28,8 +28,8 @@ class Pacing:
         advance: Callable[[], None],
     ) -> None:
         self.name = record.state.name
-        self.held: dict[str, float] = {}
-        """The steps that wait for no other, each with its scheduled start."""
+        self.held: list[tuple[float, int, str]] = []
+        """The steps that wait for no other, in the order of the schedule."""
         self.next_s = inf
         """On the lab's clock, when to ask for a `release` again."""
         self._record = record
@@ -37,6 +37,7 @@ class Pacing:
         self._windows = windows
         self._advance = advance
         self._origin_s = windows.clock.now()
+        self._urgent: set[str] = set()
         self._looking: asyncio.Handle | None = None
         windows.plans[record.plan_id] = self
 
@@ -47,16 +48,21 @@ class Pacing:
         self._windows.changed()
 
     def hold(self, step_id: str) -> None:
-        self.held[step_id] = -self._record.schedule.tails_s[step_id]
+        tail_s, step = self._record.schedule.tails_s[step_id], self._record.outline.steps[step_id]
+        insort(self.held, (-tail_s, step.number, step_id))
 
     def release(self) -> str | None:
         """A step that may start now. The caller says that it has `started`."""
         now_s, self.next_s = self._now_s(), inf
-        others = self._windows.busy(self._record.plan_id) if self.held else ()
+        shared = bool(self.held) and len(self._windows.plans) > 1
+        near_s = self._timetable.foresight_s(now_s) if shared else 0
+        others = self._windows.busy(self._record.plan_id, near_s) if shared else ()
         busy = [replace(e, start_s=e.start_s + now_s, end_s=e.end_s + now_s) for e in others]
-        for step_id in heapq.nsmallest(ASKED_AT_ONCE, self.held, key=self.held.__getitem__):
+        for index, (_, _, step_id) in enumerate(self.held[:ASKED_AT_ONCE]):
             if (at_s := self._timetable.release_s(step_id, now_s, busy)) <= now_s:
-                del self.held[step_id]
+                del self.held[index]
+                if shared and any(each.step_id == step_id for each in self.bookings(near_s)):
+                    self._urgent.add(step_id)  # Once it has started, it is no longer booked.
                 return step_id
             self.next_s = min(self.next_s, self._origin_s + at_s)
         return None
@@ -76,6 +82,9 @@ class Pacing:
             Booking(e.resource, e.start_s - now_s, e.latest_s - now_s, e.end_s - now_s, e.step_id)
             for e in self._timetable.bookings(now_s, now_s + until_s)
         ]
+
+    def is_urgent(self, step_id: str) -> bool:
+        return step_id in self._urgent or self._record.outline.steps[step_id].window is not None
 
     def look_again(self) -> None:
         if self.held and not self._looking:

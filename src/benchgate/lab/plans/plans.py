@@ -69,7 +69,7 @@ class Plans:
     ) -> None:
         self.live: dict[str, PlanRunner] = {}
         self._clock = clock = windows.clock
-        queue = DeviceQueue(admission, runs, clock, self._others_moving)
+        queue = DeviceQueue(admission, runs, windows, self._others_moving)
         scheduling = Scheduling(Scheduler(), windows, runs)
         self.shared = PlanServices(
             services, registry, runs, admission, queue, ledger, readings, clock, scheduling
@@ -108,6 +108,8 @@ class Plans:
                 if device_id and state.status in ("pending", "refused"):
                     key = key_for(record.plan_id, step, state.attempt)
                     if run := await runs.of_plan(device_id, key):
+                        # It has begun, so its window must not be taken for one that is missed.
+                        record.set_step(step.id, replace(state, status="running"))
                         ended.append((step, run, await runs.steps_of(run)))
             runner = self._add_runner(record)
             runner.pause("restart", "The server ended while the plan was under way.", SERVER)

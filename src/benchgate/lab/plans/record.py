@@ -43,6 +43,10 @@ async def stored_attempt(runs: Runs, run_id: str) -> Attempt:
     return attempt_of(run, await runs.steps_of(run))
 
 
+def _subject(overrun: Overrun) -> tuple[str, float | None]:
+    return overrun.step_id, overrun.within_s
+
+
 class PlanRecord:
     """It can be made on any thread. A plan that has ended needs no schedule.
 
@@ -101,11 +105,15 @@ class PlanRecord:
     def save_overruns(self, overruns: Iterable[Overrun]) -> None:
         """Record those that are more than the moment that a step takes to start."""
         if late := [each for each in overruns if each.overrun_s >= OVERRUN_S]:
-            state, missed = self.state, sum(each.within_s is not None for each in late)
+            state = self.state
+            known = {_subject(each): each for each in state.overruns}
+            new = [each for each in late if _subject(each) not in known]  # Not so after a retry.
+            known |= {_subject(each): each for each in late}
+            missed = sum(each.within_s is not None for each in new)
             state = replace(
                 state,
-                overruns=(*state.overruns, *late)[:MAX_OVERRUNS],
-                overrun_count=state.overrun_count + len(late),
+                overruns=tuple(known.values())[:MAX_OVERRUNS],
+                overrun_count=state.overrun_count + len(new),
                 missed_window_count=state.missed_window_count + missed,
             )
             self.save_state(state, "plan.overran", overruns=late)

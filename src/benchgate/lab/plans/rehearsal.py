@@ -29,7 +29,7 @@ from benchgate.model.ledger.staging import Staged, apply_all
 from benchgate.model.ledger.views import Forecast, forecast_of
 from benchgate.model.plans import remainder
 from benchgate.model.plans.choices import volumes_into
-from benchgate.model.plans.course import Course
+from benchgate.model.plans.course import Course, last_needed
 from benchgate.model.plans.definition import SMALL_VALUES, PlanStep
 from benchgate.model.plans.doses import Doses
 from benchgate.model.plans.needs import Needs, net_effects
@@ -269,13 +269,17 @@ class Rehearsal:
             self.add_unchecked("Whether a reading fits its standards is known once it is made.")
             plate = self._plates_read.get(reading := self.readings.used_by(step))
             if plate is None and self._progress:
+                reading = last_needed(reading, self.readings.used, self._progress.states)
                 plate = await self._progress.plate_read_by(reading)
             if plate is None:
                 return Use()  # The reading has a problem of its own, or will not be made.
             expect = partial(expect_measurements, labware_id=plate, spec=spec)
             return await off_loop(self._enter_edit, written, expect)
-        if step.part == "until":
-            self.readings.used_by(step)
+        if until := written.repeat and written.repeat.until:
+            plate = self._plates_read.get(self.readings.used_by(step))
+            if plate and until.wells:
+                with refusing():
+                    until.wells_in(Draft(self.projection.ledger), plate, ())
             self.add_unchecked("A repeat that may end early was rehearsed with all of its rounds.")
         if written.manual:
             self.add_unchecked("The time that manual steps take is not in the estimate.")

@@ -4,6 +4,7 @@ Each commits its own success together with what it changes, so a crash leaves al
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -15,11 +16,9 @@ from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.readings.handlers import Readings
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.services import off_loop, wait_for_event
-from benchgate.model.data import JsonObject
-from benchgate.model.ledger.draft import Draft, LedgerReader
-from benchgate.model.ledger.grid import expand
+from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.phases import Assumption, assume
-from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.plans.course import last_needed
 from benchgate.model.plans.outline import OutlineStep
 from benchgate.model.plans.state import StepState
 from benchgate.model.plans.until import Until
@@ -78,7 +77,8 @@ class ServerStep:
         return [self._record.step_change(step_id, self._states[step_id])]
 
     def _run_of_reading(self) -> str | None:
-        state = self._record.steps[self._record.course.readings[self._step.id]]
+        readings, states = self._record.course.readings, self._record.steps
+        state = states[last_needed(readings[self._step.id], readings, states)]
         return state.run_id if state.status == "succeeded" else None
 
     async def _assume(self, assumption: Assumption) -> None:
@@ -99,7 +99,7 @@ class ServerStep:
         if run_id := self._run_of_reading():
             result = (await self._runs.fetch(run_id)).record.result
             with refusing():
-                value = await self._ledger.read(lambda view: _value(until, result, view))
+                value = await self._ledger.read(lambda view: until.value_in(result, Draft(view)))
         met = value is not None and until.holds_for(value)
         rows = await off_loop(list, self._not_needed(dict(record.steps))) if met else []
         remark = None
@@ -112,27 +112,16 @@ class ServerStep:
         await self._ledger.amend(lambda _: [*rows, *self._succeeded(remark), told], SERVER, None)
 
     def _not_needed(self, states: dict[str, StepState]) -> Iterator[Change]:
-        """The later rounds, and the interval that is running before the next."""
+        """The later rounds, and the interval that is running before the next.
+
+        A step that an operator has done by hand or skipped stays so.
+        """
         steps, at, rounds = self._record.outline.steps, now(), self._step.later_rounds
         interval = self._step.id.removesuffix("until") + "interval"
-        for step in steps.values():
-            if step.number in rounds or (step.id == interval and step.part):
+        later = islice(steps.values(), rounds.start - 1, rounds.stop - 1)
+        for step in (steps[interval], *later) if interval in steps else later:
+            if states[step.id].status == "pending" or step.part == "interval":
                 self._states[step.id] = replace(
                     states[step.id], status="not_needed", finished_at=at
                 )
                 yield self._record.step_change(step.id, self._states[step.id])
-
-
-def _value(until: Until, result: JsonObject, view: LedgerReader) -> float:
-    if until.field:
-        return until.value_in(result, ())
-    ledger, read = Draft(view), result["values"]
-    if (labware := ledger.labware(result.get("container_id") or "")) is None:
-        return until.value_in(result, until.wells.split(",") if until.wells else read)
-    if until.wells is None:
-        filled = (name for name, well in ledger.wells(labware).items() if well.volume_ul)
-        return until.value_in(result, [name for name in filled if name in read])
-    try:
-        return until.value_in(result, expand(labware.type, until.wells))
-    except ValueError as error:
-        raise Unmet("container_exists", f"{labware.address}: {error}") from None

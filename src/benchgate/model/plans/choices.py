@@ -163,6 +163,8 @@ class Decision:
             self._warn("its volumes were never worked out, so correct its wells yourself")
         elif self.step.written.quantify:
             self._warn("no measurement is entered for it")
+        elif self.step.part == "until":
+            self._warn("this does not end the repeat, whose later rounds will be made")
         self.state = replace(self.state, status="done_by_hand")
 
     def _take_off_deliveries(self, attempt: Attempt, moves: list[JsonObject]) -> None:

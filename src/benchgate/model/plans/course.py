@@ -7,17 +7,25 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from benchgate.model.plans.outline import OutlineStep
+from benchgate.model.plans.state import StepState
 from benchgate.model.plans.timetable import Timetable
 
 
 class Course(NamedTuple):
     durations_s: Mapping[str, float] = {}
     readings: Mapping[str, str] = {}
-    """For each step that uses a result, the step that gives it."""
+    """For each step that uses a result, the step that gives it. For a reading, the one before."""
     stays_s: Mapping[str, Mapping[str, float]] = {}
     """See `Timeline.stays_s`."""
     timetable: Timetable | None = None
     """Set if it has windows to keep, or to keep clear of."""
+
+
+def last_needed(reading: str, readings: Mapping[str, str], states: Mapping[str, StepState]) -> str:
+    """The reading that stands for one of a round that its repeat did not need."""
+    while states[reading].status == "not_needed" and reading in readings:
+        reading = readings[reading]
+    return reading
 
 
 def is_eager(step: OutlineStep) -> bool:

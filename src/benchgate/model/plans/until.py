@@ -1,12 +1,14 @@
 """The condition on a reading that ends a repeat before its last round."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from statistics import fmean
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from benchgate.model.data import JsonObject, Name, Record
+from benchgate.model.ledger.draft import Draft
+from benchgate.model.ledger.grid import expand
 from benchgate.model.ledger.unmet import Unmet
 
 _OF = {"mean": fmean, "min": min, "max": max}
@@ -35,14 +37,28 @@ class Until(Record, frozen=True, kw_only=True, omit_defaults=True):
             return "at_least is more than at_most"
         return "give wells or field, not both" if self.wells and self.field else None
 
-    def value_in(self, result: JsonObject, wells: Iterable[str]) -> float:
+    def wells_in(self, ledger: Draft, plate_id: str, read: Collection[str]) -> Iterable[str]:
+        """Those that it is about, in a plate of which some were read. Raises `Unmet`."""
+        if (plate := ledger.labware(plate_id)) is None:
+            return self.wells.split(",") if self.wells else read
+        if self.wells is None:
+            return [name for name, w in ledger.wells(plate).items() if w.volume_ul and name in read]
+        try:
+            return list(expand(plate.type, self.wells))
+        except ValueError as error:
+            raise Unmet("container_exists", f"{plate.address}: {error}") from None
+
+    def value_in(self, result: JsonObject, ledger: Draft) -> float:
         """Raises `Unmet` if a number is missing, since it might have decided the matter."""
-        given = result if self.field else result["values"]
-        values = {name: given.get(name) for name in ([self.field] if self.field else wells)}
+        given, plate_id = result if self.field else result.get("values"), result.get("container_id")
+        if not isinstance(given, dict):
+            raise Unmet("reading_complete", "the reading has no values by well")
+        names = [self.field] if self.field else self.wells_in(ledger, str(plate_id), given)
+        values = {name: given.get(name) for name in names}
         missing = [name for name, value in values.items() if type(value) not in (int, float)]
         if missing or not values:
-            names = ", ".join(missing[:12]) or "any filled well"
-            raise Unmet("reading_complete", f"the reading has no number for {names}")
+            lacking = ", ".join(missing[:12]) or "any filled well"
+            raise Unmet("reading_complete", f"the reading has no number for {lacking}")
         return float(_OF[self.of](values.values()))  # type: ignore[operator]
 
     def holds_for(self, value: float) -> bool:
