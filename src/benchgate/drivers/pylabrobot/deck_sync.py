@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from benchgate.drivers.handling.heads import head_of
 from benchgate.drivers.pylabrobot.definitions import items_of, type_among
 from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.profile import PlrLabware
-from benchgate.drivers.pylabrobot.tips import head_of
 from benchgate.sdk import (
     Containers,
     Contents,

@@ -4,10 +4,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from benchgate.drivers.handling.carrying import Moved, free_site, gripping, move_plate, sites_for
+from benchgate.drivers.handling.inputs import generated, omissible
 from benchgate.drivers.pylabrobot.gripper_reach import check_carry, grip_mm
 from benchgate.drivers.pylabrobot.handler import LayoutHandler
 from benchgate.drivers.pylabrobot.holders import is_adapter
-from benchgate.drivers.pylabrobot.inputs import generated, omissible
 from benchgate.drivers.pylabrobot.star import GRIP_S
 from benchgate.sdk import (
     Container,
@@ -22,13 +23,6 @@ from benchgate.sdk import (
     liquid,
 )
 
-_COMPLETION = "The back end has gripped the item and put it down."
-
-
-class Moved(BaseModel):
-    address: str
-    site: str
-
 
 class LidMoved(BaseModel):
     lid: Literal["open", "closed"]
@@ -37,26 +31,16 @@ class LidMoved(BaseModel):
 
 
 def capabilities(deadline_s: float) -> dict[str, Any]:
-    shared = {"risk": "R2", "sees_deck": True, "deadline_s": deadline_s, "completion": _COMPLETION}
-    optional = omissible(str)
     return {
-        "move_plate": generated(
-            _move_plate,
-            {"labware": str, "to_device": optional, "to_site": optional},
-            {"to_device": None, "to_site": None},
-            containers=[Container("labware", kinds=("plate",), anywhere=True)],
-            does=["move_labware"],
-            prepare=_plan_plate,
-            **shared,
-        ),
+        "move_plate": move_plate(_move_plate, _plan_plate, deadline_s),
         "move_lid": generated(
             _move_lid,
-            {"labware": str, "lid": Literal["open", "closed"], "to_site": optional},
+            {"labware": str, "lid": Literal["open", "closed"], "to_site": omissible(str)},
             {"to_site": None},
             containers=[Container("labware", kinds=("plate",), lid=("open", "closed"))],
             does=["move_labware", "change_lid"],
             prepare=_plan_lid,
-            **shared,
+            **gripping(deadline_s),
         ),
     }
 
@@ -116,15 +100,13 @@ def _plan_plate(
     driver.check_labware(containers, {plate.labware_id})
     liquid.require_free_heads(containers)
     if device_id == here:
-        site = to_site or _free_site(
-            containers, plate, _sites_for(containers, plate, magnets=False)
-        )
+        site = to_site or free_site(containers, plate, sites_for(containers, plate, magnets=False))
     else:
         site = reach[device_id]
     if start == (device_id, site):
         raise Unmet("site_free", f"{plate.address} is already at {site}")
     # The ledger refuses a site that the deck lacks, or that does not take the plate.
-    if device_id != here or site in _sites_for(containers, plate):
+    if device_id != here or site in sites_for(containers, plate):
         check_carry(driver.layout, containers, plate, driver.layout.holder(device_id, site))
     effect = MoveLabware(plate.labware_id, device_id, site)
     return [Step("move_plate", 2 * GRIP_S, (device_id, site), effects=[effect])]
@@ -150,7 +132,7 @@ def _plan_lid(
         raise Unmet("container_type", message)
     liquid.require_free_heads(containers)
     if lid == "open":
-        site = to_site or _free_site(containers, plate, _lid_sites(driver, containers, plate))
+        site = to_site or free_site(containers, plate, _lid_sites(driver, containers, plate))
     elif plate.position.lid_at and plate.position.lid_at[0] == here:
         site = plate.position.lid_at[1]
     else:
@@ -163,19 +145,6 @@ def _plan_lid(
     return [Step("move_lid", 2 * GRIP_S, site, effects=[effect])]
 
 
-def _sites_for(containers: Containers, plate: Labware, *, magnets: bool = True) -> list[str]:
-    sites = containers.decks()[str(containers.device_id)].sites.values()
-    return [site.name for site in sites if site.takes(plate.type) and (magnets or not site.magnet)]
-
-
 def _lid_sites(driver: LayoutHandler, containers: Containers, plate: Labware) -> list[str]:
-    sites = _sites_for(containers, plate, magnets=False)
+    sites = sites_for(containers, plate, magnets=False)
     return [site for site in sites if not is_adapter(driver.layout.holders[site])]
-
-
-def _free_site(containers: Containers, plate: Labware, sites: list[str]) -> str:
-    here = str(containers.device_id)
-    for site in sites:
-        if not containers.holder(("site", here, site)):
-            return site
-    raise Unmet("site_free", f"{here} has no free site for a {plate.type.type_id}")

@@ -1,29 +1,21 @@
 """What the two ways of declaring a liquid handler have in common."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, ClassVar
 
+from benchgate.drivers.handling.handler import Handler
 from benchgate.drivers.pylabrobot.deck_sync import LayoutDeckSync
 from benchgate.drivers.pylabrobot.fence import Fence
 from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.robot import Robot
-from benchgate.sdk import Containers, Driver, LabwareType, Run, Step, Unmet, exact, liquid
+from benchgate.sdk import Containers, Run, liquid
 
 
-class Handler(Driver, ABC):
-    model_id = "liquid_handler"
-    device_class = "liquid_handler"
-    risk = "R2"
-    cancellable = True
-
+class PlrHandler(Handler):
     robot: Robot
     """Set by `open`."""
-
-    @abstractmethod
-    def equipment(self, containers: Containers) -> liquid.Equipment:
-        """The robot as the planner must know it. Raises `Unmet`."""
 
     @abstractmethod
     def keywords(self, name: str, stroke: liquid.Stroke, tip: Any) -> dict[str, Any]:
@@ -31,12 +23,6 @@ class Handler(Driver, ABC):
 
     async def perform_strokes(self, run: Run) -> None:
         await self.robot.pipette(run, self.keywords)
-
-    def check_steps(self, containers: Containers, steps: list[Step]) -> None:
-        """Raises `Unmet` for planned strokes that the back end would refuse."""
-
-    def check_labware(self, containers: Containers, labware_ids: set[str]) -> None:
-        """Raises `Invalid` or `Unmet` for labware in the ledger that the handler cannot use."""
 
     @asynccontextmanager
     async def closed_if_unfit(self) -> AsyncIterator[None]:
@@ -56,7 +42,7 @@ class Handler(Driver, ABC):
         return True if self.mode != "hardware" or (fence and fence.all_answered) else None
 
 
-class LayoutHandler(Handler):
+class LayoutHandler(PlrHandler):
     """A handler whose deck is laid out here, so that labware can come, go and be moved."""
 
     layout: ClassVar[Layout]
@@ -66,10 +52,3 @@ class LayoutHandler(Handler):
     def check_labware(self, containers: Containers, labware_ids: set[str]) -> None:
         for labware_id in sorted(labware_ids):
             self.layout.origin(containers.find(labware_id).labware)
-
-
-def plain_calibration(rack: LabwareType, min_ul: float, max_ul: float) -> liquid.Calibration:
-    """What a tip carries, on a channel with those limits. Raises `Unmet`."""
-    if not rack.capacity_ul:
-        raise Unmet("room_available", f"what the tips of a {rack.type_id} hold is not known")
-    return liquid.Calibration(min_ul=exact(min_ul), max_ul=exact(min(rack.capacity_ul, max_ul)))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from operator import add
 from typing import Any
 
+from benchgate.drivers.handling.heads import HEAD96
 from benchgate.drivers.pylabrobot.library import plr
-from benchgate.drivers.pylabrobot.tips import HEAD96
 from benchgate.sdk import liquid
 
 Keywords = Callable[[str, liquid.Stroke, Any], dict[str, Any]]

@@ -5,18 +5,17 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from benchgate.drivers.handling.handler import plain_calibration
+from benchgate.drivers.handling.heads import HEAD96, head_labware
+from benchgate.drivers.handling.operations import MAX_CYCLES, MAX_MOVE_UL, Operations
 from benchgate.drivers.pylabrobot import star
 from benchgate.drivers.pylabrobot.definitions import items_of
-from benchgate.drivers.pylabrobot.handler import LayoutHandler, plain_calibration
+from benchgate.drivers.pylabrobot.handler import LayoutHandler
 from benchgate.drivers.pylabrobot.layout import Layout
 from benchgate.drivers.pylabrobot.liquid_classes import LiquidClasses, OwnClass
-from benchgate.drivers.pylabrobot.operations import MAX_MOVE_UL, Operations
 from benchgate.drivers.pylabrobot.settings import DeckSettings
-from benchgate.drivers.pylabrobot.tips import HEAD96, head_labware
 from benchgate.drivers.pylabrobot.twin import Twin
 from benchgate.sdk import Containers, Invalid, LabwareType, Limit, Mode, Step, Unmet, liquid
-
-MAX_CYCLES = 100
 
 _OneOrMore = Annotated[list[OwnClass], BeforeValidator(lambda v: v if type(v) is list else [v])]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Literal, get_args
 
-from benchgate.drivers.pylabrobot.tips import HEAD
+from benchgate.drivers.handling.heads import HEAD
 from benchgate.sdk import LABWARE_NAME, Limit
 
 PlrLabwareKind = Literal["plate", "tip_rack", "trough", "tube"]

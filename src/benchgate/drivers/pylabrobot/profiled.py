@@ -12,18 +12,19 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, JsonValue, WithJsonSchema
 
+from benchgate.drivers.handling.handler import plain_calibration
+from benchgate.drivers.handling.heads import HEAD, head_labware
+from benchgate.drivers.handling.inputs import generated
+from benchgate.drivers.handling.operations import LIQUID_KINDS, Capability, Operations
 from benchgate.drivers.pylabrobot import gate
 from benchgate.drivers.pylabrobot.deck_sync import NamedDeckSync, survey_of
 from benchgate.drivers.pylabrobot.fence import Fence
-from benchgate.drivers.pylabrobot.handler import Handler, plain_calibration
-from benchgate.drivers.pylabrobot.inputs import generated
+from benchgate.drivers.pylabrobot.handler import PlrHandler
 from benchgate.drivers.pylabrobot.library import plr
-from benchgate.drivers.pylabrobot.operations import LIQUID_KINDS, Capability, Operations
 from benchgate.drivers.pylabrobot.profile import PlrProfile, is_attribute_path
 from benchgate.drivers.pylabrobot.robot import Robot
 from benchgate.drivers.pylabrobot.source_lines import Sources
 from benchgate.drivers.pylabrobot.star import Geometry
-from benchgate.drivers.pylabrobot.tips import HEAD, head_labware
 from benchgate.sdk import (
     SLOWEST_HEALTHY,
     Containers,
@@ -54,7 +55,7 @@ class ReadValue(BaseModel):
     value: JsonValue
 
 
-class PyLabRobotDriver(Handler):
+class PyLabRobotDriver(PlrHandler):
     """Subclass this, set the attributes below and define no method: the rest is generated.
 
     With `backends = {"fake": "module:Name"}`, that replaces `native` in mode `mock`. With `mode`,

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from math import inf
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel
 
-from benchgate.drivers.pylabrobot.inputs import without_nulls
+from benchgate.drivers.handling.heads import HEAD, HEAD96
+from benchgate.drivers.handling.options import options_within
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.liquid_classes import LiquidClasses, with_plunger
-from benchgate.drivers.pylabrobot.tips import HEAD, HEAD96
-from benchgate.sdk import Limit, Quantity, Unit, liquid
+from benchgate.sdk import Limit, liquid
 
 # Estimates of a robot's pace. They have not been measured on one.
 TIP_CHANGE_S = 8.0
@@ -25,15 +25,6 @@ HEAD96_RACK_Z_MM = 214.95
 _CHANNEL_DIAMETER_MM = 9.0
 _LEVEL_DETECTION = {"capacitive": "GAMMA", "pressure": "PRESSURE"}
 _IMMERSION_MM = 2.0
-
-_Cycles = Annotated[int, Field(ge=1), Limit(max=99, source="STAR"), Quantity("mix_cycles")]
-_Volume = Annotated[float, Unit("uL"), Limit(max=1000, source="STAR"), Quantity("volume")]
-_Height = Annotated[
-    float, Unit("mm"), Field(ge=0), Limit(max=90, source="benchgate"), Quantity("height")
-]
-_FlowRate = Annotated[
-    float, Unit("uL/s"), Limit(min=1, max=500, source="STAR"), Quantity("flow_rate")
-]
 
 
 class Geometry(NamedTuple):
@@ -82,32 +73,14 @@ class Geometry(NamedTuple):
         )
 
 
-class _Options(BaseModel):
-    model_config = ConfigDict(json_schema_extra=without_nulls)
-
-    level_detection: Literal["capacitive", "pressure"] | None = None
-    flow_rate: _FlowRate | None = None
-    height: _Height | None = Field(default=None, description="Above the well's bottom")
-    source_height: _Height | None = None
-    target_height: _Height | None = None
-    jet: bool | None = Field(default=None, description="Dispense from above the liquid")
-    blow_out: bool | None = None
-    mix_before: _Cycles | None = None
-    mix_after: _Cycles | None = None
-    mix_volume: Annotated[_Volume, Field(ge=1)] | None = None
-
-
 def options_with(classes: LiquidClasses) -> tuple[type[BaseModel], type[BaseModel]]:
-    """The options of any stroke, and those of a list of moves."""
-    names: Any = Literal[classes.names]
-    options = create_model("Options", __base__=_Options, liquid_class=(names | None, None))
-    of_moves = create_model(
-        "MoveOptions",
-        __base__=options,
-        multi_dispense=(bool | None, None),
-        disposal_volume=(Annotated[_Volume, Field(ge=0)] | None, None),
+    return options_within(
+        flow_rate=Limit(min=1, max=500, source="STAR"),
+        volume=Limit(max=1000, source="STAR"),
+        cycles=Limit(max=99, source="STAR"),
+        level_detection=Literal["capacitive", "pressure"],
+        liquid_class=Literal[classes.names],
     )
-    return options, of_moves
 
 
 def keywords(name: str, stroke: liquid.Stroke, tip: Any, classes: LiquidClasses) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     simulation,
     stoppable,
 )
-from benchgate.drivers.pylabrobot.machines.quantities import Outputs, Reachable, WholeSeconds
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import CentrifugeBackend
+from benchgate.drivers.quantities import Outputs, Reachable, WholeSeconds
 from benchgate.sdk import (
     Backend,
     Container,

@@ -18,9 +18,9 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     holder,
     simulation,
 )
-from benchgate.drivers.pylabrobot.machines.quantities import Reachable, Seconds, switched_on
 from benchgate.drivers.pylabrobot.machines.settings import BoxSettings, Settings
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import ShakerBackend
+from benchgate.drivers.quantities import Reachable, Seconds, switched_on
 from benchgate.sdk import (
     Backend,
     Containers,

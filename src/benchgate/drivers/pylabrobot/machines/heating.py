@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BaseModel, Field
 
 from benchgate.drivers.pylabrobot.machines.machine import Machine, finite
-from benchgate.drivers.pylabrobot.machines.quantities import (
+from benchgate.drivers.quantities import (
     Celsius,
     Outputs,
     Seconds,

@@ -15,14 +15,14 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     simulation,
 )
 from benchgate.drivers.pylabrobot.machines.plates import plate_for
-from benchgate.drivers.pylabrobot.machines.quantities import (
+from benchgate.drivers.pylabrobot.machines.settings import Settings
+from benchgate.drivers.pylabrobot.machines.simulated.mechanical import IncubatorBackend
+from benchgate.drivers.quantities import (
     Celsius,
     Reachable,
     SetCelsius,
     switched_on,
 )
-from benchgate.drivers.pylabrobot.machines.settings import Settings
-from benchgate.drivers.pylabrobot.machines.simulated.mechanical import IncubatorBackend
 from benchgate.sdk import (
     Backend,
     Container,

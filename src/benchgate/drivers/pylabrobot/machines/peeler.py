@@ -6,8 +6,8 @@ from pydantic import BaseModel
 
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.machine import Machine, simulation
-from benchgate.drivers.pylabrobot.machines.quantities import Reachable
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import PeelerBackend
+from benchgate.drivers.quantities import Reachable
 from benchgate.sdk import Backend, Container, Failed, Run, SetsLid, Site, Unknown, capability
 
 

@@ -30,13 +30,13 @@ from benchgate.drivers.pylabrobot.machines.measurements import (
     usual_and_other,
 )
 from benchgate.drivers.pylabrobot.machines.plates import liquid_areas_mm2, opening_mm2, plate_for
-from benchgate.drivers.pylabrobot.machines.quantities import Reachable, Wells
 from benchgate.drivers.pylabrobot.machines.simulated.optics import (
     TRAY_S,
     Optics,
     ReaderBackend,
     read_s,
 )
+from benchgate.drivers.quantities import Reachable, Wells
 from benchgate.sdk import (
     Backend,
     Cancelled,

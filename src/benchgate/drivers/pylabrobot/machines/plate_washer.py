@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, NonNegativeFloat
 
 from benchgate.drivers.pylabrobot.machines.machine import Machine
-from benchgate.drivers.pylabrobot.machines.quantities import Wells
 from benchgate.drivers.pylabrobot.machines.settings import SIMULATED, Settings
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import WasherBackend
+from benchgate.drivers.quantities import Wells
 from benchgate.sdk import (
     Backend,
     Container,

@@ -6,9 +6,9 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.machines.machine import Machine, simulation
-from benchgate.drivers.pylabrobot.machines.quantities import Outputs
 from benchgate.drivers.pylabrobot.machines.settings import Settings
 from benchgate.drivers.pylabrobot.machines.simulated.mechanical import PumpBackend
+from benchgate.drivers.quantities import Outputs
 from benchgate.sdk import (
     Backend,
     Container,

@@ -15,14 +15,14 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     simulation,
     stoppable,
 )
-from benchgate.drivers.pylabrobot.machines.quantities import (
+from benchgate.drivers.pylabrobot.machines.simulated.thermal import SealerBackend
+from benchgate.drivers.quantities import (
     Celsius,
     Outputs,
     Reachable,
     WholeSeconds,
     switched_on,
 )
-from benchgate.drivers.pylabrobot.machines.simulated.thermal import SealerBackend
 from benchgate.sdk import (
     Backend,
     Container,

@@ -13,7 +13,8 @@ from benchgate.drivers.pylabrobot.machines.machine import (
     holder,
     simulation,
 )
-from benchgate.drivers.pylabrobot.machines.quantities import (
+from benchgate.drivers.pylabrobot.machines.simulated.thermal import CyclerBackend
+from benchgate.drivers.quantities import (
     Celsius,
     LidCelsius,
     Outputs,
@@ -22,7 +23,6 @@ from benchgate.drivers.pylabrobot.machines.quantities import (
     WholeSeconds,
     switched_on,
 )
-from benchgate.drivers.pylabrobot.machines.simulated.thermal import CyclerBackend
 from benchgate.sdk import (
     Backend,
     Container,

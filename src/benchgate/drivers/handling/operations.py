@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
 
-from benchgate.drivers.pylabrobot import results
-from benchgate.drivers.pylabrobot.handler import Handler
-from benchgate.drivers.pylabrobot.inputs import generated, omissible, without_nulls
+from benchgate.drivers.handling import results
+from benchgate.drivers.handling.handler import Handler
+from benchgate.drivers.handling.inputs import generated, omissible, without_nulls
 from benchgate.sdk import (
     STROKE_VOLUME,
     Container,
@@ -28,7 +28,7 @@ Capability = Callable[..., Any]
 LIQUID_KINDS: tuple[LabwareKind, ...] = ("plate", "trough", "tube")
 MAX_WELLS_READ = 1536
 MAX_MOVE_UL = 100_000
-
+MAX_CYCLES = 100
 MAX_STROKES = 20_000
 
 _COMPLETION = "The back end has finished every step. Volumes are bookkeeping, not measurements."

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from msgspec import to_builtins
 from pydantic import BaseModel, Field
 
-from benchgate.drivers.pylabrobot.handler import Handler
-from benchgate.drivers.pylabrobot.tips import HEAD
+from benchgate.drivers.handling.handler import Handler
+from benchgate.drivers.handling.heads import HEAD
 from benchgate.sdk import Containers, Run, Transfer, Unit, liquid
 
 Microlitres = Annotated[float, Unit("uL")]

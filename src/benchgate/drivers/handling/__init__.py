@@ -1,0 +1,1 @@
+"""What the liquid handlers of every make share: their capabilities, heads and options."""
