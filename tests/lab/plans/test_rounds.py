@@ -173,3 +173,24 @@ def test_an_until_on_values_that_are_not_by_well_pauses_the_plan(cell):
     rounds = repeat(2, on("oven", "trace"), until={"at_least": 1})
     account = cell.agent.submit_plan(plan(rounds), wait_s=5)
     assert (account["status"], by_id(account)["r.1.until"]["status"]) == ("paused", "refused")
+
+
+def test_a_step_after_a_repeat_that_ended_early_does_not_wait_for_another_plates_rounds(cell):
+    def grow(name, goal):
+        visit = carry(name, "oven"), READ, carry(f"oven/{name}", "pipette")
+        until = {"wells": "A1", "at_least": goal}
+        return repeat(4, *visit, id=name, after=[], every_s=600, until=until)
+
+    induce = pipetting(("a/A1", "a/A2", 1), id="induce") | {"within_s": 120}
+    account = cell.agent.submit_plan(plan(grow("a", 1), induce, grow("b", 99)))
+    until(lambda: volume(cell, "a/A2") == 101, timeout_s=10)
+    assert latest(cell, account)["overruns"] == []
+
+
+def test_plates_still_take_turns_when_a_repeat_between_them_ends_early(cell):
+    def grow(name, goal):
+        visit = carry(name, "oven"), READ, carry(f"oven/{name}", "pipette")
+        return repeat(3, *visit, id=name, after=[], until={"wells": "A1", "at_least": goal})
+
+    account = cell.agent.submit_plan(plan(grow("a", 99), grow("b", 1), grow("c", 99)), wait_s=25)
+    assert (account["status"], reads(cell)) == ("succeeded", 3 + 1 + 3)

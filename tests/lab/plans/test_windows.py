@@ -207,3 +207,17 @@ def test_a_step_with_a_window_does_not_give_way_to_a_later_plan(slow):
     slow.agent.submit_plan(plan({"wait_s": 600}, work(0, within_s=10)))
     first = slow.operator.confirm_step(first["plan_id"], wait_s=5)
     assert (first["status"], first["caveat"]) == ("succeeded", None)
+
+
+def test_a_plan_that_gives_way_to_a_window_is_not_in_that_windows_way(slow):
+    def idle(device, duration, **window):
+        return on(device, "idle", duration=duration) | window
+
+    first = plan({"manual": "Go."}, idle("oven", 30), idle("oven-2", 60, within_s=1))
+    first = slow.agent.submit_plan(first)
+    second = plan({"wait_s": 1}, idle("oven", 1, within_s=2), idle("oven-2", 50, within_s=2))
+    second["steps"].append(idle("oven", 60, within_s=2))
+    second = slow.agent.submit_plan(second)
+    slow.operator.confirm_step(first["plan_id"])
+    second = slow.agent.get_plan(second["plan_id"], wait_s=10)
+    assert (second["status"], second["overruns"]) == ("succeeded", [])

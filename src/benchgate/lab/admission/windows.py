@@ -31,10 +31,10 @@ class Windows:
         self.clock = clock
         self.plans: dict[str, Booker] = {}
         """By id, in the order in which they started or were resumed. The earlier comes first."""
-        self.obstructed: set[tuple[str, str]] = set()
-        """Each plan with a step that waits for labware to be moved, and that step's device.
-
-        Such a plan books nothing, or it would hold up for ever the work that can clear its way.
+        self.obstructed: dict[tuple[str, str], str | None] = {}
+        """By a plan and a device, the plan to which a step there is giving way, or None if it waits
+        for labware that anyone might move. Its plan's bookings do not hold against those for whom
+        it waits, or each would wait for the other for ever.
         """
 
     def changed(self) -> None:
@@ -43,7 +43,7 @@ class Windows:
 
     def busy(self, before: str | None = None, until_s: float = inf) -> Iterator[Busy]:
         """What is booked, counted from now: by all plans, or by those that come before one."""
-        for _, plan in self._booking(before):
+        for _, plan in self._booking(before, give_way_to_all=False):
             name = repr(brief(plan.name))
             for each in plan.bookings(until_s):
                 words = f"step {each.step_id} of the plan {name}"
@@ -61,8 +61,7 @@ class Windows:
         urgent = own and step_id and own.is_urgent(step_id)
         clashes = [
             (each, other_id)
-            for other_id, other in self._booking(plan_id if urgent else None)
-            if other is not own
+            for other_id, other in self._booking(plan_id, give_way_to_all=not urgent)
             for each in other.bookings(until_s)
             if each.resource in uses_s and each.latest_s < uses_s[each.resource]
         ]
@@ -79,10 +78,11 @@ class Windows:
         details = {"state": "booked", "plan_id": other_id, "step_id": first.step_id}
         return Blocker("device_busy", message, details | {"retry_in_s": free_s}, booked_s=free_s)
 
-    def _booking(self, before: str | None) -> Iterator[tuple[str, Booker]]:
-        obstructed = {plan_id for plan_id, _ in self.obstructed}
+    def _booking(self, asker: str | None, *, give_way_to_all: bool) -> Iterator[tuple[str, Booker]]:
+        """The plans whose bookings hold against one, or against a single run."""
+        void = {plan_id for (plan_id, _), by in self.obstructed.items() if by in (None, asker)}
         for plan_id, plan in self.plans.items():
-            if plan_id == before:
+            if plan_id == asker and not give_way_to_all:
                 return
-            if plan_id not in obstructed:
+            if plan_id != asker and plan_id not in void:
                 yield plan_id, plan

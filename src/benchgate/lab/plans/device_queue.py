@@ -62,6 +62,7 @@ class DeviceQueue:
         It gives the run and the commit of its intent. Until then it may be cancelled without trace.
         """
         step, lock = (plan.plan_id, device_id), self._locks[device_id]
+        obstructed = self._windows.obstructed
         try:
             while True:
                 await self._wait(lock.acquire())
@@ -69,8 +70,11 @@ class DeviceQueue:
                     started = await self._start(request, plan)
                 except Blocked as blocked:
                     delay_s = self._patience_s(blocked, step)
+                    booked = blocked.blocker.booked_s is not None
+                    obstructed[step] = blocked.blocker.details["plan_id"] if booked else None
+                    self._windows.changed()
                 else:
-                    self._windows.obstructed.discard(step)
+                    obstructed.pop(step, None)
                     yield started
                     return
                 finally:
@@ -79,7 +83,7 @@ class DeviceQueue:
                 await self._wait(asyncio.sleep(delay_s))
         finally:
             self._stuck.discard(step)
-            self._windows.obstructed.discard(step)
+            obstructed.pop(step, None)
 
     def _patience_s(self, blocked: Blocked, step: tuple[str, str]) -> float:
         """How long to wait before trying again. Raises `blocked` if that would not help."""
@@ -89,8 +93,6 @@ class DeviceQueue:
         if not (blocked.blocker.place_taken and self._others_moving(step[0])):
             raise blocked
         self._stuck.add(step)
-        self._windows.obstructed.add(step)
-        self._windows.changed()
         return RECHECK_S
 
     async def _start(self, request: Request, plan: PlanContext) -> tuple[LiveRun, Synced]:

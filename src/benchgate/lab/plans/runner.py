@@ -27,7 +27,7 @@ from benchgate.lab.runs.clock import LabClock
 from benchgate.lab.runs.live import LiveRun
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.runs.run import Run
-from benchgate.lab.services import Services, off_loop_if
+from benchgate.lab.services import Services, off_loop, off_loop_if
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.plans.choices import volumes_at_break
 from benchgate.model.plans.course import is_eager
@@ -35,7 +35,7 @@ from benchgate.model.plans.manual import changes_in_brief
 from benchgate.model.plans.outline import OutlineStep
 from benchgate.model.plans.remainder import arguments_of
 from benchgate.model.plans.schedule import next_status
-from benchgate.model.plans.state import ENDED, FINISHED, Pause, PauseReason, key_for
+from benchgate.model.plans.state import ENDED, FINISHED, Pause, PauseReason, StepState, key_for
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
 from benchgate.model.run import ExecutionRequest
@@ -80,6 +80,7 @@ class PlanRunner:
         """The steps that are waiting for their device, by the device's id."""
         self._taking: set[str] = set()
         """The steps that the server itself is taking."""
+        self._reordering = asyncio.Lock()
         self.timers = Timers(record, lab.services.journal, lab.clock, self._advance)
         self._on_end = on_end
         self._paused_by = SERVER
@@ -270,16 +271,34 @@ class PlanRunner:
             self._advance()
             return
         record.save_overruns(record.set_step(step.id, states.pop(step.id)))
+        if states:
+            async with self._reordering:
+                await self._drop(states, step.id)
+        self._taking.discard(step.id)
+        self.step_finished(step.id)
+
+    async def _drop(self, states: dict[str, StepState], until_id: str) -> None:
+        """Take the steps that are not needed out of the plan's order."""
+        record, behind_others = self.record, False
         for count, (step_id, state) in enumerate(states.items(), 1):
             record.set_step(step_id, state)
             if step_id in record.frontier.steps:
                 self._finish(step_id)
             elif self.pacing:
                 self.pacing.finished(step_id)
-            if count % (10 * STEPS_PER_TURN) == 0:
+            behind_others |= any(
+                each != until_id and each not in states and each in record.frontier.unfinished
+                for each in record.schedule.after[step_id]
+            )
+            if count % (5 * STEPS_PER_TURN) == 0:
                 await asyncio.sleep(0)
-        self._taking.discard(step.id)
-        self.step_finished(step.id)
+        if behind_others:  # What follows the repeat would wait for their turns at a site.
+            left = record.frontier.unfinished - states.keys()
+            frontier = await off_loop(record.course.frontier_of, left)
+            for step_id in left - record.frontier.unfinished:
+                frontier.finish(step_id)
+            self._to_start += [each for each in frontier.steps if each not in record.frontier.steps]
+            record.frontier = frontier
 
     async def _request(self, step_id: str) -> ExecutionRequest:
         record = self.record

@@ -164,7 +164,9 @@ def _adopt(
         tasks = {task.id: task for task in _tasks(rehearsal, after, progress, missed)}
         timetable = Timetable([tasks[each] for each in timed.order], timeline.stays, starts_s)
     rehearsal.schedule = replace(rehearsal.schedule, after=after, tails_s=tails_s)
-    rehearsal.course = Course(durations_s, rehearsal.readings.used, timeline.stays_s(), timetable)
+    rehearsal.course = Course(
+        durations_s, rehearsal.readings.used, timeline.stays_s(), timetable, timeline
+    )
     left_s = progress.windows_left_s if progress else {}
     rehearsal.warnings = [
         f"Step {step_id} may miss its window."

@@ -3,11 +3,13 @@
 None of it is stored, since a plan goes on after a restart only once it has been rehearsed again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 from benchgate.model.plans.outline import OutlineStep
+from benchgate.model.plans.schedule import Frontier
 from benchgate.model.plans.state import StepState
+from benchgate.model.plans.timeline import Timeline
 from benchgate.model.plans.timetable import Timetable
 
 
@@ -19,6 +21,11 @@ class Course(NamedTuple):
     """See `Timeline.stays_s`."""
     timetable: Timetable | None = None
     """Set if it has windows to keep, or to keep clear of."""
+    timeline: Timeline = Timeline()
+
+    def frontier_of(self, step_ids: Set[str]) -> Frontier:
+        """For the steps that are left once others have turned out not to be needed."""
+        return Frontier(self.timeline.only(step_ids).after(on_devices=self.timetable is None))
 
 
 def last_needed(reading: str, readings: Mapping[str, str], states: Mapping[str, StepState]) -> str:

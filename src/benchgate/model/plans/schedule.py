@@ -1,7 +1,7 @@
 """What may start next, and which status a plan should have. The lab acts on these decisions."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 
 from benchgate.model.plans.state import PlanState, PlanStatus
 
@@ -26,6 +26,10 @@ class Frontier:
         for step_id, earlier in after.items():
             for each in earlier:
                 self._followers[each].append(step_id)
+
+    @property
+    def unfinished(self) -> Set[str]:
+        return self._missing.keys()
 
     def finish(self, step_id: str) -> list[str]:
         """The steps that may start now that one has finished. Saying so again frees none."""

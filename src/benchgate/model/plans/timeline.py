@@ -5,7 +5,7 @@ The order on devices and sites is kept apart from that, since a scheduler may ch
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -59,6 +59,7 @@ class Timeline:
     def __init__(self) -> None:
         self.uses: dict[str, Use] = {}
         """In the order of rehearsal."""
+        self._written: dict[str, set[str]] = {}
         self.fixed: dict[str, set[str]] = {}
         """What each step waits for in any schedule."""
         self.on_sites: dict[str, set[str]] = {}
@@ -81,7 +82,7 @@ class Timeline:
         on_sites, on_devices = _among(self._last, use.filled), _among(self._last_on, use.devices)
         free_s, start_s = self.end_of(fixed), self.end_of(on_sites | on_devices)
         self.contended |= start_s > free_s
-        self.uses[step_id], self.fixed[step_id] = use, fixed
+        self.uses[step_id], self._written[step_id], self.fixed[step_id] = use, after, fixed
         self.on_sites[step_id], self.on_devices[step_id] = on_sites, on_devices
         self.starts_s[step_id] = max(free_s, start_s)
         self.ends_s[step_id] = self.starts_s[step_id] + use.duration_s
@@ -90,6 +91,16 @@ class Timeline:
         for each in (*use.drawn, *use.devices):
             self._drawing[each].append(step_id)
         self._add_stays(step_id, use)
+
+    def only(self, step_ids: Set[str]) -> "Timeline":
+        """Some of the steps in the same order, as if the others had never been there."""
+        other = Timeline()
+        for step_id, use in self.uses.items():
+            if step_id in step_ids:
+                other.add(
+                    step_id, {each for each in self._written[step_id] if each in step_ids}, use
+                )
+        return other
 
     def end_of(self, step_ids: Iterable[str]) -> float:
         return max(map(self.ends_s.__getitem__, step_ids), default=0)
