@@ -9,6 +9,8 @@ from jsonschema import validate
 
 from benchgate.api.readings import ReadingPage
 from benchgate.api.schemas import schema_of
+from benchgate.serve.console.wording import container_url
+from tests.serve.console.plain import Plain
 from tests.support.command import cli, printed
 from tests.support.labs import LiveLab, refused, until
 
@@ -174,3 +176,27 @@ def test_a_sample_that_may_have_been_amplified_says_nothing_of_its_source(demo):
     assert result["entered"] == {f"plate-reader/{plate}": "A1"}
     again = printed(demo, "quantify", result["run_id"], "samples=dna-*", "factor=50", "unit=ng/uL")
     assert list(again["not_entered"].values()) == [{f"heater-shaker/{plate}": "A1"}]
+
+
+def test_a_flagged_sample_pauses_the_plan_and_its_well_says_so(demo):
+    well, stated = "prep-sim/dilution_plate/A12", {"sample": "dna-x", "unit": "ng/uL"}
+    stated |= {"volume_ul": 100, "concentration": 20, "simulated_concentration": 5000}
+    demo.operator.set_container(container_id=well, note="Booked far too low.", **stated)
+    pool = {"device_id": "prep-sim", "source": well, "target": "pool_tube", "max_ul": 10}
+    steps = [
+        pipette("prep-sim", ("te_buffer", "A1", "dilution_plate", "H12", 100)),
+        *read("prep-sim", "dilution_plate"),
+        {"quantify": BY_FACTOR | {"wells": "A12", "blanks": "H12"}},
+        carry("prep-sim", "plate-reader/dilution_plate"),
+        {"pool": pool | {"amount": 100, "unit": "ng"}},
+    ]
+    account = finished(demo, {"name": "Flagged", "steps": steps})
+    assert "A12 was flagged unreadable" in str(account["pause"])
+    demo.agent.cancel_plan(account["plan_id"])
+    said = "measured without a value: unreadable"
+    assert said in cli(demo, "containers", well).stdout
+    with Plain(demo) as web:
+        web.sign_in_as(demo.operator)
+        assert said in web.get("/samples", params={"name": "dna-x"}).text
+        assert said in web.get(container_url(demo.agent.get_container(well)["container_id"])).text
+    assert "the tables agree" in cli(demo, "verify").stdout

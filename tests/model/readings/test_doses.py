@@ -146,6 +146,16 @@ def test_a_measured_sample_does_not_stand_for_another_of_its_kind(books):
     assert listed(normalise(books, wells="A1", samples="*"))[1] == ("stock", "A1", "A1", 25)
 
 
+def test_a_flagged_portion_leaves_its_mixture_without_a_value(books):
+    set_out(books, {"A1:B1": booked("a", 40)})
+    enter(books, "stock/A1", "a", 20)
+    flagged = Measured(Decimal(0), "ng/uL", "run-1", "above_range")
+    measure(books.draft, books.draft.find("stock/B1"), ["a"], flagged, {})
+    books.move("stock", "B1", "stock", "A1", 10)
+    with pytest.raises(Unmet, match="A1 was flagged partly_flagged"):
+        normalise(books, wells="A1")
+
+
 def test_a_rehearsal_expects_no_measurement_where_an_aliquot_cannot_have_come_from(books):
     stock = set_out(books, {"A1": liquid("dna-1")})
     assay = books.load("assay", {"H1": liquid("te")})
