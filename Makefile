@@ -4,15 +4,22 @@ PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 FUZZ := tests/stateful tests/fuzz
 # The simulator's environment for tests and benchmarks, unless an existing one is named.
 OPENTRONS := $(if $(BENCHGATE_OPENTRONS_PYTHON),,build/opentrons/pyvenv.cfg)
+# Opentrons' robot server needs Python 3.10, and is tested only if its source folder is named.
+PYTHON310 ?= python3.10
+ROBOT_SERVER := $(if $(BENCHGATE_OPENTRONS_ROBOT_SERVER),build/robot-server/.installed)
 
-.PHONY: demo test fuzz lint bench soak
+.PHONY: demo test test-robots fuzz lint bench soak
 
 demo: .venv/.installed
 	$(BIN)/benchgate demo
 
 test: .venv/.developing $(OPENTRONS)
 	$(BIN)/python -m compileall -q src
-	$(PYTEST) $(addprefix --ignore ,$(FUZZ))
+	$(PYTEST) -m "not robot" $(addprefix --ignore ,$(FUZZ))
+
+test-robots: .venv/.developing $(OPENTRONS) $(ROBOT_SERVER)
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -m robot -rs tests/drivers tests/cli
 
 fuzz: .venv/.developing $(OPENTRONS)
 	$(BIN)/python -m compileall -q src
@@ -35,6 +42,12 @@ soak: .venv/.developing
 
 build/opentrons/pyvenv.cfg: | .venv/.installed
 	$(BIN)/benchgate setup opentrons --into build/opentrons
+
+build/robot-server/.installed:
+	$(PYTHON310) -m venv --clear build/robot-server
+	build/robot-server/bin/python -m pip install --quiet \
+		--requirement "$(BENCHGATE_OPENTRONS_ROBOT_SERVER)/requirements.txt"
+	touch $@
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

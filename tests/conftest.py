@@ -11,6 +11,7 @@ from tests.support.fork_server import forking_servers
 from tests.support.labs import LiveLab, require, until
 from tests.support.opentrons import VARIABLE
 
+pytest_plugins = ["tests.support.robot_servers"]
 pytest.register_assert_rewrite("tests.support.crowd")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

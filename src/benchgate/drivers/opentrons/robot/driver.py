@@ -1,0 +1,123 @@
+"""What every driver of a Flex or an OT-2 has: the connection, the interlocks and the stop."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any, ClassVar
+
+from benchgate.drivers.opentrons import environment
+from benchgate.drivers.opentrons.robot.engine_link import EngineLink
+from benchgate.drivers.opentrons.robot.equipment import Equipment
+from benchgate.drivers.opentrons.robot.errors import Refused, Unreachable
+from benchgate.drivers.opentrons.robot.http_link import Account, HttpLink
+from benchgate.drivers.opentrons.robot.reports import MODEL_NAMES, ROBOT_TYPES
+from benchgate.drivers.opentrons.robot.robot import Robot
+from benchgate.drivers.opentrons.robot.settings import RobotSettings
+from benchgate.sdk import Driver, Mode, interlock
+
+SENSOR_S = 2
+
+
+class RobotDriver(Driver):
+    """A subclass adds the capabilities, and may extend `settings_table` and `configured`."""
+
+    risk = "R2"
+    modes = ("official_simulation", "hardware")
+    open_deadline_s = 120
+    interlock_period_s = 0.25
+    interlock_stale_s = 5
+
+    settings_table: ClassVar[type[RobotSettings]] = RobotSettings
+    robot_settings: ClassVar[RobotSettings]
+    """Set by `configured`."""
+    robot: Robot
+    """Set by `open`."""
+
+    @classmethod
+    def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:
+        read = cls.settings_table.for_mode(mode, settings)
+        attributes: dict[str, Any] = {
+            "__doc__": cls.__doc__,
+            "__module__": cls.__module__,
+            "robot_settings": read,
+            "display_name": f"Opentrons {MODEL_NAMES[read.robot]}",
+            "physical_stop": read.physical_stop,
+        }
+        if mode == "hardware":
+            attributes |= {"door_closed": _door_closed, "no_other_user": _no_other_user}
+            if read.robot == "flex":
+                attributes["estop_released"] = _estop_released
+        elif mode == "official_simulation":
+            attributes["prerequisites"] = (environment.PREREQUISITE,)
+        return type(cls.__name__, (cls,), attributes)
+
+    def open(self) -> None:
+        self.robot = self._real() if self.mode == "hardware" else self._simulated()
+
+    def close(self) -> None:
+        if hasattr(self, "robot"):
+            self.robot.close()
+
+    def stop(self) -> bool:
+        return self.robot.stop() if hasattr(self, "robot") else True
+
+    def diagnose(self) -> Iterator[str]:
+        if self.mode == "hardware":
+            with closing(self._http_link()) as link:
+                yield from Equipment.of(link).differences(self.robot_settings)
+                link.sign_in()
+
+    def _real(self) -> Robot:
+        link = self._http_link()
+        try:
+            if differences := list(Equipment.of(link).differences(self.robot_settings)):
+                raise Refused(" ".join(differences), code="backend_unavailable")
+            link.sign_in()
+        except BaseException:
+            link.close()
+            raise
+        needs_offsets = self.robot_settings.labware_offsets != "none"
+        memory = self.folder / f"{self.device_id}.run"
+        return Robot(link, memory=memory, needs_offsets=needs_offsets)
+
+    def _simulated(self) -> Robot:
+        settings = self.robot_settings
+        fitted = {"robot_type": ROBOT_TYPES[settings.robot], "modules": settings.modules}
+        link = EngineLink(environment.python(), fitted)
+        try:
+            link.get("/health")
+        except Refused:
+            link.close()
+            raise
+        return Robot(link)
+
+    def _http_link(self) -> HttpLink:
+        settings, account = self.robot_settings, None
+        if settings.user and settings.password_env:
+            if not (password := os.environ.get(settings.password_env)):
+                raise Unreachable(f"The server's environment has no {settings.password_env}.")
+            account = Account(settings.user, password)
+        try:
+            return HttpLink(settings.url or "", account, settings.certificate)
+        except OSError as error:
+            raise Unreachable(f"The robot's certificate cannot be read ({error}).") from None
+
+
+@interlock
+def _door_closed(self: RobotDriver) -> bool:
+    """The robot's door is closed."""
+    door = self.robot.link.get("/robot/door/status", timeout_s=SENSOR_S)["data"]
+    return bool(door["status"] == "closed")
+
+
+@interlock
+def _estop_released(self: RobotDriver) -> bool:
+    """The robot's e-stop is plugged in and released, and its last use has been acknowledged."""
+    estop = self.robot.link.get("/robot/control/estopStatus", timeout_s=SENSOR_S)["data"]
+    return bool(estop["status"] == "disengaged")
+
+
+@interlock
+def _no_other_user(self: RobotDriver) -> bool:
+    """Nobody has a run or a calibration open on the robot, as from the Opentrons app."""
+    return self.robot.other_user() is None

@@ -1,0 +1,275 @@
+"""A Flex or an OT-2, which does one command of Opentrons' protocol engine at a time.
+
+A robot has one current run, and commands go into it. We keep one of our own that is never played,
+so that each command starts as it arrives. A stop ends that run for good, and so does anyone who
+starts another. The next run knows nothing of the last one's pipettes, labware and tips.
+
+Nothing is ever sent twice. Each command has a key, by which it is found in the run's log if its
+reply is lost. If it is not there it may still be on its way, so the run is ended, and only a
+command that is missing from an ended run is said not to have happened.
+"""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from benchgate.drivers.opentrons.robot import offsets
+from benchgate.drivers.opentrons.robot.errors import Refused, ReplyLost, failure_of
+from benchgate.drivers.opentrons.robot.link import TIMEOUT_S, Link
+from benchgate.drivers.opentrons.robot.log import POLL_S, RobotRun, patiently
+from benchgate.drivers.opentrons.robot.reports import Command, Module, RunState
+
+ANSWER_MS = 1000
+"""How long the robot holds a reply for its command to end. After that it is asked."""
+CREATION_S = 120
+ROOM_C = 25
+
+_SWITCHES = {
+    "heaterShakerModule": {
+        "targetSpeed": "heaterShaker/deactivateShaker",
+        "targetTemperature": "heaterShaker/deactivateHeater",
+    },
+    "temperatureModule": {"targetTemperature": "temperatureModule/deactivate"},
+    "thermocyclerModule": {
+        "targetTemperature": "thermocycler/deactivateBlock",
+        "lidTargetTemperature": "thermocycler/deactivateLid",
+    },
+}
+"""By kind of module, the command that clears each of its targets."""
+
+
+class Robot:
+    """`begin`, `create_run` and `execute` are for one thread. Any thread may call the rest.
+
+    `memory` is a file that keeps the id of our latest run, so that we know it after a crash.
+    With `needs_offsets`, no pipette goes to labware whose offset the lab has not measured.
+    """
+
+    def __init__(
+        self, link: Link, *, memory: Path | None = None, needs_offsets: bool = False
+    ) -> None:
+        self.link = link
+        self.run: RobotRun | None = None
+        """Our latest run, which may have ended."""
+        self.before_sending: Callable[[str, str], None] = lambda run_id, key: None
+        """Is given the run's id and the key of each command that is about to be sent."""
+        self._memory = memory
+        self._needs_offsets = needs_offsets
+        self._offsets: list[offsets.Offset] = []
+        self._unmeasured: dict[str, str] = {}
+        self._takes_commands = False
+        self._sent = 0
+        self._stops = 0
+        if memory and memory.exists() and (run_id := memory.read_text().strip()):
+            self.run = RobotRun(link, run_id)
+
+    def begin(self, *, fresh: bool = False) -> bool:
+        """Make sure of a run that takes commands, and say whether it is a new one.
+
+        Nothing moves, so call it before the first step. In a new run everything must be loaded
+        again. Raises `Refused`, as it does while someone else's run is active.
+        """
+        if self.run and self._takes_commands and not fresh and not self.other_user():
+            state = self.run.state()
+            if state.status == "idle" and not state.ended:
+                return False
+        self.create_run({})
+        self._takes_commands = True
+        return True
+
+    def execute(
+        self, command_type: str, params: Mapping[str, Any] | None = None, /
+    ) -> dict[str, Any]:
+        """Have the robot do one command, and give its result.
+
+        Raises `Refused` if it changed nothing, and `Faulted` or `ReplyLost` if it may have.
+        A stop lets the command under way finish, so do long waits by polling `modules`.
+        """
+        params = dict(params or {})
+        if not (self.run and self._takes_commands):
+            raise Refused(f"The robot's run has ended, so {command_type} was not sent.")
+        if "wellName" in params and (name := self._unmeasured.get(params.get("labwareId", ""))):
+            raise no_offset(name)
+        command = self._finished(self.run, self._submit(self.run, command_type, params))
+        if command.status != "succeeded":
+            raise failure_of(command)
+        result = command.result or {}
+        if self._needs_offsets and command_type in ("loadLabware", "moveLabware"):
+            labware_id = result.get("labwareId") or params["labwareId"]
+            self._unmeasured.pop(labware_id, None)
+            if not result.get("offsetId"):
+                self._unmeasured[labware_id] = params.get("loadName", labware_id)
+        return result
+
+    def define_labware(self, definition: Mapping[str, Any]) -> str:
+        """Add a custom definition to the run, and give its URI."""
+        if not (self.run and self._takes_commands):
+            raise Refused("The robot's run has ended.")
+        try:
+            added = self.link.post(f"{self.run.path}/labware_definitions", definition)
+        except ReplyLost as lost:
+            raise Refused(str(lost), code="backend_unavailable") from None
+        return str(added["definitionUri"])
+
+    def modules(self) -> list[Module]:
+        """Those that are plugged in, with their live readings."""
+        return [Module.model_validate(each) for each in self.link.get("/modules")["data"]]
+
+    def create_run(self, fields: Mapping[str, Any]) -> RobotRun:
+        """End our run and make another, with the lab's offsets. Raises `Refused`."""
+        stops, self._takes_commands = self._stops, False
+        if self._needs_offsets:
+            self._offsets = offsets.measured(self.link)
+        if other := self.other_user():
+            raise Refused(other, code="device_busy")
+        before = self._current_id()
+        if self.run and self.run.id == before and not self.run.stop():
+            raise Refused("The robot is still ending our last run.", code="device_busy")
+        asked = {**fields, "labwareOffsets": [offset.request for offset in self._offsets]}
+        try:
+            run_id = self.link.post("/runs", asked, timeout_s=CREATION_S)["id"]
+        except ReplyLost as lost:
+            run_id = self._current_id()
+            made = run_id and run_id != before and RobotRun(self.link, run_id).state()
+            if not made or made.protocol_id != fields.get("protocolId"):
+                raise Refused(str(lost), code="backend_unavailable") from None
+        self.run, self._sent, self._unmeasured = RobotRun(self.link, run_id), 0, {}
+        if self._memory:
+            self._memory.parent.mkdir(parents=True, exist_ok=True)
+            self._memory.write_text(run_id)
+        if self._stops != stops:
+            self.run.stop()
+            raise Refused("The robot was stopped.")
+        return self.run
+
+    def other_user(self) -> str | None:
+        """A sentence on who else is using the robot, if anyone is."""
+        if self.link.find("/maintenance_runs/current_run"):
+            return "Someone is calibrating or adjusting the robot in the Opentrons app."
+        if state := self._other_run():
+            return (
+                f"Someone else's run is {state.status} on the robot. Let it end, or cancel it in "
+                "the Opentrons app."
+            )
+        return None
+
+    def stop(self) -> bool:
+        """End our run, and switch off shaking and heating. Says whether all that reads back.
+
+        Cooling stays on. Someone else's run is paused, so that they can go on with it.
+        """
+        self._stops += 1
+        self._takes_commands = False
+        try:
+            if self.run:
+                with suppress(Refused, ReplyLost):
+                    self.run.act("stop")  # At once, before any reading.
+            if other := self._other_run():
+                return self._pause(other)
+            ended = not self.run or self.run.id != self._current_id() or self.run.stop()
+            return self._switch_off() and ended
+        except Refused:
+            return False
+
+    def close(self) -> None:
+        """An idle run is ended, since the app shows the robot as busy while there is one."""
+        with suppress(Refused):
+            if self.run and self._takes_commands:
+                self.run.stop(wait_s=0)
+        self.link.close()
+
+    def _submit(self, run: RobotRun, command_type: str, params: dict[str, Any]) -> Command:
+        key = str(uuid4())
+        self.before_sending(run.id, key)
+        asked = {"commandType": command_type, "params": params, "intent": "setup", "key": key}
+        query = {"waitUntilComplete": True, "timeout": ANSWER_MS}
+        try:
+            command = Command.model_validate(
+                self.link.post(f"{run.path}/commands", asked, query=query, timeout_s=TIMEOUT_S)
+            )
+        except ReplyLost:
+            command = self._recover(run, key, command_type)
+        except Refused as refusal:
+            if refusal.error.details.get("status") in (404, 409):
+                raise self._ended_under_us(command_type) from None
+            raise
+        self._sent += 1
+        return command
+
+    def _recover(self, run: RobotRun, key: str, command_type: str) -> Command:
+        if not (found := patiently(lambda: run.find(key, self._sent))):
+            self._takes_commands = False
+            if not patiently(run.stop):
+                raise ReplyLost(f"The robot has not said whether {command_type} reached it.")
+            if not (found := patiently(lambda: run.find(key, self._sent))):
+                raise Refused(f"The robot's log shows that {command_type} never reached it.")
+        return patiently(lambda: run.command(found.id))
+
+    def _finished(self, run: RobotRun, command: Command) -> Command:
+        while not command.ended:
+            time.sleep(POLL_S)
+            over = patiently(run.state).ended
+            command = patiently(lambda: run.command(command.id))  # noqa: B023
+            if over:
+                break
+        return command
+
+    def _ended_under_us(self, command_type: str) -> Refused:
+        by_us, self._takes_commands = not self._takes_commands, False
+        if by_us:
+            return Refused(f"The robot was stopped, so it did not take {command_type}.")
+        return Refused(
+            f"Our run on the robot was ended, by its e-stop or from the Opentrons app, so it did "
+            f"not take {command_type}. Check the deck before going on.",
+            code="robot_taken_over",
+        )
+
+    def _current_id(self) -> str | None:
+        link = self.link.get("/runs", pageLength=0)["links"].get("current")
+        return link["href"].rpartition("/")[2] if link else None
+
+    def _other_run(self) -> RunState | None:
+        if not (run_id := self._current_id()) or (self.run and self.run.id == run_id):
+            return None
+        state = (run := RobotRun(self.link, run_id)).state()
+        # An empty run is nobody's work. Ours looks so while it is being made.
+        empty = state.status == "idle" and not state.protocol_id and not any(run.commands())
+        return None if state.ended or empty else state
+
+    def _pause(self, other: RunState) -> bool:
+        run = RobotRun(self.link, other.id)
+        if other.status == "running":
+            with suppress(Refused, ReplyLost):
+                run.act("pause")
+        state = run.state()
+        return state.paused or state.recovering or state.ended or state.status == "idle"
+
+    def _switch_off(self) -> bool:
+        if not (needed := self._switches_on()):
+            return True
+        for module_id, command_type in needed:
+            with suppress(Refused, ReplyLost):
+                asked = {"commandType": command_type, "params": {"moduleId": module_id}}
+                query = {"waitUntilComplete": True, "timeout": ANSWER_MS}
+                self.link.post("/commands", asked, query=query)
+        return not self._switches_on()
+
+    def _switches_on(self) -> list[tuple[str, str]]:
+        return [
+            (module.id, command_type)
+            for module in self.modules()
+            for target, command_type in _SWITCHES.get(module.model[:-2], {}).items()
+            if (module.data.get(target) or 0) > (0 if target == "targetSpeed" else ROOM_C)
+        ]
+
+
+def no_offset(what: str) -> Refused:
+    return Refused(
+        f"The robot has no labware offset for {what}. Measure one with the Labware Position Check "
+        'of the Opentrons app, or set labware_offsets = "none" in lab.toml.',
+        code="precondition_unmet",
+        precondition="labware_offset",
+    )
