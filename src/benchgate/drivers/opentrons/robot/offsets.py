@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from benchgate.drivers.opentrons.robot.errors import Refused
 from benchgate.drivers.opentrons.robot.link import Link
 
 LISTING_S = 60
@@ -47,3 +48,12 @@ def _slots(place: Any) -> Iterator[str]:
             yield part["slotName"]
         elif area := part.get("addressableAreaName"):
             yield area if area.isdigit() else area[-2:]  # Such as temperatureModuleV2D1.
+
+
+def no_offset(what: str) -> Refused:
+    return Refused(
+        f"The robot has no labware offset for {what}. Measure one with the Labware Position Check "
+        'of the Opentrons app, or set labware_offsets = "none" in lab.toml.',
+        code="precondition_unmet",
+        precondition="labware_offset",
+    )

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from benchgate.drivers.opentrons.robot import offsets
 from benchgate.drivers.opentrons.robot.errors import Refused, ReplyLost, failure_of
 from benchgate.drivers.opentrons.robot.link import TIMEOUT_S, Link
 from benchgate.drivers.opentrons.robot.log import POLL_S, RobotRun, patiently
+from benchgate.drivers.opentrons.robot.offsets import Offset, measured, no_offset
 from benchgate.drivers.opentrons.robot.reports import Command, Module, RunState
 
 ANSWER_MS = 1000
@@ -56,13 +56,15 @@ class Robot:
         """Our latest run, which may have ended."""
         self.before_sending: Callable[[str, str], None] = lambda run_id, key: None
         """Is given the run's id and the key of each command that is about to be sent."""
+        self.offsets: list[Offset] = []
+        """Those that our latest run was given."""
+        self.stopped = False
+        """Whether `stop` has been called since that run was begun."""
         self._memory = memory
         self._needs_offsets = needs_offsets
-        self._offsets: list[offsets.Offset] = []
         self._unmeasured: dict[str, str] = {}
         self._takes_commands = False
         self._sent = 0
-        self._stops = 0
         if memory and memory.exists() and (run_id := memory.read_text().strip()):
             self.run = RobotRun(link, run_id)
 
@@ -120,15 +122,15 @@ class Robot:
 
     def create_run(self, fields: Mapping[str, Any]) -> RobotRun:
         """End our run and make another, with the lab's offsets. Raises `Refused`."""
-        stops, self._takes_commands = self._stops, False
+        self.stopped = self._takes_commands = False
         if self._needs_offsets:
-            self._offsets = offsets.measured(self.link)
+            self.offsets = measured(self.link)
         if other := self.other_user():
             raise Refused(other, code="device_busy")
         before = self._current_id()
         if self.run and self.run.id == before and not self.run.stop():
             raise Refused("The robot is still ending our last run.", code="device_busy")
-        asked = {**fields, "labwareOffsets": [offset.request for offset in self._offsets]}
+        asked = {**fields, "labwareOffsets": [offset.request for offset in self.offsets]}
         try:
             run_id = self.link.post("/runs", asked, timeout_s=CREATION_S)["id"]
         except ReplyLost as lost:
@@ -140,7 +142,7 @@ class Robot:
         if self._memory:
             self._memory.parent.mkdir(parents=True, exist_ok=True)
             self._memory.write_text(run_id)
-        if self._stops != stops:
+        if self.stopped:
             self.run.stop()
             raise Refused("The robot was stopped.")
         return self.run
@@ -161,8 +163,7 @@ class Robot:
 
         Cooling stays on. Someone else's run is paused, so that they can go on with it.
         """
-        self._stops += 1
-        self._takes_commands = False
+        self.stopped, self._takes_commands = True, False
         try:
             if self.run:
                 with suppress(Refused, ReplyLost):
@@ -218,8 +219,8 @@ class Robot:
         return command
 
     def _ended_under_us(self, command_type: str) -> Refused:
-        by_us, self._takes_commands = not self._takes_commands, False
-        if by_us:
+        self._takes_commands = False
+        if self.stopped:
             return Refused(f"The robot was stopped, so it did not take {command_type}.")
         return Refused(
             f"Our run on the robot was ended, by its e-stop or from the Opentrons app, so it did "
@@ -264,12 +265,3 @@ class Robot:
             for target, command_type in _SWITCHES.get(module.model[:-2], {}).items()
             if (module.data.get(target) or 0) > (0 if target == "targetSpeed" else ROOM_C)
         ]
-
-
-def no_offset(what: str) -> Refused:
-    return Refused(
-        f"The robot has no labware offset for {what}. Measure one with the Labware Position Check "
-        'of the Opentrons app, or set labware_offsets = "none" in lab.toml.',
-        code="precondition_unmet",
-        precondition="labware_offset",
-    )
