@@ -208,7 +208,7 @@ class Operations:
         elute), {quantify} (the reading before it), {normalise}, {pool}, or {manual: what a
         person must do} with optional move, load, unload or set, as in move: {container_id,
         device_id}. Each follows the one before, unless `after` lists the ids that it follows
-        ([] for none); within_s is how soon it must."""
+        ([] for none); within_s is how soon it must start."""
     def submit_plan(
         self, plan: Plan | Mapping[str, Any], idempotency_key: str | None = ..., wait_s: float = ...
     ) -> PlanAccount:
@@ -599,7 +599,7 @@ class AsyncOperations:
         elute), {quantify} (the reading before it), {normalise}, {pool}, or {manual: what a
         person must do} with optional move, load, unload or set, as in move: {container_id,
         device_id}. Each follows the one before, unless `after` lists the ids that it follows
-        ([] for none); within_s is how soon it must."""
+        ([] for none); within_s is how soon it must start."""
     async def submit_plan(
         self, plan: Plan | Mapping[str, Any], idempotency_key: str | None = ..., wait_s: float = ...
     ) -> PlanAccount:
@@ -1250,9 +1250,13 @@ class Logistic(TypedDict):
     hill: float
 
 class MeasuredView(TypedDict):
-    concentration: float
+    concentration: NotRequired[float | Any]
+    less_than: NotRequired[float | Any]
     unit: str
     run_id: str
+    flag: NotRequired[str | Any]
+    total_of: NotRequired[int | Any]
+    read_in: NotRequired[str | Any]
 
 class MethodAccount(TypedDict):
     name: str
@@ -1416,8 +1420,10 @@ class PlanForecast(TypedDict):
     step_count: int
     methods: list[MethodUsed]
     remarks: list[str]
+    physical_execution: bool
     simulated_devices: list[str]
     unchecked: list[str]
+    loading: list[ToLoad] | Any
 
 class PlanPage(TypedDict):
     plans: list[PlanState]
@@ -1824,6 +1830,15 @@ class TipShape(TypedDict):
     point_diameter_mm: float
     collar_diameter_mm: float
 
+class ToLoad(TypedDict):
+    address: str
+    site: str | Any
+    type: str
+    contents: NotRequired[list[WellsToFill]]
+    tips: NotRequired[int]
+    short_tips: NotRequired[int]
+    refill: NotRequired[bool]
+
 class Token(TypedDict):
     name: str
     role: Literal["agent", "operator", "viewer"]
@@ -1919,6 +1934,7 @@ class WellResult(TypedDict):
         ]
         | Any
     ]
+    less_than: NotRequired[float | Any]
 
 class WellShape(TypedDict):
     x_mm: float
@@ -1931,6 +1947,13 @@ class WellShape(TypedDict):
     round: NotRequired[bool]
     levels: NotRequired[list[Any]]
     thickness_mm: NotRequired[float | Any]
+
+class WellsToFill(TypedDict):
+    wells: str
+    volume_ul: float
+    short_ul: float
+    samples: list[str]
+    more_samples: NotRequired[bool]
 
 class WorklistCheck(TypedDict):
     ok: bool

@@ -7,6 +7,7 @@ import pytest
 from msgspec import convert
 
 from benchgate.model.ledger.draft import Draft
+from benchgate.model.ledger.effects import Incubate
 from benchgate.model.ledger.measurements import measure
 from benchgate.model.ledger.mixture import Measured
 from benchgate.model.ledger.unmet import Unmet
@@ -51,6 +52,45 @@ def perform(books, doses):
 def enter(books, well, sample_id, concentration):
     measured = Measured(Decimal(str(concentration)), "ng/uL", "run-1")
     measure(books.draft, books.draft.find(well), [sample_id], measured, {})
+
+
+def _bind_and_elute(books):
+    books.assume(container_id="stock/A1", samples="a", phase="surface")
+    books.assume(container_id="stock/A1", samples="a", phase="dissolved")
+
+
+def _incubate_while_bound(books):
+    books.assume(container_id="stock/A1", samples="a", phase="surface")
+    Incubate("stock").apply(books.draft)
+    books.assume(container_id="stock/A1", samples="a", phase="dissolved")
+
+
+@pytest.mark.parametrize(
+    ("measured", "event"),
+    [
+        (True, _bind_and_elute),
+        (True, lambda books: books.move("stock", "B1", "stock", "A1", 10)),
+        (True, lambda books: Incubate("stock").apply(books.draft)),
+        (False, lambda books: Incubate("stock").apply(books.draft)),
+        (False, _incubate_while_bound),
+    ],
+)
+def test_no_dose_goes_by_a_booked_value_that_is_out_of_date(books, measured, event):
+    set_out(books, {"A1": booked("a", 40), "B1": booked("a", 40)})
+    if measured:
+        enter(books, "stock/A1", "a", 200)
+    event(books)
+    books.move("stock", "A1", "stock", "C1", 50)
+    with pytest.raises(Unmet, match="C1 may have changed since its concentration was known"):
+        normalise(books, wells="C1")
+    enter(books, "stock/C1", "a", 100)
+    assert listed(normalise(books, wells="C1"))[-1] == ("stock", "C1", "C1", 10)
+
+
+def test_a_booked_value_that_nothing_contradicts_follows_an_assumed_yield(books):
+    set_out(books, {"A1": booked("a", 40)})
+    books.assume(container_id="stock", samples="a", phase="surface", **{"yield": 0.5})
+    assert listed(normalise(books))[-1] == ("stock", "A1", "A1", 50)
 
 
 def test_the_diluent_goes_first_and_a_measurement_comes_before_the_books(books):

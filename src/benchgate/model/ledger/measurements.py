@@ -6,6 +6,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject, brief
+from benchgate.model.ledger.bound import Bound
 from benchgate.model.ledger.checks import usable_well
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.labware import Labware, Spot, Well
@@ -39,18 +40,24 @@ def measure(
 
 
 def lapse(draft: Draft, labware: Labware, names: Iterable[str]) -> int:
-    """End the measurements of some wells, and say how many wells had any.
+    """Outdate every concentration in some wells, and say how many wells had a measured one.
 
     Each well with a sample gets a new revision, since an earlier reading no longer describes it.
     """
     known: Rewritten = {}
+
+    def outdated(state: Well) -> Well:
+        bound = state.bound and Bound(
+            *(replace(e, samples=e.samples.rewritten(_outdated, known)) for e in state.bound)
+        )
+        return replace(state, samples=state.samples.rewritten(_outdated, known), bound=bound)
+
     count = 0
     for name in names:
         states = (well := draft.well(Spot(labware, name))).outcomes()
-        if any(state.samples.has_measured for state in states):
-            well, count = well.in_each_state(lambda state: unmeasured(state, known)), count + 1
-        if any(state.samples for state in states):
-            draft.put_well(labware, name, well)
+        count += any(state.samples.has_measured for state in states)
+        if any(state.samples or state.bound for state in states):
+            draft.put_well(labware, name, well.in_each_state(outdated))
     return count
 
 
@@ -62,4 +69,12 @@ def unmeasured(state: Well, known: Rewritten) -> Well:
 
 
 def _without_measurements(shares: Shares) -> Shares:
-    return {sample_id: replace(share, measured=None) for sample_id, share in shares.items()}
+    return shares | _outdated({i: share for i, share in shares.items() if share.measured})
+
+
+def _outdated(shares: Shares) -> Shares:
+    return shares | {
+        sample_id: replace(share, measured=None, outdated=True)
+        for sample_id, share in shares.items()
+        if share.measured or share.concentration is not None
+    }

@@ -55,6 +55,8 @@ class Share(Record, frozen=True, omit_defaults=True, gc=False):
     hidden: Decimal | None = None
     """A concentration that only simulated instruments are told, for a reading to reveal."""
     measured: Measured | None = None
+    outdated: bool = False
+    """Whether a measurement has lapsed or it was incubated. No dose then goes by the books."""
 
 
 Shares = dict[str, Share]
@@ -369,14 +371,16 @@ def _add(total: Shares, shares: Shares, weight: Decimal) -> None:
         if measured := share.measured:
             measured = replace(measured, concentration=measured.concentration * weight)
         if (other := total.get(sample_id)) is None:
-            total[sample_id] = Share(fraction, known, unit, hidden, measured)
+            total[sample_id] = Share(fraction, known, unit, hidden, measured, share.outdated)
             continue
         measured = measured and _both_measured(other.measured, measured)
+        lapsed = not measured and bool(other.measured or share.measured)
+        outdated = lapsed or other.outdated or share.outdated
         if other.unit == unit:
             known, hidden = _sum(other.concentration, known), _sum(other.hidden, hidden)
-            total[sample_id] = Share(other.fraction + fraction, known, unit, hidden, measured)
         else:  # Units are never converted, so one sample in two units has no known concentration.
-            total[sample_id] = Share(other.fraction + fraction, measured=measured)
+            known = unit = hidden = None
+        total[sample_id] = Share(other.fraction + fraction, known, unit, hidden, measured, outdated)
 
 
 def _both_measured(first: Measured | None, second: Measured) -> Measured | None:

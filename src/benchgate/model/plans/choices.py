@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.effects import DiscardLiquid, Effect, Transfer
+from benchgate.model.ledger.effects import DiscardLiquid, Effect, Transfer, leave_doubt
 from benchgate.model.ledger.labware import ZERO, spelled
 from benchgate.model.ledger.moves import delivered
 from benchgate.model.ledger.unmet import Unmet, precondition_unmet
@@ -236,7 +236,7 @@ class Decision:
             return "all"
         effects = [effect for step in done for effect in step.effects]
         lasting = any(not effect.safe_to_repeat(self._ledger) for effect in effects)
-        unseen = any(not step.effects for step in done) or (
+        unseen = any(not leave_doubt(step.effects) for step in done) or (
             outcome == "partial" and not attempt.steps
         )
         in_doubt = (e for e in attempt.effects("unknown") if not e.safe_to_repeat(self._ledger))

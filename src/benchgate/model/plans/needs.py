@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from decimal import Decimal
 from itertools import chain
 
-from msgspec.structs import replace
-
 from benchgate.model.data import Record
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import (
+    INCUBATED,
     DiscardLiquid,
     Effect,
+    Incubate,
     MoveLabware,
     MoveTip,
     SetLid,
@@ -114,14 +114,15 @@ def net_effects(staged: Staged, rehearsed: Draft) -> NetEffects:
         spot = before.find(container_id)
         return spot.labware.type.holds_tips and bool(before.well(spot).volume_ul)
 
+    every = chain(staged.call_effects, *staged.step_effects)
+    in_place = (each for each in every if isinstance(each, MoveLabware | SetLid | Incubate))
     effects: list[Effect] = []
     for entry in staged.after.entries:
-        if entry.source and entry.kind == "transfer":
+        if entry.kind in ("moved", "lid", INCUBATED):  # Each of those effects makes one entry.
+            effects.append(next(in_place).renamed(name))
+        elif entry.source and entry.kind == "transfer":
             volume = exact(entry.data["volume_ul"])
             effects.append(Transfer(name(entry.source), name(entry.target), volume))
         elif entry.source and entry.kind == "discarded" and not drawn_earlier(entry.target):
             effects.append(DiscardLiquid(name(entry.source), exact(entry.data["volume_ul"])))
-    for effect in chain(staged.call_effects, *staged.step_effects):
-        if isinstance(effect, MoveLabware | SetLid):
-            effects.append(replace(effect, target=name(effect.target)))
     return NetEffects(tuple(effects), addresses)

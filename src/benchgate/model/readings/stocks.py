@@ -64,6 +64,9 @@ class Stocks:
             return Stock(None, fault=fault, unmeasured=True)
         total, pending = 0.0, False
         for share in shares.values():
+            if share.outdated and not share.measured:
+                fault = "may have changed since its concentration was known, so measure it again"
+                return Stock(None, fault=fault, unmeasured=True)
             if not (known := _known(share)):
                 fault = "has no measured or booked concentration"
                 return Stock(None, fault=fault, unmeasured=True)
