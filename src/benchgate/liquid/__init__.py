@@ -11,6 +11,7 @@ A request passes through these modules in turn:
 - `trip_writer` or `script` gives `strokes` their order, and `wells` and `heights` check each.
 """
 
+from benchgate.liquid.conditions import check_wells
 from benchgate.liquid.equipment import Calibration, Equipment, Head, Point, Technique, invalid
 from benchgate.liquid.moves import Move
 from benchgate.liquid.planner import Planner, require_free_heads, volumes_in
@@ -32,6 +33,7 @@ __all__ = [
     "Stroke",
     "StrokeName",
     "Technique",
+    "check_wells",
     "invalid",
     "require_free_heads",
     "volumes_in",

@@ -79,7 +79,7 @@ class Robot:
     """Writes the steps of a liquid handler.
 
     It sees the ledger as it is before the plan starts. Labware that an earlier step will load is
-    not there yet, so nothing here depends on finding it.
+    not there yet, so nothing here depends on finding it. `expect` sees what earlier steps do.
     """
 
     def __init__(self, device_id: str, containers: Containers) -> None:
@@ -110,6 +110,13 @@ class Robot:
             if site.magnet:
                 return site.name
         raise Invalid("robot", message=f"{self.device_id} is not a device that has a magnet")
+
+    def expect(self, plate: str, wells: Selection, **conditions: Any) -> Step:
+        """Have the wells checked as they will be at this point of the plan: see `check_wells`."""
+        return self._run("check_wells", labware=plate, wells=listed(wells), **conditions)
+
+    def expect_empty(self, plate: str, wells: Selection) -> Step:
+        return self.expect(plate, wells, at_most_ul=0)
 
     def transfer(self, *moves: JsonObject, reuse_tips: str | None = None, **options: Any) -> Step:
         return self._run(

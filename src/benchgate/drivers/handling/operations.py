@@ -142,6 +142,25 @@ class Operations:
             fresh_for_s=0,
         )
 
+    def check_wells(self) -> Capability:
+        inputs = {
+            "labware": self.labware,
+            "wells": Annotated[str, Field(max_length=10_000, description=_WELLS)],
+            "at_most_ul": omissible(Annotated[float, Field(ge=0, le=1e12), Unit("uL")]),
+            "samples": omissible(str, description="A pattern that each well's sample must match"),
+            "off_magnet": bool,
+        }
+        return generated(
+            results.check_wells,
+            inputs,
+            {"at_most_ul": None, "samples": None, "off_magnet": False},
+            kind="read",
+            containers=[_liquid("labware")],
+            prepare=results.check_conditions,
+            needs_link=False,
+            fresh_for_s=0,
+        )
+
     def clear_head(self) -> Capability:
         def prepare(driver: Handler, containers: Containers) -> list[Step]:
             return liquid.Planner(containers, driver.equipment(containers)).clear_head()

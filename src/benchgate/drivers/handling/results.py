@@ -122,6 +122,18 @@ def check_readable(driver: Handler, containers: Containers, labware: str, wells:
     liquid.volumes_in(containers, labware, wells)
 
 
+async def check_wells(driver: Handler, run: Run, **conditions: Any) -> None:
+    """Refuse unless the ledger has some wells as a plan expects them. Nothing is measured."""
+    run.evidence("ledger")
+
+
+def check_conditions(
+    driver: Handler, containers: Containers, labware: str, wells: str, **conditions: Any
+) -> None:
+    found = containers["labware"].labware
+    liquid.check_wells(containers, found, containers.chosen(found, wells), **conditions)
+
+
 def _one_trip(run: Run) -> dict[str, Any]:
     tips = [str(run.containers.find(spot).well) for spot in liquid.Stroke.of(run.steps[0]).at]
     return {"channels": len(tips), "tips": tips, **_uncalibrated(run)}

@@ -132,6 +132,7 @@ def pipetting_members(given: Settings, layout: Layout) -> dict[str, Any]:
         "discard_liquid": operations.discard_liquid(whole_move),
         "pipette": operations.pipette(volume, cycles, list(heads)),
         "tracked_volumes": operations.tracked_volumes(),
+        "check_wells": operations.check_wells(),
         "clear_head": operations.clear_head(),
     }
 

@@ -56,4 +56,11 @@ async def loading_list(
         await rehearsal.perform(ranks=ranks)
         if rehearsal.left_out_steps:
             return None
-    return await off_loop_if(rehearsal.changes_much, loading_of, start, rehearsal.needs, top_ups)
+    quantified = [
+        (plate, spec)
+        for step_id, reading in rehearsal.readings.used.items()
+        if (spec := rehearsal.outline.steps[step_id].written.quantify)
+        and (plate := rehearsal.plates_read.get(reading))
+    ]
+    large = rehearsal.changes_much or bool(quantified)
+    return await off_loop_if(large, loading_of, start, rehearsal.needs, top_ups, quantified)

@@ -103,7 +103,7 @@ class Rehearsal:
         self.needs = Needs()
         self._hardware: set[str] = set()
         self._reached: set[str] = set()
-        self._plates_read: dict[str, str] = {}
+        self.plates_read: dict[str, str] = {}
         self._turn_ends_s = 0.0
 
     @property
@@ -267,7 +267,7 @@ class Rehearsal:
             return await off_loop(self._enter_edit, written, lambda d: assume(d, assumption))
         if spec := written.quantify:
             self.add_unchecked("Whether a reading fits its standards is known once it is made.")
-            plate = self._plates_read.get(reading := self.readings.used_by(step))
+            plate = self.plates_read.get(reading := self.readings.used_by(step))
             if plate is None and self._progress:
                 reading = last_needed(reading, self.readings.used, self._progress.states)
                 plate = await self._progress.plate_read_by(reading)
@@ -276,7 +276,7 @@ class Rehearsal:
             expect = partial(expect_measurements, labware_id=plate, spec=spec)
             return await off_loop(self._enter_edit, written, expect)
         if until := written.repeat and written.repeat.until:
-            plate = self._plates_read.get(self.readings.used_by(step))
+            plate = self.plates_read.get(self.readings.used_by(step))
             if plate and until.wells:
                 with refusing():
                     until.wells_in(Draft(self.projection.ledger), plate, ())
@@ -352,7 +352,7 @@ class Rehearsal:
             wells = known if wells in known else "; ".join(filter(None, (known, wells)))
             self.changed[step.id] = replace(state, short_wells=wells)
         if self.readings.is_reading(step) and staged.labware_ids:
-            self._plates_read[step.id] = staged.labware_ids[0]
+            self.plates_read[step.id] = staged.labware_ids[0]
         changed, drawn = labware_of(staged) if self.outline.branches else (set(), set())
         devices = (*use.devices, *sorted(staged.other_devices))
         use = Use(use.duration_s, devices, changed, drawn, *sites_of(staged.after))

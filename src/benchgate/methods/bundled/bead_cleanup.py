@@ -29,6 +29,8 @@ def bead_cleanup(
     waste: Annotated[m.Labware, "A trough."],
     target: Annotated[m.Labware, "Each eluate goes to the well that its sample had."],
     wells: m.Wells = "A1:H12",
+    controls: Annotated[m.Wells | None, "Those of the wells that have no such sample."] = None,
+    site: Annotated[str | None, "The plate's site off the magnet, if not where it is now."] = None,
     ratio: Annotated[float, Field(ge=0.4, le=3), "Of the beads' volume to the sample's."] = 1.0,
     recovery: Annotated[m.Fraction, "The yield that is assumed. Nothing measures it."] = 0.9,
     washes: Annotated[int, Field(ge=1, le=4)] = 2,
@@ -46,11 +48,13 @@ def bead_cleanup(
     racks. Over-dried beads lose DNA, so the eluent must follow the drying within a minute or two.
     """
     bot, used = m.Robot(robot, containers), m.wells_in(wells, "wells")
-    if fuller := [well for well in used if bot.volume_ul(plate, well) > sample_ul]:
-        raise m.Invalid("sample_ul", message=f"{plate} holds more than that in {m.listed(fuller)}")
+    unchecked = m.wells_in(controls, "controls") if controls else []
+    if target == plate:
+        raise m.Invalid("target", message="the eluates would go back onto their beads")
     if eluate_ul > elution_ul:
         raise m.Invalid("eluate_ul", message="it cannot be more than elution_ul")
     to_magnet, beads_ul = bot.carry(plate, site=bot.magnet()), round(ratio * sample_ul, 2)
+    off_magnet = bot.carry(plate, site=site) if site else bot.put_back(plate)
 
     def add(reagent: str, volume_ul: float, **options: Any) -> m.Step:
         return bot.transfer(m.move(reagent, "A1", plate, wells, volume_ul), **options)
@@ -59,6 +63,9 @@ def bead_cleanup(
         to_waste = m.move(plate, wells, waste, "A1", volume_ul)
         return bot.transfer(to_waste, reuse_tips="same_wells", jet=True, **options)
 
+    yield bot.expect(plate, wells, at_most_ul=sample_ul)  # Or ethanol would be left in the eluate.
+    yield bot.expect(plate, [w for w in used if w not in unchecked] or wells, samples=samples)
+    yield bot.expect_empty(target, wells)
     yield add(beads, beads_ul, reuse_tips="same_wells", mix_before=3, mix_after=10)
     yield m.assume(bot.address(plate), wells, samples, "beads", recovery)
     yield m.wait(bind_s)
@@ -70,11 +77,12 @@ def bead_cleanup(
         yield m.wait(30)
         yield remove(wash_ul, liquid_class="ethanol")
     yield m.wait(dry_s)
-    yield m.within(60, bot.put_back(plate))
+    yield m.within(60, off_magnet)
     yield m.within(30, add(eluent, elution_ul, mix_after=10, mix_volume=round(0.7 * elution_ul, 2)))
+    yield bot.expect(plate, wells, off_magnet=True)
     yield m.assume(bot.address(plate), wells, samples, "dissolved")
     yield m.wait(elute_s)
     yield to_magnet
     yield m.wait(settle_s)
     yield bot.transfer(m.move(plate, wells, target, wells, eluate_ul))
-    yield bot.put_back(plate)
+    yield off_magnet

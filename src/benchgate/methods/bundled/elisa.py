@@ -49,7 +49,7 @@ def elisa(
 
     The standards, blanks and unknowns go down the columns in that order, with replicates side by
     side. An incubation may run 10% over, a washed plate is never left to dry, and the colour is
-    stopped within 30 s of its time. The plates are staggered to allow that.
+    stopped within 30 s of its time. The plates are staggered to allow that. They are not covered.
     """
     bot = m.Robot(robot, containers)
     known, empty = m.wells_in(standards, "standards"), m.wells_in(blanks, "blanks")
@@ -76,6 +76,8 @@ def elisa(
         wells = every(0, len(sources))
         loads = (m.move(source, sources, plate, to, volume_ul) for to in copies(0, len(sources)))
 
+        yield bot.expect_empty(plate, wells)
+        yield bot.expect(source, [well for well in sources if well not in empty], samples=samples)
         yield bot.transfer(*loads, reuse_tips="same_source", multi_dispense=True)
         yield from bind_and_wash(plate, wells, samples, capture_s)
         yield m.within(120, bot.fill(conjugate, plate, wells, volume_ul))

@@ -26,7 +26,7 @@ def growth_curve(
     source: Annotated[m.Labware, "Holds the starter cultures."],
     source_wells: Annotated[m.Wells, "One for all the wells, or one for each."],
     medium: m.Labware,
-    plate: Annotated[m.Labware, "If it has a lid on, that comes off only to fill it."],
+    plate: Annotated[m.Labware, "Its lid must be on, and comes off only to fill it."],
     wells: m.Wells,
     blanks: Annotated[m.Wells, "They get only medium."],
     volume_ul: m.Microlitres = 200,
@@ -34,6 +34,7 @@ def growth_curve(
     every_s: Annotated[m.Seconds, Field(gt=0)] = 1200,
     reads: Annotated[int, Field(ge=2, le=500)] = 25,
     until_od: Annotated[m.Positive | None, "End once every culture reads this, unblanked."] = None,
+    has_lid: Annotated[bool, "Without one, the cultures evaporate and may be contaminated."] = True,
 ) -> m.Steps:
     """Inoculate a plate, incubate it, and read its cells' density (OD600) at fixed intervals.
 
@@ -42,10 +43,10 @@ def growth_curve(
     bot, inoculum_ul = m.Robot(robot, containers), round(volume_ul / dilution, 2)
     if shared := set(m.wells_in(wells, "wells")) & set(m.wells_in(blanks, "blanks")):
         raise m.Invalid("blanks", message=f"{m.listed(sorted(shared))} would be inoculated")
-    has_lid = (labware := bot.labware(plate)) and labware.position.lid == "closed"
     fetch = m.run(incubator, "incubator.fetch", plate=plate)
     store = m.run(incubator, "incubator.store")
 
+    yield bot.expect_empty(plate, f"{wells},{blanks}")
     if has_lid:
         yield bot.lid(plate, "open")
     yield bot.fill(medium, plate, blanks, volume_ul)

@@ -40,6 +40,7 @@ def qpcr_setup(
     blanks = [m.Well(2 * row + 1, 1) for row in range(controls)]
 
     mixes = (m.move(master_mix, "A1", plate, w, master_mix_ul) for w in (*quadrants, blanks) if w)
+    yield bot.expect_empty(plate, [well for each in (*quadrants, blanks) for well in each])
     yield bot.transfer(*mixes, reuse_tips="same_source", multi_dispense=True)
     if blanks:
         yield bot.transfer(m.move(water, "A1", plate, blanks, template_ul))

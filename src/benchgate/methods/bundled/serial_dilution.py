@@ -37,6 +37,7 @@ def serial_dilution(
     carried_ul = round(volume_ul / (factor - 1), 2)
 
     diluted = [well for column in columns[1:] for well in column]
+    yield bot.expect_empty(plate, [*firsts, *diluted])
     yield bot.fill(diluent, plate, diluted, volume_ul)
     yield bot.transfer(m.move(source, source_wells, plate, firsts, volume_ul + carried_ul))
     series = (

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.ledger.contents import new_tip
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.grid import compress
+from benchgate.model.ledger.grid import compress, expand
 from benchgate.model.ledger.labware import ZERO, Labware, Spot, Well, exact
 from benchgate.model.ledger.traces import NO_TRACES
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.plans.needs import Needs
+from benchgate.model.readings.assay import matcher, sample_ids_in
+from benchgate.model.readings.quantify import Quantify
 
 MAX_SAMPLES = 8
 
@@ -109,9 +111,18 @@ class TopUps:
         return False
 
 
-def loading_of(start: Draft, needs: Needs, top_ups: TopUps) -> list[ToLoad]:
-    """By device and site. What the plan loads or refills by its own manual steps is left out."""
-    found, drawn_ul = [], needs.by_well()
+def loading_of(
+    start: Draft, needs: Needs, top_ups: TopUps, quantified: Sequence[tuple[str, Quantify]]
+) -> list[ToLoad]:
+    """By device and site. What the plan loads or refills by its own manual steps is left out.
+
+    `quantified` has the id of each plate whose reading is quantified, and how.
+    """
+    found, needed_ul = [], needs.by_well()
+    for labware_id, spec in dict.fromkeys(quantified):
+        for name, volume_ul in _read_ul(start, labware_id, spec).items():
+            wells = needed_ul.setdefault(labware_id, {})
+            wells[name] = max(volume_ul, wells.get(name, ZERO))
     tips = {need.address: need.count for need in needs.tips()}
     for labware in filter(None, map(start.labware, needs.labware_ids)):
         kind = labware.type
@@ -122,13 +133,27 @@ def loading_of(start: Draft, needs: Needs, top_ups: TopUps) -> list[ToLoad]:
             count = min(count, fresh + top_ups.added_tips[labware.labware_id])
             refill = count > kind.rows * kind.columns
             item = replace(item, tips=count, short_tips=max(count - fresh, 0), refill=refill)
-        elif volumes_ul := drawn_ul.get(labware.labware_id):
+        elif volumes_ul := needed_ul.get(labware.labware_id):
             contents = tuple(_contents(start, labware, volumes_ul, top_ups))
             refill = any(each.volume_ul > (kind.capacity_ul or each.volume_ul) for each in contents)
             item = replace(item, contents=contents, refill=refill)
         if kind.kind != "head":
             found.append(item)
     return sorted(found, key=lambda item: (item.address.partition("/")[0], item.site or ""))
+
+
+def _read_ul(start: Draft, labware_id: str, spec: Quantify) -> dict[str, Decimal]:
+    """The samples, standards and blanks that are there at the start, at their present volumes."""
+    if not (labware := start.labware(labware_id)):
+        return {}
+    wells, names = start.wells(labware), set[str]()
+    for text in filter(None, (spec.wells or spec.samples, spec.standards, spec.blanks)):
+        try:
+            names.update(expand(labware.type, text))
+        except ValueError:  # It is a pattern for samples.
+            matches = matcher(text)
+            names.update(n for n, well in wells.items() if any(map(matches, sample_ids_in(well))))
+    return {n: well.volume_ul for n, well in wells.items() if n in names and well.volume_ul}
 
 
 def _contents(
