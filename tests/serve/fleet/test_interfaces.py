@@ -11,6 +11,12 @@ from tests.support.robots import volumes
 from tests.support.wire import INTERFACES, http, interface_of, message
 
 EVERY_DEVICE = ["pump", "b:pump", "b:gated", "b:heater", "b:lw-filler", "c:pump"]
+PRIME = '''
+def prime(pumps: list[str]):
+    """Prime some pumps."""
+    for pump in pumps:
+        yield {"device_id": pump, "capability_id": "pump.dose", "arguments": {"volume": 7}}
+'''
 
 
 def plan_of(*requests):
@@ -106,9 +112,18 @@ def test_a_plan_is_submitted_at_one_bench_run_at_another_and_followed_from_a_thi
     assert b.sent()[-2:] == ["dose 10 step-1", "dose 10 step-2"]
 
 
+def test_a_method_runs_at_the_bench_whose_devices_its_arguments_name(trio):
+    a, b, _ = trio
+    b.write("methods/prime.py", PRIME)
+    plan = plan_of({"method": "prime", "arguments": {"pumps": ["b:pump"]}})
+    assert a.agent.submit_plan(plan, wait_s=25)["status"] == "succeeded"
+    assert b.sent()[-1] == "dose 7"
+
+
 @pytest.mark.parametrize(
     "other",
     [
+        {"method": "prime", "arguments": {"pumps": ["pump"]}},
         dose(),
         dose(device_id="c:pump"),
         {"manual": "Take it out.", "unload": {"container_id": "c:pump/vial"}},

@@ -15,7 +15,7 @@ MAX_NAMES = 1000
 def snapshot_for(arguments: JsonObject, ledger: LedgerReader) -> Snapshot:
     """The labware that the arguments name, and all that is on the devices that they name."""
     draft, decks, ids = Draft(ledger), ledger.decks(), dict[str | None, None]()
-    for text in islice(_texts(arguments), MAX_NAMES):
+    for text in islice(texts_in(arguments), MAX_NAMES):
         ids |= dict.fromkeys(
             ledger.loaded_on(text) if text in decks else [draft.labware_id_of(text)]
         )
@@ -28,9 +28,9 @@ def snapshot_for(arguments: JsonObject, ledger: LedgerReader) -> Snapshot:
     return snapshot
 
 
-def _texts(value: Any) -> Iterator[str]:
+def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for member in value.values() if isinstance(value, dict) else value:
-            yield from _texts(member)
+            yield from texts_in(member)

@@ -1,10 +1,12 @@
 """`BENCH:DEVICE`. A bench adds its name to what it sends, and takes it off what it is sent."""
 
 from collections.abc import Container, Iterator
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
+from benchgate.lab.methods.view import MAX_NAMES, texts_in
 from benchgate.model.blockers import DEVICE_REMEDIES
 from benchgate.model.device import DeviceSummary
 from benchgate.model.ledger.labware import LABWARE_ID
@@ -61,6 +63,8 @@ def _qualified(name: Any, bench: str) -> Any:
 def unqualified(value: Any, bench: str, devices: Container[str], key: str = "") -> Any:
     """Parameters without the bench. Other text that begins with its name is left as it is."""
     if isinstance(value, dict):
+        if value.get("method") and "arguments" in value:
+            value = value | {"arguments": _as_local(value["arguments"], bench, devices)}
         return {name: unqualified(inner, bench, devices, name) for name, inner in value.items()}
     if isinstance(value, list | tuple):
         return [unqualified(inner, bench, devices, key) for inner in value]
@@ -72,11 +76,27 @@ def unqualified(value: Any, bench: str, devices: Container[str], key: str = "") 
     return value
 
 
-def devices_in(given: Any, benches: Container[str]) -> Iterator[str]:
+def _as_local(value: Any, bench: str, devices: Container[str]) -> Any:
+    """A method's arguments, any of which may be a device."""
+    if isinstance(value, dict):
+        return {name: _as_local(inner, bench, devices) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_local(inner, bench, devices) for inner in value]
+    if isinstance(value, str) and (name := value.removeprefix(f"{bench}:")) in devices:
+        return name
+    return value
+
+
+def devices_in(given: Any, benches: Container[str], local: Container[str] = ()) -> Iterator[str]:
     """The devices that an operation's parameters name, by their ids or in an address.
 
     A barcode may have a colon too, so `LIMS:42/A1` is an address only if `LIMS` is in `benches`.
+    Among a method's arguments, a device is any text that names one of `benches` or is `local`.
     """
+    plan = getattr(given, "plan", None)
+    for step in written_steps(plan.steps) if plan else ():
+        texts = islice(texts_in(step.arguments), MAX_NAMES) if step.method else ()
+        yield from (text for text in texts if text in local or (bench_of(text) or "") in benches)
     for device_id, container_id in _references(given):
         if isinstance(device_id, str):
             yield device_id

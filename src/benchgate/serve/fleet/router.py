@@ -31,7 +31,7 @@ class Router:
     async def route(self, caller: Caller, operation: Operation, given: Any, here: Here) -> Any:
         if over_all := getattr(self._overview, operation.name, None):
             return await over_all(caller, given, here)
-        named = devices_in(given, {self._name, *self._directory.peers})
+        named = devices_in(given, {self._name, *self._directory.peers}, self._registry.devices)
         benches = sorted({bench_of(name) or self._name for name in named})
         if len(benches) > 1:
             message = (
