@@ -159,6 +159,8 @@ def make_busy(lab):
         "waiting": f"/plans/{waiting}",
         "running": f"/plans/{running}",
         "worklist": "/worklist",
+        "methods": "/methods",
+        "method": "/methods/elisa",
     }
 
 

@@ -191,6 +191,25 @@ def test_a_worklist_is_previewed_on_the_plates_and_then_run(lab, new_page):
     assert wells_holding(lab, "dest_plate") == {"A1:H1": 40, "A2:H12": 0}
 
 
+def test_a_method_is_rehearsed_with_its_loading_list_and_then_run(lab, new_page):
+    fresh_plates(lab)
+    page = new_page(lab, path="/methods/serial_dilution")
+    given = {"robot": "star-sim", "source": "source_plate", "diluent": "source_plate"}
+    given |= {"plate": "dest_plate", "first_wells": "A1", "points": "1", "volume_ul": "20"}
+    for name, text in given.items():
+        page.locator(f"[name='arguments/{name}']").fill(text)
+    press(page, "Rehearse")
+    expect(page.locator("label", has=page.locator(".problem"))).to_contain_text("points")
+    page.locator("[name='arguments/points']").fill("2")
+    press(page, "Rehearse")
+    expect(page.locator(".answer table")).to_contain_text("95 µL in A1")
+    assert wells_holding(lab, "dest_plate") == {"A1:H12": 0}
+    press(page, "Run")
+    expect(page.locator("main > header")).to_contain_text("succeeded")
+    expect(page.locator("main > header")).to_contain_text("By the method serial_dilution")
+    assert wells_holding(lab, "dest_plate")["A1:A3"] == 20
+
+
 def test_a_generated_form_shows_refusals_at_their_fields_and_rehearses_before_it_runs(
     lab, new_page
 ):

@@ -90,7 +90,7 @@ async def refill(context: PageContext, form: Form) -> Done:
 
 async def check(context: PageContext, form: Form) -> View:
     context = context.across_benches()
-    with _among_the_arguments():
+    with among_the_arguments():
         prediction = await context.call("check_execution", request=await _request(context, form))
     plates = await previews(context, prediction.effects)
     return View("parts/prediction.html", prediction=prediction, plates=plates)
@@ -98,7 +98,7 @@ async def check(context: PageContext, form: Form) -> View:
 
 async def run(context: PageContext, form: Form) -> Done:
     context = context.across_benches()
-    with _among_the_arguments():
+    with among_the_arguments():
         request = await _request(context, form) | {"idempotency_key": form.text("key")}
         record = await context.call("submit_execution", request=request)
     return Done(go=url("/runs", record.run_id))
@@ -114,7 +114,7 @@ async def _request(context: PageContext, form: Form) -> JsonObject:
 
 
 @contextmanager
-def _among_the_arguments() -> Iterator[None]:
+def among_the_arguments() -> Iterator[None]:
     """A violation's path starts within the arguments, and a field's name above them."""
     try:
         yield

@@ -18,7 +18,7 @@ from benchgate.lab.access.sign_ins import Browser
 from benchgate.model.refusal import Refusal
 from benchgate.serve.console import actions, forms, rendering, sign_in
 from benchgate.serve.console.page import Done, PageContext, View
-from benchgate.serve.console.pages import deck, devices, overview, plans, runs, worklists
+from benchgate.serve.console.pages import deck, devices, methods, overview, plans, runs, worklists
 from benchgate.serve.console.rendering import render
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.gateway import Gateway
@@ -43,6 +43,8 @@ PAGES: dict[str, Page] = {
     "/runs/{id}/readings.csv": runs.readings,
     "/plans": plans.history,
     "/plans/{id}": plans.plan,
+    "/methods": methods.page,
+    "/methods/{id}": methods.method,
     "/worklist": worklists.page,
     "/benches": overview.benches,
 }
@@ -53,6 +55,8 @@ ACTIONS: dict[str, Action] = {
     "/devices/{id}/run": actions.run,
     "/do/resume_plan": plans.resume,
     "/resume/check": plans.check_resume,
+    "/methods/{id}/check": methods.check,
+    "/methods/{id}/run": methods.run,
     "/worklist/check": worklists.check,
     "/worklist/run": worklists.run,
     **{f"/do/{name}": partial(actions.carry_out, name) for name in actions.OUTCOMES},
