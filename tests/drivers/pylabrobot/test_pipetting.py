@@ -231,6 +231,7 @@ def test_the_driver_passes_the_conformance_check():
         "discard_liquid": {"source": "source", "source_well": "B1", "volume": 5},
         "pipette": {"strokes": [{"stroke": "pick_up", "labware": "tips"}, {"stroke": "return"}]},
         "tracked_volumes": {"labware": "source", "wells": ["A1"]},
+        "check_wells": {"labware": "source", "wells": "A1:H12", "at_most_ul": 1000},
     }
     settings = SETTINGS | {"backend": "chatterbox", "gripper": False}
     check_conformance("liquid-handler", examples, settings=settings, labware=LABWARE)
