@@ -106,7 +106,7 @@ def test_a_kinetic_read_keeps_its_interval_in_the_labs_time(reader):
     assert first == 0 < 200 <= second < 400 <= third < 3000
 
 
-def test_a_cancelled_kinetic_read_brings_the_tray_out(reader):
+def test_a_cancelled_kinetic_read_brings_the_tray_out_and_keeps_its_values(reader):
     load(reader)
     with reader.hold("sleep") as hold:
         kinetic = {"reads": 100, "interval_s": 3600}
@@ -117,6 +117,8 @@ def test_a_cancelled_kinetic_read_brings_the_tray_out(reader):
     record = reader.wait(run_id)
     assert (record["status"], record["device_released"]) == ("cancelled", True)
     assert state(reader)["reachable_sites"] == ["tray"]
+    kept = record["completion_evidence"]["details"]
+    assert (kept["times_s"], kept["series"]["H12"]) == ([0], [0.04])
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """What a plate reader is asked for, and what it gives."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import not_
 from typing import Annotated, Literal, NamedTuple
 
@@ -87,6 +87,13 @@ class Point(NamedTuple):
     at_s: float
     values: dict[str, float | None]
     temperature_c: float | None
+
+
+def time_course(points: Sequence[Point]) -> tuple[list[float], dict[str, list[float | None]]]:
+    """When each pass began, from the first, and each well's values."""
+    names = points[0].values if points else ()
+    times_s = [round(each.at_s - points[0].at_s, 1) for each in points]
+    return times_s, {name: [each.values[name] for each in points] for name in names}
 
 
 def less_reference(value: float | None, *reference: float | None) -> float | None:

@@ -1,6 +1,6 @@
 """Plate readers: absorbance, fluorescence and luminescence."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -27,6 +27,7 @@ from benchgate.drivers.pylabrobot.machines.measurements import (
     Point,
     Reference,
     less_reference,
+    time_course,
     usual_and_other,
 )
 from benchgate.drivers.pylabrobot.machines.plates import liquid_areas_mm2, opening_mm2, plate_for
@@ -214,15 +215,22 @@ class PlateReader(Machine):
             self.front.resource.unassign()
         self.front.assign_child_resource(plate := self.plate_on_tray(run.containers))
         names = run.containers.chosen(labware, wells)
+        points: list[Point] = []
         try:
-            points = await self._points(run, scans, names, kinetic)
+            async for point in self._points(run, scans, names, kinetic):
+                points.append(point)
         except Interrupted:  # That comes only between commands. After an e-stop no step follows.
+            self._keep(run, points)
             await self._end(run)
-            self.finish(run)
+            run.release()
             raise Cancelled from None
+        except Exception:
+            self._keep(run, points)
+            raise
+        self._keep(run, points)  # The tray may yet fail to come out.
         await self._end(run)
 
-        series = {name: [point.values[name] for point in points] for name in names}
+        times_s, series = time_course(points)
         if not (count := sum(any(v is not None for v in each) for each in series.values())):
             raise Failed("The reader gave no value for any well.", code="no_reading")
         self.finish(run, wells_read=count)
@@ -231,7 +239,7 @@ class PlateReader(Machine):
         return {
             "container_id": labware.labware_id,
             "values": points[-1].values,
-            "times_s": [round(each.at_s - points[0].at_s, 1) for each in points] if kinetic else [],
+            "times_s": times_s if kinetic else [],
             "series": series if kinetic else {},
             "simulated": self.mode != "hardware",
             "well_area_mm2": usual_mm2,
@@ -240,9 +248,15 @@ class PlateReader(Machine):
             "temperature_c": points[-1].temperature_c,
         }
 
+    def _keep(self, run: Run, points: list[Point]) -> None:
+        """A run that does not succeed has no result, and a time course cannot be read again."""
+        times_s, series = time_course(points)
+        kept: dict[str, Any] = {"times_s": times_s, "series": series} if points else {}
+        run.evidence("commands_sent" if self.mode == "hardware" else "mock_trace", **kept)
+
     async def _points(
         self, run: Run, scans: Sequence[Scan], names: list[str], kinetic: Kinetic | None
-    ) -> list[Point]:
+    ) -> AsyncIterator[Point]:
         steps = run.steps
         if self.motorised:
             close, *steps, _ = steps
@@ -253,14 +267,15 @@ class PlateReader(Machine):
         grid = wells_of(run.containers["plate"].labware.type)
         places = {name: grid[name] for name in names}
         clock = Clock(self.lab_speed or 1)  # Samples change in the lab's time, not the reader's.
-        points: list[Point] = []
+        first: Point | None = None
         for number, step in enumerate(steps):
-            if kinetic and points:
+            if kinetic and first:
                 run.progress(number / len(steps), stage=step.name)
-                await clock.sleep_until(run, points[0].at_s + number * kinetic.interval_s)
+                await clock.sleep_until(run, first.at_s + number * kinetic.interval_s)
             async with self.line, run.step(step):
-                points.append(await self._point(clock.now(), scans, places))
-        return points
+                point = await self._point(clock.now(), scans, places)
+            first = first or point
+            yield point
 
     async def _point(
         self, at_s: float, scans: Sequence[Scan], places: dict[str, tuple[int, int]]
