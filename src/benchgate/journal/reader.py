@@ -43,11 +43,6 @@ class Reader:
     def rows(self, query: str, *parameters: Any) -> list[Any]:
         return self.connection.execute(query, parameters).fetchall()
 
-    def page_of_rows(self, query: str, *parameters: Any) -> list[Any]:
-        """A page of rows, by the size of their last column, and the next row if there is one."""
-        with closing(self.connection.execute(query, parameters)) as rows:
-            return [*pageful(rows, lambda row: len(row[-1])), *islice(rows, 1)]
-
     def head(self) -> Head:
         """The last entry of the log that this reader sees."""
         return derived_head(self.connection)
