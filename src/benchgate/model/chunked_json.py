@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from msgspec.structs import force_setattr
 from benchgate.model.chunks import CHARACTERS_PER_VALUE, CHUNK, chunks, is_big, release, this_thread
 
 Encode = Callable[[Any], bytes]
+Decode = Callable[[bytes], Any]
 
 SMALL_BYTES = 16_384
 """Text of this size is decoded in one call."""
@@ -100,15 +102,12 @@ def decode(text: bytes, max_members: float = math.inf) -> Any:
     """
     if len(text) <= SMALL_BYTES:
         return msgspec.json.decode(text)
-    reader, found = _Reader(text, max_members), list[Any]()
-    try:
-        reader.read_value(found.append, 0)
-        if reader.peek():
-            raise reader.malformed("trailing characters")
-    except (ValueError, RecursionError, TooManyValues):
-        release(found)
-        raise
-    return found.pop()
+    return _Reader(text, max_members, msgspec.json.decode).read()
+
+
+def decode_list(text: bytes, record: type) -> Any:
+    """A long list of records. Any that could not share a chunk is left as plain JSON."""
+    return _Reader(text, math.inf, msgspec.json.Decoder(GenericAlias(list, record)).decode).read()
 
 
 @cache
@@ -122,12 +121,27 @@ def _whole_members() -> re.Pattern[bytes]:
 
 
 class _Reader:
-    """It only finds where the text can be cut. msgspec reads, and judges, every chunk."""
+    """It only finds where the text can be cut. msgspec reads, and judges, every chunk.
 
-    def __init__(self, text: bytes, max_members: float) -> None:
+    `outermost` reads the chunks of the outermost list or object.
+    """
+
+    def __init__(self, text: bytes, max_members: float, outermost: Decode) -> None:
         self._text = text
         self._max_members = max_members
+        self._outermost = outermost
         self._at = 0
+
+    def read(self) -> Any:
+        found: list[Any] = []
+        try:
+            self.read_value(found.append, 0)
+            if self.peek():
+                raise self.malformed("trailing characters")
+        except (ValueError, RecursionError, TooManyValues):
+            release(found)
+            raise
+        return found.pop()
 
     def read_value(self, store: Callable[[Any], object], depth: int) -> None:
         """A list or an object is stored before it is filled, so that an error does not free it."""
@@ -157,8 +171,9 @@ class _Reader:
         if self._take(closing):
             return
         add = container.extend if opening == b"[" else container.update
+        read = self._outermost if depth == 1 else msgspec.json.decode
         while True:
-            while members := self._members(opening, closing):
+            while members := self._members(opening, closing, read):
                 add(members)
                 if len(container) > self._max_members:
                     raise TooManyValues
@@ -171,7 +186,7 @@ class _Reader:
             if not self._take(b","):
                 raise self.malformed(f"expected ',' or '{closing.decode()}'")
 
-    def _members(self, opening: bytes, closing: bytes) -> Any:
+    def _members(self, opening: bytes, closing: bytes, read: Decode) -> Any:
         """As many as fit in a window, each with a comma after it. It may be none."""
         if self.peek() == b",":
             return None
@@ -180,9 +195,9 @@ class _Reader:
         alike = b"," + self._text[self._at : self._at + _ALIKE_BYTES]
         if (cut := self._text.rfind(alike, self._at, self._at + WINDOW_BYTES)) > 0:
             with suppress(ValueError, RecursionError):
-                members = self._decoded(opening, cut, closing)
+                members = self._decoded(opening, cut, closing, read)
         if not members and (end := self._end_of(_whole_members())) > self._at:
-            members = self._decoded(opening, end - 1, closing)
+            members = self._decoded(opening, end - 1, closing, read)
         self._at += bool(members)
         return members
 
@@ -221,10 +236,12 @@ class _Reader:
         found = pattern.match(self._text, self._at, self._at + WINDOW_BYTES)
         return found.end() if found else self._at
 
-    def _decoded(self, before: bytes, end: int, after: bytes) -> Any:
+    def _decoded(
+        self, before: bytes, end: int, after: bytes, read: Decode = msgspec.json.decode
+    ) -> Any:
         this_thread.before_chunk()
         try:
-            value = msgspec.json.decode(before + self._text[self._at : end] + after)
+            value = read(before + self._text[self._at : end] + after)
         except ValueError as error:
             raise ValueError(f"{error}, in the part that starts at byte {self._at}") from None
         self._at = end

@@ -3,6 +3,7 @@
 Its server is on standard I/O, and sends stops over a connection to `PORT` on loopback.
 """
 
+import gc
 import io
 import os
 import socket
@@ -34,6 +35,7 @@ def main() -> None:
     sys.path.append(str(folder.root))  # Last, so that a lab's `random.py` cannot shadow Python's.
     sys.dont_write_bytecode = True  # Stale bytecode could differ from the source that was hashed.
     sys.setswitchinterval(0.001)  # A busy driver yields to its stop this soon.
+    gc.set_threshold(10_000)  # Or planning has a vendor library's objects visited again and again.
 
     def write(line: bytes) -> None:
         try:

@@ -162,9 +162,9 @@ class HostedDriver:
 
     def _prepare(self, message: messages.Prepare) -> Any:
         containers = Containers(message.containers or Snapshot(), message.device_id)
-        return self.declared.actions[message.action].prepare(
-            messages.decoded(message.arguments), containers, self.lanes
-        )
+        action, arguments = self.declared.actions[message.action], message.arguments
+        steps = action.prepare(messages.decoded(arguments), containers, self.lanes)
+        return messages.encoded_steps(steps)
 
     def _call_tool(self, message: messages.CallTool) -> Any:
         answer = self.declared.tools[message.name].answer(

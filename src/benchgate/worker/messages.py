@@ -6,6 +6,7 @@ and each `Execute` are numbered from one counter, and safety leans on that: a `S
 a stop.
 """
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Raw, Struct
@@ -50,10 +51,16 @@ def _as_bytes(raw: Raw) -> bytes:
 def steps_in(raw: Raw) -> tuple[Step, ...]:
     if len(raw) <= SMALL_BYTES:
         return _small_steps(raw)
-    plain = [decoded(raw)]
-    steps = parse_as(plain[0], tuple[Step, ...])
-    release(plain)
+    found = chunked_json.decode_list(_as_bytes(raw), Step)
+    steps = tuple(each if type(each) is Step else parse_as(each, Step) for each in found)
+    found[:] = [each for each in found if type(each) is not Step]
+    release(found)
     return steps
+
+
+def encoded_steps(steps: Iterable[Step]) -> Raw:
+    """One at a time, which lets a stop's thread in and saves counting their values."""
+    return Raw(b"[%s]" % b",".join([encode(step) for step in steps]))
 
 
 class Message(Struct, frozen=True, tag=True):
