@@ -120,8 +120,12 @@ def numbers(schema: JsonObject) -> Iterator[tuple[Field, JsonObject]]:
 def found_at(value: Any, field: Field, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Any]]:
     """All that a value holds at a field, each with its path."""
     if isinstance(value, list):
+        last = field[0] if len(field) == 1 and field[0] != "*" else None
         for index, item in enumerate(value):
-            yield from found_at(item, field, (*path, index))
+            if last and type(item) is dict and type(item.get(last)) in (str, int, float):
+                yield (*path, index, last), item[last]  # The same, with two calls less for each.
+            else:
+                yield from found_at(item, field, (*path, index))
     elif not field:
         yield path, value
     elif isinstance(value, dict):

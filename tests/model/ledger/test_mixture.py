@@ -113,6 +113,7 @@ def test_pooling_is_linear(through_a_tip):
         assert fractions == pytest.approx([1 / count] * count)
         return calls, len(sent(deck, pool))
 
+    cost(450)  # Only the first pool pays for filling the caches.
     # Up to 400 samples cost less, since their traces are compared exactly. So compare the growth.
     for small, middle, large in zip(cost(450), cost(900), cost(1800), strict=True):
         assert large - middle < 2.25 * (middle - small)

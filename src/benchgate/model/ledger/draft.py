@@ -125,13 +125,14 @@ class Draft:
             message = f"{spot.address} has several wells: name one, of {extent(labware.type)}"
             raise Unmet("container_type", message)
         layer: LedgerReader = self
+        labware_id = labware.labware_id
         while isinstance(layer, Draft):
-            if changed := layer.changed_wells.get(labware.labware_id, {}).get(name):
-                return changed
-            if labware.labware_id in layer._added:
+            if (changed := layer.changed_wells.get(labware_id)) and name in changed:
+                return changed[name]
+            if labware_id in layer._added:
                 return labware.untouched
             layer = layer.base
-        return layer.recorded_wells(labware.labware_id).get(name, labware.untouched)
+        return layer.recorded_wells(labware_id).get(name, labware.untouched)
 
     def wells(self, labware: Labware) -> dict[str, Well]:
         """Every well by name, down each column in turn."""
@@ -147,6 +148,9 @@ class Draft:
 
         Raises `Unmet`.
         """
+        first, _, name = reference.partition("/")
+        if (labware := self.changed.get(first)) and name in wells_of(labware.type):
+            return Spot(labware, name)  # As nearly every effect of a long run names its wells.
         first, *rest = reference.split("/", 3)
         labware = self.labware(first) if LABWARE_ID.fullmatch(first) else None
         if not labware and rest and (labware := self._held(("name", first, rest[0]))):

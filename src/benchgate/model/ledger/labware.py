@@ -7,7 +7,7 @@ wells too, and a tube is labware with a single well.
 import re
 from collections.abc import Callable, Set
 from decimal import Decimal
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import attrgetter
 from typing import cast
 
@@ -32,9 +32,14 @@ def exact(volume_ul: float | Decimal) -> Decimal:
 
     It is kept to twelve places, which makes every sum of volumes exact.
     """
-    volume = volume_ul if isinstance(volume_ul, Decimal) else Decimal(str(volume_ul))
-    if not volume.is_finite() or abs(volume) > 10**15:
-        raise ValueError(f"{volume_ul} is not a volume")
+    return _volume_written_as(str(volume_ul))
+
+
+@lru_cache(maxsize=4096)
+def _volume_written_as(text: str) -> Decimal:
+    """Each transfer needs several, and most are the same few capacities and volumes."""
+    if not (volume := Decimal(text)).is_finite() or abs(volume) > 10**15:
+        raise ValueError(f"{text} is not a volume")
     return volume.quantize(_ATTOLITRE) if -int(volume.as_tuple().exponent) > 12 else volume
 
 

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 from typing import Literal
 from unicodedata import normalize
 
@@ -32,6 +33,7 @@ def meanings(written: str) -> dict[DecimalMark, Decimal]:
     }
 
 
+@lru_cache(maxsize=1024)
 def read_number(written: str, mark: DecimalMark | None = None) -> Decimal:
     """`mark` decides a number such as 1,250. Raises `ValueError`, with the rest of a sentence."""
     found = meanings(written)

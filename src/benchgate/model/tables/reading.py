@@ -89,6 +89,7 @@ class Table:
             raise _unreadable(f"row {header_row}: {brief(rivals)} both mean {twice}. Keep one")
         self.headings = {name: heading for name, heading in headed if name}
         """Each column that the file has, with its heading as written."""
+        self._units = {name: _unit_of(heading) for name, heading in self.headings.items()}
         self.ignored = [heading for name, heading in headed if heading and not name]
         """The headings that match no column."""
         body = islice(_records(text, self._delimiter, strict=True), header_row, None)
@@ -108,10 +109,7 @@ class Table:
 
     def volume_unit(self, column: str) -> str | None:
         """The unit with which a column's heading ends, if any."""
-        heading = self.headings.get(column, "")
-        words = re.sub(r"(?<=[a-z])(?=L\b)", " ", heading)
-        found = _PREFIXED_UNIT.search(heading_key(heading)) or _LITRES.search(folded(words))
-        return _UNITS[found[1]] if found else None
+        return self._units.get(column)
 
     def _rows(
         self, records: Iterable[tuple[int, list[str]]], headed: list[tuple[str | None, str]]
@@ -182,6 +180,12 @@ class Table:
 def lines_of(text: str) -> Iterator[str]:
     """Unlike `StringIO`, which would take in a long text in one call, it goes bit by bit."""
     return io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8")
+
+
+def _unit_of(heading: str) -> str | None:
+    words = re.sub(r"(?<=[a-z])(?=L\b)", " ", heading)
+    found = _PREFIXED_UNIT.search(heading_key(heading)) or _LITRES.search(folded(words))
+    return _UNITS[found[1]] if found else None
 
 
 def _delimiters(text: str) -> list[str]:

@@ -6,6 +6,7 @@ nanolitres and a Hamilton file in microlitres can have the very same headings.
 
 import re
 from collections.abc import Iterator
+from operator import itemgetter
 
 from benchgate.model.chunks import release
 from benchgate.model.data import brief
@@ -40,6 +41,7 @@ _COLUMNS = {
     "volume": "(transfer|xfer)?(volume|vol|amount)(totransfer)?(in)?([num]?l)?",
     "height": "(source)?asp(irat(e|ion))?height(abovebottom)?(in)?(mm)?",
 }
+_CELLS = {side: itemgetter(*(f"{side} {part}" for part in _PARTS)) for side in _SIDES}
 _WHOLE = re.compile(r"([0-9]+)[.,]0{1,2}")
 _PHYSICAL = re.compile(
     "vol|offset|delay|wait|mix|liquidclass|height|depth|speed|airgap|blow|touchtip|newtip|tiptype"
@@ -88,19 +90,19 @@ def _line(table: Table, row: Row, unit: str | None, *, heights: bool) -> Line:
 
 
 def _end(table: Table, row: Row, side: Side) -> End:
-    def cell(part: str) -> str:
-        return row.cells[f"{side} {part}"]
-
-    def place(part: str) -> str:
-        """A tool that keeps its numbers as floats writes slot 2 as 2.0."""
-        return whole[1] if (whole := _WHOLE.fullmatch(cell(part))) else cell(part)
-
-    well = place("well") if _has_wells(table, side) else None
-    if well == "" and cell("row"):
-        if not cell("row").isalpha():
+    well, barcode, plate, slot, letters, column = _CELLS[side](row.cells)
+    if not (well or _has_wells(table, side)):
+        return End(side, None, plate, barcode, _whole(slot))
+    if letters and not well:
+        if not letters.isalpha():
             raise BadCell(row, f"{side} row", "could count from 0 or from 1. Write wells as A1")
-        well = cell("row") + place("column")
-    return End(side, well, cell("plate"), cell("barcode"), place("slot"))
+        well = letters + _whole(column)
+    return End(side, _whole(well), plate, barcode, _whole(slot))
+
+
+def _whole(place: str) -> str:
+    """A tool that keeps its numbers as floats writes slot 2 as 2.0."""
+    return whole[1] if place and (whole := _WHOLE.fullmatch(place)) else place
 
 
 def _has_wells(table: Table, side: str) -> bool:
