@@ -48,6 +48,10 @@ class Pipetted(_Pipetted):
     tips_used: int
 
 
+class Checked(BaseModel):
+    wells_checked: int
+
+
 class Volumes(BaseModel):
     volumes: list[Microlitres]
 
@@ -122,9 +126,11 @@ def check_readable(driver: Handler, containers: Containers, labware: str, wells:
     liquid.volumes_in(containers, labware, wells)
 
 
-async def check_wells(driver: Handler, run: Run, **conditions: Any) -> None:
+async def check_wells(driver: Handler, run: Run, wells: str, **conditions: Any) -> Checked:
     """Refuse unless the ledger has some wells as a plan expects them. Nothing is measured."""
     run.evidence("ledger")
+    containers = run.containers
+    return Checked(wells_checked=len(containers.chosen(containers["labware"].labware, wells)))
 
 
 def check_conditions(
