@@ -8,6 +8,7 @@ from msgspec.json import Decoder, decode, encode
 
 from benchgate.journal import kinds
 from benchgate.journal.changes import as_json
+from benchgate.journal.indexes import EVENT_PLAN, OF_A_PLAN
 from benchgate.journal.kinds import Change
 from benchgate.journal.reader import Reader
 from benchgate.model import chunked_json
@@ -64,6 +65,14 @@ class StoredPlans:
         ((text,),) = self._rows("SELECT outlook FROM plan_outlooks WHERE number = ?", number)
         ids = {step.number - 1: step.id for step in outline.steps.values()}
         return decode(text, type=Schedule[int]).rekeyed(ids)
+
+    def windows_alerted(self, plan_id: str) -> set[str]:
+        """The steps whose windows have been reported as missed."""
+        query = f"""
+            SELECT json_extract(data, '$.step_id') FROM events
+            WHERE {OF_A_PLAN} AND {EVENT_PLAN} = ? AND kind = 'plan.window_missed'
+        """
+        return {step_id for (step_id,) in self._rows(query, plan_id)}
 
     def with_key(self, key: str) -> tuple[str, str] | None:
         """The id of the plan that has a key, and the digest of its content."""

@@ -132,6 +132,7 @@ class Lab:
         for fact, note in _GAPS.items():
             if await self.journal.read(Reader.facts, fact):
                 await self.ledger.amend(partial(self._doubt, fact), SERVER, note)
+        self.plans.watch_windows()
         await self.registry.apply(self.config, START_PATIENCE_S)
         await self.budgets.load(device.catalogue for device in self.registry.devices.values())
         self.services.background.start(self.budgets.keep_time())

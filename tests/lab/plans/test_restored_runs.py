@@ -5,7 +5,7 @@ from pathlib import Path
 from tests.lab.plans import workcell
 from tests.lab.plans.workcell import pipetting, plan
 from tests.support.command import printed
-from tests.support.labs import refused, until
+from tests.support.labs import MOCK_PUMP, dose, refused, until
 
 LAB = """
 [devices.pipette]
@@ -46,3 +46,30 @@ def test_a_retry_does_not_repeat_a_move_whose_effects_the_restore_dropped(new_la
         operator.resume_plan(plan_id, "retry")
     assert caught.value.details["reason"] == "would_repeat"
     assert operator.resume_plan(plan_id, "skip", wait_s=25)["caveat"] == "1 step skipped"
+
+
+def test_a_restore_does_not_say_that_a_step_in_doubt_has_missed_its_window(new_lab):
+    def alerts():
+        events = lab.client().list_events(limit=200)["events"]
+        return [each["at"] for each in events if each["kind"] == "plan.window_missed"]
+
+    lab = new_lab(MOCK_PUMP)
+    rounds = {"repeat": {"times": 2, "steps": [dose() | {"within_s": 0.2}]}}
+    plan_id = lab.agent.submit_plan(plan({"manual": "Go."}, rounds))["plan_id"]
+    lab.agent.pause_plan(plan_id)
+    lab.operator.confirm_step(plan_id)
+    printed(lab, "backup", lab.root / "before.zip")
+    (alerted_at,) = until(alerts)
+    lab.kill_server()
+    for each in lab.folder.journal.parent.glob(f"{lab.folder.journal.name}*"):
+        each.unlink()
+    printed(lab, "restore", lab.root / "before.zip")
+
+    operator = lab.client(token=printed(lab, "token", "recover", "olga")["token"])
+    ended = operator.resume_plan(plan_id, "done", wait_s=25)
+    assert (ended["counts"]["done_by_hand"], ended["overruns"], lab.sent().count("dose 10")) == (
+        2,
+        [],
+        0,
+    )
+    assert alerts() in ([], [alerted_at])  # On a slow machine, the backup has the first alert.

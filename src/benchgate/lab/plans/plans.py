@@ -95,10 +95,13 @@ class Plans:
 
         def read(reader: Reader) -> list[PlanRecord]:
             plans = StoredPlans(reader)
-            return [
+            records = [
                 self._record(stored, plans.schedule(stored.number, stored.outline))
                 for stored in map(plans.plan, plans.unended())
             ]
+            for record in records:
+                record.windows_alerted = plans.windows_alerted(record.plan_id)
+            return records
 
         runs = self.shared.runs
         for record in await self._journal.read(read):
@@ -112,9 +115,16 @@ class Plans:
                         record.set_step(step.id, replace(state, status="running"))
                         ended.append((step, run, await runs.steps_of(run)))
             runner = self._add_runner(record)
+            runner.timers.watches_windows = False
             runner.pause("restart", "The server ended while the plan was under way.", SERVER)
             for each in ended:
                 runner.run_ended(*each)
+
+    def watch_windows(self) -> None:
+        """Those of recovered plans. Until now, a step in doubt after a restore would seem late."""
+        for runner in list(self.live.values()):
+            runner.timers.watches_windows = True
+            runner.go_on()
 
     def pause_all(self, actor: str) -> None:
         for runner in list(self.live.values()):

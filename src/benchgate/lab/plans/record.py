@@ -71,6 +71,7 @@ class PlanRecord:
         self.used_devices: dict[str, str] = {}
         """For each device on which it has had a run, the step of the latest."""
         self.lateness = Lateness(self.outline.steps, self.steps, state.submitted_at, clock)
+        self.windows_alerted: set[str] = set()
         self.resting = asyncio.Event()
         """Set while the plan has ended, or will not move without a person."""
         self._journal = journal

@@ -18,6 +18,7 @@ class Timers:
         self, record: PlanRecord, journal: Journal, clock: LabClock, wake: Callable[[], None]
     ) -> None:
         self._record, self._journal, self._clock, self._wake = record, journal, clock, wake
+        self.watches_windows = True
         self._loop = asyncio.get_running_loop()
         self._waits: list[tuple[float, str]] = []
         self._closings: list[tuple[float, str]] = []
@@ -44,10 +45,10 @@ class Timers:
     def watch_window(self) -> bool:
         """Take up one window that has opened or closed, and say whether there was one.
 
-        A person is told as soon as one closes. By how much it was missed is recorded later.
+        A person is told once, as soon as one closes. By how much it was missed is recorded later.
         """
         record, lateness = self._record, self._record.lateness
-        if lateness.opened:
+        if lateness.opened and self.watches_windows:
             if (left_s := lateness.left_in_window_s(step_id := lateness.opened.pop())) is not None:
                 heapq.heappush(self._closings, (self._clock.now() + left_s + OVERRUN_S, step_id))
             return True
@@ -55,9 +56,11 @@ class Timers:
             return False
         closes_s, step_id = self._closings[0]
         step = record.outline.steps[step_id]
-        if step.window and lateness.left_in_window_s(step_id) is not None:
+        watched = step_id not in record.windows_alerted
+        if watched and step.window and lateness.left_in_window_s(step_id) is not None:
             if closes_s > self._clock.now():
                 return False
+            record.windows_alerted.add(step_id)
             told = {"summary": brief(step.written.summary), "within_s": step.window.within_s}
             self._journal.write_soon(
                 record.event("plan.window_missed", SERVER, step_id=step_id, **told)
