@@ -194,3 +194,20 @@ def test_plates_still_take_turns_when_a_repeat_between_them_ends_early(cell):
 
     account = cell.agent.submit_plan(plan(grow("a", 99), grow("b", 1), grow("c", 99)), wait_s=25)
     assert (account["status"], reads(cell)) == ("succeeded", 3 + 1 + 3)
+
+
+@pytest.mark.parametrize(
+    ("where", "step_id"),
+    [("server_steps.ServerStep._check", "r.1.until"), ("runner.key_for", "r.1.read")],
+)
+def test_a_fault_of_our_own_pauses_the_plan(cell, monkeypatch, caplog, where, step_id):
+    cell.agent.submit_execution(carry("a", "oven"), wait_s=25)
+    rounds = repeat(2, READ, until={"wells": "A1", "at_least": 1})
+    with monkeypatch.context() as patch:
+        patch.setattr(f"benchgate.lab.plans.{where}", lambda *_: 1 / 0)
+        account = cell.agent.submit_plan(plan(rounds), wait_s=5)
+    assert (account["status"], account["pause"]["step_id"]) == ("paused", step_id)
+    assert by_id(account)[step_id]["error"].startswith("internal_error")
+    assert "ZeroDivisionError" in caplog.text
+    caplog.clear()
+    assert (resume(cell, account, "retry")["status"], reads(cell)) == ("succeeded", 1)

@@ -1,8 +1,9 @@
 """Running one plan: starting each step once those before it have finished, until it must stop."""
 
 import asyncio
+import logging
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from functools import partial
 from math import inf
 from typing import NamedTuple
@@ -42,10 +43,15 @@ from benchgate.model.run import ExecutionRequest
 from benchgate.model.steps import StepRecord
 from benchgate.platform import now
 
+log = logging.getLogger(__name__)
+
 STEPS_PER_TURN = 40
 """Thousands of waits or manual steps can fall due at once, and a stop must not wait for all."""
 
 _UNWRITTEN = Error("storage_failed", "The journal cannot be written, so nothing was sent.")
+_OWN_FAULT = Error("internal_error", "benchgate itself failed, and has logged why.")
+
+StepWork = Callable[[OutlineStep], Awaitable[None]]
 
 
 class PlanServices(NamedTuple):
@@ -232,7 +238,7 @@ class PlanRunner:
         if self.pacing:
             self.pacing.started(step.id)
         if written.device_id:  # The schedule lets only one step of a device start at a time.
-            self._queued[written.device_id] = self._begin(self._run(step))
+            self._queued[written.device_id] = self._begin(self._run, step)
         elif written.wait_s is not None:
             record.save_overruns(record.save_step(step.id, status="running", started_at=now()))
             self.timers.begin_wait(step.id)
@@ -247,25 +253,39 @@ class PlanRunner:
             )
         else:
             self._taking.add(step.id)
-            self._begin(self._take(step))
+            self._begin(self._take, step)
 
-    def _begin(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    def _begin(self, work: StepWork, step: OutlineStep) -> asyncio.Task[None]:
         """Until it says otherwise, the task's time is our own overhead."""
-        task = self._lab.services.background.start(work)
+        task = self._lab.services.background.start(self._guarded(work, step))
         if self._clock.speed != 1:
             self._clock.mark(task)
             task.add_done_callback(self._clock.unmark)
         return task
 
+    async def _guarded(self, work: StepWork, step: OutlineStep) -> None:
+        """Whatever goes wrong pauses the plan, which would otherwise wait for the step for ever."""
+        try:
+            await work(step)
+        except StorageFailed:
+            self._refused(step, _UNWRITTEN)
+        except Refusal as refusal:
+            self._refused(step, refusal.error)
+        except Exception:
+            log.exception("Step %s of plan %s failed", step.id, self.record.plan_id)
+            if (status := self.record.steps[step.id].status) == "pending":
+                self._refused(step, _OWN_FAULT)
+                return
+            self._taking.discard(step.id)
+            self.runs.pop(step.id, None)
+            if status == "running":
+                self.record.save_step(step.id, status="unknown", error=_OWN_FAULT)
+            self.pause("unknown", f"At step {step.id}, {_OWN_FAULT.message}", SERVER, step.id)
+
     async def _take(self, step: OutlineStep) -> None:
         record, lab = self.record, self._lab
         taking = ServerStep(record, step, lab.ledger, lab.readings, lab.runs)
-        try:
-            states = await taking.take(lambda: not self._halted)
-        except (StorageFailed, Refusal) as fault:
-            self._taking.discard(step.id)
-            self._refused(step, fault.error if isinstance(fault, Refusal) else _UNWRITTEN)
-            return
+        states = await taking.take(lambda: not self._halted)
         if not states:
             self._taking.discard(step.id)
             self._advance()
@@ -335,27 +355,23 @@ class PlanRunner:
             bool(step.written.discard_beads),
         )
         request = partial(self._request, step.id)
-        try:
-            async with self._lab.queue.running(device_id, request, context) as (run, synced):
-                del self._queued[device_id]
-                self.runs[step.id] = run
-                self._clock.mark(asyncio.current_task(), run.admitted.expected_s)
-                began = {"run_id": run.run_id, "started_at": run.record.submitted_at}
-                running = replace(record.steps[step.id], status="running", **began)
-                record.save_overruns(record.set_step(step.id, running))
-                record.lateness.started_s[step.id] = self._clock.now()
-                self.outputs.run_started(device_id)
-                await run.ended.wait()
-                del self.runs[step.id]
-                synced.result()
-                self.run_ended(step, run, run.all_steps)
-        except StorageFailed:
-            self._refused(step, _UNWRITTEN)
-        except Refusal as refusal:
-            self._refused(step, refusal.error)
+        async with self._lab.queue.running(device_id, request, context) as (run, synced):
+            del self._queued[device_id]
+            self.runs[step.id] = run
+            self._clock.mark(asyncio.current_task(), run.admitted.expected_s)
+            began = {"run_id": run.run_id, "started_at": run.record.submitted_at}
+            running = replace(record.steps[step.id], status="running", **began)
+            record.save_overruns(record.set_step(step.id, running))
+            record.lateness.started_s[step.id] = self._clock.now()
+            self.outputs.run_started(device_id)
+            await run.ended.wait()
+            del self.runs[step.id]
+            synced.result()
+            self.run_ended(step, run, run.all_steps)
 
     def _refused(self, step: OutlineStep, error: Error) -> None:
         self._queued.pop(str(step.written.device_id), None)
+        self._taking.discard(step.id)
         self.record.save_step(step.id, status="refused", run_id=None, error=error)
         self.pause("refused", f"Step {step.id} was refused. {error.message}", SERVER, step.id)
 
