@@ -21,6 +21,7 @@ from bench.groups import (
     opentrons,
     operations,
     plans,
+    schedules,
     start,
     stop,
 )
@@ -37,6 +38,7 @@ GROUPS = {
     "operations": operations,
     "ledger": ledger,
     "plans": plans,
+    "schedules": schedules,
     "liquid": liquid,
     "opentrons": opentrons,
     "console": console,

@@ -12,6 +12,10 @@ def seconds(value: float) -> str:
     return f"{milliseconds:.3g} ms" if milliseconds < 100 else f"{milliseconds:,.0f} ms"
 
 
+def minutes(value: float) -> str:
+    return f"{value / 60:.1f} min"
+
+
 def per_second(value: float) -> str:
     return f"{value:,.0f} /s"
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from benchgate.model.plans.schedule import Frontier
 from benchgate.model.plans.scheduling import Busy, Problem, Solution, Task
-from benchgate.model.plans.timetable import Timetable
+from benchgate.model.plans.timetable import Booking, Timetable
 
 MAX_IDLE_TURNS = 1000
 
@@ -24,6 +24,10 @@ def tasks_to_follow(problem: Problem, solution: Solution) -> list[Task]:
         if task and first.leaves not in (task.id, *task.after):
             tasks[task.id] = replace(task, after=(*task.after, first.leaves))
     return [tasks[task_id] for task_id in solution.order]
+
+
+def busy_with(booked: Booking) -> Busy:
+    return Busy(booked.resource, booked.start_s, booked.end_s, booked.step_id, booked.slack_s)
 
 
 class RunningPlan:
@@ -77,7 +81,7 @@ def run(plans: Sequence[RunningPlan], takes_s: Callable[[Task], float]) -> float
             next_s = min(next_s, started[1])
             if plan is not plans[-1]:
                 booked = plan.timetable.bookings(now_s)
-                busy = busy + [Busy(b.resource, b.start_s, b.end_s, b.step_id) for b in booked]
+                busy = busy + [busy_with(each) for each in booked]
         if ends and ends[0][0] <= next_s:
             now_s, number, task_id = heapq.heappop(ends)
             plans[number].finish(task_id, now_s)

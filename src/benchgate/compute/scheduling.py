@@ -1,20 +1,23 @@
-"""Scheduling a plan with OR-Tools' CP-SAT.
+"""Scheduling a plan by weaving its branches together, and then with OR-Tools' CP-SAT.
 
-The search is limited by the solver's own count of its work, so a question gets the same answer on
+Both searches are limited by their own counts of their work, so a question gets the same answer on
 any machine. The limit in seconds is only for a machine that is very slow or busy.
 """
 
 from collections import defaultdict
+from math import ceil, floor
 
 from msgspec.structs import replace
 from ortools.sat.python import cp_model
 
 from benchgate.model.plans.scheduling import Answer, Problem, Question, Task
-from benchgate.model.schedules.network import Network
-from benchgate.model.schedules.search import ROOMY, SLACK_MAY_COST
+from benchgate.model.schedules.network import EPSILON_S, Network
+from benchgate.model.schedules.search import NEAR_ENOUGH, ROOMY, SLACK_MAY_COST
 from benchgate.model.schedules.timeline import merged
+from benchgate.model.schedules.weaving import makespan_of, woven
 
-TICKS_PER_S = 1000
+SHORT_S = 30
+"""Longer plans are counted in tenths of a second. With finer ticks the solver sometimes stalls."""
 IMPROVING_WORK = 0.08
 """In the solver's units. It is about a second."""
 FINDING_WORK = 1
@@ -25,16 +28,22 @@ GAP = 0.01
 
 def compute(question: Question) -> Answer:
     problem, needed = question.problem, question.needed
-    model = ScheduleModel(problem, tuned=question.tuned)
-    model.minimise_makespan(question.bound_s)
-    status, starts_s = model.solve(IMPROVING_WORK)
-    if status == cp_model.UNKNOWN and needed:
-        status, starts_s = model.solve(FINDING_WORK, first_only=True)
-    if status == cp_model.INFEASIBLE and needed:
-        lenient = ScheduleModel(problem, may_miss=True)
-        lenient.minimise_misses()
-        return Answer(lenient.solve(FINDING_WORK / 2)[1], impossible=True)
-    if starts_s and any(task.within_s for task in problem.tasks):
+    windows = any(task.within_s is not None for task in problem.tasks)
+    enough_s = question.bound_s * NEAR_ENOUGH
+    starts_s = woven(problem, enough_s) if windows else None
+    if not starts_s or makespan_of(problem, starts_s) > enough_s:
+        model = ScheduleModel(problem, tuned=question.tuned)
+        to_beat_s = makespan_of(problem, starts_s) * (1 - GAP) if starts_s else None
+        model.minimise_makespan(question.bound_s, to_beat_s)
+        status, solved_s = model.solve(IMPROVING_WORK)
+        starts_s = solved_s or starts_s
+        if needed and not starts_s and status == cp_model.UNKNOWN:
+            status, starts_s = model.solve(FINDING_WORK, first_only=True)
+        if needed and not starts_s and status == cp_model.INFEASIBLE:
+            lenient = ScheduleModel(problem, may_miss=True)
+            lenient.minimise_misses()
+            return Answer(lenient.solve(FINDING_WORK / 2)[1], impossible=True)
+    if starts_s and windows:
         starts_s = _with_room(question, starts_s) or starts_s
     return Answer(starts_s)
 
@@ -44,8 +53,7 @@ def _with_room(question: Question, starts_s: dict[str, float]) -> dict[str, floa
     problem = question.problem
     tasks = (replace(t, within_s=t.within_s and t.within_s * ROOMY[0]) for t in problem.tasks)
     model = ScheduleModel(replace(problem, tasks=tuple(tasks)), tuned=question.tuned)
-    makespan_s = max(starts_s[task.id] + task.duration_s for task in problem.tasks)
-    model.minimise_makespan(question.bound_s, makespan_s * SLACK_MAY_COST)
+    model.minimise_makespan(question.bound_s, makespan_of(problem, starts_s) * SLACK_MAY_COST)
     return model.solve(ROOM_WORK, first_only=True)[1]
 
 
@@ -54,9 +62,10 @@ class ScheduleModel:
         self._tuned = tuned
         self.model = model = cp_model.CpModel()
         self._network = network = Network(problem.tasks, problem.stays)
+        self.ticks_per_s = 1000 if sum(network.durations_s.values()) < SHORT_S else 10
         busy = merged(problem.busy)
-        self._lengths = {i: _length(each) for i, each in network.durations_s.items()}
-        free_from = max((_ticks(spans[-1].end_s) for spans in busy.values()), default=0)
+        self._lengths = {i: self._up(each) for i, each in network.durations_s.items()}
+        free_from = max((self._up(spans[-1].end_s) for spans in busy.values()), default=0)
         self._horizon = horizon = free_from + sum(self._lengths.values()) + 1
         self.starts = {i: model.new_int_var(0, horizon - n, "") for i, n in self._lengths.items()}
         self._misses: list[cp_model.IntVar] = []
@@ -74,13 +83,13 @@ class ScheduleModel:
                 uses[stay.site].append(model.new_interval_var(start, length, end, ""))
         for resource, intervals in uses.items():
             for span in busy.get(resource, ()):
-                first, last = _ticks(span.start_s), _ticks(span.end_s)
+                first, last = self._down(span.start_s), self._up(span.end_s)
                 intervals.append(model.new_fixed_size_interval_var(first, last - first, ""))
             model.add_no_overlap(intervals)
 
     def minimise_makespan(self, least_s: float = 0, most_s: float | None = None) -> None:
-        most = self._horizon if most_s is None else _ticks(most_s)
-        makespan = self.model.new_int_var(min(_ticks(least_s), most), most, "")
+        most = self._horizon if most_s is None else self._up(most_s)
+        makespan = self.model.new_int_var(min(self._down(least_s), most), most, "")
         for task_id, followers in self._network.followers.items():
             if not followers:
                 self.model.add(makespan >= self._end(task_id))
@@ -106,35 +115,36 @@ class ScheduleModel:
         status = solver.solve(self.model)
         if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
             return status, None
-        return status, {i: solver.value(start) / TICKS_PER_S for i, start in self.starts.items()}
+        return status, {
+            i: solver.value(start) / self.ticks_per_s for i, start in self.starts.items()
+        }
 
     def _order(self, task: Task, may_miss: bool) -> None:
         start = self.starts[task.id]
         for earlier in task.after:
             self.model.add(start >= self._end(earlier))
         if task.eager:
-            self.model.add(start <= self._last_end(task.after))
+            self._within(task, 0, task.after, [])
         if task.within_s is not None:
-            latest = self._last_end(task.since) + min(_ticks(task.within_s), self._horizon)
-            window = self.model.add(start <= latest)
-            if may_miss:
-                self._misses.append(self.model.new_bool_var(""))
-                window.only_enforce_if(~self._misses[-1])
+            unless = [self.model.new_bool_var("")] if may_miss else []
+            self._misses += unless
+            self._within(task, min(self._down(task.within_s), self._horizon), task.since, unless)
+
+    def _within(
+        self, task: Task, ticks: int, since: tuple[str, ...], unless: list[cp_model.IntVar]
+    ) -> None:
+        """It starts so soon after the last of them if it starts so soon after any."""
+        choices = list(unless)
+        for end in [self._end(each) for each in since] or [0]:
+            choices.append(self.model.new_bool_var(""))
+            self.model.add(self.starts[task.id] <= end + ticks).only_enforce_if(choices[-1])
+        self.model.add_bool_or(choices)
 
     def _end(self, task_id: str) -> cp_model.LinearExprT:
         return self.starts[task_id] + self._lengths[task_id]
 
-    def _last_end(self, task_ids: tuple[str, ...]) -> cp_model.LinearExprT:
-        if len(task_ids) <= 1:
-            return self._end(task_ids[0]) if task_ids else 0
-        last = self.model.new_int_var(0, self._horizon, "")
-        self.model.add_max_equality(last, [self._end(each) for each in task_ids])
-        return last
+    def _down(self, seconds: float) -> int:
+        return floor((seconds + EPSILON_S) * self.ticks_per_s)
 
-
-def _ticks(seconds: float) -> int:
-    return round(seconds * TICKS_PER_S)
-
-
-def _length(seconds: float) -> int:
-    return max(_ticks(seconds), 1) if seconds else 0
+    def _up(self, seconds: float) -> int:
+        return ceil((seconds - EPSILON_S) * self.ticks_per_s)

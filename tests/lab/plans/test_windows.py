@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 
 from tests.lab.plans.timed import by_id, carry, timed_cell, work
-from tests.lab.plans.workcell import latest, on, pipetting, plan, resume
+from tests.lab.plans.workcell import latest, on, pipetting, plan, resume, volume
 from tests.lab.rig import event, events
 from tests.support.labs import refused, until
 
@@ -221,3 +221,54 @@ def test_a_plan_that_gives_way_to_a_window_is_not_in_that_windows_way(slow):
     slow.operator.confirm_step(first["plan_id"])
     second = slow.agent.get_plan(second["plan_id"], wait_s=10)
     assert (second["status"], second["overruns"]) == ("succeeded", [])
+
+
+@pytest.mark.parametrize("window", [{}, {"within_s": 60}])
+def test_a_plan_is_not_held_for_a_window_that_can_wait_for_it(slow, window):
+    slow.agent.submit_plan(plan({"wait_s": 600}, work(60, within_s=3600)))
+    too_long = slow.agent.check_plan(plan(on("oven", "idle", duration=5000)))
+    assert too_long["schedule"][0]["start_s"] > 600
+    short = plan(on("oven", "idle", duration=700) | window)
+    assert slow.agent.check_plan(short)["estimated_s"] == 700
+    assert slow.agent.submit_plan(short, wait_s=5)["status"] == "succeeded"
+
+
+def test_a_plan_does_not_put_another_off_into_a_window_of_its_own(slow):
+    slow.agent.submit_plan(plan({"wait_s": 600}, work(60, within_s=3600)))
+    steps = on("oven", "idle", duration=700), work(0, within_s=10)
+    assert slow.agent.check_plan(plan(*steps))["schedule"][0]["start_s"] > 600
+
+
+def test_branches_are_not_staggered_for_a_simulator_that_takes_no_time(slow):
+    def branch(name):
+        idle = on("oven", "idle", duration=60)
+        return idle | {"id": name, "after": []}, {"wait_s": 600}, idle | {"within_s": 10}
+
+    account = slow.agent.submit_plan(plan(*branch("x"), *branch("y"), *branch("z")))
+    until(lambda: latest(slow, account)["counts"].get("succeeded") == 3, timeout_s=5)
+
+
+def test_a_missed_window_is_not_alerted_again_after_a_restart(slow, ahead):
+    account = slow.agent.submit_plan(plan({"manual": "Add the stop solution.", "within_s": 30}))
+    ahead.monotonic_s = ahead.time_of_day_s = 100
+    latest(slow, account)
+    event(slow, "plan.window_missed")
+    slow.restart_server()
+    slow.operator.create_token("to-sync-the-journal", "viewer")
+    assert len(events(slow, "plan.window_missed")) == 1
+
+
+def test_an_estop_between_rounds_costs_one_window_and_no_round(slow, ahead):
+    rounds = {"repeat": {"times": 3, "every_s": 600, "steps": [pipetting(("a/A1", "b/A1", 1))]}}
+    account = slow.agent.submit_plan(plan(rounds))
+    until(lambda: by_id(latest(slow, account))["1.1.1"]["status"] == "succeeded")
+    slow.agent.emergency_stop("pipette")
+    ahead.monotonic_s = ahead.time_of_day_s = 2000
+    until(lambda: latest(slow, account)["overrun_waits"])
+    slow.operator.reset_device("pipette")
+    slow.operator.resume_plan(account["plan_id"])
+    until(lambda: by_id(latest(slow, account))["1.2.1"]["status"] == "succeeded")
+    assert (volume(slow, "b/A1"), round(latest(slow, account)["remaining_s"], -2)) == (102, 600)
+    ahead.monotonic_s = ahead.time_of_day_s = 2600
+    ended = slow.agent.get_plan(account["plan_id"], wait_s=25)
+    assert (ended["caveat"], volume(slow, "b/A1")) == ("1 window missed", 103)

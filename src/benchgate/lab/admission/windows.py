@@ -47,7 +47,7 @@ class Windows:
             name = repr(brief(plan.name))
             for each in plan.bookings(until_s):
                 words = f"step {each.step_id} of the plan {name}"
-                yield Busy(each.resource, each.start_s, each.end_s, words)
+                yield Busy(each.resource, each.start_s, each.end_s, words, each.slack_s)
 
     def in_the_way(
         self, uses_s: Mapping[str, float], plan_id: str | None, step_id: str | None

@@ -72,7 +72,7 @@ def _concluded(search: Search, answer: Answer) -> Solution:
             best = solved if solved.makespan_s <= search.makespan_s else best
         elif answer.impossible:
             best = solved if solved.missed else best
-        elif not best.keeps_windows:  # The solver's own times are right to a millisecond.
+        elif not best.keeps_windows:  # The solver's own times are right but for its rounding.
             return search.network.solution(answer.starts_s)
     if not best.keeps_windows:
         impossible = search.impossible

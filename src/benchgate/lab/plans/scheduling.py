@@ -162,7 +162,8 @@ def _adopt(
         end_s = max((starts_s[each] + durations_s[each] for each in starts_s), default=0)
         tails_s = {each: end_s - start_s for each, start_s in starts_s.items()}
         tasks = {task.id: task for task in _tasks(rehearsal, after, progress, missed)}
-        timetable = Timetable([tasks[each] for each in timed.order], timeline.stays, starts_s)
+        in_order = [tasks[each] for each in timed.order]
+        timetable = Timetable(in_order, timeline.stays, starts_s, rehearsal.simulated_devices)
     rehearsal.schedule = replace(rehearsal.schedule, after=after, tails_s=tails_s)
     rehearsal.course = Course(
         durations_s, rehearsal.readings.used, timeline.stays_s(), timetable, timeline

@@ -42,6 +42,8 @@ class Busy(Record, frozen=True):
     end_s: float
     by: str
     """That work, in words for a refusal."""
+    slack_s: float = 0
+    """It can start so much later, if something that began before it is still in the way."""
 
 
 class Problem(Record, frozen=True):

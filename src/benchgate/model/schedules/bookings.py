@@ -20,6 +20,10 @@ class Booking(Record, frozen=True):
     """If it starts at `start_s`."""
     step_id: str
 
+    @property
+    def slack_s(self) -> float:
+        return max(self.latest_s - self.start_s, 0)
+
 
 class Bookings:
     """Near ones come from a forecast. Far ones are the schedule's, moved as their series has."""

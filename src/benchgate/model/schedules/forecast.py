@@ -13,7 +13,7 @@ from benchgate.model.schedules.repair import repaired
 from benchgate.model.schedules.timeline import timelines_of
 
 CAUTIONS = (0.2, 0.1, 0)
-"""By how much a device may exceed its estimates. The first that costs no window is allowed for."""
+"""By how much a device may be off its estimates. The first that costs no window is allowed for."""
 DECISIONS_BEFORE_RETRYING = 8
 SHARES = (0.25, 0.6, 1)
 MAX_HOLDS = 6
@@ -105,8 +105,9 @@ class Forecaster:
         running = {each for each in near if each in self.running}
         order = sorted(near.values(), key=lambda task: task.id not in running)
         lasts = ((each, self._last_windows[each]) for each in near if each in self._last_windows)
+        durations_s = self._durations_s(order, now_s, 1 + caution)
         given = Conditions(
-            durations_s=self._durations_s(order, now_s, 1 + caution),
+            durations_s=durations_s,
             busy=timelines_of(self.busy),
             shares=SHARES,
             max_holds=MAX_HOLDS,
@@ -114,6 +115,7 @@ class Forecaster:
             now_s=now_s,
             ended_s=self.ended_s,
             running=running,
+            early_s=_early_s(order, durations_s, caution) if caution else {},
             # Only the schedule knows whether a series fits that goes on beyond the horizon.
             in_turn={each for each, last in lasts if last not in near and each not in running},
         )
@@ -136,3 +138,20 @@ class Forecaster:
                 duration_s = abs(self.running[task.id] + duration_s - now_s)
             durations_s[task.id] = max(duration_s, MIN_USE_S) if task.devices else duration_s
         return durations_s
+
+
+def _early_s(
+    order: list[Task], durations_s: Mapping[str, float], caution: float
+) -> dict[str, float]:
+    """How much sooner each window opens, if the device before it is quick instead of slow."""
+    spread = 2 * caution / (1 + caution)
+    ends_s: dict[str, float] = {}
+    opens_s = {}
+    for task in order:
+        if task.within_s is not None:
+            opens_s[task.id] = max((ends_s.get(each, 0) for each in task.since), default=0)
+        if task.eager:
+            ends_s[task.id] = max((ends_s.get(each, 0) for each in task.after), default=0)
+        else:
+            ends_s[task.id] = durations_s[task.id] * spread
+    return opens_s

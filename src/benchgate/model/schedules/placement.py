@@ -8,6 +8,7 @@ order, this ends with one that starts each of them no later.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from math import inf
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from benchgate.model.plans.scheduling import Busy, Task
 from benchgate.model.schedules.network import EPSILON_S, Network
 from benchgate.model.schedules.timeline import Cause, Timeline
 
+LENT_SHARE = 0.75
+"""So much of a window may be used to leave room in a later one."""
 MAX_GAPS = 32
 """After so many gaps that are too short, a task goes behind the rest of its own plan's."""
 
@@ -32,8 +35,8 @@ class Conditions(NamedTuple):
     ended_s: Mapping[str, float] = {}
     running: Collection[str] = ()
     """These stand first in the order, and their durations are what is left of them."""
-    urgent: Collection[str] = ()
-    """These do not give way to `busy`."""
+    early_s: Mapping[str, float] = {}
+    """How much sooner than it seems each of these windows may open. The last share ignores that."""
     in_turn: Collection[str] = ()
     """These overtake none of the tasks that stand before them in the network."""
     exclusive: bool = True
@@ -65,6 +68,8 @@ class Placement:
         self.guessed = False
         """Whether it chose among tasks to hold, or gave up, so that a miss proves nothing."""
         self._places = {task.id: place for place, task in enumerate(order)}
+        windowed = (task.id for task in order if task.within_s is not None)
+        self._windowed = set(windowed).difference(given.running) if given.busy else set()
         self._holds: dict[str, Hold] = {}
         self._asked: Counter[tuple[str, int]] = Counter()
         self._first_share: dict[str, int] = {}
@@ -161,8 +166,10 @@ class Placement:
         given = self.given
         if clash := self._taken[resource].clash(start_s, end_s):
             self.contended = True
-        elif resource in given.busy and not (task_id in given.urgent or task_id in given.running):
-            clash = given.busy[resource].clash(start_s, end_s)
+        elif resource in given.busy and task_id not in given.running:
+            # Work that is delayed moves what follows it, perhaps into a window of this plan's.
+            may_delay = self._windowed <= {task_id}
+            clash = given.busy[resource].clash(start_s, end_s, may_delay=may_delay)
         return clash
 
     def _take(self, resource: str, start_s: float, user: str, place: int) -> None:
@@ -186,12 +193,15 @@ class Placement:
     def _keep_window(self, task: Task, within_s: float) -> int | None:
         shares = self.given.shares
         used_s = self.starts_s[task.id] - self.opens_s(task) - EPSILON_S
-        if used_s <= within_s * shares[0]:
+        certain_s = max(within_s - self.given.early_s.get(task.id, 0), 0)
+        if used_s <= min(within_s * shares[0], certain_s):
             return None
         for number in range(self._first_share.get(task.id, 0), len(shares)):
-            if used_s <= within_s * shares[number] or self.effort < 0:
+            share = shares[number]
+            allowed_s = within_s if share == 1 else min(within_s * share, certain_s)
+            if used_s <= allowed_s or self.effort < 0:
                 break
-            if holds_s := self._holds_for(task, within_s, shares[number]):
+            if holds_s := self._holds_for(task, allowed_s, share):
                 window = (task.id, number)
                 self._asked[window] += 1
                 if self._asked[window] > self.given.max_holds:
@@ -208,18 +218,19 @@ class Placement:
         self.tight.append(task)
         return None
 
-    def _holds_for(self, task: Task, within_s: float, share: float) -> dict[str, float] | None:
-        """Until when to hold which tasks, so that a window opens late enough. None if none can."""
+    def _holds_for(self, task: Task, allowed_s: float, share: float) -> dict[str, float]:
+        """Until when to hold which tasks, so that a window opens late enough, if any can be."""
         holds_s: dict[str, float] = {}
+        enough = 0  # So many of the holds will do, if no earlier window can be moved.
         waits = (cause.by for _, cause in self.waits_of(task.id) if isinstance(cause.by, str))
         waits_for: str | None = task.id
-        openers, opens_s = task.since, self.starts_s[task.id] - within_s * share
+        openers, opens_s = task.since, self.starts_s[task.id] - allowed_s
         while opener := self._opener(openers):
             self.effort -= 1
             while waits_for and self._places[waits_for] > self._places[opener.id]:
                 waits_for = next(waits, None)
             if waits_for == opener.id:  # Holding it would hold the task itself for as long.
-                return None
+                break
             start_s = opens_s - self.given.durations_s[opener.id]
             if opener.eager:
                 openers, opens_s = opener.after, start_s
@@ -233,8 +244,10 @@ class Placement:
             allowed_s = max(opener.within_s * share, self.starts_s[opener.id] - opened_s)
             if start_s <= opened_s + allowed_s + EPSILON_S:
                 return holds_s
+            if start_s <= opened_s + opener.within_s * LENT_SHARE:
+                enough = len(holds_s)
             openers, opens_s = opener.since, start_s - allowed_s
-        return None
+        return dict(islice(holds_s.items(), enough))
 
     def _opener(self, task_ids: Sequence[str]) -> Task | None:
         """Of tasks whose last end opens a window, the one to hold."""

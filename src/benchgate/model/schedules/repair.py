@@ -1,8 +1,8 @@
 """Changing the order of a running plan's next tasks, to keep as many windows as can be kept."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from benchgate.model.plans.scheduling import Busy, Task
+from benchgate.model.plans.scheduling import Task
 from benchgate.model.schedules.network import Network
 from benchgate.model.schedules.placement import Conditions, Placement
 
@@ -10,21 +10,16 @@ MAX_REPAIRS = 3
 
 
 def repaired(network: Network, order: Sequence[Task], given: Conditions, effort: int) -> Placement:
-    """A task whose window is in danger goes first, if that leaves fewer in danger."""
+    """A task whose window is in danger goes first, if that leaves less in danger."""
     best = Placement(network, order, given, effort, strict=False)
-    tried: set[tuple[str, bool]] = set()
-    while len(tried) < MAX_REPAIRS and (repair := _next_repair(best, tried)):
-        tried.add(repair)
-        task_id, against_others = repair
-        order, given = best.order, best.given
-        if against_others:
-            waiting = (each for each, _ in best.waits_of(task_id))
-            given = given._replace(urgent={*given.urgent, *waiting})
-        else:
-            order = _put_first(best, task_id)
-        other = Placement(network, order, given, effort, strict=False)
-        if _danger(other) < _danger(best) and (not against_others or _saves(other, best)):
-            best = other
+    tried: set[str] = set()
+    for _ in range(MAX_REPAIRS):
+        task_id = next((each for each in _hindered(best) if each not in tried), None)
+        if task_id is None:
+            break
+        tried.add(task_id)
+        other = Placement(network, _put_first(best, task_id), given, effort, strict=False)
+        best = min(best, other, key=_danger)
     return best
 
 
@@ -34,27 +29,16 @@ def _danger(placed: Placement) -> tuple[int, int, int]:
     return len(placed.missed), round(late_s), len(placed.tight)
 
 
-def _saves(other: Placement, best: Placement) -> bool:
-    return len(other.missed) < len(best.missed)
-
-
-def _next_repair(placed: Placement, tried: set[tuple[str, bool]]) -> tuple[str, bool] | None:
-    """A task to help, and whether against other work.
-
-    A window that would be missed does not give way to another plan's. Otherwise both might wait,
-    and both be missed.
-    """
+def _hindered(placed: Placement) -> Iterator[str]:
+    """The tasks in danger that wait for one which could give way."""
     given = placed.given
     for task in (*placed.missed, *placed.tight):
         for _, (by, resource) in placed.waits_of(task.id):
-            if isinstance(by, Busy):
-                helps = task in placed.missed
-            else:  # One that is only tight can wait until what is in its way is about to start.
-                pressing = task in placed.missed or placed.starts_s[by] <= given.now_s
-                helps = bool(resource) and pressing and by not in given.running
-            if helps and (repair := (task.id, isinstance(by, Busy))) not in tried:
-                return repair
-    return None
+            movable = resource and isinstance(by, str) and by not in given.running
+            # One that is only tight can wait for help until what is in its way is about to start.
+            if movable and (task in placed.missed or placed.starts_s[str(by)] <= given.now_s):
+                yield task.id
+                break
 
 
 def _put_first(placed: Placement, task_id: str) -> list[Task]:

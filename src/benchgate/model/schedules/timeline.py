@@ -28,9 +28,16 @@ class Timeline:
     def last(self) -> tuple[float, str | Busy]:
         return self._ends_s[-1], self._users[-1]
 
-    def clash(self, start_s: float, end_s: float) -> tuple[float, str | Busy] | None:
-        """The end and the user of the last span that overlaps this one, if any does."""
+    def clash(
+        self, start_s: float, end_s: float, *, may_delay: bool = False
+    ) -> tuple[float, str | Busy] | None:
+        """The end and the user of the last span that overlaps this one, if any does.
+
+        With `may_delay`, other work that is due meanwhile does not count if it can wait.
+        """
         at = bisect_left(self._starts_s, end_s - EPSILON_S) - 1
+        while may_delay and at >= 0 and _can_wait(self._users[at], start_s, end_s):
+            at -= 1
         if at < 0 or self._ends_s[at] <= start_s + EPSILON_S:
             return None
         return self._ends_s[at], self._users[at]
@@ -48,6 +55,12 @@ class Timeline:
         del self._starts_s[at], self._ends_s[at], self._users[at]
 
 
+def _can_wait(user: str | Busy, start_s: float, end_s: float) -> bool:
+    return (
+        isinstance(user, Busy) and start_s < user.start_s and end_s <= user.start_s + user.slack_s
+    )
+
+
 def merged(busy: Iterable[Busy]) -> dict[str, list[Busy]]:
     """Each resource's spans, in order. Those that overlap become one, named for the last."""
     spans: dict[str, list[Busy]] = {}
@@ -57,8 +70,10 @@ def merged(busy: Iterable[Busy]) -> dict[str, list[Busy]]:
         known = spans.setdefault(each.resource, [])
         if not known or each.start_s > known[-1].end_s:
             known.append(each)
-        elif each.end_s > known[-1].end_s:
-            known[-1] = Busy(each.resource, known[-1].start_s, each.end_s, each.by)
+        else:
+            first, last = known[-1], max(known[-1], each, key=lambda span: span.end_s)
+            slack_s = min(first.slack_s, each.slack_s)
+            known[-1] = Busy(each.resource, first.start_s, last.end_s, last.by, slack_s)
     return spans
 
 
