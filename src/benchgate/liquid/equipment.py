@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from math import inf
 from typing import Any
 
@@ -50,6 +51,12 @@ class Head:
     def width(self) -> int:
         """How many unrelated moves it can carry at once."""
         return self.rows if self.independent else int(self.partial)
+
+    @cached_property
+    def shared_reach_y_mm(self) -> tuple[float, float]:
+        """What every one of its channels reaches."""
+        fronts, backs = zip((-inf, inf), *self.reach_y_mm, strict=True)
+        return max(fronts), min(backs)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -112,6 +112,9 @@ def reachable_by(head: Head, place: Place) -> range:
     if not head.reach_x_mm[0] <= place.x_mm <= head.reach_x_mm[1]:
         return range(0)
     play_mm, y_mm = _play_mm(head, place, 1), place.y_mm
+    front_mm, back_mm = head.shared_reach_y_mm
+    if front_mm + play_mm <= y_mm <= back_mm - play_mm:
+        return range(head.width)
     reaches = enumerate(head.reach_y_mm[: head.width])
     able = [c for c, (front, back) in reaches if front + play_mm <= y_mm <= back - play_mm]
     return range(able[0], able[-1] + 1) if able else range(0)

@@ -192,11 +192,15 @@ def _fill(
     _count(draft, names)
     samples = stated_samples(Spot(labware, next(iter(names))), contents)
     magnet = on_magnet(draft, labware)
+    empty = well = Well()
+    latest = None
     for name in names:
         spot = Spot(labware, name)
-        before = Well() if refill else draft.well(spot)
+        before = empty if refill else draft.well(spot)
         first = earlier.setdefault(name, before)
-        well = with_contents(spot, before, contents, samples, first, magnet=magnet)
+        if not (before is first is latest):  # Wells that start as the same one end alike.
+            well = with_contents(spot, before, contents, samples, first, magnet=magnet)
+            latest = before if before is first else None
         if labware.type.holds_tips:
             data: dict[str, object] = {"tip": well.tip is not None}
         else:
