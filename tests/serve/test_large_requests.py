@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from benchgate.serve import pacing
+from benchgate.serve import exchange
 from tests.support import wire
 from tests.support.labs import MOCK_PUMP, PUMP, dose
 
@@ -107,17 +107,17 @@ def test_a_large_request_comes_back_whole_through_every_interface(new_lab):
 @pytest.mark.parametrize(("cost", "per_turn"), [(1.5, 1), (0.3, 4), (0.001, 40)])
 def test_requests_begin_in_order_and_only_as_many_in_a_turn_as_fit(monkeypatch, cost, per_turn):
     clock_s, turn, begun = 1, 0, []
-    monkeypatch.setattr(pacing, "perf_counter", lambda: clock_s)
+    monkeypatch.setattr(exchange, "perf_counter", lambda: clock_s)
 
     async def request(pacer, number):
         nonlocal clock_s
         await pacer.wait()
         begun.append((turn, number))
-        clock_s += cost * pacing.TURN_S
+        clock_s += cost * exchange.TURN_S
 
     async def flood():
         nonlocal turn
-        pacer = pacing.Pacer()
+        pacer = exchange.Pacer()
         tasks = [asyncio.create_task(request(pacer, number)) for number in range(41)]
         tasks.pop(20).cancel()
         while not all(task.done() for task in tasks):

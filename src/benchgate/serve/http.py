@@ -23,7 +23,7 @@ from benchgate.lab.services import sized_by
 from benchgate.model import chunked_json
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal
-from benchgate.serve.exchange import Exchange, edges_of
+from benchgate.serve.exchange import Exchange, current_pacer, edges_of
 from benchgate.serve.gateway import Gateway
 from benchgate.serve.intake import (
     EDGE_BYTES,
@@ -35,7 +35,6 @@ from benchgate.serve.intake import (
 )
 from benchgate.serve.jsonrpc import JsonRpc
 from benchgate.serve.mcp.tool_call import ToolCall
-from benchgate.serve.pacing import current_pacer
 
 STREAM_TURN_S = 0.25
 """How soon a quiet stream of events notices that the server is ending."""

@@ -11,9 +11,8 @@ import msgspec
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.lab.services import Background, off_loop
-from benchgate.serve.exchange import Exchange, edges_of
+from benchgate.serve.exchange import REQUESTS_PER_TURN, Exchange, edges_of
 from benchgate.serve.intake import EDGE_BYTES, MAX_BYTES, too_large
-from benchgate.serve.pacing import REQUESTS_PER_TURN
 
 PART_BYTES = 2**17
 """Once so much has been read, the rest waits for the loop's next turn."""
