@@ -7,6 +7,7 @@ from ortools.sat.python import cp_model
 
 from bench import elisa as bundled
 from bench.protocols import elisa, growth_curves
+from bench.simulation import RunningPlan, run
 from benchgate.compute.scheduling import ScheduleModel
 from benchgate.lab.plans.scheduler import Scheduler
 from benchgate.model.plans.scheduling import Busy, Problem, Stay, Task
@@ -90,7 +91,10 @@ def test_seven_plates_of_the_bundled_elisa_are_scheduled_near_their_optimum(solv
     steps += [(103, robot, 30), *read]
     ticks = [bundled.Step(10 * s, device, late_s and 10 * late_s) for s, device, late_s in steps]
     problem = bundled.problem(ticks, 7)
-    assert check(problem, solve(problem)) <= 1.02 * 8292  # The benchmark proves that optimum.
+    solution = solve(problem)
+    assert check(problem, solution) <= 1.02 * 8292  # The benchmark proves that optimum.
+    run([followed := RunningPlan(problem, solution)], lambda task: task.duration_s)
+    assert missed_windows(problem, followed.starts_s, followed.ends_s) == []
 
 
 def test_woven_schedules_are_valid():

@@ -187,7 +187,7 @@ def test_far_windows_are_booked_as_late_as_their_series_is():
     ]
     assert max(each.start_s for each in timetable.bookings(77, 60_077)) == 60_077
     assert timetable.remaining_s(77) == 500 * 600
-    assert 600 < timetable.foresight_s(77) < 20 * 600
+    assert 600 < timetable.foresight_s(77) < 30 * 600
 
 
 def test_a_timetable_that_is_rebuilt_goes_on_from_what_it_is_told_in_any_order():

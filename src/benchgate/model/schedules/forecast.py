@@ -17,6 +17,7 @@ CAUTIONS = (0.2, 0.1, 0)
 DECISIONS_BEFORE_RETRYING = 8
 SHARES = (0.25, 0.6, 1)
 MAX_HOLDS = 6
+MAX_HOLDS_WITHOUT_ROOM = 50
 EFFORT = 12
 CAUTIOUS_EFFORT = 4
 """How many times a forecast may place each task again."""
@@ -121,6 +122,10 @@ class Forecaster:
         )
         effort = (CAUTIOUS_EFFORT if caution else EFFORT) * len(order)
         placed = repaired(self._network, order, given, effort)
+        if placed.missed and not caution:  # In a crowded plan, to seek room can cost a window.
+            given = given._replace(shares=(1,), max_holds=MAX_HOLDS_WITHOUT_ROOM)
+            tight = repaired(self._network, order, given, effort)
+            placed = min(placed, tight, key=lambda each: len(each.missed))
         next_s = (placed.ends_s[i] if i in running else placed.starts_s[i] for i in near)
         self._forecasts[caution] = Forecast(placed, min(next_s, default=inf) + FRESH_S)
         return placed

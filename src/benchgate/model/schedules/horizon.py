@@ -8,8 +8,8 @@ from benchgate.model.plans.scheduling import Task
 from benchgate.model.schedules.network import Network
 
 MIN_TASKS = 12
-TASKS_PER_BRANCH = 12
-MAX_TASKS = 96
+TASKS_PER_BRANCH = 15
+MAX_TASKS = 132
 MAX_TASKS_WITH_EARLY = 160
 """A branch that runs far ahead of the schedule is looked at too."""
 

@@ -96,12 +96,14 @@ class Weaving:
         return dict(zip(self._numbers, min(kept, key=self._makespan_s).starts_s, strict=True))
 
     def _branches(self) -> Iterator[list[Task]]:
-        branch: list[Task] = []
+        """Runs of tasks that follow each other. One that takes no device's time joins the next."""
+        branch, works = list[Task](), False
         for task in self._tasks:
-            if branch and not task.eager and branch[-1].id not in task.after:
+            if works and not task.eager and branch[-1].id not in task.after:
                 yield branch
-                branch = []
+                branch, works = [], False
             branch.append(task)
+            works |= bool(task.devices and task.duration_s)
         yield branch
 
     def _lags_of(self, task: Task) -> Iterator[tuple[int, int, float]]:
@@ -120,7 +122,9 @@ class Weaving:
         self, first: list[Task], second: list[Task], stagger_s: float
     ) -> list[tuple[int, int, float]]:
         """Branches that do the same gain little by overtaking, and it multiplies the schedules."""
-        first, second = ([task for task in each if task.devices] for each in (first, second))
+        first, second = (
+            [t for t in each if t.devices and t.duration_s] for each in (first, second)
+        )
         if [task.devices for task in first] != [task.devices for task in second]:
             return []
         pairs = zip(first, second, strict=True)
