@@ -49,7 +49,7 @@ def forecast_lines(effects: list[JsonObject]) -> Iterator[str]:
         if position := effect.get("position"):
             yield f"  {address}: {place_words(position)}"
         for group in groups[:MAX_GROUPS]:
-            yield f"  {address} {group['wells']}: {content_words(group)}"
+            yield f"  {address} {group['wells']}: {content_words(group, most=MAX_GROUPS)}"
         if groups[MAX_GROUPS:]:
             yield f"  {address}: {len(groups) - MAX_GROUPS} more, which --json shows"
         if unlisted := effect.get("unlisted_wells"):

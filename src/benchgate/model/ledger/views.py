@@ -308,7 +308,7 @@ def _groups(
         names_for[key].append(name)
     largest = max(alike.values(), key=len, default=None)
     groups = []
-    for names in sorted(alike.values(), key=lambda names: names is largest):
+    for names in sorted(alike.values(), key=lambda names: names is largest and len(names) > 1):
         ranges, well = compress(kind, names), wells[names[0]]
         ranges = "rest" if rest and names is largest and "," in ranges else ranges
         groups.append(_group(contents[id(well)], ranges, usable=_usable(well)))
