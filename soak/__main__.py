@@ -28,6 +28,7 @@ SCENARIOS = {
     "clients": Scenario("soak/scenarios/clients.py", 100, "e-stops under each kind of abuse"),
     "install": Scenario("soak/scenarios/install.py", 1, "demos from each installation"),
     "kills": Scenario("tests/test_crashes.py", 1000, "SIGKILLs", "BENCHGATE_CRASH_KILLS"),
+    "methods": Scenario("soak/scenarios/methods.py", 5, "SIGKILLs in each bundled method"),
     "stateful": Scenario(
         "tests/stateful", 150, "histories of plans and upsets", "BENCHGATE_STATEFUL_HISTORIES"
     ),

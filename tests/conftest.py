@@ -12,7 +12,7 @@ from tests.support.labs import LiveLab, require, until
 from tests.support.opentrons import VARIABLE
 
 pytest_plugins = ["tests.support.robot_servers"]
-pytest.register_assert_rewrite("tests.support.crowd")
+pytest.register_assert_rewrite("tests.methods.demo", "tests.support.crowd")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

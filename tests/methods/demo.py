@@ -4,7 +4,7 @@ import shutil
 import time
 import tomllib
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -12,23 +12,22 @@ from benchgate.methods import Well, wells_in
 from tests.support import wire
 from tests.support.labs import LiveLab, has_ended, until
 
-METHODS = {
-    "bead_cleanup": {},
-    "qpcr_setup": {"source": "eluate_plate"},  # The clean-up has emptied that of its example.
-    "serial_dilution": {},
-    "normalise": {},
-    "pool": {},
-    "growth_curve": {"reads": 3},
-    "elisa": {},
-}
-"""In an order in which they can all run in one lab, each with what it changes of its example."""
+METHODS = (
+    "bead_cleanup",
+    "elisa",
+    "growth_curve",
+    "normalise",
+    "pool",
+    "qpcr_setup",
+    "serial_dilution",
+)
 NOTE = "I looked."
 
 
 class Demo:
-    """With `random`, the server is killed once in each method, at a step that it chooses."""
+    """A fresh demo lab, sped up. `like` is a demo lab that has already described its drivers."""
 
-    def __init__(self, root, *, like=None, random=None, noise=True):
+    def __init__(self, root, *, like, noise=True):
         self.lab = LiveLab(root)
         text = (
             (root / "lab.toml")
@@ -39,12 +38,8 @@ class Demo:
             text = text.replace("\nabsorbers = [", "\nnoise = 0\nabsorbers = [")
         self.lab.write("lab.toml", text + "\n[simulation]\nspeed = 10_000\n")
         self.stated = tomllib.loads(text)["devices"]
-        if like:  # Describing the drivers is most of a new lab's start.
-            self.lab.folder.make_state()
-            shutil.copy(like.folder.manifests, self.lab.folder.manifests)
-        self.random = random
-        self.kills = {}
-        self._done = {}
+        self.lab.folder.make_state()
+        shutil.copy(like.folder.manifests, self.lab.folder.manifests)
         self._stack = ExitStack()
         self._connect()
 
@@ -62,30 +57,32 @@ class Demo:
             if "simulated_concentration" in each
         }
 
-    def plan_of(self, name, **changed):
+    def plan_of(self, name):
         (method,) = self.data("list_methods", name=name)["methods"]
-        return {"name": name, "steps": [{"method": name, "arguments": method["example"] | changed}]}
+        return {"name": name, "steps": [{"method": name, "arguments": method["example"]}]}
 
-    def after(self, name):
-        """What `run` gave for a method, once it and those before it in `METHODS` have run."""
-        for each in list(METHODS)[len(self._done) : list(METHODS).index(name) + 1]:
-            self._done[each] = None  # One that fails is not tried again.
-            self._done[each] = self.run(self.plan_of(each, **METHODS[each]))
-        return self._done[name]
+    def run(self, name):
+        """Run a method's example, which must lack nothing and miss no window."""
+        done = self.finish(self.start(name))
+        assert [late for late in done["account"]["overruns"] if "within_s" in late] == []
+        return done
 
-    def run(self, plan):
-        """The plan, its forecast, its final account, and the wells of its plates by address."""
+    def start(self, name):
+        plan = self.plan_of(name)
         forecast = self.data("check_plan", plan=plan, limit=1000)
-        assert forecast["ok"], forecast["problems"]
-        plan_id = self.data("submit_plan", plan=plan, idempotency_key=plan["name"])["plan_id"]
-        if self.random:
-            self._kill(plan_id, forecast["schedule"])
-            self._recover(plan_id)
-        account = until(lambda: self._ended(plan_id), "the plan to end", timeout_s=300)
-        assert account["status"] == "succeeded", (account["pause"], self.kills)
-        plates = [each["address"] for each in forecast["loading"] if "wellplate" in each["type"]]
-        wells = {address: self.wells(address) for address in plates}
-        return {"plan": plan, "forecast": forecast, "account": account, "wells": wells}
+        assert forecast["ready"], forecast["problems"]
+        contents = [wells for item in forecast["loading"] for wells in item.get("contents", ())]
+        assert {wells["short_ul"] for wells in contents} == {0}
+        plan_id = self.data("submit_plan", plan=plan, idempotency_key=name)["plan_id"]
+        return {"plan": plan, "forecast": forecast, "plan_id": plan_id}
+
+    def finish(self, started):
+        """Adds the plan's final account, and the wells of its plates by address."""
+        account = until(lambda: self._ended(started["plan_id"]), "the plan to end", timeout_s=300)
+        assert account["status"] == "succeeded", account["pause"]
+        loading = started["forecast"]["loading"]
+        plates = [each["address"] for each in loading if "wellplate" in each["type"]]
+        return started | {"account": account, "wells": {each: self.wells(each) for each in plates}}
 
     def wells(self, address):
         groups, cursor = [], {}
@@ -111,10 +108,9 @@ class Demo:
         account = self.data("get_plan", plan_id=plan_id, wait_s=20, limit=1000)
         return account["status"] != "running" and account
 
-    def _kill(self, plan_id, schedule):
-        """The last step is left out, since the plan might end before the kill."""
-        step_id = self.random.choice(schedule[:-1])["step_id"]
-        server, delay_s = self.lab.server(), self.random.uniform(0, 0.05)
+    def kill(self, plan_id, step_id, delay_s):
+        """Kill the server so long after a step has begun, and start it again."""
+        server = self.lab.server()
 
         def has_begun():
             time.sleep(0.02)
@@ -127,9 +123,8 @@ class Demo:
         self.lab.kill_server()
         until(lambda: all(map(has_ended, workers)), "the workers to end")
         self._connect()
-        self.kills[plan_id] = [step_id]
 
-    def _recover(self, plan_id):
+    def recover(self, plan_id):
         """Do as an operator would who finds that the stroke or move in doubt never happened."""
         account = self.data("get_plan", plan_id=plan_id, limit=1000)
         troubled = [each for each in account["steps"] if each["status"] in ("unknown", "failed")]
@@ -148,8 +143,8 @@ class Demo:
             if by_hand:  # Such as a wash that was begun.
                 self.operate("resume_plan", **asked, choice="done")
             assert by_hand or reply["ok"], reply
-            self.kills[plan_id].append((step["summary"], "done" if by_hand else "retry"))
-        if account["status"] == "paused" and not troubled:
+            print(f"  {'done' if by_hand else 'retry'}: {step['summary']}")
+        if not troubled:
             self.operate("resume_plan", plan_id=plan_id)
 
     def _empty_heads(self, run):
@@ -202,9 +197,26 @@ def _amount_ul(sample, well):
     return sample.get("amount_ul") or sample["fraction"] * well["volume_ul"]
 
 
-def assert_same(method, plate, calm, upset, *, noise):
-    """With `noise`, volumes follow from readings, which a restarted reader gives a little apart."""
-    assert amounts(upset) == pytest.approx(amounts(calm), rel=0.06 if noise else 1e-9), (
-        method,
-        plate,
-    )
+def undisturbed(name, folder, like):
+    """The readers have no noise, since a restarted one would give other values to pipette by."""
+    with closing(Demo(folder / "undisturbed", like=like, noise=False)) as demo:
+        return demo.run(name)
+
+
+def assert_a_kill_changes_nothing(calm, folder, like, random):
+    """Repeat a run that `undisturbed` made, with a SIGKILL at a random step."""
+    name, upset = calm["plan"]["name"], None
+    for attempt in range(10):  # The plan may have ended before the kill.
+        with closing(Demo(folder / f"killed-{attempt}", like=like, noise=False)) as demo:
+            started = demo.start(name)
+            plan_id, step = started["plan_id"], random.choice(started["forecast"]["schedule"])
+            demo.kill(plan_id, step["step_id"], random.uniform(0, 0.05))
+            if demo.data("get_plan", plan_id=plan_id)["status"] == "paused":
+                print(f"Killed {name} at step {step['step_id']}")
+                demo.recover(plan_id)
+                upset = demo.finish(started)
+                break
+    assert upset, "no kill came before the plan's end"
+    assert upset["wells"].keys() == calm["wells"].keys() != set()
+    for plate, wells in calm["wells"].items():
+        assert amounts(upset["wells"][plate]) == pytest.approx(amounts(wells), rel=1e-9), plate

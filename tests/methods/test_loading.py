@@ -1,21 +1,9 @@
 """A rehearsal's loading list, above all while the lab is short of something."""
 
-from contextlib import closing
-
-import pytest
-
-from tests.methods.demo import METHODS, NOTE, Demo
-from tests.support.command import cli, printed
+from tests.methods.demo import NOTE
+from tests.support.command import cli
 
 TROUGH = "hamilton_1_trough_60mL_Vb"
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory, demo_lab):
-    """Nothing runs in it, and each test changes only labware that no other needs afterwards."""
-    with closing(Demo(tmp_path_factory.mktemp("loading") / "lab", like=demo_lab)) as demo:
-        demo.examples = {n: demo.data("check_plan", plan=demo.plan_of(n)) for n in METHODS}
-        yield demo
 
 
 def check(demo, *steps):
@@ -34,16 +22,6 @@ def fill(source, wells, volume_ul, target="assay_plate", **more):
 def state(demo, **wells):
     items = [{"container_id": address, **contents} for address, contents in wells.items()]
     demo.operate("set_container", items=items, note=NOTE)
-
-
-def test_each_example_is_ready_in_a_fresh_lab_and_lacks_nothing(demo):
-    listed = printed(demo.lab, "methods")["methods"]
-    assert sorted(each["name"] for each in listed) == sorted(METHODS)
-    assert all(each["description"] and each["input_schema"] and each["example"] for each in listed)
-    for name, forecast in demo.examples.items():
-        assert forecast["ready"], (name, forecast["problems"])
-        contents = [wells for item in forecast["loading"] for wells in item.get("contents", ())]
-        assert {wells["short_ul"] for wells in contents} == {0}
 
 
 def test_a_step_that_is_refused_for_a_short_trough_is_still_counted(demo):
@@ -70,7 +48,8 @@ def test_a_step_that_is_refused_for_a_short_trough_is_still_counted(demo):
 
 
 def test_an_empty_deck_gets_the_list_that_a_full_one_does(demo):
-    full = demo.examples["bead_cleanup"]["loading"]
+    steps = demo.plan_of("bead_cleanup")["steps"]
+    full = check(demo, *steps)[0]["loading"]
     racks = [f"prep-sim/tips_50_{number}" for number in (1, 2, 3, 4)]
     racks += [f"prep-sim/tips_300_{number}" for number in range(1, 11)]
     state(
@@ -78,7 +57,7 @@ def test_an_empty_deck_gets_the_list_that_a_full_one_does(demo):
         **{item["address"]: {"volume_ul": 0, "samples": []} for item in full if "contents" in item},
         **{address: {"tip": False} for address in [*racks, "prep-sim/tips_10"]},
     )
-    forecast, loading = check(demo, *demo.plan_of("bead_cleanup")["steps"])
+    forecast, loading = check(demo, *steps)
     assert not forecast["ok"]
     for item in (each for each in full if "contents" in each):
         (wells,) = item["contents"]
@@ -88,6 +67,14 @@ def test_an_empty_deck_gets_the_list_that_a_full_one_does(demo):
     shown = cli(demo.lab, "method", "bead_cleanup", "--example", "--check").stdout
     assert "54000 uL in A1: ADD 54000 uL" in shown
     assert "96 tips: ADD 96" in shown
+
+
+def test_the_preview_of_96_samples_starts_at_a1_and_cuts_their_waste_short(demo):
+    shown = cli(demo.lab, "method", "bead_cleanup", "--example", "--check").stdout.splitlines()
+    after = shown[shown.index("Afterwards:") :]
+    assert "A1: 40 uL of dna-101" in next(line for line in after if "eluate_plate" in line)
+    (waste,) = (line for line in after if "liquid_waste" in line)
+    assert (waste.count("dna-"), "more samples" in waste) == (12, True)
 
 
 def test_a_need_beyond_what_labware_holds_asks_for_a_refill(demo):
