@@ -1,7 +1,10 @@
+import time
 from datetime import datetime
 
 import pytest
 
+from benchgate.lab.plans.record import PlanRecord
+from benchgate.worker.call import DriverCall
 from tests.lab.plans.timed import by_id, carry, timed_cell, work
 from tests.lab.plans.workcell import latest, on, pipetting, plan, resume, volume
 from tests.lab.rig import event, events
@@ -157,6 +160,24 @@ def test_our_own_overhead_is_not_scaled(fast):
     assert (account["status"], account["overruns"]) == ("succeeded", [])
     waited = datetime.fromisoformat(by_id(account)["1"]["finished_at"]) - began
     assert 0.3 <= waited.total_seconds() < 20
+
+
+@pytest.mark.parametrize("slowed", ["set_step", "save_step"])
+def test_recording_a_steps_start_or_end_is_not_scaled(fast, monkeypatch, slowed):
+    """At this speed the delay would be 100 s, which is less than the steps are expected to take."""
+    record = getattr(PlanRecord, slowed)
+
+    def slowly(*given, **fields):
+        time.sleep(0.05 * (slowed == "set_step"))
+        overruns = record(*given, **fields)
+        time.sleep(0.05 * (slowed == "save_step"))
+        return overruns
+
+    monkeypatch.setattr(PlanRecord, slowed, slowly)
+    monkeypatch.setattr(DriverCall, "sleep", lambda run, seconds: time.sleep(0.1))  # It ends early.
+    steps = ({"wait_s": 1}, work(3600, within_s=60), work(3600, within_s=60))
+    account = fast.agent.submit_plan(plan(*steps), wait_s=25)
+    assert (account["status"], account["overruns"]) == ("succeeded", [])
 
 
 def test_progress_is_by_time_and_not_by_count(slow, ahead):

@@ -358,13 +358,15 @@ class PlanRunner:
         async with self._lab.queue.running(device_id, request, context) as (run, synced):
             del self._queued[device_id]
             self.runs[step.id] = run
-            self._clock.mark(asyncio.current_task(), run.admitted.expected_s)
             began = {"run_id": run.run_id, "started_at": run.record.submitted_at}
             running = replace(record.steps[step.id], status="running", **began)
             record.save_overruns(record.set_step(step.id, running))
             record.lateness.started_s[step.id] = self._clock.now()
             self.outputs.run_started(device_id)
+            # Only the run itself is in the lab's time, and not the recording on either side.
+            self._clock.mark(asyncio.current_task(), run.admitted.expected_s)
             await run.ended.wait()
+            self._clock.mark(asyncio.current_task())
             del self.runs[step.id]
             synced.result()
             self.run_ended(step, run, run.all_steps)
