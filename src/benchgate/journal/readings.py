@@ -65,13 +65,16 @@ def changes_to(
 ) -> list[int]:
     """The latest entries of history that may have added to a well's liquid, or altered it.
 
-    A kind of entry counts unless it is known to leave the liquid as it is.
+    A kind of entry counts unless it is known to leave the liquid as it is. What is resolved of a
+    plate as a whole is only where it is, and its lid.
     """
     query = f"""
         SELECT id FROM history INDEXED BY history_by_target
         WHERE target = ? AND id > ? AND id <= ? AND {sql.ENTRY_KIND} NOT IN {_HARMLESS}
+            AND ({sql.ENTRY_KIND} != 'resolved' OR target = ?)
         ORDER BY id DESC LIMIT ?
     """
     targets = {spot.container_id, spot.labware.labware_id}
-    rows = (row for each in targets for row in journal.rows(query, each, after, until, limit))
+    rest = (after, until, spot.container_id, limit)
+    rows = (row for each in targets for row in journal.rows(query, each, *rest))
     return sorted((entry_id for (entry_id,) in rows), reverse=True)[:limit]

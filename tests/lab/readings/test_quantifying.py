@@ -4,8 +4,18 @@ import pytest
 from msgspec import convert
 
 from benchgate.model.readings.results import Quantification
-from tests.lab.readings.conftest import BLANK, BY_FACTOR, TROUGH, standard, unknown
-from tests.support.labs import refused
+from benchgate.testing import Bench
+from tests.lab.readings.conftest import (
+    BLANK,
+    BY_FACTOR,
+    READER,
+    STAR,
+    TROUGH,
+    Lab,
+    standard,
+    unknown,
+)
+from tests.support.labs import refused, request
 
 CHANGED = "its liquid has changed since"
 CURVE = {"A2": standard(10), "B2": standard(40), "C2": standard(160), "H2": BLANK}
@@ -274,3 +284,23 @@ def test_a_quantification_outlasts_the_server(lab):
     lab.bench.restart_server()
     assert lab.agent.get_readings(run_id=run_id)["readings"][0]["quantifications"] == [result]
     assert lab.measured(f"{plate}/A1")["run_id"] == run_id
+
+
+def test_a_move_that_was_in_doubt_changes_no_liquid():
+    table = {"mode": "official_simulation", "settings": STAR | {"gripper": True}}
+    beside = {"reader": READER}
+    with Bench("liquid-handler", device_id="star", beside=beside, lab_speed=1e4, **table) as bench:
+        lab = Lab(bench)
+        plate = lab.load({"A1": unknown("dna-1", 80), "H1": BLANK})
+        run_id = lab.read(plate)
+        with bench.hold("move_plate") as hold:
+            arguments = {"labware": plate, "to_site": "plates-5"}
+            move = lab.agent.submit_execution(
+                request("star", "liquid_handler.move_plate", **arguments)
+            )
+            hold.wait()
+            bench.restart_server()
+        assert bench.agent.get_container(plate)["doubt"]
+        bench.operator.resolve_execution(move["run_id"], "not_performed", "It is where it was.")
+        bench.agent.quantify(run_id=run_id, **BY_FACTOR)
+        assert lab.measured(f"{plate}/A1")["concentration"] == near(80)
