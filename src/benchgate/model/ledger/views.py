@@ -306,9 +306,9 @@ def _groups(
             )
             names_for[key] = alike[contents[key], unlisted, _usable(well)]
         names_for[key].append(name)
-    largest = max(alike.values(), key=len, default=None)
+    largest = max(reversed(alike.values()), key=len, default=None)  # Equals stay in order.
     groups = []
-    for names in sorted(alike.values(), key=lambda names: names is largest and len(names) > 1):
+    for names in sorted(alike.values(), key=lambda names: names is largest):
         ranges, well = compress(kind, names), wells[names[0]]
         ranges = "rest" if rest and names is largest and "," in ranges else ranges
         groups.append(_group(contents[id(well)], ranges, usable=_usable(well)))
