@@ -115,3 +115,10 @@ def test_opening_a_star_leaves_the_librarys_rotations_as_they_are():
     with star() as bench:
         succeeds(bench, "transfer", **transfer(["A1"]))
     assert plr("resources").Rotation.get_rotation_matrix.__module__.startswith("pylabrobot.")
+
+
+def test_the_check_of_heights_that_we_take_off_a_deck_only_logs():
+    deck = plr("resources").STARLetDeck()
+    check = deck._check_safe_z_height
+    assert "raise" not in inspect.getsource(check)
+    deck.deregister_did_assign_resource_callback(check)

@@ -33,6 +33,9 @@ class Layout:
         model = _DECKS.get(settings.deck, "")
         self.file = None if model else Path(settings.deck).absolute()
         self.deck = read_deck(self.file) if self.file else getattr(self._resources, model)()
+        # It measures every well that is put down, only to log what the planner refuses anyway.
+        if warn_of_height := getattr(self.deck, "_check_safe_z_height", None):
+            self.deck.deregister_did_assign_resource_callback(warn_of_height)
         self.left_side_panel = settings.left_side_panel_installed
         self.types = dict(library_types())
         self.labware: dict[str, Placement] = {}
