@@ -200,3 +200,16 @@ def test_a_flagged_sample_pauses_the_plan_and_its_well_says_so(demo):
         assert said in web.get("/samples", params={"name": "dna-x"}).text
         assert said in web.get(container_url(demo.agent.get_container(well)["container_id"])).text
     assert "the tables agree" in cli(demo, "verify").stdout
+
+
+def test_a_refusal_says_that_an_earlier_step_was_charged_its_worst_case(demo):
+    pool = {"device_id": "star-sim", "source": "dna_plate", "wells": "A1", "amount": 100}
+    steps = [
+        *read("star-sim", "dna_plate"),
+        {"quantify": BY_FACTOR},
+        carry("star-sim", "plate-reader/dna_plate"),
+        {"id": "first", "pool": pool | {"target": "dest_plate/H11", "unit": "ng"}},
+        {"pool": pool | {"target": "dest_plate/H12", "unit": "ng"}},
+    ]
+    (problem,) = demo.agent.check_plan({"name": "Twice", "steps": steps})["problems"]
+    assert "step first is taken to draw the most that it could" in problem["message"]

@@ -65,7 +65,8 @@ class DeviceQueue:
         obstructed = self._windows.obstructed
         try:
             while True:
-                await self._wait(lock.acquire())
+                # Taking a device that is free is no wait, so it takes none of the lab's time.
+                await (self._wait(lock.acquire()) if lock.locked() else lock.acquire())
                 try:
                     started = await self._start(request, plan)
                 except Blocked as blocked:

@@ -100,6 +100,8 @@ class Rehearsal:
         self._blockers: dict[str, Error] = {}
         self._unchecked: dict[str, None] = {}
         self._remarks: list[str] = []
+        self._reserves: dict[str, str] = {}
+        """The labware that a step was charged its worst case from, with that step's id."""
         self.needs = Needs()
         self._hardware: set[str] = set()
         self._reached: set[str] = set()
@@ -146,7 +148,7 @@ class Rehearsal:
                     if place_taken(refusal) and walk.put_off(step.id, refusal.message):
                         continue
                     self.blocked_by_labware |= place_taken(refusal)
-                    self.add_problem(step, refusal.error)
+                    self.add_problem(step, self._with_reserves(refusal.error))
                 if wait_s := waits_left_s.get(step.id, step.written.wait_s):
                     use = Use(wait_s)
                 waited_s[step.id] = self.projection.waited_s + (wait_s or 0)
@@ -364,12 +366,26 @@ class Rehearsal:
         if remark := remark_on(doses.remarks):
             self._remarks.append(f"Step {step.id}: {brief(remark, 1000)}")
         if doses.pending:
+            drawn = (staged.after.find(e.containers()[0]).labware.address for e in reserved)
+            self._reserves |= dict.fromkeys(drawn, step.id)
             self.add_unchecked(
                 f"The volumes of step {step.id} follow from a measurement that is still to come. "
                 "Its tips, liquids and time are the worst case, and what its wells will hold is a "
                 "stand-in. It is checked again before it starts."
             )
         return staged._replace(call_effects=(*staged.call_effects, *reserved))
+
+    def _with_reserves(self, error: Error) -> Error:
+        """A well may look empty only because of what an earlier step might take."""
+        for address, step_id in self._reserves.items():
+            if address in error.message:
+                hint = (
+                    f" Until its measurement is made, step {step_id} is taken to draw the most "
+                    f"that it could from {address}. If that is why, bound its volumes or send "
+                    "this step in a later plan."
+                )
+                return replace(error, message=error.message + hint)
+        return error
 
     def _absorb(self, draft: Draft) -> None:
         self.projection.ledger.absorb(draft)
