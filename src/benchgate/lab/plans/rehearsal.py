@@ -366,8 +366,8 @@ class Rehearsal:
         if remark := remark_on(doses.remarks):
             self._remarks.append(f"Step {step.id}: {brief(remark, 1000)}")
         if doses.pending:
-            drawn = (staged.after.find(e.containers()[0]).labware.address for e in reserved)
-            self._reserves |= dict.fromkeys(drawn, step.id)
+            sources = {move["source"] for move in doses.arguments["moves"]}
+            self._reserves |= {staged.after.address(each): step.id for each in sorted(sources)}
             self.add_unchecked(
                 f"The volumes of step {step.id} follow from a measurement that is still to come. "
                 "Its tips, liquids and time are the worst case, and what its wells will hold is a "
