@@ -147,4 +147,5 @@ def test_estop_loads_no_server_code(new_lab, served):
         lab.serving()
     loaded = modules_loaded_by_command("estop", "--lab", str(lab.root), code=0 if served else 1)
     assert "benchgate.cli.estop" in loaded
+    assert "benchgate.api.operations" not in loaded  # The whole table is slow to load.
     assert not loaded & {*SERVER_LIBRARIES, *(f"benchgate.{name}" for name in SERVER_PACKAGES)}

@@ -5,11 +5,13 @@ and stops its instrument by itself.
 """
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from benchgate import platform
+from benchgate.api import safety
+from benchgate.api.operation import Operation
 from benchgate.cli.output import show
 from benchgate.cli.terminal import Terminal
 from benchgate.config.folder import ConfigError, LabFolder
@@ -35,10 +37,16 @@ _NO_ANSWER = ("not_running", "server_unavailable", "outcome_unknown", "invalid_c
 _PHYSICAL = "Use the physical stop."
 
 
+class _Stopping(Terminal):
+    def _load_operations(self) -> Mapping[str, Operation]:
+        """Loading the whole table would delay the stop."""
+        return {operation.name: operation for operation in safety.ENTRIES}
+
+
 def estop(given: Namespace) -> int:
     device_id = given.device or None  # An unset shell variable must not get the stop refused.
     latch = Latch(LOCAL_CLI, platform.now(), stop_reason(given.reason))
-    with Terminal(given.lab, start=False, timeout_s=PATIENCE_S) as lab:
+    with _Stopping(given.lab, start=False, timeout_s=PATIENCE_S) as lab:
         if lab.url:
             stopped = _ask_server(lab, device_id, latch)
         else:

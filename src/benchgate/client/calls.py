@@ -3,15 +3,14 @@
 import itertools
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from benchgate.api.keys import new_key
-from benchgate.api.operation import MAX_WAIT_S
-from benchgate.api.operations import OPERATIONS
+from benchgate.api.operation import MAX_WAIT_S, Operation
 from benchgate.client.attach import START_DEADLINE_S, TOKEN_VARIABLE, NotAttached, attach
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.latches import stop_reason
@@ -68,6 +67,7 @@ class BaseClient:
     """
 
     local_token = "token"
+    _operations: Mapping[str, Operation] = {}
 
     def __init__(
         self,
@@ -85,25 +85,32 @@ class BaseClient:
         self.timeout_s = timeout_s
         self._start = start
         self._ids = itertools.count()
+        self._operations = self._load_operations()
+
+    def _load_operations(self) -> Mapping[str, Operation]:
+        """It is imported here, so that a client that needs only a few can do without the rest."""
+        from benchgate.api.operations import OPERATIONS
+
+        return OPERATIONS
 
     def call(self, operation: str, /, *arguments: Any, **params: Any) -> Any:
         raise NotImplementedError
 
     def _method(self, name: str) -> Callable[..., Any]:
-        if name not in OPERATIONS:
-            raise AttributeError(f"A lab has no operation {name!r}.{suggestion(name, OPERATIONS)}")
+        if name not in (known := self._operations):
+            raise AttributeError(f"A lab has no operation {name!r}.{suggestion(name, known)}")
         method = self.__dict__[name] = partial(self.call, name)
-        method.__doc__ = OPERATIONS[name].description
+        method.__doc__ = known[name].description
         return method
 
     if not TYPE_CHECKING:  # A type checker reads operations.pyi, and must reject any other name.
         __getattr__ = _method
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *OPERATIONS]
+        return [*super().__dir__(), *self._operations]
 
     def _prepare(self, name: str, arguments: tuple[Any, ...], params: JsonObject) -> RpcRequest:
-        operation, key = OPERATIONS.get(name), None
+        operation, key = self._operations.get(name), None
         if arguments:
             names = operation.fields[: len(arguments)] if operation else ()
             if len(names) < len(arguments) or not params.keys().isdisjoint(names):
