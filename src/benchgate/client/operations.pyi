@@ -1025,6 +1025,7 @@ class DiscardLiquid(TypedDict):
     effect: Literal["DiscardLiquid"]
     source: str
     volume_ul: Any
+    magnet: NotRequired[bool]
 
 class DiscardTip(TypedDict):
     effect: Literal["DiscardTip"]
@@ -1874,6 +1875,7 @@ class Transfer(TypedDict):
     move: NotRequired[int | Any]
     contact: NotRequired[bool]
     beside: NotRequired[list[str]]
+    magnet: NotRequired[bool]
 
 class TransferPage(TypedDict):
     transfers: list[HistoryEntry]

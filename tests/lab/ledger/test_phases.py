@@ -61,6 +61,18 @@ def test_a_pool_on_beads_is_held_by_a_magnet_and_survives_a_restart(bench):
     assert (supernatant["samples"], len(supernatant["traces"])) == ([], 32)
 
 
+def test_a_draw_that_a_crash_leaves_in_doubt_still_leaves_the_beads_on_the_magnet(bench):
+    bench.run("carry", plate="plate", to=bench.device_id, site="magnet")
+    with bench.hold("aspirate") as hold:
+        run_id = bench.submit("transfer", moves=moves(("A1", "A3", 40)))
+        hold.wait()
+        bench.restart_server()
+    bench.operator.resolve_execution(run_id, "completed", "The well is dry.")
+    well = bench.agent.get_container("plate/A1")
+    assert (well["volume_ul"], len(well["samples"])) == (0, 31)
+    assert {each["amount_ul"] for each in well["samples"]} == {40}
+
+
 def test_an_incubation_that_is_cut_short_leaves_no_well_uncertain(bench):
     before = bench.agent.get_container("plate/A1")
     assert bench.run("warm", plate="plate")["status"] == "unknown"

@@ -294,3 +294,14 @@ def test_changes_that_do_not_fit_in_a_task_say_that_they_are_cut_short(cell):
     (task,) = cell.agent.submit_plan(plan({"manual": "Look.", "set": many}))["operator_tasks"]
     assert len(task["text"]) < 1000
     assert "CUT SHORT" in task["text"]
+
+
+def test_a_move_whose_only_liquid_was_lost_with_a_tip_can_be_left_out(cell):
+    step = pipetting(("a/A1", "b/A1", 100), ("a/B1", "b/B1", 100))
+    account = crashed_at(cell, "draw", 0, step)
+    resolve(cell, account, "completed")
+    with refused("resume_refused", "what was drawn from pipette/a/A1 was never delivered"):
+        resume(cell, account, "retry")
+    ended = accepting(cell, account, "retry")
+    assert (ended["status"], ended["caveat"]) == ("succeeded", "1 move left out")
+    assert (volume(cell, "b/A1"), volume(cell, "b/B1")) == (0, 100)

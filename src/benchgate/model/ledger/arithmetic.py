@@ -37,13 +37,13 @@ def transfer(
     beside: Sequence[Spot],
     *,
     contact: bool,
+    magnet: bool,
 ) -> None:
     """If either well is uncertain, the transfer is entered in both of its possible states.
 
     A trace that a well has in either state is passed on as a trace, and spreads no doubt.
     """
     giving, taking = draft.well(source), draft.well(target)
-    magnet = _holds_beads_back(draft, source, giving)
     emptied, filled = _drawn(giving, volume, magnet), _filled(taking, giving, volume, magnet)
     if giving.doubt or taking.doubt:
         other_giving, other_taking = (
@@ -106,9 +106,8 @@ def discard_tip(draft: Draft, source: Spot) -> None:
     draft.put_well(source.labware, str(source.well), Well())
 
 
-def discard_liquid(draft: Draft, source: Spot, volume: Decimal) -> None:
+def discard_liquid(draft: Draft, source: Spot, volume: Decimal, *, magnet: bool) -> None:
     well = draft.well(source)
-    magnet = _holds_beads_back(draft, source, well)
     emptied = _drawn(well, volume, magnet)
     if well.doubt:
         emptied = _either(emptied, _drawn(well.doubt.if_completed, volume, magnet), well.doubt)
@@ -116,7 +115,8 @@ def discard_liquid(draft: Draft, source: Spot, volume: Decimal) -> None:
     draft.put_well(source.labware, str(source.well), emptied)
 
 
-def _holds_beads_back(draft: Draft, spot: Spot, well: Well) -> bool:
+def holds_beads_back(draft: Draft, spot: Spot) -> bool:
+    well = draft.well(spot)
     return (well.bound is not None or well.doubt is not None) and on_magnet(draft, spot.labware)
 
 

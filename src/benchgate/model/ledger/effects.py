@@ -79,20 +79,26 @@ class Transfer(_Effect, frozen=True):
     move: int | None = None
     contact: bool = True
     beside: tuple[str, ...] = ()
+    magnet: bool = False
+    """Whether the source's beads are held back. `apply` works it out, since `record` may have no
+    deck to go by, as after a crash."""
 
     def apply(self, draft: Draft) -> Self:
         source, target = draft.find(self.source), draft.find(self.target)
         volume = exact(self.volume_ul)
         checks.check_transfer(draft, source, target, volume)
         beside = [draft.find(each) for each in self.beside]
-        arithmetic.transfer(draft, source, target, volume, beside, contact=self.contact)
+        contact, magnet = self.contact, arithmetic.holds_beads_back(draft, source)
+        arithmetic.transfer(draft, source, target, volume, beside, contact=contact, magnet=magnet)
         ends, others = (source.container_id, target.container_id), [e.container_id for e in beside]
-        return type(self)(*ends, volume, self.move, self.contact, tuple(others))
+        return type(self)(*ends, volume, self.move, contact, tuple(others), magnet)
 
     def record(self, draft: Draft) -> None:
         source, target = draft.find(self.source), draft.find(self.target)
         beside = [draft.find(each) for each in self.beside]
-        arithmetic.transfer(draft, source, target, self.volume_ul, beside, contact=self.contact)
+        arithmetic.transfer(
+            draft, source, target, self.volume_ul, beside, contact=self.contact, magnet=self.magnet
+        )
 
     def describe(self, ledger: Draft) -> str:
         source, target = ledger.address(self.source), ledger.address(self.target)
@@ -112,15 +118,20 @@ class DiscardLiquid(_Effect, frozen=True):
 
     source: str
     volume_ul: Decimal
+    magnet: bool = False
+    """As for `Transfer`."""
 
     def apply(self, draft: Draft) -> Self:
         source, volume = draft.find(self.source), exact(self.volume_ul)
         checks.check_discard(draft, source, volume)
-        arithmetic.discard_liquid(draft, source, volume)
-        return type(self)(source.container_id, volume)
+        magnet = arithmetic.holds_beads_back(draft, source)
+        arithmetic.discard_liquid(draft, source, volume, magnet=magnet)
+        return type(self)(source.container_id, volume, magnet)
 
     def record(self, draft: Draft) -> None:
-        arithmetic.discard_liquid(draft, draft.find(self.source), self.volume_ul)
+        arithmetic.discard_liquid(
+            draft, draft.find(self.source), self.volume_ul, magnet=self.magnet
+        )
 
     def describe(self, ledger: Draft) -> str:
         return f"discard {spelled(exact(self.volume_ul))} uL from {ledger.address(self.source)}"

@@ -96,6 +96,8 @@ class Decision:
         try:
             if attempt and remainder.accounted_for(step, self.state, attempt.metadata.moves):
                 self._take_off_deliveries(attempt, self._moves or [])
+                if choice != "skip":
+                    self._take_off_losses(attempt, self._moves or [])
             elif attempt:
                 self._moves, progress = None, self._progress(attempt, reversible)
             if choice == "skip":
@@ -165,6 +167,9 @@ class Decision:
             self._warn("no measurement is entered for it")
         elif self.step.part == "until":
             self._warn("this does not end the repeat, whose later rounds will be made")
+        elif self.state.error and self.state.error.code == "barcode_mismatch":
+            self._warn("its scan read another barcode than the ledger had, and none is made again")
+            self.state = replace(self.state, remark="the barcode did not match when it was scanned")
         self.state = replace(self.state, status="done_by_hand")
 
     def _take_off_deliveries(self, attempt: Attempt, moves: list[JsonObject]) -> None:
@@ -195,6 +200,23 @@ class Decision:
         self.state = remainder.leave_out(moves, replace(self.state, moves=rests), reasons)
         for name in sorted(replaced) if self.state.moves else ():
             self._warn(f"{name} has been replaced. What was delivered is in the one before it")
+
+    def _take_off_losses(self, attempt: Attempt, moves: list[JsonObject]) -> None:
+        """A move cannot be made again if its liquid was lost with a tip, and there is no more."""
+        effects = (*attempt.effects("completed"), *attempt.effects("unknown"))
+        drawn = {each.source for each in effects if isinstance(each, Transfer)}
+        left, filled, short = remainder.owed(moves, self.state), set(), {}
+        for index, volume in left.items():
+            with suppress(Unmet):  # The rehearsal will report a name that nothing has.
+                source = self._ledger.find(remainder.well_of(moves[index], "source"))
+                well = self._ledger.well(source)
+                spent = source.container_id in drawn and source.container_id not in filled
+                if spent and not well.doubt and well.volume_ul - source.labware.dead_ul < volume:
+                    short[index] = f"what was drawn from {source.address} was never delivered"
+                filled.add(
+                    self._ledger.find(remainder.well_of(moves[index], "target")).container_id
+                )
+        self.state = remainder.leave_out(moves, self.state, short)
 
     def _arrived(self, target: str, volume: Decimal, resolved: bool | None) -> bool | None:
         """Whether the step in doubt put its volume into a well, or None if that cannot be told."""

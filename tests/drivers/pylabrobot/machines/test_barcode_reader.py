@@ -53,3 +53,15 @@ def test_a_wrong_plate_stops_the_plan_and_stays_until_an_operator_has_looked(act
         lab.operator.set_container(note="Seen.", container_id="device/plate", barcode="P-2")
         lab.operator.resume_plan(plan["plan_id"], "retry")
         assert lab.agent.get_plan(plan["plan_id"], wait_s=25)["status"] == "succeeded"
+
+
+def test_a_mismatch_that_is_called_done_needs_acceptance_and_stays_in_the_caveat():
+    scan = {"device_id": "device", "capability_id": "barcode_reader.scan", "arguments": {}}
+    with SCANNER.bench(settings={"actual_barcodes": {"P-1": "P-2"}}) as lab:
+        plan = lab.agent.submit_plan({"name": "check", "steps": [scan]}, wait_s=25)
+        lab.operator.resolve_execution(plan["steps"][0]["run_id"], "completed", "It did scan.")
+        with refused("resume_refused", "its scan read another barcode"):
+            lab.operator.resume_plan(plan["plan_id"], "done")
+        accept = lab.agent.check_resume(plan["plan_id"], "done")["preview_id"]
+        ended = lab.operator.resume_plan(plan["plan_id"], "done", accept=accept, wait_s=25)
+        assert "the barcode did not match" in ended["caveat"]
