@@ -1623,6 +1623,10 @@ class RecordPage(TypedDict):
     lost_in_restore: bool
     migrated_at: str | Any
 
+class RefillTips(TypedDict):
+    effect: Literal["RefillTips"]
+    target: str
+
 class Reloaded(TypedDict):
     added: list[str]
     changed: list[str]
@@ -1816,7 +1820,17 @@ class StepRecord(TypedDict):
     status: Literal["completed", "not_performed", "started", "unknown"]
     started_at: str
     finished_at: str | Any
-    effects: list[Transfer | DiscardLiquid | MoveTip | DiscardTip | SetLid | MoveLabware | Incubate]
+    effects: list[
+        Transfer
+        | DiscardLiquid
+        | MoveTip
+        | DiscardTip
+        | SetLid
+        | MoveLabware
+        | Incubate
+        | RefillTips
+        | Unbooked
+    ]
 
 class Stopped(TypedDict):
     devices: list[DeviceStop]
@@ -1880,6 +1894,11 @@ class Transfer(TypedDict):
 class TransferPage(TypedDict):
     transfers: list[HistoryEntry]
     next_cursor: str | Any
+
+class Unbooked(TypedDict):
+    effect: Literal["Unbooked"]
+    targets: list[str]
+    cause: str
 
 class Uncalibrated(TypedDict):
     tips: str

@@ -6,11 +6,14 @@ from benchgate.model.ledger.declared import Container, SetsLid, Transfers
 from benchgate.model.ledger.effects import (
     DiscardLiquid,
     DiscardTip,
+    Effect,
     Incubate,
     MoveLabware,
     MoveTip,
+    RefillTips,
     SetLid,
     Transfer,
+    Unbooked,
 )
 from benchgate.model.ledger.grid import extent, well_named, wells_of
 from benchgate.model.ledger.labware import Labware, Spot, Tip, Well, exact, spelled
@@ -52,6 +55,7 @@ __all__ = [
     "DiscardLiquid",
     "DiscardTip",
     "Driver",
+    "Effect",
     "Failed",
     "Footprint",
     "Incubate",
@@ -67,6 +71,7 @@ __all__ = [
     "Placement",
     "Prerequisite",
     "Quantity",
+    "RefillTips",
     "Resource",
     "Run",
     "SetLid",
@@ -80,6 +85,7 @@ __all__ = [
     "TipShape",
     "Transfer",
     "Transfers",
+    "Unbooked",
     "Unit",
     "Unknown",
     "Unmet",

@@ -16,8 +16,8 @@ from benchgate.journal.kinds import Change
 from benchgate.lab.ledger.view import LedgerView
 from benchgate.model.data import Record
 from benchgate.model.ledger.draft import Draft, Entry
-from benchgate.model.ledger.labware import Labware, Spot, Well, WellDoubt
-from benchgate.model.ledger.measurements import unmeasured
+from benchgate.model.ledger.labware import Labware, Spot, Well
+from benchgate.model.ledger.measurements import holding_anything
 from benchgate.model.ledger.mixture import Rewritten
 from benchgate.model.manifest import Manifest
 
@@ -63,13 +63,10 @@ def doubt_labware(ledger: LedgerView, draft: Draft) -> Iterator[Change]:
 
 
 def doubt_wells(draft: Draft, labware: Labware) -> None:
-    """Measurements lapse too, since a well may have been worked on without changing in volume."""
     known: Rewritten = {}
 
     def doubted(well: Well) -> Well:
-        well = replace(unmeasured(well, known), residue=well.leavings(well.samples))
-        doubt = WellDoubt("", "the restoring of a backup", replace(well, doubt=None))
-        return replace(well, doubt=doubt)
+        return holding_anything(well, "the restoring of a backup", known)
 
     data = {"before": {"uncertain": bool(labware.untouched.doubt)}, "after": {"uncertain": True}}
     labware = draft.put(replace(labware, untouched=doubted(labware.untouched)))

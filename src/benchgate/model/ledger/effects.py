@@ -12,10 +12,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from benchgate.model.ledger import arithmetic, checks, measurements, places
+from benchgate.model.ledger.contents import new_tip
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.grid import wells_of
-from benchgate.model.ledger.labware import PositionDoubt, Spot, WellDoubt, exact, spelled
+from benchgate.model.ledger.labware import PositionDoubt, Spot, Well, WellDoubt, exact, spelled
 from benchgate.model.ledger.labware_type import Lid
+from benchgate.model.ledger.mixture import Rewritten
+from benchgate.model.ledger.unmet import Unmet
 
 INCUBATED = "incubated"
 
@@ -281,7 +284,78 @@ class Incubate(_Effect, frozen=True):
         return replace(self, target=name(self.target))
 
 
-Effect = Transfer | DiscardLiquid | MoveTip | DiscardTip | SetLid | MoveLabware | Incubate
+class RefillTips(_Effect, frozen=True):
+    """Each spot of a rack gets a new tip, as when a protocol has the rack replaced at a pause."""
+
+    target: str
+
+    def apply(self, draft: Draft) -> Self:
+        rack = checks.certain(draft.find(self.target).labware)
+        if rack.type.kind != "tip_rack":
+            raise Unmet("container_type", f"{rack.address} is not a tip rack")
+        self.record(draft)
+        return type(self)(rack.labware_id)
+
+    def record(self, draft: Draft) -> None:
+        rack = draft.find(self.target).labware
+        full = Well(tip=new_tip(rack.type))
+        for name in wells_of(rack.type):
+            draft.enter_well("set", Spot(rack, name), full, {"tip": True})
+
+    def describe(self, ledger: Draft) -> str:
+        return f"refill {ledger.address(self.target)} with new tips"
+
+    def safe_to_repeat(self, ledger: Draft) -> bool:
+        return True
+
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        return replace(self, target=name(self.target))
+
+
+class Unbooked(_Effect, frozen=True):
+    """Wells change in a way that cannot be booked, and are uncertain until someone states them.
+
+    `cause` follows "is uncertain since" in a refusal.
+    """
+
+    targets: tuple[str, ...]
+    cause: str
+
+    def apply(self, draft: Draft) -> Self:
+        spots = [draft.find(each) for each in self.targets]
+        for spot in spots:
+            draft.well(spot)  # This refuses labware that has several wells.
+        self.record(draft)
+        return replace(self, targets=tuple(spot.container_id for spot in spots))
+
+    def record(self, draft: Draft) -> None:
+        known: Rewritten = {}
+        for spot in map(draft.find, self.targets):
+            well = measurements.holding_anything(draft.well(spot), self.cause, known)
+            draft.enter_well("unbooked", spot, well, {"cause": self.cause})
+
+    def describe(self, ledger: Draft) -> str:
+        first, more = ", ".join(map(ledger.address, self.targets[:3])), len(self.targets[3:])
+        return f"leave {first}{f' and {more} more' if more else ''} uncertain"
+
+    def safe_to_repeat(self, ledger: Draft) -> bool:
+        return False
+
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        return replace(self, targets=tuple(map(name, self.targets)))
+
+
+Effect = (
+    Transfer
+    | DiscardLiquid
+    | MoveTip
+    | DiscardTip
+    | SetLid
+    | MoveLabware
+    | Incubate
+    | RefillTips
+    | Unbooked
+)
 
 
 def leave_doubt(effects: Sequence[Effect]) -> bool:

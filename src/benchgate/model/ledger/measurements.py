@@ -9,7 +9,7 @@ from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.bound import Bound
 from benchgate.model.ledger.checks import usable_well
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.labware import Labware, Spot, Well
+from benchgate.model.ledger.labware import Labware, Spot, Well, WellDoubt
 from benchgate.model.ledger.mixture import Measured, Mixture, Rewritten, Shares, unquantified
 from benchgate.model.ledger.sample_views import MeasuredView
 from benchgate.model.ledger.unmet import Unmet
@@ -66,6 +66,15 @@ def unmeasured(state: Well, known: Rewritten) -> Well:
     if not state.samples.has_measured:
         return state
     return replace(state, samples=state.samples.rewritten(_without_measurements, known))
+
+
+def holding_anything(well: Well, cause: str, known: Rewritten) -> Well:
+    """The well as uncertain, with no second state to choose. What it was booked to hold stays.
+
+    Measurements lapse too, since a well may have been worked on without changing in volume.
+    """
+    well = replace(unmeasured(well, known), residue=well.leavings(well.samples), doubt=None)
+    return replace(well, doubt=WellDoubt("", cause, well))
 
 
 def _without_measurements(shares: Shares) -> Shares:
