@@ -9,8 +9,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -22,6 +22,8 @@ START_DEADLINE_S = 50
 MAX_PRINTED = 20_000
 
 _LOOK_UP_S = 0.05
+_FOR_TASKS = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "SYSTEMROOT")
+"""A task runs other people's code, so it gets only these variables, and none with a secret."""
 
 
 class Unavailable(Exception):
@@ -44,18 +46,22 @@ def never() -> bool:
 class Process:
     """It starts at once and imports in the background. Raises `Unavailable`."""
 
-    def __init__(self, python: Path, *, forks: bool) -> None:
+    def __init__(self, python: Path, *, forks: bool, task: Path | None = None) -> None:
         self._home = Path(tempfile.mkdtemp(prefix="benchgate-ot2-"))
         self._replies: SimpleQueue[bytes] = SimpleQueue()
         self._greeting: dict[str, Any] | None = None
         self.ended = False
         # Opentrons takes its folders and feature flags from variables that begin with OT_.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("OT_")}
+        if task:
+            environment = {k: v for k, v in environment.items() if k in _FOR_TASKS}
+            environment |= dict.fromkeys(("HOME", "USERPROFILE"), str(self._home))
         environment |= dict.fromkeys(("OT_API_CONFIG_DIR", "TMPDIR", "TEMP"), str(self._home))
         environment["OPENBLAS_NUM_THREADS"] = "1"  # Only a process of one thread forks safely.
+        command: list[Path | str] = [python, "-I", program.__file__, self._home]
         try:
             self._child = subprocess.Popen(
-                [python, "-I", program.__file__, self._home, "fork" if forks else "once"],
+                [*command, "fork" if forks else "once", *([task] if task else [])],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=environment,
@@ -84,12 +90,8 @@ class Process:
 
         After any exception, the process must be closed.
         """
-        with tempfile.TemporaryDirectory(dir=self._home, ignore_cleanup_errors=True) as name:
-            folder = Path(name)
-            (folder / program.PROTOCOL).write_text(code, encoding="ascii")
-            with suppress(OSError):  # If it has died, the lack of an outcome says so.
-                os.write(self._child.stdin.fileno(), f"{folder.name}\n".encode())  # type: ignore[union-attr]
-            self._reply(timeout_s, abandoned)
+        files = {program.PROTOCOL: code.encode("ascii")}
+        with self.performed(files, timeout_s, abandoned) as folder:
             try:
                 outcome = dict(json.loads((folder / program.OUTCOME).read_bytes()))
             except (OSError, ValueError):
@@ -98,6 +100,21 @@ class Process:
         if "error" in outcome:
             outcome["error"] = without_folders(outcome["error"])
         return outcome | {"diagnostics": without_folders(printed)[-MAX_PRINTED:]}
+
+    @contextmanager
+    def performed(
+        self, files: Mapping[str, bytes], timeout_s: float, abandoned: Callable[[], bool]
+    ) -> Iterator[Path]:
+        """Have the program work on a folder of these files, and give the folder as it left it."""
+        with tempfile.TemporaryDirectory(dir=self._home, ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            for path, content in files.items():
+                (folder / path).parent.mkdir(exist_ok=True)
+                (folder / path).write_bytes(content)
+            with suppress(OSError):  # If it has died, the lack of an outcome says so.
+                os.write(self._child.stdin.fileno(), f"{folder.name}\n".encode())  # type: ignore[union-attr]
+            self._reply(timeout_s, abandoned)
+            yield folder
 
     def close(self) -> None:
         if sys.platform != "win32":

@@ -3,9 +3,9 @@
 import atexit
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +32,10 @@ class Simulator:
     successor is started ahead of need.
     """
 
-    def __init__(self, python: Path, *, forks: bool = sys.platform == "linux") -> None:
-        self._python = python
+    def __init__(
+        self, python: Path, *, forks: bool = sys.platform == "linux", task: Path | None = None
+    ) -> None:
+        self._start = partial(Process, python, forks=forks, task=task)
         self._forks = forks
         self._idle: list[Process] = []
         self._idle_lock = threading.Lock()
@@ -75,6 +77,17 @@ class Simulator:
             "diagnostics": outcome["diagnostics"],
         }
 
+    @contextmanager
+    def performed(
+        self, files: Mapping[str, bytes], timeout_s: float, abandoned: Callable[[], bool] = never
+    ) -> Iterator[Path]:
+        """As `Process.performed`, for a task. Raises `Unavailable` or `SimulationTimeout`."""
+        with (
+            self._process(abandoned, spent=not self._forks) as process,
+            process.performed(files, timeout_s, abandoned) as folder,
+        ):
+            yield folder
+
     def close(self) -> None:
         """End the idle processes."""
         with self._idle_lock:
@@ -93,7 +106,7 @@ class Simulator:
             if greeting["version"] != VERSION:
                 raise Unavailable(f"its Python has Opentrons {greeting['version']}, not {VERSION}")
             if spent:
-                self._keep(Process(self._python, forks=self._forks))
+                self._keep(self._start())
             yield process
         except BaseException:
             spent = True
@@ -110,7 +123,7 @@ class Simulator:
                 if not (process := self._idle.pop()).ended:
                     return process
                 process.close()
-        return Process(self._python, forks=self._forks)
+        return self._start()
 
     def _keep(self, process: Process) -> None:
         with self._idle_lock:
@@ -118,8 +131,8 @@ class Simulator:
 
 
 @cache
-def shared(python: Path) -> Simulator:
+def shared(python: Path, task: Path | None = None) -> Simulator:
     """The one simulator that a worker's devices share. Its processes end with the worker."""
-    simulator = Simulator(python)
+    simulator = Simulator(python, task=task)
     atexit.register(simulator.close)
     return simulator

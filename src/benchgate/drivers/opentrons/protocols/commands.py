@@ -1,0 +1,39 @@
+"""The commands of Opentrons' engine, as an analysis and a robot's log of a run both have them."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Observed(Struct, frozen=True):
+    """What a protocol asked for, where a command of apiLevel 2.13 or below leaves it out."""
+
+    air: bool = False
+    """Whether it is part of an `air_gap`."""
+    mount: str | None = None
+    volume: float | None = None
+    slot: str | None = None
+    """Of the well's labware, or of the module."""
+    well: str | None = None
+    offset: tuple[float, float, float] = (0, 0, 0)
+    """From the middle of the well's bottom."""
+    point: tuple[float, float, float] | None = None
+    """On the deck, for a place that is not a well."""
+
+
+class Command(Struct, frozen=True):
+    id: str
+    kind: str = field(name="commandType")
+    status: str = "succeeded"
+    params: dict[str, Any] = field(default_factory=dict)
+    result: dict[str, Any] | None = None
+    observed: Observed | None = None
+
+    @property
+    def legacy_kind(self) -> str:
+        """For a `custom` command of apiLevel 2.13 or below, a name such as `MAGDECK_ENGAGE`."""
+        return str(self.params.get("legacyCommandType", "")).removeprefix("command.")
+
+    @property
+    def legacy_text(self) -> str:
+        return str(self.params.get("legacyCommandText", ""))
