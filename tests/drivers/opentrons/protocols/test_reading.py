@@ -1,0 +1,284 @@
+"""Protocols as Opentrons itself analyses them, replayed and booked by the ledger's own rules."""
+
+import json
+import socket
+from contextlib import closing
+from textwrap import dedent, indent
+
+import pytest
+
+from benchgate.drivers.opentrons.protocols import actions
+from benchgate.drivers.opentrons.protocols.actions import Place
+from benchgate.drivers.opentrons.protocols.analysis import TASK, Bundle, analyse
+from benchgate.drivers.opentrons.protocols.reading import Reading
+from benchgate.drivers.opentrons.simulator import Simulator
+from benchgate.sdk import Unmet
+from tests.support.rehearsed_protocols import loaded, rehearsed
+
+OT2 = """
+tips = ctx.load_labware("opentrons_96_tiprack_300ul", 1)
+plate = ctx.load_labware("corning_96_wellplate_360ul_flat", 2)
+trough = ctx.load_labware("nest_12_reservoir_15ml", 3)
+one = ctx.load_instrument("p300_single_gen2", "left", [tips])
+eight = ctx.load_instrument("p300_multi_gen2", "right", [tips])
+"""
+FLEX = """
+ctx.load_trash_bin("A3")
+plate = ctx.load_labware("corning_96_wellplate_360ul_flat", "D1")
+trough = ctx.load_labware("nest_12_reservoir_15ml", "D2")
+"""
+
+
+@pytest.fixture(scope="module")
+def analyst(opentrons):
+    with closing(Simulator(opentrons, task=TASK)) as simulator:
+        yield simulator
+
+
+def bundle(body, level="2.13", robot="OT-2", before="", **more):
+    setup = OT2 if robot == "OT-2" else FLEX
+    code = f'requirements = {{"robotType": "{robot}", "apiLevel": "{level}"}}\n{dedent(before)}\n'
+    code += f"def run(ctx):\n{indent(setup + dedent(body), '    ')}"
+    return Bundle({"protocol.py": code.encode()}, **more)
+
+
+@pytest.fixture
+def read(analyst):
+    def read(*arguments, **options):
+        analysis = analyse(analyst, bundle(*arguments, **options))
+        assert not analysis.errors
+        return Reading(analysis)
+
+    return read
+
+
+def moves(reading):
+    return [(str(source), str(target), ul) for source, target, ul in reading.loading.moves]
+
+
+def booked(reading, volumes):
+    containers = loaded(reading, {Place(*well.split("/")): ul for well, ul in volumes.items()})
+    findings = rehearsed(reading, containers, assumed=False).findings
+    return (lambda well: float(containers.well(well).volume_ul)), findings, containers
+
+
+@pytest.mark.parametrize("level", ["2.13", "2.15", "2.22"])
+def test_air_is_not_liquid_however_it_is_drawn(read, level):
+    reading = read(
+        """
+        one.pick_up_tip()
+        one.aspirate(10, plate["A1"].top())
+        one.aspirate(50, plate["A1"])
+        one.air_gap(20)
+        one.dispense(45, plate["A2"])
+        one.dispense(30, plate["A3"])
+        one.blow_out(plate["A4"])
+        """,
+        level,
+    )
+    assert moves(reading) == [("2/A1", "2/A2", 25), ("2/A1", "2/A3", 25)]
+    volume, _, containers = booked(reading, {"2/A1": 100})
+    assert [volume(f"2/A{n}") for n in (1, 2, 3, 4)] == [50, 25, 25, 0]
+    assert not containers.well("left/1").tip
+
+
+def test_a_blow_out_gives_what_is_left_to_its_well(read):
+    reading = read("""
+        one.distribute(50, trough["A1"], plate.rows()[0][:2], disposal_volume=20)
+        one.pick_up_tip()
+        one.aspirate(60, trough["A2"])
+        one.blow_out(plate["H12"])
+    """)
+    assert moves(reading)[2:] == [("3/A1", "the trash", 20), ("3/A2", "2/H12", 60)]
+    assert reading.start_ul() == {("3", "A1"): 120, ("3", "A2"): 60}
+
+
+def test_eight_channels_share_a_trough_and_take_every_other_row_of_384(read):
+    reading = read("""
+        dense = ctx.load_labware("corning_384_wellplate_112ul_flat", 4)
+        eight.transfer(30, trough["A2"], dense["B3"], mix_after=(2, 20))
+    """)
+    assert moves(reading) == [("3/A2", f"4/{row}3", 30) for row in "BDFHJLNP"]
+    assert reading.start_ul() == {("3", "A2"): 240}
+
+
+def test_eight_channels_work_with_only_the_tips_that_they_find(read):
+    reading = read("""
+        for spot in ("H1", "F1"):
+            eight.pick_up_tip(tips[spot])
+            eight.aspirate(30, trough["A1"]).dispense(30, plate["C5"])
+            eight.drop_tip()
+    """)
+    assert [target for _, target, _ in moves(reading)] == ["2/C5", "2/C5", "2/D5"]
+
+
+def test_a_partial_column_lies_behind_its_front_nozzle(read):
+    reading = read(
+        """
+        from opentrons.protocol_api import PARTIAL_COLUMN
+        tips = ctx.load_labware("opentrons_flex_96_tiprack_200ul", "B2")
+        eight = ctx.load_instrument("flex_8channel_1000", "left")
+        eight.configure_nozzle_layout(PARTIAL_COLUMN, start="H1", end="E1", tip_racks=[tips])
+        eight.transfer(30, plate["D1"], plate["H2"])
+        """,
+        "2.20",
+        "Flex",
+    )
+    assert moves(reading) == [
+        (f"D1/{a}1", f"D1/{b}2", 30) for a, b in zip("ABCD", "EFGH", strict=True)
+    ]
+
+
+def test_96_channels_and_a_plate_that_the_gripper_moves(read):
+    reading = read(
+        """
+        tips = ctx.load_labware("opentrons_flex_96_tiprack_200ul", "B2", adapter="opentrons_flex_96_tiprack_adapter")
+        head = ctx.load_instrument("flex_96channel_1000", tip_racks=[tips])
+        ctx.move_labware(plate, "C1", use_gripper=True)
+        head.transfer_with_liquid_class(ctx.get_liquid_class("water"), 40, trough["A1"], plate["A1"], group_wells=False)
+        """,  # noqa: E501
+        "2.24",
+        "Flex",
+    )
+    volume, _, containers = booked(reading, {f"D2/A{n}": 1000 for n in range(1, 13)})
+    assert {volume(f"D2/A{n}") for n in range(1, 13)} == {1000 - 8 * 40}
+    assert {volume(f"D1/{well}") for well in reading.items["D1"].wells} == {40}
+    assert containers.find("D1").labware.position.site == "C1"
+
+
+def test_a_returned_tip_takes_traces_along_and_a_new_rack_does_not(read):
+    reading = read("""
+        one.transfer(20, plate["A1"], plate["A2"], trash=False)
+        one.reset_tipracks()
+        one.transfer(20, plate["B1"], plate["B2"])
+        ctx.pause("New tips")
+        one.reset_tipracks()
+        one.transfer(20, plate["C1"], plate["C2"])
+    """)
+    _, findings, containers = booked(reading, {f"2/{row}1": 50 for row in "ABC"})
+    assert set(containers.well("2/B2").traces) == {"2/A1"}
+    assert not containers.well("2/C2").traces
+    assert actions.Pause("New tips") in reading.actions
+    assert not list(findings.notes())
+
+
+def test_an_over_draw_is_listed_and_books_what_was_there(read):
+    reading = read('one.transfer(150, plate["A1"], trough["A12"])')
+    volume, findings, _ = booked(reading, {"2/A1": 100})
+    assert (volume("2/A1"), volume("3/A12")) == (0, 100)
+    assert findings.overdrawn_ul == {("2", "A1"): 50}
+    assert not findings.problems
+
+
+def test_a_short_or_empty_supply_an_overflow_and_a_missing_tip_refuse_it(read):
+    reading = read('one.transfer(200, trough["A1"], plate.wells()[:2])')
+    for start_ul in (0, 300):
+        (problem,) = booked(reading, {"3/A1": start_ul})[1].problems.values()
+        assert problem == f"robot/3/A1 has {start_ul} uL, and the protocol needs 400 uL there"
+    (problem,) = booked(reading, {"3/A1": 400, "2/B1": 200})[1].problems.values()
+    assert problem == "robot/2/B1 takes 360 uL, and would come to hold 400 uL"
+    reading.loading.tips[Place("1", "A1")] = False
+    with pytest.raises(Unmet, match="1/A1 has no tip"):
+        booked(reading, {"3/A1": 400})
+
+
+def test_a_tip_well_above_the_liquid_draws_air(read):
+    reading = read('one.transfer(50, trough["A1"].bottom(22), plate["A1"])')
+    volume, findings, _ = booked(reading, {"3/A1": 1000})
+    assert volume("2/A1") == 0
+    assert "above the liquid in 3/A1" in next(findings.notes())
+
+
+@pytest.mark.parametrize("level", ["2.13", "2.15"])
+def test_what_cannot_be_booked_is_uncertain_and_said_first(read, level):
+    reading = read(
+        """
+        from opentrons.types import Location
+        one.transfer(150, plate["H1"], plate["H2"])
+        one.pick_up_tip()
+        one.aspirate(50, Location(trough["A1"].bottom(2).point, None))
+        one.dispense(50, plate["A1"])
+        one.transfer(20, plate["A1"], plate["A2"], new_tip="never")
+        """,
+        level,
+    )
+    _, findings, containers = booked(reading, {"2/H1": 100, "2/A1": 30})
+    doubted = [w for w in ("3/A1", "3/A12", "2/A1", "2/A2", "2/H2") if containers.well(w).doubt]
+    assert doubted == ["3/A1", "3/A12", "2/A1", "2/A2"]
+    assert next(findings.notes()).startswith("These wells will be uncertain")
+
+
+@pytest.mark.parametrize("level", ["2.13", "2.15"])
+def test_modules_are_followed(read, level):
+    reading = read(
+        """
+        magnet = ctx.load_module("magnetic module gen2", 4)
+        magnet.load_labware("nest_96_wellplate_2ml_deep")
+        cycler = ctx.load_module("thermocycler")
+        cycler.load_labware("nest_96_wellplate_100ul_pcr_full_skirt")
+        ctx.load_module("temperature module gen2", 6).set_temperature(4)
+        magnet.engage(height_from_base=5)
+        cycler.execute_profile([{"temperature": 95, "hold_time_minutes": 10}], 3)
+        ctx.delay(minutes=30)
+        """,
+        level,
+    )
+    assert reading.actions[-4:] == [
+        actions.Setpoint("6", "temperature", 4),
+        actions.Magnet("4", engaged=True),
+        actions.Setpoint("7", "temperature", 95),
+        actions.Cycle("7"),
+    ]
+    assert 3600 < reading.duration_s < 4000
+    assert booked(reading, {})[2].find("4").labware.position.site == "4-engaged"
+
+
+def test_parameters_and_tables_reach_the_protocol(read):
+    reading = read(
+        """
+        for well, _ in ctx.params.picks.parse_as_csv():
+            one.transfer(ctx.params.volume, trough["A1"], plate[well])
+        """,
+        "2.20",
+        before="""
+        def add_parameters(p):
+            p.add_int(variable_name="volume", display_name="V", default=20, minimum=20, maximum=99)
+            p.add_csv_file(variable_name="picks", display_name="Picks")
+        """,
+        values={"volume": 70},
+        tables={"picks": b"B2,x\nC3,y\n"},
+    )
+    assert moves(reading) == [("3/A1", "2/B2", 70), ("3/A1", "2/C3", 70)]
+
+
+def test_an_error_names_its_line(analyst):
+    (error,) = analyse(analyst, bundle('one.aspirate(10, plate["Z9"])')).errors
+    assert "line 10" in error
+    assert analyse(analyst, Bundle({"protocol.py": b"def run("})).errors
+
+
+def test_a_protocol_reaches_no_socket_program_file_or_secret(analyst, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as robot:
+        robot.setblocking(False)
+        for attempt in (
+            f"import socket; socket.socket().connect({robot.getsockname()!r})",
+            f"open({str(tmp_path / 'log')!r}, 'w')",
+            f"import os; os.system('mkdir ' + {json.dumps(str(tmp_path / 'made'))})",
+        ):
+            (error,) = analyse(analyst, bundle(attempt)).errors
+            assert "a protocol may not" in error
+        with pytest.raises(BlockingIOError):
+            robot.accept()
+    assert not any(tmp_path.iterdir())
+    (error,) = analyse(analyst, bundle("import os; os.environ['PYTEST_VERSION']")).errors
+    assert error.startswith("KeyError")
+
+
+def test_an_analysis_is_capped(analyst):
+    for greedy in ("kept = b'x' * (1 << 30)", "kept = [b'x' * n for n in range(1 << 20, 1 << 21)]"):
+        (error,) = analyse(analyst, bundle(greedy), memory_mb=400).errors
+        assert "more than 400 MB" in error
+    (error,) = analyse(analyst, bundle("import os; os._exit(0)")).errors
+    assert "ended the process" in error
+    (error,) = analyse(analyst, bundle("import time; time.sleep(60)"), time_s=0.3).errors
+    assert "after 0.3 s" in error
