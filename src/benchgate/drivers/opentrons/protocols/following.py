@@ -1,0 +1,82 @@
+"""Following the log of a robot that runs a protocol, and holding it to the protocol's analysis."""
+
+from benchgate.drivers.opentrons.protocols.actions import Action, Load, Pause, described
+from benchgate.drivers.opentrons.protocols.commands import Command
+from benchgate.drivers.opentrons.protocols.reading import Reading
+from benchgate.drivers.opentrons.protocols.replay import Replay
+from benchgate.drivers.opentrons.robot import reports
+from benchgate.drivers.opentrons.robot.protocol_run import ProtocolRun
+
+_LOADS = ("loadLabware", "loadPipette", "loadModule")
+"""They are read once they have ended, since only their results say what they loaded."""
+
+
+class Follower:
+    """A command counts from when it starts, so that a departure is seen as early as it can be."""
+
+    def __init__(self, reading: Reading, run: ProtocolRun) -> None:
+        self.begun = 0
+        """How many of the analysis's actions the robot has begun. All but the last are done."""
+        self.fault: str | None = None
+        """Why the run must not go on."""
+        self.departed = False
+        self.pauses: list[str] = []
+        """The messages of the pauses that it has reached, for the caller to take."""
+        self.last_command_id: str | None = None
+        self._expected, self._run = reading.actions, run
+        self._replay = Replay(reading.robot)
+        self._analysed = {c.id: c for c in reading.analysis.commands if c.observed}
+
+    def look(self) -> reports.RunState:
+        """Read what is new in the log. Raises `ReplyLost`."""
+        state, ended, under_way = self._run.progress()
+        for command in (*ended, *([under_way] if under_way else [])):
+            early = command.type in _LOADS and command.status != "succeeded"
+            if command.started_at and not early and command.id != self.last_command_id:
+                self.last_command_id = command.id
+                self._hold_to_analysis(command)
+            if command.status == "failed" and command.started_at:
+                why = command.error and (command.error.detail or command.error.kind)
+                self.fault = self.fault or f"The robot failed during {command.type}: {why}"
+        if state.status == "succeeded" and self.begun < len(self._expected):
+            self._depart(f"it ended where it was to {described(self._expected[self.begun])}")
+        elif state.ended and state.status != "succeeded":
+            why = state.errors[0].detail if state.errors else f"it is {state.status}"
+            self.fault = self.fault or f"The robot's run has ended early: {why}"
+        return state
+
+    def _hold_to_analysis(self, logged: reports.Command) -> None:
+        if self.departed:
+            return
+        result = self._run.in_full(logged).result if logged.type in _LOADS else None
+        # The ids of apiLevel 2.13 and below count each kind of command, so both have the same.
+        twin = self._analysed.get(logged.id)
+        same = twin and all(twin.params.get(key) == logged.params.get(key) for key in _PLACE)
+        observed = twin.observed if twin and same else None
+        command = Command(logged.id, logged.type, logged.status, logged.params, result, observed)
+        for action in self._replay.of(command):
+            expected = self._expected[self.begun] if self.begun < len(self._expected) else None
+            if isinstance(action, Pause):
+                # Protocols often pause only when they are not simulated, and that books nothing.
+                self.pauses.append(action.message)
+                self.begun += isinstance(expected, Pause)
+            elif _agree(action, expected):
+                self.begun += 1
+            else:
+                instead = described(expected) if expected else "end"
+                self._depart(f"it began to {described(action)}, where it was to {instead}")
+                return
+
+    def _depart(self, how: str) -> None:
+        if not self.departed:
+            self.departed, self.fault = True, f"The run departed from its analysis: {how}."
+
+
+_PLACE = ("labwareId", "wellName", "legacyCommandType")
+
+
+def _agree(action: Action, expected: Action | None) -> bool:
+    """A robot may stand in a later model of pipette or module for the one that was asked for."""
+    if isinstance(action, Load) and isinstance(expected, Load) and action.what != "labware":
+        return (action.what, action.site) == (expected.what, expected.site)
+    return action == expected
