@@ -19,6 +19,7 @@ from benchgate.liquid.script import Instruction, StrokeName
 from benchgate.liquid.strokes import Stroke
 from benchgate.liquid.trips import Reuse
 from benchgate.model.ranges import MAX_MOVES, wells_in
+from benchgate.model.refusal import Refusal
 
 __all__ = [
     "MAX_MOVES",
@@ -29,6 +30,7 @@ __all__ = [
     "Move",
     "Planner",
     "Point",
+    "Refusal",
     "Reuse",
     "Stroke",
     "StrokeName",

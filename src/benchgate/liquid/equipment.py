@@ -34,7 +34,12 @@ class Head:
     independent: bool = True
     """Whether each channel has its own Y, height and volume. If not, the head is *rigid*."""
     partial: bool = False
-    """Whether a rigid head of one column can work with fewer tips, on its first channels."""
+    """Whether a rigid head of one column can work with fewer tips.
+
+    Those count as its first channels. Its idle nozzles are behind them, where no tip may stand.
+    """
+    has_room: Callable[[Labware, str, int], bool] = lambda rack, front_spot, count: True
+    """Whether such a head can pick up so many tips there, without striking anything."""
     reach_x_mm: tuple[float, float] = (-inf, inf)
     reach_y_mm: Sequence[tuple[float, float]] = ()
     """For each channel, if it is known. For a rigid head, both are the first channel's."""
@@ -42,6 +47,10 @@ class Head:
     """Whether a tip can follow the surface while liquid flows."""
     channel_diameter_mm: float | None = None
     """Given only if the end of a channel may go below the rim of a well that is wider."""
+    channel_length_mm: float = inf
+    """How far below the rim it may then go."""
+    clearance_mm: float = 0
+    """How far a tip stays above a well's bottom, unless it is given a height."""
 
     @property
     def size(self) -> int:

@@ -31,6 +31,10 @@ class Findings:
             found.append(f"Whether the channels reach {name}: their travel there is not known.")
         self._unchecked |= dict.fromkeys(found)
 
+    def shallow(self, place: Place, clearance_mm: float) -> None:
+        what = f"Whether tips get the last of the liquid in {place.labware.name}"
+        self._unchecked[f"{what}: they stay {clearance_mm:g} mm above the bottom."] = None
+
     def measure(self, pipette: Pipette, volume_ul: Decimal, index: int) -> None:
         if not pipette.is_calibrated(volume_ul):
             self._uncalibrated[pipette.rack.type_id, pipette.calibration.calibrated_ul].add(index)

@@ -100,7 +100,7 @@ class Fit:
         self._radius_mm = tip.point_diameter_mm / 2 if tip else 0
         self._taper = (tip.collar_diameter_mm / 2 - self._radius_mm) / tip.length_mm if tip else 0
         enters = (head.channel_diameter_mm or inf) + _SIDE_CLEARANCE_MM <= opening_mm
-        inside_mm = inf if enters else self._length_mm
+        inside_mm = self._length_mm + (head.channel_length_mm if enters else 0)
         if tip and tip.collar_diameter_mm > opening_mm:
             gap_mm = max(opening_mm / 2 - self._radius_mm, 0)
             inside_mm = min(inside_mm, gap_mm / self._taper if self._taper > 0 else 0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from benchgate.liquid.equipment import Equipment, Technique, invalid
+from benchgate.liquid.equipment import Equipment, Head, Technique, invalid
 from benchgate.liquid.moves import Move, Part, check_volumes, resolved
 from benchgate.liquid.pipettes import Pipette
 from benchgate.liquid.places import Place, Places
@@ -22,9 +22,12 @@ from benchgate.model.ledger.checks import uncertain
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.labware import ZERO, exact, spelled
 from benchgate.model.ledger.unmet import Unmet
+from benchgate.model.refusal import Refusal
 from benchgate.model.steps import Step
 
 Volume = float | Sequence[float]
+_Wells = tuple[str, Sequence[str], str]
+"""Some labware, wells of it, and the argument that has them."""
 
 
 class _Removal(NamedTuple):
@@ -56,21 +59,19 @@ class Planner:
         target_wells: Sequence[str],
         volume: Volume,
     ) -> list[Step]:
-        """One trip of the first head, whose first channel serves the first wells."""
+        """One trip, in which the first channel serves the first wells."""
         if len(target_wells) != len(source_wells):
             message = f"it needs one well for each of the {len(source_wells)} in source_wells"
             raise invalid("target_wells", message=message)
-        sources = self._column(source, source_wells, "source_wells")
-        targets = self._column(target, target_wells, "target_wells")
-        return self._one_trip(tip_rack, sources, targets, volume, 1)
+        ends = (source, source_wells, "source_wells"), (target, target_wells, "target_wells")
+        return self._on_some_head(tip_rack, ends, volume, 1)
 
     def mix(
         self, tip_rack: str, labware: str, wells: Sequence[str], volume: Volume, cycles: int
     ) -> list[Step]:
         if cycles > MAX_PARTS:
             raise invalid("cycles", message=f"a run has at most {MAX_PARTS}", value=cycles)
-        places = self._column(labware, wells, "wells")
-        return self._one_trip(tip_rack, places, places, volume, cycles)
+        return self._on_some_head(tip_rack, ((labware, wells, "wells"),) * 2, volume, cycles)
 
     def transfer_many(
         self, moves: Sequence[Move], tips: str | None = None, reuse_tips: Reuse = "never"
@@ -119,28 +120,48 @@ class Planner:
         writer.check_travel()
         return writer
 
-    def _column(self, labware: str, wells: Sequence[str], field: str) -> list[Portion]:
-        """Wells for the first channel onwards, with no volume yet. One stop must reach them all."""
-        head = self._equipment.heads[0]
+    def _on_some_head(
+        self, tip_rack: str, ends: Sequence[_Wells], volume: Volume, loads: int
+    ) -> list[Step]:
+        """The first head of one column that can do it. One that is too small comes last."""
+        heads = [each for each in self._equipment.heads if each.columns == 1]
+        refusals: list[Refusal | Unmet] = []
+        for head in sorted(heads or self._equipment.heads, key=lambda h: h.size < len(ends[0][1])):
+            try:
+                sources, targets = (self._column(head, *end) for end in ends)
+                return self._in_step(head, tip_rack, sources, targets, volume, loads)
+            except (Refusal, Unmet) as refusal:
+                refusals.append(refusal)
+        # A head that has got as far as the ledger has the more telling reason.
+        raise min(refusals, key=lambda each: not isinstance(each, Unmet))
+
+    def _column(self, head: Head, labware: str, wells: Sequence[str], field: str) -> list[Portion]:
+        """Wells for the first channel onwards, with no volume yet. One stop must reach them all.
+
+        A single channel takes them in turn.
+        """
         places = [self._places.find(labware, well, field, i) for i, well in enumerate(wells)]
+        if head.size == 1:
+            return [Portion(0, place, ZERO, (field, i), i) for i, place in enumerate(places)]
         stop: Stop = {}
         for channel, place in enumerate(places):
             if head.independent and (why := obstacle(head, stop, channel, place)):
                 raise invalid(field, channel, message=f"{place.well} {why}", value=wells[channel])
             stop[channel] = place
-        if not head.independent and not fills(head, stop):
+        if not head.independent and not (head.columns == 1 and fills(head, stop)):
             raise invalid(field, message=f"they are not wells that {head.name} can be in together")
         return [Portion(c, place, ZERO, (field, c), c) for c, place in stop.items()]
 
-    def _one_trip(
+    def _in_step(
         self,
+        head: Head,
         tip_rack: str,
         sources: list[Portion],
         targets: list[Portion],
         volume: Volume,
         loads: int,
     ) -> list[Step]:
-        head, technique, count = self._equipment.heads[0], self._technique, len(sources)
+        technique, count = self._technique, len(sources)
         volumes = [volume] * count if isinstance(volume, int | float) else volume
         if len(volumes) != count or (len(set(volumes)) > 1 and not head.independent):
             each = f", or one for each of the {count} wells" * head.independent
@@ -149,6 +170,8 @@ class Planner:
             raise technique.invalid("multi_dispense", "it is for transfer_many")
         rack = self._ledger.find(tip_rack).labware
         pipette = Pipette(self._equipment, head, rack.type, technique)
+        if exact(min(volumes)) < (min_ul := pipette.calibration.min_ul):
+            raise invalid("volume", message=f"{head.name} carries at least {spelled(min_ul)} uL")
         if exact(max(volumes)) > pipette.max_ul:
             raise Unmet(
                 "room_available",
@@ -160,18 +183,20 @@ class Planner:
                 unit="uL",
             )
         writer, supply = self._begin(), Supply(self._ledger, self._places, [rack])
-        if (tips := supply.take_fresh_block(head, rack.type, range(count))) is None:
-            what = f"no column has {count} fresh tip{'s' * (count > 1)} in a row within reach"
-            raise supply.shortage(rack.type, what)
         drawn, given = (
             [replace(each, volume_ul=exact(v)) for each, v in zip(end, volumes, strict=True)]
             for end in (sources, targets)
         )
-        writer.pick_up(head, tips, ("tip_rack",), cancellable=True)
-        for _ in range(loads):
-            writer.aspirate(pipette, drawn)
-            writer.dispense(pipette, given)
-        writer.discard_tips(head, list(tips))
+        width = min(count, head.size)
+        for start in range(0, count, width):
+            if (tips := supply.take_fresh_block(head, rack.type, range(width))) is None:
+                what = f"no column has {width} fresh tip{'s' * (width > 1)} in a row within reach"
+                raise supply.shortage(rack.type, what)
+            writer.pick_up(head, tips, ("tip_rack",), cancellable=True)
+            for _ in range(loads):
+                writer.aspirate(pipette, drawn[start : start + width])
+                writer.dispense(pipette, given[start : start + width])
+            writer.discard_tips(head, list(tips))
         return writer.steps()
 
     def _routed(

@@ -85,7 +85,10 @@ class Router:
                     for layer in (dict(enumerate(parts)) for parts in layers):
                         if not (last and last.pipette is pipette and last.add(layer)):
                             sources = {channel: part.source for channel, part in layer.items()}
-                            if not (tips := self._supply.take_block(head, pipette.rack, sources)):
+                            tips = None  # A column is used from the back, so in the trips' order.
+                            if len(layer) == head.size and not (
+                                tips := self._supply.take_block(head, pipette.rack, sources)
+                            ):
                                 break
                             trips.append(last := Trip(pipette, self._reuse, layer))
                             last.tips, self.stamped = tips, True

@@ -100,12 +100,12 @@ class Script:
 
     def _pick_up(self, given: Instruction) -> None:
         if not self._mounted:
-            heads = self._equipment.heads
-            self._head = next((head for head in heads if head.name == given.head), heads[0])
+            self._head = self._head_for(given)
         head, rack = self._head, self._ledger.find(str(given.labware)).labware
         if rack.type.kind != "tip_rack":
             raise Unmet("container_type", f"{rack.address} is not a tip rack", path=self._path)
-        count = len(self._names(given)) if given.wells and head.independent else head.size
+        named = len(self._names(given)) if given.wells else 0
+        count = named if named > 1 or (named and head.independent) else head.size
         channels = self._channels(given, range(count))
         if busy := [channel + 1 for channel in channels if channel in self._mounted]:
             raise Unmet("channel_free", f"channel {busy[0]} already has a tip", path=self._path)
@@ -120,6 +120,14 @@ class Script:
         self._writer.pick_up(head, spots, self._path, cancellable=not self._mounted)
         self._mounted |= spots
         self._supply(rack.name).withdraw(spots.values())
+
+    def _head_for(self, given: Instruction) -> Head:
+        """The one that is named, or else the first that has enough channels."""
+        heads = self._equipment.heads
+        if given.head:
+            return next(head for head in heads if head.name == given.head)
+        needed = max(given.channels or [len(self._names(given)) if given.wells else 1])
+        return next((head for head in heads if head.columns == 1 and head.size >= needed), heads[0])
 
     def _fresh(self, name: str, channels: list[int]) -> Stop:
         supply = self._supply(name)

@@ -41,6 +41,8 @@ class Supply:
         self._places = places
         self._racks = {rack.labware_id: rack for rack in racks}
         self._fresh: dict[str, dict[Position, str]] = {}
+        self._others: defaultdict[str, set[Position]] = defaultdict(set)
+        """Where a tip that is not fresh stands, or may stand."""
         self._parked: defaultdict[str, list[Place]] = defaultdict(list)
         """By the id of each well that a tip has been in."""
         self._clean: dict[tuple[str, Place], dict[tuple[str, Position], Place]] = {}
@@ -51,6 +53,8 @@ class Supply:
             fresh = self._fresh[rack.labware_id] = {}
             positions = wells_of(rack.type)
             for name, well in ledger.wells(rack).items():
+                if well.doubt or (well.tip and well.tip.used):
+                    self._others[rack.labware_id].add(positions[name])
                 if not well.tip or well.doubt:
                     continue
                 if not well.tip.used:
@@ -111,7 +115,7 @@ class Supply:
                 positions = _under(head, kind, start, channels)
                 if all(position in fresh for position in positions.values()):
                     block = {c: self._places.at(rack, fresh[at]) for c, at in positions.items()}
-                    if out_of_reach(head, block) is None:
+                    if out_of_reach(head, block) is None and self._takes_only(head, block):
                         for position in positions.values():
                             del fresh[position]
                         return block
@@ -119,6 +123,8 @@ class Supply:
 
     def take_any(self, head: Head, kind: LabwareType, sources: Mapping[int, Place]) -> Stop | None:
         """A parked tip for each channel that has one. The rest get a block, or scattered tips."""
+        if not head.independent:
+            return self.take_fresh_block(head, kind, sorted(sources))
         found: Stop = {}
         for channel in sorted(sources):
             for spot in self.parked_for(kind, sources[channel]):
@@ -148,6 +154,16 @@ class Supply:
                 f". There are used tips in {', '.join(used)}, which must be thrown away first"
             )
         return Unmet("tip_available", message, path=path)
+
+    def _takes_only(self, head: Head, block: Stop) -> bool:
+        """Whether a rigid head's idle nozzles, behind those that pick up, would meet nothing."""
+        if head.independent or len(block) == head.size:
+            return True
+        first, last = block[min(block)], block[max(block)]
+        rack = first.labware
+        behind = {(row, first.column) for row in range(first.row)}
+        standing = self._fresh[rack.labware_id].keys() | self._others[rack.labware_id]
+        return behind.isdisjoint(standing) and head.has_room(rack, last.well, len(block))
 
     def _clean_for(self, kind: LabwareType, source: Place) -> dict[tuple[str, Position], Place]:
         if (found := self._clean.get((kind.type_id, source))) is None:

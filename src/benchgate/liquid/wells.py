@@ -112,7 +112,23 @@ class Wells:
                 message, rule = f"in {portion.place.address}, {unmet}", str(unmet.violation.rule)
                 raise Unmet(rule, message, path=portion.path) from None
             self._findings.visit(pipette, portion.place, checked=height.checked)
+            if height.start_mm < pipette.head.clearance_mm:
+                height = self._heights[key] = self._raised(
+                    pipette, portion.place, flow, end, height
+                )
         return height
+
+    def _raised(
+        self, pipette: Pipette, place: Place, flow: Flow, end: str, height: Height
+    ) -> Height:
+        """Keep a tip off the bottom, unless the caller has put it there."""
+        if pipette.technique.height_for(end)[1] is not None:
+            return height
+        clearance_mm, least_ul = pipette.head.clearance_mm, flow.after_ul - flow.mixed_ul
+        draws = end == "source" or flow.mixed_ul
+        if draws and place.vessel and place.vessel.level_mm(max(least_ul, 0))[0] < clearance_mm:
+            self._findings.shallow(place, clearance_mm)
+        return height._replace(start_mm=clearance_mm)
 
 
 def check_reach(head: Head, stop: Stop, path: JsonPath | Mapping[int, JsonPath]) -> None:
