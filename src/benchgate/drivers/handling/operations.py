@@ -51,6 +51,21 @@ class Operations:
     options: type[BaseModel] | None = None
     move_options: type[BaseModel] | None = None
 
+    def all_of(self, volume: Limit, heads: Sequence[str]) -> dict[str, Capability]:
+        """By name, for a robot whose channels carry such volumes."""
+        whole_move = Limit(min=volume.min, max=MAX_MOVE_UL, source="benchgate")
+        cycles = Limit(max=MAX_CYCLES, source="benchgate")
+        return {
+            "transfer": self.transfer(volume),
+            "transfer_many": self.transfer_many(whole_move),
+            "mix": self.mix(volume, cycles),
+            "discard_liquid": self.discard_liquid(whole_move),
+            "pipette": self.pipette(volume, cycles, heads),
+            "tracked_volumes": self.tracked_volumes(),
+            "check_wells": self.check_wells(),
+            "clear_head": self.clear_head(),
+        }
+
     def transfer(self, volume: Limit) -> Capability:
         inputs = {
             "tip_rack": self.tip_rack,
@@ -200,9 +215,10 @@ class Operations:
             driver: Handler, containers: Containers, options: Any = None, **given: Any
         ) -> list[Step]:
             technique = liquid.Technique(**dict(options or ()))
-            planner = liquid.Planner(containers, driver.equipment(containers), technique)
-            driver.check_steps(containers, steps := plan(planner, **given))
-            return steps
+            return driver.planned(
+                containers,
+                lambda robot: plan(liquid.Planner(containers, robot, technique), **given),
+            )
 
         return generated(
             perform,

@@ -6,7 +6,7 @@ from msgspec import to_builtins
 from pydantic import BaseModel, Field
 
 from benchgate.drivers.handling.handler import Handler
-from benchgate.drivers.handling.heads import HEAD
+from benchgate.drivers.handling.heads import HEAD, HEAD96
 from benchgate.sdk import Containers, Run, Transfer, Unit, liquid
 
 Microlitres = Annotated[float, Unit("uL")]
@@ -59,6 +59,7 @@ class Volumes(BaseModel):
 class Cleared(BaseModel):
     channels: list[int]
     head96: bool = Field(default=False, exclude_if=lambda cleared: not cleared)
+    mounts: list[str] = Field([], exclude_if=lambda listed: not listed)
 
 
 async def transfer(driver: Handler, run: Run, volume: Any, **_: Any) -> Transferred:
@@ -110,8 +111,9 @@ async def clear_head(driver: Handler, run: Run) -> Cleared:
     """
     await driver.perform_strokes(run)
     cleared = {stroke.head: stroke.channels for stroke in map(liquid.Stroke.of, run.steps)}
-    channels = [channel + 1 for channel in cleared.pop(HEAD, ())]
-    return Cleared(channels=channels, head96=bool(cleared))
+    head96 = cleared.pop(HEAD96, None) is not None
+    channels = sorted({channel + 1 for each in cleared.values() for channel in each})
+    return Cleared(channels=channels, head96=head96, mounts=[n for n in cleared if n != HEAD])
 
 
 async def tracked_volumes(driver: Handler, run: Run, labware: str, wells: list[str]) -> Volumes:
@@ -141,8 +143,9 @@ def check_conditions(
 
 
 def _one_trip(run: Run) -> dict[str, Any]:
-    tips = [str(run.containers.find(spot).well) for spot in liquid.Stroke.of(run.steps[0]).at]
-    return {"channels": len(tips), "tips": tips, **_uncalibrated(run)}
+    taken = [liquid.Stroke.of(step).at for step in run.steps if step.name == "pick_up_tips"]
+    tips = [str(run.containers.find(spot).well) for spots in taken for spot in spots]
+    return {"channels": len(taken[0]), "tips": tips, **_uncalibrated(run)}
 
 
 def _trips(run: Run) -> dict[str, Any]:

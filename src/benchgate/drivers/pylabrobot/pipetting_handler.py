@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from benchgate.drivers.handling.handler import plain_calibration
 from benchgate.drivers.handling.heads import HEAD96, head_labware
-from benchgate.drivers.handling.operations import MAX_CYCLES, MAX_MOVE_UL, Operations
+from benchgate.drivers.handling.operations import Operations
 from benchgate.drivers.pylabrobot import star
 from benchgate.drivers.pylabrobot.definitions import items_of
 from benchgate.drivers.pylabrobot.handler import LayoutHandler
@@ -121,19 +121,10 @@ def pipetting_members(given: Settings, layout: Layout) -> dict[str, Any]:
         move_options=options[1],
     )
     volume = Limit(min=given.min_volume_ul, max=given.max_volume_ul, source="settings")
-    whole_move = Limit(min=given.min_volume_ul, max=MAX_MOVE_UL, source="benchgate")
-    cycles = Limit(max=MAX_CYCLES, source="benchgate")
     return {
         "labware_types": (*kinds, *layout.types.values()),
         "labware": heads | layout.labware,
-        "transfer": operations.transfer(volume),
-        "transfer_many": operations.transfer_many(whole_move),
-        "mix": operations.mix(volume, cycles),
-        "discard_liquid": operations.discard_liquid(whole_move),
-        "pipette": operations.pipette(volume, cycles, list(heads)),
-        "tracked_volumes": operations.tracked_volumes(),
-        "check_wells": operations.check_wells(),
-        "clear_head": operations.clear_head(),
+        **operations.all_of(volume, list(heads)),
     }
 
 

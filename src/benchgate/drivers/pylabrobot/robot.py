@@ -4,10 +4,11 @@ import traceback
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from benchgate.drivers.handling.handler import take_steps
 from benchgate.drivers.pylabrobot.deck_sync import DeckSync
 from benchgate.drivers.pylabrobot.fence import Fence, Fenced
 from benchgate.drivers.pylabrobot.pipetting import Keywords, perform_stroke
-from benchgate.sdk import Cancelled, Failed, Interrupted, Run, Step, Unknown, liquid
+from benchgate.sdk import Cancelled, Failed, Run, Step, Unknown, liquid
 
 Act = Callable[[Step], Awaitable[object]]
 
@@ -52,7 +53,7 @@ class Robot:
         self.follow_ledger(run)
         finished = False
         try:
-            await self._take_steps(run, act)
+            await take_steps(run, lambda step: self._take(run, step, act))
             finished = True
         except (Failed, Cancelled):
             run.release()  # The ledger knows of any tips that are left, and refuses new work.
@@ -62,21 +63,6 @@ class Robot:
                 self.deck.invalidate()
             self._give_evidence(run, finished)
         run.release()
-
-    async def _take_steps(self, run: Run, act: Act) -> None:
-        for index, step in enumerate(run.steps):
-            try:
-                await self._take(run, step, act)
-            except Interrupted:
-                if not step.cancellable:
-                    raise
-                if step.name == "aspirate":  # Between two loads, the tips are on and empty.
-                    discard = next(s for s in run.steps[index:] if s.name == "discard_tips")
-                    await self._take(run, discard, act)  # An e-stop bars this too.
-                raise Cancelled from None
-            if step.name == "pick_up_tips":
-                self._check_tracking(step)
-            run.progress((index + 1) / len(run.steps), step=step.name)
 
     async def _take(self, run: Run, step: Step, act: Act) -> None:
         async with run.step(step):
@@ -88,6 +74,8 @@ class Robot:
                     raise Cancelled from None
                 # The class of the error says nothing: STAR raises the front end's own after motion.
                 raise (_sent if self.fence.entered else _unsent)(error, step.name) from error
+        if step.name == "pick_up_tips":
+            self._check_tracking(step)
 
     def _check_tracking(self, step: Step) -> None:
         if any(self.deck.item(spot).tracker.has_tip for spot in liquid.Stroke.of(step).at):
