@@ -7,7 +7,6 @@ from pydantic import Field, PositiveInt
 
 from benchgate.drivers.pylabrobot.machines.heating import (
     ON_BLOCK,
-    Block,
     BlockState,
     HeatedBlock,
     warming,
@@ -20,22 +19,18 @@ from benchgate.drivers.pylabrobot.machines.machine import (
 )
 from benchgate.drivers.pylabrobot.machines.settings import BoxSettings, Settings
 from benchgate.drivers.pylabrobot.machines.simulated.thermal import ShakerBackend
-from benchgate.drivers.quantities import Reachable, Seconds, switched_on
+from benchgate.drivers.quantities import Reachable, switched_on
+from benchgate.drivers.thermal import Block, Rpm, ShakingTime
 from benchgate.sdk import (
     Backend,
     Containers,
     Invalid,
     Limit,
-    Quantity,
     Run,
     Step,
-    Unit,
     Unknown,
     capability,
 )
-
-Rpm = Annotated[int, Unit("rpm"), Field(ge=1), Quantity("shaking_speed")]
-ShakingTime = Annotated[Seconds, Quantity("shaking_time")]
 
 
 class ShakerState(BlockState):

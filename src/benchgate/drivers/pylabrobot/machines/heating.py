@@ -1,54 +1,34 @@
 """What the temperature controller and the heater-shaker share: a block that is set and read."""
 
-from typing import Annotated, Any, ClassVar
-
-from pydantic import BaseModel, Field
+from typing import Any, ClassVar
 
 from benchgate.drivers.pylabrobot.machines.machine import Machine, finite
 from benchgate.drivers.quantities import (
-    Celsius,
     Outputs,
-    Seconds,
     SetCelsius,
     switched_on,
 )
+from benchgate.drivers.thermal import WARM_C, WITHIN_C, Block, HeatingTime, Held
 from benchgate.sdk import (
     Container,
     Containers,
     Failed,
     Incubate,
     Limit,
-    Quantity,
     Run,
     Site,
     Step,
     capability,
 )
 
-WITHIN_C = 0.5
-"""How near counts as reached, as in PyLabRobot's own `wait_for_temperature`."""
 PATIENCE_S = 1800
-WARM_C = 25
-"""Above this, labware on a block counts as incubated, and its measurements lapse."""
-
-HeatingTime = Annotated[Seconds, Quantity("heating_time")]
 
 ON_BLOCK = Container("labware", site="block")
 REACHED = f"The block has read within {WITHIN_C} degC of the target."
 
 
-class Block(BaseModel):
-    temperature_c: Celsius | None
-    target_c: Annotated[Celsius | None, Field(description="As last commanded. Null when off")]
-
-
 class BlockState(Block):
     outputs_on: Outputs
-
-
-class Held(BaseModel):
-    lowest_c: Celsius
-    highest_c: Celsius
 
 
 def warming(containers: Containers, *temperatures_c: float | None) -> list[Incubate]:

@@ -1,7 +1,7 @@
 """Thermocyclers, which run a whole protocol by their own clock."""
 
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field
 
@@ -19,41 +19,23 @@ from benchgate.drivers.quantities import (
     LidCelsius,
     Outputs,
     Reachable,
-    SetCelsius,
-    WholeSeconds,
     switched_on,
 )
+from benchgate.drivers.thermal import RAMP_ALLOWANCE_S, Hold, Stage, Stages, seconds_of
 from benchgate.sdk import (
     Backend,
     Container,
     Containers,
     Incubate,
     Limit,
-    Quantity,
     Run,
     Site,
     Step,
-    Unit,
     Unknown,
     capability,
 )
 
-RAMP_ALLOWANCE_S = 30
-"""For each step, in the expected duration. A run is given twice what is expected."""
 WARM_UP_S = 900
-
-
-class Hold(BaseModel):
-    temperature_c: SetCelsius
-    hold_s: Annotated[WholeSeconds, Quantity("heating_time", per="repeats")]
-
-
-class Stage(BaseModel):
-    steps: Annotated[list[Hold], Field(min_length=1, max_length=100)]
-    repeats: Annotated[int, Unit("1"), Field(ge=1)] = 1
-
-
-Stages = Annotated[list[Stage], Field(min_length=1, max_length=100)]
 
 
 class Temperatures(BaseModel):
@@ -66,15 +48,11 @@ class CyclerState(Temperatures):
     reachable_sites: Reachable = []
 
 
-def _seconds(stages: list[Stage], for_each_step: float = 0) -> float:
-    return sum(s.repeats * (step.hold_s + for_each_step) for s in stages for step in s.steps)
-
-
 def _plan(
     cycler: "Thermocycler", containers: Containers, stages: list[Stage], lid_temperature_c: float
 ) -> list[Step]:
     cycled = [Incubate(containers["plate"].container_id)]
-    start = Step("start protocol", _seconds(stages, RAMP_ALLOWANCE_S), effects=cycled)
+    start = Step("start protocol", seconds_of(stages, RAMP_ALLOWANCE_S), effects=cycled)
     steps = [start, Step("switch off")]
     return [Step("close lid", 10), *steps, Step("open lid", 10)] if cycler.motorised else steps
 
@@ -162,7 +140,7 @@ class Thermocycler(Machine):
             for switch in self.switches():
                 await switch()
             self._heating = False
-        if elapsed_s < _seconds(stages):
+        if elapsed_s < seconds_of(stages):
             raise Unknown("The protocol ended too soon. It may have been stopped at the panel.")
         if self.motorised:
             await self._open_lid(run, next(steps))
