@@ -9,13 +9,22 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, ValidationError, convert, field
 
 from benchgate.model.ledger.grid import wells_of
-from benchgate.model.ledger.labware_type import LabwareKind, LabwareType, Levels, WellShape
+from benchgate.model.ledger.labware_type import (
+    LabwareKind,
+    LabwareType,
+    Levels,
+    TipShape,
+    WellShape,
+)
 from benchgate.model.ledger.levels import few_levels, trough_dead_ul
 
 _OFF_GRID_MM = 0.2
 _CHANNEL_MM = 9
 _MAX_CHANNELS = 16
 _SLICES = 40
+_POINT_MM = 1.0
+_COLLAR_MM = 8.0
+"""Estimates of the width of a tip's point, and of the least of its length that is on a nozzle."""
 
 _Size = Annotated[float, Meta(ge=0, le=1e9)]
 _Count = Annotated[int, Meta(ge=1, le=10_000)]
@@ -112,6 +121,8 @@ class _Metadata(_Part):
 
 class _Parameters(_Part):
     is_tiprack: bool = False
+    tip_length: _Size = 0
+    tip_overlap: _Size = 0
 
 
 class _Definition(_Part):
@@ -178,7 +189,19 @@ def read_definition(file: Path, type_id: str) -> LabwareType:
         height_mm=round(size.z, 3),
         row_pitch_mm=row_pitch_mm,
         well=well,
+        tip=_tip(definition.parameters, length_mm),
         channels_per_well=min(max(int(width_mm // _CHANNEL_MM), 1), _MAX_CHANNELS),
+    )
+
+
+def _tip(rack: _Parameters, diameter_mm: float) -> TipShape | None:
+    if (
+        not rack.is_tiprack
+        or (length_mm := rack.tip_length - max(rack.tip_overlap, _COLLAR_MM)) <= 0
+    ):
+        return None
+    return TipShape(
+        length_mm=round(length_mm, 2), point_diameter_mm=_POINT_MM, collar_diameter_mm=diameter_mm
     )
 
 
