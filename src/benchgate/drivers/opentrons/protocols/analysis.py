@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from benchgate.drivers.opentrons import program
 from benchgate.drivers.opentrons.process import SimulationTimeout, never
 from benchgate.drivers.opentrons.protocols.commands import Command
+from benchgate.drivers.opentrons.protocols.pipette import Pipette
 from benchgate.drivers.opentrons.protocols.programs import analyst
 from benchgate.drivers.opentrons.simulator import Simulator
 from benchgate.sdk import without_folders
@@ -22,6 +23,8 @@ TASK = Path(analyst.__file__)
 MAX_TIME_S = 120
 MAX_MEMORY_MB = 2048
 MAX_COMMANDS = 50_000
+MAX_STROKES = 500_000
+"""Each channel's draws and dispenses, which bound the time and memory of a rehearsal."""
 MAX_OUTCOME_BYTES = 64 << 20
 MAX_ERROR = 1000
 
@@ -74,8 +77,31 @@ def analyse(
         return _failed(f"Its analysis needed more than {memory_mb} MB, which is the limit.")
     if (count := len(analysis.commands)) > MAX_COMMANDS:
         return _failed(f"It has {count:,} commands, and the limit is {MAX_COMMANDS:,}.")
-    errors = [without_folders(error)[:MAX_ERROR] for error in analysis.errors]
-    return replace(analysis, errors=errors)
+    if (count := _strokes(analysis.commands)) > MAX_STROKES:
+        limit = f"the limit is {MAX_STROKES:,}"
+        return _failed(f"Its channels draw and dispense {count:,} times in all, and {limit}.")
+    errors = [" ".join(without_folders(error).split())[:MAX_ERROR] for error in analysis.errors]
+    return replace(analysis, errors=errors or _strays(bundle, analysis))
+
+
+def _strays(bundle: Bundle, analysis: Analysis) -> list[str]:
+    """Opentrons passes over the values that are given to a protocol with no parameters."""
+    known = {each["variableName"] for each in analysis.parameters}
+    given = (*bundle.values, *bundle.tables)
+    return [f"It has no parameter {name!r}." for name in given if name not in known]
+
+
+def _strokes(commands: list[Command]) -> int:
+    count, pipettes = 0, dict[object, Pipette]()
+    for command in commands:
+        params = command.params
+        if command.kind == "loadPipette" and command.result:
+            pipettes[command.result["pipetteId"]] = Pipette(params["pipetteName"], params["mount"])
+        elif pipette := pipettes.get(params.get("pipetteId")):
+            if command.kind == "configureNozzleLayout" and command.status == "succeeded":
+                pipette.configure(params["configurationParams"])
+            count += len(pipette.nozzles) * ("flowRate" in params)
+    return count
 
 
 def _left_in(folder: Path) -> Analysis:

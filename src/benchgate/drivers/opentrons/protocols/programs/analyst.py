@@ -7,6 +7,7 @@ of Opentrons, whose version is pinned.
 
 import asyncio
 import gc
+import io
 import json
 import logging
 import os
@@ -50,6 +51,7 @@ def outcome(folder: Path) -> dict[str, Any]:
     request = json.loads((folder / REQUEST).read_bytes())
     os.chdir(folder / FILES)
     _confinement["confine"](folder.parent, request["memory_bytes"], folder / OUT_OF_MEMORY)
+    sys.stdin = io.StringIO()  # `input()` would wait on the pipe that tells us what to do.
     gc.set_threshold(50_000)
     gc.enable()
     observed = _observe_legacy_commands()
