@@ -189,6 +189,90 @@ def test_a_tip_well_above_the_liquid_draws_air(read):
     assert "above the liquid in 3/A1" in next(findings.notes())
 
 
+def test_a_supply_that_the_tip_does_not_reach_refuses_it_but_an_air_gap_there_does_not(read):
+    reading = read('one.transfer(50, trough["A1"].bottom(22), plate.wells()[:2])')
+    (problem,) = booked(reading, {"3/A1": 1000})[1].problems.values()
+    assert problem == "the tip stays above the 1000 uL in robot/3/A1, so robot/2/A1 would get air"
+    assert not booked(reading, {"3/A1": 14000})[1].problems
+    reading = read("""
+        one.pick_up_tip()
+        for well in plate.wells()[:2]:
+            one.aspirate(50, trough["A1"]).aspirate(10, trough["A1"].top(-4))
+            one.dispense(10, well.top()).dispense(50, well)
+    """)
+    volume, findings, _ = booked(reading, {"3/A1": 1000})
+    assert (volume("2/A1"), volume("3/A1"), findings.problems) == (50, 900, {})
+
+
+def test_an_offset_into_the_next_well_is_booked_there_and_noted(read):
+    reading = read("""
+        from opentrons.types import Point
+        one.transfer(50, trough["A1"], plate["A1"].bottom(1).move(Point(x=9)))
+        one.transfer(50, trough["A1"], plate["B1"].bottom(1).move(Point(x=3)))
+    """)
+    volume, findings, _ = booked(reading, {"3/A1": 1000})
+    assert [volume(f"2/{well}") for well in ("A1", "A2", "B1")] == [0, 50, 50]
+    (note,) = findings.notes()
+    assert "and into 2/A2, where" in note
+
+
+def test_tips_that_are_parked_in_an_empty_rack_have_no_others_beside_them(read):
+    reading = read("""
+        spare = ctx.load_labware("opentrons_96_tiprack_300ul", 4)
+        eight.pick_up_tip(tips["F1"]).drop_tip(spare["A1"])
+        eight.pick_up_tip(spare["B1"]).aspirate(30, trough["A1"]).dispense(30, plate["A1"])
+    """)
+    assert [target for _, target, _ in moves(reading)] == ["2/A1", "2/B1"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "tips", "source"),
+    [
+        ("opentrons_flex_96_tiprack_200ul", "taken", 'late["H1"]'),
+        ("nest_96_wellplate_200ul_flat", "rack", 'taken["A1"]'),
+    ],
+)
+def test_labware_from_a_stacker_makes_what_it_serves_uncertain(read, stored, tips, source):
+    reading = read(
+        f"""
+        stacker = ctx.load_module("flexStackerModuleV1", "C4")
+        stacker.set_stored_labware("{stored}", count=2)
+        ctx.move_labware(taken := stacker.retrieve(), "B2", use_gripper=True)
+        late = ctx.load_labware("corning_96_wellplate_360ul_flat", "C1")
+        rack = ctx.load_labware("opentrons_flex_96_tiprack_200ul", "B1")
+        one = ctx.load_instrument("flex_1channel_1000", "left", tip_racks=[{tips}])
+        one.transfer(50, {source}, late["A2"])
+        """,
+        "2.25",
+        "Flex",
+    )
+    assert booked(reading, {})[2].well("C1/A2").doubt
+
+
+def test_a_labs_own_labware_is_read_with_rows_past_z(analyst):
+    rows = [*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB"]
+    shape = {"shape": "circular", "diameter": 2, "depth": 10, "totalLiquidVolume": 30, "z": 2}
+    names = [f"{row}1" for row in rows]
+    definition = {
+        "schemaVersion": 2,
+        "version": 1,
+        "namespace": "custom_beta",
+        "metadata": {"displayName": "S", "displayCategory": "other", "displayVolumeUnits": "mL"},
+        "brand": {"brand": "Ours"},
+        "parameters": {"loadName": "strip", "format": "irregular", "isTiprack": False}
+        | {"isMagneticModuleCompatible": False},
+        "cornerOffsetFromSlot": {"x": 0, "y": 0, "z": 0},
+        "dimensions": {"xDimension": 127, "yDimension": 85, "zDimension": 12},
+        "ordering": [names],
+        "groups": [],
+        "wells": {name: shape | {"x": 20, "y": 80 - 2.5 * n} for n, name in enumerate(names)},
+    }
+    code = bundle('one.transfer(25, trough["A1"], ctx.load_labware("strip", 5)["AB1"])').files
+    analysis = analyse(analyst, Bundle({**code, "strip.json": json.dumps(definition).encode()}))
+    assert not analysis.errors
+    assert booked(Reading(analysis), {"3/A1": 100})[0]("5/AB1") == 25
+
+
 @pytest.mark.parametrize("level", ["2.13", "2.15"])
 def test_what_cannot_be_booked_is_uncertain_and_said_first(read, level):
     reading = read(
@@ -255,6 +339,13 @@ def test_an_error_names_its_line(analyst):
     (error,) = analyse(analyst, bundle('one.aspirate(10, plate["Z9"])')).errors
     assert "line 10" in error
     assert analyse(analyst, Bundle({"protocol.py": b"def run("})).errors
+    (error,) = analyse(analyst, bundle("input()"), time_s=30).errors
+    assert error.startswith("EOFError [line 10]")
+
+
+def test_a_value_for_a_parameter_that_it_lacks_is_an_error(analyst):
+    errors = analyse(analyst, bundle("", values={"volume": 5}, tables={"picks": b""})).errors
+    assert errors == ["It has no parameter 'volume'.", "It has no parameter 'picks'."]
 
 
 def test_a_protocol_reaches_no_socket_program_file_or_secret(analyst, tmp_path):
@@ -274,7 +365,10 @@ def test_a_protocol_reaches_no_socket_program_file_or_secret(analyst, tmp_path):
     assert error.startswith("KeyError")
 
 
-def test_an_analysis_is_capped(analyst):
+def test_an_analysis_is_capped(analyst, monkeypatch):
+    monkeypatch.setattr("benchgate.drivers.opentrons.protocols.analysis.MAX_STROKES", 47)
+    (error,) = analyse(analyst, bundle('eight.pick_up_tip().mix(3, 50, plate["A1"])')).errors
+    assert "48 times in all, and the limit is 47" in error
     for greedy in ("kept = b'x' * (1 << 30)", "kept = [b'x' * n for n in range(1 << 20, 1 << 21)]"):
         (error,) = analyse(analyst, bundle(greedy), memory_mb=400).errors
         assert "more than 400 MB" in error

@@ -23,6 +23,8 @@ class Place(NamedTuple):
 
 WASTE = Place("the trash")
 OUTSIDE = Place("a place outside all labware")
+UNFOLLOWED = Place("labware that is not followed")
+"""It came by a command that is not read, as from a stacker."""
 
 
 class Load(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 A draw books what is there. If that is less than the protocol asks for, the rest is air, and the
 well is listed as over-drawn: that is how a supernatant is taken off. But a supply that is empty, or
-that would leave some of its targets short, refuses the run.
+that would leave some of its targets short or give them air, refuses the run.
 
 A well that cannot be booked stays in the arithmetic, and passes its doubt on to the wells that it
 feeds. They all become uncertain at the end, so that no check stops the protocol on their account.
@@ -43,6 +43,7 @@ _ABOVE = "The tip is above the liquid in {}, so what it draws there is booked as
 _WET = "The liquid in {} is deeper than the tip is long, and may wet the pipette."
 _SPILT = "Liquid from {} is dispensed outside all labware, and is booked as waste."
 _CARRIED = "A used tip takes traces of other samples into {}, which supplies other wells."
+_STRAYS = "An offset takes a tip out of the well that is named and into {}, where it is booked."
 _NO_PAUSE = "It expects a new rack at {}, but has not paused for one since it last took tips there."
 
 
@@ -62,6 +63,8 @@ class Booking:
         assumed: Collection[str] = (),
     ) -> None:
         self.findings = Findings()
+        for place in (place for item in items.values() for place in item.strayed_into):
+            self.findings.warn(_STRAYS, place)
         self._containers, self._items, self._loading = containers, items, loading
         self._ids = {key: containers.find(name).labware.labware_id for key, name in names.items()}
         self._levels = {
@@ -78,6 +81,8 @@ class Booking:
         """These two hold how many pauses there had been by then."""
         self._start_ul: dict[Place, Decimal] = {}
         self._filled: set[Place] = set()
+        self._missed: dict[tuple[str, str], Place] = {}
+        """By mount and channel: the supply that its tip stayed above, until it next gives."""
         self._effects: list[Effect] = []
 
     def book(self, index: int, action: Action) -> list[Effect]:
@@ -100,7 +105,7 @@ class Booking:
                 self._pauses += 1
             case actions.Unread(command=command, labware=names):
                 for name in names:
-                    self._doubt(Place(name), f"a protocol's command {command}, which is not read")
+                    self._doubt(Place(name), f"a protocol's {command}, which is not read")
         return self._effects
 
     def end(self) -> list[Effect]:
@@ -135,6 +140,7 @@ class Booking:
             if spot.well and (held_ul := self._containers.well(channel).volume_ul):
                 self._add(DiscardLiquid(channel, held_ul))
             self._add(MoveTip(channel, self._id(spot)) if spot.well else DiscardTip(channel))
+            self._missed.pop((drop.mount, name), None)
         self._tips[drop.mount] = {}
 
     def _draw(self, draw: actions.Draw, *, mixing: bool) -> None:
@@ -155,6 +161,8 @@ class Booking:
             where = (str(source.well), float(before.volume_ul), draw.height_mm)
             if levels.is_above(*where):
                 self.findings.warn(_ABOVE, source)
+                if not mixing and source not in self._filled:
+                    self._missed[draw.mount, channel] = source
                 return _ZERO
             if levels.immersion_mm(*where) > self._tip_mm[draw.mount]:
                 self.findings.warn(_WET, source)
@@ -189,7 +197,10 @@ class Booking:
         for name, target in give.wells.items():
             channel = self._id(Place(give.mount, name))
             liquid_ul, sources = self._tips[give.mount][name].give(give.volume_ul)
+            missed = self._missed.pop((give.mount, name), None)
             if not liquid_ul:
+                if missed and not self._containers.well(channel).volume_ul:
+                    self._gives_air(missed, target)
                 continue
             for source in sources:
                 if cause := self.findings.uncertain.get(source) if source.well else _NO_WELL:
@@ -205,6 +216,14 @@ class Booking:
                 self._doubt(target, _NO_WELL)
             if liquid_ul:
                 self._add(DiscardLiquid(channel, liquid_ul))
+
+    def _gives_air(self, supply: Place, target: Place) -> None:
+        """Over a supernatant, a high tip is on purpose. Over a supply, it fails the target."""
+        if target.well and target != supply and self._loading.feeds_several(supply):
+            spot = self._spot(supply)
+            held = f"the {spelled(self._containers.well(spot).volume_ul)} uL in {spot.address}"
+            message = f"the tip stays above {held}, so {self._spot(target).address} would get air"
+            self.findings.refuse("tip_in_liquid", supply.labware, message)
 
     def _fill(
         self, channel: str, target: Place, liquid_ul: Decimal, height_mm: float | None

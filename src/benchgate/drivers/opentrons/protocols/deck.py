@@ -16,7 +16,7 @@ PITCH_MM = 9.0
 _SLOT_PITCH_MM = {"ot2": (132.5, 90.5), "flex": (164.0, 107.0)}
 _TROUGH_MM = 7 * PITCH_MM
 _MARGIN_MM = 0.5
-_WELL_NAME = re.compile(r"([A-Z])([1-9]\d*)")
+_WELL_NAME = re.compile(r"([A-Z]{1,2})([1-9]\d*)")
 
 Offset = tuple[float, float]
 """In mm, to the right and to the back."""
@@ -34,6 +34,8 @@ class Item:
     label: str | None = None
     declared_ul: dict[str, float] = field(default_factory=dict)
     """What the protocol says that its wells start with."""
+    strayed_into: dict[Place, None] = field(default_factory=dict)
+    """The wells that an offset takes a tip to, when the protocol names another."""
     _found: dict[tuple[str, Offset], Place] = field(default_factory=dict)
 
     @property
@@ -58,7 +60,7 @@ class Item:
         return LabwareType(
             type_id=self.load_name,
             kind="tip_rack" if self.is_rack else "plate",
-            rows=max((ord(each[1]) - ord("A") + 1 for each in named), default=1),
+            rows=max((_row_number(each[1]) for each in named), default=1),
             columns=max((int(each[2]) for each in named), default=1),
             capacity_ul=max(map(self.capacity_ul, self.wells)),
         )
@@ -74,11 +76,13 @@ class Item:
 
         A shift counts only if it puts every tip in a well. Most take a tip to its well's wall.
         """
+        named = {channel: self._at(well, offset) for channel, offset in tips.items()}
         if any(shift):
             moved = {c: self._at(well, (x + shift[0], y + shift[1])) for c, (x, y) in tips.items()}
             if all(place.well for place in moved.values()):
+                self.strayed_into |= {at: None for c, at in moved.items() if at != named[c]}
                 return moved
-        return {channel: self._at(well, offset) for channel, offset in tips.items()}
+        return named
 
     def centres(self, well: str) -> tuple[bool, bool]:
         """Whether a pipette goes to a well with its middle, across and from front to back."""
@@ -105,6 +109,11 @@ class Item:
         return min(xs), max(xs), min(ys), max(ys)
 
 
+def _row_number(letters: str) -> int:
+    """A is 1, and AA is 27."""
+    return sum((ord(each) - ord("A") + 1) * 26**at for at, each in enumerate(reversed(letters)))
+
+
 def _gap_mm(well: Mapping[str, Any], x: float, y: float) -> float:
     """How far a point is outside a well's opening."""
     across, down = abs(x - well["x"]), abs(y - well["y"])
@@ -123,11 +132,13 @@ class Deck:
         self.modules: dict[str, str] = {}
         """The slot of each."""
         self._by_id: dict[str, Item] = {}
+        self._loaded: set[str] = set()
         self._trash = {"fixedTrash"}
         self._locations: dict[str, Any] = {}
 
     def load(self, labware_id: str, definition: dict[str, Any], params: Mapping[str, Any]) -> None:
         """Lids and adapters only carry or cover other labware."""
+        self._loaded.add(labware_id)
         self._locations[labware_id] = params["location"]
         if definition["metadata"].get("displayCategory") == "trash":
             self._trash.add(labware_id)
@@ -148,6 +159,10 @@ class Deck:
 
     def item(self, labware_id: str) -> Item | None:
         return self._by_id.get(labware_id)
+
+    def has(self, labware_id: str) -> bool:
+        """Whether it was seen to be loaded."""
+        return labware_id in self._loaded
 
     def is_trash(self, labware_id: str) -> bool:
         return labware_id in self._trash

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from benchgate.drivers.opentrons.protocols import actions, modules
-from benchgate.drivers.opentrons.protocols.actions import OUTSIDE, WASTE, Action, Place
+from benchgate.drivers.opentrons.protocols.actions import OUTSIDE, UNFOLLOWED, WASTE, Action, Place
 from benchgate.drivers.opentrons.protocols.commands import Command, Observed
 from benchgate.drivers.opentrons.protocols.deck import Deck
 from benchgate.drivers.opentrons.protocols.pipette import InWell, Pipette
@@ -38,6 +38,7 @@ class Replay:
         self.deck = Deck(robot)
         self.pipettes: dict[str, Pipette] = {}
         self._has_tip: dict[Place, bool] = {}
+        self._started_empty: set[Place] = set()
 
     def of_all(self, commands: Iterable[Command]) -> list[Action]:
         return [action for command in commands for action in self.of(command)]
@@ -105,7 +106,9 @@ class Replay:
 
     def _in(self, labware_id: str | None, well: str, origin: str, offset: Any) -> InWell | Place:
         if not (item := self.deck.item(labware_id or "")):
-            return WASTE if self.deck.is_trash(labware_id or "") else OUTSIDE
+            if self.deck.is_trash(labware_id or ""):
+                return WASTE
+            return UNFOLLOWED if labware_id and not self.deck.has(labware_id) else OUTSIDE
         x, y, z = (round(each, 6) for each in offset)
         part = _DEPTH_PARTS.get(origin)
         return InWell(item, well, (x, y), None if part is None else part * item.depth_mm(well) + z)
@@ -122,6 +125,8 @@ class Replay:
             return [self._pick_up(pipette)]
         if kind in _DROPS:
             return [self._drop(pipette)]
+        if (kind in _DRAWS or kind in _GIVES) and isinstance(at, InWell) and not pipette.tips:
+            return [actions.Unread(f"{kind} with tips from unknown labware", (at.item.name,))]
         if kind in _DRAWS:
             air = kind == "airGapInPlace" or seen.air or (isinstance(at, InWell) and at.in_air)
             wells = {} if air else self._places(pipette)
@@ -145,8 +150,11 @@ class Replay:
         refilled = False
         if isinstance(at, InWell) and not self._has_tip.get(Place(at.item.name, at.well), True):
             self._has_tip |= {Place(at.item.name, well): True for well in at.item.wells}
+            self._started_empty -= {Place(at.item.name, well) for well in at.item.wells}
             refilled = True
-        spots = {c: spot for c, spot in spots.items() if self._has_tip.get(spot, True)}
+        # Beside a spot that had to start empty, so did those that nothing is known of.
+        full = not (isinstance(at, InWell) and Place(at.item.name, at.well) in self._started_empty)
+        spots = {c: spot for c, spot in spots.items() if self._has_tip.get(spot, full)}
         self._has_tip |= dict.fromkeys(spots.values(), False)
         pipette.tips = list(spots)
         return actions.PickUp(pipette.mount, spots, refilled)
@@ -156,6 +164,8 @@ class Replay:
         if isinstance(pipette.at, InWell) and pipette.at.item.is_rack:
             for channel, spot in pipette.places(pipette.tips).items():
                 if spot.well and not self._has_tip.get(spot):
+                    if spot not in self._has_tip:
+                        self._started_empty.add(spot)
                     spots[channel], self._has_tip[spot] = spot, True
         pipette.tips = []
         return actions.Drop(pipette.mount, spots)
