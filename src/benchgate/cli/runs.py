@@ -60,14 +60,23 @@ def record_lines(record: JsonObject) -> Iterator[str]:
         facts.append(("result", compact(record["result"])))
     if error := record["error"]:
         facts.append(("error", f"{error['code']}: {error['message']}"))
-    if evidence["kind"] != "none" or evidence["details"]:
-        details = f" {compact(evidence['details'])}" if evidence["details"] else ""
-        facts.append(("evidence", f"{evidence['kind']}{details}"))
+    details = dict(evidence["details"])
+    log = details.pop("instrument_log") if _is_log(details.get("instrument_log")) else None
+    if evidence["kind"] != "none" or details:
+        facts.append(("evidence", evidence["kind"] + (f" {compact(details)}" if details else "")))
+    if log:
+        facts.append(("its log", f"From step {log['step']}, {log['name']}: {log['summary']}"))
+        facts += (("", entry) for entry in log["entries"])
     if isinstance(said := evidence["details"].get("resolution"), dict) and "resolved_by" in said:
         facts.append(("resolved", f"{said['outcome']}, says {said['resolved_by']}: {said['note']}"))
     if record["status"] in FINAL and not record["device_released"]:
         facts.append(("held", f"`benchgate state {request['device_id']}` says what to do"))
     yield from (f"  {name:<9}  {fact}" for name, fact in facts)
+
+
+def _is_log(found: object) -> bool:
+    """A driver may have that name in its own evidence too."""
+    return isinstance(found, dict) and {"step", "name", "summary", "entries"} <= found.keys()
 
 
 def _prediction_lines(prediction: JsonObject) -> Iterator[str]:

@@ -1831,6 +1831,7 @@ class StepRecord(TypedDict):
         | RefillTips
         | Unbooked
     ]
+    reference: dict[str, Any] | Any
 
 class Stopped(TypedDict):
     devices: list[DeviceStop]

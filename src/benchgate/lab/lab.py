@@ -134,6 +134,7 @@ class Lab:
                 await self.ledger.amend(partial(self._doubt, fact), SERVER, note)
         self.plans.watch_windows()
         await self.registry.apply(self.config, START_PATIENCE_S)
+        self.runs.inquire_after_recovery(self.registry.devices)
         await self.budgets.load(device.catalogue for device in self.registry.devices.values())
         self.services.background.start(self.budgets.keep_time())
         self.services.background.start(self.estop.watch(self.registry.devices))

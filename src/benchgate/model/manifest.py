@@ -150,6 +150,22 @@ class Survey(Record, frozen=True):
     labware: dict[LabwareName, Placement]
 
 
+class OpenSetting(Record, frozen=True):
+    """A setting that only the operator knows. `example` is its line of TOML."""
+
+    question: str
+    example: str
+
+
+class Identified(Record, frozen=True):
+    """What an instrument says that it is, as its driver's settings."""
+
+    description: str
+    settings: JsonObject
+    open_settings: tuple[OpenSetting, ...] = ()
+    remarks: tuple[str, ...] = ()
+
+
 class Manifest(Record, frozen=True, kw_only=True):
     """All that the server knows of a driver, which it never imports."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from benchgate.model.data import Record
+from benchgate.model.data import JsonObject, Record
 from benchgate.model.ledger.effects import Effect
 from benchgate.model.refusal import Refusal
 
@@ -53,6 +53,17 @@ class StepRecord(Record, frozen=True):
     started_at: str
     finished_at: str | None = None
     effects: tuple[Effect, ...] = ()
+    reference: JsonObject | None = None
+    """The instrument's own ids for the step's work, by which it can be asked what happened."""
+
+
+class InstrumentLog(Record, frozen=True):
+    """What an instrument's own record says of a step, in words for an operator."""
+
+    summary: str
+    entries: Sequence[str] = ()
+    final: bool = True
+    """Whether nothing can be added to that record any more. If not, it is read again later."""
 
 
 def timing(

@@ -28,11 +28,11 @@ from benchgate.model.ledger.labware_type import (
 from benchgate.model.ledger.levels import few_levels, trough_dead_ul
 from benchgate.model.ledger.statements import LABWARE_NAME, Contents, Placement
 from benchgate.model.ledger.unmet import Unmet
-from benchgate.model.manifest import Mode, Prerequisite, Resource, Survey
+from benchgate.model.manifest import Identified, Mode, OpenSetting, Prerequisite, Resource, Survey
 from benchgate.model.redaction import without_folders
 from benchgate.model.refusal import suggestion
 from benchgate.model.schema import inlined
-from benchgate.model.steps import SLOWEST_HEALTHY, Step
+from benchgate.model.steps import SLOWEST_HEALTHY, InstrumentLog, Step
 from benchgate.platform import installed, now
 from benchgate.sdk.backend import Backend
 from benchgate.sdk.containers import Containers
@@ -58,7 +58,9 @@ __all__ = [
     "Effect",
     "Failed",
     "Footprint",
+    "Identified",
     "Incubate",
+    "InstrumentLog",
     "Interrupted",
     "Invalid",
     "Labware",
@@ -68,6 +70,7 @@ __all__ = [
     "Mode",
     "MoveLabware",
     "MoveTip",
+    "OpenSetting",
     "Placement",
     "Prerequisite",
     "Quantity",

@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from benchgate.model.device import ObservationKind
 from benchgate.model.ledger.labware_type import LabwareType, Site
 from benchgate.model.ledger.statements import Placement
-from benchgate.model.manifest import Mode, Prerequisite, Resource, Risk, Survey
+from benchgate.model.manifest import Identified, Mode, Prerequisite, Resource, Risk, Survey
+from benchgate.model.steps import InstrumentLog
 from benchgate.sdk.backend import Backend
 from benchgate.sdk.markers import Limit
 
@@ -93,6 +94,14 @@ class Driver:
         """What the driver can run on, and what each was tested against, for the documentation."""
         return ()
 
+    @classmethod
+    def identify(cls, address: str) -> Awaitable[Identified] | Identified | None:
+        """For `benchgate add`: ask the instrument at an address what it is. Nothing may move.
+
+        Raise `Failed` if it cannot be asked, or cannot be served.
+        """
+        return None
+
     def __init__(self, device_id: str, mode: Mode, settings: Mapping[str, Any]) -> None:
         self.device_id = device_id
         self.mode = mode
@@ -125,6 +134,16 @@ class Driver:
         """For `benchgate doctor`: say what would stop `open` from connecting, or raise it.
 
         The driver is not open, and may not have been reviewed. Nothing may move.
+        """
+        return None
+
+    def inquire(
+        self, reference: Mapping[str, Any]
+    ) -> Awaitable[InstrumentLog] | InstrumentLog | None:
+        """Read the instrument's own record of the work that `Run.reference` named.
+
+        It is called while an `unknown` run holds the device, which may or may not be open. It must
+        only read. Raise `Failed` if the instrument cannot be asked now, and it is called again.
         """
         return None
 

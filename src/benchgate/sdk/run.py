@@ -56,6 +56,15 @@ class Run(ABC):
         """
 
     @abstractmethod
+    def reference(self, **ids: Any) -> None:
+        """Inside a step: record the instrument's own ids for its work, in place of any before.
+
+        It returns once they are on disk, so async code calls it in a thread. After an e-stop or
+        the deadline it raises `Interrupted`. If the run ends `unknown`, `Driver.inquire` is given
+        the latest of them.
+        """
+
+    @abstractmethod
     def sleep(self, seconds: float) -> None:
         """Wait, but raise `Interrupted` as soon as the run is asked to end."""
 

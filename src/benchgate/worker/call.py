@@ -45,6 +45,7 @@ class DriverCall(Run):
         self._changed = threading.Condition()
         self._fenced = self._cancelled = self._in_step = False
         self._steps_done = self._steps_intended = self._may_proceed = 0
+        self._references_unsynced = 0
         self._wound_down = False
         self._cut_short: Report | None = None
         self._evidence: Evidence | None = None
@@ -66,6 +67,11 @@ class DriverCall(Run):
     def proceed(self, number: int) -> None:
         with self._changed:
             self._may_proceed = number
+            self._changed.notify_all()
+
+    def reference_synced(self) -> None:
+        with self._changed:
+            self._references_unsynced -= 1
             self._changed.notify_all()
 
     def perform(self) -> Report:
@@ -173,6 +179,21 @@ class DriverCall(Run):
             self._cut_short = _report_of(error)
         self._in_step = False
         self._tell(messages.StepEnded, status)
+
+    def reference(self, **ids: Any) -> None:
+        if not self._in_step:
+            raise RuntimeError("a reference belongs inside a step")
+
+        def barred() -> bool:
+            return self._fenced or (self._cancelled and not self.acts)
+
+        with self._changed:
+            self._references_unsynced += 1
+        self._tell(messages.StepReferenced, plain(ids))
+        with self._changed:
+            self._changed.wait_for(lambda: not self._references_unsynced or barred())
+            if barred():
+                raise Interrupted("the run was asked to end")
 
     def sleep(self, seconds: float) -> None:
         with self._changed:

@@ -8,7 +8,7 @@ import msgspec
 from benchgate.config.folder import LabFolder
 from benchgate.model.refusal import Error
 from benchgate.worker.hosted_driver import HostedDriver
-from benchgate.worker.messages import Close, LoadDriver, Reply, Stop, ToWorker
+from benchgate.worker.messages import Close, Identify, LoadDriver, Reply, Stop, ToWorker
 from benchgate.worker.outbox import Outbox
 
 ABANDON_S = 5.0
@@ -33,6 +33,9 @@ class DriverHost:
         message = _decoder.decode(line)
         if isinstance(message, LoadDriver):
             self.devices[message.device_id] = self._hosted(self._folder, message, self._outbox)
+        elif isinstance(message, Identify):
+            load = LoadDriver(message.device_id, message.id, message.driver, "hardware", {})
+            self.devices[message.device_id] = self._hosted(self._folder, load, self._outbox)
         if device := self.devices.get(message.device_id):
             device.receive(message)
         elif isinstance(message, Stop):

@@ -65,6 +65,8 @@ class HostedDriver:
                 self._answer("stop", message, self.stop, self._outbox.answer_stop)
             case messages.Proceed() if call := self._calls.get(message.run_id):
                 call.proceed(message.number)
+            case messages.ReferenceSynced() if call := self._calls.get(message.run_id):
+                call.reference_synced()
             case messages.Cancel() if call := self._calls.get(message.run_id):
                 call.cancel()
             case messages.Prepare():
@@ -75,6 +77,10 @@ class HostedDriver:
                 self._answer("interlocks", message, self._sensing.push_interlocks)
             case messages.Diagnose():
                 self._answer("call", message, self._diagnose)
+            case messages.Inquire():
+                self._answer("inquiry", message, partial(self._inquire, message))
+            case messages.Identify():
+                self._answer("call", message, partial(self._identify, message))
             case messages.LoadDriver():
                 self._answer("call", message, self._construct)
             case messages.Open():
@@ -132,6 +138,14 @@ class HostedDriver:
     def _diagnose(self) -> list[str] | None:
         problems = self.lanes.call(self.driver.diagnose)
         return None if problems is None else [str(problem) for problem in problems]
+
+    def _inquire(self, message: messages.Inquire) -> Any:
+        if self._load.mode == "hardware":
+            self._guard.enforce(self._sources)
+        return self.lanes.call(self.driver.inquire, message.reference)
+
+    def _identify(self, message: messages.Identify) -> Any:
+        return self.lanes.call(self.driver_class(message.driver).identify, message.address)
 
     def _connect(self, number: int) -> Any:
         try:

@@ -15,6 +15,7 @@ from benchgate.model.device import Observation
 from benchgate.model.manifest import ToolAnswer
 from benchgate.model.redaction import without_folders, without_secrets
 from benchgate.model.refusal import Error, Refusal, suggestion
+from benchgate.model.steps import InstrumentLog
 from benchgate.sdk import Driver
 from benchgate.worker import messages
 from benchgate.worker.outbox import Outbox
@@ -117,6 +118,11 @@ def _redacted_message(message: messages.ToServer, secrets: list[str]) -> message
             return replace(message, report=masked(message.report))
         case messages.StepIntended():
             return replace(message, name=masked(message.name))
+        case messages.StepReferenced():
+            return replace(message, reference=masked(message.reference))
+        case messages.Reply(value=InstrumentLog() as log):
+            said = replace(log, summary=masked(log.summary), entries=masked(log.entries))
+            return replace(message, value=said)
         case messages.Observed(observation=Observation() as seen):
             return replace(message, observation=replace(seen, values=masked(seen.values)))
         case messages.Reply(value=ToolAnswer() as answer):

@@ -82,6 +82,13 @@ class LoadDriver(Request, frozen=True):
     lab_speed: float | None = None
 
 
+class Identify(Request, frozen=True):
+    """Ask an instrument that is no device yet. The reply is `Identified`, or None."""
+
+    driver: str
+    address: str
+
+
 class Loaded(Record, frozen=True):
     manifest: Manifest
     sources: dict[str, str]
@@ -106,6 +113,12 @@ class Prepare(Request, frozen=True):
 
 class Diagnose(Request, frozen=True):
     """The reply lists what would stop the driver from connecting, or is None if it cannot say."""
+
+
+class Inquire(Request, frozen=True):
+    """The reply is an `InstrumentLog`, or None if the driver reads none."""
+
+    reference: JsonObject
 
 
 class CallTool(Request, frozen=True):
@@ -166,6 +179,16 @@ class Proceed(RunMessage, frozen=True):
     """Which `StepIntended` it answers, from 1. The call may have given that step up by now."""
 
 
+class StepReferenced(RunMessage, frozen=True):
+    """The call waits for `ReferenceSynced`, or for a fence."""
+
+    reference: JsonObject
+
+
+class ReferenceSynced(RunMessage, frozen=True):
+    pass
+
+
 class StepEnded(RunMessage, frozen=True):
     status: StepStatus
 
@@ -200,7 +223,9 @@ ToWorker = (
     LoadDriver
     | Open
     | Close
+    | Identify
     | Diagnose
+    | Inquire
     | Prepare
     | CallTool
     | ReadInterlocks
@@ -208,9 +233,18 @@ ToWorker = (
     | Execute
     | Cancel
     | Proceed
+    | ReferenceSynced
 )
 ToServer = (
-    Reply | StepIntended | StepEnded | Progress | Ended | Observed | Interlocks | StoppedItself
+    Reply
+    | StepIntended
+    | StepReferenced
+    | StepEnded
+    | Progress
+    | Ended
+    | Observed
+    | Interlocks
+    | StoppedItself
 )
 
 

@@ -19,6 +19,7 @@ from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.manifest import Survey, Tool, ToolAnswer
 from benchgate.model.refusal import Refusal
 from benchgate.model.shapes import ShapeError, parse_as
+from benchgate.model.steps import InstrumentLog
 from benchgate.platform import ProcessLock
 from benchgate.worker import messages
 from benchgate.worker.process import Worker, WorkerLost
@@ -26,6 +27,7 @@ from benchgate.worker.process import Worker, WorkerLost
 log = logging.getLogger(__name__)
 
 PREPARE_DEADLINE_S = 20
+INQUIRE_DEADLINE_S = 60
 CLOSE_DEADLINE_S = 10
 STOP_DEADLINE_S = 2
 
@@ -134,6 +136,14 @@ class Connection:
         )
         answer = await _answer(reply, f"answering {tool.name}", tool.deadline_s)
         return parse_as(await off_loop(messages.decoded, answer), ToolAnswer)
+
+    async def inquire(self, reference: JsonObject) -> InstrumentLog | None:
+        reply = self.ask(messages.Inquire, reference)
+        log = messages.decoded(await _answer(reply, "reading its log", INQUIRE_DEADLINE_S))
+        try:
+            return None if log is None else parse_as(log, InstrumentLog)
+        except ShapeError as error:
+            raise Refusal("backend_unavailable", f"its log is not valid: {error}") from None
 
     async def read_interlocks(self) -> None:
         """Refresh the readings, so that a door which has only just opened is already seen."""

@@ -92,7 +92,7 @@ class Device:
         self.operator_turn = asyncio.Lock()
         self._lab = lab
         self._cause = STILL_LOADING
-        self._retired = False
+        self.retired = False
         self._lacked: str | None = None
         self._opening: asyncio.Task[None] | None = None
         self._closing: asyncio.Task[None] | None = None
@@ -209,7 +209,7 @@ class Device:
         self.native_stop.end()
         if not self.working:
             self.close()
-        self._retired = True
+        self.retired = True
 
     async def wait_opened(self, patience_s: float) -> None:
         """Wait until an opening that is under way has succeeded or failed."""
@@ -313,7 +313,7 @@ class Device:
             self._link_event("lost")
 
     def _link_event(self, event: device_state.LinkEvent) -> None:
-        if not self._retired:
+        if not self.retired:
             table = device_state.LINK_TABLE
             self.link, actions = device_state.transition(table, self.kind, self.link, event)
             self._take(actions)

@@ -154,6 +154,8 @@ class LiveRun(Run):
             effects = staged.step_effects[planned] if staged and planned is not None else ()
             synced = self.begin_step(message.name, effects)
             synced.add_done_callback(lambda _: self._step_synced(synced, number))
+        elif isinstance(message, messages.StepReferenced):
+            self.refer_step(message.reference).add_done_callback(self._reference_synced)
         elif isinstance(message, messages.StepEnded):
             self.end_step(message.status)
 
@@ -219,6 +221,12 @@ class LiveRun(Run):
             self._give_up(STORAGE_FAILED)
         elif len(self.steps) == number and not (self._interruption or self._outcome.done()):
             self._proceed(self.steps[-1])
+
+    def _reference_synced(self, synced: Synced) -> None:
+        if synced.exception():
+            self._give_up(STORAGE_FAILED)
+        elif not (self._interruption or self._outcome.done()):
+            self._tell(messages.ReferenceSynced)
 
     def _proceed(self, step: StepRecord) -> None:
         try:

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from benchgate.api.runs import RunAccount
 from benchgate.journal.kinds import Change
 from benchgate.journal.reader import Reader, StoredRun
+from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.runs.inquiry import inquire
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.live import Admitted, LiveRun
 from benchgate.lab.runs.run import Run
@@ -64,6 +66,11 @@ class Runs:
                 finishing.append(run.finish(_SERVER_ENDED))
         await asyncio.gather(*finishing)
 
+    def inquire_after_recovery(self, devices: Mapping[str, Device]) -> None:
+        for device_id, run in self.holders().items():
+            if device_id in devices:
+                self._background.start(inquire(run, devices[device_id]))
+
     def holders(self) -> dict[str, Run]:
         """The run that holds each device, whether or not that is still in `lab.toml`."""
         runs = self.in_memory.values()
@@ -90,7 +97,9 @@ class Runs:
             self._background.start(free_off_loop(run.admitted.large_parts()))
         if run.record.final:
             self.ended[run.device_id, run.record.status] += 1
-        if run.device.holder is not run:
+        if run.device.holder is run:
+            self._background.start(inquire(run, run.device))
+        else:
             self.forget(run)
             if run.record.final and not run.big:
                 self._recent[run.run_id] = StoredRun(run.number, run.record, run.metadata)

@@ -71,6 +71,13 @@ class Run:
         self.steps.append(StepRecord(len(self.steps) + 1, name, "started", now(), None, effects))
         return self._journal.commit(*self._saving_step(self.steps[-1]))
 
+    def refer_step(self, reference: JsonObject) -> Synced:
+        """Add the instrument's own ids to the intent of the step that is under way."""
+        step = self.steps[-1] = replace(self.steps[-1], reference=reference)
+        where = (self.device_id, self.run_id)
+        event = changes.event("step.referenced", SERVER, *where, step=step.number, ids=reference)
+        return self._journal.commit(changes.step_changed(self.number, step), event)
+
     def end_step(self, status: StepStatus) -> None:
         """Record a step's result, which shares a commit with whatever the run writes next."""
         self.steps[-1] = self._ended(self.steps[-1], status)
