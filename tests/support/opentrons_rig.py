@@ -3,6 +3,8 @@
 from collections import Counter
 
 from benchgate.testing import Bench
+from tests.support.engine_commands import PLATE as FLAT_PLATE
+from tests.support.engine_commands import SLOTS, TIPS
 
 PLATE, PCR = "corning_96_wellplate_360ul_flat", "opentrons_96_wellplate_200ul_pcr_full_skirt"
 DEEP, TROUGHS, BATH = (
@@ -12,6 +14,8 @@ DEEP, TROUGHS, BATH = (
 )
 OT2_TIPS, FLEX_TIPS = "opentrons_96_tiprack_300ul", "opentrons_flex_96_tiprack_200ul"
 COLUMN = [f"{row}1" for row in "ABCDEFGH"]
+TRANSFER = {"tip_rack": "tips", "source": "plate", "target": "plate", "volume": 50}
+TRANSFER |= {"source_wells": ["A1"], "target_wells": ["B1"]}
 
 
 def at(site, type_id, **more):
@@ -21,6 +25,12 @@ def at(site, type_id, **more):
 def move(source, source_well, target, target_well, volume):
     wells = {"source_well": source_well, "target_well": target_well}
     return {"source": source, "target": target, "volume": volume} | wells
+
+
+def small_deck(kind):
+    """For `TRANSFER`, after which B1 has 150 uL."""
+    tips, plate = SLOTS[kind]
+    return {"tips": at(tips, TIPS[kind]), "plate": at(plate, FLAT_PLATE, volume_ul=100)}
 
 
 class Rig(Bench):

@@ -61,6 +61,7 @@ class Work:
     def _send(self, name: str, commands: Iterable[Command]) -> dict[str, Any]:
         result: dict[str, Any] = {}
         half_done = False
+        self._robot.announce(self.run)
         for command_type, params in commands:
             try:
                 result = self._robot.execute(command_type, params)

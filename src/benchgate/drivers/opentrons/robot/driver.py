@@ -10,10 +10,12 @@ from benchgate.drivers.opentrons.robot.engine_link import EngineLink
 from benchgate.drivers.opentrons.robot.equipment import Equipment
 from benchgate.drivers.opentrons.robot.errors import Refused, Unreachable
 from benchgate.drivers.opentrons.robot.http_link import Account, HttpLink
+from benchgate.drivers.opentrons.robot.identity import identified
+from benchgate.drivers.opentrons.robot.inquiry import read_log
 from benchgate.drivers.opentrons.robot.reports import MODEL_NAMES, ROBOT_TYPES
 from benchgate.drivers.opentrons.robot.robot import Robot
 from benchgate.drivers.opentrons.robot.settings import RobotSettings
-from benchgate.sdk import Driver, Mode, interlock
+from benchgate.sdk import Driver, Identified, InstrumentLog, Mode, interlock
 
 SENSOR_S = 2
 
@@ -51,6 +53,10 @@ class RobotDriver(Driver):
             attributes["prerequisites"] = (environment.PREREQUISITE,)
         return type(cls.__name__, (cls,), attributes)
 
+    @classmethod
+    def identify(cls, address: str) -> Identified:
+        return identified(address)
+
     def open(self) -> None:
         self.robot = self._real() if self.mode == "hardware" else self._simulated()
 
@@ -66,6 +72,10 @@ class RobotDriver(Driver):
             with closing(self._http_link()) as link:
                 yield from Equipment.of(link).differences(self.robot_settings)
                 link.sign_in()
+
+    def inquire(self, reference: Mapping[str, Any]) -> InstrumentLog:
+        with closing(self._http_link()) as link:
+            return read_log(link, **reference)
 
     def _real(self) -> Robot:
         link = self._http_link()

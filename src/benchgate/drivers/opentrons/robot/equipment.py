@@ -91,3 +91,5 @@ class Equipment(NamedTuple):
         for slot in sorted(placed.keys() - settings.modules.keys()):
             # The pipettes would take its slot for empty, and might travel too low over it.
             yield f"The robot has a {placed[slot]} in slot {slot}, which lab.toml leaves out."
+        for left in sorted(+spare) if self.model == "ot2" else ():
+            yield f"A {left} is plugged in. Give its slot in lab.toml, or take it off the robot."

@@ -56,10 +56,13 @@ class HttpLink(Link):
             return self._exchange(request, options | {"headers": self._credentials()})
         return status, body
 
+    def asks_for_sign_in(self) -> bool:
+        answer = self.find("/auth/settings/accessControlEnabled")
+        return bool(answer and answer["data"]["accessControlEnabled"])
+
     def sign_in(self) -> None:
         """Raise `Refused` unless the robot will take changes from us."""
-        answer = self.find("/auth/settings/accessControlEnabled")
-        if not (answer and answer["data"]["accessControlEnabled"]):
+        if not self.asks_for_sign_in():
             self._account = None  # A robot that asks for no password is not sent one.
         elif self._account:
             self._credentials()

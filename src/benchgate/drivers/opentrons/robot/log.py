@@ -56,6 +56,11 @@ class RobotRun:
             if not listed or start >= page["meta"]["totalLength"]:
                 return
 
+    def length(self) -> int:
+        """How many commands its log has. One that a power cut ended has lost them all."""
+        page = self._link.find(f"{self.path}/commands", cursor=0, pageLength=1)
+        return int(page["meta"]["totalLength"]) if page else 0
+
     def find(self, key: str, start: int = 0) -> Command | None:
         return next((command for command in self.commands(start) if command.key == key), None)
 

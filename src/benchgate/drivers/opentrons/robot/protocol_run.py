@@ -9,6 +9,7 @@ from benchgate.drivers.opentrons.robot.errors import Refused, ReplyLost
 from benchgate.drivers.opentrons.robot.log import patiently
 from benchgate.drivers.opentrons.robot.reports import Command, RunState
 from benchgate.drivers.opentrons.robot.robot import CREATION_S, Robot
+from benchgate.sdk import Run
 
 
 class Upload(NamedTuple):
@@ -41,7 +42,10 @@ class ProtocolRun:
         self._robot = robot
         self._seen = 0
         self.run = robot.create_run(fields)
-        """Its id is the one to journal before `play`."""
+
+    def announce(self, run: Run) -> None:
+        """Inside a step and before `play`: journal the run's id. Raises `Cancelled` if stopped."""
+        self._robot.refer(run)
 
     def play(self) -> None:
         """Start it, or go on after a pause. Raises `Refused`, or `ReplyLost` if it may have."""

@@ -10,7 +10,7 @@ command that is missing from an ended run is said not to have happened.
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from benchgate.drivers.opentrons.robot.link import TIMEOUT_S, Link
 from benchgate.drivers.opentrons.robot.log import POLL_S, RobotRun, patiently
 from benchgate.drivers.opentrons.robot.offsets import Offset, measured, no_offset
 from benchgate.drivers.opentrons.robot.reports import Command, Module, RunState
+from benchgate.sdk import Cancelled, Interrupted, Run
 
 ANSWER_MS = 1000
 """How long the robot holds a reply for its command to end. After that it is asked."""
@@ -41,6 +42,10 @@ _SWITCHES = {
 """By kind of module, the command that clears each of its targets."""
 
 
+def _new_keys() -> str:
+    return f"{uuid4()}/"
+
+
 class Robot:
     """`begin`, `create_run` and `execute` are for one thread. Any thread may call the rest.
 
@@ -54,8 +59,6 @@ class Robot:
         self.link = link
         self.run: RobotRun | None = None
         """Our latest run, which may have ended."""
-        self.before_sending: Callable[[str, str], None] = lambda run_id, key: None
-        """Is given the run's id and the key of each command that is about to be sent."""
         self.offsets: list[Offset] = []
         """Those that our latest run was given."""
         self.stopped = False
@@ -65,6 +68,7 @@ class Robot:
         self._unmeasured: dict[str, str] = {}
         self._takes_commands = False
         self._sent = 0
+        self._keys = _new_keys()
         if memory and memory.exists() and (run_id := memory.read_text().strip()):
             self.run = RobotRun(link, run_id)
 
@@ -81,6 +85,22 @@ class Robot:
         self.create_run({})
         self._takes_commands = True
         return True
+
+    def announce(self, run: Run) -> None:
+        """Inside a step and before its commands: journal how they can be found in the robot's log.
+
+        Their keys are a new prefix and their places in the log. Raises `Cancelled` after a stop.
+        """
+        self._keys = _new_keys()
+        self.refer(run, key_prefix=self._keys, position=self._sent)
+
+    def refer(self, run: Run, **where: Any) -> None:
+        """Journal our run's id, unless the robot is simulated and its log would die with us."""
+        if self._memory and self.run:
+            try:
+                run.reference(robot_run_id=self.run.id, **where)
+            except Interrupted:
+                raise Cancelled from None
 
     def execute(
         self, command_type: str, params: Mapping[str, Any] | None = None, /
@@ -183,8 +203,7 @@ class Robot:
         self.link.close()
 
     def _submit(self, run: RobotRun, command_type: str, params: dict[str, Any]) -> Command:
-        key = str(uuid4())
-        self.before_sending(run.id, key)
+        key = f"{self._keys}{self._sent}"
         asked = {"commandType": command_type, "params": params, "intent": "setup", "key": key}
         query = {"waitUntilComplete": True, "timeout": ANSWER_MS}
         try:
@@ -201,11 +220,15 @@ class Robot:
         return command
 
     def _recover(self, run: RobotRun, key: str, command_type: str) -> Command:
-        if not (found := patiently(lambda: run.find(key, self._sent))):
-            self._takes_commands = False
+        self._takes_commands = False
+        if found := patiently(lambda: run.find(key, self._sent)):
+            self._takes_commands = not self.stopped
+        else:
             if not patiently(run.stop):
                 raise ReplyLost(f"The robot has not said whether {command_type} reached it.")
             if not (found := patiently(lambda: run.find(key, self._sent))):
+                if patiently(run.length) < self._sent:
+                    raise ReplyLost(f"The robot has lost its log, which would show {command_type}.")
                 raise Refused(f"The robot's log shows that {command_type} never reached it.")
         return patiently(lambda: run.command(found.id))
 

@@ -1,0 +1,167 @@
+"""The driver `opentrons` on the robots' own server: its checks, interlocks and other users."""
+
+import pytest
+
+from benchgate.drivers.opentrons.robot.errors import Refused
+from tests.support.engine_commands import PLATE, SLOTS, TIPS, at, protocol, set_up, stroke
+from tests.support.labs import refused, until
+from tests.support.opentrons_rig import TRANSFER, Rig, small_deck
+
+pytestmark = pytest.mark.robot
+only_flex = pytest.mark.parametrize("robot_server", ["flex"], indirect=True)
+
+WRONG = {
+    "ot2": [
+        (
+            {"robot": "flex", "pipettes": {"left": "p50_single_flex"}, "modules": None},
+            "model is OT-2, and lab.toml says Flex",
+        ),
+        ({"pipettes": {"left": "p20_single_gen2"}}, "left mount has p300_single_gen2"),
+        ({"modules": {"1": "heaterShakerModuleV1"}}, "heaterShakerModuleV1 of slot 1 is not plug"),
+        ({"modules": {"3": "temperatureModuleV2"}}, "magneticModuleV2 is plugged in"),
+    ],
+    "flex": [
+        ({"pipettes": {"right": "p50_multi_flex"}}, "right mount has p1000_multi_flex"),
+        ({"modules": {"D3": "temperatureModuleV2"}}, "not have the temperatureModuleV2 in slot D3"),
+        ({"modules": None}, "thermocyclerModuleV2 in slot B1, which lab.toml leaves out"),
+    ],
+}
+
+
+def rig_for(server, **settings):
+    return Rig("hardware", server.settings(**settings), small_deck(server.fitted["robot"]))
+
+
+def test_a_robot_that_is_not_as_stated_does_not_open(robot_server, connect):
+    for change, reason in WRONG[robot_server.fitted["robot"]]:
+        with pytest.raises(Refused, match=reason):
+            connect(robot_server.settings(**change))
+    connect(robot_server.settings())
+    assert robot_server.get("/runs") == []
+
+
+def test_an_open_door_refuses_work_and_stops_it(robot_server, proxy):
+    with rig_for(robot_server, url=proxy.url) as rig:
+        with robot_server.door_open(), refused("interlock_open", "door"):
+            rig.run("transfer", **TRANSFER)
+        assert proxy.posts == []
+        trap = proxy.hold_reply('"aspirate"')
+        run_id = rig.submit("transfer", **TRANSFER)
+        trap.wait()
+        with robot_server.door_open():
+            until(lambda: proxy.count('"stop"'))
+            trap.release()
+            record = rig.wait(run_id)
+            with refused("reset_refused"):
+                rig.operator.reset_device("bot")
+        assert (record["status"], record["error"]["code"]) == ("cancelled", "estop_engaged")
+        assert proxy.count('"dispense"') == 0
+
+
+@only_flex
+def test_the_robots_own_estop_refuses_work_and_latches_in_mid_transfer(robot_server, proxy):
+    with rig_for(robot_server, url=proxy.url) as rig:
+        with robot_server.estop_pressed(), refused("interlock_open", "estop_released"):
+            rig.run("transfer", **TRANSFER)
+        trap = proxy.hold_reply('"aspirate"')
+        run_id = rig.submit("transfer", **TRANSFER)
+        trap.wait()
+        with robot_server.estop_pressed():
+            until(lambda: rig.agent.inspect_device("bot")["latch"])
+            trap.release()
+            record = rig.wait(run_id)
+            with refused("reset_refused", "estop_released"):
+                rig.operator.reset_device("bot")
+        assert (record["status"], record["error"]["code"]) == ("cancelled", "estop_engaged")
+        assert proxy.count('"dispense"') == 0
+
+
+def test_our_estop_in_mid_transfer_is_read_back_and_work_goes_on_after_it(robot_server, proxy):
+    with rig_for(robot_server, url=proxy.url) as rig:
+        trap = proxy.hold_reply('"aspirate"')
+        run_id = rig.submit("transfer", **TRANSFER)
+        trap.wait()
+        (stop,) = rig.agent.emergency_stop()["devices"]
+        assert (stop["latched"], stop["confirmed"]) == (True, False)
+        until(lambda: robot_server.get("/runs")[0]["status"] == "stopped")
+        trap.release()
+        assert rig.wait(run_id)["status"] == "cancelled"
+        assert rig.agent.inspect_device("bot")["stop"]["confirmed"]
+        assert robot_server.commands()[-1]["commandType"] == "aspirate"
+        assert [rig.look(f"plate/{well}")["volume_ul"] for well in ("A1", "B1")] == [50, 100]
+
+        rig.operator.resolve_execution(run_id, "partial", "The tip is full.")
+        rig.operator.reset_device("bot")
+        assert rig.operator.run(**rig.request("clear_head"))["status"] == "succeeded"
+        rig.does("transfer", **TRANSFER)
+        assert rig.look("plate/B1")["volume_ul"] == 150
+
+
+def test_a_stop_that_does_not_reach_the_robot_is_not_confirmed(robot_server, proxy, connect):
+    robot = connect(robot_server.settings(url=proxy.url))
+    robot.begin()
+    proxy.down = True
+    assert not robot.stop()
+    proxy.down = False
+    proxy.lose_reply('"stop"')
+    assert robot.stop()
+
+
+def test_it_pipettes_only_with_the_offsets_that_the_lab_has_measured(robot_server):
+    kind = robot_server.fitted["robot"]
+
+    def measure(name, slot, x):
+        where = {"definitionUri": f"opentrons/{name}/1", "location": {"slotName": slot}}
+        robot_server.post("/runs", labwareOffsets=[where | {"vector": {"x": x, "y": 0, "z": 0}}])
+
+    measure(TIPS[kind], SLOTS[kind][0], 0.25)
+    with rig_for(robot_server, labware_offsets=None) as rig:
+        error = rig.run("transfer", **TRANSFER)["error"]
+        assert error["details"]["precondition"] == "labware_offset"
+        assert PLATE in error["message"]
+        assert {each["commandType"][:4] for each in robot_server.commands()} == {"load"}
+
+        measure(PLATE, SLOTS[kind][1], 2)
+        measure(PLATE, SLOTS[kind][1], 0.5)
+        rig.does("transfer", **TRANSFER)
+        shifted = aspirated_at(robot_server)
+    with rig_for(robot_server, labware_offsets="none") as rig:
+        rig.does("transfer", **TRANSFER)
+    assert shifted - aspirated_at(robot_server) == pytest.approx(0.5)
+
+
+def aspirated_at(server):
+    (command,) = (each for each in server.commands() if each["commandType"] == "aspirate")
+    in_full = server.get(f"/runs/{server.current_run()}/commands/{command['id']}")
+    return in_full["result"]["position"]["x"]
+
+
+def test_it_refuses_while_the_apps_run_is_active_and_notices_a_takeover(robot_server, proxy):
+    theirs = protocol(robot_server.fitted["robot"], ["context.pause()"])
+    with rig_for(robot_server, url=proxy.url) as rig:
+        trap = proxy.hold_reply('"aspirate"')
+        run_id = rig.submit("transfer", **TRANSFER)
+        trap.wait()
+        other = robot_server.app_run(theirs, play=False)
+        latch = until(lambda: rig.agent.inspect_device("bot")["latch"])
+        trap.release()
+        assert "no_other_user" in latch["reason"]
+        assert rig.wait(run_id)["status"] == "cancelled"
+        assert robot_server.get(f"/runs/{other}")["status"] == "idle"
+        assert robot_server.commands(other) == []
+    with rig_for(robot_server) as rig:
+        with refused("interlock_open", "no_other_user"):
+            rig.run("transfer", **TRANSFER)
+        robot_server.post(f"/runs/{other}/actions", actionType="stop")
+        until(lambda: robot_server.get(f"/runs/{other}")["status"] == "stopped")
+        rig.does("transfer", **TRANSFER)
+
+
+def test_a_run_that_was_ended_from_the_app_takes_no_more_commands(robot_server, connect):
+    robot = connect(robot_server.settings())
+    set_up(robot, robot_server.fitted["robot"])
+    robot.execute("pickUpTip", at("tips"))
+    robot_server.post(f"{robot.run.path}/actions", actionType="stop")
+    with pytest.raises(Refused) as caught:
+        robot.execute("aspirate", stroke())
+    assert caught.value.error.code == "robot_taken_over"
