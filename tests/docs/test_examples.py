@@ -16,6 +16,8 @@ def reader(tmp_path, monkeypatch):
 def test_the_examples_do_what_the_page_shows(reader, page, request):
     if page.name == "opentrons.md":
         request.getfixturevalue("opentrons")
+    if page.name == "connecting-an-opentrons.md":
+        pytest.skip("tests/cli/test_add.py follows it, against Opentrons' robot server")
     reader.follow(read(page), page.name)
 
 

@@ -1,4 +1,4 @@
-"""`init`, `setup`, `check`, `doctor` and `mcp-config`: what comes before a lab is served."""
+"""`init`, `add`, `setup`, `check`, `doctor` and `mcp-config`: what comes before a lab is served."""
 
 import json
 import shutil
@@ -51,6 +51,25 @@ def init(given: Namespace) -> int:
     ]
     show(given, {"lab": str(root), "files": files}, lambda _: lines)
     return 0
+
+
+def add(given: Namespace) -> int:
+    import asyncio
+
+    from benchgate.lab.adding import add_device
+
+    added = asyncio.run(add_device(LabFolder(given.lab), given.driver, given.address, given.id))
+    show(given, {"device_id": given.id, **to_builtins(added)}, _added_lines)
+    return 0
+
+
+def _added_lines(added: JsonObject) -> Iterator[str]:
+    yield f"Added {added['device_id']} to lab.toml: {added['description']}. Nothing was moved."
+    if added["open_settings"]:
+        yield "Only you know the rest. Its lines are at the end of lab.toml, commented out:"
+        yield from (f"  {each['question']}" for each in added["open_settings"])
+    yield from added["remarks"]
+    yield "Next: benchgate check"
 
 
 def opentrons(given: Namespace) -> int:

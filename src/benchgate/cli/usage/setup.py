@@ -29,6 +29,15 @@ ENTRIES = (
         JSON,
     ),
     Command(
+        "add",
+        "setup:add",
+        "ask an instrument what it is, and append its table to lab.toml; moves nothing",
+        argument("driver", metavar="DRIVER", help="such as opentrons"),
+        argument("address", metavar="ADDRESS", help="such as http://192.168.1.20:31950"),
+        argument("--id", required=True, help="the new device's id"),
+        JSON,
+    ),
+    Command(
         "check", "setup:check", "check lab.toml and every driver's declarations; runs nothing", JSON
     ),
     Command(

@@ -1,0 +1,104 @@
+"""`benchgate add`: a worker asks an instrument what it is, and its table joins `lab.toml`."""
+
+import asyncio
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from benchgate.config.folder import ConfigError, LabFolder
+from benchgate.config.labfile import parse_lab, read_lab
+from benchgate.lab.devices.workers import Workers
+from benchgate.model.manifest import Identified
+from benchgate.model.refusal import Refusal
+from benchgate.model.shapes import parse_as
+from benchgate.worker.messages import Identify, decoded
+from benchgate.worker.process import WorkerLost, WorkerProcess
+
+IDENTIFY_DEADLINE_S = 60
+
+
+async def add_device(folder: LabFolder, driver: str, address: str, device_id: str) -> Identified:
+    """The file is only appended to, and only if it stays valid. Raises `ConfigError`, `Refusal`."""
+    _check_room(folder, device_id, _table(device_id, driver, Identified("", {})))
+    found = await _identify(folder, driver, address, device_id)
+    table = _table(device_id, driver, found)
+    before = _check_room(folder, device_id, table)
+    gap = "" if not before else "\n" if before.endswith(b"\n") else "\n\n"
+    added = (gap + table).replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()
+    try:
+        with folder.lab_file.open("ab", buffering=0) as file:
+            if file.write(added) != len(added):
+                file.truncate(len(before))
+                raise ConfigError("lab.toml cannot be written: its disk is full.")
+    except OSError as error:
+        raise ConfigError(f"lab.toml cannot be written: {error.strerror}.") from None
+    return found
+
+
+def _check_room(folder: LabFolder, device_id: str, table: str) -> bytes:
+    """The file as it is, if it would be valid with the table after it."""
+    if device_id in read_lab(folder).devices:
+        raise ConfigError(f"lab.toml already has a device {device_id}. Choose another --id.")
+    before = folder.lab_file.read_bytes()
+    try:
+        parse_lab(tomllib.loads(f"{before.decode('utf-8-sig')}\n{table}"), folder.root)
+    except (tomllib.TOMLDecodeError, ConfigError) as error:
+        raise ConfigError(f"Nothing was added, since the result would be wrong. {error}") from None
+    return before
+
+
+async def _identify(folder: LabFolder, driver: str, address: str, device_id: str) -> Identified:
+    workers = Workers(partial(WorkerProcess, folder))
+    try:
+        async with asyncio.timeout(IDENTIFY_DEADLINE_S):
+            worker = workers.start(device_id)
+            found = decoded(await worker.ask(Identify, device_id, driver, address))
+    except WorkerLost as lost:
+        raise Refusal("backend_unavailable", f"Nothing was added: {lost}.") from None
+    except TimeoutError:
+        message = f"The instrument gave no answer in {IDENTIFY_DEADLINE_S} s."
+        raise Refusal("backend_unavailable", message) from None
+    finally:
+        await workers.close()
+    if found is None:
+        message = f"The driver {driver} cannot ask what an instrument is. Write the table yourself."
+        raise Refusal("backend_unavailable", message)
+    return parse_as(found, Identified)
+
+
+def _table(device_id: str, driver: str, found: Identified) -> str:
+    def lines() -> Iterator[str]:
+        yield _comment(f"{found.description}.")
+        yield f"[devices.{_key(device_id)}]"
+        yield f"driver = {_value(driver)}"
+        yield 'mode = "hardware"'
+        yield f"\n[devices.{_key(device_id)}.settings]"
+        for name, value in found.settings.items():
+            if isinstance(value, dict):  # Dotted keys, so that a later line can add to the table.
+                yield from (f"{_key(name)}.{_key(k)} = {_value(v)}" for k, v in value.items())
+            else:
+                yield f"{_key(name)} = {_value(value)}"
+        for setting in found.open_settings:
+            yield from (f"\n{_comment(setting.question)}", _comment(setting.example))
+
+    return "\n".join(lines()) + "\n"
+
+
+def _comment(text: str) -> str:
+    """An instrument chooses its own name, which must not end the comment."""
+    return "# " + "".join(each if each.isprintable() else " " for each in text)
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{_key(k)} = {_value(v)}' for k, v in value.items())} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    return json.dumps(value, ensure_ascii=False)
