@@ -12,8 +12,10 @@ import msgspec
 
 from bench.http_client import HttpClient
 from bench.lab import DEVICE, MOVE, Lab, require_success, running_lab, submitting
+from bench.mcp_client import McpClient
 from bench.report import Times
 from bench.timing import medians, timed
+from benchgate import Client
 
 TITLE = "Each interface"
 
@@ -23,6 +25,15 @@ TRACER = "tracer"
 
 Interface = Callable[[str, dict[str, Any]], Any]
 """Carries out an operation, and gives its result."""
+
+
+def through(client: Client, mcp: McpClient, http: HttpClient) -> dict[str, Interface]:
+    return {
+        "Python client": lambda name, params: client.call(name, **params),
+        "JSON-RPC, HTTP": partial(http.post, "/rpc"),
+        "MCP, stdio": lambda name, params: mcp.call(name, params)["data"],
+        "MCP, HTTP": http.mcp,
+    }
 
 
 def _read(device_id: str, call: Interface) -> None:
@@ -49,13 +60,8 @@ def measure(scratch: Path) -> Iterator[Times]:
         closing(HttpClient(lab.server())) as http,
     ):
         mcp.greet()
-        interfaces: dict[str, tuple[Interface, int]] = {
-            "MCP, stdio": (lambda name, params: mcp.call(name, params)["data"], 10),
-            "MCP, HTTP": (http.mcp, 10),
-            "JSON-RPC, HTTP": (partial(http.post, "/rpc"), 10),
-            "Python client": (lambda name, params: client.call(name, **params), 10),
-            "CLI, whole process": (partial(_cli, lab), 1),
-        }
+        interfaces = {name: (call, 10) for name, call in through(client, mcp, http).items()}
+        interfaces["CLI, whole process"] = (partial(_cli, lab), 1)
         rounds = {
             (name, column): timed(partial(work, call), count)
             for name, (call, count) in interfaces.items()

@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from bench import tour
-from bench.groups.interfaces import Interface
+from bench.groups.interfaces import through
 from bench.http_client import HttpClient
 from bench.lab import DEVICE, running_lab
 from bench.report import Times
@@ -35,12 +35,7 @@ def measure(scratch: Path) -> Iterator[Times]:
         mcp.greet()
         client.enable_device(tour.GATED)
         tour.make_history(client.call)
-        interfaces: dict[str, Interface] = {
-            "Python client": lambda name, params: client.call(name, **params),
-            "JSON-RPC, HTTP": partial(http.post, "/rpc"),
-            "MCP, stdio": lambda name, params: mcp.call(name, params)["data"],
-            "MCP, HTTP": http.mcp,
-        }
+        interfaces = through(client, mcp, http)
 
         def timed(interface: str, suffix: str, operation: str, /, **params: Any) -> Any:
             if interface.startswith("MCP") and not OPERATIONS[operation].is_tool:
