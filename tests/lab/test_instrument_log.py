@@ -1,8 +1,12 @@
 """An instrument's own ids on a step, and its own log as evidence on an unknown run."""
 
+import asyncio
+
 import pytest
 
 from benchgate.cli.runs import record_lines
+from benchgate.journal.sqlite import StorageFailed
+from benchgate.lab.runs.run import Run
 from benchgate.sdk import Failed, InstrumentLog, Unknown
 from tests.lab.rig import Homing, estop, event, events, outcome, resolve
 from tests.support.labs import until
@@ -65,6 +69,18 @@ def test_a_stop_keeps_the_driver_from_going_on_after_its_reference(bench):
         hold.wait()
         estop(bench)
     assert bench.wait(run_id)["status"] == "cancelled"
+    assert bench.driver.sent == []
+
+
+def test_a_reference_that_cannot_be_stored_lets_nothing_be_sent(bench, monkeypatch):
+    def failing(run, reference):
+        (synced := asyncio.get_running_loop().create_future()).set_exception(StorageFailed())
+        return synced
+
+    monkeypatch.setattr(Run, "refer_step", failing)
+    referring(bench, lambda run: bench.driver.sent.append("dose"))
+    assert outcome(bench.run("do")) == ("unknown", "storage_failed", False)
+    event(bench, "run.late_result")
     assert bench.driver.sent == []
 
 

@@ -103,10 +103,12 @@ def interlock_open(device: Device) -> Blocker | None:
     if not (opened := open_interlocks(device)):
         return None
     listed = "; ".join(f"{name} is {cause}" for name, cause in opened.items())
+    declared = device.catalogue.manifest.interlocks
+    needed = " ".join(each.description for each in declared if each.name in opened)
     return Blocker(
         "interlock_open",
         f"An interlock of {device.device_id} is not closed: {listed}. A person at the bench must "
-        "close it.",
+        f"close it. It is closed when this holds: {needed}",
         {"device_id": device.device_id, "interlocks": opened},
     )
 

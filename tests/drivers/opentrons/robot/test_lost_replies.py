@@ -8,6 +8,7 @@ from benchgate.drivers.opentrons.robot import log
 from benchgate.drivers.opentrons.robot.errors import Refused, ReplyLost
 from benchgate.drivers.opentrons.robot.inquiry import read_log
 from benchgate.drivers.opentrons.robot.protocol_run import ProtocolRun
+from tests.serve.console.plain import Plain
 from tests.support.command import cli
 from tests.support.engine_commands import at, set_up, stroke, upload
 from tests.support.labs import LiveLab, has_ended, request, until
@@ -131,7 +132,11 @@ def test_after_a_killed_gateway_the_robots_log_says_what_happened(robot_server, 
 
         said = until(lambda: log_of(agent, run_id))
         assert said["entries"][-1] == "dispense 50 uL at plate B1: done"
-        assert said["entries"][-1] in cli(lab, "runs", run_id).stdout
+        shown = cli(lab, "runs", run_id).stdout
+        with Plain(lab) as web:
+            web.sign_in_as(operator)
+            assert f"<li>{said['entries'][-1]}</li>" in web.get(f"/runs/{run_id}").text
+        assert said["entries"][-1] in shown
         assert agent.submit_execution(asked)["status"] == "unknown"
         assert agent.get_container("bot/plate/B1")["uncertain"]
         assert proxy.posts == posts

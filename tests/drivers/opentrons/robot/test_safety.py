@@ -1,9 +1,12 @@
 """The driver `opentrons` on the robots' own server: its checks, interlocks and other users."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from benchgate.drivers.opentrons.robot.errors import Refused
-from tests.support.engine_commands import PLATE, SLOTS, TIPS, at, protocol, set_up, stroke
+from benchgate.drivers.opentrons.robot.protocol_run import ProtocolRun
+from tests.support.engine_commands import PLATE, SLOTS, TIPS, at, protocol, set_up, stroke, upload
 from tests.support.labs import refused, until
 from tests.support.opentrons_rig import TRANSFER, Rig, small_deck
 
@@ -150,11 +153,23 @@ def test_it_refuses_while_the_apps_run_is_active_and_notices_a_takeover(robot_se
         assert robot_server.get(f"/runs/{other}")["status"] == "idle"
         assert robot_server.commands(other) == []
     with rig_for(robot_server) as rig:
-        with refused("interlock_open", "no_other_user"):
+        with refused("interlock_open", "no_other_user.*Opentrons app"):
             rig.run("transfer", **TRANSFER)
         robot_server.post(f"/runs/{other}/actions", actionType="stop")
         until(lambda: robot_server.get(f"/runs/{other}")["status"] == "stopped")
         rig.does("transfer", **TRANSFER)
+
+
+@only_flex
+def test_a_run_that_we_are_still_making_is_not_someone_elses(robot_server, proxy, connect):
+    robot = connect(robot_server.settings(url=proxy.url))
+    trap = proxy.hold_reply("/runs", "protocolId")
+    with ThreadPoolExecutor() as pool:
+        making = pool.submit(ProtocolRun, robot, upload("flex", "pass"))
+        trap.wait()
+        other = robot.other_user()
+        trap.release()
+        assert (other, making.result().run.id) == (None, robot_server.current_run())
 
 
 def test_a_run_that_was_ended_from_the_app_takes_no_more_commands(robot_server, connect):

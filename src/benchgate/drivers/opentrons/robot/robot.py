@@ -67,6 +67,8 @@ class Robot:
         self._needs_offsets = needs_offsets
         self._unmeasured: dict[str, str] = {}
         self._takes_commands = False
+        self._creating: str | None = None
+        """The id of the protocol for which we are making a run."""
         self._sent = 0
         self._keys = _new_keys()
         if memory and memory.exists() and (run_id := memory.read_text().strip()):
@@ -151,14 +153,12 @@ class Robot:
         if self.run and self.run.id == before and not self.run.stop():
             raise Refused("The robot is still ending our last run.", code="device_busy")
         asked = {**fields, "labwareOffsets": [offset.request for offset in self.offsets]}
+        self._creating = fields.get("protocolId")
         try:
-            run_id = self.link.post("/runs", asked, timeout_s=CREATION_S)["id"]
-        except ReplyLost as lost:
-            run_id = self._current_id()
-            made = run_id and run_id != before and RobotRun(self.link, run_id).state()
-            if not made or made.protocol_id != fields.get("protocolId"):
-                raise Refused(str(lost), code="backend_unavailable") from None
-        self.run, self._sent, self._unmeasured = RobotRun(self.link, run_id), 0, {}
+            run_id = self._created(asked, before)
+            self.run, self._sent, self._unmeasured = RobotRun(self.link, run_id), 0, {}
+        finally:
+            self._creating = None
         if self._memory:
             self._memory.parent.mkdir(parents=True, exist_ok=True)
             self._memory.write_text(run_id)
@@ -201,6 +201,16 @@ class Robot:
             if self.run and self._takes_commands:
                 self.run.stop(wait_s=0)
         self.link.close()
+
+    def _created(self, asked: Mapping[str, Any], before: str | None) -> str:
+        try:
+            return str(self.link.post("/runs", asked, timeout_s=CREATION_S)["id"])
+        except ReplyLost as lost:
+            run_id = self._current_id()
+            made = run_id and run_id != before and RobotRun(self.link, run_id).state()
+            if made and made.protocol_id == asked.get("protocolId"):
+                return made.id
+            raise Refused(str(lost), code="backend_unavailable") from None
 
     def _submit(self, run: RobotRun, command_type: str, params: dict[str, Any]) -> Command:
         key = f"{self._keys}{self._sent}"
@@ -258,10 +268,17 @@ class Robot:
     def _other_run(self) -> RunState | None:
         if not (run_id := self._current_id()) or (self.run and self.run.id == run_id):
             return None
-        state = (run := RobotRun(self.link, run_id)).state()
-        # An empty run is nobody's work. Ours looks so while it is being made.
-        empty = state.status == "idle" and not state.protocol_id and not any(run.commands())
-        return None if state.ended or empty else state
+        run = RobotRun(self.link, run_id)
+        if not (found := self.link.find(run.path)):  # A run is current before it is stored.
+            return None
+        state = RunState.model_validate(found["data"])
+        # An empty run is nobody's work.
+        if state.ended or (state.status == "idle" and not state.protocol_id and not run.length()):
+            return None
+        # We may have been making it meanwhile. It is ours before `_creating` is cleared.
+        if state.protocol_id and state.protocol_id == self._creating:
+            return None
+        return None if self.run and self.run.id == run_id else state
 
     def _pause(self, other: RunState) -> bool:
         run = RobotRun(self.link, other.id)
