@@ -156,7 +156,8 @@ def test_tips_that_a_stop_leaves_are_cleared_from_high_above_the_trash(on_server
     cleared = rig.operator.run("bot", "liquid_handler.clear_head", {})
 
     assert cleared["result"] == {"channels": [1], "mounts": ["left"]}
-    assert sent(rig, "home") == [{"axes": ["leftZ", "rightZ", "x", "y"]}]
+    gripper = ["extensionZ"] if kind == "flex" else []
+    assert sent(rig, "home") == [{"axes": ["leftZ", "rightZ", *gripper, "x", "y"]}]
     assert sent(rig, "moveToAddressableArea")[0]["stayAtHighestPossibleZ"]
     rig.does("transfer_many", moves=one)
 

@@ -89,7 +89,7 @@ class DeckDriver(RobotDriver):
                     commands.append((f"heaterShaker/{move}LabwareLatch", module))
             elif kind == "thermocycler" and slot in used and self.mode != "hardware":
                 commands.append(("thermocycler/openLid", module))  # Each run's lid starts closed.
-        await work.home()
+        await work.home(plungers=True)
         if commands:
             await work.step("prepare modules", commands)
 

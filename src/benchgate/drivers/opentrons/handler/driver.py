@@ -13,7 +13,7 @@ from benchgate.drivers.opentrons.handler import blocks, clearance, gripper, magn
 from benchgate.drivers.opentrons.handler.base import DeckDriver
 from benchgate.drivers.opentrons.handler.catalogue import TABLE, catalogue
 from benchgate.drivers.opentrons.handler.deck import RACK_ADAPTER
-from benchgate.drivers.opentrons.handler.heads import Mounted, mounted, ways
+from benchgate.drivers.opentrons.handler.heads import Mounted, liquid_classes, mounted, ways
 from benchgate.drivers.opentrons.handler.readings import ModulesState
 from benchgate.drivers.opentrons.handler.slots import Slots
 from benchgate.drivers.opentrons.handler.strokes import Translator, check_modes
@@ -135,7 +135,7 @@ class Opentrons(DeckDriver, Handler):
         drop = "unsafe/dropTipInPlace" if self.slots.model == "flex" else "dropTipInPlace"
         async with self.working(run) as work:
             translator = Translator(work.deck, self.pipettes, work.loader, run.steps)
-            await work.home(plungers=False)
+            await work.home()
             for step in run.steps:
                 *over_trash, dropping = translator.clearing(step, drop)
                 await work.step(step, [*over_trash, *[dropping] * (self.mode == "hardware")])
@@ -149,12 +149,13 @@ def _pipetting(pipettes: dict[str, Mounted], deadline_s: float) -> dict[str, Any
     fitted = [each.pipette for each in pipettes.values()]
     tips = [each for pipette in fitted for each in pipette.tips.values()]
     least_ul, most_ul = min(each.min_ul for each in fitted), max(each.max_ul for each in fitted)
+    classes = dict.fromkeys(name for each in tips for name in liquid_classes(each))
     options, move_options = options_within(
         flow_rate=Limit(min=0.1, max=max(each.fastest_ul_s for each in tips), source="Opentrons"),
         volume=Limit(max=most_ul, source="Opentrons"),
         cycles=Limit(max=MAX_CYCLES, source="benchgate"),
         level_detection=None,
-        liquid_class=Literal[tuple(dict.fromkeys(name for each in tips for name in each.flows))],
+        liquid_class=Literal[tuple(classes)],
     )
     operations = Operations(
         channels=8,
@@ -163,4 +164,7 @@ def _pipetting(pipettes: dict[str, Mounted], deadline_s: float) -> dict[str, Any
         options=options,
         move_options=move_options,
     )
-    return operations.all_of(Limit(min=least_ul, max=most_ul, source="Opentrons"), list(pipettes))
+    found = operations.all_of(Limit(min=least_ul, max=most_ul, source="Opentrons"), list(pipettes))
+    if HEAD96 in pipettes:  # These two take at most one column of wells.
+        del found["transfer"], found["mix"]
+    return found

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from benchgate.drivers.handling.handler import plain_calibration
 from benchgate.drivers.handling.heads import HEAD96
 from benchgate.drivers.opentrons.handler import clearance
-from benchgate.drivers.opentrons.handler.catalogue import Pipette, Tips, catalogue
+from benchgate.drivers.opentrons.handler.catalogue import Flows, Pipette, Tips, catalogue
 from benchgate.drivers.opentrons.handler.deck import Deck
 from benchgate.drivers.opentrons.robot.settings import RobotSettings
 from benchgate.sdk import LabwareType, liquid
@@ -98,6 +98,11 @@ def _head(name: str, fitted: Mounted, deck: Deck, in_part: bool) -> liquid.Head:
     )
 
 
+def liquid_classes(tips: Tips) -> dict[str, Flows]:
+    """Ethanol is no thicker than water, so it takes water's rates where Opentrons gives none."""
+    return tips.flows | {"ethanol": tips.flows.get("ethanol", tips.flows["water"])}
+
+
 def _calibrate(
     fitted: Mounted, rack: LabwareType, technique: liquid.Technique
 ) -> liquid.Calibration:
@@ -105,8 +110,9 @@ def _calibrate(
     if (tips := fitted.tips(rack)) is None:
         message = f"{who} does not take {rack.type_id}. It takes: {', '.join(pipette.racks)}"
         raise liquid.invalid(message=message)
-    if (flows := tips.flows.get(technique.liquid_class or "water")) is None:
-        message = f"with {rack.type_id}, {who} has only: {', '.join(tips.flows)}"
+    classes, liquid_class = liquid_classes(tips), technique.liquid_class or "water"
+    if (flows := classes.get(liquid_class)) is None:
+        message = f"with {rack.type_id}, {who} has only: {', '.join(classes)}"
         raise technique.invalid("liquid_class", message)
     if (technique.flow_rate or 0) > tips.fastest_ul_s:
         message = f"with {rack.type_id}, {who} moves at most {tips.fastest_ul_s:g} uL/s"
@@ -115,7 +121,7 @@ def _calibrate(
         raise technique.invalid("mix_volume", f"{who} carries at least {pipette.min_ul:g} uL")
     return replace(
         plain_calibration(rack, pipette.min_ul, pipette.max_ul),
-        calibrated_ul=(0, inf) if flows is tips.flows["water"] else None,
+        calibrated_ul=(0, inf) if liquid_class == "water" else None,
         aspirate_ul_s=technique.flow_rate or flows.aspirate_ul_s,
         dispense_ul_s=technique.flow_rate or flows.dispense_ul_s,
         jet=bool(technique.jet),

@@ -30,7 +30,7 @@ def capabilities(slots: Slots, deadline_s: float) -> dict[str, Any]:
             _thermocycle,
             {"stages": Stages, "lid_temperature_c": lid},
             does=["heat"],
-            containers=[Container("plate", site=found[0], lid=("sealed",))],
+            containers=[Container("plate", site=found[0], lid=("open", "sealed"))],
             constraints=["plate.fullest_well_volume > 0"],
             prepare=_plan,
             deadline_s=deadline_s + blocks.PATIENCE_S,
@@ -60,9 +60,10 @@ def _plan(driver: DeckDriver, containers: Containers, stages: list[Stage], **_: 
 async def _thermocycle(
     driver: DeckDriver, run: Run, site: str, stages: list[Stage], lid_temperature_c: float
 ) -> None:
-    """Run a PCR on the sealed plate in the thermocycler, and then switch off and open the lid.
+    """Run a PCR on the plate in the thermocycler, and then switch off and open the lid.
 
-    Each stage goes through its steps `repeats` times. A hold starts when the block arrives.
+    The lid's own pad seals an open plate. Each stage goes through its steps `repeats` times. A hold
+    starts when the block arrives.
     """
     (close, start, off, reopen), module = run.steps, {"moduleId": module_id(site)}
     holds = [hold for stage in stages for _ in range(stage.repeats) for hold in stage.steps]

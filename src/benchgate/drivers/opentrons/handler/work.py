@@ -29,10 +29,11 @@ class Work:
             name = step if isinstance(step, str) else step.name
             return await asyncio.to_thread(self._send, name, commands)
 
-    async def home(self, *, plungers: bool = True) -> None:
+    async def home(self, *, plungers: bool = False) -> None:
         """Once in each of the robot's runs. Homing the plungers would empty any tips."""
         if not self.loader.homed:
-            axes = {} if plungers else {"axes": ["leftZ", "rightZ", "x", "y"]}
+            gripper = ["extensionZ"] if self.deck.slots.model == "flex" else []
+            axes = {} if plungers else {"axes": ["leftZ", "rightZ", *gripper, "x", "y"]}
             await self.step("home", [("home", axes)])
             self.loader.homed = plungers
 
