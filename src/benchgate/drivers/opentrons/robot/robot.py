@@ -198,7 +198,7 @@ class Robot:
     def close(self) -> None:
         """An idle run is ended, since the app shows the robot as busy while there is one."""
         with suppress(Refused):
-            if self.run and self._takes_commands:
+            if self.run and (self._takes_commands or self.stopped):  # A stop may be under way.
                 self.run.stop(wait_s=0)
         self.link.close()
 
