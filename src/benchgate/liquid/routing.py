@@ -182,7 +182,10 @@ class Router:
         if tips := self._supply.take_any(head, kind, sources):
             return tips
         what = f"with reuse_tips {self._reuse!r} the moves need more tips, and there are too few"
-        what += " within reach of the channels" if self._supply.count(kind) else ""
+        if self._supply.count(kind) and head.partial and len(sources) < head.size:
+            what += f" where {head.name} can take only {len(sources)} and not strike what is behind"
+        elif self._supply.count(kind):
+            what += " within reach of the channels"
         raise self._supply.shortage(kind, what, min(trip.parts(), key=attrgetter("index")).path)
 
 
