@@ -58,16 +58,17 @@ class LabwareSetup:
                 deck.sites[site.name] = replace(deck.sites[site.name], magnet=True)
 
     def types_for(self, device_id: str) -> Mapping[str, LabwareType]:
-        """Every type that the lab knows. Where two drivers disagree, the device's own is meant."""
+        """Every type that the lab knows. Its own come first, and then those of the device."""
         manifest = self._devices.get(device_id, (None, None))[1]
-        return ChainMap(self._own_types.get(id(manifest), {}), self._driver_types, self._lab_types)
+        return ChainMap(self._lab_types, self._own_types.get(id(manifest), {}), self._driver_types)
 
     def mistakes(self, loaded: Container[str] = ()) -> Iterator[tuple[str, ConfigError]]:
         """By device, what could not be loaded even into an empty lab. Raises `ConfigError` too.
 
         Labware that the journal has as `loaded` may be above a capacity that a driver has lowered.
         """
-        if clashes := self._lab_types.keys() & self._driver_types.keys():
+        ours, theirs = self._lab_types, self._driver_types
+        if clashes := [i for i in ours if i in theirs and not _restates(ours[i], theirs[i])]:
             raise mistake(
                 ("labware_types", min(clashes)), "a driver already has a type with this id"
             )
@@ -160,3 +161,12 @@ class LabwareSetup:
             if manifest and config.mode != "schema_validation":
                 for name, placement in {**manifest.labware, **config.labware}.items():
                     yield Load(**asdict(placement), device_id=device_id, name=name)
+
+
+def _restates(ours: LabwareType, theirs: LabwareType) -> bool:
+    """Whether both are one product from its maker's definition, which alone gives a name.
+
+    A lab that has imported such a file must still start once it has a driver that offers it too.
+    """
+    grids = {(each.kind, each.rows, each.columns) for each in (ours, theirs)}
+    return len(grids) == 1 and all(each.name and each.well for each in (ours, theirs))
