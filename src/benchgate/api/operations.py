@@ -7,6 +7,7 @@ from benchgate.api import (
     fleet,
     methods,
     plans,
+    protocols,
     readings,
     records,
     runs,
@@ -14,7 +15,7 @@ from benchgate.api import (
 )
 
 _TOPICS = (
-    *(discovery, runs, containers, plans, methods, readings),
+    *(discovery, runs, containers, plans, methods, protocols, readings),
     *(records, safety, fleet, administration),
 )
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from benchgate.api.operation import MAX_WAIT_S, Cursor, Operation, PageSize, Query
+from benchgate.api.operation import MAX_WAIT_S, Cursor, Note, Operation, PageSize, Query
 from benchgate.model.audit import Event, Head
 from benchgate.model.data import JsonObject, Name, Record
 from benchgate.model.ledger.views import Forecast
@@ -30,6 +30,13 @@ class SubmitExecution(Record, frozen=True):
 
 class OneRun(Record, frozen=True):
     run_id: str
+
+
+class ConfirmRun(Record, frozen=True):
+    run_id: str
+    number: int | None = None
+    """That of the step that you were shown, so that no later one is confirmed in its place."""
+    note: Note | None = None
 
 
 class GetExecution(Record, frozen=True):
@@ -142,6 +149,15 @@ ENTRIES = (
         "repeatable",
         "Ask a run to end in an orderly way. It has stopped only once its status is cancelled, "
         "and it may still succeed. If there is danger, use emergency_stop.",
+    ),
+    Operation(
+        "confirm_run",
+        ConfirmRun,
+        ExecutionRecord,
+        "operator",
+        "acts",
+        "Say that what a run's progress.operator_step asks has been done, so that it goes on.",
+        simulated=True,
     ),
     Operation(
         "list_executions",

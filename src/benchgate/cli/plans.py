@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from benchgate.api.plans import MAX_PREVIEWED
+from benchgate.cli import runs
 from benchgate.cli.output import agreed, indented, say, show
 from benchgate.cli.plan_lines import (
     SHOWN,
@@ -34,16 +35,20 @@ def plan(given: Namespace) -> int:
 
 def rehearse_and_run(given: Namespace, content: JsonObject) -> int:
     with Terminal(given.lab) as lab:
-        forecast = lab.check_plan(content)
-        if given.check or not (forecast["ready"] or given.key):
-            show(given, forecast, rehearsal_lines)
-            return int(not forecast["ok" if given.check else "ready"])
-        # A plan that is not ready is sent only for its key, but might be ready when it arrives.
-        used = _devices_of(lab, content)
-        _tell(given, rehearsal_lines(forecast))
-        if not agreed(given, "Run it?", moves_hardware=_has_hardware(lab, used, forecast)):
-            return 1
-        return _see_through(given, lab, lab.submit_plan(content, idempotency_key=given.key))
+        return run_plan(given, lab, content)
+
+
+def run_plan(given: Namespace, lab: Terminal, content: JsonObject) -> int:
+    forecast = lab.check_plan(content)
+    if given.check or not (forecast["ready"] or given.key):
+        show(given, forecast, rehearsal_lines)
+        return int(not forecast["ok" if given.check else "ready"])
+    # A plan that is not ready is sent only for its key, but might be ready when it arrives.
+    used = _devices_of(lab, content)
+    _tell(given, rehearsal_lines(forecast))
+    if not agreed(given, "Run it?", moves_hardware=_has_hardware(lab, used, forecast)):
+        return 1
+    return _see_through(given, lab, lab.submit_plan(content, idempotency_key=given.key))
 
 
 def worklist(given: Namespace) -> int:
@@ -105,7 +110,14 @@ def plans(given: Namespace) -> int:
 
 def confirm(given: Namespace) -> int:
     with Terminal(given.lab) as lab:
-        account = lab.get_plan(given.plan, limit=0)
+        try:
+            account = lab.get_plan(given.plan, limit=0)
+        except Refusal as no_plan:
+            try:
+                record = lab.get_execution(given.plan)
+            except Refusal:
+                raise no_plan from None
+            return runs.confirm(given, lab, record)
         step_ids = [given.step] if given.step else _waiting(account)
         # The step is named, so that the one that was shown is the one that is confirmed.
         step_id = step_ids[0] if len(step_ids) == 1 else None

@@ -1,17 +1,19 @@
 """`run`, `runs`, `cancel`, `settle` and `events`."""
 
 import json
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
 from benchgate.api.keys import new_key
 from benchgate.cli.arguments import arguments_of
-from benchgate.cli.output import compact, indented, label, moment, reality, say, show, table
+from benchgate.cli.output import agreed, compact, indented, label, moment, reality, say, show, table
 from benchgate.cli.plates import forecast_lines
 from benchgate.cli.progress import follow
 from benchgate.cli.terminal import Terminal
 from benchgate.model.data import JsonObject
-from benchgate.model.run import FINAL
+from benchgate.model.refusal import Refusal
+from benchgate.model.run import FINAL, OPERATOR_STEP
 
 
 def run(given: Namespace) -> int:
@@ -31,8 +33,35 @@ def run(given: Namespace) -> int:
             show(given, prediction, _prediction_lines)
             return int(not prediction["ready"])
         record = lab.submit_execution(request, wait_s=0 if given.no_wait else 0.2)
-        if not given.no_wait:
-            record = _follow(lab, record)
+        return see_through(given, lab, record)
+
+
+def confirm(given: Namespace, lab: Terminal, record: JsonObject) -> int:
+    """The step is named, so that the one that was shown is the one that is confirmed."""
+    step = record["progress"].get(OPERATOR_STEP) or {"number": None}
+    if step["number"]:
+        say(f"It asks: {step['message']}", sys.stderr)
+        if not agreed(given, "Has that been done?", moves_hardware=record["physical_execution"]):
+            return 1
+    return see_through(given, lab, lab.confirm_run(record["run_id"], step["number"], given.note))
+
+
+def see_through(given: Namespace, lab: Terminal, record: JsonObject) -> int:
+    """Follow a run until it ends, or until it needs a person and there is no terminal."""
+    while not given.no_wait:
+        record = _follow(lab, record)
+        if not ((step := record["progress"].get(OPERATOR_STEP)) and sys.stdin.isatty()):
+            break
+        say(f"It waits for you: {step['message']}", sys.stderr)
+        if not agreed(Namespace(yes=False), "Has that been done?", moves_hardware=True):
+            break
+        try:
+            record = lab.confirm_run(record["run_id"], step["number"])
+        except Refusal as refusal:
+            if refusal.code not in ("interlock_open", "confirm_refused"):
+                raise
+            say(refusal.message, sys.stderr)
+            record = lab.get_execution(record["run_id"])
     show(given, record, record_lines)
     return int(record["status"] in FINAL - {"succeeded"})
 
@@ -41,7 +70,8 @@ def _follow(lab: Terminal, record: JsonObject) -> JsonObject:
     run_id = record["run_id"]
 
     def progress(now: JsonObject) -> tuple[str, float | None] | None:
-        if now["status"] in FINAL:
+        waits = now["status"] == "running" and OPERATOR_STEP in now["progress"]
+        if waits or now["status"] in FINAL:
             return None
         stage = now["progress"].get("stage", now["status"])
         fraction = now["progress"].get("fraction")
@@ -58,6 +88,9 @@ def record_lines(record: JsonObject) -> Iterator[str]:
     facts = [("run", record["run_id"]), ("arguments", compact(record["effective_arguments"]))]
     if record["result"]:
         facts.append(("result", compact(record["result"])))
+    if step := record["progress"].get(OPERATOR_STEP):
+        facts.append(("waits for", step["message"]))
+        facts.append(("then", f"benchgate confirm {record['run_id']}"))
     if error := record["error"]:
         facts.append(("error", f"{error['code']}: {error['message']}"))
     details = dict(evidence["details"])

@@ -50,6 +50,10 @@ class Operations:
     def cancel_execution(self, run_id: str) -> ExecutionRecord:
         """Ask a run to end in an orderly way. It has stopped only once its status is cancelled,
         and it may still succeed. If there is danger, use emergency_stop."""
+    def confirm_run(
+        self, run_id: str, number: int | None = ..., note: str | None = ...
+    ) -> ExecutionRecord:
+        """Say that what a run's progress.operator_step asks has been done, so that it goes on."""
     def list_executions(
         self,
         device_id: str | None = ...,
@@ -294,6 +298,26 @@ class Operations:
     def list_methods(self, name: str | None = ..., in_full: bool = ...) -> MethodAccounts:
         """List the lab's ready-made protocols. With a name, get that one's input_schema and
         example. Use one as the plan step {method, arguments}."""
+    def check_protocol(
+        self,
+        device_id: str,
+        protocol: Protocol | Mapping[str, Any],
+        parameters: Mapping[str, bool | int | float | str] = ...,
+    ) -> ProtocolCheck:
+        """Hand in a protocol's files, and rehearse it. Gives its problems, moves and loading
+        list, and the request that runs exactly these files. Nothing moves."""
+    def load_for_protocol(
+        self,
+        loading: Sequence[Load | Mapping[str, Any]],
+        labware_types: Sequence[LabwareType | Mapping[str, Any]] = ...,
+        note: str | None = ...,
+    ) -> Amended:
+        """Say that a protocol's loading list has been put on the deck, with its custom labware."""
+    def review_protocol(
+        self, device_id: str, sha256: str, withdraw: bool = ..., note: str | None = ...
+    ) -> ProtocolsReview:
+        """Record your review of one version of a protocol, without which it does not run on
+        hardware, or withdraw it."""
     def get_readings(
         self,
         plan_id: str | None = ...,
@@ -437,6 +461,10 @@ class AsyncOperations:
     async def cancel_execution(self, run_id: str) -> ExecutionRecord:
         """Ask a run to end in an orderly way. It has stopped only once its status is cancelled,
         and it may still succeed. If there is danger, use emergency_stop."""
+    async def confirm_run(
+        self, run_id: str, number: int | None = ..., note: str | None = ...
+    ) -> ExecutionRecord:
+        """Say that what a run's progress.operator_step asks has been done, so that it goes on."""
     async def list_executions(
         self,
         device_id: str | None = ...,
@@ -685,6 +713,26 @@ class AsyncOperations:
     async def list_methods(self, name: str | None = ..., in_full: bool = ...) -> MethodAccounts:
         """List the lab's ready-made protocols. With a name, get that one's input_schema and
         example. Use one as the plan step {method, arguments}."""
+    async def check_protocol(
+        self,
+        device_id: str,
+        protocol: Protocol | Mapping[str, Any],
+        parameters: Mapping[str, bool | int | float | str] = ...,
+    ) -> ProtocolCheck:
+        """Hand in a protocol's files, and rehearse it. Gives its problems, moves and loading
+        list, and the request that runs exactly these files. Nothing moves."""
+    async def load_for_protocol(
+        self,
+        loading: Sequence[Load | Mapping[str, Any]],
+        labware_types: Sequence[LabwareType | Mapping[str, Any]] = ...,
+        note: str | None = ...,
+    ) -> Amended:
+        """Say that a protocol's loading list has been put on the deck, with its custom labware."""
+    async def review_protocol(
+        self, device_id: str, sha256: str, withdraw: bool = ..., note: str | None = ...
+    ) -> ProtocolsReview:
+        """Record your review of one version of a protocol, without which it does not run on
+        hardware, or withdraw it."""
     async def get_readings(
         self,
         plan_id: str | None = ...,
@@ -1557,6 +1605,43 @@ class PreviewMove(TypedDict):
     volume_ul: float
     why: NotRequired[str | Any]
 
+class Protocol(TypedDict):
+    file_name: str
+    code: Any
+    labware: dict[str, Any]
+    data: dict[str, Any]
+
+class ProtocolCheck(TypedDict):
+    title: str
+    parameters: list[dict[str, Any]]
+    problems: list[str]
+    notes: list[str]
+    loading: list[Load]
+    labware_types: list[LabwareType]
+    moves: list[ProtocolMove]
+    tips: int
+    duration_s: float
+    pauses: list[str]
+    settings: list[Setting]
+    plan_steps: list[dict[str, Any]]
+    ok: bool
+    sha256: str
+    physical_execution: bool
+    blockers: list[Error]
+    request: ExecutionRequest | Any
+
+class ProtocolMove(TypedDict):
+    source: str
+    source_well: str | Any
+    target: str
+    target_well: str | Any
+    volume_ul: float
+
+class ProtocolsReview(TypedDict):
+    device_id: str
+    sha256: str
+    reviewed: bool
+
 class Quantification(TypedDict):
     run_id: str
     container_id: str
@@ -1752,6 +1837,12 @@ class SetLid(TypedDict):
     target: str
     lid: Literal["closed", "open", "sealed"]
     at: NotRequired[Any]
+
+class Setting(TypedDict):
+    quantity: str
+    value: float
+    unit: str
+    does: str
 
 class Settled(TypedDict):
     outcome: Literal["started", "voided"]

@@ -37,6 +37,7 @@ from benchgate.lab.plans.handlers import PlanHandlers
 from benchgate.lab.plans.operator_actions import OperatorActions
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.restored import doubt_plans
+from benchgate.lab.protocols import ProtocolHandlers
 from benchgate.lab.readings.handlers import Readings
 from benchgate.lab.records.handlers import RecordHandlers
 from benchgate.lab.runs.clock import LabClock
@@ -107,11 +108,13 @@ class Lab:
         operator_actions = OperatorActions(self.ledger, self.approvals, self.plans)
         self.tokens = Tokens(self.journal, lambda: self.registry.has_hardware)
         self.driver_tools = ToolHandlers(self.registry, self.tokens)
+        containers = ContainerHandlers(self.ledger)
         subjects = (
             self,
             self.driver_tools,
             AccessHandlers(self.tokens, self.approvals),
-            ContainerHandlers(self.ledger),
+            containers,
+            ProtocolHandlers(services, self.ledger, self.admission, containers),
             DeviceHandlers(self.registry, self.estop, self.recovery, self.budgets.balances),
             RunHandlers(self.journal, self.registry, self.runs, self.keys),
             self.admission,

@@ -15,6 +15,7 @@ from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.views import Outcome
 from benchgate.model.limits import SITE, BadRule, SiteRules, in_force, tighten, unset_limits
 from benchgate.model.manifest import Action, Manifest, Mode
+from benchgate.model.protocol_rules import ProtocolRules
 from benchgate.model.refusal import Refusal, Violation, not_found, suggestion, violated
 from benchgate.model.schema import BUDGET, UNIT, Field, inlined, numbers, values_at
 from benchgate.model.shared_rules import SharedLimit, SharedRules, inputs_of
@@ -40,6 +41,7 @@ class ServedCapability:
         self.delivery_limits: list[SharedLimit] = []
         """The limits on volumes that bind none of its inputs, and so bind its effects."""
         self._inputs = list(inputs_of(action)) if self.budgets else []
+        self.protocol_rules = ProtocolRules(*(shared.named if action.protocols else ({}, [])))
         self.interlocks = manifest.interlocks if action.occupies else ()
         bounded = mode == "hardware" and action.risk >= "R1"
         schema = in_force(action.capability.input_schema, action.name, site, bounded=bounded)
@@ -90,8 +92,9 @@ class ServedCapability:
         The empty field has the microlitres that the effects move beyond what the inputs say. This
         is pure, and takes time in proportion to the request.
         """
-        if self.delivery_limits:
-            self._check_deliveries(effects)
+        volumes_ul = deliveries_ul(effects) if self.delivery_limits else []
+        if volumes_ul and (violations := self.delivery_violations(volumes_ul)):
+            raise violated("invalid_arguments", violations)
         amounts = {i.field: total(arguments, i.field, i.per) for i in self._inputs if i.field}
         if liquid := next((each for each in self._inputs if not each.field), None):
             volumes = (each for each in self._inputs if each.field and each.is_volume)
@@ -136,10 +139,8 @@ class ServedCapability:
         }
         schema[CONDITIONS] |= {key: value for key, value in published.items() if value}
 
-    def _check_deliveries(self, effects: Sequence[Effect]) -> None:
-        if not (volumes := deliveries_ul(effects)):
-            return
-        least, most, violations = float(min(volumes)), float(max(volumes)), []
+    def delivery_violations(self, volumes_ul: Sequence[Decimal]) -> list[Violation]:
+        least, most, violations = float(min(volumes_ul)), float(max(volumes_ul)), []
         for _, limit, key in self.delivery_limits:
             source = f"{SITE}, {key}"
             for rule, value, bound, outward in (
@@ -149,8 +150,7 @@ class ServedCapability:
                 if bound is not None and outward * (value - bound) > 0:
                     message = f"it delivers {value:g} uL, and the {rule} is {bound} uL ({source})"
                     violations.append(Violation((), message, value, rule, bound, "uL", source))
-        if violations:
-            raise violated("invalid_arguments", violations)
+        return violations
 
     def _limits_unset(self, device_id: str) -> Refusal:
         unset = [Violation(f, f"no limit is set ({why})") for f, why in self.unset_limits.items()]

@@ -68,6 +68,8 @@ class Action(Record, frozen=True, kw_only=True):
     """Whether admission must ask the driver, for its own argument checks or for steps."""
     needs_link: bool = True
     operator_only: bool = False
+    protocols: Literal["lists", "runs"] | None = None
+    """What it does with the lab's existing protocols, if anything."""
     title: str | None = None
     containers: tuple[Container, ...] = ()
     sees_deck: bool = False

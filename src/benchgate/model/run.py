@@ -94,6 +94,16 @@ class ExecutionRecord(Record, frozen=True, kw_only=True):
         return replace(self, status=status, updated_at=at, **changes)
 
 
+OPERATOR_STEP = "operator_step"
+"""Where a run's progress has the `OperatorStep` that it waits for."""
+
+
+class OperatorStep(Record, frozen=True):
+    number: int
+    message: str
+    since: str
+
+
 class RunMetadata(Record, frozen=True, kw_only=True, omit_defaults=True):
     """On what terms a run was admitted: the facts for which SCP's record has no place."""
 

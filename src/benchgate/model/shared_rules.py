@@ -96,6 +96,11 @@ class SharedRules:
             for named, budget in budgets.items()
         ]
 
+    @property
+    def named(self) -> tuple[Mapping[Input, Range], list[Input]]:
+        """The inputs that limits name, and those that budgets do."""
+        return self._limits, [each.named for each in self._budgets]
+
     def approval_through(self, action: Action) -> str | None:
         """The action in `approval` because of which this one needs approval, if there is one."""
         if any(gated is action for gated in self._gated):

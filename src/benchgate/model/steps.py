@@ -26,6 +26,16 @@ class Uncalibrated(Record, frozen=True):
     """Of the single moves, wells or strokes that it concerns: the first `MAX_LISTED`."""
 
 
+class Setting(Record, frozen=True):
+    """A value that a protocol uses. It is held to the limits on inputs of the same quantity."""
+
+    quantity: str
+    value: float
+    unit: str
+    does: str
+    """What it is a part of, as a capability says that: `heat`, for example."""
+
+
 class Step(Record, frozen=True, omit_defaults=True):
     """One planned piece of a run.
 
@@ -42,6 +52,7 @@ class Step(Record, frozen=True, omit_defaults=True):
     effects: Sequence[Effect] = ()
     unchecked: Sequence[str] = ()
     uncalibrated: Sequence[Uncalibrated] = ()
+    settings: Sequence[Setting] = ()
 
 
 class StepRecord(Record, frozen=True):

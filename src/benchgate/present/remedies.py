@@ -25,6 +25,7 @@ _COMMANDS = {
     "approve": "approve",
     "list_approvals": "approve",
     "confirm_step": "confirm",
+    "confirm_run": "confirm",
     "resume_plan": "resume",
     "resolve_execution": "resolve",
     "set_container": "correct",

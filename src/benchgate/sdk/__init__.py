@@ -26,19 +26,21 @@ from benchgate.model.ledger.labware_type import (
     WellShape,
 )
 from benchgate.model.ledger.levels import few_levels, trough_dead_ul
-from benchgate.model.ledger.statements import LABWARE_NAME, Contents, Placement
+from benchgate.model.ledger.statements import LABWARE_NAME, Contents, Load, Placement
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Identified, Mode, OpenSetting, Prerequisite, Resource, Survey
+from benchgate.model.protocols import Parameters, Protocol, ProtocolMove, ProtocolPreview
 from benchgate.model.redaction import without_folders
 from benchgate.model.refusal import suggestion
 from benchgate.model.schema import inlined
-from benchgate.model.steps import SLOWEST_HEALTHY, InstrumentLog, Step
+from benchgate.model.steps import SLOWEST_HEALTHY, InstrumentLog, Setting, Step
 from benchgate.platform import installed, now
 from benchgate.sdk.backend import Backend
 from benchgate.sdk.containers import Containers
 from benchgate.sdk.declarations import capability, interlock, tool
 from benchgate.sdk.driver import Driver
 from benchgate.sdk.markers import Limit, Quantity, Unit
+from benchgate.sdk.protocols import ReadsProtocols, RunsProtocols
 from benchgate.sdk.run import Run
 from benchgate.sdk.settings import Table, invalid_under
 from benchgate.sdk.signals import Cancelled, Failed, Interrupted, Invalid, Unknown
@@ -67,18 +69,26 @@ __all__ = [
     "LabwareKind",
     "LabwareType",
     "Limit",
+    "Load",
     "Mode",
     "MoveLabware",
     "MoveTip",
     "OpenSetting",
+    "Parameters",
     "Placement",
     "Prerequisite",
+    "Protocol",
+    "ProtocolMove",
+    "ProtocolPreview",
     "Quantity",
+    "ReadsProtocols",
     "RefillTips",
     "Resource",
     "Run",
+    "RunsProtocols",
     "SetLid",
     "SetsLid",
+    "Setting",
     "Site",
     "Spot",
     "Step",

@@ -3,7 +3,7 @@
 from typing import Self
 
 from benchgate.liquid.heights import Vessel
-from benchgate.model.ledger import checks
+from benchgate.model.ledger import checks, edits
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.grid import expand, wells_of
@@ -11,6 +11,7 @@ from benchgate.model.ledger.labware import Labware, Position, Spot, Well, exact
 from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.mixture import Mixture, Share
 from benchgate.model.ledger.snapshot import Snapshot, SnapshotReader
+from benchgate.model.ledger.statements import Load
 from benchgate.sdk.signals import Invalid
 
 
@@ -43,6 +44,11 @@ class Containers(Draft):
             untouched=Well(exact(volume_ul), Mixture.of({sample: Share()} if sample else {})),
         )
         return self.add(labware).labware_id
+
+    def imagine_load(self, item: Load, kind: LabwareType) -> str:
+        """Load labware into this copy as an operator would, and give its id. Raises `Unmet`."""
+        labware_id = f"lw-{len(self.changed):012x}"
+        return edits.load(self, item, {item.type: kind}, labware_id, "").labware_id
 
     def __getitem__(self, role: str) -> Spot:
         """The container that has a declared role."""

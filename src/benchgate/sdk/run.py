@@ -1,10 +1,12 @@
 """A driver's handle on the run that it is performing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from types import TracebackType
 from typing import Any, Protocol
 
+from benchgate.model.ledger.effects import Effect
 from benchgate.model.steps import Step
 from benchgate.sdk.containers import Containers
 
@@ -62,6 +64,30 @@ class Run(ABC):
         It returns once they are on disk, so async code calls it in a thread. After an e-stop or
         the deadline it raises `Interrupted`. If the run ends `unknown`, `Driver.inquire` is given
         the latest of them.
+        """
+
+    @abstractmethod
+    def advance(self, done: int) -> None:
+        """Inside a planned step: enter its first `done` effects in the ledger now.
+
+        This is for an instrument that works through a long step without waiting for us. Whatever
+        has not been entered is in doubt if the step is cut short. Each call writes the rest anew.
+        """
+
+    @abstractmethod
+    def break_off(self, done: int, under_way: int, unforeseen: Sequence[Effect] = ()) -> None:
+        """As `advance`, once the instrument is at rest short of the step's end. Then raise.
+
+        Of the rest, only the next `under_way` effects may have happened, and the `unforeseen`
+        ones, which name containers by their ids. Any that is `Unbooked` is entered as it is.
+        """
+
+    @abstractmethod
+    def operator_step(self, message: str) -> AbstractContextManager[Callable[[], bool]]:
+        """Ask an operator to do something, while the instrument is at rest.
+
+        It gives a function that says whether they have confirmed it. Until then, or until the block
+        is left, the deadline does not run and an interlock may open without engaging the e-stop.
         """
 
     @abstractmethod

@@ -42,6 +42,11 @@ def alert_for(event: Event) -> str | None:
         case "plan.manual_step":
             asked = f"The plan {data['name']!r} waits for you: {brief(data['manual'], 700)}"
             return " ".join(filter(None, (asked, data.get("changes"))))
+        case "run.manual_step":
+            return (
+                f"{event.device_id} waits for you: {brief(data['message'], 700)} Then: "
+                f"{command(Remedy('confirm_run', event.run_id))}"
+            )
         case "plan.window_missed":
             return (
                 f"The plan {data['name']!r} has missed a window: step {data['step_id']} "

@@ -3,7 +3,8 @@
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from types import TracebackType
 from typing import Any
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from benchgate.model.data import JsonObject
 from benchgate.model.ending import End, Report
+from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.run import Evidence
@@ -46,6 +48,7 @@ class DriverCall(Run):
         self._fenced = self._cancelled = self._in_step = False
         self._steps_done = self._steps_intended = self._may_proceed = 0
         self._references_unsynced = 0
+        self._effects_done = self._asked = self._answered = 0
         self._wound_down = False
         self._cut_short: Report | None = None
         self._evidence: Evidence | None = None
@@ -141,7 +144,7 @@ class DriverCall(Run):
         if self._cut_short and self._cut_short.end != "interrupted":
             raise Interrupted("an earlier step of this run is in doubt")
         if not barred():
-            self._in_step = True
+            self._in_step, self._effects_done = True, 0
             self._steps_intended += 1
             self._tell(messages.StepIntended, step.name, planned)
             with self._changed:
@@ -194,6 +197,37 @@ class DriverCall(Run):
             self._changed.wait_for(lambda: not self._references_unsynced or barred())
             if barred():
                 raise Interrupted("the run was asked to end")
+
+    def advance(self, done: int) -> None:
+        self._split(done)
+
+    def break_off(self, done: int, under_way: int, unforeseen: Sequence[Effect] = ()) -> None:
+        self._split(done, under_way, tuple(unforeseen))
+
+    def _split(self, done: int, *rest: Any) -> None:
+        if not self._in_step or done < self._effects_done:
+            raise RuntimeError("only the step under way can advance, and never backwards")
+        self._steps_intended += 1  # The server counts the rest as a step.
+        self._tell(messages.StepAdvanced, done - self._effects_done, *rest)
+        self._effects_done = done
+
+    @contextmanager
+    def operator_step(self, message: str) -> Iterator[Callable[[], bool]]:
+        number = self._asked + 1
+        self._tell(messages.OperatorAsked, number, str(message))
+        self._asked = number
+        try:
+            yield lambda: not self.waits_for_operator
+        finally:
+            self._answered = number
+            self._tell(messages.OperatorAsked, number, None)
+
+    def confirm(self, number: int) -> None:
+        self._answered = max(self._answered, number)
+
+    @property
+    def waits_for_operator(self) -> bool:
+        return self._answered < self._asked
 
     def sleep(self, seconds: float) -> None:
         with self._changed:

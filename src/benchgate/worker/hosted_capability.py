@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import deepcopy
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from benchgate.model.data import JsonObject, JsonPath, dotted
 from benchgate.model.ledger.declared import SetsLid, Transfers
@@ -27,7 +27,7 @@ from benchgate.model.schema import (
     numbers,
 )
 from benchgate.model.steps import Step
-from benchgate.sdk import Containers, Driver, Limit
+from benchgate.sdk import Containers, Driver, Limit, ReadsProtocols
 from benchgate.sdk.declarations import CapabilityDeclaration
 from benchgate.sdk.markers import QUANTITY
 from benchgate.worker.lanes import Lanes
@@ -35,6 +35,10 @@ from benchgate.worker.outcomes import plain, refusing
 from benchgate.worker.signature import signature_of
 
 _READ_EVIDENCE = {"hardware": "device_observation", "official_simulation": "simulator_state"}
+_PROTOCOLS: dict[str, Literal["lists", "runs"]] = {
+    "list_protocols": "lists",
+    "run_protocol": "runs",
+}
 _DOES: dict[type, str] = {
     Transfer: MOVE_LIQUID,
     DiscardLiquid: MOVE_LIQUID,
@@ -91,6 +95,7 @@ class HostedCapability:
             deadline_s=declaration.deadline_s,
             needs_link=declaration.needs_link,
             operator_only=declaration.operator_only,
+            protocols=_PROTOCOLS.get(name) if isinstance(driver, ReadsProtocols) else None,
             title=declaration.title,
             containers=tuple(declaration.containers),
             sees_deck=declaration.sees_deck,

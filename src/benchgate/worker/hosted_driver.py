@@ -5,15 +5,16 @@ import threading
 import traceback
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from benchgate.config.folder import LabFolder
+from benchgate.config.protocols import ProtocolFiles
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.refusal import Error, Refusal
 from benchgate.platform import ProcessLock
-from benchgate.sdk import Containers, Driver, Failed
+from benchgate.sdk import Containers, Driver, Failed, ReadsProtocols
 from benchgate.worker import messages
 from benchgate.worker.call import DriverCall
 from benchgate.worker.declared import Declared
@@ -71,6 +72,10 @@ class HostedDriver:
                 call.cancel()
             case messages.Prepare():
                 self._answer("prepare", message, partial(self._prepare, message))
+            case messages.PreviewProtocol():
+                self._answer("prepare", message, partial(self._preview_protocol, message))
+            case messages.OperatorConfirmed() if call := self._calls.get(message.run_id):
+                call.confirm(message.number)
             case messages.CallTool():
                 self._answer(f"tool {message.name}", message, partial(self._call_tool, message))
             case messages.ReadInterlocks():
@@ -131,6 +136,8 @@ class HostedDriver:
         self.driver.folder = self._folder.driver_files(self._load.driver)
         self.driver.shared_folder = self._folder.driver_files("")
         self.driver.lab_speed = self._load.lab_speed
+        if isinstance(self.driver, ReadsProtocols):
+            self.driver.protocols = ProtocolFiles(self._folder)
         self.declared.bind(self.driver)
         self._sensing = Sensing(self.driver, self.declared, self.lanes, self._outbox, self.stopper)
         return messages.Loaded(self.declared.manifest, sources)
@@ -179,6 +186,13 @@ class HostedDriver:
         action, arguments = self.declared.actions[message.action], message.arguments
         steps = action.prepare(messages.decoded(arguments), containers, self.lanes)
         return messages.encoded_steps(steps)
+
+    def _preview_protocol(self, message: messages.PreviewProtocol) -> Any:
+        driver, given = cast("ReadsProtocols", self.driver), message.arguments
+        protocol = driver.protocols.version(given["protocol"], given["sha256"])
+        containers = Containers(message.containers or Snapshot(), message.device_id)
+        with refusing():
+            return driver.preview_protocol(protocol, given["parameters"], containers)
 
     def _call_tool(self, message: messages.CallTool) -> Any:
         answer = self.declared.tools[message.name].answer(

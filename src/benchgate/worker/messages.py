@@ -19,6 +19,7 @@ from benchgate.model.chunks import release
 from benchgate.model.data import JsonObject, Record
 from benchgate.model.device import Observation
 from benchgate.model.ending import Report
+from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.manifest import Manifest, Mode
 from benchgate.model.refusal import Error
@@ -111,6 +112,13 @@ class Prepare(Request, frozen=True):
     containers: Snapshot | None
 
 
+class PreviewProtocol(Request, frozen=True):
+    """The reply is a `ProtocolPreview`."""
+
+    arguments: JsonObject
+    containers: Snapshot | None
+
+
 class Diagnose(Request, frozen=True):
     """The reply lists what would stop the driver from connecting, or is None if it cannot say."""
 
@@ -193,6 +201,26 @@ class StepEnded(RunMessage, frozen=True):
     status: StepStatus
 
 
+class StepAdvanced(RunMessage, frozen=True):
+    """The step under way ends as completed, and the rest of it becomes the next step."""
+
+    done: int
+    """How many of the effects that were left."""
+    under_way: int | None = None
+    """How many of the others are still to be counted, if not all."""
+    unforeseen: tuple[Effect, ...] = ()
+
+
+class OperatorAsked(RunMessage, frozen=True):
+    number: int
+    message: str | None
+    """None once the driver no longer waits."""
+
+
+class OperatorConfirmed(RunMessage, frozen=True):
+    number: int
+
+
 class Progress(RunMessage, frozen=True):
     report: JsonObject
 
@@ -227,6 +255,8 @@ ToWorker = (
     | Diagnose
     | Inquire
     | Prepare
+    | PreviewProtocol
+    | OperatorConfirmed
     | CallTool
     | ReadInterlocks
     | Stop
@@ -240,6 +270,8 @@ ToServer = (
     | StepIntended
     | StepReferenced
     | StepEnded
+    | StepAdvanced
+    | OperatorAsked
     | Progress
     | Ended
     | Observed

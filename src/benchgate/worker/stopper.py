@@ -101,6 +101,8 @@ class Stopper:
         with self._lock:
             if self._call is None or self._server_knows or self._server_must_learn:
                 return
+            if self._call.waits_for_operator:
+                return
             self._stop(self._device_id, latch)
         with suppress(OSError):  # The server stores it too, and keeps trying.
             write_latches(self._folder, [self._device_id], latch)

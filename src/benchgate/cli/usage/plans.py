@@ -95,6 +95,24 @@ ENTRIES = (
         *_RUNNING,
     ),
     Command(
+        "protocol",
+        "protocols:protocol",
+        "rehearse an existing protocol, and then run it",
+        FILE,
+        argument("--device", metavar="ID", required=True, help="the liquid handler"),
+        argument(
+            "--param",
+            metavar="NAME=VALUE",
+            action="append",
+            default=[],
+            help="a run-time parameter; one that is a table takes a CSV file",
+        ),
+        flag("--load", "say that its loading list is on the deck"),
+        flag("--review", "only record your review, so that agents may run it on hardware"),
+        KEY,
+        *_RUNNING,
+    ),
+    Command(
         "plans",
         "plans:plans",
         "list plans, newest first, or show, pause or cancel one",
@@ -104,7 +122,9 @@ ENTRIES = (
         *paging(20),
         JSON,
     ),
-    Command("confirm", "plans:confirm", "say that a plan's manual step has been done", *_ON_A_STEP),
+    Command(
+        "confirm", "plans:confirm", "say that a plan's or a run's manual step is done", *_ON_A_STEP
+    ),
     Command(
         "resume",
         "plans:resume",

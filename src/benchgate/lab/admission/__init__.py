@@ -20,6 +20,7 @@ from benchgate.lab.admission.policies import (
     Projection,
     Rehearsal,
 )
+from benchgate.lab.admission.reviews import Reviews
 from benchgate.lab.admission.windows import Windows
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.ledger import Ledger
@@ -53,8 +54,17 @@ class Admission:
         self.closing = False
         self.registry = registry
         self.rehearsal_turn = asyncio.Lock()
+        self.reviews = Reviews(journal)
         self._lab = LabParts(
-            journal, ledger, registry, runs, budgets, approvals, windows, lambda: self.closing
+            journal,
+            ledger,
+            registry,
+            runs,
+            budgets,
+            approvals,
+            windows,
+            self.reviews,
+            lambda: self.closing,
         )
 
     def close(self) -> None:

@@ -19,6 +19,7 @@ from benchgate.lab.access.approvals import ApprovalRequest, Approvals, Fingerpri
 from benchgate.lab.admission.budgets import Ahead, Budgets, Charge
 from benchgate.lab.admission.occupancy import Occupancy, out_of_reach, publishes_reach
 from benchgate.lab.admission.preparation import Preparation
+from benchgate.lab.admission.reviews import Reviews
 from benchgate.lab.admission.windows import Windows
 from benchgate.lab.devices import status
 from benchgate.lab.devices.connection import Connection
@@ -34,7 +35,7 @@ from benchgate.model.ledger.draft import LedgerReader
 from benchgate.model.ledger.staging import Staged
 from benchgate.model.manifest import EXPECTED_REVISION
 from benchgate.model.plans.timeline import sites_of
-from benchgate.model.refusal import Refusal
+from benchgate.model.refusal import Refusal, violated
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRecord, ExecutionRequest, RunMetadata
 from benchgate.model.steps import timing
@@ -55,6 +56,7 @@ CHECKS: dict[str, Callable[[ServedCapability], object] | None] = {
     "storage": None,
     "availability": None,
     "arguments": None,
+    "review": lambda served: served.action.protocols == "runs",
     "opening": None,
     "preparation": _with_containers,
     "occupancy": None,
@@ -66,6 +68,7 @@ CHECKS: dict[str, Callable[[ServedCapability], object] | None] = {
     "state_revision": lambda served: served.action.kind == "write",
     "duration": None,
     "windows": lambda served: served.action.occupies,
+    "settings": lambda served: served.action.protocols == "runs",
     "budgets": lambda served: served.budgets or served.delivery_limits,
     "approval": lambda served: served.needs_approval,
 }
@@ -85,6 +88,7 @@ class LabParts(NamedTuple):
     budgets: Budgets
     approvals: Approvals
     windows: Windows
+    reviews: Reviews
     closing: Callable[[], bool]
 
 
@@ -199,6 +203,16 @@ class Submission:
             self.work = Preparation(self.request, self.served)
         return self.work.check_arguments()
 
+    def check_review(self) -> Finding:
+        """A protocol is code, and a file that an operator has handed in stays theirs."""
+        given = self.request.arguments
+        if given["protocol"].endswith(".py") and not self.caller.ranks_as("operator"):
+            message = "Only an operator may run a file. Choose a name from list_protocols."
+            raise Refusal("forbidden", message, reason="role", required_role="operator")
+        if not self.device.config.hardware:
+            return None
+        return self.lab.reviews.missing(self.device.device_id, given["sha256"])
+
     def check_opening(self) -> Finding:
         return self.open(self.device)
 
@@ -282,6 +296,12 @@ class Submission:
         filled = sites_of(self.staged.after)[0] if self.staged else ()
         uses_s |= {site: self.stays_s.get(site, inf) for site in filled}
         return self.lab.windows.in_the_way(uses_s, self.plan_id, self.step_id)
+
+    def check_settings(self) -> Finding:
+        settings = [each for step in self.work.steps for each in step.settings]
+        if violations := self.served.protocol_rules.violations(settings):
+            raise violated("invalid_arguments", violations)
+        return None
 
     def check_budgets(self) -> Finding:
         budgets, device_id, served = self.lab.budgets, self.device.device_id, self.served

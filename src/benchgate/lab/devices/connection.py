@@ -17,6 +17,7 @@ from benchgate.model.catalogue import Catalogue
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.manifest import Survey, Tool, ToolAnswer
+from benchgate.model.protocols import READING_DEADLINE_S, ProtocolPreview
 from benchgate.model.refusal import Refusal
 from benchgate.model.shapes import ShapeError, parse_as
 from benchgate.model.steps import InstrumentLog
@@ -121,10 +122,20 @@ class Connection:
                     await self._load(worker)
                 order = (self._config.device_id, action, arguments, containers)
                 reply = worker.ask(messages.Prepare, *order)
-                return await _answer(reply, "checking the arguments", PREPARE_DEADLINE_S)
+                reads = any(a.protocols and a.name == action for a in self._manifest.actions)
+                deadline_s = READING_DEADLINE_S if reads else PREPARE_DEADLINE_S
+                return await _answer(reply, "checking the arguments", deadline_s)
             finally:
                 if apart:
                     await self._workers.end(worker)
+
+    async def preview_protocol(
+        self, arguments: JsonObject, containers: Snapshot | None
+    ) -> ProtocolPreview:
+        async with self._preparing:
+            reply = self.ask(messages.PreviewProtocol, arguments, containers)
+            answer = await _answer(reply, "reading the protocol", READING_DEADLINE_S)
+        return await off_loop(lambda: parse_as(messages.decoded(answer), ProtocolPreview))
 
     def execute(self, order: messages.Execute, listener: CallListener) -> None:
         self._calls[order.run_id] = listener

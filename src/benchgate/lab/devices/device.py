@@ -20,7 +20,7 @@ from benchgate.model.device import Observation, interlock_reason
 from benchgate.model.manifest import Survey
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
-from benchgate.model.run import ExecutionRecord, RunMetadata
+from benchgate.model.run import ExecutionRecord, OperatorStep, RunMetadata
 from benchgate.platform import ProcessLock, now
 from benchgate.worker.messages import Stop, StoppedItself
 
@@ -44,6 +44,7 @@ class ActiveRun(Holder, Protocol):
 
     device: "Device"
     needs_link: bool
+    operator_step: OperatorStep | None
 
     def interrupt(self, actor: str, why: Error) -> None: ...
 
@@ -292,7 +293,8 @@ class Device:
     # What its connection reports
 
     def interlocks_opened(self, opened: dict[str, str]) -> None:
-        if self.working and self.latch is None:
+        waiting = any(run.operator_step for run in self.runs.values())
+        if self.working and self.latch is None and not waiting:
             self._lab.engage_estop(self.device_id, Latch(SERVER, now(), interlock_reason(opened)))
 
     def stopped_itself(self, report: StoppedItself) -> None:

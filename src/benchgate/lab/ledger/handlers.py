@@ -37,6 +37,7 @@ from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.encoding import shared_in
 from benchgate.model.ledger.labware import Spot, Well
+from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.statements import Correction, Load, Move, Unload
 from benchgate.model.ledger.unmet import Unmet, each_of
 from benchgate.model.ledger.views import ContainerView, LabwareMap, map_of, view_of
@@ -130,6 +131,14 @@ class ContainerHandlers:
 
     async def load_labware(self, caller: Caller, given: Amendment[Load]) -> Amended:
         return await self._amend("labware.loaded", caller, given, self._ledger.setup.load)
+
+    async def load_with_types(
+        self, caller: Caller, given: Amendment[Load], types: tuple[LabwareType, ...]
+    ) -> Amended:
+        def enter(draft: Draft, item: Load) -> None:
+            self._ledger.setup.load(draft, item, types)
+
+        return await self._amend("labware.loaded", caller, given, enter)
 
     async def move_labware(self, caller: Caller, given: Amendment[Move]) -> Amended:
         def enter(draft: Draft, item: Move) -> None:

@@ -86,8 +86,12 @@ class LabwareSetup:
                     key = ("devices", item.device_id, "labware", item.name)
                     yield item.device_id, mistake(key, unmet.violation.message)
 
-    def load(self, draft: Draft, item: Load) -> Labware:
-        return edits.load(draft, item, self.types_for(item.device_id), new_labware_id(), now())
+    def load(self, draft: Draft, item: Load, also: Iterable[LabwareType] = ()) -> Labware:
+        """The types in `also` are for this load alone, and yield to those that the lab knows."""
+        types = self.types_for(item.device_id)
+        if others := {each.type_id: each for each in also}:
+            types = others | dict(types)
+        return edits.load(draft, item, types, new_labware_id(), now())
 
     def load_initial(
         self, draft: Draft, stored: StoredContainers, not_loaded: dict[str, str]

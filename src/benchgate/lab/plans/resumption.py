@@ -14,6 +14,7 @@ from benchgate.lab.plans.rehearsal import Progress, Rehearsal
 from benchgate.lab.plans.runner import PlanRunner, PlanServices
 from benchgate.lab.services import off_loop_if
 from benchgate.model.blockers import Remedy, resolving
+from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.phases import assume
@@ -55,6 +56,8 @@ class Resumption:
         self.goes_on = troubled.issubset(chosen)
         run_ids = {i: run_id for i in chosen if (run_id := self._before[i].run_id)}
         attempts = {i: await self._attempt(i, run_id) for i, run_id in run_ids.items()}
+        for step_id in attempts if self._given.choice == "retry" else ():
+            self._refuse_to_restart(step_id, attempts[step_id])
         reversible = {step_id for step_id in attempts if self._reversible(step_id)}
         if chosen:
             large = record.outline.large or self._given.choice == "done"
@@ -199,8 +202,21 @@ class Resumption:
             return attempt._replace(used_since=await journal.read(used_since, run_id, wells))
         return attempt
 
+    def _refuse_to_restart(self, step_id: str, attempt: Attempt) -> None:
+        served = self._served(step_id)
+        begun = any(step.status != "not_performed" for step in attempt.steps)
+        if begun and served and served.action.protocols == "runs":
+            message = (
+                f"The protocol of step {step_id} was begun, and would start again from the top. "
+                "Finish it by hand and choose done, or choose skip."
+            )
+            raise Refusal("resume_refused", message, reason="would_repeat", step_id=step_id)
+
     def _reversible(self, step_id: str) -> bool:
+        served = self._served(step_id)
+        return served is not None and served.action.risk <= "R1"
+
+    def _served(self, step_id: str) -> ServedCapability | None:
         step = self._record.outline.steps[step_id].written
         device = self._lab.registry.devices.get(step.device_id or "")
-        served = device.catalogue.capabilities.get(str(step.capability_id)) if device else None
-        return served is not None and served.action.risk <= "R1"
+        return device.catalogue.capabilities.get(str(step.capability_id)) if device else None

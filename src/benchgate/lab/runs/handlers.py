@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from benchgate.api.fleet import Settle, Settled
 from benchgate.api.operation import MAX_WAIT_S
 from benchgate.api.runs import (
+    ConfirmRun,
     EventPage,
     GetExecution,
     ListEvents,
@@ -20,12 +21,14 @@ from benchgate.api.runs import (
 from benchgate.api.safety import ResolveExecution
 from benchgate.journal.journal import Journal
 from benchgate.journal.reader import Reader
+from benchgate.lab.devices import status
 from benchgate.lab.devices.recovery import assured_stop, refuse_while_working
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.runs.history import History
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.registry import Runs
 from benchgate.model.audit import Event, Head
+from benchgate.model.blockers import Blocked
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRecord, Resolution
@@ -57,6 +60,20 @@ class RunHandlers:
                 run_id=run.run_id,
             )
         run.cancel(caller.name)
+        return run.record
+
+    async def confirm_run(self, caller: Caller, given: ConfirmRun) -> ExecutionRecord:
+        run = self._runs.live.get((await self._runs.fetch(given.run_id)).run_id)
+        step = run.operator_step if run and run.record.status == "running" else None
+        if not (run and step and given.number in (None, step.number)):
+            which = "" if given.number is None else f" at its step {given.number}"
+            message = f"Run {given.run_id} is not waiting for an operator{which}."
+            raise Refusal("confirm_refused", message, waiting=[])
+        if run.device.connection and run.device.catalogue.manifest.interlocks:
+            await run.device.connection.read_interlocks()
+            if opened := status.interlock_open(run.device):
+                raise Blocked(opened)
+        await run.confirm(step, caller.name, given.note)
         return run.record
 
     async def resolve_execution(self, caller: Caller, given: ResolveExecution) -> ExecutionRecord:

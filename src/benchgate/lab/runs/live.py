@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, to_builtins
 from msgspec.structs import replace
 
 from benchgate.journal import changes
@@ -18,13 +18,19 @@ from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.run import STORAGE_FAILED, Run
 from benchgate.lab.services import Deadline, new_uuid
 from benchgate.model.catalogue import ServedCapability
-from benchgate.model.data import JsonObject
+from benchgate.model.data import JsonObject, brief
 from benchgate.model.ending import Circumstances, Ending, Report, conclude, not_started, unknown
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.ledger.staging import Staged
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER
-from benchgate.model.run import ExecutionRecord, ExecutionRequest, RunMetadata
+from benchgate.model.run import (
+    OPERATOR_STEP,
+    ExecutionRecord,
+    ExecutionRequest,
+    OperatorStep,
+    RunMetadata,
+)
 from benchgate.model.steps import Step, StepRecord
 from benchgate.model.validation_mode import validated
 from benchgate.platform import now
@@ -32,6 +38,7 @@ from benchgate.worker import messages
 
 CONFIRM_S = 2.0
 """How long an interrupted run waits for its device to read back as stopped."""
+MAX_MESSAGE = 2000
 
 _BARRED = Error("execution_interrupted", "An earlier stop barred the run before it began.")
 
@@ -92,6 +99,8 @@ class LiveRun(Run):
         self._returned: asyncio.Future[Report | None] | None = None
         """The driver's call: its report, or None if its worker was lost."""
         self._interruption: Error | None = None
+        self.operator_step: OperatorStep | None = None
+        """What it waits for an operator to do."""
         for each in (device, *admitted.reached):
             each.begin(self)
 
@@ -106,13 +115,13 @@ class LiveRun(Run):
             self._leave_devices()
             return
         self._call_driver()
-        due_s = self._loop.time() + self.metadata.deadline_s
-        deadline = Deadline(self.metadata.deadline_s, self._overdue)
+        self._set_deadline(self.metadata.deadline_s)
         outcome = await self._outcome
-        deadline.cancel()
+        self._end_operator_step()
+        self._deadline.cancel()
         given_up = isinstance(outcome, Ending)
         await self.finish(
-            outcome if isinstance(outcome, Ending) else await self._judge(outcome, due_s)
+            outcome if isinstance(outcome, Ending) else await self._judge(outcome, self._due_s)
         )
         if self.record.device_released:
             self.device.release(self)
@@ -148,7 +157,13 @@ class LiveRun(Run):
         elif self._outcome.done():
             return  # What comes after the end is not believed; the final report becomes evidence.
         elif isinstance(message, messages.Progress):
-            self.record = replace(self.record, progress=message.report, updated_at=now())
+            self._show(message.report)
+        elif isinstance(message, messages.OperatorAsked):
+            self._end_operator_step()
+            if message.message is not None:
+                self._ask_operator(message.number, brief(message.message, MAX_MESSAGE))
+        elif isinstance(message, messages.StepAdvanced):
+            self.split_step(message.done, message.under_way, message.unforeseen)
         elif isinstance(message, messages.StepIntended):
             number, staged, planned = len(self.steps) + 1, self.staged, message.planned
             effects = staged.step_effects[planned] if staged and planned is not None else ()
@@ -159,6 +174,15 @@ class LiveRun(Run):
         elif isinstance(message, messages.StepEnded):
             self.end_step(message.status)
 
+    async def confirm(self, step: OperatorStep, actor: str, note: str | None) -> None:
+        """Let it go on, once that is on disk. Raises `StorageFailed`."""
+        where = (self.device_id, self.run_id)
+        said = {"number": step.number, "message": step.message, "note": note}
+        await self._journal.commit(changes.event("run.step_confirmed", actor, *where, **said))
+        if self.operator_step is step:
+            self._end_operator_step()
+            self._tell(messages.OperatorConfirmed, step.number)
+
     def worker_lost(self, cause: str) -> None:
         if self._returned and not self._returned.done():
             self._returned.set_result(None)
@@ -167,6 +191,30 @@ class LiveRun(Run):
     @property
     def _in_driver(self) -> bool:
         return self._returned is not None and not self._returned.done()
+
+    def _set_deadline(self, in_s: float) -> None:
+        self._due_s = self._loop.time() + in_s
+        self._deadline = Deadline(in_s, self._overdue)
+
+    def _ask_operator(self, number: int, message: str) -> None:
+        self._deadline.cancel()
+        self._left_s = self._due_s - self._loop.time()
+        self.operator_step = OperatorStep(number, message, now())
+        self._show(self.record.progress)
+        where = (self.device_id, self.run_id)
+        asked = changes.event("run.manual_step", SERVER, *where, number=number, message=message)
+        self._journal.write_soon(asked)
+
+    def _end_operator_step(self) -> None:
+        if self.operator_step:
+            self.operator_step = None
+            self._show({k: v for k, v in self.record.progress.items() if k != OPERATOR_STEP})
+            self._set_deadline(self._left_s)
+
+    def _show(self, progress: JsonObject) -> None:
+        if self.operator_step:
+            progress = progress | {OPERATOR_STEP: to_builtins(self.operator_step)}
+        self.record = replace(self.record, progress=progress, updated_at=now())
 
     def _intent(self) -> list[Change]:
         record, metadata, staged = self.record, self.metadata, self.staged

@@ -18,7 +18,7 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ending import Ending, harmless, unknown
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.edits import correct, resolve_doubts
-from benchgate.model.ledger.effects import Effect, leave_doubt
+from benchgate.model.ledger.effects import Effect, Unbooked, leave_doubt
 from benchgate.model.ledger.moves import outcomes
 from benchgate.model.ledger.statements import Correction
 from benchgate.model.ledger.unmet import each_of
@@ -81,6 +81,21 @@ class Run:
     def end_step(self, status: StepStatus) -> None:
         """Record a step's result, which shares a commit with whatever the run writes next."""
         self.steps[-1] = self._ended(self.steps[-1], status)
+
+    def split_step(self, done: int, under_way: int | None, unforeseen: Sequence[Effect]) -> None:
+        """End the step under way with the effects that have happened, and begin the rest.
+
+        Both go in one commit, so that no crash finds the rest uncovered.
+        """
+        step, at = self.steps[-1], now()
+        unbooked = [effect for effect in unforeseen if isinstance(effect, Unbooked)]
+        doubtful = [effect for effect in unforeseen if not isinstance(effect, Unbooked)]
+        effects, left = (*step.effects[:done], *unbooked), step.effects[done:][:under_way]
+        first = replace(step, status="completed", finished_at=at, effects=effects)
+        rest = replace(step, number=step.number + 1, started_at=at, effects=(*left, *doubtful))
+        self.steps[-1:] = first, rest
+        entered = self._ledger.record_step(first, self.run_id, self.metadata.submitted_by)
+        self._journal.write_soon(*self._saving_step(first), *entered, *self._saving_step(rest))
 
     @property
     def all_steps(self) -> list[StepRecord]:

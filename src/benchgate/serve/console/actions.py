@@ -29,6 +29,7 @@ OUTCOMES: dict[str, Callable[[Any], Done]] = {
     "unload_labware": lambda _: Done("Unloaded."),
     "set_container": lambda _: Done("Recorded."),
     "confirm_step": lambda _: Done("Confirmed."),
+    "confirm_run": lambda _: Done("Confirmed."),
     "pause_plan": lambda _: Done("No further step will start."),
     "cancel_plan": lambda _: Done("The plan has been asked to end."),
 }

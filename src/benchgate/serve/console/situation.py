@@ -10,6 +10,7 @@ from benchgate.config.latches import Latch
 from benchgate.model.audit import Approval
 from benchgate.model.device import DeviceIdentity
 from benchgate.model.manifest import Capability
+from benchgate.model.run import OPERATOR_STEP, ExecutionRecord
 from benchgate.serve.console.page import PageContext
 from benchgate.serve.console.remedies import without_device_command
 
@@ -62,6 +63,7 @@ class Situation:
         approvals: list[Approval],
         plans: list[PlanAccount],
         fleet: Benches,
+        waiting: list[ExecutionRecord],
     ) -> None:
         self.devices = {device.id: device for device in devices}
         self.approvals = approvals
@@ -72,6 +74,8 @@ class Situation:
         self.manual: list[tuple[PlanAccount, PlanStepView]] = [
             (plan, step) for plan in plans for step in plan.current if step.status == "waiting"
         ]
+        self.waiting = waiting
+        """The runs that wait for an operator."""
         of_plans = {step.run_id for plan in self.paused for step in plan.current}
         self.held = [d for d in devices if d.status == "held" and d.run_id not in of_plans]
         """Apart from those that are recovered with their plan."""
@@ -91,11 +95,15 @@ class Situation:
         for plan in unended:
             await asyncio.sleep(0)  # Each may have thousands of steps under way.
             plans.append(await context.call("get_plan", plan_id=plan.plan_id, limit=0))
+        devices = [Device(s.device_id, s, a) for s, a in zip(summaries, accounts, strict=True)]
+        busy = [device.run_id for device in devices if device.status == "busy" and device.run_id]
+        runs = [await context.call("get_execution", run_id=run_id) for run_id in busy]
         return cls(
-            [Device(s.device_id, s, a) for s, a in zip(summaries, accounts, strict=True)],
+            devices,
             (await context.call("list_approvals")).approvals,
             plans,
             await context.across_benches().call("list_benches"),  # It waits for no other bench.
+            [run for run in runs if OPERATOR_STEP in run.progress],
         )
 
     async def capability(
@@ -109,7 +117,14 @@ class Situation:
 
     @property
     def needs(self) -> int:
-        singly = [*self.pending, *self.paused, *self.manual, *self.held, *self.faulty]
+        singly = [
+            *self.pending,
+            *self.paused,
+            *self.manual,
+            *self.waiting,
+            *self.held,
+            *self.faulty,
+        ]
         return len(singly) + len(self.unanswered) + bool(self.latched)
 
     @property

@@ -1,0 +1,123 @@
+"""The operations on a lab's existing protocols. Running one is a capability like any other."""
+
+import asyncio
+from collections.abc import Iterator
+
+from msgspec.structs import asdict, replace
+
+from benchgate.api.containers import Amended, Amendment
+from benchgate.api.protocols import (
+    CheckProtocol,
+    LoadForProtocol,
+    ProtocolCheck,
+    Review,
+    ReviewProtocol,
+)
+from benchgate.api.runs import CheckExecution
+from benchgate.config.protocols import ProtocolFiles, handed_in
+from benchgate.lab.admission import Admission
+from benchgate.lab.admission.containers import RequestContainers, load_containers
+from benchgate.lab.devices import status
+from benchgate.lab.devices.device import Device
+from benchgate.lab.ledger.handlers import ContainerHandlers
+from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.services import Services
+from benchgate.model.blockers import Blocked
+from benchgate.model.catalogue import ServedCapability
+from benchgate.model.data import JsonObject
+from benchgate.model.ledger.labware import exact
+from benchgate.model.protocols import ProtocolPreview
+from benchgate.model.refusal import Error, Refusal
+from benchgate.model.roles import Caller
+from benchgate.model.run import ExecutionRequest
+
+
+class ProtocolHandlers:
+    def __init__(
+        self,
+        services: Services,
+        ledger: Ledger,
+        admission: Admission,
+        containers: ContainerHandlers,
+    ) -> None:
+        self._files = ProtocolFiles(services.folder)
+        self._ledger = ledger
+        self._admission = admission
+        self._containers = containers
+
+    async def check_protocol(self, caller: Caller, given: CheckProtocol) -> ProtocolCheck:
+        device, sha256 = self._admission.registry.get(given.device_id), given.protocol.sha256
+        if fault := status.broken(device, look=not device.is_open):
+            raise Blocked(fault)
+        if not (listing := _capability(device, "lists")):
+            devices = self._admission.registry.devices
+            able = ", ".join(name for name in devices if _capability(devices[name], "lists"))
+            message = f"{device.device_id} runs no protocols. These do: {able or 'none'}."
+            raise Refusal("unknown_capability", message)
+        try:
+            await asyncio.to_thread(self._files.keep, given.protocol)
+        except OSError as error:
+            message = f"The protocol cannot be stored: {error.strerror}."
+            raise Refusal("storage_failed", message) from None
+        named = {"protocol": handed_in(given.protocol), "sha256": sha256}
+        arguments: JsonObject = named | {"parameters": given.parameters}
+        preview = await self._preview(device, listing, arguments)
+        problems, notes, request = [*preview.problems], [*preview.notes], None
+        blockers: list[Error] = []
+        if running := _capability(device, "runs"):
+            capability_id = running.capability.capability_id
+            request = ExecutionRequest(
+                device_id=device.device_id, capability_id=capability_id, arguments=arguments
+            )
+            notes += running.protocol_rules.unchecked(preview.settings)
+            problems += _beyond_limits(running, preview)
+            if not (problems or preview.loading):
+                try:
+                    found = await self._admission.check_execution(caller, CheckExecution(request))
+                    blockers = found.blockers
+                except Refusal as refusal:
+                    problems.append(refusal.message)
+        return ProtocolCheck(
+            **asdict(replace(preview, problems=problems, notes=notes)),
+            ok=not problems,
+            sha256=sha256,
+            physical_execution=device.config.hardware,
+            blockers=blockers,
+            request=request,
+        )
+
+    async def load_for_protocol(self, caller: Caller, given: LoadForProtocol) -> Amended:
+        loading = Amendment(items=given.loading, note=given.note)
+        return await self._containers.load_with_types(caller, loading, given.labware_types)
+
+    async def review_protocol(self, caller: Caller, given: ReviewProtocol) -> Review:
+        device_id, reviewed = (
+            self._admission.registry.get(given.device_id).device_id,
+            not given.withdraw,
+        )
+        await self._admission.reviews.record(
+            device_id, given.sha256, caller.name, given.note, reviewed=reviewed
+        )
+        return Review(device_id, given.sha256, reviewed)
+
+    async def _preview(
+        self, device: Device, served: ServedCapability, arguments: JsonObject
+    ) -> ProtocolPreview:
+        connection = await device.loaded()
+        asked = (self._ledger, device.device_id, served, arguments)
+        shown = RequestContainers(*asked, await load_containers(*asked)).shown
+        return await connection.preview_protocol(arguments, shown)
+
+
+def _capability(device: Device, role: str) -> ServedCapability | None:
+    served = device.catalogue.capabilities.values()
+    return next((each for each in served if each.action.protocols == role), None)
+
+
+def _beyond_limits(served: ServedCapability, preview: ProtocolPreview) -> Iterator[str]:
+    """A dry run needs the labware, and these can be told before it is loaded."""
+    volumes_ul = [exact(move.volume_ul) for move in preview.moves if move.target_well]
+    found = served.protocol_rules.violations(preview.settings)
+    if preview.loading and volumes_ul:
+        found += served.delivery_violations(volumes_ul)
+    return (f"{each.message[0].upper()}{each.message[1:]}." for each in found)
