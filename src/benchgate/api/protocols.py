@@ -43,7 +43,7 @@ class ReviewProtocol(Record, frozen=True):
     note: Note | None = None
 
 
-class Review(Record, frozen=True):
+class ProtocolReview(Record, frozen=True):
     device_id: str
     sha256: str
     reviewed: bool
@@ -70,7 +70,7 @@ ENTRIES = (
     Operation(
         "review_protocol",
         ReviewProtocol,
-        Review,
+        ProtocolReview,
         "operator",
         "repeatable",
         "Record your review of one version of a protocol, without which it does not run on "

@@ -113,7 +113,10 @@ def _check_lines(checked: JsonObject) -> Iterator[str]:
     yield from checked["notes"]
     yield f"{checked['title'] or 'The protocol'}, sha256 {checked['sha256']}"
     if checked["parameters"]:
-        values = (f"{each['name']}={compact(each.get('value'))}" for each in checked["parameters"])
+        values = (
+            f"{each['name']}={compact(each.get('value', 'a table'))}"
+            for each in checked["parameters"]
+        )
         yield f"Parameters: {', '.join(values)}"
     if checked["loading"]:
         yield "To be loaded, with at least these volumes:"

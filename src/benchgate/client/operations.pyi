@@ -315,7 +315,7 @@ class Operations:
         """Say that a protocol's loading list has been put on the deck, with its custom labware."""
     def review_protocol(
         self, device_id: str, sha256: str, withdraw: bool = ..., note: str | None = ...
-    ) -> ProtocolsReview:
+    ) -> ProtocolReview:
         """Record your review of one version of a protocol, without which it does not run on
         hardware, or withdraw it."""
     def get_readings(
@@ -730,7 +730,7 @@ class AsyncOperations:
         """Say that a protocol's loading list has been put on the deck, with its custom labware."""
     async def review_protocol(
         self, device_id: str, sha256: str, withdraw: bool = ..., note: str | None = ...
-    ) -> ProtocolsReview:
+    ) -> ProtocolReview:
         """Record your review of one version of a protocol, without which it does not run on
         hardware, or withdraw it."""
     async def get_readings(
@@ -1637,7 +1637,7 @@ class ProtocolMove(TypedDict):
     target_well: str | Any
     volume_ul: float
 
-class ProtocolsReview(TypedDict):
+class ProtocolReview(TypedDict):
     device_id: str
     sha256: str
     reviewed: bool

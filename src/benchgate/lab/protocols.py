@@ -10,7 +10,7 @@ from benchgate.api.protocols import (
     CheckProtocol,
     LoadForProtocol,
     ProtocolCheck,
-    Review,
+    ProtocolReview,
     ReviewProtocol,
 )
 from benchgate.api.runs import CheckExecution
@@ -90,7 +90,7 @@ class ProtocolHandlers:
         loading = Amendment(items=given.loading, note=given.note)
         return await self._containers.load_with_types(caller, loading, given.labware_types)
 
-    async def review_protocol(self, caller: Caller, given: ReviewProtocol) -> Review:
+    async def review_protocol(self, caller: Caller, given: ReviewProtocol) -> ProtocolReview:
         device_id, reviewed = (
             self._admission.registry.get(given.device_id).device_id,
             not given.withdraw,
@@ -98,7 +98,7 @@ class ProtocolHandlers:
         await self._admission.reviews.record(
             device_id, given.sha256, caller.name, given.note, reviewed=reviewed
         )
-        return Review(device_id, given.sha256, reviewed)
+        return ProtocolReview(device_id, given.sha256, reviewed)
 
     async def _preview(
         self, device: Device, served: ServedCapability, arguments: JsonObject

@@ -17,12 +17,13 @@ class Reviews:
         self, device_id: str, sha256: str, actor: str, note: str | None, *, reviewed: bool
     ) -> None:
         """Raises `StorageFailed`. A withdrawal holds from now on, even if it cannot be stored."""
-        key, kind = f"{sha256}/{device_id}", "reviewed" if reviewed else "review_withdrawn"
+        key = f"{sha256}/{device_id}"
+        kind = "protocol.reviewed" if reviewed else "protocol.review_withdrawn"
         if not reviewed:
             self._reviewed.discard(key)
         await self._journal.commit(
             changes.fact_changed(_FACT + key, actor if reviewed else None),
-            changes.event(f"protocol.{kind}", actor, device_id, sha256=sha256, note=note),
+            changes.event(kind, actor, device_id, sha256=sha256, note=note),
         )
         if reviewed:
             self._reviewed.add(key)

@@ -45,7 +45,7 @@ class Deck:
         self._sites = containers.decks()[str(containers.device_id)].sites
         self.by_slot: dict[str, Standing] = {}
         for labware in containers.deck():
-            if labware.type.kind != "head":
+            if labware.type.kind != "head" and labware.position.site not in slots.beside:
                 standing = self.standing(labware, labware.position.site)
                 if (other := self.by_slot.setdefault(standing.slot, standing)) is not standing:
                     both = f"{labware.name} and {other.labware.name} are both in {standing.slot}"
@@ -54,6 +54,8 @@ class Deck:
     def standing(self, labware: Labware, site: str | None) -> Standing:
         """How it would stand at a site. Raises `Unmet`."""
         kind, slot, slots = labware.type, slot_of(site), self.slots
+        if site in slots.beside:
+            raise Unmet("site_exists", f"only a protocol or a person moves labware to {site}")
         if labware.doubt or site not in self._sites or not self._sites[site].takes(kind):
             why = "may have been moved" if labware.doubt else f"cannot be at {site} on this deck"
             advice = "An operator must say where it is, with move_labware"

@@ -10,7 +10,6 @@ from benchgate.drivers.handling.heads import HEAD96
 from benchgate.drivers.handling.operations import MAX_CYCLES, Operations
 from benchgate.drivers.handling.options import options_within
 from benchgate.drivers.opentrons.handler import blocks, clearance, gripper, magnets, thermocycler
-from benchgate.drivers.opentrons.handler.base import DeckDriver
 from benchgate.drivers.opentrons.handler.catalogue import TABLE, catalogue
 from benchgate.drivers.opentrons.handler.deck import RACK_ADAPTER
 from benchgate.drivers.opentrons.handler.heads import Mounted, liquid_classes, mounted, ways
@@ -18,6 +17,7 @@ from benchgate.drivers.opentrons.handler.readings import ModulesState
 from benchgate.drivers.opentrons.handler.slots import Slots
 from benchgate.drivers.opentrons.handler.strokes import Translator, check_modes
 from benchgate.drivers.opentrons.robot.offsets import no_offset
+from benchgate.drivers.opentrons.running.driver import ProtocolDriver
 from benchgate.drivers.opentrons.simulator import VERSION
 from benchgate.sdk import (
     Backend,
@@ -33,7 +33,7 @@ from benchgate.sdk import (
 )
 
 
-class Opentrons(DeckDriver, Handler):
+class Opentrons(ProtocolDriver, Handler):
     """An Opentrons robot that pipettes. Its sites are its slots, and its types are load names."""
 
     files = (TABLE,)

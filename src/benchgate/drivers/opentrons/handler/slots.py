@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from benchgate.drivers.opentrons.handler.catalogue import Item, catalogue
 from benchgate.drivers.opentrons.handler.settings import Settings
+from benchgate.drivers.opentrons.protocols.sites import OFF_DECK_SITES
 from benchgate.drivers.opentrons.robot.reports import Model
 from benchgate.drivers.opentrons.robot.settings import SLOTS
 from benchgate.sdk import Footprint, Invalid, Site, liquid, suggestion
@@ -39,6 +40,7 @@ _MODULES: dict[tuple[Model, str], Module] = {
     ("flex", "thermocyclerModuleV2"): Module("thermocycler", (-20.005, 67.96, 10.96), 72.35),
     ("flex", "magneticBlockV1"): Module("magnetic block", (0, 0, 38), 45),
 }
+_STAGING = ("A4", "B4", "C4", "D4")
 _PITCH_MM = {"ot2": (132.5, 90.5), "flex": (164.0, 107.0)}
 _UNDER_THERMOCYCLER = {"ot2": ("8", "10", "11"), "flex": ("A1",)}
 _BUILT_IN = {"temperature": "aluminumblock", "shaker": "_adapter_"}
@@ -78,6 +80,12 @@ class Slots:
             yield Site(slot, accepts, magnet=module.kind == "magnetic block")
             if module.kind == "magnets":
                 yield Site(slot + ENGAGED, accepts, magnet=True)
+        yield from (Site(name, ("plate", "tip_rack")) for name in self.beside)
+
+    @property
+    def beside(self) -> tuple[str, ...]:
+        """The sites out of the pipettes' reach, where only a protocol has labware."""
+        return (*(_STAGING if self.model == "flex" else ()), *OFF_DECK_SITES)
 
     def of_kind(self, *kinds: Kind) -> list[str]:
         return [slot for slot, module in self.modules.items() if module.kind in kinds]

@@ -17,12 +17,17 @@ class Follower:
     def __init__(self, reading: Reading, run: ProtocolRun) -> None:
         self.begun = 0
         """How many of the analysis's actions the robot has begun. All but the last are done."""
+        self.done = 0
+        """How many of them its log shows as done."""
+        self.strays: list[Action] = []
+        """What it has begun since it departed from the analysis."""
         self.fault: str | None = None
         """Why the run must not go on."""
         self.departed = False
         self.pauses: list[str] = []
         """The messages of the pauses that it has reached, for the caller to take."""
         self.last_command_id: str | None = None
+        self._failed = False
         self._expected, self._run = reading.actions, run
         self._replay = Replay(reading.robot)
         self._analysed = {c.id: c for c in reading.analysis.commands if c.observed}
@@ -35,7 +40,10 @@ class Follower:
             if command.started_at and not early and command.id != self.last_command_id:
                 self.last_command_id = command.id
                 self._hold_to_analysis(command)
+            if command.status == "succeeded" and not self._failed:
+                self.done = self.begun
             if command.status == "failed" and command.started_at:
+                self._failed = True
                 why = command.error and (command.error.detail or command.error.kind)
                 self.fault = self.fault or f"The robot failed during {command.type}: {why}"
         if state.status == "succeeded" and self.begun < len(self._expected):
@@ -46,8 +54,6 @@ class Follower:
         return state
 
     def _hold_to_analysis(self, logged: reports.Command) -> None:
-        if self.departed:
-            return
         result = self._run.in_full(logged).result if logged.type in _LOADS else None
         # The ids of apiLevel 2.13 and below count each kind of command, so both have the same.
         twin = self._analysed.get(logged.id)
@@ -56,7 +62,9 @@ class Follower:
         command = Command(logged.id, logged.type, logged.status, logged.params, result, observed)
         for action in self._replay.of(command):
             expected = self._expected[self.begun] if self.begun < len(self._expected) else None
-            if isinstance(action, Pause):
+            if self.departed:
+                self.strays.append(action)
+            elif isinstance(action, Pause):
                 # Protocols often pause only when they are not simulated, and that books nothing.
                 self.pauses.append(action.message)
                 self.begun += isinstance(expected, Pause)
@@ -65,7 +73,7 @@ class Follower:
             else:
                 instead = described(expected) if expected else "end"
                 self._depart(f"it began to {described(action)}, where it was to {instead}")
-                return
+                self.strays.append(action)
 
     def _depart(self, how: str) -> None:
         if not self.departed:

@@ -1,0 +1,1 @@
+"""Checking a lab's existing protocol against a robot's ledger, and having the robot run it."""

@@ -1,0 +1,97 @@
+"""A lab's existing protocols on hardware, which is Opentrons' own robot server."""
+
+import time
+
+import pytest
+
+from tests.support.existing_protocols import (
+    DEPARTURE,
+    PAUSE,
+    by_name,
+    command,
+    ended,
+    held,
+    lab_toml,
+    protocol,
+    slots,
+    waiting,
+)
+from tests.support.labs import has_ended, refused, until
+
+pytestmark = pytest.mark.robot
+
+
+@pytest.fixture
+def lab(opentrons, robot_server, new_lab):
+    made = new_lab(lab_toml("hardware", robot_server.settings()))
+    made.robot = robot_server.fitted["robot"]
+    made.plate = slots(made.robot)[2]
+    made.operator.enable_device("bot")
+    return made
+
+
+def reviewed(lab, between):
+    """The request for a protocol, whose labware has been loaded afresh."""
+    lab.operator.unload_labware(container_id="bot")
+    code, token = protocol(lab.robot, between), lab.operator_token
+    lab.operator.load_for_protocol(command(lab, code, "--check", token=token)["loading"])
+    with refused("protocol_not_reviewed"):
+        lab.agent.submit_execution(by_name(lab))
+    command(lab, code, "--review", "--yes", token=token)
+    return by_name(lab)
+
+
+def test_a_pause_a_departure_and_the_estop(lab, robot_server):
+    agent, operator = lab.agent, lab.operator
+    run_id = agent.submit_execution(reviewed(lab, PAUSE))["run_id"]
+    assert waiting(agent, run_id)["message"] == "Spin the plate down."
+    with refused("forbidden"):
+        agent.simulate_operator("confirm_run", {"run_id": run_id})
+    with robot_server.door_open():
+        with refused("interlock_open"):
+            operator.confirm_run(run_id)
+        time.sleep(0.6)  # Two readings of the door.
+    operator.confirm_run(run_id)
+    record = ended(agent, run_id)
+    assert record["status"] == "succeeded", record["error"]
+    assert record["completion_evidence"]["details"]["robot_run_id"] == robot_server.current_run()
+    assert held(agent, lab.plate, "A1", "H1", "A2") == [30, 50, 20]
+
+    record = ended(agent, agent.submit_execution(reviewed(lab, DEPARTURE))["run_id"])
+    assert record["error"]["code"] == "protocol_departed", record["error"]
+    assert robot_server.get(f"/runs/{robot_server.current_run()}")["status"] == "stopped"
+    assert not record["device_released"]
+    logged = [each["params"].get("wellName") for each in robot_server.commands()]
+    assert "A2" not in logged
+    assert held(agent, lab.plate, "C1", "A2") == [50, 0]
+    if "H12" in logged:
+        assert held(agent, lab.plate, "B1", "H12") == [None, None]
+    heads = [{"container_id": f"bot/{mount}", "tip": False} for mount in ("left", "right")]
+    operator.resolve_execution(record["run_id"], "partial", "I have looked.", heads)
+
+    holding = 'one.pick_up_tip(); one.aspirate(25, plate["B1"]); ctx.delay(30); one.drop_tip()'
+    run_id = agent.submit_execution(reviewed(lab, holding))["run_id"]
+    until(lambda: any(c["commandType"] == "waitForDuration" for c in robot_server.commands()))
+    agent.emergency_stop("bot")
+    assert ended(agent, run_id)["status"] == "unknown"
+    assert robot_server.get(f"/runs/{robot_server.current_run()}")["status"] == "stopped"
+    assert held(agent, lab.plate, "A1", "B1", "A2") == [50, 25, 0]
+    assert agent.get_container("bot/left/1")["uncertain"]
+
+
+def test_after_a_killed_gateway_all_that_the_robot_went_on_to_do_is_uncertain(lab, robot_server):
+    run_id = lab.agent.submit_execution(reviewed(lab, PAUSE))["run_id"]
+    waiting(lab.agent, run_id)
+    until(lambda: lab.agent.list_events(limit=1)["events"][0]["kind"] == "run.manual_step")
+    processes = [lab.worker("bot"), lab.server()]
+    for act in ("suspend", "kill"):  # Frozen first, so that neither sees the other die.
+        for process in processes:
+            getattr(process, act)()
+    until(lambda: all(map(has_ended, processes)))
+    path = f"/runs/{robot_server.current_run()}"
+    robot_server.post(f"{path}/actions", actionType="play")
+    until(lambda: robot_server.get(path)["status"] == "succeeded")
+
+    agent = lab.client()
+    assert agent.get_execution(run_id)["status"] == "unknown"
+    assert held(agent, lab.plate, "A1", "A2", "H1") == [None, None, 50]

@@ -1,0 +1,183 @@
+"""A lab's existing protocols on Opentrons' own engine, through the command and as an agent."""
+
+import hashlib
+import json
+
+import pytest
+
+from tests.support.command import cli, printed
+from tests.support.existing_protocols import (
+    PAUSE,
+    by_name,
+    command,
+    ended,
+    held,
+    lab_toml,
+    protocol,
+    waiting,
+)
+from tests.support.labs import LiveLab, refused, request, until
+
+SETTINGS = {
+    "robot": "ot2",
+    "pipettes": {"left": "p300_single_gen2", "right": "p300_multi_gen2"},
+    "modules": {"3": "temperatureModuleV2"},
+}
+LIMITS = {
+    "transfer": {"volume": {"max": 100}},
+    "set_temperature": {"temperature_c": {"max": 50}},
+}
+PLAIN = protocol("ot2")
+
+
+@pytest.fixture(scope="module")
+def served(opentrons, tmp_path_factory):
+    toml = lab_toml("official_simulation", SETTINGS, limits=LIMITS)
+    lab = LiveLab(tmp_path_factory.mktemp("protocols") / "lab", toml)
+    yield lab
+    lab.end()
+
+
+@pytest.fixture
+def lab(served):
+    served.agent.simulate_operator("unload_labware", {"container_id": "bot"})
+    return served
+
+
+def test_a_check_on_an_empty_deck_gives_each_channels_move_and_a_loading_list(lab):
+    checked = command(lab, PLAIN, "--check", "--param", "volume=60")
+    assert (checked["ok"], checked["problems"], checked["tips"]) == (True, [], 9)
+    assert [tuple(move.values()) for move in checked["moves"]] == [
+        *(("2", "A1", "5", f"{row}1", 60) for row in "ABCDEFGH"),
+        ("5", "A1", "5", "A2", 20),
+    ]
+    assert [each["site"] for each in checked["loading"]] == ["1", "2", "5"]
+    assert checked["loading"][1]["wells"]["A1"]["volume_ul"] >= 480
+    assert checked["sha256"] == hashlib.sha256(PLAIN.encode()).hexdigest()
+    done = cli(lab, "protocol", lab.root / "protocols/fill.py", "--device", "bot", "--yes")
+    assert done.returncode == 1
+    assert "--load" in done.stderr
+
+
+def test_it_is_loaded_run_and_booked_with_its_hash_and_parameters_on_the_record(lab):
+    record = command(lab, PLAIN, "--load", "--param", "volume=60")
+    assert record["status"] == "succeeded", record
+    assert record["effective_arguments"]["sha256"] == hashlib.sha256(PLAIN.encode()).hexdigest()
+    assert record["result"]["parameters"] == {"volume": 60}
+    assert held(lab.agent, "5", "A1", "H1", "A2", "B2") == [40, 60, 20, 0]
+    with refused("forbidden"):  # The file was the operator's.
+        lab.agent.submit_execution(record["request"] | {"idempotency_key": "again"})
+
+
+@pytest.mark.parametrize(
+    ("between", "parameter", "said"),
+    [
+        ("", "volume=120", "delivers 120 uL, and the maximum is 100"),
+        ("", "volume=many", "volume"),
+        ("", "colour=red", "colour"),
+        (
+            'ctx.load_module("temperature module gen2", "3").set_temperature(70)',
+            "volume=50",
+            "temperature of 70 degC, and the maximum is 50",
+        ),
+        ('ctx.load_module("magnetic module gen2", "6")', "volume=50", "magneticModuleV2 in slot 6"),
+    ],
+)
+def test_a_check_says_why_a_protocol_cannot_run(lab, between, parameter, said):
+    checked = command(lab, protocol("ot2", between), "--check", "--param", parameter, code=1)
+    assert said in " ".join(checked["problems"])
+
+
+def test_an_agent_chooses_by_name_and_is_held_to_the_hash_and_the_limits(lab):
+    hot = 'ctx.load_module("temperature module gen2", "3").set_temperature(70)'
+    lab.write("protocols/hot.py", protocol("ot2", hot))
+    lab.write("protocols/fill.py", PLAIN)
+    listed = lab.agent.run("bot", "liquid_handler.list_protocols", {"protocol": "fill"})["result"]
+    (volume,) = listed["preview"]["parameters"]
+    assert (volume["name"], volume["default"], volume["max"]) == ("volume", 50, 150)
+    with refused("precondition_unmet", "nest_12_reservoir_15ml at 2"):
+        lab.agent.submit_execution(by_name(lab))
+    loading = listed["preview"]["loading"]
+    loading[1]["wells"] = {"A1": {"volume_ul": 10_000}}
+    lab.agent.simulate_operator("load_labware", {"items": loading})
+    with refused("invalid_arguments", "maximum is 100"):
+        lab.agent.submit_execution(by_name(lab, volume=120))
+    with refused("invalid_arguments", "maximum is 50"):
+        lab.agent.submit_execution(by_name(lab, "hot"))
+    asked = by_name(lab)
+    with refused("unknown_protocol"):
+        lab.agent.submit_execution(
+            asked | {"arguments": asked["arguments"] | {"protocol": "../pump"}}
+        )
+    with refused("forbidden"):
+        lab.agent.check_protocol("bot", {"file_name": "mine.py", "code": ""})
+    lab.write("protocols/fill.py", PLAIN + "# Edited.\n")
+    with refused("protocol_changed"):
+        lab.agent.submit_execution(asked)
+    assert lab.agent.run(**by_name(lab))["status"] == "succeeded"
+
+
+def test_a_pause_waits_for_an_operator_with_what_was_done_booked(lab):
+    record = command(lab, protocol("ot2", PAUSE, level="2.13"), "--load")
+    assert record["progress"]["operator_step"]["message"] == "Spin the plate down."
+    assert held(lab.agent, "5", "A1", "A2") == [50, 0]
+    with refused("forbidden"):
+        lab.agent.confirm_run(record["run_id"])
+    assert printed(lab, "confirm", record["run_id"])["status"] == "succeeded"
+    assert held(lab.agent, "5", "A1", "A2") == [30, 20]
+
+
+def test_a_plan_never_starts_a_stopped_protocol_again(lab):
+    early = protocol("ot2").replace("    eight.transfer", f"    {PAUSE}\n    eight.transfer")
+    lab.agent.simulate_operator(
+        "load_labware", {"items": command(lab, early, "--check")["loading"]}
+    )
+    plan_id = lab.agent.submit_plan({"name": "p", "steps": [by_name(lab)]})["plan_id"]
+    run_id = until(lambda: lab.agent.get_device_state("bot")["active_run_id"])
+    waiting(lab.agent, run_id)
+    lab.agent.cancel_execution(run_id)
+    assert ended(lab.agent, run_id)["status"] == "cancelled"
+    until(lambda: lab.agent.get_plan(plan_id)["status"] == "paused")
+    with refused("resume_refused", "from the top"):
+        lab.agent.simulate_operator("resume_plan", {"plan_id": plan_id, "choice": "retry"})
+    lab.agent.cancel_plan(plan_id)
+
+
+def test_custom_labware_and_a_table_come_from_beside_the_file(lab, tmp_path):
+    well = {"shape": "circular", "diameter": 20, "depth": 30, "totalLiquidVolume": 5000, "z": 2}
+    wells = {"A1": well | {"x": 30, "y": 40}, "A2": well | {"x": 70, "y": 40}}
+    definition = {
+        "schemaVersion": 2,
+        "version": 1,
+        "namespace": "custom_beta",
+        "metadata": {"displayName": "Vials", "displayCategory": "tubeRack"}
+        | {"displayVolumeUnits": "mL"},
+        "brand": {"brand": "ours"},
+        "parameters": {"format": "irregular", "loadName": "our_vials", "isTiprack": False}
+        | {"isMagneticModuleCompatible": False},
+        "cornerOffsetFromSlot": {"x": 0, "y": 0, "z": 0},
+        "dimensions": {"xDimension": 127.7, "yDimension": 85.4, "zDimension": 32},
+        "ordering": [["A1"], ["A2"]],
+        "wells": wells,
+        "groups": [{"wells": list(wells), "metadata": {}}],
+    }
+    (tmp_path / "vials.json").write_text(json.dumps(definition))
+    (tmp_path / "picks.csv").write_text("well,volume\nA2,70\n")
+    (tmp_path / "pick.py").write_text("""
+requirements = {"robotType": "OT-2", "apiLevel": "2.20"}
+def add_parameters(p):
+    p.add_csv_file(variable_name="picks", display_name="Picks")
+def run(ctx):
+    tips = ctx.load_labware("opentrons_96_tiprack_300ul", 1)
+    vials = ctx.load_labware("our_vials", 2)
+    one = ctx.load_instrument("p300_single_gen2", "left", tip_racks=[tips])
+    one.transfer(float(ctx.params.picks.parse_as_csv()[1][1]), vials["A1"], vials["A2"])
+    ctx.move_labware(vials, __import__("opentrons").protocol_api.OFF_DECK)
+""")
+    words = ("--device", "bot", "--load", "--param", f"picks={tmp_path / 'picks.csv'}")
+    record = printed(lab, "protocol", tmp_path / "pick.py", *words)
+    assert "move 2 off the deck" in record["progress"]["operator_step"]["message"]
+    assert printed(lab, "confirm", record["run_id"])["status"] == "succeeded"
+    assert held(lab.agent, "2", "A1", "A2") == [0, 70]
+    assert lab.agent.get_container("bot/2")["site"] == "off-deck-1"
+    assert lab.agent.run(**request("bot", "liquid_handler.list_protocols"))["status"] == "succeeded"
