@@ -293,6 +293,22 @@ def test_what_cannot_be_booked_is_uncertain_and_said_first(read, level):
 
 
 @pytest.mark.parametrize("level", ["2.13", "2.15"])
+def test_a_draw_from_a_vessel_that_is_never_loaded_is_not_taken_for_air(read, level):
+    reading = read(
+        """
+        from opentrons.types import Location, Point
+        trash = ctx.fixed_trash["A1"]
+        one.transfer(50, trash.top(-20), plate["A1"])
+        one.transfer(50, trash.top(), plate["A2"])
+        one.pick_up_tip().aspirate(50, Location(Point(200, 130, 20), None))
+        one.dispense(50, plate["A3"])
+        """,
+        level,
+    )
+    assert list(booked(reading, {})[1].uncertain) == [("2", "A1"), ("2", "A3")]
+
+
+@pytest.mark.parametrize("level", ["2.13", "2.15"])
 def test_modules_are_followed(read, level):
     reading = read(
         """

@@ -24,7 +24,7 @@ class Place(NamedTuple):
 WASTE = Place("the trash")
 OUTSIDE = Place("a place outside all labware")
 UNFOLLOWED = Place("labware that is not followed")
-"""It came by a command that is not read, as from a stacker."""
+"""It came by a command that is not read, as from a stacker, or the protocol never loads it."""
 
 
 class Load(Struct, frozen=True):

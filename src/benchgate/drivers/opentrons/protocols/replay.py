@@ -28,6 +28,9 @@ _HARMLESS = {
 }
 """These move no liquid, tip or labware. Any other that is not read below may."""
 _MODULES = ("temperatureModule", "magneticModule", "thermocycler", "heaterShaker", "absorbance")
+_TRASH_MOUTH_MM = 10
+_DEEP_IN_TRASH = Place("deep in the trash")
+"""Protocols draw air over the trash. One that draws lower down has a vessel standing there."""
 _DEPTH_PARTS = {"top": 1, "default": 1, "center": 0.5, "bottom": 0}
 
 
@@ -107,7 +110,7 @@ class Replay:
     def _in(self, labware_id: str | None, well: str, origin: str, offset: Any) -> InWell | Place:
         if not (item := self.deck.item(labware_id or "")):
             if self.deck.is_trash(labware_id or ""):
-                return WASTE
+                return _DEEP_IN_TRASH if offset[2] < -_TRASH_MOUTH_MM else WASTE
             return UNFOLLOWED if labware_id and not self.deck.has(labware_id) else OUTSIDE
         x, y, z = (round(each, 6) for each in offset)
         part = _DEPTH_PARTS.get(origin)
@@ -130,6 +133,8 @@ class Replay:
         if kind in _DRAWS:
             air = kind == "airGapInPlace" or seen.air or (isinstance(at, InWell) and at.in_air)
             wells = {} if air else self._places(pipette)
+            if at in (OUTSIDE, _DEEP_IN_TRASH):
+                wells = dict.fromkeys(wells, UNFOLLOWED)
             wells = {c: place for c, place in wells.items() if place not in (WASTE, OUTSIDE)}
             return [actions.Draw(pipette.mount, wells, volume, height_mm)] if volume else []
         if kind in _GIVES or kind in _BLOWS:
@@ -139,7 +144,7 @@ class Replay:
 
     def _places(self, pipette: Pipette) -> dict[str, Place]:
         """Liquid that is sent into a tip rack is thrown away."""
-        if isinstance(pipette.at, InWell) and pipette.at.item.is_rack:
+        if (at := pipette.at) == _DEEP_IN_TRASH or (isinstance(at, InWell) and at.item.is_rack):
             return dict.fromkeys(pipette.tips, WASTE)
         return pipette.places(pipette.tips)
 
