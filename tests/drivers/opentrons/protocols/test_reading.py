@@ -162,6 +162,14 @@ def test_a_returned_tip_takes_traces_along_and_a_new_rack_does_not(read):
     assert not list(findings.notes())
 
 
+@pytest.mark.parametrize(("place", "noted"), [("top(-1)", False), ("bottom(1)", True)])
+def test_a_tip_takes_traces_back_to_a_supply_unless_it_gave_from_the_top(read, place, noted):
+    reading = read(f'one.transfer(200, trough["A1"], [w.{place} for w in plate.wells()[:2]])')
+    containers = loaded(reading, {Place("3", "A1"): 400, Place("2", "A1"): 10})
+    notes = rehearsed(reading, containers, assumed=True).findings.notes()
+    assert any("traces of other samples into 3/A1" in note for note in notes) == noted
+
+
 def test_an_over_draw_is_listed_and_books_what_was_there(read):
     reading = read('one.transfer(150, plate["A1"], trough["A12"])')
     volume, findings, _ = booked(reading, {"2/A1": 100})

@@ -189,8 +189,10 @@ class Booking:
         elif needed_ul > self._capacity_ul(source, spot) and self._paused_since_use(source):
             self._doubt(source, _RUNS_DRY)
         else:
-            has = f"{spot.address} has {spelled(start_ul)} uL"
-            message = f"{has}, and the protocol needs {spelled(needed_ul)} uL there"
+            has = f"{spot.address} has {_shown(start_ul)} uL"
+            message = f"{has}, and the protocol needs {_shown(needed_ul)} uL there"
+            if needed_ul > (capacity_ul := self._capacity_ul(source, spot)):
+                message += f", though it takes only {_shown(capacity_ul)} uL"
             self.findings.refuse("liquid_present", source.labware, message)
 
     def _give(self, give: actions.Give) -> None:
@@ -221,7 +223,7 @@ class Booking:
         """Over a supernatant, a high tip is on purpose. Over a supply, it fails the target."""
         if target.well and target != supply and self._loading.feeds_several(supply):
             spot = self._spot(supply)
-            held = f"the {spelled(self._containers.well(spot).volume_ul)} uL in {spot.address}"
+            held = f"the {_shown(self._containers.well(spot).volume_ul)} uL in {spot.address}"
             message = f"the tip stays above {held}, so {self._spot(target).address} would get air"
             self.findings.refuse("tip_in_liquid", supply.labware, message)
 
@@ -236,12 +238,14 @@ class Booking:
             if self._paused_since_use(target) and target not in self._loading.sources:
                 self._doubt(target, _OVERFILLS)
             elif target not in self.findings.uncertain:
-                holds = f"{spot.address} takes {spelled(capacity_ul)} uL"
-                message = f"{holds}, and would come to hold {spelled(held_ul + liquid_ul)} uL"
+                holds = f"{spot.address} takes {_shown(capacity_ul)} uL"
+                message = f"{holds}, and would come to hold {_shown(held_ul + liquid_ul)} uL"
                 self.findings.refuse("room_available", target.labware, message)
         if given_ul := min(liquid_ul, max(capacity_ul - held_ul, _ZERO)):
             levels, well = self._levels.get(target.labware), str(target.well)
-            above = levels and levels.is_above(well, float(held_ul + given_ul), height_mm)
+            above = self._items[target.labware].is_at_top(well, height_mm) or (
+                levels and levels.is_above(well, float(held_ul + given_ul), height_mm)
+            )
             self._add(Transfer(channel, spot.container_id, given_ul, contact=not above))
         return given_ul
 
@@ -272,3 +276,7 @@ class Booking:
     def _add(self, effect: Effect) -> None:
         self._containers.rehearse(effect)
         self._effects.append(effect)
+
+
+def _shown(volume_ul: Decimal) -> str:
+    return spelled(round(volume_ul, 3))

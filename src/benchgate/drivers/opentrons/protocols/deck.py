@@ -71,6 +71,11 @@ class Item:
     def depth_mm(self, well: str) -> float:
         return float(self.wells[well]["depth"])
 
+    def is_at_top(self, well: str, height_mm: float | None) -> bool:
+        """Protocols draw air at the top of a well, or just under it, where no liquid stands."""
+        depth_mm = self.depth_mm(well)
+        return depth_mm > 0 and (height_mm or 0) >= depth_mm - min(2, depth_mm / 5) - 1e-6
+
     def under(self, well: str, tips: Mapping[str, Offset], shift: Offset) -> dict[str, Place]:
         """The place of each tip, whose offsets are from the point that is sent to the well.
 

@@ -17,12 +17,6 @@ class InWell(NamedTuple):
     height_mm: float | None
     """Above the well's bottom. It is None at the liquid's surface."""
 
-    @property
-    def in_air(self) -> bool:
-        """Protocols draw air at the top of a well, or just under it, where no liquid stands."""
-        depth_mm = self.item.depth_mm(self.well)
-        return (self.height_mm or 0) >= depth_mm - min(2, depth_mm / 5) - 1e-6 and depth_mm > 0
-
 
 @dataclass
 class Pipette:

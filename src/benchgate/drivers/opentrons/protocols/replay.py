@@ -131,7 +131,8 @@ class Replay:
         if (kind in _DRAWS or kind in _GIVES) and isinstance(at, InWell) and not pipette.tips:
             return [actions.Unread(f"{kind} with tips from unknown labware", (at.item.name,))]
         if kind in _DRAWS:
-            air = kind == "airGapInPlace" or seen.air or (isinstance(at, InWell) and at.in_air)
+            at_top = isinstance(at, InWell) and at.item.is_at_top(at.well, height_mm)
+            air = kind == "airGapInPlace" or seen.air or at_top
             wells = {} if air else self._places(pipette)
             if at in (OUTSIDE, _DEEP_IN_TRASH):
                 wells = dict.fromkeys(wells, UNFOLLOWED)
