@@ -35,5 +35,5 @@ def cli(lab, *words, token=None):
 def printed(lab, *words, code=0, token=None):
     """What a command prints with --json. Its exit code is checked."""
     done = cli(lab, *words, "--json", token=token)
-    assert done.returncode == code, done.stderr
+    assert done.returncode == code, done.stderr or done.stdout[:2000]
     return json.loads(done.stdout)

@@ -83,6 +83,9 @@ class Technique:
     mix_before: int | None = None
     mix_after: int | None = None
     mix_volume: float | None = None
+    mix_flow_rate: float | None = None
+    settling_time: float | None = None
+    blow_out_air: float | None = None
     multi_dispense: bool | None = None
     disposal_volume: float | None = None
     path: JsonPath = ("options",)
@@ -90,8 +93,9 @@ class Technique:
 
     def __post_init__(self) -> None:
         """Raises `Refusal` for options that contradict each other."""
-        if self.mix_volume and not (self.mix_before or self.mix_after):
-            raise self.invalid("mix_volume", "it needs mix_before or mix_after")
+        for option in ("mix_volume", "mix_flow_rate"):
+            if getattr(self, option) and not (self.mix_before or self.mix_after):
+                raise self.invalid(option, "it needs mix_before or mix_after")
         if self.disposal_volume is not None and not self.multi_dispense:
             raise self.invalid("disposal_volume", "it needs multi_dispense")
         if self.level_detection and (asked := self.height_for("source"))[1] is not None:

@@ -9,12 +9,12 @@ from benchgate.liquid.equipment import Equipment, Head, Technique, invalid
 from benchgate.liquid.pipettes import Pipette
 from benchgate.liquid.places import Place, Places
 from benchgate.liquid.routing import MAX_PARTS
-from benchgate.liquid.stops import Stop, spacing, spans, stops
+from benchgate.liquid.stops import Stop, out_of_reach, spacing, spans, stops
 from benchgate.liquid.strokes import StrokeWriter
 from benchgate.liquid.supply import Supply, racks_for
 from benchgate.liquid.wells import Portion
 from benchgate.model.ledger.draft import Draft
-from benchgate.model.ledger.grid import row_name
+from benchgate.model.ledger.grid import row_name, wells_of
 from benchgate.model.ledger.labware import exact, spelled
 from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.unmet import Unmet
@@ -25,14 +25,15 @@ StrokeName = Literal[
 ]
 
 _LIQUID = {"labware", "wells", "volume"}
-_FIELDS: dict[StrokeName, tuple[set[str], set[str]]] = {
-    "pick_up": ({"labware"}, {"wells"}),
-    "aspirate": (_LIQUID, set()),
-    "dispense": (_LIQUID, set()),
-    "mix": (_LIQUID | {"cycles"}, set()),
+_FIELDS: dict[str, tuple[set[str], set[str]]] = {
+    "pick_up": ({"labware"}, {"wells", "spare"}),
+    "aspirate": (_LIQUID, {"offsets"}),
+    "dispense": (_LIQUID, {"offsets"}),
+    "mix": (_LIQUID | {"cycles"}, {"offsets"}),
     "discard_liquid": (set(), set()),
     "return": (set(), set()),
     "discard": (set(), set()),
+    "wait": ({"seconds"}, set()),
 }
 """What each stroke needs, and what else it may have."""
 
@@ -41,13 +42,17 @@ _FIELDS: dict[StrokeName, tuple[set[str], set[str]]] = {
 class Instruction:
     """One stroke as a caller writes it. Its channels count from 1."""
 
-    stroke: StrokeName
+    stroke: StrokeName | Literal["wait"]
     head: str | None = None
     channels: Sequence[int] | None = None
     labware: str | None = None
     wells: str | None = None
     volume: float | Sequence[float] | None = None
     cycles: int | None = None
+    offsets: Sequence[Sequence[float]] | None = None
+    seconds: float | None = None
+    spare: bool | None = None
+    """Whether other tips of the type will do, if those that are named have gone."""
     technique: Technique = field(default_factory=Technique)
 
 
@@ -68,7 +73,7 @@ class Script:
         self._path: tuple[str, int] = ("strokes", 0)
         self._classes: dict[int, str | None] = {}
         """The liquid class with which each channel last drew."""
-        self._portions = 0
+        self._portions = self._moves = 0
 
     def write(self, instructions: Sequence[Instruction]) -> None:
         for index, given in enumerate(instructions):
@@ -76,6 +81,8 @@ class Script:
             self._check_fields(given)
             if given.stroke == "pick_up":
                 self._pick_up(given)
+            elif given.stroke == "wait":
+                self._writer.wait(given.seconds or 0)
             elif given.stroke in ("return", "discard"):
                 self._drop(given)
             else:
@@ -85,7 +92,7 @@ class Script:
 
     def _check_fields(self, given: Instruction) -> None:
         needed, optional = _FIELDS[given.stroke]
-        for name in ("labware", "wells", "volume", "cycles"):
+        for name in ("labware", "wells", "volume", "cycles", "offsets", "seconds", "spare"):
             if getattr(given, name) is None and name in needed:
                 raise invalid(*self._path, name, message=f"{given.stroke} needs it")
             if getattr(given, name) is not None and name not in needed | optional:
@@ -113,13 +120,37 @@ class Script:
         if not head.independent and (self._mounted or not whole):
             raise invalid(*self._path, "channels", message=f"{head.name} cannot pick up just those")
         spots = self._wells(given, channels) if given.wells else self._fresh(rack.name, channels)
+        if given.spare and not all(map(self._has_tip, spots.values())):
+            spots = self._spare(spots) or spots
         for spot in spots.values():
-            if spot in self._gone or not spot.contents.tip:
+            if not self._has_tip(spot):
                 raise Unmet("tip_available", f"{spot.address} has no tip", path=self._path)
             self._gone.add(spot)
         self._writer.pick_up(head, spots, self._path, cancellable=not self._mounted)
         self._mounted |= spots
-        self._supply(rack.name).withdraw(spots.values())
+        self._supply(spot.labware.name).withdraw(spots.values())
+
+    def _has_tip(self, spot: Place) -> bool:
+        return spot not in self._gone and spot.contents.tip is not None
+
+    def _spare(self, named: Stop) -> Stop | None:
+        """Fresh tips in the same rows, from the far end: later strokes will name the nearer."""
+        kind = next(iter(named.values())).labware.type
+        names = {position: name for name, position in wells_of(kind).items()}
+        for rack in reversed(racks_for(self._ledger, kind.type_id)):
+            wells = self._ledger.wells(rack)
+            fresh = {
+                n for n, well in wells.items() if well.tip and not (well.tip.used or well.doubt)
+            }
+            for shift in range(kind.columns - 1, -kind.columns, -1):
+                at = {c: names.get((s.row, s.column + shift), "") for c, s in named.items()}
+                if fresh.issuperset(at.values()):
+                    block = {c: self._places.at(rack, name) for c, name in at.items()}
+                    if all(map(self._has_tip, block.values())) and (
+                        out_of_reach(self._head, block) is None
+                    ):
+                        return block
+        return None
 
     def _head_for(self, given: Instruction) -> Head:
         """The one that is named, or else the first that has enough channels."""
@@ -167,13 +198,30 @@ class Script:
         self._portions += len(channels) * (given.cycles or 1)
         if self._portions > 2 * MAX_PARTS:
             raise invalid("strokes", message=f"one run has at most {MAX_PARTS} tipfuls")
+        offsets, moves = self._offsets(given, channels), {}
+        if given.stroke == "dispense":
+            moves = {channel: self._moves + at for at, channel in enumerate(channels)}
+            self._moves += len(channels)
+        blamed = (self._path, self._path[1], True)
         for stop in stops(self._head, wells):
-            portions = [Portion(c, stop[c], volumes[c], self._path, self._path[1]) for c in stop]
+            portions = [
+                Portion(c, stop[c], volumes[c], *blamed, moves.get(c), offsets.get(c)) for c in stop
+            ]
             for _ in range(given.cycles or 1):
                 if given.stroke != "dispense":
                     writer.aspirate(pipette, portions)
                 if given.stroke != "aspirate":
                     writer.dispense(pipette, portions)
+
+    def _offsets(self, given: Instruction, channels: list[int]) -> dict[int, tuple[float, float]]:
+        if given.offsets is None:
+            return {}
+        if not self._head.independent:
+            raise invalid(*self._path, "offsets", message=f"{self._head.name} takes none")
+        if len(given.offsets) != len(channels):
+            message = f"give one for each of the {len(channels)} channels"
+            raise invalid(*self._path, "offsets", message=message)
+        return {c: (x_mm, y_mm) for c, (x_mm, y_mm) in zip(channels, given.offsets, strict=True)}
 
     def _technique(self, given: Instruction, channels: list[int]) -> Technique:
         """Liquid is given out with the class that it was drawn with, unless another is named."""

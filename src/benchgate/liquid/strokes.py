@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from benchgate.liquid.equipment import Equipment, Head
 from benchgate.liquid.findings import Findings
 from benchgate.liquid.heights import Height
+from benchgate.liquid.offsets import checked_offsets
 from benchgate.liquid.pipettes import Pipette
 from benchgate.liquid.places import Place
 from benchgate.liquid.stops import Stop, stops
@@ -35,7 +36,8 @@ class Stroke(Struct, kw_only=True, omit_defaults=True, gc=False):
     """A step's `data`. Each list has an item for each channel, or is empty if it says nothing.
 
     The step's name is `pick_up_tips`, `aspirate`, `dispense`, `discard_liquid`, `return_tips` or
-    `discard_tips`. On a rigid head, the items of a list of numbers are all the same.
+    `discard_tips`. On a rigid head, the items of a list of numbers are all the same. A step named
+    `wait` has no data.
     """
 
     head: str = "head"
@@ -45,6 +47,8 @@ class Stroke(Struct, kw_only=True, omit_defaults=True, gc=False):
     volumes_ul: Sequence[float] = ()
     heights_mm: Sequence[float] = ()
     """Where the point starts, above the well's bottom."""
+    offsets_mm: Sequence[tuple[float, float]] = ()
+    """To the right of the well's middle, and behind it."""
     follow_mm: Sequence[float] = ()
     """How far it goes down while it aspirates, or up while it dispenses."""
     above: Sequence[bool] = ()
@@ -60,6 +64,10 @@ class Stroke(Struct, kw_only=True, omit_defaults=True, gc=False):
     mix_follow_mm: Sequence[float] = ()
     """Mixing comes before aspirating, and after dispensing."""
     flow_ul_s: float | None = None
+    mix_flow_ul_s: float | None = None
+    settling_s: float | None = None
+    blow_out_air_ul: float | None = None
+    """Drawn before the liquid, and blown out after it. Without it, the class says how much."""
     liquid_class: str | None = None
     level_detection: str | None = None
     jet: bool = False
@@ -191,7 +199,7 @@ class StrokeWriter:
         given = []
         for channel, portion, height in zip(giving, portions, heights, strict=True):
             self._findings.measure(pipette, portion.volume_ul, portion.number)
-            target, move = portion.place.container_id, portion.number if portion.is_move else None
+            target, move = portion.place.container_id, portion.move
             given.append(
                 Transfer(channel.container_id, target, portion.volume_ul, move, height.contact)
             )
@@ -213,6 +221,10 @@ class StrokeWriter:
         stroke = _handled_as(pipette, list(wet), volumes_ul)
         stroke.plunger_ul, _ = _give(pipette, list(wet.values()), volumes_ul)
         self._add("discard_liquid", stroke, pipette.calibration.dispense_ul_s, effects, False)
+
+    def wait(self, seconds: float) -> None:
+        cancellable = not any(c.spot for each in self.channels.values() for c in each)
+        self._steps.append(Step("wait", seconds, cancellable=cancellable))
 
     def _tip_stops(self, head: Head, spots: Stop, path: JsonPath) -> list[tuple[Stop, float]]:
         """With their durations. The columns of one rack take one command, however many they are."""
@@ -269,7 +281,10 @@ class StrokeWriter:
         stroke.heights_mm, follow_mm, mix_follow_mm, *_ = zip(*heights, strict=True)
         if any(follow_mm):
             stroke.follow_mm = follow_mm
+        if portions[0].offset_mm:
+            stroke.offsets_mm = checked_offsets(pipette, portions, heights)
         if mixed:
+            stroke.mix_flow_ul_s = pipette.technique.mix_flow_rate
             stroke.mix_cycles, stroke.mix_follow_mm = cycles or 0, mix_follow_mm
             stroke.mix_ul = list(map(float, mixed))
         return stroke
@@ -284,10 +299,9 @@ class StrokeWriter:
     ) -> None:
         flowing_ul = stroke.volumes_ul
         if cycles := stroke.mix_cycles:
-            flowing_ul = [
-                a + 2 * cycles * b for a, b in zip(flowing_ul, stroke.mix_ul, strict=True)
-            ]
-        seconds = self._equipment.travel_s + max(flowing_ul) / flow_ul_s
+            times = 2 * cycles * (flow_ul_s / stroke.mix_flow_ul_s if stroke.mix_flow_ul_s else 1)
+            flowing_ul = [a + times * b for a, b in zip(flowing_ul, stroke.mix_ul, strict=True)]
+        seconds = self._equipment.travel_s + max(flowing_ul) / flow_ul_s + (stroke.settling_s or 0)
         stroke.flow_ul_s = flow_ul_s if flow_ul_s < inf else None
         self._steps.append(Step(name, seconds, stroke, cancellable, effects))
 
@@ -298,6 +312,8 @@ def _handled_as(pipette: Pipette, channels: Sequence[int], volumes: Iterable[Dec
         channels=channels,
         volumes_ul=tuple(map(float, volumes)),
         liquid_class=pipette.technique.liquid_class,
+        settling_s=pipette.technique.settling_time,
+        blow_out_air_ul=pipette.technique.blow_out_air,
         jet=pipette.calibration.jet,
         blow_out=pipette.calibration.blow_out,
     )

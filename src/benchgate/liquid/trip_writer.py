@@ -76,7 +76,7 @@ class TripWriter:
                 for channel in sorted(stop):
                     part = layer[channel]
                     left = self._undelivered[part.index] = self._undelivered[part.index] - 1
-                    where = (part.path, part.index, not left, True)
+                    where = (part.path, part.index, not left, part.index)
                     portions.append(Portion(channel, part.target, part.volume_ul, *where))
                 contacts = self._writer.dispense(pipette, portions)
                 if self._carry_over:

@@ -32,8 +32,10 @@ class Portion(Struct, frozen=True, gc=False):
     number: int
     """What the list of uncalibrated volumes calls it."""
     mixes: bool = True
-    is_move: bool = False
-    """Whether the ledger is told that it delivers the move of that number."""
+    move: int | None = None
+    """The index of the move that the ledger is told it delivers."""
+    offset_mm: tuple[float, float] | None = None
+    """To the right of the well's middle, and behind it."""
 
 
 class Wells:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
 
@@ -30,9 +30,14 @@ MAX_WELLS_READ = 1536
 MAX_MOVE_UL = 100_000
 MAX_CYCLES = 100
 MAX_STROKES = 20_000
+MAX_WAIT_S = 86_400
+MAX_OFFSET_MM = 100
 
 _COMPLETION = "The back end has finished every step. Volumes are bookkeeping, not measurements."
 _WELLS = "A well, A1:H12 or A1,C1"
+_Seconds = Annotated[float, Unit("s"), Field(gt=0, le=MAX_WAIT_S)]
+_Across = Annotated[float, Unit("mm"), Field(ge=-MAX_OFFSET_MM, le=MAX_OFFSET_MM)]
+_Offset = Annotated[list[_Across], Field(min_length=2, max_length=2)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +55,8 @@ class Operations:
     reuse: Any = Literal["never", "same_source", "always"]
     options: type[BaseModel] | None = None
     move_options: type[BaseModel] | None = None
+    stroke_options: type[BaseModel] | None = None
+    """For a robot whose explicit strokes have options of their own, offsets and waits."""
 
     def all_of(self, volume: Limit, heads: Sequence[str]) -> dict[str, Capability]:
         """By name, for a robot whose channels carry such volumes."""
@@ -132,14 +139,20 @@ class Operations:
             "wells": Annotated[str, Field(description=_WELLS)],
             "volume": _one_or_each(volume, Quantity(STROKE_VOLUME)),
             "cycles": _cycles(cycles),
+            "spare": bool,
             **({"options": self.options} if self.options else {}),
         }
+        names: Any = liquid.StrokeName
+        if self.stroke_options:
+            names = Literal[(*get_args(names), "wait")]
+            optional["options"], optional["seconds"] = self.stroke_options, _Seconds
+            optional["offsets"] = _list_of(_Offset, self.channels)
         fields: dict[str, Any] = {name: (kind | None, None) for name, kind in optional.items()}
         config = ConfigDict(json_schema_extra=without_nulls)
-        stroke = create_model("Stroke", __config__=config, stroke=liquid.StrokeName, **fields)
+        stroke = create_model("Stroke", __config__=config, stroke=names, **fields)
 
         def plan(planner: liquid.Planner, strokes: list[Any]) -> list[Step]:
-            return planner.strokes(list(map(_instruction, strokes, range(len(strokes)))))
+            return planner.strokes(list(map(instruction, strokes, range(len(strokes)))))
 
         kinds = (*LIQUID_KINDS, "tip_rack")
         containers = [Container("labware", "strokes.labware", kinds=kinds)]
@@ -252,7 +265,7 @@ def _cycles(limit: Limit) -> Any:
     return Annotated[int, Field(gt=0), limit, Quantity("mix_cycles")]
 
 
-def _instruction(stroke: Any, index: int) -> liquid.Instruction:
+def instruction(stroke: Any, index: int) -> liquid.Instruction:
     given = dict(stroke)
     options = dict(given.pop("options", None) or ())
     technique = liquid.Technique(**options, path=("strokes", index, "options"))

@@ -17,6 +17,7 @@ from benchgate.drivers.pylabrobot.pipetting_handler import (
     pipetting_members,
 )
 from benchgate.drivers.pylabrobot.robot import Robot
+from benchgate.drivers.pylabrobot.scripts.preview import ReadsScripts
 from benchgate.drivers.pylabrobot.usb_link import star_backend
 from benchgate.sdk import Backend, Driver, Invalid, Mode
 
@@ -55,7 +56,7 @@ class ConfiguredHandler(PipettingHandler):
         }
         members |= pipetting_members(given, layout)
         members |= gripper.capabilities(given.timeout_s) if given.gripper else {}
-        return type(cls.__name__, (cls,), members)
+        return type(cls.__name__, (cls, ReadsScripts) if star else (cls,), members)
 
     @classmethod
     def backends(cls) -> Sequence[Backend]:
@@ -97,6 +98,8 @@ class ConfiguredHandler(PipettingHandler):
         await fence.verify()
         # Set before the homing, which a stop must be able to reach.
         self.robot = Robot(handler, self.deck, fence, physical=self.mode == "hardware")
+        if self.mode != "hardware":
+            self.robot.speed = self.lab_speed or 1
         with fence.step():
             await handler.setup()
         async with self.closed_if_unfit():

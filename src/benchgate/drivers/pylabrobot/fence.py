@@ -97,6 +97,10 @@ class Fence:
         self._blocking = True
 
     @property
+    def blocked(self) -> bool:
+        return self._blocking
+
+    @property
     def all_answered(self) -> bool:
         """Whether the firmware has reported the end of every command of the last run."""
         return self.sees_firmware and not self._in_step and not self._unanswered

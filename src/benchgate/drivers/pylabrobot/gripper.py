@@ -32,14 +32,14 @@ class LidMoved(BaseModel):
 
 def capabilities(deadline_s: float) -> dict[str, Any]:
     return {
-        "move_plate": move_plate(_move_plate, _plan_plate, deadline_s),
+        "move_plate": move_plate(_move_plate, plan_plate, deadline_s),
         "move_lid": generated(
             _move_lid,
             {"labware": str, "lid": Literal["open", "closed"], "to_site": omissible(str)},
             {"to_site": None},
             containers=[Container("labware", kinds=("plate",), lid=("open", "closed"))],
             does=["move_labware", "change_lid"],
-            prepare=_plan_lid,
+            prepare=plan_lid,
             **gripping(deadline_s),
         ),
     }
@@ -77,14 +77,14 @@ async def _move_lid(
     return LidMoved(lid=lid, site=site)
 
 
-def _plan_plate(
+def plan_plate(
     driver: LayoutHandler,
     containers: Containers,
     labware: str,
     to_device: str | None,
     to_site: str | None,
 ) -> list[Step]:
-    plate, here = containers["labware"].labware, driver.device_id
+    plate, here = containers.find(labware).labware, driver.device_id
     reach = dict(driver.layout.handoffs.keys())
     device_id = to_device or here
     if device_id != here and device_id not in reach:
@@ -112,14 +112,14 @@ def _plan_plate(
     return [Step("move_plate", 2 * GRIP_S, (device_id, site), effects=[effect])]
 
 
-def _plan_lid(
+def plan_lid(
     driver: LayoutHandler,
     containers: Containers,
     labware: str,
     lid: Literal["open", "closed"],
     to_site: str | None,
 ) -> list[Step]:
-    plate, here = containers["labware"].labware, driver.device_id
+    plate, here = containers.find(labware).labware, driver.device_id
     if to_site and lid == "closed":
         raise Invalid("to_site", message="it is only for opening", value=to_site)
     if to_site and to_site not in (sites := _lid_sites(driver, containers, plate)):

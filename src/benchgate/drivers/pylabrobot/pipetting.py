@@ -50,10 +50,15 @@ async def _on_channels(
             items = [handler.deck.get_trash_area()] * len(channels)
             given = {"offsets": _in_line(channels, _pitch_mm(handler)), "spread": "custom"}
             given["liquid_height"] = [_WASTE_HEIGHT_MM] * len(channels)
+        if stroke.offsets_mm:
+            offsets = [plr("resources").Coordinate(*each, 0) for each in stroke.offsets_mm]
+            given |= {"offsets": offsets, "spread": "custom"}
         if stroke.lowest_mm:
             bottoms = (item.get_location_wrt(handler.deck, z="cavity_bottom").z for item in items)
             given["minimum_height"] = list(map(add, bottoms, stroke.lowest_mm))
         given |= keywords(name, stroke, handler.head[channels[0]].get_tip())
+        # PyLabRobot forgets the air of all channels once any one of them has blown out.
+        handler._blow_out_air_volume = given.get("blow_out_air_volume")
         method = handler.aspirate if name == "aspirate" else handler.dispense
         await method(items, list(stroke.volumes_ul), use_channels=channels, **given)
 

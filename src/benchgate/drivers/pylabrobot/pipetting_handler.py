@@ -119,6 +119,7 @@ def pipetting_members(given: Settings, layout: Layout) -> dict[str, Any]:
         reuse=liquid.Reuse,
         options=options[0],
         move_options=options[1],
+        stroke_options=options[0] and star.stroke_options(options[0]),
     )
     volume = Limit(min=given.min_volume_ul, max=given.max_volume_ul, source="settings")
     return {

@@ -1,5 +1,7 @@
 """Performing planned steps on a PyLabRobot `LiquidHandler`, and saying truthfully how they end."""
 
+import asyncio
+import time
 import traceback
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -12,6 +14,7 @@ from benchgate.sdk import Cancelled, Failed, Run, Step, Unknown, liquid
 
 Act = Callable[[Step], Awaitable[object]]
 
+_LOOK_UP_S = 0.02
 _PRECONDITIONS = {
     "NoTipError": "tip_mounted",
     "HasTipError": "channel_free",
@@ -28,6 +31,8 @@ class Robot:
         self.handler = handler
         self.deck = deck
         self.fence = fence
+        self.speed = 1.0
+        """How many times faster than life a wait passes."""
         self._physical = physical
 
     def follow_ledger(self, run: Run) -> None:
@@ -41,11 +46,22 @@ class Robot:
 
     async def pipette(self, run: Run, keywords: Keywords) -> None:
         async def act(step: Step) -> None:
+            if step.name == "wait":
+                await self._wait(run, step)
+                return
             stroke = liquid.Stroke.of(step)
             items = [self.deck.item(container_id) for container_id in stroke.at]
             await perform_stroke(self.handler, step.name, stroke, items, keywords)
 
         await self.perform(run, act)
+
+    async def _wait(self, run: Run, step: Step) -> None:
+        """With tips on the head only a stop ends it, since a cancellation lets a trip finish."""
+        end_s = time.monotonic() + step.duration_s / self.speed
+        while (left_s := end_s - time.monotonic()) > 0:
+            if self.fence.blocked or (step.cancellable and run.cancel_requested):
+                raise Fenced
+            await asyncio.sleep(min(left_s, _LOOK_UP_S))
 
     async def perform(self, run: Run, act: Act) -> None:
         """Take the run's steps in turn. After a fault or an e-stop nothing more is sent."""

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from math import inf
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, create_model
 
 from benchgate.drivers.handling.heads import HEAD, HEAD96
 from benchgate.drivers.handling.options import options_within
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.liquid_classes import LiquidClasses, with_plunger
-from benchgate.sdk import Limit, liquid
+from benchgate.sdk import Limit, Quantity, Unit, liquid
 
 # Estimates of a robot's pace. They have not been measured on one.
 TIP_CHANGE_S = 8.0
@@ -83,6 +83,17 @@ def options_with(classes: LiquidClasses) -> tuple[type[BaseModel], type[BaseMode
     )
 
 
+def stroke_options(options: type[BaseModel]) -> type[BaseModel]:
+    """Explicit strokes have a few more."""
+    kinds: dict[str, Any] = {
+        "mix_flow_rate": Annotated[float, Unit("uL/s"), Field(ge=1, le=500), Quantity("flow_rate")],
+        "settling_time": Annotated[float, Unit("s"), Field(ge=0, le=9.9)],
+        "blow_out_air": Annotated[float, Unit("uL"), Field(gt=0, le=200), Quantity("air")],
+    }
+    fields: dict[str, Any] = {name: (kind | None, None) for name, kind in kinds.items()}
+    return create_model("StrokeOptions", __base__=options, **fields)
+
+
 def keywords(name: str, stroke: liquid.Stroke, tip: Any, classes: LiquidClasses) -> dict[str, Any]:
     """Further arguments of PyLabRobot's method for a step, with a value for each channel."""
     head96, count = stroke.head == HEAD96, len(stroke.channels)
@@ -97,6 +108,10 @@ def keywords(name: str, stroke: liquid.Stroke, tip: Any, classes: LiquidClasses)
     if found and stroke.plunger_ul:
         moved = zip(stroke.volumes_ul, stroke.plunger_ul, strict=True)
         given["hamilton_liquid_classes"] = [with_plunger(found, *each) for each in moved]
+    if stroke.settling_s is not None:
+        given["settling_time"] = [stroke.settling_s] * count
+    if stroke.blow_out_air_ul:
+        given["blow_out_air_volume"] = [stroke.blow_out_air_ul] * count
     if name == "dispense":
         given["jet"] = list(stroke.above or [False] * count)
     elif name == "discard_liquid":
@@ -108,7 +123,8 @@ def keywords(name: str, stroke: liquid.Stroke, tip: Any, classes: LiquidClasses)
         given["liquid_height"] = [height_mm + _IMMERSION_MM for height_mm in stroke.heights_mm]
     if cycles := stroke.mix_cycles:
         mix = plr("liquid_handling.standard").Mix
-        given["mix"] = [mix(ul, cycles, stroke.flow_ul_s) if ul else None for ul in stroke.mix_ul]
+        flow_ul_s = stroke.mix_flow_ul_s or stroke.flow_ul_s
+        given["mix"] = [mix(ul, cycles, flow_ul_s) if ul else None for ul in stroke.mix_ul]
         given["mix_surface_following_distance"] = list(stroke.mix_follow_mm)
     return _for_head96(name, given) if head96 else given
 
@@ -117,5 +133,5 @@ def _for_head96(name: str, per_channel: dict[str, Any]) -> dict[str, Any]:
     """With 0 for these three, PyLabRobot takes the class's figures in place of its own."""
     renamed = {"hamilton_liquid_classes": "hlc", "flow_rates": "flow_rate"}
     given = {renamed.get(key, key): values[0] for key, values in per_channel.items()}
-    given |= {"transport_air_volume": 0, "swap_speed": 0, "settling_time": 0}
+    given = {"transport_air_volume": 0, "swap_speed": 0, "settling_time": 0} | given
     return given | ({"pre_wetting_volume": 0} if name == "aspirate" else {})

@@ -1,7 +1,8 @@
 """What is left of a step whose arguments have a list of `moves`, and what its gaps spread to.
 
 Each move is `{source, source_well, target, target_well, volume}`, with the volume in uL. One
-that has ranges stands for its single moves, and an index counts those.
+that has ranges stands for its single moves, and an index counts those. Explicit `strokes` can
+stand for moves too.
 """
 
 from collections import defaultdict
@@ -19,6 +20,7 @@ from benchgate.model.ledger.staging import Staged
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.plans.definition import PlanStep
 from benchgate.model.plans.state import StepState
+from benchgate.model.plans.strokes import Strokes
 from benchgate.model.ranges import BadRange, single_moves
 
 STEP_SKIPPED = "its step was skipped"
@@ -29,6 +31,8 @@ _KEYS = {"source", "source_well", "target", "target_well", "volume"}
 
 def moves_of(step: PlanStep) -> list[JsonObject] | None:
     """The step's single moves, if it has some in the form that is understood here."""
+    if strokes := _strokes_of(step):
+        return strokes.moves
     moves = (step.arguments or {}).get("moves")
     if not (isinstance(moves, list) and all(_is_move(move) for move in moves)):
         return None
@@ -64,6 +68,8 @@ def arguments_of(step: PlanStep, state: StepState) -> JsonObject:
     arguments = step.arguments or {}
     if state.moves is None:
         return arguments
+    if strokes := _strokes_of(step):
+        return arguments | {"strokes": strokes.remaining(state.moves)}
     moves = moves_of(step) or []
     return arguments | {"moves": [moves[i] | {"volume": float(v)} for i, v in state.moves.items()]}
 
@@ -143,6 +149,13 @@ class ShortWells:
         self._wells[spot.labware.labware_id].add(str(spot.well))
         if not usable:
             self._unusable.add(spot.container_id)
+
+
+def _strokes_of(step: PlanStep) -> Strokes | None:
+    with suppress(ValueError):
+        if isinstance(strokes := (step.arguments or {}).get("strokes"), list):
+            return Strokes(strokes)
+    return None
 
 
 def _blocked(ledger: Draft, spot: Spot) -> bool:

@@ -1,6 +1,7 @@
 """Keeping a protocol that is being analysed from robots, from the lab's files and from all memory.
 
 This stops a protocol's accidents. It is no sandbox for code that is written to get out.
+Opentrons' own Python runs this file too, so it imports only the standard library.
 """
 
 import ctypes
@@ -8,9 +9,10 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 MAX_FILE_BYTES = 256 << 20
 
@@ -36,7 +38,13 @@ def leave_network() -> None:
         ctypes.CDLL(None).unshare(_NEW_USERS | _NEW_NETWORK)
 
 
-def confine(home: Path, memory_bytes: int, out_of_memory: Path) -> None:
+def _deny(message: str) -> NoReturn:
+    raise PermissionError(message)
+
+
+def confine(
+    home: Path, memory_bytes: int, out_of_memory: Path, refuse: Callable[[str], NoReturn] = _deny
+) -> None:
     """From now on, change no file outside `home`. Past the cap, make `out_of_memory` and end."""
     inside = home.resolve()
     used_bytes = _memory_gauge()
@@ -52,7 +60,7 @@ def confine(home: Path, memory_bytes: int, out_of_memory: Path) -> None:
         if isinstance(path, int) or path == os.devnull:
             return
         if not Path(os.fsdecode(path)).resolve().is_relative_to(inside):
-            raise PermissionError(f"{REFUSAL} change a file or open a device.")
+            refuse(f"{REFUSAL} change a file or open a device.")
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
@@ -63,7 +71,7 @@ def confine(home: Path, memory_bytes: int, out_of_memory: Path) -> None:
                 check_path(path)
         # On Windows, asyncio wakes its loop through a pair of sockets that it connects itself.
         elif event in _BARRED and not sys._getframe(1).f_code.co_name.endswith("socketpair"):
-            raise PermissionError(f"{REFUSAL} {_BARRED[event]}.")
+            refuse(f"{REFUSAL} {_BARRED[event]}.")
 
     if sys.platform != "win32":
         import resource
