@@ -14,7 +14,7 @@ def reader(tmp_path, monkeypatch):
 
 @every_page
 def test_the_examples_do_what_the_page_shows(reader, page, request):
-    if page.name == "opentrons.md":
+    if page.name in ("opentrons.md", "existing-protocols.md"):
         request.getfixturevalue("opentrons")
     if page.name == "connecting-an-opentrons.md":
         pytest.skip("tests/cli/test_add.py follows it, against Opentrons' robot server")

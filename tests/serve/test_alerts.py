@@ -82,3 +82,12 @@ def test_an_alert_has_what_a_manual_step_will_enter_and_what_a_plan_left_undone(
 def test_a_webhook_is_https_or_on_loopback(url):
     with pytest.raises(ConfigError, match=r"server\.webhook"):
         parse_lab({"server": {"webhook": url}})
+
+
+def test_a_run_that_waits_for_an_operator_is_posted_with_its_command(new_lab, hook, monkeypatch):
+    monkeypatch.setenv("HOOK", f"http://127.0.0.1:{hook.server_port}/")
+    asker = '[devices.asker]\ndriver = "asker:Asker"\nmode = "mock"\n'
+    lab = new_lab(f'[server]\nwebhook = {{ env = "HOOK" }}\n{asker}')
+    run_id = lab.agent.submit_execution(request("asker", "asker.ask"))["run_id"]
+    (alert,) = until(lambda: hook.alerts)
+    assert alert["message"].endswith(f"Swap the plate. Then: benchgate confirm {run_id}")

@@ -207,7 +207,7 @@ class DriverCall(Run):
     def _split(self, done: int, *rest: Any) -> None:
         if not self._in_step or done < self._effects_done:
             raise RuntimeError("only the step under way can advance, and never backwards")
-        self._steps_intended += 1  # The server counts the rest as a step.
+        self._steps_intended += 2 if rest else 1  # As many steps as the server adds.
         self._tell(messages.StepAdvanced, done - self._effects_done, *rest)
         self._effects_done = done
 

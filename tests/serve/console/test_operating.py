@@ -420,3 +420,15 @@ def test_markup_in_a_name_stays_text(lab, new_page):
     page.goto(lab.serving()["url"] + plan_path)
     press(page, "I have done this")
     expect(page.locator("main > header")).to_contain_text("succeeded")
+
+
+def test_a_run_that_waits_for_an_operator_is_shown_and_confirmed(new_lab, new_page):
+    lab = new_lab('[devices.asker]\ndriver = "asker:Asker"\nmode = "hardware"\n')
+    lab.operator.enable_device("asker")
+    run_id = lab.agent.submit_execution(request("asker", "asker.ask"))["run_id"]
+    page = new_page(lab)
+    expect(page.locator("#needs")).to_contain_text("Swap the plate.")
+    page.get_by_role("link", name="Open").click()
+    press(page, "Go on…")
+    press(page, "It has been done")
+    assert lab.agent.get_execution(run_id, wait_s=20)["status"] == "succeeded"

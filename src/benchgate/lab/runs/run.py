@@ -85,17 +85,21 @@ class Run:
     def split_step(self, done: int, under_way: int | None, unforeseen: Sequence[Effect]) -> None:
         """End the step under way with the effects that have happened, and begin the rest.
 
-        Both go in one commit, so that no crash finds the rest uncovered.
+        All goes in one commit, so that no crash finds the rest uncovered.
         """
         step, at = self.steps[-1], now()
         unbooked = [effect for effect in unforeseen if isinstance(effect, Unbooked)]
         doubtful = [effect for effect in unforeseen if not isinstance(effect, Unbooked)]
         effects, left = (*step.effects[:done], *unbooked), step.effects[done:][:under_way]
         first = replace(step, status="completed", finished_at=at, effects=effects)
-        rest = replace(step, number=step.number + 1, started_at=at, effects=(*left, *doubtful))
-        self.steps[-1:] = first, rest
+        later = [replace(step, started_at=at, effects=(*left, *doubtful))]
+        if under_way is not None:
+            later.insert(0, StepRecord(0, f"the rest of {step.name}", "not_performed", at, at))
+        later = [replace(each, number=n) for n, each in enumerate(later, step.number + 1)]
+        self.steps[-1:] = first, *later
         entered = self._ledger.record_step(first, self.run_id, self.metadata.submitted_by)
-        self._journal.write_soon(*self._saving_step(first), *entered, *self._saving_step(rest))
+        saved = (change for each in later for change in self._saving_step(each))
+        self._journal.write_soon(*self._saving_step(first), *entered, *saved)
 
     @property
     def all_steps(self) -> list[StepRecord]:

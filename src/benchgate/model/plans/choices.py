@@ -254,7 +254,8 @@ class Decision:
         done = [step for step in attempt.steps if step.status in begun]
         # The step with the number 0 is the call itself, and was not planned.
         planned = sum(step.number > 0 for step in done) >= attempt.metadata.planned_steps
-        if outcome == "completed" and planned:
+        broken_off = any(step.status == "not_performed" for step in attempt.steps[:-1])
+        if outcome == "completed" and planned and not broken_off:
             return "all"
         effects = [effect for step in done for effect in step.effects]
         lasting = any(not effect.safe_to_repeat(self._ledger) for effect in effects)

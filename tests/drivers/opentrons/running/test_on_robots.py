@@ -1,6 +1,7 @@
 """A lab's existing protocols on hardware, which is Opentrons' own robot server."""
 
 import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -62,21 +63,36 @@ def test_a_pause_a_departure_and_the_estop(lab, robot_server):
     assert robot_server.get(f"/runs/{robot_server.current_run()}")["status"] == "stopped"
     assert not record["device_released"]
     logged = [each["params"].get("wellName") for each in robot_server.commands()]
-    assert "A2" not in logged
+    assert all(each["params"].get("volume") != 20 for each in robot_server.commands())
     assert held(agent, lab.plate, "C1", "A2") == [50, 0]
     if "H12" in logged:
         assert held(agent, lab.plate, "B1", "H12") == [None, None]
     heads = [{"container_id": f"bot/{mount}", "tip": False} for mount in ("left", "right")]
     operator.resolve_execution(record["run_id"], "partial", "I have looked.", heads)
 
-    holding = 'one.pick_up_tip(); one.aspirate(25, plate["B1"]); ctx.delay(30); one.drop_tip()'
+    holding = 'one.pick_up_tip(); one.aspirate(25, plate["B1"]); ctx.delay(40); one.drop_tip()'
     run_id = agent.submit_execution(reviewed(lab, holding))["run_id"]
-    until(lambda: any(c["commandType"] == "waitForDuration" for c in robot_server.commands()))
-    agent.emergency_stop("bot")
-    assert ended(agent, run_id)["status"] == "unknown"
-    assert robot_server.get(f"/runs/{robot_server.current_run()}")["status"] == "stopped"
+    until(lambda: any(c["params"].get("seconds") == 40 for c in robot_server.commands()))
+    with robot_server.estop_pressed() if robot_server.flex else nullcontext():
+        if not robot_server.flex:
+            agent.emergency_stop("bot")
+        assert ended(agent, run_id)["status"] == "unknown"
+    over = robot_server.get(f"/runs/{robot_server.current_run()}")["status"]
+    assert over in ("stopped", "failed")
     assert held(agent, lab.plate, "A1", "B1", "A2") == [50, 25, 0]
     assert agent.get_container("bot/left/1")["uncertain"]
+
+
+@pytest.mark.parametrize("robot_server", ["ot2"], indirect=True)
+def test_nothing_is_played_on_labware_whose_offset_is_not_measured(
+    opentrons, robot_server, new_lab
+):
+    lab = new_lab(lab_toml("hardware", robot_server.settings(labware_offsets=None)))
+    lab.operator.enable_device("bot")
+    record = command(lab, protocol("ot2"), "--load", "--yes", code=1, token=lab.operator_token)
+    assert record["error"]["details"]["precondition"] == "labware_offset"
+    assert record["device_released"]
+    assert "pickUpTip" not in [each["commandType"] for each in robot_server.commands()]
 
 
 def test_after_a_killed_gateway_all_that_the_robot_went_on_to_do_is_uncertain(lab, robot_server):

@@ -143,6 +143,22 @@ def test_a_plan_never_starts_a_stopped_protocol_again(lab):
     lab.agent.cancel_plan(plan_id)
 
 
+def test_what_is_left_of_a_protocol_is_booked_when_it_is_finished_by_hand(lab):
+    text = protocol("ot2", f"one.pick_up_tip(); {PAUSE}; one.drop_tip()")
+    lab.agent.simulate_operator("load_labware", {"items": command(lab, text, "--check")["loading"]})
+    plan_id = lab.agent.submit_plan({"name": "p", "steps": [by_name(lab)]})["plan_id"]
+    run_id = until(lambda: lab.agent.get_device_state("bot")["active_run_id"])
+    waiting(lab.agent, run_id)
+    lab.agent.cancel_execution(run_id)
+    assert ended(lab.agent, run_id)["status"] == "unknown"  # It may have dropped its tip.
+    assert held(lab.agent, "5", "A1", "A2") == [50, 0]
+    said = {"run_id": run_id, "outcome": "completed", "note": "The tip is gone."}
+    lab.agent.simulate_operator("resolve_execution", said)
+    until(lambda: lab.agent.get_plan(plan_id)["status"] == "paused")
+    printed(lab, "resume", plan_id, "--choice", "done", "--yes")
+    assert held(lab.agent, "5", "A1", "A2") == [30, 20]
+
+
 def test_custom_labware_and_a_table_come_from_beside_the_file(lab, tmp_path):
     well = {"shape": "circular", "diameter": 20, "depth": 30, "totalLiquidVolume": 5000, "z": 2}
     wells = {"A1": well | {"x": 30, "y": 40}, "A2": well | {"x": 70, "y": 40}}

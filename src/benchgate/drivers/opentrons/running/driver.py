@@ -13,6 +13,7 @@ from benchgate.drivers.opentrons.running.performance import Performance
 from benchgate.drivers.opentrons.running.readings import Readings
 from benchgate.drivers.opentrons.running.rehearsal import Rehearsal, settings_of
 from benchgate.sdk import (
+    Cancelled,
     Containers,
     Failed,
     Parameters,
@@ -63,8 +64,8 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
     def protocol_steps(
         self, protocol: Protocol, parameters: Parameters, containers: Containers
     ) -> Sequence[Step]:
-        reading = self._readings.of(protocol, parameters).reading
-        rehearsal = self._matched(reading, containers)
+        read = self._readings.of(protocol, parameters)
+        reading, rehearsal = read.reading, self._matched(read.reading, containers)
         unmet = [
             Unmet("container_exists", f"it needs a {each.type} at {each.site}, which is not loaded")
             for each in rehearsal.loading
@@ -77,7 +78,7 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
         step = Step(
             "run protocol",
             reading.duration_s,
-            rehearsal.ends,
+            {"ends": rehearsal.ends, "fingerprint": read.fingerprint},
             effects=rehearsal.effects,
             unchecked=rehearsal.notes,
             settings=settings_of(reading),
@@ -92,10 +93,15 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
     def _perform(self, run: Run, protocol: Protocol, parameters: Parameters) -> dict[str, Any]:
         run.release()  # Until the robot has been started, it is as it was.
         read = self._readings.of(protocol, parameters)
-        if len(read.reading.actions) + 1 != len(run.steps[0].data):
+        if read.fingerprint != run.steps[0].data["fingerprint"]:
             raise Failed("The protocol does not do the same each time that it is analysed.")
         self.loader.forget()
-        played, finished = ProtocolRun(self.robot, read.upload), False
+        try:
+            played, finished = ProtocolRun(self.robot, read.upload), False
+        except Failed:
+            if run.cancel_requested:
+                raise Cancelled from None
+            raise
         rehearse = partial(self._matched, read.reading, run.containers)
         performance = Performance(run, self.robot, played, read.reading, rehearse)
         try:

@@ -56,7 +56,7 @@ class Performance:
         self._reading, self._rehearse = reading, rehearse
         self._follower = Follower(reading, played)
         (self._step,) = run.steps
-        self._ends: list[int] = self._step.data
+        self._ends: list[int] = self._step.data["ends"]
         self._entered = 0
 
     def check_offsets(self) -> None:

@@ -1,5 +1,6 @@
 """Reading a protocol with its parameters. A check and the run that follows share one analysis."""
 
+import hashlib
 import json
 from contextlib import suppress
 from math import isfinite
@@ -30,12 +31,19 @@ class Read(NamedTuple):
         tables = {name: (f"{name}.csv", table) for name, table in self.bundle.tables.items()}
         return Upload(self.bundle.files, self.bundle.values, tables)
 
+    @property
+    def fingerprint(self) -> str:
+        """Of what it does, which for a protocol that draws lots differs with each analysis."""
+        return hashlib.sha256(repr(self.reading.actions).encode()).hexdigest()
+
     def parameters(self) -> list[dict[str, Any]]:
         found = []
         for each in self.reading.analysis.parameters:
             shown = {ours: each[key] for key, ours in _SHOWN.items() if each.get(key) is not None}
+            for key in shown.keys() & {"default", "value", "min", "max"}:
+                shown[key] = _as(each["type"], shown[key])  # An analysis has only floats.
             if choices := each.get("choices"):
-                shown["choices"] = [choice["value"] for choice in choices]
+                shown["choices"] = [_as(each["type"], choice["value"]) for choice in choices]
             found.append({"name": each["variableName"], **shown})
         return found
 

@@ -128,10 +128,10 @@ class Rehearsal:
             if found:
                 self.notes.append(f"{found.name}, in slot {site}, must be taken off.")
             self.ids[name] = self._imagine(item, site, volumes_ul)
-        for site, labware in there.items():
-            if site not in claimed and site not in OFF_DECK_SITES:
+        for slot, labware in there.items():
+            if slot not in claimed and slot not in OFF_DECK_SITES:
                 self.notes.append(
-                    f"The protocol does not know of {labware.name} in slot {site}, so the robot "
+                    f"The protocol does not know of {labware.name} in slot {slot}, so the robot "
                     "will not keep clear of it."
                 )
 

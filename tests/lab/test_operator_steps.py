@@ -1,0 +1,37 @@
+"""A run that waits for an operator."""
+
+import pytest
+
+from tests.support.existing_protocols import ended, waiting
+from tests.support.labs import refused, request
+
+
+@pytest.fixture
+def lab(new_lab):
+    lab = new_lab('[devices.asker]\ndriver = "asker:Asker"\nmode = "hardware"\n')
+    lab.operator.enable_device("asker")
+    lab.run_id = lab.agent.submit_execution(request("asker", "asker.ask"))["run_id"]
+    assert waiting(lab.agent, lab.run_id)["message"] == "Swap the plate."
+    return lab
+
+
+def test_the_door_may_open_and_no_deadline_runs_until_an_operator_confirms(lab):
+    with lab.flag("door-open"):
+        assert lab.agent.get_execution(lab.run_id, wait_s=0.8)["status"] == "running"
+        with refused("interlock_open"):
+            lab.operator.confirm_run(lab.run_id)
+    with refused("forbidden"):
+        lab.agent.confirm_run(lab.run_id)
+    with refused("confirm_refused"):
+        lab.operator.confirm_run(lab.run_id, number=2)
+    lab.operator.confirm_run(lab.run_id, number=1)
+    record = ended(lab.agent, lab.run_id)
+    assert (record["status"], record["progress"]) == ("succeeded", {})
+    events = lab.agent.list_events()["events"]
+    assert [each["actor"] for each in events if each["kind"] == "run.step_confirmed"] == ["olga"]
+
+
+def test_the_deadline_runs_again_afterwards(lab):
+    with lab.flag("stall"):
+        lab.operator.confirm_run(lab.run_id)
+        assert ended(lab.agent, lab.run_id)["error"]["code"] == "deadline_exceeded"
