@@ -172,6 +172,19 @@ def test_a_run_that_we_are_still_making_is_not_someone_elses(robot_server, proxy
         assert (other, making.result().run.id) == (None, robot_server.current_run())
 
 
+@only_flex
+def test_an_empty_run_that_is_being_ended_is_nobodys(robot_server, connect, monkeypatch):
+    robot = connect(robot_server.settings())
+    ending = {"data": robot_server.post("/runs") | {"status": "stop-requested"}}
+    find, path = robot.link.find, f"/runs/{ending['data']['id']}"
+    monkeypatch.setattr(
+        robot.link, "find", lambda asked, **more: ending if asked == path else find(asked, **more)
+    )
+    assert robot.other_user() is None
+    robot_server.post(f"{path}/commands", commandType="home", params={})
+    assert "stop-requested" in robot.other_user()
+
+
 def test_a_run_that_was_ended_from_the_app_takes_no_more_commands(robot_server, connect):
     robot = connect(robot_server.settings())
     set_up(robot, robot_server.fitted["robot"])

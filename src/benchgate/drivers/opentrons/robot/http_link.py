@@ -107,6 +107,8 @@ class HttpLink(Link):
         self._renew_at = time.monotonic() + body["expires_in"] / 2
 
     def _exchange(self, request: Request, options: dict[str, Any]) -> tuple[int, Any]:
+        if self._client.is_closed:  # A repeated stop may come just after the device is closed.
+            raise Unreachable("The connection to the robot has been closed.")
         timeout = httpx2.Timeout(request.timeout_s, connect=min(CONNECT_S, request.timeout_s))
         try:
             reply = self._client.request(request.method, request.path, timeout=timeout, **options)

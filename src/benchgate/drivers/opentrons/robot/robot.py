@@ -272,8 +272,8 @@ class Robot:
         if not (found := self.link.find(run.path)):  # A run is current before it is stored.
             return None
         state = RunState.model_validate(found["data"])
-        # An empty run is nobody's work.
-        if state.ended or (state.status == "idle" and not state.protocol_id and not run.length()):
+        # An empty run is nobody's work, also while the robot is ending it to make way for ours.
+        if state.ended or not (state.protocol_id or run.length()):
             return None
         # We may have been making it meanwhile. It is ours before `_creating` is cleared.
         if state.protocol_id and state.protocol_id == self._creating:
