@@ -1,12 +1,14 @@
 """What an OT-2 can be fitted with: pipettes, modules, and the labware that Opentrons defines."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from benchgate.drivers.opentrons import protocol
+from benchgate.drivers.opentrons.handler.catalogue import catalogue
 from benchgate.drivers.opentrons.protocol import ModuleKind, PipetteModel
+from benchgate.drivers.opentrons.robot import settings
 
-SLOTS = tuple(str(slot) for slot in range(1, 12))
+SLOTS = settings.SLOTS["ot2"]
 THERMOCYCLER_SLOTS = (7, 8, 10, 11)
 BESIDE_SHAKER = {1: 2, 3: 2, 4: 5, 6: 5, 7: 8, 10: 11}
 """Each slot that takes a heater-shaker, with the slot that its latch needs empty."""
@@ -19,9 +21,9 @@ class PipetteRange(NamedTuple):
 
 
 PIPETTES: dict[PipetteModel, PipetteRange] = {
-    "p20_single_gen2": PipetteRange(1, (10, 20)),
-    "p300_single_gen2": PipetteRange(20, (200, 300)),
-    "p1000_single_gen2": PipetteRange(100, (1000,)),
+    name: PipetteRange(int(each.min_ul), tuple(sorted(each.tips)))
+    for name in get_args(PipetteModel)
+    for each in [catalogue().pipettes[name]]
 }
 
 MODULE_NAMES: dict[ModuleKind, str] = {
