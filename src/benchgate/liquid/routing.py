@@ -40,6 +40,8 @@ class Router:
         largest = max(self._choice.pipettes, key=attrgetter("max_ul"))
         _check_parts(sum(largest.count_parts(move.volume_ul) for move in moves), moves)
         self._best: dict[int, tuple[Pipette, ...]] = {}
+        self._lacked_tips: dict[int, Pipette] = {}
+        """By a move's index, what would have stamped it if there had been a block of tips."""
         self.stamped = False
         """Whether a rigid head has been given any of the moves."""
 
@@ -89,6 +91,7 @@ class Router:
                             if len(layer) == head.size and not (
                                 tips := self._supply.take_block(head, pipette.rack, sources)
                             ):
+                                self._lacked_tips |= {m.index: pipette for m in stamp.values()}
                                 break
                             trips.append(last := Trip(pipette, self._reuse, layer))
                             last.tips, self.stamped = tips, True
@@ -154,6 +157,10 @@ class Router:
         if (best := self._best.get(id(ranks))) is None:
             able = {pipette: rank for pipette, rank in ranks.items() if pipette.head.width}
             if not able:
+                if stamper := self._lacked_tips.get(move.index):
+                    head = stamper.head
+                    what = f"{head.name} takes {head.size} tips at once, and finds no such set"
+                    raise self._supply.shortage(stamper.rack, what, move.path)
                 raise self._choice.refusal(move)
             least = min(able.values())
             best = self._best[id(ranks)] = tuple(p for p, rank in able.items() if rank == least)

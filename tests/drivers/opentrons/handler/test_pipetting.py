@@ -117,6 +117,8 @@ def test_96_channels_take_whole_racks_from_their_adapter(on_server):
     assert [list(each["location"]) for each in racks] == [["labwareId"]] * 3
     with refused("invalid_arguments", "no head can make it alone"):
         rig.run("transfer_many", moves=[move("source", "A1", "target", "A1", 9)])
+    with refused("precondition_unmet", "head96 takes 96 tips at once.*must refill"):
+        rig.run("transfer_many", moves=moves[:1])
 
 
 def test_the_robot_learns_of_labware_that_was_moved_or_swapped_by_hand(on_server):
