@@ -16,7 +16,7 @@ from pathlib import Path
 
 def warm(home):
     global confinement
-    root = Path(__file__).parents[2] / "src/benchgate/drivers/opentrons/protocols/programs"
+    root = Path(__file__).parents[2] / "src/benchgate/drivers"
     confinement = runpy.run_path(str(root / "confinement.py"))
     confinement["leave_network"]()
     import_module("opentrons.simulate")
