@@ -29,6 +29,7 @@ REFUSED = {
     "same time": ('await asyncio.gather(asyncio.sleep(9), lh.pick_up_tips(tips["A1"]))', None),
     "start or signal a program": ("import os\ntry: os.system('')\nexcept OSError: pass", 2),
     "instrument by itself": ("import serial", 1),
+    "another thread": ("await asyncio.to_thread(time.sleep, 30)", None),
     "96 head": ("await lh.pick_up_tips96(tips)", 1),
     "IndexError": ('tips["Z9"]', 1),
 }
@@ -69,7 +70,31 @@ def test_a_clock_that_is_only_printed_and_a_seeded_shuffle_are_read():
         open("log.txt", "w").write(f"{datetime.now():%H:%M} {time.time() - began}")
     """)
     assert found.problems == []
-    assert found.notes == ["assay.py: The files that it writes are not kept: log.txt."]
+    assert found.notes == [
+        "assay.py: The files that it writes are not kept: log.txt.",
+        f"Three recordings agree, although {line(2)} reads the clock.",
+    ]
+
+
+@pytest.mark.robot
+def test_it_is_not_told_that_it_is_simulated_and_what_it_misses_is_noted():
+    found = recorded("""
+        import os, sys
+        from pylabrobot.liquid_handling.backends.hamilton import STAR_chatterbox
+        if not isinstance(lh.backend, STAR_chatterbox.STARChatterboxBackend):
+            await asyncio.sleep(int(os.environ.get("SOAK_S", 60)))
+        if not os.path.exists("done.txt"):
+            sys.stdin.readline()
+    """)
+    assert [(each.kind, each.seconds) for each in found.actions] == [("wait", 60), ("ask", 0)]
+    assert [each.partition(": ")[0] for each in found.notes] == [line(4), line(5)]
+
+
+@pytest.mark.robot
+def test_a_file_that_its_hash_does_not_cover_is_refused(tmp_path):
+    (table := tmp_path / "volumes.csv").write_text("50")
+    (problem,) = recorded(f"open({str(table)!r}).read()").problems
+    assert problem.startswith(f"{line(1)}: This reads volumes.csv from another folder")
 
 
 @pytest.mark.robot

@@ -51,8 +51,8 @@ ASSAY = """
     await lh.aspirate([water] * 8, [100] * 8, flow_rates=[80] * 8)
     await asyncio.sleep(0.2)
     await lh.dispense(dst["A1:H1"], [100] * 8, mix=[Mix(40, 3, 150)] * 8)
-    await lh.return_tips()
     time.sleep(0.1)
+    await lh.return_tips()
     with lh.use_channels([2, 5]):
         await lh.pick_up_tips(tips["C2", "F2"])
         at = {"offsets": [Coordinate(0, 0, 0), Coordinate(1, -0.5, 0.5)], "liquid_height": [2, 1]}

@@ -36,6 +36,7 @@ class ReadsScripts(PipettingHandler, ReadsProtocols):
         recording = _recorded(((protocol.file_name, protocol.code), *protocol.data.items()), star)
         title = protocol.file_name
         if recording.problems:
+            _recorded.cache_clear()  # A busy machine may be why it passed its time.
             return ProtocolPreview(title=title, problems=[*recording.problems])
         match = Match(recording, self.layout, containers)
         plan = Translation(recording, match)

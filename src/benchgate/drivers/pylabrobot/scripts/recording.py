@@ -41,6 +41,8 @@ def record(
     for clock in ("early", "late"):
         if first.varying and not first.problems:
             first.problems += _differences(first, recorded(clock))
+    if first.varying:
+        first.notes.append(f"Three recordings agree, although {first.varying}.")
     return first
 
 

@@ -61,6 +61,7 @@ class Translation:
         if self._mounted:
             self._note("The script ends with tips on the head. They are discarded.")
             self._stroke("discard")
+            self._end_trip()
 
     def _add(self, action: Action) -> None:
         if action.kind == "pick_up":
@@ -102,6 +103,19 @@ class Translation:
                 self._problem("A tip can only go back to the spot that it came from, or to waste.")
         if shares:
             self._stroke(action.kind, sorted(shares, key=lambda share: share.channel))
+            if not self._mounted:
+                self._end_trip()
+
+    def _end_trip(self) -> None:
+        """A wait after the last of the liquid becomes a step of its own, which no retry skips."""
+        strokes, origins = self.parts[-1].value["strokes"], self.parts[-1].origins
+        waits = []
+        for index in reversed(range(len(strokes))):
+            if strokes[index]["stroke"] == "wait":
+                waits.append(Part("wait_s", strokes.pop(index)["seconds"], [origins.pop(index)]))
+            elif strokes[index]["stroke"] not in ("return", "discard"):
+                break
+        self.parts += reversed(waits)
 
     def _pipette(self, action: Action) -> None:
         if any((action.head96, share.channel) not in self._mounted for share in action.shares):
@@ -110,7 +124,9 @@ class Translation:
         if not all(share.volume_ul >= 0 for share in action.shares):
             self._problem("This has a volume that is negative, or no number.")
             return
-        if any(share.item and "height" not in share.options for share in action.shares):
+        if any(
+            s.item and not s.options.keys() & {"height", "level_detection"} for s in action.shares
+        ):
             message = "Where it gives no height, a tip follows the liquid's surface, and does not"
             self._note(f"{message} go to the bottom of the well as in PyLabRobot.")
         moving = [self._booked(action, s) for s in action.shares if round(s.volume_ul, _PLACES)]
@@ -133,10 +149,12 @@ class Translation:
             if share.item is None and volume_ul != tip.held_ul:
                 held = f"channel {share.channel + 1} holds {spelled(tip.held_ul)} uL"
                 self._problem(f"Only all that a tip holds can go to the waste, and {held}.")
-            elif volume_ul < tip.held_ul:
+            elif (
+                volume_ul < tip.held_ul or share.options.get("jet") or share.options.get("blow_out")
+            ):
                 self._note(
-                    "The plunger gives each aliquot its share of what it drew. PyLabRobot corrects "
-                    "each by itself, which can be a few percent more."
+                    "The plunger gives back what it drew, and an aliquot its share. PyLabRobot "
+                    "corrects each dispense by itself, which can differ by several percent."
                 )
             self._give(tip, volume_ul, self._name(share.item), share.well)
         return replace(share, volume_ul=float(volume_ul))

@@ -12,7 +12,7 @@ import msgspec
 
 from benchgate.drivers import confinement
 from benchgate.drivers.pylabrobot.scripts import actions
-from benchgate.drivers.pylabrobot.scripts.recorder import stand_ins, surroundings
+from benchgate.drivers.pylabrobot.scripts.recorder import inputs, stand_ins, surroundings
 from benchgate.drivers.pylabrobot.scripts.recorder.tape import Tape
 from benchgate.sdk import without_folders
 
@@ -34,6 +34,7 @@ def main() -> None:
     given = set(tape.folder.rglob("*"))
     stand_ins.install(tape, request.star)
     surroundings.install(tape, request.clock)
+    inputs.install(tape)
     os.chdir(script.parent)
     sys.path.insert(0, str(script.parent))
     sys.argv = [script.name]

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from abc import ABCMeta
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial, wraps
@@ -35,7 +36,8 @@ _inside = ContextVar("inside", default=False)
 
 
 def install(tape: Tape, star: Star) -> None:
-    recorder = _recorder(tape, star)
+    recorder, constructed = _recorder(tape, star), dict[int, tuple[object, type]]()
+    is_instance: Callable[[Any, object], bool] = ABCMeta.__instancecheck__
 
     def construct(kind: type, *_: Any, **__: Any) -> Any:
         if kind.__name__ not in _STOOD_IN_FOR or not kind.__module__.startswith("pylabrobot."):
@@ -43,8 +45,19 @@ def install(tape: Tape, star: Star) -> None:
                 f"{kind.__name__} is not PyLabRobot's STAR. Only that is recorded: give another "
                 "instrument a step of its own, in a plan."
             )
-        return recorder()
+        if "hatter" in kind.__name__:
+            tape.note("It constructs a simulator. Whatever it does only on a robot is left out.")
+        backend = recorder()
+        constructed[id(backend)] = (backend, kind)
+        return backend
 
+    def check_instance(kind: type, instance: object) -> bool:
+        """A script that asks whether it has a simulator is told what it has constructed."""
+        if id(instance) in constructed and tape.is_caller():
+            return issubclass(constructed[id(instance)][1], kind)
+        return is_instance(kind, instance)
+
+    ABCMeta.__instancecheck__ = check_instance  # type: ignore[method-assign]
     plr("machines.backend").MachineBackend.__new__ = staticmethod(construct)
     for name, why in _BARRED.items():
         setattr(plr("liquid_handling").LiquidHandler, name, lambda *_, w=why, **__: tape.refuse(w))

@@ -1,10 +1,9 @@
-"""Waits, the clock, chance and the keyboard, as a script meets them while it is recorded.
+"""Waits, the clock and chance, as a script meets them while it is recorded.
 
 Only the script's own calls are changed. Those of the libraries below it work as ever.
 """
 
 import asyncio
-import builtins
 import datetime
 import math
 import os
@@ -18,8 +17,6 @@ from typing import Any, NoReturn
 from benchgate.drivers.pylabrobot.scripts.actions import Clock
 from benchgate.drivers.pylabrobot.scripts.recorder.tape import Tape
 
-MAX_PROMPT = 500
-
 _CLOCKS: dict[Clock, tuple[datetime.datetime | None, float]] = {
     "true": (None, 10),
     "early": (datetime.datetime(2024, 1, 1), 0.001),  # noqa: DTZ001 (the bench's own time)
@@ -27,17 +24,14 @@ _CLOCKS: dict[Clock, tuple[datetime.datetime | None, float]] = {
 }
 """When the run starts, and how many seconds each action takes. Those are a Monday and a Sunday."""
 _TICK_S = 0.001
-_USES = (
-    *("bool", "eq", "ne", "lt", "le", "gt", "ge", "hash", "len", "iter", "contains", "getitem"),
-    *("getattr", "int", "float", "index", "str", "repr", "format", "fspath", "add", "radd", "mul"),
-)
+_BRIEF_S = 0.5
+"""A library may pause for less than this, as when it polls. A longer pause is for the bench."""
 
 
 def install(tape: Tape, clock: Clock) -> None:
     _keep_waits(tape)
     _replace_clock(tape, clock)
     _watch_chance(tape)
-    _replace_keyboard(tape)
 
 
 def _keep_waits(tape: Tape) -> None:
@@ -53,7 +47,7 @@ def _keep_waits(tape: Tape) -> None:
             tape.add("wait", seconds=float(seconds))
 
     def sleeping(seconds: float) -> None:
-        (keep if tape.is_caller() else sleep)(seconds)
+        (keep if tape.is_caller() or seconds >= _BRIEF_S else sleep)(seconds)
 
     async def kept(delay: float, result: Any) -> Any:
         async with tape.alone():
@@ -163,19 +157,6 @@ def _watch_chance(tape: Tape) -> None:
     _put(random.SystemRandom, random=watched(random.SystemRandom.random))
     _put(random, _urandom=entropy)
     _put(os, urandom=entropy)
-
-
-def _replace_keyboard(tape: Tape) -> None:
-    def asking(prompt: object = "") -> Any:
-        at = tape.here()
-
-        def used(*_: Any) -> NoReturn:
-            tape.refuse(f"This uses what a person would type ({at}), which is not known yet.")
-
-        tape.add("ask", text=str(prompt).strip()[:MAX_PROMPT])
-        return type("Answer", (), {f"__{use}__": used for use in _USES})()
-
-    _put(builtins, input=asking)
 
 
 def _put(owner: Any, **members: Any) -> None:
