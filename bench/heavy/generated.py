@@ -43,6 +43,8 @@ class Generator:
             named = schema["properties"].keys() & {"device_id", "container_id"}
             given = sorted({*schema.get("required", ()), *named})
             return {name: self._smallest(schema["properties"][name], name) for name in given}
+        if "prefixItems" in schema:
+            return [self._smallest(each, f"{field}[]") for each in schema["prefixItems"]]
         if schema.get("type") == "array":
             return [self._smallest(schema["items"], f"{field}[]")]
         plain = {"string": "1", "object": {}, "boolean": False}
@@ -58,7 +60,7 @@ class Generator:
                 case "object":
                     yield " of many keys", lambda: {f"k{n}": 0 for n in range(MAX_KEYS)}
                     yield " of many lists", lambda: {"x": [[]] * VALUES}
-                case "array":
+                case "array" if "prefixItems" not in option:
                     yield from self._of_list(option, field)
                 case "string" if "enum" not in option and (short_text or _is_free_text(option)):
                     yield "", partial(_text, option.get("maxLength", BYTES))
