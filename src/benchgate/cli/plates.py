@@ -1,7 +1,9 @@
 """Containers as lines, and plates as maps that need no colour."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
+from math import inf
 from shutil import get_terminal_size
 
 from benchgate.cli.output import indented, table
@@ -45,7 +47,7 @@ def wells_in(view: JsonObject) -> dict[str, JsonObject]:
 def forecast_lines(effects: list[JsonObject]) -> Iterator[str]:
     """What a run would leave in each container that it changes."""
     for effect in effects:
-        address, groups = effect["address"], effect["contents"]
+        address, groups = effect["address"], sorted(effect["contents"], key=_first_well)
         if position := effect.get("position"):
             yield f"  {address}: {place_words(position)}"
         for group in groups[:MAX_GROUPS]:
@@ -54,6 +56,12 @@ def forecast_lines(effects: list[JsonObject]) -> Iterator[str]:
             yield f"  {address}: {len(groups) - MAX_GROUPS} more, which --json shows"
         if unlisted := effect.get("unlisted_wells"):
             yield f"  {address}: {unlisted} wells would change, which are too many more to list"
+
+
+def _first_well(group: JsonObject) -> tuple[float, int, str]:
+    """Down each column in turn, and `rest` last."""
+    found = re.match(r"([A-Z]*)(\d+)", group["wells"])
+    return (int(found[2]), len(found[1]), found[1]) if found else (inf, 0, "")
 
 
 def labware_lines(maps: list[JsonObject]) -> list[str]:

@@ -108,7 +108,7 @@ def test_a_dry_run_and_an_approval_predict_what_the_run_then_does():
         robot.agent.run(**asked)
         assert [effect["address"] for effect in predicted] == ["device/tips", "device/plate"]
         actual = robot.agent.get_container("plate")["contents"]
-        assert predicted[1]["contents"] == actual[:2]
+        assert predicted[1]["contents"] == [actual[1], actual[0]]
 
 
 def test_a_trace_follows_a_dilution_back_and_a_sample_forward(robot):

@@ -306,7 +306,7 @@ def _groups(
             )
             names_for[key] = alike[contents[key], unlisted, _usable(well)]
         names_for[key].append(name)
-    largest = max(reversed(alike.values()), key=len, default=None)  # Equals stay in order.
+    largest = max(alike.values(), key=len, default=None)
     groups = []
     for names in sorted(alike.values(), key=lambda names: names is largest):
         ranges, well = compress(kind, names), wells[names[0]]
