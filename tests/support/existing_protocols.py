@@ -28,7 +28,7 @@ def protocol(robot, between="", level="2.20"):
 def add_parameters(p):
     p.add_int(variable_name="volume", display_name="Volume", default=50, minimum=30, maximum=150)
 """
-    modern = level >= "2.18"
+    modern = int(level[2:]) >= 18
     stated = f'requirements = {{"robotType": "{kind}", "apiLevel": "{level}"}}'
     return f"""
 {stated if modern else f'metadata = {{"apiLevel": "{level}"}}'}

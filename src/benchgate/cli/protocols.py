@@ -2,7 +2,6 @@
 
 import sys
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -143,7 +142,7 @@ def _well(move: JsonObject, end: str) -> str:
 
 
 def _contents(load: JsonObject) -> str:
-    wells = defaultdict[str, list[str]](list)
-    for name, held in load.get("wells", {}).items():
-        wells[f"{held['volume_ul']:g} uL" if "volume_ul" in held else "no tip"].append(name)
-    return "; ".join(f"{what} in {', '.join(names)}" for what, names in wells.items())
+    return "; ".join(
+        f"{held['volume_ul']:g} uL in {wells}" if "volume_ul" in held else f"no tip in {wells}"
+        for wells, held in load.get("wells", {}).items()
+    )

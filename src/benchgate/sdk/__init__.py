@@ -15,7 +15,7 @@ from benchgate.model.ledger.effects import (
     Transfer,
     Unbooked,
 )
-from benchgate.model.ledger.grid import extent, well_named, wells_of
+from benchgate.model.ledger.grid import compress, extent, well_named, wells_of
 from benchgate.model.ledger.labware import Labware, Spot, Tip, Well, exact, spelled
 from benchgate.model.ledger.labware_type import (
     Footprint,
@@ -105,6 +105,7 @@ __all__ = [
     "Well",
     "WellShape",
     "capability",
+    "compress",
     "exact",
     "extent",
     "few_levels",

@@ -95,6 +95,21 @@ def test_nothing_is_played_on_labware_whose_offset_is_not_measured(
     assert "pickUpTip" not in [each["commandType"] for each in robot_server.commands()]
 
 
+@pytest.mark.parametrize("robot_server", ["ot2"], indirect=True)
+def test_an_old_protocols_air_gap_and_modules_agree_with_the_robots_log(lab):
+    between = (
+        'one.transfer(10, plate["B1"], plate["B2"], air_gap=15, blow_out=True, touch_tip=True); '
+        'magnet = ctx.load_module("magnetic module gen2", 9); '
+        'magnet.load_labware("nest_96_wellplate_2ml_deep"); magnet.engage(height_from_base=5); '
+        'ctx.load_module("temperature module gen2", 3).set_temperature(25)'
+    )
+    text = protocol("ot2", between, level="2.9")
+    record = command(lab, text, "--load", "--yes", token=lab.operator_token)
+    assert record["status"] == "succeeded"
+    assert held(lab.agent, "5", "B1", "B2") == [40, 10]
+    assert lab.agent.get_container("bot/9")["site"] == "9-engaged"
+
+
 def test_after_a_killed_gateway_all_that_the_robot_went_on_to_do_is_uncertain(lab, robot_server):
     run_id = lab.agent.submit_execution(reviewed(lab, PAUSE))["run_id"]
     waiting(lab.agent, run_id)

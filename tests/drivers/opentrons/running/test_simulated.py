@@ -27,12 +27,18 @@ LIMITS = {
     "transfer": {"volume": {"max": 100}},
     "set_temperature": {"temperature_c": {"max": 50}},
 }
+BUDGETS = {
+    "transfer": {"volume": {"max": 500, "window_s": 3600}},
+    "hold": {"duration_s": {"max": 600, "window_s": 3600}},
+}
 PLAIN = protocol("ot2")
 
 
 @pytest.fixture(scope="module")
 def served(opentrons, tmp_path_factory):
     toml = lab_toml("official_simulation", SETTINGS, limits=LIMITS)
+    gated = lab_toml("official_simulation", SETTINGS, budgets=BUDGETS, approval=["transfer"])
+    toml += gated.replace("devices.bot", "devices.gated")
     lab = LiveLab(tmp_path_factory.mktemp("protocols") / "lab", toml)
     yield lab
     lab.end()
@@ -117,6 +123,21 @@ def test_an_agent_chooses_by_name_and_is_held_to_the_hash_and_the_limits(lab):
     assert lab.agent.run(**by_name(lab))["status"] == "succeeded"
 
 
+def test_the_budgets_and_approvals_of_pipetting_and_heating_bind_it(lab):
+    loading = command(lab, PLAIN, "--check")["loading"]
+    loading[1]["wells"] = {"A1": {"volume_ul": 10_000}}
+    items = [each | {"device_id": "gated"} for each in loading]
+    lab.agent.simulate_operator("load_labware", {"items": items})
+    (blocker,) = lab.agent.check_execution(by_name(lab) | {"device_id": "gated"})["blockers"]
+    assert blocker["code"] == "approval_required"
+    with refused("budget_exceeded", "580"):
+        lab.agent.check_execution(by_name(lab, volume=70) | {"device_id": "gated"})
+    warm = 'ctx.load_module("temperature module gen2", "3").set_temperature(37)'
+    lab.write("protocols/fill.py", protocol("ot2", warm))
+    with refused("invalid_arguments", "budgets.hold.duration_s"):
+        lab.agent.check_execution(by_name(lab) | {"device_id": "gated"})
+
+
 def test_a_pause_waits_for_an_operator_with_what_was_done_booked(lab):
     record = command(lab, protocol("ot2", PAUSE, level="2.13"), "--load")
     assert record["progress"]["operator_step"]["message"] == "Spin the plate down."
@@ -157,6 +178,16 @@ def test_what_is_left_of_a_protocol_is_booked_when_it_is_finished_by_hand(lab):
     until(lambda: lab.agent.get_plan(plan_id)["status"] == "paused")
     printed(lab, "resume", plan_id, "--choice", "done", "--yes")
     assert held(lab.agent, "5", "A1", "A2") == [30, 20]
+
+
+def test_a_plate_that_a_protocol_has_on_a_module_is_no_ground_for_other_pipetting(lab):
+    load = (
+        'ctx.load_module("temperature module gen2", 3).load_labware("nest_96_wellplate_2ml_deep")'
+    )
+    assert command(lab, protocol("ot2", load), "--load")["status"] == "succeeded"
+    move = {"source": "5", "source_well": "B1", "target": "3", "target_well": "A1", "volume": 25}
+    with refused("precondition_unmet", "does not fit the temperatureModuleV2"):
+        lab.agent.run("bot", "liquid_handler.transfer_many", {"moves": [move]})
 
 
 def test_custom_labware_and_a_table_come_from_beside_the_file(lab, tmp_path):

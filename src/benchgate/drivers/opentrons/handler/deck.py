@@ -66,6 +66,12 @@ class Deck:
         if not (item or (kind.well and SLOT.fits(kind) and (kind.tip or kind.kind == "plate"))):
             message = f"{labware.address} is a {kind.type_id}, which does not fit a slot or has no"
             raise Unmet("container_type", f"{message} known shape. An operator must take it off")
+        if slot in slots.modules and not (item and slots.fits(slot, item)):
+            raise Unmet(
+                "container_type",
+                f"{labware.address} is a {kind.type_id}, which does not fit the "
+                f"{slots.module_models[slot]} in {slot} with the adapters that lab.toml states",
+            )
         self._check_latch(labware, slot)
         on_rack_adapter = self._for_96 and kind.kind == "tip_rack"
         adapter = RACK_ADAPTER if on_rack_adapter else slots.adapters.get(slot)

@@ -75,8 +75,9 @@ class Slots:
         """Modules come last, since labware that is given no site takes the first that is free."""
         yield from (Site(slot, ("plate", "tip_rack")) for slot in self.plain)
         for slot, module in self.modules.items():
-            labware = catalogue().labware.items()
-            accepts = tuple(name for name, item in labware if self._fits(slot, item))
+            accepts = (
+                "plate",
+            )  # A protocol brings its own adapters. Other work is held to `fits`.
             yield Site(slot, accepts, magnet=module.kind == "magnetic block")
             if module.kind == "magnets":
                 yield Site(slot + ENGAGED, accepts, magnet=True)
@@ -108,7 +109,7 @@ class Slots:
                 return "beside" if apart[0] else "in line"
         return None
 
-    def _fits(self, slot: str, item: Item) -> bool:
+    def fits(self, slot: str, item: Item) -> bool:
         kind = self.modules[slot].kind
         if adapter := self.adapters.get(slot):
             return adapter in item.overlaps_mm

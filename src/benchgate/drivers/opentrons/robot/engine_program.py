@@ -261,6 +261,11 @@ async def skip_wait(*_: Any, **__: Any) -> None:
     """Opentrons' own switch for skipping delays would skip pauses too."""
 
 
+def simulated_module(core: Any, serial_number: str, model: Any) -> Any:
+    """Opentrons makes one for a protocol only where it skips pauses too."""
+    return core._sync_hardware.create_simulating_module(model)
+
+
 async def reply(robot: SimulatedRobot, request: dict[str, Any], replies: Any) -> None:
     try:
         status, body = 200, await robot.answer(request)
@@ -286,6 +291,7 @@ def main(home: Path, fitted: dict[str, Any]) -> None:
     import_module("opentrons.protocol_api")
     ot("protocol_engine.execution.run_control.RunControlHandler").wait_for_duration = skip_wait
     ot("hardware_control.execution_manager.ExecutionManagerProvider").do_delay = skip_wait
+    ot("protocol_api.core.engine.protocol.ProtocolCore")._resolve_module_hardware = simulated_module
     logging.disable()  # What goes wrong is in the replies.
     gc.freeze()
     gc.enable()

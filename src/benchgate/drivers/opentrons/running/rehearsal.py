@@ -17,7 +17,17 @@ from benchgate.drivers.opentrons.protocols.levels import Levels
 from benchgate.drivers.opentrons.protocols.reading import Reading
 from benchgate.drivers.opentrons.protocols.sites import ENGAGED, OFF_DECK_SITES
 from benchgate.drivers.opentrons.robot.reports import MODEL_NAMES
-from benchgate.sdk import Containers, Contents, Effect, Labware, LabwareType, Load, Setting, Unmet
+from benchgate.sdk import (
+    Containers,
+    Contents,
+    Effect,
+    Labware,
+    LabwareType,
+    Load,
+    Setting,
+    Unmet,
+    compress,
+)
 
 _ANY_HEAD = LabwareType(type_id="head", kind="head", rows=8, columns=12)
 _SETPOINTS = {
@@ -68,6 +78,7 @@ class Rehearsal:
             return
         self._match_equipment(pipettes)
         self._match_labware()
+        self.notes += _adapters(reading)
 
     def book(self, count: int | None = None) -> None:
         """Rehearse all of it, or only so many actions."""
@@ -150,19 +161,25 @@ class Rehearsal:
         kind = (
             known.type if known else self.custom_types.setdefault(item.load_name, item.plain_type())
         )
+        alike = defaultdict[Contents, set[str]](set)
+        for well, contents in self._contents(item, kind, volumes_ul):
+            alike[contents].add(well)
         load = Load(
             device_id=str(self._containers.device_id),
             name=item.name,
             type=kind.type_id,
             site=site,
-            wells=dict(self._contents(item, kind, volumes_ul)),
+            wells={compress(kind, wells): contents for contents, wells in alike.items()},
             replace=True,
         )
         self.loading.append(load)
         try:
             return self._containers.imagine_load(load, kind)
         except Unmet as unmet:
-            self.problems.append(_sentence(f"Its {item.load_name}: {unmet.violation.message}"))
+            why = unmet.violation.message
+            if unmet.violation.rule == "site_exists":
+                why = f"slot {site} is taken by the trash or a module, as lab.toml has them"
+            self.problems.append(_sentence(f"Its {item.load_name} cannot be loaded: {why}"))
         try:
             return self._containers.imagine_load(
                 replace(load, site=OFF_DECK_SITES[-len(self.loading)]), kind
@@ -216,6 +233,19 @@ def settings_of(reading: Reading) -> list[Setting]:
         for (quantity, unit, does), used in values.items()
         for value in sorted({min(used), max(used)})
     ]
+
+
+def _adapters(reading: Reading) -> Iterator[str]:
+    """The ledger does not keep them."""
+    slots: dict[object, str] = {}
+    for command in reading.analysis.commands:
+        result, where = command.result or {}, command.params.get("location")
+        if command.kind == "loadModule":
+            slots[result["moduleId"]] = command.params["location"]["slotName"]
+        elif "adapter" in result.get("definition", {}).get("allowedRoles", ()):
+            place = where if isinstance(where, dict) else {}
+            if slot := place.get("slotName") or slots.get(place.get("moduleId")):
+                yield f"Slot {slot} must have its {command.params['loadName']}."
 
 
 def _sentence(text: str) -> str:
