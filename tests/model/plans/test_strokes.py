@@ -23,7 +23,7 @@ def test_a_load_is_drawn_again_for_what_it_owes_and_its_excess():
     ]
     second = {"channels": [2]}
     assert strokes.remaining({3: Decimal(35)}) == [
-        PICK | second | {"wells": "B1", "spare": True},
+        PICK | second | {"wells": "B1"},
         draw([40], "B1") | second,
         WAIT,
         give([35], "B2") | second,

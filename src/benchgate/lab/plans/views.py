@@ -14,6 +14,7 @@ from benchgate.lab.runs.registry import Runs
 from benchgate.model.blockers import OperatorTask, Remedy, resolving
 from benchgate.model.data import brief
 from benchgate.model.plans.manual import changes_in_brief
+from benchgate.model.plans.remainder import moves_of
 from benchgate.model.plans.state import ENDED, TROUBLED
 from benchgate.model.ranges import single_move
 from benchgate.model.refusal import MAX_CHOICES, MAX_VIOLATIONS
@@ -73,9 +74,10 @@ def _step_views(record: PlanRecord, step_ids: list[str]) -> Iterator[PlanStepVie
     room = MAX_SKIPPED_MOVES
     for step_id in step_ids:
         written, state, skipped = record.outline.steps[step_id].written, record.steps[step_id], []
-        for index in heapq.nsmallest(min(room, MAX_VIOLATIONS), state.skipped_moves):
-            starts = record.outline.steps[step_id].move_starts
-            move = single_move((written.arguments or {})["moves"], starts, index)
+        shown = heapq.nsmallest(min(room, MAX_VIOLATIONS), state.skipped_moves)
+        moves = ((written.arguments or {}).get("moves") or moves_of(written)) if shown else None
+        for index in shown:
+            move = single_move(moves or [], record.outline.steps[step_id].move_starts, index)
             ends = (str(move[key]) for key in ("source", "source_well", "target", "target_well"))
             skipped.append(SkippedMove(index, state.skipped_moves[index], *ends))
         room -= len(skipped)

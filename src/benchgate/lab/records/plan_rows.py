@@ -14,6 +14,7 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ledger.grid import wells_of
 from benchgate.model.ledger.labware import Labware, Well
 from benchgate.model.ledger.values import well_values
+from benchgate.model.plans.remainder import moves_of
 from benchgate.model.plans.state import PlanState
 
 Rows = Iterator[JsonObject]
@@ -33,7 +34,7 @@ def of_steps(lookups: Lookups, number: int, skip: int) -> Rows:
     plan = StoredPlans(lookups.journal).plan(number)
     for step in islice(plan.outline.steps.values(), skip, None):
         state, written = plan.steps[step.id], step.written
-        moves = (written.arguments or {}).get("moves", ())
+        moves = (moves_of(written) or []) if state.skipped_moves else []
         work = lookups.run(state.run_id) if state.run_id and state.error else Work()
         error = state.error and f"{state.error.code}: {state.error.message}"
         yield asdict(state) | {

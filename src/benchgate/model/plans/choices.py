@@ -159,7 +159,8 @@ class Decision:
             for index, volume in remainder.owed(self._moves, self.state).items():
                 ends = (remainder.well_of(self._moves[index], end) for end in ("source", "target"))
                 source, target = (self._ledger.find(end).container_id for end in ends)
-                self.effects.append(Transfer(source, target, volume))
+                if source != target:  # Strokes that mix give back what they have drawn.
+                    self.effects.append(Transfer(source, target, volume))
             self.effects = list(self._without(self._recorded_since(), []))
         elif self.step.written.dosing:
             self._warn("its volumes were never worked out, so correct its wells yourself")

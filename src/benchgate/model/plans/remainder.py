@@ -20,12 +20,13 @@ from benchgate.model.ledger.staging import Staged
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.plans.definition import PlanStep
 from benchgate.model.plans.state import StepState
-from benchgate.model.plans.strokes import Strokes
+from benchgate.model.plans.strokes import Strokes, with_spares
 from benchgate.model.ranges import BadRange, single_moves
 
 STEP_SKIPPED = "its step was skipped"
 MAY_BE_DELIVERED = "it may have been delivered"
 
+_PIPETTE = "liquid_handler.pipette"
 _KEYS = {"source", "source_well", "target", "target_well", "volume"}
 
 
@@ -66,10 +67,12 @@ def accounted_for(step: PlanStep, state: StepState, planned: Mapping[int, Decima
 def arguments_of(step: PlanStep, state: StepState) -> JsonObject:
     """The arguments of the step's next run."""
     arguments = step.arguments or {}
-    if state.moves is None:
+    if state.moves is not None and (strokes := _strokes_of(step)):
+        arguments = arguments | {"strokes": strokes.remaining(state.moves)}
+    if state.earlier_run_ids and step.capability_id == _PIPETTE:
+        return arguments | {"strokes": with_spares(arguments["strokes"])}
+    if state.moves is None or step.capability_id == _PIPETTE:
         return arguments
-    if strokes := _strokes_of(step):
-        return arguments | {"strokes": strokes.remaining(state.moves)}
     moves = moves_of(step) or []
     return arguments | {"moves": [moves[i] | {"volume": float(v)} for i, v in state.moves.items()]}
 
@@ -153,7 +156,8 @@ class ShortWells:
 
 def _strokes_of(step: PlanStep) -> Strokes | None:
     with suppress(ValueError):
-        if isinstance(strokes := (step.arguments or {}).get("strokes"), list):
+        strokes = (step.arguments or {}).get("strokes")
+        if step.capability_id == _PIPETTE and isinstance(strokes, list):
             return Strokes(strokes)
     return None
 

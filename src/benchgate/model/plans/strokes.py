@@ -138,6 +138,11 @@ class Strokes:
         self.moves.append(ends | {"target_well": part.well, "volume": float(part.volume_ul)})
 
 
+def with_spares(strokes: list[JsonObject]) -> list[JsonObject]:
+    """For a retry, since the tips that they name may have gone to waste."""
+    return [each | {"spare": True} if each["stroke"] == "pick_up" else each for each in strokes]
+
+
 def _narrowed(
     stroke: JsonObject, parts: list[_Part], kept: list[int], left: Mapping[_Part, Decimal]
 ) -> JsonObject:
@@ -150,8 +155,6 @@ def _narrowed(
             changed["offsets"] = [stroke["offsets"][at] for at in kept]
     if stroke["stroke"] in _LIQUID:
         changed["volume"] = [float(left[parts[at]]) for at in kept]
-    elif stroke["stroke"] == "pick_up":
-        changed["spare"] = True
     return stroke | changed
 
 

@@ -11,7 +11,7 @@ from pylabrobot.liquid_handling.backends.hamilton.STAR_chatterbox import STARCha
 
 from tests.drivers.pylabrobot.rig import field
 from tests.drivers.pylabrobot.scripts.written import HEAD, line, script
-from tests.support.command import printed
+from tests.support.command import cli, printed
 from tests.support.labs import until
 
 LAB = """
@@ -199,6 +199,13 @@ def ended(lab, plan_id):
     return lab.agent.get_plan(plan_id)
 
 
+def stop_and_clear(lab, plan_id):
+    lab.agent.emergency_stop()
+    assert ended(lab, plan_id)["steps"][0]["status"] == "cancelled"
+    until(lambda: cli(lab, "reset", "star", token=lab.operator_token).returncode == 0)
+    assert lab.operator.run("star", "liquid_handler.clear_head", {})["status"] == "succeeded"
+
+
 def strokes_in(lab):
     return [each for each in received(lab) if each[:4] in COMPARED]
 
@@ -215,10 +222,7 @@ def test_after_an_e_stop_and_a_kill_each_dispense_is_made_exactly_once(new_lab):
         return next(step["run_id"] for step in paused["steps"] if step["status"] != "succeeded")
 
     until(lambda: len(strokes_in(lab)) >= 3)  # The first of two aliquots.
-    lab.agent.emergency_stop()
-    assert lab.agent.get_execution(stopped_run(), wait_s=25)["status"] == "cancelled"
-    until(lambda: lab.cli("reset", "star").returncode == 0)
-    assert lab.operator.run("star", "liquid_handler.clear_head", {})["status"] == "succeeded"
+    stop_and_clear(lab, plan_id)
     lab.operator.resume_plan(plan_id, "retry")
 
     until(lambda: sum(each.startswith("C0DS") for each in received(lab)) >= 7)
@@ -253,10 +257,7 @@ def test_an_e_stop_ends_a_wait_with_tips_on_and_a_retry_waits_again(new_lab):
     steps = protocol(lab, script(body), "--check")["plan_steps"]
     plan_id = lab.agent.submit_plan({"name": "waits", "steps": steps})["plan_id"]
     until(lambda: volume(lab, "target/A1") == 50)
-    lab.agent.emergency_stop()
-    assert ended(lab, plan_id)["steps"][0]["status"] == "cancelled"
-    until(lambda: lab.cli("reset", "star").returncode == 0)
-    lab.operator.run("star", "liquid_handler.clear_head", {})
+    stop_and_clear(lab, plan_id)
     began = time.monotonic()
     lab.operator.resume_plan(plan_id, "retry")
     assert ended(lab, plan_id)["status"] == "succeeded"
@@ -264,3 +265,49 @@ def test_an_e_stop_ends_a_wait_with_tips_on_and_a_retry_waits_again(new_lab):
     assert [volume(lab, f"{name}/{row}1") for name in ("source", "target") for row in "AB"] == [
         *(150, 150, 50, 50)
     ]
+
+
+MIXING = """
+    await lh.pick_up_tips(tips["A1"])
+    await lh.aspirate(src["A1"], [80])
+    await lh.dispense(dst["A1"], [40])
+    time.sleep(30)
+    await lh.dispense(dst["A2"], [40])
+    await lh.aspirate(dst["A2"], [0], mix=[Mix(20, 2, 50)])
+"""
+REMOVING = """
+    await lh.pick_up_tips(tips["A1"])
+    time.sleep(1)
+    await lh.aspirate(src["A1"], [80])
+    await lh.dispense([deck.get_trash_area()], [80])
+"""
+
+
+@pytest.mark.robot
+@pytest.mark.parametrize(
+    ("body", "steps_done", "choice", "volumes"),
+    [
+        (MIXING, 3, "done", [80, 40]),
+        (MIXING, 3, "skip", [120, 0]),
+        (REMOVING, 1, "retry", [120, 0]),
+    ],
+    ids=["done", "skip", "retry"],
+)
+def test_each_choice_for_a_stopped_trip_is_booked(new_lab, body, steps_done, choice, volumes):
+    lab = new_lab(LAB)
+    steps = protocol(lab, script(body), "--check")["plan_steps"]
+    plan_id = lab.agent.submit_plan({"name": "stopped", "steps": steps})["plan_id"]
+    run_id = until(lambda: lab.agent.get_plan(plan_id)["steps"][0].get("run_id"))
+    until(lambda: len(lab.agent.inspect_execution(run_id)["steps"]) > steps_done)
+    stop_and_clear(lab, plan_id)
+    assert (
+        cli(
+            lab, "resume", plan_id, "--choice", choice, "--yes", token=lab.operator_token
+        ).returncode
+        == 0
+    )
+    assert [volume(lab, "source/A1"), volume(lab, "target/A2")] == volumes
+    left_out = lab.agent.get_plan(plan_id)["steps"][0].get("skipped_moves", [])
+    assert [move["target_well"] for move in left_out] == ["A2"] * 3 * (choice == "skip")
+    record = ("experiment", "--plan", plan_id, "--output", lab.root / "record.eln")
+    assert cli(lab, "export", *record).returncode == 0
