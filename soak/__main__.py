@@ -29,6 +29,7 @@ SCENARIOS = {
     "install": Scenario("soak/scenarios/install.py", 1, "demos from each installation"),
     "kills": Scenario("tests/test_crashes.py", 1000, "SIGKILLs", "BENCHGATE_CRASH_KILLS"),
     "methods": Scenario("soak/scenarios/methods.py", 5, "SIGKILLs in each bundled method"),
+    "opentrons": Scenario("soak/scenarios/opentrons.py", 1, "conformance checks of each robot"),
     "stateful": Scenario(
         "tests/stateful", 150, "histories of plans and upsets", "BENCHGATE_STATEFUL_HISTORIES"
     ),
