@@ -1,8 +1,8 @@
-"""Cancelling, on Opentrons' own engine: a robot must be left at rest and ready for more."""
+"""A Flex on Opentrons' own engine. After a cancellation it must be at rest and ready for more."""
 
 import pytest
 
-from tests.support.labs import until
+from tests.support.labs import refused, until
 from tests.support.opentrons_rig import FLEX_TIPS, PCR, PLATE, Rig, at, move
 
 SETTINGS = {
@@ -11,12 +11,14 @@ SETTINGS = {
     "modules": {"D1": "heaterShakerModuleV1", "B1": "thermocyclerModuleV2"},
     "adapters": {"D1": "opentrons_96_pcr_adapter"},
     "trash": "chute",
+    "gripper": True,
 }
 LABWARE = {
     "tips": at("B3", FLEX_TIPS),
     "source": at("D2", PLATE, volume_ul=200),
     "shaken": at("D1", PCR),
     "cycled": at("B1", PCR, volume_ul=20),
+    "spare": at("off-deck-1", PCR),
 }
 PCR_RUN = {"stages": [{"steps": [{"temperature_c": 95, "hold_s": 60}]}], "lid_temperature_c": 105}
 
@@ -60,3 +62,9 @@ def test_a_cancelled_module_is_switched_off(flex, action, arguments):
     until(lambda: not outputs(), "the module to read as off")
     flex.does("open_lid")
     flex.does("transfer_many", moves=[move("source", "A3:H3", "cycled", "A1:H1", 10)])
+
+
+@pytest.mark.parametrize(("labware", "site"), [("source", "off-deck-2"), ("spare", "C2")])
+def test_the_gripper_is_refused_a_site_beside_the_deck(flex, labware, site):
+    with refused("precondition_unmet", "deck"):
+        flex.run("move_plate", labware=labware, to_site=site)

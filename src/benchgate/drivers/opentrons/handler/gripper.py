@@ -65,7 +65,7 @@ def _plan_carry(
         raise Unmet("site_free", f"{plate.address} is already at {site}")
     # The ledger refuses a site that the deck lacks, or that does not take the plate.
     if site in carrying.sites_for(containers, plate):
-        _check_carry(deck, plate)
+        _check_carry(deck, plate, site)
     effect = MoveLabware(plate.labware_id, driver.device_id, site)
     return [Step("move_plate", MOVE_S, site, effects=[effect])]
 
@@ -90,7 +90,9 @@ def _plate_here(driver: DeckDriver, containers: Containers, to_device: str | Non
     return plate
 
 
-def _check_carry(deck: Deck, plate: Labware) -> None:
+def _check_carry(deck: Deck, plate: Labware, site: str) -> None:
+    deck.of(plate)
+    deck.standing(plate, site)
     item = catalogue().labware.get(plate.type.type_id)
     if (grip_mm := item.grip_mm if item else (plate.type.height_mm or 0) / 2) is None:
         message = f"the gripper cannot hold a {plate.type.type_id}. An operator must move it"
