@@ -3,6 +3,8 @@
 import ssl
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -32,6 +34,8 @@ class HttpLink(Link):
         self._token = ""
         self._renew_at = 0.0
         self._signing_in = threading.Lock()
+        self._counting = threading.Lock()
+        self._under_way, self._closed = 0, False
         self._client = httpx2.Client(
             base_url=url,
             headers={"Opentrons-Version": API_VERSION},
@@ -73,7 +77,25 @@ class HttpLink(Link):
             )
 
     def close(self) -> None:
-        self._client.close()
+        """A request that is under way, which may be a stop, is left to finish."""
+        with self._counting:
+            self._closed = True
+            if not self._under_way:
+                self._client.close()
+
+    @contextmanager
+    def _kept_open(self) -> Iterator[None]:
+        with self._counting:
+            if self._closed:  # A repeated stop may come just after the device is closed.
+                raise Unreachable("The connection to the robot has been closed.")
+            self._under_way += 1
+        try:
+            yield
+        finally:
+            with self._counting:
+                self._under_way -= 1
+                if self._closed and not self._under_way:
+                    self._client.close()
 
     def _credentials(self) -> dict[str, str]:
         if time.monotonic() >= self._renew_at:
@@ -107,11 +129,11 @@ class HttpLink(Link):
         self._renew_at = time.monotonic() + body["expires_in"] / 2
 
     def _exchange(self, request: Request, options: dict[str, Any]) -> tuple[int, Any]:
-        if self._client.is_closed:  # A repeated stop may come just after the device is closed.
-            raise Unreachable("The connection to the robot has been closed.")
         timeout = httpx2.Timeout(request.timeout_s, connect=min(CONNECT_S, request.timeout_s))
         try:
-            reply = self._client.request(request.method, request.path, timeout=timeout, **options)
+            with self._kept_open():
+                method, path = request.method, request.path
+                reply = self._client.request(method, path, timeout=timeout, **options)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise Unreachable(f"No robot answers at {self._url} ({error}).") from None
         except httpx2.HTTPError as error:
