@@ -92,7 +92,7 @@ class Stock:
                 self.call("cancel_plan", plan_id=plan["plan_id"])
         if operation in ("submit_plan", "submit_worklist", "cancel_plan", "confirm_step"):
             vars(self).pop("plan_id", None)
-        if operation == "load_labware":
+        if operation in ("load_labware", "load_for_protocol"):
             with suppress(Refusal):
                 self.call("unload_labware", container_id=DEVICE)
         if operation in ("move_labware", "unload_labware", "set_container"):

@@ -69,11 +69,11 @@ class ProtocolFiles:
             raise Refusal("protocol_changed", message, protocol=name)
         return found
 
-    def keep(self, protocol: Protocol) -> None:
-        """Raises `OSError`."""
+    def keep(self, protocol: Protocol) -> str:
+        """Gives its hash. Raises `OSError`."""
         self._kept.mkdir(mode=0o700, exist_ok=True)
         (unfinished := self._kept / uuid4().hex).write_bytes(msgspec.json.encode(protocol))
-        unfinished.replace(self._kept / protocol.sha256)
+        return unfinished.replace(self._kept / protocol.sha256).name
 
     def _files(self) -> dict[str, Path]:
         """A protocol that has labware of its own can have a folder of its own."""

@@ -46,7 +46,7 @@ class ProtocolHandlers:
         self._containers = containers
 
     async def check_protocol(self, caller: Caller, given: CheckProtocol) -> ProtocolCheck:
-        device, sha256 = self._admission.registry.get(given.device_id), given.protocol.sha256
+        device = self._admission.registry.get(given.device_id)
         if fault := status.broken(device, look=not device.is_open):
             raise Blocked(fault)
         if not (listing := _capability(device, "lists")):
@@ -55,7 +55,7 @@ class ProtocolHandlers:
             message = f"{device.device_id} runs no protocols. These do: {able or 'none'}."
             raise Refusal("unknown_capability", message)
         try:
-            await asyncio.to_thread(self._files.keep, given.protocol)
+            sha256 = await asyncio.to_thread(self._files.keep, given.protocol)
         except OSError as error:
             message = f"The protocol cannot be stored: {error.strerror}."
             raise Refusal("storage_failed", message) from None

@@ -135,8 +135,10 @@ class ContainerHandlers:
     async def load_with_types(
         self, caller: Caller, given: Amendment[Load], types: tuple[LabwareType, ...]
     ) -> Amended:
+        custom = {each.type_id: each for each in types}
+
         def enter(draft: Draft, item: Load) -> None:
-            self._ledger.setup.load(draft, item, types)
+            self._ledger.setup.load(draft, item, custom.get(item.type))
 
         return await self._amend("labware.loaded", caller, given, enter)
 

@@ -86,11 +86,11 @@ class LabwareSetup:
                     key = ("devices", item.device_id, "labware", item.name)
                     yield item.device_id, mistake(key, unmet.violation.message)
 
-    def load(self, draft: Draft, item: Load, also: Iterable[LabwareType] = ()) -> Labware:
-        """The types in `also` are for this load alone, and yield to those that the lab knows."""
+    def load(self, draft: Draft, item: Load, custom: LabwareType | None = None) -> Labware:
+        """A `custom` type is for this load alone, and yields to one that the lab knows."""
         types = self.types_for(item.device_id)
-        if others := {each.type_id: each for each in also}:
-            types = others | dict(types)
+        if custom and item.type not in types:
+            types = {item.type: custom}
         return edits.load(draft, item, types, new_labware_id(), now())
 
     def load_initial(

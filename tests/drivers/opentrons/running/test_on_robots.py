@@ -72,6 +72,7 @@ def test_a_pause_a_departure_and_the_estop(lab, robot_server):
 
     holding = 'one.pick_up_tip(); one.aspirate(25, plate["B1"]); ctx.delay(40); one.drop_tip()'
     run_id = agent.submit_execution(reviewed(lab, holding))["run_id"]
+    until(lambda: agent.get_execution(run_id)["progress"])  # The robot now has this run.
     until(lambda: any(c["params"].get("seconds") == 40 for c in robot_server.commands()))
     with robot_server.estop_pressed() if robot_server.flex else nullcontext():
         if not robot_server.flex:
