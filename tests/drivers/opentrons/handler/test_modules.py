@@ -1,7 +1,12 @@
 """The gripper and the modules on the robots' own server, judged by what the robot reports."""
 
+from contextlib import closing
+
 import pytest
 
+from benchgate.drivers.opentrons.handler.driver import Opentrons
+from benchgate.drivers.opentrons.robot.errors import Refused
+from tests.support.engine_commands import protocol
 from tests.support.labs import refused, until
 from tests.support.opentrons_rig import DEEP, FLEX_TIPS, OT2_TIPS, PCR, TROUGHS, at, move
 
@@ -96,3 +101,38 @@ def test_beads_stay_behind_only_while_the_magnets_are_up(on_server):
     assert [any(s.get("phase") == "beads" for s in each) for each in carried] == [False, True]
     with refused("precondition_unmet", "has no gripper"):
         rig.run("move_plate", labware="plate", to_site="5")
+
+
+def test_a_stop_ends_our_shaking_even_if_someone_has_made_a_run_meanwhile(flex):
+    flex.does("move_plate", labware="plate", to_site="D1")
+    run_id = flex.submit("shake", speed_rpm=500, duration_s=600)
+    until(lambda: module(flex, "heaterShakerModuleV1")["currentSpeed"])
+
+    flex.server.app_run(protocol("flex", ["context.pause()"]), play=False)
+
+    flex.wait(run_id)
+    until(lambda: flex.agent.inspect_device("bot")["stop"]["confirmed"])
+    assert not module(flex, "heaterShakerModuleV1")["currentSpeed"]
+
+
+def test_a_run_that_is_ended_from_the_app_leaves_nothing_shaking(flex):
+    flex.does("move_plate", labware="plate", to_site="D1")
+    with flex.hold("stop shaking") as hold:
+        run_id = flex.submit("shake", speed_rpm=500, duration_s=0.1)
+        hold.wait()
+        flex.server.post(f"/runs/{flex.server.current_run()}/actions", actionType="stop")
+
+    assert flex.wait(run_id)["status"] == "unknown"
+    until(lambda: not module(flex, "heaterShakerModuleV1")["currentSpeed"])
+
+
+def test_a_stop_is_not_confirmed_while_a_module_is_unplugged(robot_servers, tmp_path, monkeypatch):
+    settings = robot_servers("flex").settings()
+    driver = Opentrons.configured("hardware", settings)("bot", "hardware", settings)
+    driver.folder = tmp_path
+    driver.open()
+    with closing(driver):
+        others = [each for each in driver.robot.modules() if each.serial != "in-D1"]
+        monkeypatch.setattr(driver.robot, "modules", lambda: others)
+        with pytest.raises(Refused, match="slot D1 is not plugged in"):
+            driver.stop()

@@ -32,6 +32,8 @@ def test_the_catalogue_has_the_figures_of_opentrons_own_definitions(library):
         (OT2 | {"modules": {"1": SHAKER, "4": COOLER}}, "is next to the heater-shaker"),
         (OT2 | {"modules": {"1": COOLER, "3": COOLER}}, "cannot tell them apart"),
         (OT2 | {"modules": {"7": "thermocyclerModuleV2", "10": COOLER}}, "under the thermocycler"),
+        (OT2 | {"modules": {"9": SHAKER}}, "is next to the trash"),
+        (OT2 | {"modules": {"7": "thermocyclerModuleV2", "5": SHAKER}}, "or the thermocycler"),
         (FLEX | {"modules": {"D2": SHAKER}}, "is in the middle column"),
         (FLEX | {"modules": {"A3": COOLER}}, "is the slot of the trash"),
         (FLEX | {"modules": {"D1": SHAKER}, "adapters": {"D1": "pcr"}}, "is not an adapter"),

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import ClassVar
 
 from benchgate.drivers.handling.heads import HEAD96
@@ -40,13 +40,15 @@ class DeckDriver(RobotDriver):
             raise
 
     def stop(self) -> bool:
-        """Cooling and magnets stay on, and the state then says so."""
+        """Cooling and magnets stay on, and the state then says so.
+
+        Raises `Refused` if a module cannot be read: one that has lost its cable goes on as it was.
+        """
         if hasattr(self, "loader"):
             self.loader.forget()
         at_rest = super().stop()
-        if self.state and hasattr(self, "_serials"):
-            with suppress(Refused):
-                self.read_modules()
+        if at_rest and self.state and hasattr(self, "_serials"):
+            self.read_modules()
         return at_rest
 
     @property

@@ -135,6 +135,9 @@ class Slots:
             else:
                 continue
             yield Invalid("settings", "modules", slot, message=message)
+        if self.side_of_shaker(self.trash.slot) or any(map(self.side_of_shaker, self.covered)):
+            (slot, *_), message = self.of_kind("shaker"), "is next to the trash or the thermocycler"
+            yield Invalid("settings", "modules", slot, message=message)
         if self.trash.slot in self.covered:
             yield Invalid("settings", "trash", message="is under the thermocycler")
 

@@ -17,6 +17,10 @@ _CHANGES_NOTHING = ("moveTo", "configure", "home", "heaterShaker/", "thermocycle
 """How the commands begin that move no liquid, tip or labware."""
 
 
+def _switches_on(command_type: str) -> bool:
+    return command_type.partition("/")[2].startswith("set")
+
+
 class Work:
     def __init__(self, run: Run, robot: Robot, loader: Loader, deck: Deck) -> None:
         self.run, self.deck, self.loader = run, deck, loader
@@ -45,7 +49,14 @@ class Work:
             await asyncio.to_thread(self.loader.follow, self.deck)
             yield
             finished = True
-        except (Failed, Cancelled):
+        except (Failed, Cancelled) as error:
+            if isinstance(error, Refused) and any(map(_switches_on, self._counts)):
+                # The server stops a device whose run is unknown, and not one whose run has failed.
+                raise Unknown(
+                    f"{error} This run had started a module, which may still be on. An operator "
+                    "must look at it, and resolve this run.",
+                    **error.error.details,
+                ) from None
             self.run.release()  # The ledger knows of any tips that are left, and refuses new work.
             raise
         finally:

@@ -181,7 +181,8 @@ class Robot:
     def stop(self) -> bool:
         """End our run, and switch off shaking and heating. Says whether all that reads back.
 
-        Cooling stays on. Someone else's run is paused, so that they can go on with it.
+        Cooling stays on. Someone else's run is paused, so that they can go on with it. Once
+        that has started, the robot lets nobody else switch its modules off.
         """
         self.stopped, self._takes_commands = True, False
         try:
@@ -189,8 +190,9 @@ class Robot:
                 with suppress(Refused, ReplyLost):
                     self.run.act("stop")  # At once, before any reading.
             if other := self._other_run():
-                return self._pause(other)
-            ended = not self.run or self.run.id != self._current_id() or self.run.stop()
+                ended = self._pause(other)
+            else:
+                ended = not self.run or self.run.id != self._current_id() or self.run.stop()
             return self._switch_off() and ended
         except Refused:
             return False
@@ -289,19 +291,22 @@ class Robot:
         return state.paused or state.recovering or state.ended or state.status == "idle"
 
     def _switch_off(self) -> bool:
-        if not (needed := self._switches_on()):
-            return True
-        for module_id, command_type in needed:
+        modules = self.modules()
+        for module_id, command_type in (needed := _switches_on(modules)):
             with suppress(Refused, ReplyLost):
                 asked = {"commandType": command_type, "params": {"moduleId": module_id}}
                 query = {"waitUntilComplete": True, "timeout": ANSWER_MS}
                 self.link.post("/commands", asked, query=query)
-        return not self._switches_on()
+        if needed:
+            modules = self.modules()
+        # A shaker has no target while it is still slowing down.
+        return not (_switches_on(modules) or any(each.data.get("currentSpeed") for each in modules))
 
-    def _switches_on(self) -> list[tuple[str, str]]:
-        return [
-            (module.id, command_type)
-            for module in self.modules()
-            for target, command_type in _SWITCHES.get(module.model[:-2], {}).items()
-            if (module.data.get(target) or 0) > (0 if target == "targetSpeed" else ROOM_C)
-        ]
+
+def _switches_on(modules: list[Module]) -> list[tuple[str, str]]:
+    return [
+        (module.id, command_type)
+        for module in modules
+        for target, command_type in _SWITCHES.get(module.model[:-2], {}).items()
+        if (module.data.get(target) or 0) > (0 if target == "targetSpeed" else ROOM_C)
+    ]
