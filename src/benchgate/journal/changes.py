@@ -138,7 +138,8 @@ def _bare(record: ExecutionRecord) -> Raw:
 
 
 def step_changed(run_number: int, step: StepRecord) -> Change:
-    return kinds.StepChanged(run_number, step.number, as_json(step))
+    text = _deferred(lambda: chunked_json.encode(step)) if step.large else as_json(step)
+    return kinds.StepChanged(run_number, step.number, text)
 
 
 def fact_changed(name: str, value: object) -> Change:

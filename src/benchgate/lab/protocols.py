@@ -21,7 +21,7 @@ from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.handlers import ContainerHandlers
 from benchgate.lab.ledger.ledger import Ledger
-from benchgate.lab.services import Services
+from benchgate.lab.services import Services, off_loop
 from benchgate.model.blockers import Blocked
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import JsonObject
@@ -70,7 +70,7 @@ class ProtocolHandlers:
                 device_id=device.device_id, capability_id=capability_id, arguments=arguments
             )
             notes += running.protocol_rules.unchecked(preview.settings)
-            problems += _beyond_limits(running, preview)
+            problems += await off_loop(lambda: [*_beyond_limits(running, preview)])
             if not (problems or preview.loading):
                 try:
                     found = await self._admission.check_execution(caller, CheckExecution(request))

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from benchgate.model.data import JsonObject, Record
-from benchgate.model.ledger.effects import Effect
+from benchgate.model.ledger.effects import Effect, Unbooked
 from benchgate.model.refusal import Refusal
+
+FEW_EFFECTS = 100
 
 StepStatus = Literal["started", "completed", "not_performed", "unknown"]
 
@@ -66,6 +68,14 @@ class StepRecord(Record, frozen=True):
     effects: tuple[Effect, ...] = ()
     reference: JsonObject | None = None
     """The instrument's own ids for the step's work, by which it can be asked what happened."""
+
+    @property
+    def large(self) -> bool:
+        """Whether entering it would hold the loop, as a whole protocol's would."""
+        count = len(self.effects)
+        if count <= FEW_EFFECTS:
+            count += sum(len(each.targets) for each in self.effects if isinstance(each, Unbooked))
+        return count > FEW_EFFECTS
 
 
 class InstrumentLog(Record, frozen=True):

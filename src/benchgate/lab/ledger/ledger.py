@@ -13,7 +13,7 @@ from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.ledger.view import LedgerView, WellRecords
 from benchgate.lab.services import off_loop
-from benchgate.model.chunks import release
+from benchgate.model.chunks import release, this_thread
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.effects import Effect, mark_uncertain
 from benchgate.model.ledger.labware import Key, Labware
@@ -44,6 +44,17 @@ class _Update(NamedTuple):
     draft: Draft
     written: DraftChanges
     replacements: list[_Replacement]
+
+
+def _draft_of(base: LedgerView, step: StepRecord, run_id: str) -> Draft:
+    draft = Draft(base)
+    if step.status == "completed":
+        for effect in step.effects:
+            this_thread.before_chunk()
+            effect.record(draft)
+    elif step.status == "unknown":
+        mark_uncertain(draft, step.effects, run_id, step.name)
+    return draft
 
 
 class Ledger(LedgerView):
@@ -134,13 +145,20 @@ class Ledger(LedgerView):
 
         The caller passes the result to `write_soon` at once.
         """
-        draft = Draft(self)
-        if step.status == "completed":
-            for effect in step.effects:
-                effect.record(draft)
-        elif step.status == "unknown":
-            mark_uncertain(draft, step.effects, run_id, step.name)
-        return self._enter(draft, actor, run_id)
+        return self._enter(_draft_of(self, step, run_id), actor, run_id)
+
+    async def record_step_off_loop(self, step: StepRecord, run_id: str, actor: str) -> list[Change]:
+        """Like `record_step`, for a step of any size. Its run must enter nothing else meanwhile."""
+
+        def drafted(view: LedgerView) -> _Update:
+            update = self._update(_draft_of(view, step, run_id), actor, run_id, None, None)
+            release(update.draft.entries)
+            return update
+
+        while True:  # The run has reserved its labware, so only a reload can change that.
+            update = await off_loop(self._connected, drafted, self.view())
+            if update.draft.fits(self):
+                return self._adopt_unwritten(update)
 
     async def amend(
         self, edit: Edit, actor: str, note: str | None, run_id: str | None = None
@@ -238,10 +256,12 @@ class Ledger(LedgerView):
         return update.draft
 
     def _enter(self, draft: Draft, actor: str, run_id: str | None) -> list[Change]:
+        return self._adopt_unwritten(self._update(draft, actor, run_id, None, None))
+
+    def _adopt_unwritten(self, update: _Update) -> list[Change]:
         """Adopt a draft ahead of its writing, which is then tried until it succeeds."""
-        update = self._update(draft, actor, run_id, None, None)
         self._adopt(update)
-        self._unwritten.update(draft.changed)
+        self._unwritten.update(update.draft.changed)
         return update.written.changes
 
     def _adopt(self, update: _Update) -> None:

@@ -1,6 +1,7 @@
 """The life of a run, from its admission to its final status. `see_through` has it in order."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -99,6 +100,7 @@ class LiveRun(Run):
         self._returned: asyncio.Future[Report | None] | None = None
         """The driver's call: its report, or None if its worker was lost."""
         self._interruption: Error | None = None
+        self._inbox: deque[messages.RunMessage] = deque()
         self.operator_step: OperatorStep | None = None
         """What it waits for an operator to do."""
         for each in (device, *admitted.reached):
@@ -150,8 +152,22 @@ class LiveRun(Run):
             self._give_up(Ending(status="unknown", error=why))
 
     def receive(self, message: messages.RunMessage) -> None:
+        self._inbox.append(message)
+        if len(self._inbox) == 1:
+            self._read_inbox()
+
+    def _read_inbox(self) -> None:
+        """Messages wait, in order, while a large step is being entered."""
+        while self._inbox:
+            if self._entering and not self._entering.done():
+                self._entering.add_done_callback(lambda _: self._read_inbox())
+                return
+            self._take(self._inbox.popleft())
+
+    def _take(self, message: messages.RunMessage) -> None:
         if isinstance(message, messages.Ended) and self._returned:
-            self._returned.set_result(message.report)
+            if not self._returned.done():
+                self._returned.set_result(message.report)
             if not self._outcome.done():
                 self._outcome.set_result(message.report)
         elif self._outcome.done():

@@ -57,6 +57,8 @@ class Run:
         self.ended = asyncio.Event()
         self.ending = False
         """Set once the outcome is decided. It may not be shown until it has been synced."""
+        self._entering: asyncio.Task[None] | None = None
+        """Enters a large step. Until that is done, no other step may begin or end."""
         self._journal = journal
         self._ledger = ledger
 
@@ -97,9 +99,7 @@ class Run:
             later.insert(0, StepRecord(0, f"the rest of {step.name}", "not_performed", at, at))
         later = [replace(each, number=n) for n, each in enumerate(later, step.number + 1)]
         self.steps[-1:] = first, *later
-        entered = self._ledger.record_step(first, self.run_id, self.metadata.submitted_by)
-        saved = (change for each in later for change in self._saving_step(each))
-        self._journal.write_soon(*self._saving_step(first), *entered, *saved)
+        self._enter(first, *later)
 
     @property
     def all_steps(self) -> list[StepRecord]:
@@ -118,10 +118,13 @@ class Run:
     async def finish(self, ending: Ending) -> None:
         """Sync the final status and then show it."""
         self.ending = True
+        await self._entered()
         if self.in_step:
             self.end_step("unknown")
+            await self._entered()
         if self.call and self.call.status == "started":
             self.call = self._ended(self.call, self._status_of_call(ending))
+            await self._entered()
         if ending.status != "unknown" and self.all_steps and self.steps_in_doubt:
             ending = replace(
                 ending, status="unknown", released=False, error=ending.error or _CUT_SHORT
@@ -161,13 +164,28 @@ class Run:
 
     def _ended(self, step: StepRecord, status: StepStatus) -> StepRecord:
         step = replace(step, status=status, finished_at=now())
-        entered = (
-            self._ledger.record_step(step, self.run_id, self.metadata.submitted_by)
-            if step.effects
-            else ()
-        )
-        self._journal.write_soon(*self._saving_step(step), *entered)
+        self._enter(step)
         return step
+
+    def _enter(self, step: StepRecord, *later: StepRecord) -> None:
+        """Write a finished step with its effects, and in the same commit those that follow it."""
+        booked = (step, self.run_id, self.metadata.submitted_by)
+
+        def write(entered: Sequence[Change]) -> None:
+            saved = [change for each in later for change in self._saving_step(each)]
+            self._journal.write_soon(*self._saving_step(step), *entered, *saved)
+
+        async def enter_off_loop() -> None:
+            write(await self._ledger.record_step_off_loop(*booked))
+
+        if step.large and step.status != "not_performed":
+            self._entering = asyncio.create_task(enter_off_loop())
+        else:
+            write(self._ledger.record_step(*booked) if step.effects else ())
+
+    async def _entered(self) -> None:
+        if self._entering:
+            await self._entering
 
     def _status_of_call(self, ending: Ending) -> StepStatus:
         if ending.status == "succeeded":
