@@ -14,8 +14,9 @@ from benchgate.cli.plans import run_plan
 from benchgate.cli.runs import see_through
 from benchgate.cli.terminal import Terminal
 from benchgate.client.files import read_text
-from benchgate.config.protocols import read_protocol
+from benchgate.config.protocols import handed_in, read_protocol
 from benchgate.model.data import JsonObject
+from benchgate.model.protocols import calling_step
 from benchgate.model.refusal import Refusal
 
 
@@ -46,14 +47,17 @@ def protocol(given: Namespace) -> int:
                 show(given, checked, _check_lines)
                 return 1
             _tell(given, (note for note in checked["notes"] if note not in before["notes"]))
-        if checked["plan_steps"]:
-            return run_plan(given, lab, _plan(given, checked))
         real = checked["physical_execution"]
+        if checked["plan_steps"] and not real:
+            return run_plan(given, lab, _plan(given, checked))
         question = "Have you reviewed this file, and shall it run?" if real else "Run it?"
         if not agreed(given, question, moves_hardware=real):
             return 1
         if real and checked["ok"]:
             lab.review_protocol(given.device, checked["sha256"])
+        if checked["plan_steps"]:
+            agreed_to = Namespace(**vars(given) | {"yes": True})
+            return run_plan(agreed_to, lab, _plan(given, checked))
         request = checked["request"] | {"idempotency_key": given.key or new_key()}
         return see_through(given, lab, lab.submit_execution(request))
 
@@ -78,8 +82,9 @@ def _check(given: Namespace, lab: Terminal, asked: JsonObject) -> JsonObject:
 
 
 def _plan(given: Namespace, checked: JsonObject) -> JsonObject:
-    name = f"{Path(given.file).name[:120]}, sha256 {checked['sha256']}"
-    return {"name": name, "steps": checked["plan_steps"]}
+    file_name, sha256 = Path(given.file).name, checked["sha256"]
+    step = calling_step(handed_in(file_name), given.device, sha256)
+    return {"name": f"{file_name[:120]}, sha256 {sha256}", "steps": [step]}
 
 
 def _review(given: Namespace, lab: Terminal, checked: JsonObject) -> int:

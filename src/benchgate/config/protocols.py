@@ -62,7 +62,7 @@ class ProtocolFiles:
         """One that an operator has handed in, or else the lab's own. Raises `Refusal`."""
         with suppress(OSError, msgspec.DecodeError):
             kept = msgspec.json.decode((self._kept / sha256).read_bytes(), type=Protocol)
-            if kept.sha256 == sha256 and name == handed_in(kept):
+            if kept.sha256 == sha256 and name == handed_in(kept.file_name):
                 return kept
         if (found := self.current(name)).sha256 != sha256:
             message = f"{name} has another sha256 now. List it again, and check it before it runs."
@@ -82,9 +82,9 @@ class ProtocolFiles:
         return {n: names[n] for n in sorted(names) if not names[n].name.startswith(("_", "."))}
 
 
-def handed_in(protocol: Protocol) -> str:
+def handed_in(file_name: str) -> str:
     """The name that an operator's file runs under. None in the lab's folder ends in `.py`."""
-    return f"{protocol.name}.py"
+    return f"{file_name.removesuffix('.py')}.py"
 
 
 def _content(file: Path) -> bytes:

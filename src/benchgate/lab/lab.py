@@ -92,6 +92,8 @@ class Lab:
         self.recovery = Recovery(self.journal, self.ledger, self.workers, self.registry, self.estop)
         self.readings = Readings(services, self.ledger, self.runs)
         self.methods = Methods(services, self.ledger, self.registry)
+        containers = ContainerHandlers(self.ledger)
+        protocols = ProtocolHandlers(services, self.ledger, self.admission, containers)
         self.plans = Plans(
             services,
             self.registry,
@@ -103,18 +105,18 @@ class Lab:
             self.ledger,
             self.readings,
             self.methods,
+            protocols,
             windows,
         )
         operator_actions = OperatorActions(self.ledger, self.approvals, self.plans)
         self.tokens = Tokens(self.journal, lambda: self.registry.has_hardware)
         self.driver_tools = ToolHandlers(self.registry, self.tokens)
-        containers = ContainerHandlers(self.ledger)
         subjects = (
             self,
             self.driver_tools,
             AccessHandlers(self.tokens, self.approvals),
             containers,
-            ProtocolHandlers(services, self.ledger, self.admission, containers),
+            protocols,
             DeviceHandlers(self.registry, self.estop, self.recovery, self.budgets.balances),
             RunHandlers(self.journal, self.registry, self.runs, self.keys),
             self.admission,

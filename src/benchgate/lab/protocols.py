@@ -17,19 +17,22 @@ from benchgate.api.runs import CheckExecution
 from benchgate.config.protocols import ProtocolFiles, handed_in
 from benchgate.lab.admission import Admission
 from benchgate.lab.admission.containers import RequestContainers, load_containers
+from benchgate.lab.admission.reviews import refuse_handed_in
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.handlers import ContainerHandlers
 from benchgate.lab.ledger.ledger import Ledger
+from benchgate.lab.methods.handlers import MethodSteps
 from benchgate.lab.services import Services, off_loop
 from benchgate.model.blockers import Blocked
 from benchgate.model.catalogue import ServedCapability
-from benchgate.model.data import JsonObject
+from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.labware import exact
-from benchgate.model.protocols import ProtocolPreview
-from benchgate.model.refusal import Error, Refusal
+from benchgate.model.protocols import ProtocolCall, ProtocolPreview
+from benchgate.model.refusal import Error, Refusal, violated
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRequest
+from benchgate.model.shapes import ShapeError, parse_as
 
 
 class ProtocolHandlers:
@@ -46,20 +49,13 @@ class ProtocolHandlers:
         self._containers = containers
 
     async def check_protocol(self, caller: Caller, given: CheckProtocol) -> ProtocolCheck:
-        device = self._admission.registry.get(given.device_id)
-        if fault := status.broken(device, look=not device.is_open):
-            raise Blocked(fault)
-        if not (listing := _capability(device, "lists")):
-            devices = self._admission.registry.devices
-            able = ", ".join(name for name in devices if _capability(devices[name], "lists"))
-            message = f"{device.device_id} runs no protocols. These do: {able or 'none'}."
-            raise Refusal("unknown_capability", message)
+        device, listing = self._reader(given.device_id)
         try:
             sha256 = await asyncio.to_thread(self._files.keep, given.protocol)
         except OSError as error:
             message = f"The protocol cannot be stored: {error.strerror}."
             raise Refusal("storage_failed", message) from None
-        named = {"protocol": handed_in(given.protocol), "sha256": sha256}
+        named = {"protocol": handed_in(given.protocol.file_name), "sha256": sha256}
         arguments: JsonObject = named | {"parameters": given.parameters}
         preview = await self._preview(device, listing, arguments)
         problems, notes, request = [*preview.problems], [*preview.notes], None
@@ -99,6 +95,33 @@ class ProtocolHandlers:
             device_id, given.sha256, caller.name, given.note, reviewed=reviewed
         )
         return ProtocolReview(device_id, given.sha256, reviewed)
+
+    async def steps_of(self, name: str, arguments: JsonObject, caller: Caller) -> MethodSteps:
+        """For a step that names a protocol as its method. Raises `Refusal`."""
+        refuse_handed_in(name, caller)
+        try:
+            call = parse_as(arguments, ProtocolCall)
+        except ShapeError as error:
+            raise violated("invalid_arguments", [error.violation]) from None
+        device, listing = self._reader(call.device_id)
+        named: JsonObject = {"protocol": name, "sha256": call.sha256, "parameters": {}}
+        preview = await self._preview(device, listing, named)
+        if not preview.plan_steps:
+            why = next(iter(preview.problems), f"{call.device_id} runs it with run_protocol.")
+            message = f"{brief(name)} gives no steps. {why}"
+            raise Refusal("precondition_unmet", message, precondition="protocol")
+        return MethodSteps(preview.plan_steps, call.sha256, arguments)
+
+    def _reader(self, device_id: str) -> tuple[Device, ServedCapability]:
+        device = self._admission.registry.get(device_id)
+        if fault := status.broken(device, look=not device.is_open):
+            raise Blocked(fault)
+        if not (listing := _capability(device, "lists")):
+            devices = self._admission.registry.devices
+            able = ", ".join(name for name in devices if _capability(devices[name], "lists"))
+            message = f"{device.device_id} runs no protocols. These do: {able or 'none'}."
+            raise Refusal("unknown_capability", message)
+        return device, listing
 
     async def _preview(
         self, device: Device, served: ServedCapability, arguments: JsonObject

@@ -44,6 +44,21 @@ class Protocol(Record, frozen=True):
         return digest([own, others]).removeprefix("sha256:") if others else own
 
 
+METHOD_PREFIX = "protocols/"
+
+
+class ProtocolCall(Record, frozen=True):
+    """The arguments of the method `protocols/NAME`, which gives the steps of that protocol."""
+
+    device_id: str
+    sha256: Sha256
+
+
+def calling_step(name: str, device_id: str, sha256: str) -> JsonObject:
+    """The step of a plan that stands for a protocol's `plan_steps`, and puts its hash on record."""
+    return {"method": METHOD_PREFIX + name, "arguments": {"device_id": device_id, "sha256": sha256}}
+
+
 class ProtocolMove(Record, frozen=True):
     """What one channel carries from one well to another. The trash has no well."""
 
@@ -74,4 +89,4 @@ class ProtocolPreview(Record, frozen=True, kw_only=True):
     pauses: list[str] = field(default_factory=list)
     settings: list[Setting] = field(default_factory=list)
     plan_steps: list[JsonObject] = field(default_factory=list)
-    """The steps of a plan that does it, which `benchgate protocol` prefers to `run_protocol`."""
+    """The steps of a plan that does it, if the instrument does not run it itself."""

@@ -18,6 +18,7 @@ from benchgate.model.protocols import (
     Parameters,
     Protocol,
     ProtocolPreview,
+    calling_step,
 )
 from benchgate.model.refusal import Refusal
 from benchgate.model.steps import Step
@@ -75,6 +76,8 @@ class ReadsProtocols(Driver):
             preview = to_builtins(self.preview_protocol(found, plain(parameters), run.containers))
         preview["move_count"] = len(preview.pop("moves"))
         del preview["labware_types"]
+        if preview["plan_steps"]:
+            preview["plan_steps"] = [calling_step(protocol, self.device_id, found.sha256)]
         return Protocols(protocols=[Listed(name=protocol, sha256=found.sha256)], preview=preview)
 
     def _listed(self, name: str) -> Listed:

@@ -19,7 +19,7 @@ from benchgate.lab.access.approvals import ApprovalRequest, Approvals, Fingerpri
 from benchgate.lab.admission.budgets import Ahead, Budgets, Charge
 from benchgate.lab.admission.occupancy import Occupancy, out_of_reach, publishes_reach
 from benchgate.lab.admission.preparation import Preparation
-from benchgate.lab.admission.reviews import Reviews
+from benchgate.lab.admission.reviews import Reviews, refuse_handed_in
 from benchgate.lab.admission.windows import Windows
 from benchgate.lab.devices import status
 from benchgate.lab.devices.connection import Connection
@@ -204,11 +204,8 @@ class Submission:
         return self.work.check_arguments()
 
     def check_review(self) -> Finding:
-        """A protocol is code, and a file that an operator has handed in stays theirs."""
         given = self.request.arguments
-        if given["protocol"].endswith(".py") and not self.caller.ranks_as("operator"):
-            message = "Only an operator may run a file. Choose a name from list_protocols."
-            raise Refusal("forbidden", message, reason="role", required_role="operator")
+        refuse_handed_in(given["protocol"], self.caller)
         if not self.device.config.hardware:
             return None
         return self.lab.reviews.missing(self.device.device_id, given["sha256"])

@@ -4,8 +4,17 @@ from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.journal.reader import Reader
 from benchgate.model.blockers import Blocker
+from benchgate.model.refusal import Refusal
+from benchgate.model.roles import Caller
 
 _FACT = "protocol_review/"
+
+
+def refuse_handed_in(name: str, caller: Caller) -> None:
+    """A file that an operator has handed in stays theirs."""
+    if name.endswith(".py") and not caller.ranks_as("operator"):
+        message = "Only an operator may run a file. Choose a name from list_protocols."
+        raise Refusal("forbidden", message, reason="role", required_role="operator")
 
 
 class Reviews:

@@ -1,15 +1,20 @@
 """Asking the methods that a plan names for their steps."""
 
 from benchgate.lab.methods.handlers import Methods
+from benchgate.lab.protocols import ProtocolHandlers
 from benchgate.lab.services import off_loop, off_loop_if
 from benchgate.model.plans.definition import FullPlan, MethodCall, Plan, PlanStep
 from benchgate.model.plans.outline import MAX_NESTING, call_key, parsed, written_steps
+from benchgate.model.protocols import METHOD_PREFIX
 from benchgate.model.refusal import Refusal
+from benchgate.model.roles import Caller
 
 MAX_CALLS = 100
 
 
-async def with_methods(plan: Plan, methods: Methods, *, large: bool) -> FullPlan:
+async def with_methods(
+    plan: Plan, methods: Methods, protocols: ProtocolHandlers, caller: Caller, *, large: bool
+) -> FullPlan:
     """A method is asked once for each set of arguments. Raises `Refusal`."""
     calls: dict[str, MethodCall] = {}
     lists = [(plan.steps, 0)]
@@ -21,7 +26,11 @@ async def with_methods(plan: Plan, methods: Methods, *, large: bool) -> FullPlan
                 message = f"A plan can call methods with {MAX_CALLS} different sets of arguments."
                 raise Refusal("limit_exceeded", message, limit="method_calls", bound=MAX_CALLS)
             name, arguments = str(step.method), step.arguments or {}
-            given = await methods.steps_of(name, arguments)
+            if name.startswith(METHOD_PREFIX):
+                protocol = name.removeprefix(METHOD_PREFIX)
+                given = await protocols.steps_of(protocol, arguments, caller)
+            else:
+                given = await methods.steps_of(name, arguments)
             calls[key] = MethodCall(name, arguments, given.arguments, given.sha256, given.steps)
             if depth < MAX_NESTING:  # The outline refuses what is deeper.
                 lists.append((await off_loop(parsed, given.steps), depth + 1))

@@ -27,6 +27,7 @@ from benchgate.lab.plans.runner import PlanRunner, PlanServices
 from benchgate.lab.plans.scheduler import Scheduler
 from benchgate.lab.plans.scheduling import Scheduling
 from benchgate.lab.plans.views import account_of
+from benchgate.lab.protocols import ProtocolHandlers
 from benchgate.lab.readings.handlers import Readings
 from benchgate.lab.runs.keys import PLANS, Keys
 from benchgate.lab.runs.registry import Runs
@@ -65,6 +66,7 @@ class Plans:
         ledger: Ledger,
         readings: Readings,
         methods: Methods,
+        protocols: ProtocolHandlers,
         windows: Windows,
     ) -> None:
         self.live: dict[str, PlanRunner] = {}
@@ -75,6 +77,7 @@ class Plans:
             services, registry, runs, admission, queue, ledger, readings, clock, scheduling
         )
         self._methods = methods
+        self._protocols = protocols
         self._journal = services.journal
         self._registry = registry
         self._approvals = approvals
@@ -321,7 +324,7 @@ class Plans:
 
     async def _rehearsed(self, plan: Plan, caller: Caller) -> Rehearsal:
         large = plan.large
-        full = await with_methods(plan, self._methods, large=large)
+        full = await with_methods(plan, self._methods, self._protocols, caller, large=large)
         outline = await off_loop_if(large, outline_of, full)
         first = Rehearsal(self.shared.admission, outline, caller.name)
         rehearsal = await self.shared.scheduling.rehearse(first)

@@ -37,6 +37,7 @@ from benchgate.model.plans.outline import Outline, OutlineStep
 from benchgate.model.plans.state import FINISHED, NetEffects, Schedule, StepState, methods_of
 from benchgate.model.plans.timeline import Timeline, Use, labware_of, sites_of
 from benchgate.model.plans.walk import Walk
+from benchgate.model.protocols import METHOD_PREFIX
 from benchgate.model.readings.expectation import expect_measurements
 from benchgate.model.refusal import MAX_VIOLATIONS, Error, Refusal
 from benchgate.model.roles import Caller
@@ -156,6 +157,7 @@ class Rehearsal:
             for follower in walk.passed(step.id, cleared_site=bool(use.cleared)):
                 await self._end_turn_if_due()
                 walk.offer(follower, timeline.end_of(needed_by(follower)))
+        self._check_reviews()
         reached = self._reached.union(progress.schedule.reached if progress else ())
         self.schedule = replace(self.schedule, reached=tuple(sorted(reached)))
 
@@ -218,6 +220,15 @@ class Rehearsal:
     def changes_much(self) -> bool:
         changed = self.projection.ledger.changed.values()
         return sum(each.type.rows * each.type.columns for each in changed) > FEW_WELLS
+
+    def _check_reviews(self) -> None:
+        """Of the protocols whose steps it has, on the hardware that it has yet to use."""
+        for call in self.outline.plan.calls:
+            if call.method.startswith(METHOD_PREFIX):
+                device_id = call.arguments["device_id"]
+                missing = self._admission.reviews.missing(device_id, call.sha256)
+                if missing and device_id in self._hardware:
+                    self._blockers[missing.message] = missing.error
 
     def _scheduled(self, limit: int) -> list[ScheduledStep]:
         found = []

@@ -1,6 +1,7 @@
 """`benchgate protocol` on the twin, held against the same script on PyLabRobot's own simulator."""
 
 import asyncio
+import hashlib
 import time
 from collections import Counter, defaultdict
 from unittest import mock
@@ -12,7 +13,7 @@ from pylabrobot.liquid_handling.backends.hamilton.STAR_chatterbox import STARCha
 from tests.drivers.pylabrobot.rig import field
 from tests.drivers.pylabrobot.scripts.written import HEAD, line, script
 from tests.support.command import cli, printed
-from tests.support.labs import until
+from tests.support.labs import refused, until
 
 LAB = """
 [devices.star]
@@ -183,11 +184,46 @@ asyncio.run(main())
 """
     checked = protocol(lab, text, "--check")
     assert checked["pauses"] == ["Close the door"]
-    plan = lab.agent.submit_plan({"name": "thirds", "steps": checked["plan_steps"]})
+    lab.write("protocols/thirds.py", text)
+    lab.write("protocols/deck.json", (lab.root / "deck.json").read_text())
+    found = lab.agent.run("star", "liquid_handler.list_protocols", {"protocol": "thirds"})["result"]
+    plan = lab.agent.submit_plan({"name": "thirds", "steps": found["preview"]["plan_steps"]})
+    assert plan["methods"] == [{"name": "protocols/thirds", "sha256": checked["sha256"]}]
     lab.operator.confirm_step(until(lambda: waiting(lab, plan["plan_id"])))
     assert ended(lab, plan["plan_id"])["status"] == "succeeded"
     assert [volume(lab, f"target/{row}1") for row in "ABC"] == pytest.approx([100 / 3] * 3)
     assert volume(lab, "source/A1") == 100
+
+
+def test_on_hardware_only_a_reviewed_version_of_a_script_may_start(new_lab):
+    """The device is never enabled, so nothing looks for a STAR."""
+    real = LAB.replace("official_simulation", "hardware").replace(
+        'firmware_log = "firmware.log"', ""
+    )
+    lab = new_lab(f'{real}physical_stop = "The red button."\n')
+    text = script('await lh.pick_up_tips(tips["A1"])\nawait lh.return_tips()')
+    lab.write("protocols/assay.py", text)
+    words = ("protocol", lab.root / "protocols/assay.py", "--device", "star", "--review", "--yes")
+    sha256 = hashlib.sha256(text.encode()).hexdigest()
+
+    def plan(name="assay"):
+        step = {"method": f"protocols/{name}", "arguments": {"device_id": "star", "sha256": sha256}}
+        return {"name": "assay", "steps": [step]}
+
+    def unreviewed():
+        forecast = lab.agent.check_plan(plan())
+        assert forecast["ok"], forecast["problems"]
+        assert forecast["methods"] == [{"name": "protocols/assay", "sha256": sha256}]
+        return "protocol_not_reviewed" in [each["code"] for each in forecast["blockers"]]
+
+    assert unreviewed()
+    printed(lab, *words, token=lab.operator_token)
+    assert not unreviewed()
+    with refused("forbidden"):
+        lab.agent.check_plan(plan("assay.py"))
+    lab.write("protocols/assay.py", f"{text}\n")
+    with refused("protocol_changed"):
+        lab.agent.submit_plan(plan())
 
 
 def waiting(lab, plan_id):
