@@ -22,13 +22,13 @@ from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.handlers import ContainerHandlers
 from benchgate.lab.ledger.ledger import Ledger
-from benchgate.lab.methods.handlers import MethodSteps
 from benchgate.lab.services import Services, off_loop
 from benchgate.model.blockers import Blocked
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.labware import exact
-from benchgate.model.protocols import ProtocolCall, ProtocolPreview
+from benchgate.model.plans.definition import MethodCall
+from benchgate.model.protocols import METHOD_PREFIX, ProtocolCall, ProtocolPreview
 from benchgate.model.refusal import Error, Refusal, violated
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRequest
@@ -96,8 +96,9 @@ class ProtocolHandlers:
         )
         return ProtocolReview(device_id, given.sha256, reviewed)
 
-    async def steps_of(self, name: str, arguments: JsonObject, caller: Caller) -> MethodSteps:
+    async def call(self, method: str, arguments: JsonObject, caller: Caller) -> MethodCall:
         """For a step that names a protocol as its method. Raises `Refusal`."""
+        name = method.removeprefix(METHOD_PREFIX)
         refuse_handed_in(name, caller)
         try:
             call = parse_as(arguments, ProtocolCall)
@@ -110,7 +111,7 @@ class ProtocolHandlers:
             why = next(iter(preview.problems), f"{call.device_id} runs it with run_protocol.")
             message = f"{brief(name)} gives no steps. {why}"
             raise Refusal("precondition_unmet", message, precondition="protocol")
-        return MethodSteps(preview.plan_steps, call.sha256, arguments)
+        return MethodCall(method, arguments, arguments, call.sha256, preview.plan_steps)
 
     def _reader(self, device_id: str) -> tuple[Device, ServedCapability]:
         device = self._admission.registry.get(device_id)

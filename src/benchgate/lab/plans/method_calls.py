@@ -27,13 +27,12 @@ async def with_methods(
                 raise Refusal("limit_exceeded", message, limit="method_calls", bound=MAX_CALLS)
             name, arguments = str(step.method), step.arguments or {}
             if name.startswith(METHOD_PREFIX):
-                protocol = name.removeprefix(METHOD_PREFIX)
-                given = await protocols.steps_of(protocol, arguments, caller)
+                calls[key] = await protocols.call(name, arguments, caller)
             else:
                 given = await methods.steps_of(name, arguments)
-            calls[key] = MethodCall(name, arguments, given.arguments, given.sha256, given.steps)
+                calls[key] = MethodCall(name, arguments, given.arguments, given.sha256, given.steps)
             if depth < MAX_NESTING:  # The outline refuses what is deeper.
-                lists.append((await off_loop(parsed, given.steps), depth + 1))
+                lists.append((await off_loop(parsed, calls[key].steps), depth + 1))
     return FullPlan(plan.name, plan.steps, tuple(calls.values()))
 
 
