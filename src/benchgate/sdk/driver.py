@@ -147,6 +147,14 @@ class Driver:
         """
         return None
 
+    def stop_referenced(self, reference: Mapping[str, Any]) -> Awaitable[None] | None:
+        """Stop the work that `Run.reference` named, if the instrument is going on with it.
+
+        It is called before each `inquire`, and on the same terms. After a crash the device is
+        closed, so that `stop` cannot reach an instrument that runs a program by itself.
+        """
+        return None
+
     def poll(self) -> Awaitable[None] | None:
         """Read the instrument and call `observe`. It is called every `poll_period_s`."""
         return None

@@ -149,6 +149,7 @@ class HostedDriver:
     def _inquire(self, message: messages.Inquire) -> Any:
         if self._load.mode == "hardware":
             self._guard.enforce(self._sources)
+        self.lanes.call(self.driver.stop_referenced, message.reference)
         return self.lanes.call(self.driver.inquire, message.reference)
 
     def _identify(self, message: messages.Identify) -> Any:

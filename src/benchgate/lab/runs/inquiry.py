@@ -1,6 +1,7 @@
 """Asking an instrument what its own log says of a run whose outcome is unknown.
 
 The answer is evidence for the operator, and changes neither the run's status nor the ledger.
+Before it answers, the driver stops whatever the instrument is still doing of that run.
 """
 
 import asyncio

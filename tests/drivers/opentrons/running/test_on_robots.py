@@ -111,6 +111,27 @@ def test_an_old_protocols_air_gap_and_modules_agree_with_the_robots_log(lab):
     assert lab.agent.get_container("bot/9")["site"] == "9-engaged"
 
 
+@pytest.mark.parametrize("robot_server", ["ot2"], indirect=True)
+@pytest.mark.parametrize("worker_too", [False, True])
+def test_a_killed_gateway_stops_the_robot_by_its_worker_or_at_its_next_start(
+    lab, robot_server, worker_too
+):
+    run_id = lab.agent.submit_execution(reviewed(lab, "ctx.delay(50)"))["run_id"]
+    until(lambda: lab.agent.get_execution(run_id)["progress"])
+    until(lambda: any(c["params"].get("seconds") == 50 for c in robot_server.commands()))
+    processes = [lab.server(), *([lab.worker("bot")] if worker_too else [])]
+    for act in ("suspend", "kill"):
+        for process in processes:
+            getattr(process, act)()
+    until(lambda: all(map(has_ended, processes)))
+    path = f"/runs/{robot_server.current_run()}"
+    if worker_too:
+        assert robot_server.get(path)["status"] == "running"
+        lab.client().list_events(limit=1)
+    until(lambda: robot_server.get(path)["status"] == "stopped", "the robot to stop", 20)
+    assert held(lab.client(), lab.plate, "A2") == [None]
+
+
 def test_after_a_killed_gateway_all_that_the_robot_went_on_to_do_is_uncertain(lab, robot_server):
     run_id = lab.agent.submit_execution(reviewed(lab, PAUSE))["run_id"]
     waiting(lab.agent, run_id)

@@ -12,6 +12,7 @@ from benchgate.drivers.opentrons.robot.errors import Refused, Unreachable
 from benchgate.drivers.opentrons.robot.http_link import Account, HttpLink
 from benchgate.drivers.opentrons.robot.identity import identified
 from benchgate.drivers.opentrons.robot.inquiry import read_log
+from benchgate.drivers.opentrons.robot.log import RobotRun
 from benchgate.drivers.opentrons.robot.reports import MODEL_NAMES, ROBOT_TYPES
 from benchgate.drivers.opentrons.robot.robot import Robot
 from benchgate.drivers.opentrons.robot.settings import RobotSettings
@@ -76,6 +77,15 @@ class RobotDriver(Driver):
     def inquire(self, reference: Mapping[str, Any]) -> InstrumentLog:
         with closing(self._http_link()) as link:
             return read_log(link, **reference)
+
+    def stop_referenced(self, reference: Mapping[str, Any]) -> None:
+        """Only a protocol goes on by itself. One that is paused would move if it were stopped."""
+        if "key_prefix" not in reference:
+            with closing(self._http_link()) as link:
+                robot = Robot(link)
+                robot.run = run = RobotRun(link, reference["robot_run_id"])
+                if link.find(run.path) and run.state().status == "running":
+                    robot.stop()
 
     def _real(self) -> Robot:
         link = self._http_link()
