@@ -47,7 +47,10 @@ PREAMBLE = "import benchgate\nlab = benchgate.Client()\n"
 
 def scripts_of_the_manual():
     for page in PAGES:
-        script = "".join(block.text for block in blocks(read(page)) if block.language == "python")
+        python = (block.text for block in blocks(read(page)) if block.language == "python")
+        script = "".join(
+            text for text in python if "from pylabrobot" not in text
+        )  # It has no types.
         if re.search(r"from benchgate import .*Client", script):
             yield f"page_{page.stem.replace('-', '_')}.py", script
 

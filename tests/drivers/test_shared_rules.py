@@ -73,7 +73,11 @@ def schemas(driver, **rules):
             ["mix.cycles", "pipette.strokes.cycles"]
             + [f"{a}.options.mix_{when}" for a in PIPETTING for when in ("before", "after")],
         ),
-        ("liquid-handler", [f"{action}.options.flow_rate" for action in PIPETTING]),
+        (
+            "liquid-handler",
+            [f"{action}.options.flow_rate" for action in PIPETTING]
+            + ["pipette.strokes.options.mix_flow_rate"],
+        ),
         (
             "liquid-handler",
             [f"{a}.options.{end}height" for a in PIPETTING for end in ("", "source_", "target_")],

@@ -80,7 +80,9 @@ def test_a_sign_in_is_no_token_and_is_not_stored(lab, web):
 def test_a_viewer_is_refused_every_form_that_changes_anything(lab, web):
     web.sign_in(lab.operator.create_token("vera", "viewer")["token"])
     fields = {"devices/pump": "on", "racks/r": "on", "capability_id": "pump.dose"}
-    for path in (path.format(id="pump") for path in ACTIONS if not path.endswith("/check")):
+    fields["sha256"] = lab.agent.list_methods(name="pool")["methods"][0]["sha256"]
+    for path in (path for path in ACTIONS if not path.endswith("/check")):
+        path = path.format(id="pool" if path.startswith("/methods") else "pump")
         reply = web.post(path, data=fields, files={"file": ("a.csv", b"a,b")})
         assert (path, reply.status_code) == (path, 403)
         assert "vera is a viewer" in reply.json()["message"]

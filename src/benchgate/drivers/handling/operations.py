@@ -36,7 +36,9 @@ MAX_OFFSET_MM = 100
 _COMPLETION = "The back end has finished every step. Volumes are bookkeeping, not measurements."
 _WELLS = "A well, A1:H12 or A1,C1"
 _Seconds = Annotated[float, Unit("s"), Field(gt=0, le=MAX_WAIT_S)]
-_Across = Annotated[float, Unit("mm"), Field(ge=-MAX_OFFSET_MM, le=MAX_OFFSET_MM)]
+_Across = Annotated[
+    float, Unit("mm"), Quantity("offset"), Field(ge=-MAX_OFFSET_MM, le=MAX_OFFSET_MM)
+]
 _Offset = Annotated[list[_Across], Field(min_length=2, max_length=2)]
 
 

@@ -16,6 +16,7 @@ from benchgate.drivers.opentrons.handler.heads import Mounted, liquid_classes, m
 from benchgate.drivers.opentrons.handler.readings import ModulesState
 from benchgate.drivers.opentrons.handler.slots import Slots
 from benchgate.drivers.opentrons.handler.strokes import Translator, check_modes
+from benchgate.drivers.opentrons.protocols.programs import analyst
 from benchgate.drivers.opentrons.robot.offsets import no_offset
 from benchgate.drivers.opentrons.running.driver import ProtocolDriver
 from benchgate.drivers.opentrons.simulator import VERSION
@@ -36,7 +37,7 @@ from benchgate.sdk import (
 class Opentrons(ProtocolDriver, Handler):
     """An Opentrons robot that pipettes. Its sites are its slots, and its types are load names."""
 
-    files = (TABLE,)
+    files = (TABLE, analyst.CONFINEMENT)
 
     @classmethod
     def configured(cls, mode: Mode, settings: Mapping[str, Any]) -> type[Driver]:

@@ -19,7 +19,9 @@ from typing import Any
 
 REQUEST, FILES, OUT_OF_MEMORY = "request.json", "files", "out-of-memory"
 
-_confinement = runpy.run_path(str(Path(__file__).parents[3] / "confinement.py"))
+CONFINEMENT = Path(__file__).parents[3] / "confinement.py"
+
+_confinement = runpy.run_path(str(CONFINEMENT))
 _WITH_RESULT = ("loadLabware", "loadPipette", "loadModule", "loadLid", "loadLidStack")
 _TRIALS = (
     ("OT-2", "2.13", "opentrons_96_tiprack_300ul", "p300_single_gen2"),
