@@ -35,7 +35,11 @@ _COMMANDS = {
 }
 _OPTIONS = {"step_id": "step"}
 """The options whose names differ from those of their parameters."""
-_PLACEHOLDERS = {"name": "NAME", "choice": "--choice retry, skip, done or abort"}
+_PLACEHOLDERS = {
+    "name": "NAME",
+    "tip": "tip=false",
+    "choice": "--choice retry, skip, done or abort",
+}
 
 
 def command(remedy: Remedy, bench: str | None = None) -> str:

@@ -296,3 +296,12 @@ def test_a_cancelled_plan_still_says_which_run_must_be_resolved(cell):
     account = crashed_at(cell, "give", 0, FOUR)
     aborted = resume(cell, account, "abort")
     assert f"resolve {account['steps'][0]['run_id']}" in aborted["operator_must"][0]
+
+
+def test_a_device_says_that_tips_are_left_on_its_head_until_that_is_put_right(cell):
+    account = crashed_at(cell, "draw", 0, pipetting(("a/A1", "b/A1", 10)))
+    cell.operator.resolve_execution(account["steps"][0]["run_id"], "not_performed", "I looked.")
+    must = cell.agent.inspect_device("pipette")["operator_must"]
+    assert must[-1].endswith("benchgate correct pipette/head tip=false --note NOTE")
+    cell.operator.set_container(container_id="pipette/head", tip=False, note="I cleared it.")
+    assert cell.agent.inspect_device("pipette")["operator_must"] == []

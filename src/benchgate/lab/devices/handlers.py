@@ -100,7 +100,9 @@ class DeviceHandlers:
         return device
 
     def _account(self, device: Device) -> DeviceAccount:
-        return status.account_of(device, self._balances_of(device.catalogue))
+        pipettes = any(each.kind == "head" for each in device.catalogue.manifest.labware_types)
+        heads = self._recovery.heads_with_tips(device) if pipettes and not device.runs else []
+        return status.account_of(device, self._balances_of(device.catalogue), heads)
 
     async def _recover(
         self,

@@ -132,15 +132,19 @@ class Recovery:
         if device.config.hardware:
             await device.wait_opened(REOPEN_PATIENCE_S)
 
+    def heads_with_tips(self, device: Device) -> list[str]:
+        """The addresses of those that have tips, or may have."""
+        ledger = Draft(self._ledger)
+        heads = (each for each in ledger.deck(device.device_id) if each.type.kind == "head")
+        return [head.address for head in heads if ledger.has_tips(head)]
+
     def _reason_to_look(self, device: Device) -> str | None:
         """Why an operator must look at a device before it may move."""
         if device.latch or device.holder:
             return "is latched" if device.latch else "is held"
         if self._ledger.reserved.get(reach_into(device.device_id)):
             return "may have another device's arm in it"
-        ledger = Draft(self._ledger)
-        heads = (each for each in ledger.deck(device.device_id) if each.type.kind == "head")
-        return "may have tips on its head" if any(map(ledger.has_tips, heads)) else None
+        return "may have tips on its head" if self.heads_with_tips(device) else None
 
     def _refuse_if_others_work(self, device: Device) -> None:
         _refuse_if_reached_into(device)

@@ -155,7 +155,8 @@ def open_interlocks(device: Device) -> dict[str, str]:
     return {i.name: "not read (the device is closed)" for i in device.catalogue.manifest.interlocks}
 
 
-def account_of(device: Device, budgets: list[BudgetBalance]) -> DeviceAccount:
+def account_of(device: Device, budgets: list[BudgetBalance], heads: list[str]) -> DeviceAccount:
+    """`heads` are those on which a run has left tips."""
     manifest, opened = device.catalogue.manifest, open_interlocks(device)
     return DeviceAccount(
         state=state_of(device),
@@ -174,7 +175,7 @@ def account_of(device: Device, budgets: list[BudgetBalance]) -> DeviceAccount:
         budgets=budgets,
         observation_stale=bool(device.connection and device.connection.sensors.observation_stale),
         state_revision=device.observed_revision,
-        operator_tasks=list(_operator_tasks(device)),
+        operator_tasks=list(_operator_tasks(device, heads)),
     )
 
 
@@ -186,7 +187,7 @@ def opening_motion(device: Device) -> str | None:
     return manifest.opening_motion or (unstated if manifest.opening_may_move else None)
 
 
-def _operator_tasks(device: Device) -> Iterator[OperatorTask]:
+def _operator_tasks(device: Device, heads: list[str]) -> Iterator[OperatorTask]:
     """The way back to a usable device, in the order in which it is safe to take it."""
     name, holder, verdict = device.device_id, device.holder, device.native_stop.verdict
     if verdict and not verdict.confirmed and device.config.hardware:
@@ -206,6 +207,12 @@ def _operator_tasks(device: Device) -> Iterator[OperatorTask]:
             yield OperatorTask(f"Close the interlock {interlock}, which is {cause}.")
     if stopped := latched(device):
         yield OperatorTask("Once it is safe, lift the e-stop.", stopped.remedy)
+    for head in heads:
+        yield OperatorTask(
+            f"{head} may still have tips. Run clear_head if the device has it and the head is "
+            "certain, or take them off by hand and record that.",
+            Remedy("set_container", head, needs=("tip", "note")),
+        )
     for served in device.catalogue.capabilities.values():
         for field in served.unset_limits:
             key = dotted(("limits", served.action.name, *field))
