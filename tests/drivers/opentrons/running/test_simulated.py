@@ -190,6 +190,20 @@ def test_a_plate_that_a_protocol_has_on_a_module_is_no_ground_for_other_pipettin
         lab.agent.run("bot", "liquid_handler.transfer_many", {"moves": [move]})
 
 
+def test_a_plate_that_an_earlier_run_moved_stays_on_the_books_and_in_the_way(lab):
+    moving = protocol("ot2", "ctx.move_labware(plate, 6)")
+    lab.agent.simulate_operator(
+        "load_labware", {"items": command(lab, moving, "--check")["loading"]}
+    )
+    printed(lab, "move", "bot/5", "bot", "--site", "6")
+    checked = command(lab, moving, "--load", code=1)
+    assert checked["problems"] == ["It cannot move 5 to slot 6: site 6 of bot holds 5."]
+    assert [(each["name"], each["site"]) for each in checked["loading"]] == [("5_2", "5")]
+    assert command(lab, PLAIN, "--load")["status"] == "succeeded"
+    assert [lab.agent.get_container(f"bot/{name}")["site"] for name in ("5", "5_2")] == ["6", "5"]
+    assert (held(lab.agent, "5", "A2"), held(lab.agent, "5_2", "A2")) == ([0], [20])
+
+
 def test_custom_labware_and_a_table_come_from_beside_the_file(lab, tmp_path):
     well = {"shape": "circular", "diameter": 20, "depth": 30, "totalLiquidVolume": 5000, "z": 2}
     wells = {"A1": well | {"x": 30, "y": 40}, "A2": well | {"x": 70, "y": 40}}

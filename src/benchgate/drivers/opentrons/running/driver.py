@@ -37,14 +37,11 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
     ) -> ProtocolPreview:
         read = self._readings.of(protocol, parameters)
         reading, rehearsal = read.reading, self._matched(read.reading, containers)
-        loaded = rehearsal.ids.keys() - {each.name for each in rehearsal.loading}
-        names = {name: containers.find(rehearsal.ids[name]).labware.name for name in loaded}
         rehearsal.book()
 
         def named(place: Place) -> tuple[str, str | None]:
-            return "trash" if place == WASTE else names.get(
-                place.labware, place.labware
-            ), place.well
+            name = rehearsal.names.get(place.labware, place.labware)
+            return "trash" if place == WASTE else name, place.well
 
         moves = [] if reading.analysis.errors else reading.loading.moves
         return ProtocolPreview(

@@ -1,7 +1,9 @@
 """Matching a protocol to one robot and its ledger, and rehearsing it there."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from math import ceil
 
 from msgspec.structs import replace
@@ -30,6 +32,8 @@ from benchgate.sdk import (
 )
 
 _ANY_HEAD = LabwareType(type_id="head", kind="head", rows=8, columns=12)
+_NUMBERED = re.compile(r"_\d+$")
+"""What is added to a name that labware in another slot has."""
 _SETPOINTS = {
     "temperature": ("temperature", "degC", "heat"),
     "lid_temperature": ("lid_temperature", "degC", "heat"),
@@ -63,6 +67,8 @@ class Rehearsal:
         self.custom_types: dict[str, LabwareType] = {}
         self.ids: dict[str, str] = {}
         """The ledger's id for each piece of the protocol's labware, and for each mount."""
+        self.names: dict[str, str] = {}
+        """The ledger's name for each piece of labware, or the one that it is to be loaded as."""
         self.effects: list[Effect] = []
         self.ends = [0]
         """How many of `effects` there are after each number of actions."""
@@ -125,7 +131,7 @@ class Rehearsal:
     def _match_labware(self) -> None:
         containers, items = self._containers, self._reading.items
         there = {each.position.site: each for each in containers.deck() if each.type.kind != "head"}
-        beside = {there[site].name: site for site in OFF_DECK_SITES if site in there}
+        beside = {_NUMBERED.sub("", there[at].name): at for at in OFF_DECK_SITES if at in there}
         free, claimed = (site for site in OFF_DECK_SITES if site not in there), set[str]()
         volumes_ul = self._reading.start_ul()
         for name, item in items.items():
@@ -134,11 +140,15 @@ class Rehearsal:
             site = site + ENGAGED if site + ENGAGED in there else site
             claimed.add(site)
             if (found := there.get(site)) and self._stands_for(found, item):
-                self.ids[name] = found.labware_id
+                self.ids[name], self.names[name] = found.labware_id, found.name
                 continue
             if found:
                 self.notes.append(f"{found.name}, in slot {site}, must be taken off.")
-            self.ids[name] = self._imagine(item, site, volumes_ul)
+            # Labware keeps its name when it moves, and a load would replace its namesake too.
+            taken = {each.name for each in there.values() if each is not found}
+            choices = chain([name], (f"{name}_{number}" for number in range(2, len(there) + 2)))
+            self.names[name] = next(each for each in choices if each not in taken)
+            self.ids[name] = self._imagine(item, site, volumes_ul, replaces=bool(found))
         for slot, labware in there.items():
             if slot not in claimed and slot not in OFF_DECK_SITES:
                 self.notes.append(
@@ -156,7 +166,9 @@ class Rehearsal:
             self.notes.append(f"{labware.name}, a {kind.type_id}, is taken for a {item.load_name}.")
         return stands
 
-    def _imagine(self, item: Item, site: str, volumes_ul: Mapping[Place, float]) -> str:
+    def _imagine(
+        self, item: Item, site: str, volumes_ul: Mapping[Place, float], *, replaces: bool
+    ) -> str:
         known = catalogue().labware.get(item.load_name)
         kind = (
             known.type if known else self.custom_types.setdefault(item.load_name, item.plain_type())
@@ -166,11 +178,11 @@ class Rehearsal:
             alike[contents].add(well)
         load = Load(
             device_id=str(self._containers.device_id),
-            name=item.name,
+            name=self.names[item.name],
             type=kind.type_id,
             site=site,
             wells={compress(kind, wells): contents for contents, wells in alike.items()},
-            replace=True,
+            replace=replaces,
         )
         self.loading.append(load)
         try:
