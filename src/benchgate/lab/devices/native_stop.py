@@ -79,6 +79,15 @@ class NativeStop:
             await wait_for_event(self._answered, until_s - loop.time())
         return UNANSWERED if self._pending or self.verdict is None else self.verdict
 
+    async def answer_once_idle(self) -> Verdict:
+        """As `answer`, but a call that is about to return is given the rest of that time."""
+        loop = asyncio.get_running_loop()
+        until_s = loop.time() + ANSWER_S
+        if (verdict := await self.answer()) is not _READINGS["work_in_flight"]:
+            return verdict
+        await wait_for_event(self._confirmed, until_s - loop.time())
+        return self.verdict or verdict
+
     async def confirms(self, within_s: float) -> bool:
         """Whether the stop is confirmed soon. An answer that time cannot change is final."""
         return not (await self.answer()).attestable and await wait_for_event(

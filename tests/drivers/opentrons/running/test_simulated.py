@@ -148,6 +148,18 @@ def test_a_pause_waits_for_an_operator_with_what_was_done_booked(lab):
     assert held(lab.agent, "5", "A1", "A2") == [30, 20]
 
 
+@pytest.mark.parametrize("level", ["2.12", "2.20"])
+def test_an_estop_at_a_pause_is_confirmed_and_leaves_nothing_in_doubt(lab, level):
+    run_id = command(lab, protocol("ot2", PAUSE, level=level), "--load")["run_id"]
+    (stop,) = printed(lab, "estop", "bot")["devices"]
+    record = ended(lab.agent, run_id)
+    printed(lab, "reset", "bot")
+    assert stop["confirmed"], stop
+    assert (record["status"], record["device_released"]) == ("cancelled", True)
+    assert held(lab.agent, "5", "A1", "A2") == [50, 0]
+    assert lab.agent.get_container("bot/1/A2")["tip"]
+
+
 def test_a_plan_never_starts_a_stopped_protocol_again(lab):
     early = protocol("ot2").replace("    eight.transfer", f"    {PAUSE}\n    eight.transfer")
     lab.agent.simulate_operator(

@@ -1,5 +1,8 @@
 """Following the log of a robot that runs a protocol, and holding it to the protocol's analysis."""
 
+from collections.abc import Sequence
+from datetime import datetime
+
 from benchgate.drivers.opentrons.protocols.actions import Action, Load, Pause, described
 from benchgate.drivers.opentrons.protocols.commands import Command
 from benchgate.drivers.opentrons.protocols.reading import Reading
@@ -28,6 +31,8 @@ class Follower:
         """The messages of the pauses that it has reached, for the caller to take."""
         self.last_command_id: str | None = None
         self._failed = False
+        self._paused_at: datetime | None = None
+        """When the last pause began, unless the log shows that the robot has worked since."""
         self._expected, self._run = reading.actions, run
         self._replay = Replay(reading.robot)
         self._analysed = {c.id: c for c in reading.analysis.commands if c.observed}
@@ -41,6 +46,8 @@ class Follower:
                 self.last_command_id = command.id
                 self._hold_to_analysis(command)
             if command.status == "succeeded" and not self._failed:
+                if not all(isinstance(each, Pause | Load) for each in self._under_way()):
+                    self._paused_at = None
                 self.done = self.begun
             if command.status == "failed" and command.started_at:
                 self._failed = True
@@ -51,7 +58,19 @@ class Follower:
         elif state.ended and state.status != "succeeded":
             why = state.errors[0].detail if state.errors else f"it is {state.status}"
             self.fault = self.fault or f"The robot's run has ended early: {why}"
+            if self._never_resumed(state):
+                self.begun = self.done
         return state
+
+    def _under_way(self) -> Sequence[Action]:
+        return self._expected[self.done : self.begun]
+
+    def _never_resumed(self, state: reports.RunState) -> bool:
+        """Up to apiLevel 2.13, the command after a pause is logged as begun while it is held."""
+        plays = [each.at for each in state.actions if each.kind == "play"]
+        return (
+            bool(self._paused_at and plays and max(plays) < self._paused_at) and not self.departed
+        )
 
     def _hold_to_analysis(self, logged: reports.Command) -> None:
         result = self._run.in_full(logged).result if logged.type in _LOADS else None
@@ -60,6 +79,8 @@ class Follower:
         same = twin and all(twin.params.get(key) == logged.params.get(key) for key in _PLACE)
         observed = twin.observed if twin and same else None
         command = Command(logged.id, logged.type, logged.status, logged.params, result, observed)
+        if logged.params.get("legacyCommandType") == "command.RESUME":
+            self._paused_at = None  # The protocol has let itself go on.
         for action in self._replay.of(command):
             expected = self._expected[self.begun] if self.begun < len(self._expected) else None
             if self.departed:
@@ -67,6 +88,8 @@ class Follower:
             elif isinstance(action, Pause):
                 # Protocols often pause only when they are not simulated, and that books nothing.
                 self.pauses.append(action.message)
+                if logged.id.startswith("command."):
+                    self._paused_at = logged.started_at
                 self.begun += isinstance(expected, Pause)
             elif _agree(action, expected):
                 self.begun += 1

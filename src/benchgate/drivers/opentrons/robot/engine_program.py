@@ -19,6 +19,7 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -84,6 +85,7 @@ class Run:
         self.engine, self.orchestrator, self.protocol_id = engine, orchestrator, protocol_id
         self.commands = engine.state_view.commands
         self.playing: asyncio.Task[Any] | None = None
+        self.actions: list[dict[str, str]] = []
         self.seen = 0
         """How many of its commands the modules' readings reflect."""
 
@@ -152,6 +154,8 @@ class SimulatedRobot:
                 definition = models.labware_definition_type_adapter.validate_python(data)
                 return {"data": {"definitionUri": run.engine.add_labware_definition(definition)}}
             case "POST", ["actions"]:
+                at = datetime.now(UTC).isoformat()
+                run.actions.append({"actionType": data["actionType"], "createdAt": at})
                 if data["actionType"] == "stop":
                     await run.orchestrator.stop()
                 elif run.playing:
@@ -166,7 +170,7 @@ class SimulatedRobot:
         wanted = {"status", "errors", "labware", "pipettes", "modules"}
         summary = plain(run.orchestrator.get_state_summary(), include=wanted)
         own = {"id": run_id, "current": run_id == self.current, "protocolId": run.protocol_id}
-        return dict(summary | own)
+        return dict(summary | own, actions=run.actions)
 
     async def create(self, data: dict[str, Any]) -> str:
         if self.current:

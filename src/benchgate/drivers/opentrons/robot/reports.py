@@ -1,5 +1,6 @@
 """What a robot says of itself, its runs and their commands. Other fields are dropped."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AliasPath, BaseModel, ConfigDict, Field
@@ -76,11 +77,18 @@ class Command(Report):
     result: dict[str, Any] | None = None
     """A page of the log leaves this out."""
     error: Fault | None = None
-    started_at: Annotated[str | None, Field(alias="startedAt")] = None
+    started_at: Annotated[datetime | None, Field(alias="startedAt")] = None
 
     @property
     def ended(self) -> bool:
         return self.status in ("succeeded", "failed")
+
+
+class RunAction(Report):
+    """A play, a pause or a stop that the robot was given, by anyone."""
+
+    kind: Annotated[str, Field(alias="actionType")]
+    at: Annotated[datetime, Field(alias="createdAt")]
 
 
 class RunState(Report):
@@ -89,7 +97,7 @@ class RunState(Report):
     current: bool
     protocol_id: Annotated[str | None, Field(alias="protocolId")] = None
     errors: list[Fault] = []
-    actions: list[dict[str, Any]] = []
+    actions: list[RunAction] = []
     labware: list[dict[str, Any]] = []
     pipettes: list[dict[str, Any]] = []
     modules: list[dict[str, Any]] = []
