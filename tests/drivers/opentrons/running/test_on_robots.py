@@ -98,8 +98,6 @@ def test_nothing_is_played_on_labware_whose_offset_is_not_measured(
 
 @pytest.mark.parametrize("robot_server", ["ot2"], indirect=True)
 def test_the_pick_up_that_an_old_protocols_pause_holds_is_not_in_doubt(lab):
-    if lab.robot != "ot2":
-        pytest.skip("A Flex takes no apiLevel this old.")
     code = protocol("ot2", PAUSE, level="2.12")
     run_id = command(lab, code, "--load", "--yes", token=lab.operator_token)["run_id"]
     lab.agent.cancel_execution(run_id)
@@ -109,6 +107,7 @@ def test_the_pick_up_that_an_old_protocols_pause_holds_is_not_in_doubt(lab):
     assert lab.agent.get_container("bot/1/A2")["tip"]
 
 
+@pytest.mark.parametrize("robot_server", ["ot2"], indirect=True)
 def test_an_old_protocols_air_gap_and_modules_agree_with_the_robots_log(lab):
     between = (
         'one.transfer(10, plate["B1"], plate["B2"], air_gap=15, blow_out=True, touch_tip=True); '
