@@ -1,5 +1,7 @@
 """A run that waits for an operator."""
 
+import time
+
 import pytest
 
 from tests.support.existing_protocols import ended, waiting
@@ -29,6 +31,19 @@ def test_the_door_may_open_and_no_deadline_runs_until_an_operator_confirms(lab):
     assert (record["status"], record["progress"]) == ("succeeded", {})
     events = lab.agent.list_events()["events"]
     assert [each["actor"] for each in events if each["kind"] == "run.step_confirmed"] == ["olga"]
+
+
+def test_a_wait_ends_early_once_for_each_caller_when_a_person_is_needed(lab):
+    def seconds(call, asked, wait_s):
+        began = time.monotonic()
+        assert call(asked, wait_s=wait_s)["progress"]["operator_step"]
+        return time.monotonic() - began
+
+    assert seconds(lab.operator.get_execution, lab.run_id, 20) < 10
+    assert seconds(lab.operator.get_execution, lab.run_id, 0.2) >= 0.2
+    lab.operator.confirm_run(lab.run_id)
+    assert lab.agent.get_execution(lab.run_id, wait_s=20)["status"] == "succeeded"
+    assert seconds(lab.agent.submit_execution, request("asker", "asker.ask"), 20) < 10
 
 
 def test_the_deadline_runs_again_afterwards(lab):

@@ -26,7 +26,7 @@ from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.live import Admitted, LiveRun
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import off_loop, wait_for_event
+from benchgate.lab.services import off_loop
 from benchgate.model.blockers import Blocked
 from benchgate.model.chunks import release
 from benchgate.model.ledger.draft import Draft
@@ -77,9 +77,9 @@ class Admission:
         start = partial(self._start, Submission(self._lab, given.request, caller))
         run = await self._lab.approvals.once_approved(start, until_s)
         if isinstance(run, ExecutionRecord):
-            return await self._lab.runs.record(run.run_id, until_s - loop.time())
+            return await self._lab.runs.record(run.run_id, caller.name, until_s - loop.time())
         accepted = run.record
-        await wait_for_event(run.ended, until_s - loop.time())
+        await run.wait(caller.name, until_s - loop.time())
         try:
             run.synced.result() if run.synced.done() else await asyncio.shield(run.synced)
         except WriteRejected:

@@ -43,15 +43,15 @@ class RunHandlers:
         self._keys = keys
         self._history = History(journal, runs)
 
-    async def get_execution(self, _: Caller, given: GetExecution) -> ExecutionRecord:
-        return await self._runs.record(given.run_id, given.wait_s)
+    async def get_execution(self, caller: Caller, given: GetExecution) -> ExecutionRecord:
+        return await self._runs.record(given.run_id, caller.name, given.wait_s)
 
     async def inspect_execution(self, _: Caller, given: OneRun) -> RunAccount:
         return await self._runs.account(given.run_id)
 
     async def cancel_execution(self, caller: Caller, given: OneRun) -> ExecutionRecord:
         if (run := self._runs.live.get(given.run_id)) is None or run.ending:
-            return await self._runs.record(given.run_id, MAX_WAIT_S)
+            return await self._runs.record(given.run_id, caller.name, MAX_WAIT_S)
         if not run.cancellable:
             raise Refusal(
                 "cancellation_unsupported",

@@ -17,7 +17,7 @@ from benchgate.journal.writer import Synced
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.run import STORAGE_FAILED, Run
-from benchgate.lab.services import Deadline, new_uuid
+from benchgate.lab.services import Deadline, new_uuid, wait_for_event
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ending import Circumstances, Ending, Report, conclude, not_started, unknown
@@ -103,6 +103,8 @@ class LiveRun(Run):
         self._inbox: deque[messages.RunMessage] = deque()
         self.operator_step: OperatorStep | None = None
         """What it waits for an operator to do."""
+        self._told: set[str] = set()
+        """The callers whose wait has been answered with that step."""
         for each in (device, *admitted.reached):
             each.begin(self)
 
@@ -113,7 +115,7 @@ class LiveRun(Run):
         except StorageFailed:
             self.device.withdraw(self)
             self._ledger.run_ended(self.run_id, released=True)
-            self.ended.set()
+            self._end()
             self._leave_devices()
             return
         self._call_driver()
@@ -190,6 +192,14 @@ class LiveRun(Run):
         elif isinstance(message, messages.StepEnded):
             self.end_step(message.status)
 
+    async def wait(self, caller: str, wait_s: float) -> None:
+        """Until it ends or needs a person. A caller who has been told of that need waits on."""
+        untold = self.operator_step and self.record.status == "running" and caller not in self._told
+        if not (untold or self.ended.is_set()):
+            await wait_for_event(self._news, wait_s)
+        if wait_s > 0 and self.operator_step:
+            self._told.add(caller)
+
     async def confirm(self, step: OperatorStep, actor: str, note: str | None) -> None:
         """Let it go on, once that is on disk. Raises `StorageFailed`."""
         where = (self.device_id, self.run_id)
@@ -220,6 +230,8 @@ class LiveRun(Run):
         where = (self.device_id, self.run_id)
         asked = changes.event("run.manual_step", SERVER, *where, number=number, message=message)
         self._journal.write_soon(asked)
+        self._told.clear()
+        self._announce()
 
     def _end_operator_step(self) -> None:
         if self.operator_step:

@@ -140,9 +140,11 @@ class Runs:
         message = f"There is no run {brief(run_id)!r}. list_executions shows the runs that exist."
         raise Refusal("unknown_run", message, run_id=brief(run_id))
 
-    async def record(self, run_id: str, wait_s: float) -> ExecutionRecord:
+    async def record(self, run_id: str, caller: str, wait_s: float) -> ExecutionRecord:
         run = await self.fetch(run_id)
-        if not run.record.final:
+        if isinstance(run, LiveRun):
+            await run.wait(caller, wait_s)
+        elif not run.record.final:
             await wait_for_event(run.ended, wait_s)
         return run.record
 

@@ -55,12 +55,22 @@ class Run:
         """The call itself as a step, if its capability declares effects."""
         self.steps = list(steps[1:] if self.call else steps)
         self.ended = asyncio.Event()
+        self._news = asyncio.Event()
+        """Set, and replaced, when it ends or asks for an operator."""
         self.ending = False
         """Set once the outcome is decided. It may not be shown until it has been synced."""
         self._entering: asyncio.Task[None] | None = None
         """Enters a large step. Until that is done, no other step may begin or end."""
         self._journal = journal
         self._ledger = ledger
+
+    def _announce(self) -> None:
+        self._news.set()
+        self._news = asyncio.Event()
+
+    def _end(self) -> None:
+        self.ended.set()
+        self._announce()
 
     def started(self) -> None:
         """A crash may forget this, and loses nothing by that."""
@@ -138,7 +148,7 @@ class Run:
                 record = self._final(replace(STORAGE_FAILED, evidence=replace(lost, kind="none")))
             self._journal.write_soon(*self._saving_end(record))
         self.record = record
-        self.ended.set()
+        self._end()
         self._ledger.run_ended(self.run_id, released=record.device_released)
 
     def add_evidence(self, kind: str, **details: Any) -> None:
