@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec import to_builtins
@@ -28,15 +29,16 @@ def protocol(given: Namespace) -> int:
         "protocol": to_builtins(read_protocol(Path(given.file))),
         "parameters": dict(_parameters(given)),
     }
+    lines = partial(_check_lines, typed=dict(pair.split("=", 1) for pair in given.param))
     with Terminal(given.lab) as lab:
         checked = _check(given, lab, asked)
         repeated = (
             given.key and not given.check and checked["request"] and not checked["plan_steps"]
         )
         if given.check or not (checked["ok"] or repeated):
-            show(given, checked, _check_lines)
+            show(given, checked, lines)
             return int(not checked["ok"])
-        _tell(given, _check_lines(checked))
+        _tell(given, lines(checked))
         if given.review:
             return _review(given, lab, checked)
         if checked["ok"] and checked["loading"]:
@@ -44,7 +46,7 @@ def protocol(given: Namespace) -> int:
                 return 1
             before, checked = checked, _check(given, lab, asked)
             if not checked["ok"]:
-                show(given, checked, _check_lines)
+                show(given, checked, lines)
                 return 1
             _tell(given, (note for note in checked["notes"] if note not in before["notes"]))
         real = checked["physical_execution"]
@@ -113,12 +115,15 @@ def _tell(given: Namespace, lines: Iterable[str]) -> None:
         say(line, sys.stderr if given.json else sys.stdout)
 
 
-def _check_lines(checked: JsonObject) -> Iterator[str]:
+def _check_lines(checked: JsonObject, typed: dict[str, str]) -> Iterator[str]:
+    """A parameter that is a table has no value, and is shown by the file that was `typed`."""
     yield from checked["notes"]
     yield f"{checked['title'] or 'The protocol'}, sha256 {checked['sha256']}"
     if checked["parameters"]:
         values = (
-            f"{each['name']}={compact(each.get('value', 'a table'))}"
+            f"{each['name']}={compact(each['value'])}"
+            if "value" in each
+            else f"{each['name']}={typed.get(each['name'], '(no file given)')}"
             for each in checked["parameters"]
         )
         yield f"Parameters: {', '.join(values)}"

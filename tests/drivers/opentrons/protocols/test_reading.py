@@ -175,7 +175,19 @@ def test_an_over_draw_is_listed_and_books_what_was_there(read):
     volume, findings, _ = booked(reading, {"2/A1": 100})
     assert (volume("2/A1"), volume("3/A12")) == (0, 100)
     assert findings.overdrawn_ul == {("2", "A1"): 50}
+    assert "50 uL more than there is from 2/A1" in next(findings.notes())
     assert not findings.problems
+
+
+def test_the_over_draws_that_follow_from_a_short_supply_are_not_listed(read):
+    reading = read("""
+        one.transfer(100, trough["A1"], plate.wells()[:2])
+        one.transfer(80, plate["B1"], plate["B2"])
+    """)
+    findings = booked(reading, {"3/A1": 120})[1]
+    assert findings.overdrawn_ul == {("2", "B1"): 60}
+    assert list(findings.problems) == [("liquid_present", "3")]
+    assert not [note for note in findings.notes() if "more than there is" in note]
 
 
 def test_a_short_or_empty_supply_an_overflow_and_a_missing_tip_refuse_it(read):

@@ -248,6 +248,9 @@ def run(ctx):
     ctx.move_labware(vials, __import__("opentrons").protocol_api.OFF_DECK)
 """)
     words = ("--device", "bot", "--load", "--param", f"picks={tmp_path / 'picks.csv'}")
+    check = ("protocol", tmp_path / "pick.py", "--device", "bot", "--check")
+    assert "Parameters: picks=(no file given)\n" in cli(lab, *check).stdout
+    assert f"Parameters: {words[-1]}\n" in cli(lab, *check, *words[-2:]).stdout
     record = printed(lab, "protocol", tmp_path / "pick.py", *words)
     assert "move 2 off the deck" in record["progress"]["operator_step"]["message"]
     assert printed(lab, "confirm", record["run_id"])["status"] == "succeeded"

@@ -34,7 +34,10 @@ class Findings:
         """What cannot be booked comes first."""
         for cause, places in self.uncertain_by_cause().items():
             yield f"These wells will be uncertain, after {cause}: {listed(places, None)}."
-        amounts = ((f"{float(ul):g}", place) for place, ul in self.overdrawn_ul.items())
+        # A supply that fails its targets leaves them short, and the refusal names that cause.
+        starved = any(rule in ("liquid_present", "tip_in_liquid") for rule, _ in self.problems)
+        overdrawn_ul: dict[Place, Decimal] = {} if starved else self.overdrawn_ul
+        amounts = ((f"{float(ul):g}", place) for place, ul in overdrawn_ul.items())
         for amount, places in _grouped(amounts).items():
             yield (
                 f"It draws {amount} uL more than there is from {listed(places, None)}. Only what "
