@@ -1,7 +1,8 @@
 """How the limits and budgets of a device's other capabilities bind a protocol.
 
 A protocol has no inputs for them to bind, so they bind the settings that it is found to use.
-Those on volumes bind its effects, as they do any capability's.
+Those on volumes bind its effects, as they do any capability's. A dispense that the effects lack
+is a setting, which no budget can count.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,13 +16,12 @@ from benchgate.model.units import measure_of
 
 class ProtocolRules:
     def __init__(self, limits: Mapping[Input, Range], budgeted: Sequence[Input]) -> None:
-        self._limits = {named: limit for named, limit in limits.items() if not named.is_volume}
-        self._budgeted = [named for named in budgeted if not named.is_volume]
+        self._limits, self._budgeted = limits, budgeted
 
     def violations(self, settings: Sequence[Setting]) -> list[Violation]:
         found = [each for named in self._limits for each in self._beyond(named, settings)]
         for named in self._budgeted:
-            if _concerns(named, settings):
+            if any(_values(named, settings)) if named.is_volume else _concerns(named, settings):
                 source = f"{SITE}, budgets.{named.key}"
                 message = f"what a protocol spends of a budget on this cannot be counted ({source})"
                 found.append(Violation((), message, rule="budget", source=source))
@@ -29,7 +29,8 @@ class ProtocolRules:
 
     def unchecked(self, settings: Sequence[Setting]) -> Iterator[str]:
         for named in self._limits:
-            if _concerns(named, settings) and not any(_values(named, settings)):
+            concerned = not named.is_volume and _concerns(named, settings)
+            if concerned and not any(_values(named, settings)):
                 yield f"The protocol is not held to limits.{named.key} of lab.toml."
 
     def _beyond(self, named: Input, settings: Sequence[Setting]) -> Iterator[Violation]:

@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Any, Protocol
 
 from benchgate.model.ledger.effects import Effect
-from benchgate.model.steps import Step
+from benchgate.model.steps import Setting, Step
 from benchgate.sdk.containers import Containers
 
 
@@ -73,6 +73,10 @@ class Run(ABC):
         This is for an instrument that works through a long step without waiting for us. Whatever
         has not been entered is in doubt if the step is cut short. Each call writes the rest anew.
         """
+
+    @abstractmethod
+    def uses(self, setting: Setting) -> None:
+        """Report a value that a protocol is seen to use. One beyond a limit stops the run."""
 
     @abstractmethod
     def break_off(self, done: int, under_way: int, unforeseen: Sequence[Effect] = ()) -> None:

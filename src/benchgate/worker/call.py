@@ -17,7 +17,7 @@ from benchgate.model.ledger.effects import Effect
 from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.run import Evidence
-from benchgate.model.steps import Step, StepStatus
+from benchgate.model.steps import Setting, Step, StepStatus
 from benchgate.sdk import Cancelled, Containers, Failed, Interrupted, Run, Unknown
 from benchgate.worker import messages
 from benchgate.worker.hosted_capability import HostedCapability
@@ -203,6 +203,9 @@ class DriverCall(Run):
 
     def break_off(self, done: int, under_way: int, unforeseen: Sequence[Effect] = ()) -> None:
         self._split(done, under_way, tuple(unforeseen))
+
+    def uses(self, setting: Setting) -> None:
+        self._tell(messages.SettingUsed, setting)
 
     def _split(self, done: int, *rest: Any) -> None:
         if not self._in_step or done < self._effects_done:

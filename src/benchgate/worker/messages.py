@@ -24,7 +24,7 @@ from benchgate.model.ledger.snapshot import Snapshot
 from benchgate.model.manifest import Manifest, Mode
 from benchgate.model.refusal import Error
 from benchgate.model.shapes import parse_as
-from benchgate.model.steps import Step, StepStatus
+from benchgate.model.steps import Setting, Step, StepStatus
 
 NOTHING = Raw(b"null")
 NO_STEPS = Raw(b"[]")
@@ -211,6 +211,10 @@ class StepAdvanced(RunMessage, frozen=True):
     unforeseen: tuple[Effect, ...] = ()
 
 
+class SettingUsed(RunMessage, frozen=True):
+    setting: Setting
+
+
 class OperatorAsked(RunMessage, frozen=True):
     number: int
     message: str | None
@@ -271,6 +275,7 @@ ToServer = (
     | StepReferenced
     | StepEnded
     | StepAdvanced
+    | SettingUsed
     | OperatorAsked
     | Progress
     | Ended

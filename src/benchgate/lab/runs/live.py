@@ -41,6 +41,7 @@ CONFIRM_S = 2.0
 """How long an interrupted run waits for its device to read back as stopped."""
 MAX_MESSAGE = 2000
 
+_DEPARTED = "protocol_departed"
 _BARRED = Error("execution_interrupted", "An earlier stop barred the run before it began.")
 
 
@@ -182,6 +183,10 @@ class LiveRun(Run):
                 self._ask_operator(message.number, brief(message.message, MAX_MESSAGE))
         elif isinstance(message, messages.StepAdvanced):
             self.split_step(message.done, message.under_way, message.unforeseen)
+        elif isinstance(message, messages.SettingUsed):
+            for broken in self.admitted.served.protocol_rules.violations([message.setting])[:1]:
+                why = f"The run departed from its analysis: {broken.message}."
+                self.device.interrupt(SERVER, Error(_DEPARTED, why))
         elif isinstance(message, messages.StepIntended):
             number, staged, planned = len(self.steps) + 1, self.staged, message.planned
             effects = staged.step_effects[planned] if staged and planned is not None else ()
@@ -350,7 +355,10 @@ class LiveRun(Run):
         ending = conclude(report, known)
         if ending.status == "succeeded":
             return self._with_server_facts(ending)
-        return replace(ending, error=self._interruption) if ending.status == "cancelled" else ending
+        why = self._interruption
+        if ending.status == "cancelled" or (why and why.code == _DEPARTED):
+            return replace(ending, error=why)
+        return ending
 
     def _with_server_facts(self, ending: Ending) -> Ending:
         """Add to a result what only the server knows."""

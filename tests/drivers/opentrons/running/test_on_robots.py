@@ -159,3 +159,21 @@ def test_after_a_killed_gateway_all_that_the_robot_went_on_to_do_is_uncertain(la
     agent = lab.client()
     assert agent.get_execution(run_id)["status"] == "unknown"
     assert held(agent, lab.plate, "A1", "A2", "H1") == [None, None, 50]
+
+
+@pytest.mark.parametrize("robot_server", ["ot2"], indirect=True)
+def test_a_flow_rate_that_only_the_robot_uses_is_held_to_the_limit(
+    opentrons, robot_server, new_lab
+):
+    limits = {"transfer": {"options": {"flow_rate": {"max": 100}}}}
+    lab = new_lab(lab_toml("hardware", robot_server.settings(), limits=limits))
+    lab.operator.enable_device("bot")
+    hurried = (
+        "one.flow_rate.aspirate = 50 if ctx.is_simulating() else 250; "
+        'one.transfer(20, plate["B1"], plate["B2"]); ctx.delay(5)'
+    )
+    text, token = protocol("ot2", hurried), lab.operator_token
+    record = command(lab, text, "--load", "--yes", code=1, token=token)
+    assert record["error"]["code"] == "protocol_departed"
+    assert "250 uL/s, and the maximum is 100" in record["error"]["message"]
+    assert held(lab.agent, "5", "A2") == [0]

@@ -32,6 +32,12 @@ BUDGETS = {
     "hold": {"duration_s": {"max": 600, "window_s": 3600}},
 }
 PLAIN = protocol("ot2")
+UNBOOKED = (
+    "from opentrons.types import Location, Point; one.pick_up_tip(); "
+    "one.aspirate(250, Location(Point(60, 310, 60), None)); "
+    'one.dispense(250, plate["C3"]); one.drop_tip()'
+)
+"""It draws from a vessel that it has not loaded."""
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +93,7 @@ def test_it_is_loaded_run_and_booked_with_its_hash_and_parameters_on_the_record(
             "temperature of 70 degC, and the maximum is 50",
         ),
         ('ctx.load_module("magnetic module gen2", "6")', "volume=50", "magneticModuleV2 in slot 6"),
+        (UNBOOKED, "volume=50", "volume of 250 uL, and the maximum is 100"),
     ],
 )
 def test_a_check_says_why_a_protocol_cannot_run(lab, between, parameter, said):
@@ -132,6 +139,9 @@ def test_the_budgets_and_approvals_of_pipetting_and_heating_bind_it(lab):
     assert blocker["code"] == "approval_required"
     with refused("budget_exceeded", "580"):
         lab.agent.check_execution(by_name(lab, volume=70) | {"device_id": "gated"})
+    lab.write("protocols/fill.py", protocol("ot2", UNBOOKED))
+    with refused("invalid_arguments", "budgets.transfer.volume"):
+        lab.agent.check_execution(by_name(lab) | {"device_id": "gated"})
     warm = 'ctx.load_module("temperature module gen2", "3").set_temperature(37)'
     lab.write("protocols/fill.py", protocol("ot2", warm))
     with refused("invalid_arguments", "budgets.hold.duration_s"):

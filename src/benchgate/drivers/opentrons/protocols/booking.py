@@ -63,6 +63,8 @@ class Booking:
         assumed: Collection[str] = (),
     ) -> None:
         self.findings = Findings()
+        self.unbooked_ul: set[Decimal] = set()
+        """The volumes of the dispenses of which the effects do not have all."""
         for place in (place for item in items.values() for place in item.strayed_into):
             self.findings.warn(_STRAYS, place)
         self._containers, self._items, self._loading = containers, items, loading
@@ -211,13 +213,15 @@ class Booking:
                     self.findings.warn(_SPILT, source)
             if sources.keys() - {target}:
                 self._filled.add(target)
-            liquid_ul = min(liquid_ul, self._containers.well(channel).volume_ul)
+            known_ul, booked_ul = min(liquid_ul, self._containers.well(channel).volume_ul), _ZERO
             if target.well:
-                liquid_ul -= self._fill(channel, target, liquid_ul, give.height_mm)
+                booked_ul = self._fill(channel, target, known_ul, give.height_mm)
             else:
                 self._doubt(target, _NO_WELL)
-            if liquid_ul:
-                self._add(DiscardLiquid(channel, liquid_ul))
+            if liquid_ul > booked_ul + NEGLIGIBLE_UL and target not in (WASTE, OUTSIDE):
+                self.unbooked_ul.add(liquid_ul)
+            if known_ul > booked_ul:
+                self._add(DiscardLiquid(channel, known_ul - booked_ul))
 
     def _gives_air(self, supply: Place, target: Place) -> None:
         """Over a supernatant, a high tip is on purpose. Over a supply, it fails the target."""

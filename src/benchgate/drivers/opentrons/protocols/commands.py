@@ -35,5 +35,11 @@ class Command(Struct, frozen=True):
         return str(self.params.get("legacyCommandType", "")).removeprefix("command.")
 
     @property
+    def flow_ul_s(self) -> float | None:
+        """Of a draw or a dispense."""
+        moves_liquid = self.kind.startswith(("aspirate", "dispense"))
+        return self.params.get("flowRate") if moves_liquid else None
+
+    @property
     def legacy_text(self) -> str:
         return str(self.params.get("legacyCommandText", ""))

@@ -29,6 +29,8 @@ class Follower:
         self.departed = False
         self.pauses: list[str] = []
         """The messages of the pauses that it has reached, for the caller to take."""
+        self.flows_ul_s: set[float] = set()
+        """Those that it has used. A pipette's own may differ from those of the analysis."""
         self.last_command_id: str | None = None
         self._failed = False
         self._paused_at: datetime | None = None
@@ -81,6 +83,8 @@ class Follower:
         command = Command(logged.id, logged.type, logged.status, logged.params, result, observed)
         if logged.params.get("legacyCommandType") == "command.RESUME":
             self._paused_at = None  # The protocol has let itself go on.
+        if command.flow_ul_s is not None:
+            self.flows_ul_s.add(command.flow_ul_s)
         for action in self._replay.of(command):
             expected = self._expected[self.begun] if self.begun < len(self._expected) else None
             if self.departed:

@@ -55,7 +55,7 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
             tips=reading.loading.tips_used,
             duration_s=reading.duration_s,
             pauses=[each.message for each in reading.actions if isinstance(each, Pause)],
-            settings=settings_of(reading),
+            settings=settings_of(reading, rehearsal.booking),
         )
 
     def protocol_steps(
@@ -78,7 +78,7 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
             {"ends": rehearsal.ends, "fingerprint": read.fingerprint},
             effects=rehearsal.effects,
             unchecked=rehearsal.notes,
-            settings=settings_of(reading),
+            settings=settings_of(reading, rehearsal.booking),
         )
         return [step]
 

@@ -20,7 +20,7 @@ from benchgate.drivers.opentrons.robot.offsets import no_offset
 from benchgate.drivers.opentrons.robot.protocol_run import ProtocolRun
 from benchgate.drivers.opentrons.robot.reports import RunState
 from benchgate.drivers.opentrons.robot.robot import Robot
-from benchgate.drivers.opentrons.running.rehearsal import Rehearsal
+from benchgate.drivers.opentrons.running.rehearsal import Rehearsal, flow_setting
 from benchgate.sdk import (
     Cancelled,
     DiscardTip,
@@ -58,6 +58,7 @@ class Performance:
         (self._step,) = run.steps
         self._ends: list[int] = self._step.data["ends"]
         self._entered = 0
+        self._reported_ul_s: set[float] = set()
 
     def check_offsets(self) -> None:
         """Raises `Refused` unless each place where a pipette works has been measured."""
@@ -144,6 +145,9 @@ class Performance:
 
     def _look(self) -> RunState:
         state, done, todo = self._follower.look(), self._follower.done, self._reading.actions
+        for flow_ul_s in self._follower.flows_ul_s - self._reported_ul_s:
+            self._reported_ul_s.add(flow_ul_s)
+            self._run.uses(flow_setting(flow_ul_s))
         stage = actions.described(todo[done]) if done < len(todo) else "finish"
         self._run.progress(done / max(len(todo), 1), stage=stage)
         return state

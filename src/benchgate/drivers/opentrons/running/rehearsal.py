@@ -34,6 +34,7 @@ from benchgate.sdk import (
 _ANY_HEAD = LabwareType(type_id="head", kind="head", rows=8, columns=12)
 _NUMBERED = re.compile(r"_\d+$")
 """What is added to a name that labware in another slot has."""
+_FLOW = ("flow_rate", "uL/s", "move_liquid")
 _SETPOINTS = {
     "temperature": ("temperature", "degC", "heat"),
     "lid_temperature": ("lid_temperature", "degC", "heat"),
@@ -231,20 +232,27 @@ class Rehearsal:
         return found
 
 
-def settings_of(reading: Reading) -> list[Setting]:
-    """The least and the most of each quantity that it sets."""
+def settings_of(reading: Reading, booking: Booking | None) -> list[Setting]:
+    """The least and the most of each quantity that it sets, and of its unbooked volumes."""
     values = defaultdict[tuple[str, str, str], list[float]](list)
     for action in reading.actions:
         if isinstance(action, actions.Setpoint):
             values[_SETPOINTS[action.quantity]].append(action.value)
+    for volume_ul in booking.unbooked_ul if booking else ():
+        values["volume", "uL", "move_liquid"].append(float(volume_ul))
     for command in reading.analysis.commands:
-        if command.kind.startswith(("aspirate", "dispense")) and "flowRate" in command.params:
-            values["flow_rate", "uL/s", "move_liquid"].append(command.params["flowRate"])
+        if command.flow_ul_s is not None:
+            values[_FLOW].append(command.flow_ul_s)
     return [
         Setting(quantity, value, unit, does)
         for (quantity, unit, does), used in values.items()
         for value in sorted({min(used), max(used)})
     ]
+
+
+def flow_setting(flow_ul_s: float) -> Setting:
+    quantity, unit, does = _FLOW
+    return Setting(quantity, flow_ul_s, unit, does)
 
 
 def _adapters(reading: Reading) -> Iterator[str]:
