@@ -219,6 +219,10 @@ def test_on_hardware_only_a_reviewed_version_of_a_script_may_start(new_lab):
     assert unreviewed()
     printed(lab, *words, token=lab.operator_token)
     assert not unreviewed()
+    lab.operator.review_protocol("star", sha256, withdraw=True)
+    assert unreviewed()
+    printed(lab, *words[:-2], "--yes", token=lab.operator_token, code=1)  # Running it reviews it.
+    assert not unreviewed()
     with refused("forbidden"):
         lab.agent.check_plan(plan("assay.py"))
     lab.write("protocols/assay.py", f"{text}\n")
