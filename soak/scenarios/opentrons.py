@@ -44,7 +44,7 @@ def heating(site):
     }
 
 
-def conforms(examples, settings, labware):
+def conforms(server, examples, settings, labware):
     """Its protocol makes one transfer, on the same deck."""
     flex = settings["robot"] == "flex"
     tips, source = ((labware[name]["type"], labware[name]["site"]) for name in ("tips", "source"))
@@ -58,7 +58,11 @@ def run(ctx):
 """
     sha256 = hashlib.sha256(code.encode()).hexdigest()
 
+    def take_off_tips(_):  # A trial that is cut short leaves them for the next.
+        server.take_off_tips()
+
     def review(bench):
+        server.take_off_tips()
         (folder := bench._folder.root / "protocols").mkdir()
         (folder / "one.py").write_bytes(code.encode())
         bench.operator.review_protocol(bench.device_id, sha256)
@@ -66,7 +70,8 @@ def run(ctx):
     protocols = {"list_protocols": {}, "run_protocol": {"protocol": "one", "sha256": sha256}}
     table = {"mode": "hardware", "settings": settings, "labware": labware}
     examples = PIPETTING | protocols | examples
-    check_conformance("opentrons", examples, arrange={"run_protocol": review}, **table)
+    arrange = dict.fromkeys(examples, take_off_tips) | {"run_protocol": review}
+    check_conformance("opentrons", examples, arrange=arrange, **table)
 
 
 def test_a_flex_with_its_gripper_and_modules(robot_servers):
@@ -85,8 +90,9 @@ def test_a_flex_with_its_gripper_and_modules(robot_servers):
         "shaken": at("D1", PCR),
         "cycled": at("B1", PCR, volume_ul=20),
     }
-    settings = robot_servers("flex").settings(adapters={"D1": "opentrons_96_pcr_adapter"})
-    conforms(examples | heating("B1"), settings, labware)
+    server = robot_servers("flex")
+    settings = server.settings(adapters={"D1": "opentrons_96_pcr_adapter"})
+    conforms(server, examples | heating("B1"), settings, labware)
 
 
 def test_an_ot2_with_its_modules(robot_servers):
@@ -102,5 +108,6 @@ def test_an_ot2_with_its_modules(robot_servers):
         "cooled": at("3", "opentrons_96_aluminumblock_nest_wellplate_100ul"),
         "deep": at("9", DEEP),
     }
-    settings = robot_servers("ot2").settings()
-    conforms(examples | heating("3"), settings, labware)
+    server = robot_servers("ot2")
+    settings = server.settings()
+    conforms(server, examples | heating("3"), settings, labware)

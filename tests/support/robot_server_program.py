@@ -3,7 +3,7 @@
     python -I robot_server_program.py SOURCE STATE SOCKET
 
 STATE holds `hardware.json`, which says what is attached. One route is added, by which a test moves
-the simulated door and e-stop. The server ends when its input does.
+the simulated door and e-stop, and takes off tips. The server ends when its input does.
 """
 
 import asyncio
@@ -34,7 +34,12 @@ def serve():
     from fastapi import Depends
     from opentrons.hardware_control import poller
     from opentrons.hardware_control.execution_manager import ExecutionManagerProvider
-    from opentrons.hardware_control.types import DoorState, EstopState, EstopStateNotification
+    from opentrons.hardware_control.types import (
+        DoorState,
+        EstopState,
+        EstopStateNotification,
+        OT3Mount,
+    )
     from robot_server.app import app
     from robot_server.hardware import get_thread_manager
     from robot_server.service.notifications.notification_client import NotificationClient
@@ -49,12 +54,15 @@ def serve():
     threads = Depends(get_thread_manager)
 
     @app.post("/test/sensors")
-    async def move(door: str = "", estop: str = "", manager=threads):
+    async def move(door: str = "", estop: str = "", bare: bool = False, manager=threads):
         hardware = manager.wrapped()
 
         async def change():
             if door:
                 hardware._update_door_state(DoorState[door])
+            if bare and flex:
+                for mount in (OT3Mount.LEFT, OT3Mount.RIGHT):
+                    hardware._backend._update_tip_state(mount, False)
             if estop:
                 before, after = hardware.get_estop_state(), EstopState[estop]
                 hardware._backend._sim_estop_state = after

@@ -180,6 +180,10 @@ class RobotServer:
             until(lambda: self.get(f"/runs/{run_id}")["status"] in over, "the run to end")
         for run in self.get("/runs"):
             self.web.delete(f"/runs/{run['id']}").raise_for_status()
+        self.take_off_tips()
+
+    def take_off_tips(self):
+        self._sense(bare=True)
 
     def end(self):
         self.web.close()

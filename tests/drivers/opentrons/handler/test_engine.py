@@ -19,6 +19,7 @@ LABWARE = {
     "shaken": at("D1", PCR),
     "cycled": at("B1", PCR, volume_ul=20),
     "spare": at("off-deck-1", PCR),
+    "small": at("A2", "opentrons_flex_96_tiprack_50ul"),
 }
 PCR_RUN = {"stages": [{"steps": [{"temperature_c": 95, "hold_s": 60}]}], "lid_temperature_c": 105}
 
@@ -68,3 +69,15 @@ def test_a_cancelled_module_is_switched_off(flex, action, arguments):
 def test_the_gripper_is_refused_a_site_beside_the_deck(flex, labware, site):
     with refused("precondition_unmet", "deck"):
         flex.run("move_plate", labware=labware, to_site=site)
+
+
+def test_a_tip_that_holds_a_low_volume_cannot_mix_more_than_that_mode_takes(flex):
+    at_a1 = {"labware": "source", "wells": "A1"}
+    strokes = [
+        {"stroke": "pick_up", "labware": "small"},
+        {"stroke": "aspirate", "volume": 4, **at_a1},
+        {"stroke": "dispense", "volume": 2, "options": {"mix_after": 1, "mix_volume": 40}, **at_a1},
+        {"stroke": "discard"},
+    ]
+    with refused("precondition_unmet", "holds at most 30 uL"):
+        flex.run("pipette", strokes=strokes)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.labs import refused
+from tests.support.labs import refused, until
 from tests.support.opentrons_rig import (
     BATH,
     COLUMN,
@@ -188,3 +188,37 @@ def test_no_tip_is_picked_up_while_labware_lacks_an_offset(on_server):
     rig.does("transfer_many", moves=[one])
     loaded = rig.server.get(f"/runs/{rig.server.current_run()}")["labware"]
     assert sum("offsetId" in each for each in loaded) == 3
+
+
+def test_a_flex_that_senses_the_tip_of_another_run_does_not_move(on_server):
+    rig, one = on_server("flex", deck("flex")), [move("source", "A1", "target", "A1", 30)]
+    theirs = f"/runs/{rig.server.post('/runs')['id']}"
+    rack = {"location": {"slotName": "D2"}, "namespace": "opentrons", "version": 1}
+    for kind, params in {
+        "loadPipette": {"pipetteName": "p1000_single_flex", "mount": "left", "pipetteId": "p"},
+        "loadLabware": rack | {"loadName": FLEX_TIPS, "labwareId": "rack"},
+        "home": {},
+        "pickUpTip": {"pipetteId": "p", "labwareId": "rack", "wellName": "H12"},
+    }.items():
+        rig.server.post(f"{theirs}/commands?waitUntilComplete=1", commandType=kind, params=params)
+    rig.server.post(f"{theirs}/actions", actionType="stop")
+    until(lambda: rig.server.get(theirs)["status"] == "stopped")
+
+    error = rig.run("transfer_many", moves=one)["error"]
+
+    assert (error["details"]["precondition"], sent(rig, "home")) == ("channel_free", [])
+    rig.server.take_off_tips()
+    rig.does("transfer_many", moves=one)
+
+
+def test_a_tip_that_is_emptied_holds_exactly_nothing_in_the_robots_books(on_server):
+    rig, at_a1 = on_server("flex", deck("flex")), {"wells": "A1", "labware": "source"}
+    draw, give = {"stroke": "aspirate", **at_a1}, {"stroke": "dispense", **at_a1}
+    assert 20.1 + 20.1 + 20.1 - 60.3 > 0
+    loads = [*[draw | {"volume": 20.1}] * 3, give | {"volume": 60.3}]
+
+    rig.does(
+        "pipette", strokes=[{"stroke": "pick_up", "labware": "tips"}, *loads, {"stroke": "discard"}]
+    )
+
+    assert [each["volume"] for each in sent(rig, "dispense")] == [20.1 + 20.1 + 20.1]

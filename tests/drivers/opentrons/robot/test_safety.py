@@ -157,6 +157,7 @@ def test_it_refuses_while_the_apps_run_is_active_and_notices_a_takeover(robot_se
             rig.run("transfer", **TRANSFER)
         robot_server.post(f"/runs/{other}/actions", actionType="stop")
         until(lambda: robot_server.get(f"/runs/{other}")["status"] == "stopped")
+        robot_server.take_off_tips()
         rig.does("transfer", **TRANSFER)
 
 

@@ -67,6 +67,7 @@ def test_a_pause_a_departure_and_the_estop(lab, robot_server):
     assert held(agent, lab.plate, "C1", "A2") == [50, 0]
     if "H12" in logged:
         assert held(agent, lab.plate, "B1", "H12") == [None, None]
+    robot_server.take_off_tips()
     heads = [{"container_id": f"bot/{mount}", "tip": False} for mount in ("left", "right")]
     operator.resolve_execution(record["run_id"], "partial", "I have looked.", heads)
 

@@ -17,6 +17,7 @@ from benchgate.drivers.opentrons.handler.work import Work
 from benchgate.drivers.opentrons.robot.driver import RobotDriver
 from benchgate.drivers.opentrons.robot.equipment import Equipment
 from benchgate.drivers.opentrons.robot.errors import Refused
+from benchgate.drivers.opentrons.robot.reports import Instrument
 from benchgate.sdk import Containers, Failed, Run
 
 
@@ -91,9 +92,27 @@ class DeckDriver(RobotDriver):
                     commands.append((f"heaterShaker/{move}LabwareLatch", module))
             elif kind == "thermocycler" and slot in used and self.mode != "hardware":
                 commands.append(("thermocycler/openLid", module))  # Each run's lid starts closed.
+        if not self.loader.homed:
+            await asyncio.to_thread(self.check_no_tips)
         await work.home(plungers=True)
         if commands:
             await work.step("prepare modules", commands)
+
+    def check_no_tips(self) -> None:
+        """Someone else's run may have left some. Raises `Refused` if a Flex senses one.
+
+        The sensors of 96 channels say nothing until the pipette has moved its own plate.
+        """
+        if self.mode != "hardware" or self.slots.model != "flex" or HEAD96 in self.pipettes:
+            return
+        for each in map(Instrument.model_validate, self.robot.link.get("/instruments")["data"]):
+            if each.has_tip:
+                raise Refused(
+                    f"The {each.mount} pipette senses a tip that the ledger does not have. An "
+                    "operator must take it off.",
+                    code="precondition_unmet",
+                    precondition="channel_free",
+                )
 
     async def take_time(self, run: Run, seconds: float) -> None:
         """In a lab that states its speed, a simulated step takes as long as it is reckoned to."""

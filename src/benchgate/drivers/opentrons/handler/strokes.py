@@ -25,7 +25,8 @@ class Translator:
         self._deck, self._pipettes, self._loader = deck, pipettes, loader
         self._after = {id(one): other for one, other in pairwise(steps)}
         self._blow_out_ul_s = 0.0
-        self._holding = False
+        self._held_ul = 0.0
+        """As the robot reckons it, with its errors of rounding."""
 
     def commands(self, step: Step) -> Iterator[Command]:
         stroke = liquid.Stroke.of(step)
@@ -45,7 +46,7 @@ class Translator:
     def _pick_up_tips(self, stroke: liquid.Stroke, _: Step | None) -> Iterator[Command]:
         fitted, count = self._pipettes[stroke.head], len(stroke.channels)
         tips = fitted.tips(self._deck.containers.find(stroke.at[0]).labware.type)
-        self._blow_out_ul_s, self._holding = tips.blow_out_ul_s if tips else 0, False
+        self._blow_out_ul_s, self._held_ul = tips.blow_out_ul_s if tips else 0, 0
         if self._loader.nozzles[stroke.head] != count:
             layout = {"style": "ALL"}
             if count == 1:
@@ -69,15 +70,16 @@ class Translator:
     def _aspirate(self, stroke: liquid.Stroke, _: Step | None) -> Iterator[Command]:
         yield from self._mix(stroke, draws_next=True)
         yield from self._draw(stroke, stroke.volumes_ul[0])
-        self._holding = True
 
     def _dispense(self, stroke: liquid.Stroke, after: Step | None) -> Iterator[Command]:
         again = bool(after and after.name == "aspirate" and liquid.Stroke.of(after).at == stroke.at)
         draws_next = again and not stroke.blow_out
-        self._holding = bool(stroke.left_ul)
-        yield self._give(stroke, stroke.volumes_ul[0], draws_next or bool(stroke.mix_cycles))
+        # With the least remainder in its books, a Flex would not take back its push-out before it
+        # draws again, and would draw that much more.
+        volume_ul = stroke.volumes_ul[0] if stroke.left_ul else self._held_ul
+        yield self._give(stroke, volume_ul, draws_next or bool(stroke.mix_cycles))
         yield from self._mix(stroke, draws_next=draws_next)
-        if stroke.blow_out and not self._holding:
+        if stroke.blow_out and not stroke.left_ul:
             at_rim = self._in_well(stroke, "top", -1) | {"flowRate": self._blow_out_ul_s}
             yield "blowout", at_rim
 
@@ -85,7 +87,7 @@ class Translator:
         yield "moveToAddressableArea", {"addressableAreaName": self._trash(stroke)}
         yield "dispenseInPlace", {"volume": stroke.volumes_ul[0], "flowRate": stroke.flow_ul_s}
         yield "blowOutInPlace", {"flowRate": self._blow_out_ul_s}
-        self._holding = False
+        self._held_ul = 0
 
     def _mix(self, stroke: liquid.Stroke, *, draws_next: bool) -> Iterator[Command]:
         for left in reversed(range(stroke.mix_cycles)):
@@ -94,13 +96,15 @@ class Translator:
 
     def _draw(self, stroke: liquid.Stroke, volume_ul: float) -> Iterator[Command]:
         low = self._pipettes[stroke.head].pipette.low_volumes_ul
-        if low and not self._holding and (volume_ul < low[0]) != self._loader.low.get(stroke.head):
+        if low and not self._held_ul and (volume_ul < low[0]) != self._loader.low.get(stroke.head):
             yield "configureForVolume", {"volume": volume_ul}
             self._loader.low[stroke.head] = volume_ul < low[0]
+        self._held_ul += volume_ul
         yield "aspirate", self._flowing(stroke, volume_ul)
 
     def _give(self, stroke: liquid.Stroke, volume_ul: float, draws_next: bool) -> Command:
         """A Flex pushes air out after the liquid, which would put bubbles into a mixture."""
+        self._held_ul -= volume_ul
         return "dispense", self._flowing(stroke, volume_ul) | ({"pushOut": 0} if draws_next else {})
 
     def _flowing(self, stroke: liquid.Stroke, volume_ul: float) -> dict[str, Any]:
@@ -140,11 +144,14 @@ def check_modes(pipettes: Mapping[str, Mounted], steps: Sequence[Step]) -> None:
         if not (low := pipettes[stroke.head].pipette.low_volumes_ul):
             continue
         if step.name == "aspirate":
-            if not held_ul:
-                most_ul = low[1] if stroke.volumes_ul[0] < low[0] else None
-            elif most_ul and held_ul + max(*stroke.volumes_ul, *stroke.mix_ul, 0) > most_ul:
-                message = f"after less than {low[0]:g} uL, {stroke.head} holds at most"
-                raise Unmet("room_available", f"{message} {most_ul:g} uL. Draw the larger first")
+            if held_ul:
+                fullest_ul = held_ul + max(*stroke.volumes_ul, *stroke.mix_ul, 0)
+            else:
+                fullest_ul, most_ul = 0, low[1] if stroke.volumes_ul[0] < low[0] else None
             held_ul += stroke.volumes_ul[0]
         else:
             held_ul = stroke.left_ul[0] if stroke.left_ul else 0
+            fullest_ul = held_ul + max(stroke.mix_ul, default=0) if held_ul else 0
+        if most_ul and fullest_ul > most_ul:
+            message = f"after less than {low[0]:g} uL, {stroke.head} holds at most"
+            raise Unmet("room_available", f"{message} {most_ul:g} uL. Draw the larger first")

@@ -92,6 +92,7 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
         read = self._readings.of(protocol, parameters)
         if read.fingerprint != run.steps[0].data["fingerprint"]:
             raise Failed("The protocol does not do the same each time that it is analysed.")
+        self.check_no_tips()
         self.loader.forget()
         try:
             played, finished = ProtocolRun(self.robot, read.upload), False
