@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -12,15 +13,27 @@ from tests.support.labs import until
 
 
 @pytest.mark.anyio
-async def test_a_slow_driver_that_loads_while_the_lab_is_being_furnished_is_taken_up(tmp_path):
+async def test_a_slow_driver_that_loads_while_labware_is_being_loaded_is_taken_up(tmp_path):
     folder = LabFolder(tmp_path)
     folder.lab_file.write_text('devices.slow = { driver = "test:Rig", mode = "mock" }')
     folder.make_state()
-    loader = InProcessWorker(folder, {"test:Rig": Rig}, Tap())
+    may_load = threading.Event()
+
+    class Slow(Rig):
+        """It loads only when the test lets it."""
+
+        @classmethod
+        def configured(cls, mode, settings):
+            assert may_load.wait(30)
+            return super().configured(mode, settings)
+
+    loader = InProcessWorker(folder, {"test:Rig": Slow}, Tap())
     lab = Lab(folder, read_lab(folder), lambda _: loader)
     try:
         async with lab.ledger.turn:
             applying = asyncio.create_task(lab.registry.apply(lab.config, patience_s=0))
+            await asyncio.to_thread(until, lambda: lab.registry.devices, "it to be listed")
+            may_load.set()
             await asyncio.wait([loader.lost])  # It is ended once it has loaded the driver.
         assert (await applying).unavailable == {"slow": "it is still loading"}
         await asyncio.to_thread(
