@@ -16,6 +16,7 @@ from benchgate.model import chunked_json
 from benchgate.model.chunks import BIG, CHUNK, is_big, release
 from benchgate.model.data import canonical, digest, strict_json
 from benchgate.model.ledger.statements import Correction
+from benchgate.model.plans.definition import Repeat
 from benchgate.model.shapes import ShapeError, parse_as
 from benchgate.model.validation import Schema
 
@@ -170,3 +171,10 @@ def test_a_big_value_is_judged_as_the_reference_validator_judges_it(document, va
     schema = Schema(document)
     assert [(each.path, each.rule) for each in schema.violations(value)] == found
     assert schema.accepts(value) == jsonschema.Draft202012Validator(document).is_valid(value)
+
+
+def test_the_big_steps_of_a_repeat_are_not_copied_and_are_still_counted():
+    steps = [dict.fromkeys(map(str, range(BIG + CHUNK)), 0)]
+    assert parse_as({"times": 1, "steps": steps}, Repeat).steps is steps
+    with pytest.raises(ShapeError, match="length"):
+        parse_as({"times": 1, "steps": [{"wait_s": 0}] * 10_001}, Repeat)

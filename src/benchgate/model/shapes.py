@@ -80,7 +80,8 @@ def _as_record(value: dict[str, Any], record: inspect.StructType) -> Any:
         if not is_big(member := value.get(field.encode_name), CHUNK):
             continue
         if _is_free_json(member, field.type) and not hasattr(record.cls, "__post_init__"):
-            rest[field.encode_name], free[field.name] = type(member)(), member
+            stand_in: object = [{}] * len(member) if isinstance(member, list) else {}
+            rest[field.encode_name], free[field.name] = stand_in, member
         else:
             rest[field.encode_name] = _with_records(member, field.type)
     try:
@@ -94,7 +95,7 @@ def _as_record(value: dict[str, Any], record: inspect.StructType) -> Any:
 
 def _is_free_json(value: Any, declared: inspect.Type) -> bool:
     option = _option_for(value, declared)
-    if option == inspect.ListType(_OBJECT):
+    if isinstance(option, inspect.ListType) and option.item_type == _OBJECT:
         return all(_is_free_json(member, _OBJECT) for member in value)
     return option == _OBJECT and all(isinstance(key, str) for key in value)
 

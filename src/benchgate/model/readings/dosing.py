@@ -36,7 +36,7 @@ class Dosing(Record, frozen=True, kw_only=True, omit_defaults=True):
     min_ul: Volume = 1
     g_per_mol: Positive | None = None
     length_bp: Positive | None = None
-    options: JsonObject | None = None
+    options: Annotated[JsonObject, Meta(max_length=100)] | None = None
 
     def __post_init__(self) -> None:
         if self.g_per_mol and self.length_bp:
