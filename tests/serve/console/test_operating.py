@@ -431,4 +431,4 @@ def test_a_run_that_waits_for_an_operator_is_shown_and_confirmed(new_lab, new_pa
     page.get_by_role("link", name="Open").click()
     press(page, "Go on…")
     press(page, "It has been done")
-    assert lab.agent.get_execution(run_id, wait_s=20)["status"] == "succeeded"
+    assert lab.agent.wait(run_id)["status"] == "succeeded"

@@ -265,7 +265,12 @@ class Decision:
         )
         in_doubt = (e for e in attempt.effects("unknown") if not e.safe_to_repeat(self._ledger))
         filled = any(self._may_have_gained(target, outcome) for target in volumes_into(in_doubt))
-        lasting |= outcome != "not_performed" and bool(_wasted(attempt.effects("unknown")))
+        possible = [*effects, *(attempt.effects("unknown") if outcome != "not_performed" else ())]
+        # Liquid that is meant for the waste has left its well for good once it is in a tip.
+        to_empty = set(_wasted(self._net.effects if self._net else ()))
+        lasting |= bool(_wasted(possible)) or any(
+            isinstance(each, Transfer) and each.source in to_empty for each in possible
+        )
         return "some" if lasting or filled or (unseen and not reversible) else "none"
 
     def _may_have_gained(self, target: str, outcome: Resolved | None) -> bool:
