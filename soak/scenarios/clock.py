@@ -7,17 +7,18 @@ from pathlib import Path
 
 import pytest
 
+from benchgate.config.latches import Latch, write_latches
 from soak.scenarios import SIZE
-from tests.support.labs import PUMP, dose, refused, stalled_run
+from tests.support.labs import PUMP, dose, frozen, refused, stalled_run, until
 from tests.support.wire import foreground
 
 DAY_S = 86_400
 JUMPS_S = [400 * DAY_S, -400 * DAY_S, 3600, -3600, 0]
 BUDGET = "budgets.dose.volume = {{ max = {}, window_s = 600 }}\n".format
-# Under libfaketime, Python's `time.sleep` fails with EINVAL.
-PATIENT = """
+# libfaketime shifts the monotonic deadline of Python's `time.sleep`, which then fails with EINVAL.
+# Every process of the lab imports this before anything else.
+SITECUSTOMIZE = """
 import select, time
-from pump import Pump
 
 time.sleep = lambda seconds: select.select([], [], [], seconds)
 """
@@ -33,7 +34,7 @@ def faketime():
 
 @pytest.mark.timeout(120 + 5 * SIZE)
 def test_a_jump_ends_no_run_or_wait_renews_no_budget_and_reorders_nothing(new_lab):
-    lab = new_lab(PUMP.replace("pump:", "patient:") + BUDGET(10 * SIZE), {"patient.py": PATIENT})
+    lab = new_lab(PUMP + BUDGET(10 * SIZE), {"site/sitecustomize.py": SITECUSTOMIZE})
     offset = lab.root / "offset"
 
     def jump(offset_s):
@@ -42,6 +43,7 @@ def test_a_jump_ends_no_run_or_wait_renews_no_budget_and_reorders_nothing(new_la
 
     jump(0)
     environment = os.environ | {
+        "PYTHONPATH": str(lab.root / "site"),
         "LD_PRELOAD": faketime(),
         "FAKETIME_TIMESTAMP_FILE": str(offset),
         "FAKETIME_NO_CACHE": "1",
@@ -67,5 +69,10 @@ def test_a_jump_ends_no_run_or_wait_renews_no_budget_and_reorders_nothing(new_la
                 lab.agent.submit_execution(dose())
         listed = lab.agent.list_executions(limit=1000)["runs"]
         assert [run["run_id"] for run in listed] == run_ids[::-1][:1000]
+        with frozen(lab.server()):
+            jump(min(JUMPS_S))
+            assert "stop" not in lab.sent()
+            write_latches(lab.folder, ["pump"], Latch("olga"))
+            until(lambda: "stop" in lab.sent(), "the worker to see its latch")
         assert server.poll() is None
     assert "Traceback" not in lab.folder.log.read_text()

@@ -3,11 +3,13 @@
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Event
+from unittest import mock
 
 import msgspec
 import pytest
 
 from benchgate.config.folder import LabFolder
+from benchgate.config.latches import Latch, write_latches
 from benchgate.model.steps import Step
 from benchgate.sdk import Interrupted, Run, capability
 from benchgate.worker import messages
@@ -35,7 +37,8 @@ class Careful(Rig):
 class Link:
     def __init__(self, root):
         self._lines = SimpleQueue()
-        self.host = DriverHost(LabFolder(root), Outbox(self._lines.put))
+        self.folder = LabFolder(root)
+        self.host = DriverHost(self.folder, Outbox(self._lines.put))
 
     def tell(self, message, *content):
         self.host.receive(msgspec.json.encode(message("device", *content)))
@@ -110,3 +113,20 @@ def test_a_stop_that_has_overtaken_an_order_bars_it_and_no_later_one(link):
     link.tell(messages.Execute, "later", "dose", NO_ARGUMENTS, messages.NO_STEPS, None, 6)
     assert link.next(messages.Ended).report.end == "returned"
     assert link.sent == ["dose 10"]
+
+
+@pytest.mark.parametrize("fault", [OSError, MemoryError])
+@pytest.mark.parametrize("failing", ["os.listdir", "os.scandir"])
+def test_a_look_at_the_latches_that_fails_is_logged_once_and_made_again(
+    link, capsys, failing, fault
+):
+    link.folder.latches.mkdir(parents=True)
+    write_latches(link.folder, ["device"], Latch("olga"))
+    with mock.patch(failing, side_effect=fault):
+        link.host.look_at_latches()
+        link.host.look_at_latches()
+    assert capsys.readouterr().err.count("The watch of the latches") == 1
+    link.host.look_at_latches()
+    assert link.next(messages.StoppedItself, within_s=5).latch.engaged_by == "olga"
+    assert link.next(messages.Ended).report.end != "returned"
+    assert link.sent == []

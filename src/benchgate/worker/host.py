@@ -2,6 +2,9 @@
 
 import os
 import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -28,6 +31,7 @@ class DriverHost:
         self._outbox = outbox
         self._hosted = hosted
         self.devices: dict[str, HostedDriver] = {}
+        self._logged_faults: set[type[Exception]] = set()
 
     def receive(self, line: bytes) -> None:
         message = _decoder.decode(line)
@@ -46,15 +50,28 @@ class DriverHost:
 
     def watch_latches(self) -> None:
         """Stop a device when its latch appears on disk, whatever its server is doing. For ever."""
-        folder = os.fspath(self._folder.latches)
         while True:
-            time.sleep(LATCH_POLL_S)
-            try:
-                present = set(os.listdir(folder))  # noqa: PTH208 - Names suffice.
-                for device in list(self.devices.values()):
+            with self._outliving_faults():
+                time.sleep(LATCH_POLL_S)
+            self.look_at_latches()
+
+    def look_at_latches(self) -> None:
+        with self._outliving_faults():
+            present = set(os.listdir(self._folder.latches))  # noqa: PTH208 - Names suffice.
+            for device in list(self.devices.values()):
+                with self._outliving_faults():
                     device.stopper.see_latches(present)
-            except OSError:
-                continue
+
+    @contextmanager
+    def _outliving_faults(self) -> Iterator[None]:
+        """Each kind of fault is logged once, since it may come back at every look."""
+        try:
+            yield
+        except Exception as error:
+            if type(error) not in self._logged_faults:
+                self._logged_faults.add(type(error))
+                error.add_note("The watch of the latches goes on.")
+                traceback.print_exception(error)
 
     def abandon(self) -> None:
         """With the server gone: send no further step, stop what is active, and close the rest."""

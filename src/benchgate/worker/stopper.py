@@ -95,16 +95,18 @@ class Stopper:
         if not (present or self._latches):
             return
         with self._lock:
-            before, self._latches = self._latches, self._latch_names.intersection(present)
-            if before and not self._latches:
+            latches = self._latch_names.intersection(present)
+            if self._latches and not latches:
                 self._server_knows = self.maybe_latched = False
-            self.maybe_latched |= bool(self._latches - before)
-            if self._server_knows or not self.connected:
-                return
-            if self._latches - before:
-                self._stop_for_latch_of(self._device_id)
-            for name in self._reached.keys() & present:
-                self._stop_for_latch_of(self._reached.pop(name))
+            self.maybe_latched |= bool(latches - self._latches)
+            # A latch counts as seen only after its stop, so that a look that fails is made again.
+            if self.connected and not self._server_knows:
+                if latches - self._latches:
+                    self._stop_for_latch_of(self._device_id)
+                for name in self._reached.keys() & present:
+                    self._stop_for_latch_of(self._reached[name])
+                    del self._reached[name]
+            self._latches = latches
 
     def interlocks_opened(self, manifest: Manifest, opened: dict[str, str]) -> None:
         """Engage the e-stop, if a call is acting."""
