@@ -102,6 +102,7 @@ def test_a_lab_restored_into_an_empty_folder_has_its_runs_and_its_stop(original,
     lab = new_lab("")
     lab.folder.lab_file.unlink()
     assert cli(lab, "restore", original.root / "lab.zip").returncode == 0
+    (lab.root / "pump.log").unlink()
     assert lab.agent.run(**dose(key="kept"))["status"] == "succeeded"
     assert "dose 10" not in lab.sent()
     with refused("estop_engaged", "by local-agent: smoke"):
@@ -197,3 +198,42 @@ def test_a_protocol_that_was_handed_in_runs_on_a_replacement_computer(new_lab, t
     assert cli(replacement, "restore", tmp_path / "lab.zip").returncode == 0
     token = printed(replacement, "token", "recover", "olga")["token"]
     assert replacement.client(token=token).check_execution(request)["blockers"] == []
+
+
+def write(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(content)
+
+
+def test_a_backup_has_the_labs_own_files_and_a_restore_overwrites_none(stopped, tmp_path):
+    own = {
+        "scale/driver.py": "# A driver.",
+        "scale/étalon.csv": "1,2",
+        "methods/aliquot.py": "# A method.",
+        "protocols/assay/labware/plate.json": "{}",
+    }
+    secret = {
+        "tls/key.pem": "-----BEGIN EC PRIVATE KEY-----\n",
+        "bench.creds": "-----BEGIN USER NKEY SEED-----\n",
+    }
+    never = (".env", ".git/HEAD", "env/pyvenv.cfg", "env/lib/a.py", "scale/__pycache__/a.pyc")
+    write(stopped.root, own | secret | dict.fromkeys(never, "x"))
+    (stopped.root / "scale/driver.py").chmod(0o700)
+    assert printed(stopped, "backup", stopped.root / "all.zip")["left_out"].keys() == secret.keys()
+
+    new = LiveLab(tmp_path / "new", "")
+    write(new.root, {"methods/aliquot.py": "# Mended since."})
+    restored = printed(new, "restore", stopped.root / "all.zip")
+    own["methods/aliquot.py"] = "# Mended since."
+    assert {name: (new.root / name).read_text() for name in own} == own
+    assert restored["differing_files"] == ["lab.toml", "methods/aliquot.py"]
+    assert own.keys() - restored["added_files"] == {"methods/aliquot.py"}
+    assert len({(lab.root / "scale/driver.py").stat().st_mode for lab in (stopped, new)}) == 1
+    assert not any((new.root / name).exists() for name in (*secret, *never, "lab.zip", "all.zip"))
+
+
+def test_a_backup_keeps_code_before_data_and_names_what_had_no_room(stopped, monkeypatch):
+    monkeypatch.setattr("benchgate.journal.lab_files.MAX_BYTES", 100_000)
+    write(stopped.root, {"a/image.tif": "x" * 30_000, "protocols/p.csv": "x" * 70_000})
+    assert list(back_up(stopped.folder, stopped.root / "some.zip").left_out) == ["a/image.tif"]

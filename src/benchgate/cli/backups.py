@@ -13,6 +13,8 @@ from benchgate.journal.replaced import CarriedOver
 from benchgate.platform import now
 from benchgate.serve.main import own
 
+MAX_LISTED = 20
+
 _SOURCES = {
     "complete": "All of the work that the replaced journal knew of could be read.",
     "damaged": "The replaced journal is damaged, and was read as far as it could be.",
@@ -29,11 +31,15 @@ def backup(given: Namespace) -> int:
     target = Path(given.file or ".").resolve()
     if target.is_dir():
         target /= f"{folder.root.name}-{stamp}.zip"
-    head = backups.back_up(folder, target)
-    lines = [f"Wrote {target}: the journal and lab.toml, with any attachments and e-stop latches."]
+    head, left_out = backups.back_up(folder, target)
+    lines = [f"Wrote {target}: the journal, the lab's files, and any attachments and latches."]
+    for reason in dict.fromkeys(left_out.values()):
+        names = [name for name in left_out if left_out[name] == reason]
+        lines.append(f"Left out, because {reason}: {_listed(names)}")
     if head:
         lines.append(f"Its head is entry {head.entry}, with the hash {head.hash}")
-    show(given, {"file": str(target), "head": head and asdict(head)}, lambda _: lines)
+    written = {"file": str(target), "head": head and asdict(head), "left_out": left_out}
+    show(given, written, lambda _: lines)
     return 0
 
 
@@ -45,7 +51,7 @@ def restore(given: Namespace) -> int:
         folder.lab_file.write_bytes(lab_file)
     lock = own(folder)
     try:
-        aside, carried, head = backups.restore(folder, source)
+        aside, carried, head, (added, differing) = backups.restore(folder, source)
     finally:
         lock.release()
     lines = [
@@ -58,10 +64,19 @@ def restore(given: Namespace) -> int:
     if aside:
         lines.append(f"The journal that it replaced is in {aside}.")
     if folder.lab_file.read_bytes() != lab_file:
-        lines.append("lab.toml was left as it is, and differs from the one in the backup.")
+        differing.insert(0, folder.lab_file.name)
+    if added:
+        lines.append(f"Put back, because the lab's folder lacked them: {_listed(added)}")
+    if differing:
+        lines.append(f"Left as they are, although the backup's differ: {_listed(differing)}")
     restored = {"replaced_journal": aside and str(aside), **asdict(carried), "head": asdict(head)}
-    show(given, restored, lambda _: lines)
+    show(given, restored | {"added_files": added, "differing_files": differing}, lambda _: lines)
     return 0
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - MAX_LISTED:,} more" if names[MAX_LISTED:] else ""
+    return ", ".join(names[:MAX_LISTED]) + more
 
 
 def _about_later_work(carried: CarriedOver) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Copying a live lab's journal, the files that it names, latches and lab.toml, and restoring."""
+"""Copying a live lab's journal, the files that it names, its latches and folder, and restoring."""
 
 import os
 import secrets
@@ -20,7 +20,7 @@ from benchgate.config.attachments import AttachmentStore
 from benchgate.config.folder import ConfigError, LabFolder
 from benchgate.config.latches import add_latch_files, latch_files
 from benchgate.config.protocols import ProtocolFiles
-from benchgate.journal import changes
+from benchgate.journal import changes, lab_files
 from benchgate.journal.format import check, damaged, migrate, tables_of
 from benchgate.journal.kinds import Change, FactChanged
 from benchgate.journal.log import BrokenChain, last_head
@@ -41,19 +41,24 @@ _JOURNAL, _HEAD, _LAB_FILE, _LATCHES = "journal.sqlite", "head.json", "lab.toml"
 _ATTACHMENTS, _PROTOCOLS = "attachments/", "protocols/"
 
 
+class BackedUp(NamedTuple):
+    head: Head | None
+    """A journal that is still in format 1 has none."""
+    left_out: dict[str, str]
+    """The reason for each of the lab's own files that it lacks."""
+
+
 class Restored(NamedTuple):
     replaced_journal: Path | None
     """The folder to which the lab's own journal was moved."""
     carried: CarriedOver
     head: Head
     """The backup's own."""
+    files: lab_files.PutBack
 
 
-def back_up(folder: LabFolder, target: Path) -> Head | None:
-    """Write a checked copy as of one moment, without pausing the lab. Raises `ConfigError`.
-
-    It gives the copy's head. A journal that is still in format 1 has none.
-    """
+def back_up(folder: LabFolder, target: Path) -> BackedUp:
+    """Write a checked copy as of one moment, without pausing the lab. Raises `ConfigError`."""
     folder.require_lab_file()
     if target.exists():
         raise ConfigError(f"{target} already exists, so nothing was written.")
@@ -61,7 +66,9 @@ def back_up(folder: LabFolder, target: Path) -> Head | None:
         raise ConfigError(f"There is no folder {target.parent}.")
     if not folder.journal.exists():
         raise ConfigError("This lab has never been served, so it has no journal to back up.")
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+    with tempfile.TemporaryDirectory(
+        prefix=".", dir=target.parent
+    ) as scratch:  # Hidden from itself.
         copy, archive = Path(scratch, _JOURNAL), Path(scratch, "backup")
         latches = latch_files(folder)
         try:
@@ -73,10 +80,11 @@ def back_up(folder: LabFolder, target: Path) -> Head | None:
         check(copy, shown_as=folder.journal, thorough=True)
         head = _checked_head(copy, folder.journal)
         small_files = {_LATCHES + name: content for name, content in latches.items()}
-        _pack(archive, copy, folder, small_files | ({_HEAD: encode(head)} if head else {}))
+        small_files |= {_HEAD: encode(head)} if head else {}
+        left_out = _pack(archive, copy, folder, small_files)
         move_file(archive, target)
     sync_folder(target.parent)
-    return head
+    return BackedUp(head, left_out)
 
 
 def _checked_head(copy: Path, shown_as: Path) -> Head | None:
@@ -89,7 +97,9 @@ def _checked_head(copy: Path, shown_as: Path) -> Head | None:
             raise damaged(shown_as, broken) from None
 
 
-def _pack(archive: Path, journal: Path, folder: LabFolder, small_files: dict[str, bytes]) -> None:
+def _pack(
+    archive: Path, journal: Path, folder: LabFolder, small_files: dict[str, bytes]
+) -> dict[str, str]:
     """An attachment is stored before the journal names it, so the store has all of the copy's."""
     store = AttachmentStore(folder.attachments)
     archive.touch(0o600)
@@ -110,8 +120,10 @@ def _pack(archive: Path, journal: Path, folder: LabFolder, small_files: dict[str
                 contents.writestr(_PROTOCOLS + protocol.sha256, encode(protocol))
             for name, content in small_files.items():
                 contents.writestr(name, content)
+            left_out = lab_files.pack(folder, contents)
         file.flush()
         os.fsync(file.fileno())
+    return left_out
 
 
 def lab_file_in(backup: Path) -> bytes:
@@ -127,6 +139,8 @@ def verify_backup(backup: Path, kept_hash: str | None, progress: Progress) -> Ve
         copy = Path(scratch, _JOURNAL)
         _, packed_head = _unpack(backup, copy)
         _unpack_attachments(backup, store := AttachmentStore(Path(scratch, _ATTACHMENTS)))
+        with _opened(backup) as contents:
+            lab_files.unpack(contents, Path(scratch))
         verdict = verify(copy, kept_hash, progress, shown_as=backup, store=store)
     if verdict.fault or packed_head in (None, encode(verdict.head)):
         return verdict
@@ -135,7 +149,7 @@ def verify_backup(backup: Path, kept_hash: str | None, progress: Progress) -> Ve
 
 
 def restore(folder: LabFolder, backup: Path) -> Restored:
-    """Replace the journal, keeping the later work that it knows of, and add the backup's latches.
+    """Replace the journal, keeping the later work that it knows of, and add latches and files.
 
     The caller holds the lab's lock. Raises `ConfigError`, and then nothing has changed.
     """
@@ -154,8 +168,11 @@ def restore(folder: LabFolder, backup: Path) -> Restored:
             raise ConfigError(f"The journal in {backup} is damaged: {broken}.") from None
         except sqlite3.Error as error:
             raise ConfigError(f"The restored journal cannot be written: {error}.") from None
+        with _opened(backup) as contents:
+            own_files = lab_files.unpack(contents, Path(scratch))
         _unpack_attachments(backup, AttachmentStore(folder.attachments))
         _unpack_protocols(backup, ProtocolFiles(folder))
+        files = lab_files.put_back(own_files, folder)
         # The latches first, so that no crash leaves a lab that can start without them.
         add_latch_files(folder, latches)
         sync_folder(folder.latches)
@@ -165,7 +182,7 @@ def restore(folder: LabFolder, backup: Path) -> Restored:
             _move(tables_of(copy), tables_of(folder.journal), undo)
             undo.pop_all()
     sync_folder(folder.state)
-    return Restored(aside, carried, head)
+    return Restored(aside, carried, head, files)
 
 
 def _unpack(backup: Path, journal: Path) -> tuple[dict[str, bytes], bytes | None]:

@@ -16,7 +16,7 @@ ENTRIES = (
     Command(
         "backup",
         "backups:backup",
-        "copy the journal, the e-stop latches and lab.toml, while the lab runs",
+        "copy the journal, the e-stop latches and the lab's files, while the lab runs",
         argument("file", metavar="FILE", nargs="?", help="a new file, or a folder (default: here)"),
         JSON,
     ),

@@ -1,0 +1,125 @@
+"""A lab's own files in a backup: its drivers, methods and protocols, and whatever they read.
+
+Nobody can tell which files a driver reads, so a backup takes the whole folder, but for hidden
+files, Python's environments and caches, and other backups. It names anything else that it omits.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import BadZipFile, ZipFile, ZipInfo
+
+from benchgate.config.folder import LabFolder
+from benchgate.platform import move_file
+
+MAX_BYTES = 256 << 20
+
+_FOLDER = "lab"
+_FIRST = ("methods", "protocols", "definitions")
+_PRIVATE_KEY = re.compile(rb"^-----BEGIN [A-Z ]*(PRIVATE KEY|SEED)-----", re.MULTILINE)
+
+
+class PutBack(NamedTuple):
+    added: list[str]
+    differing: list[str]
+    """The lab has another version of these, which it keeps."""
+
+
+def pack(folder: LabFolder, backup: ZipFile) -> dict[str, str]:
+    """Add the files to a backup. Gives the reason for each one that is left out."""
+    left_out: dict[str, str] = {}
+    files = [each for each in _files(folder.root, left_out) if each != folder.lab_file]
+    room = MAX_BYTES
+    for file in sorted(files, key=lambda file: _precedence(file, folder.root)):
+        name = _name(file, folder.root)
+        try:
+            if _is_backup(file, folder):
+                continue
+            member = ZipInfo.from_file(file, f"{_FOLDER}/{name}", strict_timestamps=False)
+            content = file.read_bytes() if member.file_size <= room else None
+        except OSError as error:
+            left_out[name] = f"it cannot be read: {error.strerror}"
+            continue
+        if content is None or len(content) > room:
+            left_out[name] = f"the lab's files take more than {MAX_BYTES >> 20} MiB"
+        elif file.suffix.lower() in (".p12", ".pfx", ".nk") or _PRIVATE_KEY.search(content):
+            left_out[name] = "it holds a private key"
+        else:
+            backup.writestr(member, content, backup.compression, backup.compresslevel)
+            room -= len(content)
+    return dict(sorted(left_out.items()))
+
+
+def unpack(backup: ZipFile, scratch: Path) -> Path:
+    """Gives a folder in `scratch` that has a backup's files. Raises `BadZipFile`."""
+    members = [each for each in backup.infolist() if each.filename.startswith(f"{_FOLDER}/")]
+    if sum(member.file_size for member in members) > MAX_BYTES:
+        raise BadZipFile
+    (unpacked := scratch / _FOLDER).mkdir()
+    for member in members:
+        path = Path(backup.extract(member, scratch))
+        path.chmod(path.stat().st_mode & 0o600 | member.external_attr >> 16 & 0o755)
+    return unpacked
+
+
+def put_back(unpacked: Path, folder: LabFolder) -> PutBack:
+    """Add the files that the lab lacks."""
+    done = PutBack([], [])
+    for file in sorted(_files(unpacked, {})):
+        target = folder.root / (name := _name(file, unpacked))
+        try:
+            if not os.path.lexists(target):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                move_file(file, target)
+                done.added.append(name)
+            elif target.read_bytes() != file.read_bytes():
+                done.differing.append(name)
+        except (FileExistsError, NotADirectoryError, IsADirectoryError, FileNotFoundError):
+            done.differing.append(name)
+    return done
+
+
+def _files(root: Path, left_out: dict[str, str]) -> Iterator[Path]:
+    folders = [root]
+    while folders:
+        try:
+            paths = list((folder := folders.pop()).iterdir())
+        except OSError as error:
+            left_out[_name(folder, root)] = f"it cannot be read: {error.strerror}"
+            continue
+        if folder != root and any(path.name in ("pyvenv.cfg", "conda-meta") for path in paths):
+            continue
+        for path in paths:
+            if path.name.startswith(".") or path.name == "__pycache__":
+                continue
+            if path.name != _name(path, folder):
+                left_out[_name(path, root)] = "its name is not Unicode"
+            elif os.path.isfile(path):  # noqa: PTH113 - Path's raises.
+                yield path
+            elif os.path.islink(path):  # noqa: PTH114
+                left_out[_name(path, root)] = "it is a link, and not to a file"
+            elif os.path.isdir(path):  # noqa: PTH112
+                folders.append(path)
+            elif not os.path.exists(path):  # noqa: PTH110
+                left_out[_name(path, root)] = "it cannot be read"
+
+
+def _name(path: Path, root: Path) -> str:
+    return path.relative_to(root).as_posix().encode(errors="replace").decode()
+
+
+def _precedence(file: Path, root: Path) -> tuple[bool, int]:
+    """If there is no room for everything, it is the largest data that stays behind."""
+    is_data = file.suffix != ".py" and file.relative_to(root).parts[0] not in _FIRST
+    with suppress(OSError):
+        return is_data, file.stat().st_size
+    return is_data, 0
+
+
+def _is_backup(file: Path, folder: LabFolder) -> bool:
+    with suppress(BadZipFile, NotImplementedError, ValueError), ZipFile(file) as contents:
+        return {folder.journal.name, folder.lab_file.name} <= {*contents.namelist()}
+    return False
