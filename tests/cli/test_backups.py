@@ -232,6 +232,10 @@ def test_a_backup_has_the_labs_own_files_and_a_restore_overwrites_none(stopped, 
     assert len({(lab.root / "scale/driver.py").stat().st_mode for lab in (stopped, new)}) == 1
     assert not any((new.root / name).exists() for name in (*secret, *never, "lab.zip", "all.zip"))
 
+    (withdrawn := stopped.root / "methods/aliquot.py").unlink()
+    restored = printed(stopped, "restore", stopped.root / "all.zip")
+    assert (restored["differing_files"], withdrawn.exists()) == (["methods/aliquot.py"], False)
+
 
 def test_a_backup_keeps_code_before_data_and_names_what_had_no_room(stopped, monkeypatch):
     monkeypatch.setattr("benchgate.journal.lab_files.MAX_BYTES", 100_000)

@@ -1,5 +1,6 @@
 """What a restore knows of the work that was done after its backup."""
 
+import asyncio
 import random
 import re
 import shutil
@@ -9,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from benchgate import Refusal
-from benchgate.api.keys import key_prefix, new_key
+from benchgate import AsyncClient, Refusal
+from benchgate.api.keys import new_key
 from benchgate.journal.kinds import ClockSaved
 from benchgate.journal.offline import writing
 from tests.lab.plans import workcell
@@ -67,7 +68,7 @@ def original(tmp_path_factory):
 def lab(original, new_lab):
     lab = new_lab("")
     shutil.copytree(original.root, lab.root, dirs_exist_ok=True)
-    (lab.root / "pump.log").unlink()
+    lab.write("pump.log", "")
     return lab
 
 
@@ -122,7 +123,7 @@ def start_afresh(lab):
     shutil.rmtree(lab.folder.state)
     lab.agent.run(**dose(1, "other"))
     shut_down(lab)
-    (lab.root / "pump.log").unlink()
+    lab.write("pump.log", "")
 
 
 def go_stale(lab):
@@ -145,9 +146,10 @@ def test_a_key_that_cannot_be_known_neither_acts_nor_is_voided(original, lab, lo
     assert said in cli(lab, "restore", lab.root / "second.zip").stdout
     prefix = restore(lab, "second")["key_prefix"]  # A second restore must not forget the loss.
     assert again(lab, original.runs["middle"]) == original.runs["middle"]
-    an_hour_ahead = key_prefix(time.time_ns() + 3600 * 10**9) + "k"
+    an_hour_ahead = f"{time.time_ns() + 3600 * 10**9:016x}-k"
+    a_little_ahead = new_key()  # As a fast clock made it before the restore.
     step_key = f"plan/{original.plan['plan_id']}/1/1"
-    for key in ("k1", original.generated, "void", "other", an_hour_ahead, step_key):
+    for key in ("k1", original.generated, "void", "other", an_hour_ahead, a_little_ahead, step_key):
         with refused("key_unknown", prefix) as caught:
             lab.agent.run(**dose(key=key))
         assert caught.value.details == {"key_prefix": prefix}
@@ -164,14 +166,37 @@ def test_new_work_is_possible_when_keys_are_lost(original, lab):
     for asked in (dose(1), dose(2, f"{prefix}mine"), dose(2, f"{prefix}mine")):
         assert lab.agent.run(**asked)["status"] == "succeeded"
     assert lab.agent.submit_plan(SERIES, wait_s=25)["status"] == "succeeded"
-    assert lab.agent.settle("pump", new_key())["outcome"] == "voided"
-    assert doses(lab) == ["dose 1", "dose 2", "dose 7"]
+    assert lab.agent.settle("pump", f"{prefix}unsent")["outcome"] == "voided"
+    assert printed(lab, "run", "pump", "dose", "volume=4")["status"] == "succeeded"
+
+    async def dose_5():
+        async with AsyncClient(lab.root) as client:
+            return await client.run(**dose(5))
+
+    assert asyncio.run(dose_5())["request"]["idempotency_key"].startswith(prefix)
+    assert doses(lab) == ["dose 1", "dose 2", "dose 7", "dose 4", "dose 5"]
+    assert "refused" not in {each["kind"] for each in lab.agent.list_events(limit=1000)["events"]}
 
     shut_down(lab)
     remove(lab)
     assert restore(lab)["key_prefix"] > prefix
     with refused("key_unknown"):
         lab.agent.run(**dose(2, f"{prefix}mine"))
+
+
+def test_a_client_whose_reply_was_lost_does_not_take_its_key_for_new(lab, monkeypatch):
+    remove(lab)
+    restore(lab)
+    exchange = lab.agent._exchange
+
+    def lose_once(call):
+        monkeypatch.setattr(lab.agent, "_exchange", exchange)
+        raise ConnectionError
+
+    monkeypatch.setattr(lab.agent, "_exchange", lose_once)
+    with refused("key_unknown"):
+        lab.agent.run(**dose())
+    assert doses(lab) == []
 
 
 def leaves_of(journal, table):
@@ -277,6 +302,49 @@ def test_a_worklist_that_ran_after_the_backup_is_not_run_twice(new_lab):
     restore(lab)
     with refused("already_run", plan["plan_id"]):
         lab.agent.submit_worklist(device_id="pipette", text=text)
+
+
+def test_a_worklist_is_not_run_twice_on_labware_that_is_loaded_again_after_restores(new_lab):
+    lab = new_lab(PIPETTE, {"workcell.py": Path(workcell.__file__).read_text()})
+
+    def load(name, **more):
+        operator.load_labware(device_id="pipette", type="plate", name=name, volume_ul=50, **more)
+
+    def submit(name, **more):
+        text = f"Source,Source Well,Target,Target Well,Volume (uL)\npicks,B1,{name},B2,7\n"
+        return lab.agent.submit_worklist(device_id="pipette", text=text, wait_s=25, **more)
+
+    def restored(backup):
+        lab.kill_server()
+        restore(lab, backup)
+        return lab.client(token=printed(lab, "token", "recover", "olga")["token"])
+
+    operator = lab.operator
+    printed(lab, "backup", lab.root / "first.zip")
+    load("plain")
+    load("coded", barcode="P1")
+    plain, coded = submit("plain"), submit("coded")
+
+    operator = restored("first")
+    operator.unload_labware(container_id="pipette/picks")
+    load("picks")
+    load("plain")
+    load("renamed", barcode="P1")
+    load("coded", barcode="P2")
+    for name, earlier in ("plain", plain), ("renamed", coded):
+        with refused("already_run", f"{earlier['plan_id']}.*restored") as caught:
+            submit(name)
+        assert caught.value.details["repeats"]["open_count"] == 1
+    assert submit("coded")["status"] == "succeeded", "its barcode shows that it is another plate"
+
+    operator = restored("first")
+    load("plain")
+    with refused("already_run", plain["plan_id"]):
+        submit("plain")
+    assert submit("plain", again=True)["status"] == "succeeded"
+    operator.unload_labware(container_id="pipette/plain")
+    load("plain")
+    assert submit("plain")["status"] == "succeeded", "the next plate is new"
 
 
 def test_a_plan_that_ended_after_the_backup_is_not_taken_up_again(lab):

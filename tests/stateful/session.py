@@ -91,9 +91,9 @@ class Session:
         return Step(step_id, device, action, ordered)
 
     def _new_key(self):
-        """Keys that say when they were made, in turn with a script's own."""
+        """Generated keys, in turn with a script's own."""
         count = len(self.world.moves)
-        return new_key() if count % 2 else f"{self.key_prefix}key-{count}"
+        return self.key_prefix + (new_key() if count % 2 else f"key-{count}")
 
     def send_again(self, which, *, settle):
         if not self.submissions:

@@ -1,25 +1,20 @@
-"""Idempotency keys that say when they were made.
+"""Making idempotency keys.
 
-A lab that has lost part of its journal can tell from that whether a key may have been used before.
+A lab that has lost part of its journal takes a new key only if it begins with that lab's prefix,
+which nobody could know before the loss. No clock is trusted to say that a key is new.
 """
 
 import os
-import re
 import time
 
-_DATED = re.compile(r"[0-9a-f]{16}-")
+from benchgate.model.refusal import Refusal
 
 
-def new_key() -> str:
+def new_key(prefix: str = "") -> str:
     """A unique key. Keys rise with time, so the journal's index of them grows at one end."""
-    return key_prefix(time.time_ns()) + os.urandom(8).hex()
+    return f"{prefix}{time.time_ns():016x}-{os.urandom(8).hex()}"
 
 
-def key_prefix(time_ns: int) -> str:
-    """How a key begins if it was made at a time."""
-    return f"{time_ns:016x}-"
-
-
-def key_time_ns(key: str) -> int | None:
-    """When a key was made, by its maker's clock, or None if it does not say."""
-    return int(key[:16], 16) if _DATED.match(key) else None
+def prefix_asked_for(refusal: Refusal) -> str | None:
+    """Only whoever has just made the key, and has sent it once, may send the work again with it."""
+    return refusal.details["key_prefix"] if refusal.code == "key_unknown" else None

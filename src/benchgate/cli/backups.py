@@ -68,7 +68,7 @@ def restore(given: Namespace) -> int:
     if added:
         lines.append(f"Put back, because the lab's folder lacked them: {_listed(added)}")
     if differing:
-        lines.append(f"Left as they are, although the backup's differ: {_listed(differing)}")
+        lines.append(f"Changed or deleted since the backup, and left so: {_listed(differing)}")
     restored = {"replaced_journal": aside and str(aside), **asdict(carried), "head": asdict(head)}
     show(given, restored | {"added_files": added, "differing_files": differing}, lambda _: lines)
     return 0
@@ -89,7 +89,7 @@ def _about_later_work(carried: CarriedOver) -> Iterator[str]:
     if carried.run_count:
         yield (
             "The containers do not show what those runs did. Labware that was loaded after the "
-            "backup is gone, and once it is loaded again a worklist can run on it a second time."
+            "backup is gone: load it again with the barcode or the name that it had."
         )
     if carried.key_prefix:
         since = "an earlier restore" if carried.source == "complete" else "this restore"

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from benchgate.api.keys import new_key
 from benchgate.cli.output import agreed, compact, indented, show, table, tell
 from benchgate.cli.plan_lines import SHOWN, duration, rehearsal_lines
 from benchgate.cli.plans import run_plan
@@ -60,7 +59,7 @@ def protocol(given: Namespace) -> int:
         if checked["plan_steps"]:
             agreed_to = Namespace(**vars(given) | {"yes": True})
             return run_plan(agreed_to, lab, _plan(given, checked))
-        request = checked["request"] | {"idempotency_key": given.key or new_key()}
+        request = checked["request"] | {"idempotency_key": given.key or None}
         return see_through(given, lab, lab.submit_execution(request))
 
 

@@ -6,7 +6,6 @@ from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 
-from benchgate.api.keys import new_key
 from benchgate.cli.arguments import arguments_of
 from benchgate.cli.output import (
     agreed,
@@ -38,7 +37,7 @@ def run(given: Namespace) -> int:
             "device_id": given.device,
             "capability_id": capability_id,
             "arguments": arguments_of(given, schemas.get(capability_id, {})),
-            "idempotency_key": given.key or new_key(),
+            "idempotency_key": given.key or None,
         }
         if given.check:
             prediction = lab.check_execution(request)

@@ -10,6 +10,7 @@ import msgspec
 from benchgate.api.operation import MAX_WAIT_S
 from benchgate.client.calls import BaseClient, RpcRequest, content_of, result_of, submission
 from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal
 from benchgate.model.run import FINAL
 
 if TYPE_CHECKING:
@@ -119,6 +120,10 @@ class AsyncClient(BaseClient, AsyncOperations):
     async def _carry_out(self, call: RpcRequest) -> Any:
         try:
             return result_of(await self._exchange(call))
+        except Refusal as refusal:
+            if rekeyed := self._rekeyed(call, refusal):
+                return await self._carry_out(rekeyed)
+            raise
         except OSError as error:
             call.raise_unless_retried(error)
         with call.retrying():

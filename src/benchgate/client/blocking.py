@@ -11,6 +11,7 @@ import msgspec
 from benchgate.api.operation import MAX_WAIT_S
 from benchgate.client.calls import BaseClient, RpcRequest, content_of, result_of, submission
 from benchgate.model.data import JsonObject
+from benchgate.model.refusal import Refusal
 from benchgate.model.run import FINAL
 
 if TYPE_CHECKING:
@@ -84,6 +85,10 @@ class BlockingClient(BaseClient):
     def _carry_out(self, call: RpcRequest) -> Any:
         try:
             return result_of(self._exchange(call))
+        except Refusal as refusal:
+            if rekeyed := self._rekeyed(call, refusal):
+                return self._carry_out(rekeyed)
+            raise
         except OSError as error:
             call.raise_unless_retried(error)
         with call.retrying():

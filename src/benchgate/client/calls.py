@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
-from benchgate.api.keys import new_key
+from benchgate.api.keys import new_key, prefix_asked_for
 from benchgate.api.operation import MAX_WAIT_S, Operation
 from benchgate.client.attach import START_DEADLINE_S, TOKEN_VARIABLE, NotAttached, attach
 from benchgate.config.folder import ConfigError, LabFolder
@@ -31,6 +31,8 @@ class RpcRequest(NamedTuple):
     reads: bool
     key: str | None
     starts_server: bool
+    key_is_new: bool = False
+    """Whether the client has made the key, so that no earlier request can have had it."""
 
     def raise_unless_retried(self, error: OSError) -> None:
         """After a first attempt got no answer, raise `Refusal` unless it is safe to try again."""
@@ -86,6 +88,7 @@ class BaseClient:
         self.timeout_s = timeout_s
         self._start = start
         self._ids = itertools.count()
+        self._key_prefix = ""
         self._operations = self._load_operations()
 
     def _load_operations(self) -> Mapping[str, Operation]:
@@ -111,7 +114,7 @@ class BaseClient:
         return [*super().__dir__(), *self._operations]
 
     def _prepare(self, name: str, arguments: tuple[Any, ...], params: JsonObject) -> RpcRequest:
-        operation, key = self._operations.get(name), None
+        operation, key, made = self._operations.get(name), None, None
         if arguments:
             names = operation.fields[: len(arguments)] if operation else ()
             if len(names) < len(arguments) or not params.keys().isdisjoint(names):
@@ -119,10 +122,10 @@ class BaseClient:
             params = dict(zip(names, arguments, strict=True)) | params
         if name == "submit_execution" and isinstance(request := params.get("request"), dict):
             if (key := request.get("idempotency_key")) is None:
-                key = new_key()
+                key = made = new_key(self._key_prefix)
             params = params | {"request": request | {"idempotency_key": key}}
         elif operation and "idempotency_key" in operation.fields:
-            key = params.get("idempotency_key") or new_key()
+            key = params.get("idempotency_key") or (made := new_key(self._key_prefix))
             params = params | {"idempotency_key": key}
         elif name == "emergency_stop" and "reason" in params:
             params = params | {"reason": stop_reason(params["reason"])}
@@ -133,7 +136,19 @@ class BaseClient:
             raise Refusal("invalid_arguments", f"The arguments are not JSON: {error}.") from None
         effect = operation.effect if operation else "acts"
         repeatable = key is not None or effect != "acts"
-        return RpcRequest(number, text + b"\n", repeatable, effect == "reads", key, self._start)
+        line, reads = text + b"\n", effect == "reads"
+        return RpcRequest(number, line, repeatable, reads, key, self._start, bool(made))
+
+    def _rekeyed(self, call: RpcRequest, refusal: Refusal) -> RpcRequest | None:
+        """A call whose first attempt was refused, with the key prefix that the lab asks for.
+
+        None if the refusal is not about a key which the client has just made.
+        """
+        if not (call.key and call.key_is_new and (prefix := prefix_asked_for(refusal))):
+            return None
+        self._key_prefix, key = prefix, new_key(prefix)
+        line = call.line.replace(strict_json(call.key), strict_json(key))
+        return call._replace(line=line, key=key, key_is_new=False)
 
     def _next_events(self, after: int) -> RpcRequest:
         """Following events never starts a server, since that would undo every shutdown."""

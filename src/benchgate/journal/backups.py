@@ -172,7 +172,7 @@ def restore(folder: LabFolder, backup: Path) -> Restored:
             own_files = lab_files.unpack(contents, Path(scratch))
         _unpack_attachments(backup, AttachmentStore(folder.attachments))
         _unpack_protocols(backup, ProtocolFiles(folder))
-        files = lab_files.put_back(own_files, folder)
+        files = lab_files.put_back(own_files, folder, intact=carried.source == "complete")
         # The latches first, so that no crash leaves a lab that can start without them.
         add_latch_files(folder, latches)
         sync_folder(folder.latches)

@@ -50,6 +50,11 @@ def keys_lost_ns(reader: Reader) -> int | None:
     return next(map(int, reader.facts(KEYS_LOST).values()), None)
 
 
+def key_prefix(lost_ns: int) -> str:
+    """What new keys must begin with, once keys were lost at a time."""
+    return f"{lost_ns:016x}-"
+
+
 def look_up(reader: Reader, key: str, scopes: Iterable[str]) -> dict[str, KeyLookup]:
     return {scope: _look_up(reader, scope, key) for scope in scopes}
 

@@ -25,7 +25,7 @@ _PRIVATE_KEY = re.compile(rb"^-----BEGIN [A-Z ]*(PRIVATE KEY|SEED)-----", re.MUL
 class PutBack(NamedTuple):
     added: list[str]
     differing: list[str]
-    """The lab has another version of these, which it keeps."""
+    """The lab keeps these as it has them: in another version, or deleted."""
 
 
 def pack(folder: LabFolder, backup: ZipFile) -> dict[str, str]:
@@ -65,13 +65,13 @@ def unpack(backup: ZipFile, scratch: Path) -> Path:
     return unpacked
 
 
-def put_back(unpacked: Path, folder: LabFolder) -> PutBack:
-    """Add the files that the lab lacks."""
+def put_back(unpacked: Path, folder: LabFolder, *, intact: bool) -> PutBack:
+    """Add the files that the lab lacks, unless it is intact, and so has removed them itself."""
     done = PutBack([], [])
     for file in sorted(_files(unpacked, {})):
         target = folder.root / (name := _name(file, unpacked))
         try:
-            if not os.path.lexists(target):
+            if not (intact or os.path.lexists(target)):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 move_file(file, target)
                 done.added.append(name)

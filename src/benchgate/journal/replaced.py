@@ -6,6 +6,7 @@ the events are not: they stay as the backup has them. If any of that work cannot
 restored journal is marked as having lost keys.
 """
 
+import secrets
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -19,11 +20,10 @@ from msgspec import MsgspecError, Raw
 from msgspec.json import decode
 from msgspec.structs import replace
 
-from benchgate.api.keys import key_prefix
-from benchgate.journal import changes, kinds
+from benchgate.journal import changes, kinds, reloaded
 from benchgate.journal.format import tables_of
 from benchgate.journal.format_2 import FINITE_OUTLOOK, FINITE_TERMS
-from benchgate.journal.keys import KEYS_LOST, keys_lost_ns
+from benchgate.journal.keys import KEYS_LOST, key_prefix, keys_lost_ns
 from benchgate.journal.kinds import Change
 from benchgate.journal.offline import OfflineJournal, salvage
 from benchgate.journal.plans import StoredPlans
@@ -56,6 +56,8 @@ def carry_over(replaced: Path, new: OfflineJournal, scratch: Path) -> CarriedOve
     Raises `sqlite3.Error` if the restored one cannot be written.
     """
     carried, lost_ns = CarriedOver("missing"), None
+    if loaded := [each.saving() for each in reloaded.at_restore(new)]:
+        new.write(*loaded)
     if replaced.exists() or tables_of(replaced).exists():
         try:
             connection, whole = salvage(replaced, scratch)
@@ -66,8 +68,9 @@ def carry_over(replaced: Path, new: OfflineJournal, scratch: Path) -> CarriedOve
                 merge = _Merge(Reader(connection), new, damaged=not whole)
                 carried, lost_ns = merge.perform(), merge.keys_lost_ns
     lost_ns = max(lost_ns or 0, keys_lost_ns(new) or 0)
-    if carried.source != "complete":  # The clock of a replacement computer may be behind.
-        lost_ns = max(time.time_ns(), lost_ns + 1, _last_active_ns(new) + 1)
+    if carried.source != "complete":
+        # If the clock is behind, two restores of one backup must still give different prefixes.
+        lost_ns = max(time.time_ns(), lost_ns + 1) + secrets.randbelow(10**6)
     if not lost_ns:
         return carried
     new.write(changes.fact_changed(KEYS_LOST, lost_ns))
@@ -110,6 +113,7 @@ class _Merge:
         plan_count = sum(self._copy_plan(*row) for row in self._scan("plans", "plan_id"))
         self._copy_voided_keys()
         self._copy_spending()
+        self._copy_deck()
         source: Source = "damaged" if self._damaged else "older" if self._older else "complete"
         return CarriedOver(source, run_count, plan_count)
 
@@ -247,6 +251,14 @@ class _Merge:
             row for row in self._read("SELECT scope, key FROM voided") if row not in known
         ]:
             self._write(*(kinds.KeyVoided(str(scope), str(key)) for scope, key in later))
+
+    def _copy_deck(self) -> None:
+        try:
+            loaded = [each.saving() for each in reloaded.at_restore(self._old)]
+        except _DAMAGE:
+            self._damaged, loaded = True, []
+        if loaded:
+            self._write(*loaded)
 
     def _copy_spending(self) -> None:
         """Each amount keeps the age that it had, by the clock of the journal that it is from."""

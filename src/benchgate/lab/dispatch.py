@@ -79,6 +79,8 @@ class Dispatcher:
 
     def record(self, caller: Caller, operation: str, arguments: Any, refusal: Refusal) -> None:
         """Put a refusal in the journal, unless the caller is flooding it."""
+        if refusal.code == "key_unknown":  # Every client learns a restored lab's prefix this way.
+            return
         self.refusals[refusal.code] += 1
         left_out = self._recordable[caller.name].take(1, asyncio.get_running_loop().time())
         if left_out is None:

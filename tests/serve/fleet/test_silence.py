@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchgate.journal.backups import back_up, restore
 from tests.serve.fleet.rig import events, joined, seen_from
+from tests.support.journals import delete, tables
 from tests.support.labs import dose, refused, until
 from tests.support.wire import http
 
@@ -126,3 +128,17 @@ def test_a_request_is_compressed_for_the_broker_or_refused_for_its_size(trio):
     noise = base64.b64encode(random.Random(1).randbytes(1_200_000)).decode()
     with refused("limit_exceeded", "larger than the broker takes"):
         a.agent.submit_execution(dose(label=noise, device_id="b:pump"))
+
+
+def test_work_with_no_key_reaches_a_bench_that_has_lost_its_keys(fleet, tmp_path):
+    a, b = fleet.bench("a"), fleet.bench("b")
+    joined(a, b)
+    back_up(b.folder, tmp_path / "b.zip")
+    b.kill_server()
+    delete(b.folder.journal, tables(b))
+    restore(b.folder, tmp_path / "b.zip")
+    joined(a, b)
+    with http(a) as keyless:
+        keyless.data("submit_execution", request=dose(label="bare", device_id="b:pump"), wait_s=25)
+    a.agent.run(**dose(label="client", device_id="b:pump"))
+    assert (doses(b, "bare"), doses(b, "client")) == (1, 1)

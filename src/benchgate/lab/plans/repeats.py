@@ -1,20 +1,25 @@
 """The guard against making a worklist's moves a second time on the same labware.
 
 Each worklist is stored with the ids of its labware, so only the earlier ones that share a source
-and a target with it are read.
+and a target with it are read. Labware that was loaded again after a restore counts as the same.
 """
 
 from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
 
 from benchgate.journal.kinds import Change
 from benchgate.journal.plans import StoredPlan, StoredPlans, worklist_added
 from benchgate.journal.reader import Reader
+from benchgate.journal.reloaded import Predecessor, predecessors, successors
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.record import stored_attempt
 from benchgate.lab.plans.worklists import WorklistPlanner
 from benchgate.lab.services import off_loop
 from benchgate.model.blockers import Remedy
 from benchgate.model.data import digest
+from benchgate.model.ledger.labware import Labware
 from benchgate.model.plans.choices import Attempt
 from benchgate.model.plans.remainder import moves_of
 from benchgate.model.plans.state import TROUBLED
@@ -29,12 +34,20 @@ class RepeatGuard:
         self._labware = {labware.name: labware for labware in planner.deck}
         self._known_by_name: set[int] = set()
         """The worklists of format 1 whose labware can be told only by its names."""
+        self._presumed: set[int] = set()
+        """The worklists whose labware may have been loaded again, after a restore."""
 
     async def admit(self, number: int, *, again: bool) -> list[Change]:
         """What to store with the plan that has a number. Raises `Refusal` for a repeat."""
         if again or (repeats := await self.repeats()) is None:
             names = set().union(*await off_loop(self._pairs))
-            return [worklist_added(number, [self._labware[name] for name in names])]
+            reloaded = await self._plans.shared.services.journal.read(self._reloaded)
+            settled = (
+                replace(earlier, successor_id=labware.labware_id).saving()
+                for earlier, labware in reloaded.items()
+                if labware.name in names and not earlier.successor_id
+            )
+            return [worklist_added(number, [self._labware[name] for name in names]), *settled]
         message = f"{repeats.message} To do all of it a second time, say `again`."
         details = {"plan_id": repeats.plan_id, "status": repeats.status, "repeats": repeats}
         if repeats.status == "paused":
@@ -65,7 +78,8 @@ class RepeatGuard:
                 for step_id, step in plan.steps.items()
                 if step.run_id and (step.status in TROUBLED or step.status == "running")
             }
-            await off_loop(count.add, plan.state, self._fates(plan, ids, attempts))
+            fates = self._fates(plan, ids, attempts)
+            await off_loop(partial(count.add, plan.state, fates, presumed=number in self._presumed))
         return await off_loop(count.result)
 
     def _moves(self) -> Iterator[MoveKey]:
@@ -77,13 +91,25 @@ class RepeatGuard:
         """The names of each source and target between which it has a move."""
         return {(found.move.source, found.move.target) for found in self._planner.moves.found}
 
+    def _reloaded(self, reader: Reader) -> dict[Predecessor, Labware]:
+        return successors(predecessors(reader), self._labware.values())
+
     def _earlier(self, reader: Reader) -> dict[int, dict[str, str]]:
         """For each earlier worklist that matters, the ids of the labware that its names meant."""
         stored = StoredPlans(reader)
         pairs = [(self._labware[source], self._labware[target]) for source, target in self._pairs()]
         if not pairs:
             return {}
-        earlier = stored.worklists_since(min(max(a.loaded_at, b.loaded_at) for a, b in pairs))
+        since = {labware.name: labware.loaded_at for labware in self._labware.values()}
+        id_now = {}
+        for was, labware in self._reloaded(reader).items():
+            since[labware.name] = min(since[labware.name], was.loaded_at)
+            id_now[was.labware_id] = labware.labware_id
+        earlier = stored.worklists_since(min(max(since[a.name], since[b.name]) for a, b in pairs))
+        for number, ids in earlier.items():
+            earlier[number] = {name: id_now.get(each, each) for name, each in ids.items()}
+            if earlier[number] != ids:
+                self._presumed.add(number)
         # Format 1 has only a digest of all the moves in their order. Where that differs, a name is
         # taken to mean the labware that has it now on the same device, if that was loaded earlier.
         old = stored.format_1_worklists()
@@ -94,7 +120,7 @@ class RepeatGuard:
             earlier[number] = {
                 name: labware.labware_id
                 for name, labware in self._labware.items()
-                if labware.loaded_at <= submitted_at or its_fingerprint == fingerprint
+                if since[name] <= submitted_at or its_fingerprint == fingerprint
             }
 
         def shares_a_pair(ids: set[str]) -> bool:

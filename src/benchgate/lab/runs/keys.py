@@ -7,17 +7,16 @@ rise, as generated ones do, stay within one range, and so need no lookup at all.
 
 import asyncio
 import re
-import time
 from collections import OrderedDict, defaultdict
 
 from benchgate.api.fleet import Settle, Settled
-from benchgate.api.keys import key_prefix, key_time_ns
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.journal.keys import (
     PLANS,
     KeyLookup,
     is_live_plan,
+    key_prefix,
     keys_lost_ns,
     look_up,
     plan_numbered,
@@ -67,7 +66,8 @@ class Keys:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._lost_ns = journal.read_blocking(keys_lost_ns)
+        lost_ns = journal.read_blocking(keys_lost_ns)
+        self._prefix = key_prefix(lost_ns) if lost_ns else ""
         self._free: defaultdict[str, _FreeRanges] = defaultdict(_FreeRanges)
         self._recent: OrderedDict[tuple[str, str], Synced] = OrderedDict()
         """The keys that the journal's tables may not have yet, oldest first."""
@@ -168,21 +168,14 @@ class Keys:
 
     def _may_be_lost(self, key: str) -> bool:
         """Whether a key may have been used in a part of the journal that a restore has lost."""
-        if self._lost_ns is None:
-            return False
-        # A client's clock may be ahead, but a key that is further ahead than the restore is behind
-        # may well have been made before it.
-        since_ns = max(0, time.time_ns() - self._lost_ns)
-        made_ns = key_time_ns(key)
-        return made_ns is None or not self._lost_ns <= made_ns <= self._lost_ns + 2 * since_ns
+        return not key.startswith(self._prefix)
 
     def _unknown(self, key: str) -> Refusal:
-        prefix = key_prefix(self._lost_ns or 0)
         return Refusal(
             "key_unknown",
             f"This lab was restored from a backup, and cannot know whether the key {key!r} has "
             "already started work. Nothing was started now. If you may have sent this request "
             "before, do not send it again: ask an operator to check at the bench. If it is new "
-            f"work, send it with a key that begins with {prefix!r}, as with all later keys.",
-            key_prefix=prefix,
+            f"work, send it with a key that begins with {self._prefix!r}, as with all later keys.",
+            key_prefix=self._prefix,
         )

@@ -63,17 +63,23 @@ class RepeatCount:
         self._moves = Counter(move for move in moves)
         self._seen: Mapping[Fate, Counter[MoveKey]] = {"made": Counter(), "open": Counter()}
         self._latest: PlanState | None = None
+        self._presumed = False
 
-    def add(self, plan: PlanState, moves: Iterable[tuple[MoveKey, Fate]]) -> None:
-        """Count an earlier worklist. Give the oldest first."""
+    def add(
+        self, plan: PlanState, moves: Iterable[tuple[MoveKey, Fate]], *, presumed: bool = False
+    ) -> None:
+        """Count an earlier worklist. Give the oldest first.
+
+        Its labware is `presumed` if that may only have taken the place of what it really used.
+        """
         had: Counter[MoveKey] = Counter()
         for move, fate in moves:
             had[move] += 1
             if fate != "not_made" and move in self._moves:
-                self._seen[fate][move] += 1
-                self._latest = plan
+                self._seen["open" if presumed else fate][move] += 1
+                self._latest, self._presumed = plan, presumed
         if had == self._moves:  # The very same list is a repeat, however little of it was run.
-            self._latest = plan
+            self._latest, self._presumed = plan, presumed
 
     def result(self) -> Repeats | None:
         if (plan := self._latest) is None:
@@ -87,4 +93,8 @@ class RepeatCount:
             f"{made:,} of its {total:,} moves have been made"
         )
         message += f", and {unsure:,} more may have been or are still to come." if unsure else "."
+        if self._presumed:
+            message += (
+                " The lab has been restored since, and this may be that labware, loaded again."
+            )
         return Repeats(plan.plan_id, plan.status, total, made, unsure, message)

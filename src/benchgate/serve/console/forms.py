@@ -11,6 +11,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException
 from starlette.requests import Request
 
+from benchgate.api.keys import prefix_asked_for
 from benchgate.model.data import JsonObject, JsonPath
 from benchgate.model.refusal import Refusal, Violation, violated
 from benchgate.model.schema import UNIT
@@ -177,4 +178,5 @@ def complaint(refusal: Refusal) -> JsonObject:
         "problems": problems,
         "link": link_for(refusal),
         "in_doubt": refusal.code == "outcome_unknown",
+        "key_prefix": prefix_asked_for(refusal),
     }

@@ -4,7 +4,7 @@ import asyncio
 from collections import OrderedDict
 from typing import Any
 
-from benchgate.api.keys import new_key
+from benchgate.api.keys import new_key, prefix_asked_for
 from benchgate.api.operation import Operation
 from benchgate.api.operations import OPERATIONS
 from benchgate.lab.services import sized_by
@@ -35,6 +35,7 @@ class Forwarder:
         self._calls = calls
         self._directory = directory
         self._owners: OrderedDict[str, str] = OrderedDict()
+        self._key_prefixes: dict[str, str] = {}
 
     async def forward(self, peer: Peer, caller: Caller, operation: Operation, given: Any) -> Any:
         """Raises `Refusal`."""
@@ -44,16 +45,28 @@ class Forwarder:
                 "that bench by its URL, with one of its tokens."
             )
             raise Refusal("forbidden", message, reason="other_bench", bench=peer.name)
-        name, key = operation.name, None
+        name, acts = operation.name, operation.effect == "acts"
         params = await sized_by(given, chunked_json.to_builtins, given)
         keyed = params["request"] if name == "submit_execution" else params
-        if operation.effect == "acts":
-            key = keyed["idempotency_key"] = keyed.get("idempotency_key") or new_key()
+        own_key = keyed.get("idempotency_key") if acts else None
         call = self.read if operation.effect == "reads" else self._calls.make
+
+        async def attempt(prefix: str) -> Any:
+            key = None
+            if acts:
+                key = keyed["idempotency_key"] = own_key or new_key(prefix)
+            try:
+                return await call(peer, caller, name, params, operation.result, PATIENCE_S)
+            except Silence as silence:
+                raise _unknown(peer, given, key, str(silence)) from None
+
         try:
-            result = await call(peer, caller, name, params, operation.result, PATIENCE_S)
-        except Silence as silence:
-            raise _unknown(peer, given, key, str(silence)) from None
+            result = await attempt(self._key_prefixes.get(peer.name, ""))
+        except Refusal as refusal:
+            if own_key or not (acts and (prefix := prefix_asked_for(refusal))):
+                raise
+            self._key_prefixes[peer.name] = prefix
+            result = await attempt(prefix)
         self._remember(getattr(result, "run_id", None) or getattr(result, "plan_id", None), peer)
         return result
 

@@ -12,6 +12,8 @@ const NO_ANSWER = "The lab did not answer. It may have acted: look before you ch
 // An idempotency key for each form. It lasts until the form is changed, so that pressing again
 // after a lost reply gives the same run.
 const keys = new WeakMap();
+// The keys of the presses whose outcome is not known.
+const unanswered = new Set();
 // What each form was told when it may have acted. No later refusal takes that back.
 const doubts = new WeakMap();
 let problemCount = 0;
@@ -28,7 +30,7 @@ export function handleForms(refresh) {
     form.ariaBusy = "true";
     const content = contentOf(form, event.submitter);
     if (await hasStaleFile(form)) return (form.ariaBusy = null);
-    const reply = await post(path, content);
+    const reply = await postKeyed(form, path, content);
     // A preview of what the form no longer says must not offer to run it.
     if (!reply.html || keys.get(form) === content.get("key")) await answer(form, reply, refresh);
     if (reply.go) return; // This page is still there until the next one has come.
@@ -57,16 +59,23 @@ export function handleForms(refresh) {
 }
 
 function contentOf(form, submitter) {
-  if (!keys.has(form)) keys.set(form, newKey());
+  if (!keys.has(form)) keys.set(form, crypto.randomUUID());
   const content = new FormData(form, submitter);
   content.set("key", keys.get(form));
   return content;
 }
 
-// It begins with its time in nanoseconds. A lab that lost keys in a restore takes no other kind.
-function newKey() {
-  const madeAt = BigInt(Date.now()) * 1_000_000n;
-  return `${madeAt.toString(16).padStart(16, "0")}-${crypto.randomUUID()}`;
+// A lab that lost keys in a restore asks for a prefix. Only work that it cannot have begun gets it.
+async function postKeyed(form, path, content) {
+  const key = content.get("key");
+  let reply = await post(path, content);
+  if (reply.key_prefix && !unanswered.has(key)) {
+    content.set("key", reply.key_prefix + crypto.randomUUID());
+    if (keys.get(form) === key) keys.set(form, content.get("key"));
+    reply = await post(path, content);
+  }
+  if (reply.in_doubt) unanswered.add(content.get("key"));
+  return reply;
 }
 
 async function post(path, body) {
