@@ -2244,9 +2244,10 @@ class SetLid(TypedDict):
 
 class Setting(TypedDict):
     quantity: str
-    value: float
-    unit: str
+    unit: str | Any
     does: str
+    values: list[float]
+    unknown: str | Any
 
 class Settled(TypedDict):
     outcome: Literal["started", "voided"]

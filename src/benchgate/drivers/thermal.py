@@ -41,7 +41,7 @@ class Hold(BaseModel):
 
 class Stage(BaseModel):
     steps: Annotated[list[Hold], Field(min_length=1, max_length=100)]
-    repeats: Annotated[int, Unit("1"), Field(ge=1)] = 1
+    repeats: Annotated[int, Unit("1"), Field(ge=1), Quantity("thermal_cycles")] = 1
 
 
 Stages = Annotated[list[Stage], Field(min_length=1, max_length=100)]

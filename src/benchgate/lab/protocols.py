@@ -66,14 +66,13 @@ class ProtocolHandlers:
         before = self._standing(device)
         arguments: JsonObject = named | {"parameters": given.parameters}
         preview = await self._preview(device, listing, arguments)
-        problems, notes, request = [*preview.problems], [*preview.notes], None
+        problems, request = [*preview.problems], None
         blockers: list[Error] = []
         if running := _capability(device, "runs"):
             capability_id = running.capability.capability_id
             request = ExecutionRequest(
                 device_id=device.device_id, capability_id=capability_id, arguments=arguments
             )
-            notes += running.protocol_rules.unchecked(preview.settings)
             problems += await off_loop(lambda: [*_beyond_limits(running, preview)])
             if not (problems or preview.loading):
                 try:
@@ -84,7 +83,7 @@ class ProtocolHandlers:
         # A check takes seconds. If the deck changes meanwhile, its id must match no other check's.
         seen = [arguments, to_builtins(preview.loading), before, self._standing(device)]
         return ProtocolCheck(
-            **asdict(replace(preview, problems=problems, notes=notes)),
+            **asdict(replace(preview, problems=problems)),
             ok=not problems,
             sha256=sha256,
             physical_execution=device.config.hardware,

@@ -203,16 +203,17 @@ class Script:
         self._portions += len(channels) * (given.cycles or 1)
         if self._portions > 2 * MAX_PARTS:
             raise invalid("strokes", message=f"one run has at most {MAX_PARTS} tipfuls")
-        offsets, moves = self._offsets(given, channels), {}
-        if given.stroke == "dispense":
-            moves = {channel: self._moves + at for at, channel in enumerate(channels)}
+        offsets, blamed = self._offsets(given, channels), (self._path, self._path[1], True)
+        cycles: list[dict[int, int]] = [{} for _ in range(given.cycles or 1)]
+        for moves in cycles if given.stroke != "aspirate" else ():
+            moves |= {channel: self._moves + at for at, channel in enumerate(channels)}
             self._moves += len(channels)
-        blamed = (self._path, self._path[1], True)
         for stop in stops(self._head, wells):
-            portions = [
-                Portion(c, stop[c], volumes[c], *blamed, moves.get(c), offsets.get(c)) for c in stop
-            ]
-            for _ in range(given.cycles or 1):
+            for moves in cycles:
+                portions = [
+                    Portion(c, stop[c], volumes[c], *blamed, moves.get(c), offsets.get(c))
+                    for c in stop
+                ]
                 if given.stroke != "dispense":
                     writer.aspirate(pipette, portions)
                 if given.stroke != "aspirate":

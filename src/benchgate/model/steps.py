@@ -29,13 +29,16 @@ class Uncalibrated(Record, frozen=True):
 
 
 class Setting(Record, frozen=True):
-    """A value that a protocol uses. It is held to the limits on inputs of the same quantity."""
+    """A quantity as a protocol uses it. It is held to the limits on inputs of that quantity."""
 
     quantity: str
-    value: float
-    unit: str
+    unit: str | None
     does: str
     """What it is a part of, as a capability says that: `heat`, for example."""
+    values: tuple[float, ...] = ()
+    """The least and the most are enough. There are none if the protocol does not use it."""
+    unknown: str | None = None
+    """Why it may have other values too. Any limit on it then refuses the protocol."""
 
 
 class Step(Record, frozen=True, omit_defaults=True):

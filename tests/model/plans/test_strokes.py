@@ -43,13 +43,19 @@ def test_a_wait_is_over_only_once_the_dispense_after_it_has_been_made():
     ]
 
 
+def test_each_cycle_of_a_mix_is_a_move():
+    strokes = Strokes([PICK, draw(9) | {"stroke": "mix", "cycles": 3}, DISCARD])
+    assert len(strokes.moves) == 6
+    rest = strokes.remaining({4: Decimal(9), 5: Decimal(9)})
+    assert rest == [PICK, draw([9, 9]), draw([9, 9]) | {"stroke": "dispense"}, DISCARD]
+
+
 @pytest.mark.parametrize(
     "middle",
     [
         [draw(9), draw(9, "A2,B2"), give(18, "A1,B1")],
         [draw(9), give(9, "A1,B1"), draw(9), {"stroke": "discard_liquid"}],
         [draw(9, "A1"), give(9, "A1,B1")],
-        [draw(9), give(9, "A1,B1"), draw(9) | {"stroke": "mix", "cycles": 2}],
         [give(9, "A1,B1")],
         [draw("much"), None],
     ],

@@ -130,11 +130,6 @@ class DryRun(Submission):
             )
             return None
 
-    def check_settings(self) -> Finding:
-        settings = [each for step in self.work.steps for each in step.settings]
-        self.unchecked += self.served.protocol_rules.unchecked(settings)
-        return super().check_settings()
-
     def open(self, device: Device) -> Finding:
         return None if device.config.hardware else super().open(device)
 

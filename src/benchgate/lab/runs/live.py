@@ -185,7 +185,7 @@ class LiveRun(Run):
         elif isinstance(message, messages.StepAdvanced):
             self.split_step(message.done, message.under_way, message.unforeseen)
         elif isinstance(message, messages.SettingUsed):
-            for broken in self.admitted.served.protocol_rules.violations([message.setting])[:1]:
+            if broken := next(self.admitted.served.protocol_rules.broken_by(message.setting), None):
                 why = f"The run departed from its analysis: {broken.message}."
                 self.device.interrupt(SERVER, Error(_DEPARTED, why))
         elif isinstance(message, messages.StepIntended):

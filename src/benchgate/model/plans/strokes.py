@@ -1,11 +1,12 @@
 """Explicit strokes as a list of moves, and the strokes that are left once some have been made.
 
 Each channel's part in a dispense is one move, in the order of the strokes and then of the channels.
+A mix counts as an aspiration and a dispense for each of its cycles.
 A *load* is what a tip draws from one well and then gives out. Whatever the tips held when a run
 broke off has gone to waste with them, so a load is drawn again for just the moves that it owes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -49,12 +50,15 @@ class Strokes:
 
     def __init__(self, strokes: list[JsonObject]) -> None:
         self.moves: list[JsonObject] = []
-        self._strokes = strokes
+        self._strokes: list[JsonObject] = []
+        self._parts: list[list[_Part]] = []
         self._given: list[_Part] = []
         self._mounted: dict[int, list[_Load]] = {}
         self._count = 0
         try:
-            self._parts = [self._read(stroke) for stroke in strokes]
+            for stroke in _without_mixes(strokes):
+                self._strokes.append(stroke)
+                self._parts.append(self._read(stroke))
         except (LookupError, TypeError, AttributeError, ArithmeticError):
             raise ValueError("they are not well formed") from None
         if not self.moves or any(p.load and not p.load.gives for ps in self._parts for p in ps):
@@ -101,7 +105,7 @@ class Strokes:
         self._count += len(channels)
         # One spot with no channel can stand for all the tips of a rigid head.
         vague = name == "pick_up" and len(wells) == 1 and not stroke.get("channels")
-        if name == "mix" or vague or self._count > 2 * MAX_MOVES:
+        if vague or not channels or self._count > 2 * MAX_MOVES:
             raise ValueError("it does not name each channel's part")
         mounted |= {channel: [] for channel in channels if name == "pick_up"}
         parts = [_Part(channel, mounted[channel]) for channel in channels]
@@ -141,6 +145,16 @@ class Strokes:
 def with_spares(strokes: list[JsonObject]) -> list[JsonObject]:
     """For a retry, since the tips that they name may have gone to waste."""
     return [each | {"spare": True} if each["stroke"] == "pick_up" else each for each in strokes]
+
+
+def _without_mixes(strokes: list[JsonObject]) -> Iterator[JsonObject]:
+    for stroke in strokes:
+        if stroke["stroke"] != "mix":
+            yield stroke
+            continue
+        fields = {key: value for key, value in stroke.items() if key != "cycles"}
+        for _ in range(stroke["cycles"]):
+            yield from (fields | {"stroke": name} for name in _LIQUID)
 
 
 def _narrowed(

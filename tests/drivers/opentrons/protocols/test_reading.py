@@ -11,6 +11,7 @@ from benchgate.drivers.opentrons.protocols import actions
 from benchgate.drivers.opentrons.protocols.actions import Place
 from benchgate.drivers.opentrons.protocols.analysis import TASK, Bundle, analyse
 from benchgate.drivers.opentrons.protocols.reading import Reading
+from benchgate.drivers.opentrons.protocols.usage import Usage
 from benchgate.drivers.opentrons.simulator import Simulator
 from benchgate.sdk import Unmet
 from tests.support.rehearsed_protocols import loaded, rehearsed
@@ -418,3 +419,77 @@ def test_an_analysis_is_capped(analyst, monkeypatch):
     assert "ended the process" in error
     (error,) = analyse(analyst, bundle("import time; time.sleep(60)"), time_s=0.3).errors
     assert "after 0.3 s" in error
+
+
+def used(reading):
+    """The least and the most of each quantity, or why they are not known."""
+    found = {each.quantity: each.unknown or each.values for each in reading.usage.settings(())}
+    return {quantity: values for quantity, values in found.items() if values}
+
+
+@pytest.mark.parametrize("level", ["2.13", "2.22"])
+def test_a_modules_time_is_its_holds_and_delays_until_it_is_switched_off(read, level):
+    reading = read(
+        """
+        cycler = ctx.load_module("thermocycler")
+        cycler.set_lid_temperature(105)
+        cycler.set_block_temperature(95, hold_time_minutes=3)
+        steps = [{"temperature": c, "hold_time_seconds": s} for c, s in ((95, 10), (60, 30))]
+        cycler.execute_profile(steps, repetitions=25)
+        cycler.deactivate_lid()
+        ctx.delay(minutes=5)
+        cycler.deactivate_block()
+        shaker = ctx.load_module("heaterShakerModuleV1", 6)
+        shaker.close_labware_latch()
+        shaker.set_and_wait_for_temperature(40)
+        shaker.set_and_wait_for_shake_speed(500)
+        ctx.delay(seconds=20)
+        shaker.deactivate_shaker()
+        ctx.delay(minutes=1)
+        shaker.deactivate_heater()
+        ctx.pause()
+        """,
+        level,
+    )
+    assert used(reading) == {
+        "temperature": (40, 95),
+        "lid_temperature": (105,),
+        "heating_time": (10, 330),
+        "thermal_cycles": (1, 25),
+        "shaking_speed": (500,),
+        "shaking_time": (20,),
+    }
+
+
+@pytest.mark.parametrize("level", ["2.13", "2.22"])
+def test_mixes_and_heights_are_read_and_a_time_that_has_pipetting_in_it_is_not(read, level):
+    reading = read(
+        """
+        block = ctx.load_module("temperature module gen2", 4)
+        block.set_temperature(37)
+        one.transfer(50, plate["A1"].bottom(0.4), plate["A2"].bottom(3), mix_after=(7, 30))
+        block.deactivate()
+        one.transfer(50, plate["B1"], plate["B2"], mix_before=(2, 30))
+        magnet = ctx.load_module("magnetic module gen2", 6)
+        magnet.engage(height_from_base=5)
+        """,
+        level,
+    )
+    found = used(reading)
+    assert (found["mix_cycles"], found["height"]) == ((2, 7), (0.4, 3))
+    assert "stays on during pickUpTip" in found["heating_time"]
+    assert (
+        found["magnet_height"] == (5,) if level > "2.13" else "apiLevel" in found["magnet_height"]
+    )
+
+
+def test_a_delay_that_only_the_robot_makes_is_reported_as_it_begins(read):
+    body = 'block = ctx.load_module("temperature module gen2", 4); block.set_temperature(37)\n'
+    body += "ctx.delay({}); block.deactivate()"
+    foreseen, longer, seen = read(body.format(1), "2.22"), read(body.format(900), "2.22"), Usage()
+    for command in longer.analysis.commands[:-1]:
+        assert not list(seen.beyond(foreseen.usage))
+        seen.add(command)
+    assert [(s.quantity, s.values) for s in seen.beyond(foreseen.usage)] == [
+        ("heating_time", (900,))
+    ]

@@ -25,7 +25,9 @@ SETTINGS = {
 }
 LIMITS = {
     "transfer": {"volume": {"max": 100}},
+    "mix": {"cycles": {"max": 6}},
     "set_temperature": {"temperature_c": {"max": 50}},
+    "hold": {"duration_s": {"max": 600}},
 }
 BUDGETS = {
     "transfer": {"volume": {"max": 500, "window_s": 3600}},
@@ -33,6 +35,7 @@ BUDGETS = {
 }
 PCR_PLATE = "nest_96_wellplate_100ul_pcr_full_skirt"
 PLAIN = protocol("ot2")
+WARM = 'block = ctx.load_module("temperature module gen2", "3"); block.set_temperature(37)'
 UNBOOKED = (
     "from opentrons.types import Location, Point; one.pick_up_tip(); "
     "one.aspirate(250, Location(Point(60, 310, 60), None)); "
@@ -97,6 +100,17 @@ def test_it_is_loaded_run_and_booked_with_its_hash_and_parameters_on_the_record(
         ),
         ('ctx.load_module("magnetic module gen2", "6")', "volume=50", "magneticModuleV2 in slot 6"),
         (UNBOOKED, "volume=50", "volume of 250 uL, and the maximum is 100"),
+        (
+            f"{WARM}; ctx.delay(minutes=11); block.deactivate()",
+            "volume=50",
+            "heating time of 660 s, and the maximum is 600",
+        ),
+        (WARM, "volume=50", "cannot be held to limits.hold.duration_s"),
+        (
+            'one.transfer(20, plate["B1"], plate["B2"], mix_after=(7, 20))',
+            "volume=50",
+            "It uses 7 mix cycles, and the maximum is 6",
+        ),
     ],
 )
 def test_a_check_says_why_a_protocol_cannot_run(lab, between, parameter, said):
@@ -145,8 +159,7 @@ def test_the_budgets_and_approvals_of_pipetting_and_heating_bind_it(lab):
     lab.write("protocols/fill.py", protocol("ot2", UNBOOKED))
     with refused("invalid_arguments", "budgets.transfer.volume"):
         lab.agent.check_execution(by_name(lab) | {"device_id": "gated"})
-    warm = 'ctx.load_module("temperature module gen2", "3").set_temperature(37)'
-    lab.write("protocols/fill.py", protocol("ot2", warm))
+    lab.write("protocols/fill.py", protocol("ot2", WARM))
     with refused("invalid_arguments", "budgets.hold.duration_s"):
         lab.agent.check_execution(by_name(lab) | {"device_id": "gated"})
 

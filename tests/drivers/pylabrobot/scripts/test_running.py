@@ -351,3 +351,12 @@ def test_each_choice_for_a_stopped_trip_is_booked(new_lab, body, steps_done, cho
     assert [move["target_well"] for move in left_out] == ["A2"] * 3 * (choice == "skip")
     record = ("experiment", "--plan", plan_id, "--output", lab.root / "record.eln")
     assert cli(lab, "export", *record).returncode == 0
+
+
+@pytest.mark.robot
+def test_a_mix_with_no_volume_is_held_to_the_limit_on_cycles(new_lab):
+    lab = new_lab(
+        LAB.replace("[devices.star.labware]", "limits.mix.cycles.max = 1\n[devices.star.labware]")
+    )
+    problems = protocol(lab, script(MIXING), "--check", code=1)["problems"]
+    assert "2 is above the maximum of 1" in " ".join(problems)

@@ -12,7 +12,18 @@ from benchgate.drivers.opentrons.handler.catalogue import catalogue
 from benchgate.drivers.opentrons.handler.loading import module_id
 from benchgate.drivers.opentrons.handler.slots import Slots
 from benchgate.drivers.opentrons.protocols.sites import ENGAGED
-from benchgate.sdk import Containers, Invalid, Limit, MoveLabware, Run, Step, Unit, Unknown, Unmet
+from benchgate.sdk import (
+    Containers,
+    Invalid,
+    Limit,
+    MoveLabware,
+    Quantity,
+    Run,
+    Step,
+    Unit,
+    Unknown,
+    Unmet,
+)
 
 _SWITCH_S = 5.0
 _HIGHEST_MM = {"magneticModuleV1": 20, "magneticModuleV2": 22.5}
@@ -22,7 +33,8 @@ def capabilities(slots: Slots, deadline_s: float) -> dict[str, Any]:
     if not (found := slots.of_kind("magnets")):
         return {}
     limit = Limit(min=0, max=_HIGHEST_MM[slots.module_models[found[0]]], source="Opentrons")
-    height = omissible(Annotated[float, Unit("mm"), limit], description="Above the plate's base")
+    raised = Annotated[float, Unit("mm"), limit, Quantity("magnet_height")]
+    height = omissible(raised, description="Above the plate's base")
     shared: dict[str, Any] = {"does": ["move_labware"], "sees_deck": True, "deadline_s": deadline_s}
     shared["completion"] = "The module reports that its magnets are there."
 

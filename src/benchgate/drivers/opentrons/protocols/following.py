@@ -7,6 +7,7 @@ from benchgate.drivers.opentrons.protocols.actions import Action, Load, Pause, d
 from benchgate.drivers.opentrons.protocols.commands import Command
 from benchgate.drivers.opentrons.protocols.reading import Reading
 from benchgate.drivers.opentrons.protocols.replay import Replay
+from benchgate.drivers.opentrons.protocols.usage import Usage
 from benchgate.drivers.opentrons.robot import reports
 from benchgate.drivers.opentrons.robot.protocol_run import ProtocolRun
 
@@ -29,8 +30,8 @@ class Follower:
         self.departed = False
         self.pauses: list[str] = []
         """The messages of the pauses that it has reached, for the caller to take."""
-        self.flows_ul_s: set[float] = set()
-        """Those that it has used. A pipette's own may differ from those of the analysis."""
+        self.usage = Usage()
+        """Its flow rates and delays are no actions, and may differ from those of the analysis."""
         self.last_command_id: str | None = None
         self._failed = False
         self._paused_at: datetime | None = None
@@ -83,8 +84,7 @@ class Follower:
         command = Command(logged.id, logged.type, logged.status, logged.params, result, observed)
         if logged.params.get("legacyCommandType") == "command.RESUME":
             self._paused_at = None  # The protocol has let itself go on.
-        if command.flow_ul_s is not None:
-            self.flows_ul_s.add(command.flow_ul_s)
+        self.usage.add(command)
         for action in self._replay.of(command):
             expected = self._expected[self.begun] if self.begun < len(self._expected) else None
             if self.departed:

@@ -40,7 +40,7 @@ def stages(command: Command) -> Iterator[Stage]:
     """Each target that it sets, in order."""
     params, text = command.params, command.legacy_text
     if quantity := _LEGACY_TARGETS.get(command.legacy_kind):
-        yield Stage(quantity, _number(f"(?:to|at) {_NUMBER}", text), spoken_seconds(text))
+        yield Stage(quantity, _number(f"(?:to|at) {_NUMBER}", text), _spoken_seconds(text))
     elif command.legacy_kind.endswith("EXECUTE_PROFILE"):
         cycle = [_legacy_stage(step) for step in re.findall(r"\{.*?\}", text)]
         for _ in range(int(_number(f"{_NUMBER} repetitions", text))):
@@ -54,7 +54,19 @@ def stages(command: Command) -> Iterator[Stage]:
         yield Stage(quantity, params["celsius"], params.get("holdTimeSeconds") or 0)
 
 
-def spoken_seconds(text: str) -> float:
+def module_of(command: Command) -> str | None:
+    """Something that tells its module from the protocol's others."""
+    return command.params.get("moduleId") or (command.observed.slot if command.observed else None)
+
+
+def delay_s(command: Command) -> float | None:
+    """None for a command that is no delay."""
+    if command.legacy_kind == "DELAY":
+        return _spoken_seconds(command.legacy_text)
+    return command.params["seconds"] if command.kind == "waitForDuration" else None
+
+
+def _spoken_seconds(text: str) -> float:
     """Of a text such as "Delaying for 2 minutes and 5.0 seconds"."""
     found = re.search(f"(?:{_NUMBER} minutes and )?{_NUMBER} seconds", text)
     return 60 * float(found[1] or 0) + float(found[2]) if found else 0

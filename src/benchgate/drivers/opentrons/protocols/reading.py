@@ -5,6 +5,7 @@ from benchgate.drivers.opentrons.protocols.analysis import Analysis
 from benchgate.drivers.opentrons.protocols.loading import Loading
 from benchgate.drivers.opentrons.protocols.replay import Replay
 from benchgate.drivers.opentrons.protocols.timing import duration_s
+from benchgate.drivers.opentrons.protocols.usage import Usage
 
 
 class Reading:
@@ -18,6 +19,7 @@ class Reading:
         self.pipettes = {each.mount: each.name for each in replay.pipettes.values()}
         self.loading = Loading(self.actions)
         self.duration_s = duration_s(done)
+        self.usage = Usage.of(done, self.actions)
 
     def start_ul(self) -> dict[Place, float]:
         """The loading list: what the protocol declares, and enough in each supply, if that fits.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from benchgate.drivers.opentrons.protocols.commands import Command
-from benchgate.drivers.opentrons.protocols.modules import spoken_seconds, stages
+from benchgate.drivers.opentrons.protocols.modules import delay_s, module_of, stages
 
 ROOM_C = 25
 
@@ -20,8 +20,7 @@ def duration_s(commands: Iterable[Command]) -> float:
     total_s, celsius, last = 0.0, dict[object, float](), None
     for command in commands:
         params, kind = command.params, command.legacy_kind or command.kind
-        total_s += _SECONDS.get(kind, 0) + params.get("seconds", 0) * (kind == "waitForDuration")
-        total_s += spoken_seconds(command.legacy_text) if kind == "DELAY" else 0
+        total_s += _SECONDS.get(kind, 0) + (delay_s(command) or 0)
         if params.get("flowRate"):
             total_s += params.get("volume", 0) / params["flowRate"]
         if place := params.get("addressableAreaName") or params.get("wellName"):
@@ -30,7 +29,7 @@ def duration_s(commands: Iterable[Command]) -> float:
         for stage in stages(command):
             total_s += stage.hold_s
             if stage.quantity != "speed":
-                module = params.get("moduleId") or (command.observed and command.observed.slot)
+                module = module_of(command)
                 fast = "thermocycler" in kind.lower() and stage.quantity == "temperature"
                 change = abs(stage.value - celsius.get((module, stage.quantity), ROOM_C))
                 total_s += change / (_BLOCK_C_PER_S if fast else _OTHER_C_PER_S)

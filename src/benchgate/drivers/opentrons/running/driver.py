@@ -13,7 +13,7 @@ from benchgate.drivers.opentrons.robot.protocol_run import ProtocolRun
 from benchgate.drivers.opentrons.running.offsets import pipetted
 from benchgate.drivers.opentrons.running.performance import Performance
 from benchgate.drivers.opentrons.running.readings import Readings
-from benchgate.drivers.opentrons.running.rehearsal import Rehearsal, settings_of
+from benchgate.drivers.opentrons.running.rehearsal import Rehearsal
 from benchgate.sdk import (
     Cancelled,
     Containers,
@@ -58,7 +58,7 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
             tips=reading.loading.tips_used,
             duration_s=reading.duration_s,
             pauses=[each.message for each in reading.actions if isinstance(each, Pause)],
-            settings=settings_of(reading, rehearsal.booking),
+            settings=rehearsal.used(),
         )
 
     def protocol_steps(
@@ -87,7 +87,7 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
             },
             effects=rehearsal.effects,
             unchecked=[*rehearsal.notes, *self.unread()],
-            settings=settings_of(reading, rehearsal.booking),
+            settings=rehearsal.used(),
         )
         return [step]
 

@@ -21,7 +21,7 @@ from benchgate.drivers.opentrons.robot.errors import Refused, ReplyLost
 from benchgate.drivers.opentrons.robot.protocol_run import ProtocolRun
 from benchgate.drivers.opentrons.robot.reports import RunState
 from benchgate.drivers.opentrons.robot.robot import Robot
-from benchgate.drivers.opentrons.running.rehearsal import Rehearsal, flow_setting
+from benchgate.drivers.opentrons.running.rehearsal import Rehearsal
 from benchgate.sdk import (
     Cancelled,
     DiscardTip,
@@ -29,6 +29,7 @@ from benchgate.sdk import (
     Failed,
     MoveLabware,
     Run,
+    Setting,
     Unknown,
 )
 
@@ -60,7 +61,7 @@ class Performance:
         self._ids: dict[str, str] = self._step.data["ids"]
         self._entered = 0
         self._doubted: set[str] = set()
-        self._reported_ul_s: set[float] = set()
+        self._reported: set[Setting] = set()
 
     def perform(self) -> None:
         with self._run.step(self._step):
@@ -133,9 +134,9 @@ class Performance:
         state, done, todo = self._follower.look(), self._follower.done, self._reading.actions
         if self._doubts(done).keys() - self._doubted:
             self._enter()
-        for flow_ul_s in self._follower.flows_ul_s - self._reported_ul_s:
-            self._reported_ul_s.add(flow_ul_s)
-            self._run.uses(flow_setting(flow_ul_s))
+        for setting in set(self._follower.usage.beyond(self._reading.usage)) - self._reported:
+            self._reported.add(setting)
+            self._run.uses(setting)
         stage = actions.described(todo[done]) if done < len(todo) else "finish"
         self._run.progress(done / max(len(todo), 1), stage=stage)
         return state

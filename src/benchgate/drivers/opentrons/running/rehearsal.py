@@ -34,12 +34,6 @@ from benchgate.sdk import (
 _ANY_HEAD = LabwareType(type_id="head", kind="head", rows=8, columns=12)
 _NUMBERED = re.compile(r"_\d+$")
 """What is added to a name that labware in another slot has."""
-_FLOW = ("flow_rate", "uL/s", "move_liquid")
-_SETPOINTS = {
-    "temperature": ("temperature", "degC", "heat"),
-    "lid_temperature": ("lid_temperature", "degC", "heat"),
-    "speed": ("shaking_speed", "rpm", "shake"),
-}
 _SUCCESSORS = {
     "p10_single": "p20_single_gen2",
     "p10_multi": "p20_multi_gen2",
@@ -105,6 +99,10 @@ class Rehearsal:
             self.effects += booking.end() if count is None else ()
         self.problems += map(_sentence, booking.findings.problems.values())
         self.notes[:0] = booking.findings.notes()
+
+    def used(self) -> list[Setting]:
+        """Once it has been booked."""
+        return self._reading.usage.settings(self.booking.unbooked_ul if self.booking else ())
 
     def _match_equipment(self, pipettes: Mapping[str, Mounted]) -> None:
         heads = {each.mount: (name, each.model) for name, each in pipettes.items()}
@@ -230,29 +228,6 @@ class Rehearsal:
                 for well in (p.well for p in draw.wells.values() if p.labware == item.name):
                     found[well or ""].add((float(draw.volume_ul), draw.height_mm))
         return found
-
-
-def settings_of(reading: Reading, booking: Booking | None) -> list[Setting]:
-    """The least and the most of each quantity that it sets, and of its unbooked volumes."""
-    values = defaultdict[tuple[str, str, str], list[float]](list)
-    for action in reading.actions:
-        if isinstance(action, actions.Setpoint):
-            values[_SETPOINTS[action.quantity]].append(action.value)
-    for volume_ul in booking.unbooked_ul if booking else ():
-        values["volume", "uL", "move_liquid"].append(float(volume_ul))
-    for command in reading.analysis.commands:
-        if command.flow_ul_s is not None:
-            values[_FLOW].append(command.flow_ul_s)
-    return [
-        Setting(quantity, value, unit, does)
-        for (quantity, unit, does), used in values.items()
-        for value in sorted({min(used), max(used)})
-    ]
-
-
-def flow_setting(flow_ul_s: float) -> Setting:
-    quantity, unit, does = _FLOW
-    return Setting(quantity, flow_ul_s, unit, does)
 
 
 def _adapters(reading: Reading) -> Iterator[str]:

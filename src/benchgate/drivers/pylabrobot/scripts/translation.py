@@ -169,14 +169,14 @@ class Translation:
             tip.held[source] -= share_ul
         tip.held = {source: held_ul for source, held_ul in tip.held.items() if held_ul}
 
-    def _liquid(self, name: str, shares: list[Share]) -> None:
-        options, fields = dict(shares[0].options), dict[str, Any]()
+    def _liquid(self, name: str, shares: list[Share], **fields: Any) -> None:
+        options = dict(shares[0].options)
         if name == "discard_liquid":
             if options.pop("height", None) is not None or shares[0].offset_mm:
                 self._note("Liquid goes to the usual place in the waste.")
         else:
             volumes = [share.volume_ul for share in shares]
-            fields = self._where(shares) | {
+            fields |= self._where(shares) | {
                 "volume": volumes if len({*volumes}) > 1 else volumes[0]
             }
             if shares[0].offset_mm:
@@ -184,7 +184,7 @@ class Translation:
         self._stroke(name, shares, **fields, **({"options": options} if options else {}))
 
     def _mix_only(self, shares: list[Share]) -> None:
-        """A stroke of no volume is how PyLabRobot mixes. Each cycle becomes two strokes."""
+        """A stroke of no volume is how PyLabRobot mixes."""
         options = dict(shares[0].options)
         cycles = options.pop("mix_before", 0) or options.pop("mix_after", 0)
         if not (cycles and shares[0].item):
@@ -192,8 +192,7 @@ class Translation:
             return
         volume_ul, options["flow_rate"] = options.pop("mix_volume"), options.pop("mix_flow_rate")
         mixing = [replace(s, volume_ul=volume_ul, options=options) for s in shares]
-        for name in ("aspirate", "dispense") * cycles:
-            self._liquid(name, mixing)
+        self._liquid("mix", mixing, cycles=cycles)
 
     def _grip(self, action: Action, item: str) -> None:
         arguments: Fields = {"labware": self._name(item)}
