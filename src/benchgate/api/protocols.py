@@ -30,7 +30,7 @@ class ProtocolCheck(ProtocolPreview, frozen=True, kw_only=True):
     request: ExecutionRequest | None
     """What runs it, unless that is the plan of `plan_steps`."""
     preview_id: str
-    """It stands for the files, the parameters, and the deck's labware with what that holds now."""
+    """For `load_for_protocol` if there is `loading`, and otherwise for submitting `request`."""
 
 
 class LabProtocols(Record, frozen=True):
@@ -43,6 +43,8 @@ class LoadForProtocol(Record, frozen=True):
     loading: Annotated[tuple[Load, ...], Meta(min_length=1, max_length=MAX_ITEMS)]
     labware_types: Annotated[tuple[LabwareType, ...], Meta(max_length=MAX_ITEMS)] = ()
     note: Note | None = None
+    preview_id: Name | None = None
+    """That of the check. The list is refused unless it is that check's, on the same deck."""
 
 
 class ReviewProtocol(Record, frozen=True):

@@ -27,6 +27,8 @@ class CheckExecution(Record, frozen=True):
 class SubmitExecution(Record, frozen=True):
     request: ExecutionRequest
     wait_s: Wait = 0
+    preview_id: Name | None = None
+    """That of a dry run. The run is refused unless it has those arguments and that labware."""
 
 
 class OneRun(Record, frozen=True):
@@ -90,6 +92,7 @@ class Prediction(Record, frozen=True, kw_only=True):
     deadline_s: float
     timing: str | None = None
     """Says so, if simulated work may take less than its expected duration."""
+    preview_id: str | None = None
 
 
 class RunPage(Record, frozen=True):

@@ -38,7 +38,10 @@ class Operations:
         effective arguments, steps and duration, with blockers (busy, not enabled, e-stop,
         approval) listed apart. Nothing moves and nothing is spent."""
     def submit_execution(
-        self, request: ExecutionRequest | Mapping[str, Any], wait_s: float = ...
+        self,
+        request: ExecutionRequest | Mapping[str, Any],
+        wait_s: float = ...,
+        preview_id: str | None = ...,
     ) -> ExecutionRecord:
         """Start a run of one capability. Always give a new idempotency_key, and if the reply is
         lost send the same request again: you get the same run, never a second one. Set wait_s
@@ -397,6 +400,7 @@ class Operations:
         loading: Sequence[Load | Mapping[str, Any]],
         labware_types: Sequence[LabwareType | Mapping[str, Any]] = ...,
         note: str | None = ...,
+        preview_id: str | None = ...,
     ) -> Amended:
         """Say that a protocol's loading list has been put on the deck, with its custom labware."""
     def review_protocol(
@@ -554,7 +558,10 @@ class AsyncOperations:
         effective arguments, steps and duration, with blockers (busy, not enabled, e-stop,
         approval) listed apart. Nothing moves and nothing is spent."""
     async def submit_execution(
-        self, request: ExecutionRequest | Mapping[str, Any], wait_s: float = ...
+        self,
+        request: ExecutionRequest | Mapping[str, Any],
+        wait_s: float = ...,
+        preview_id: str | None = ...,
     ) -> ExecutionRecord:
         """Start a run of one capability. Always give a new idempotency_key, and if the reply is
         lost send the same request again: you get the same run, never a second one. Set wait_s
@@ -917,6 +924,7 @@ class AsyncOperations:
         loading: Sequence[Load | Mapping[str, Any]],
         labware_types: Sequence[LabwareType | Mapping[str, Any]] = ...,
         note: str | None = ...,
+        preview_id: str | None = ...,
     ) -> Amended:
         """Say that a protocol's loading list has been put on the deck, with its custom labware."""
     async def review_protocol(
@@ -1956,6 +1964,7 @@ class Prediction(TypedDict):
     expected_duration_s: float
     deadline_s: float
     timing: str | Any
+    preview_id: str | Any
 
 class PreviewMove(TypedDict):
     step_id: str

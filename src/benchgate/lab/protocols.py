@@ -1,7 +1,7 @@
 """The operations on a lab's existing protocols. Running one is a capability like any other."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import to_builtins
 from msgspec.structs import asdict, replace
@@ -32,9 +32,11 @@ from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import JsonObject, brief, digest
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.labware import exact
+from benchgate.model.ledger.labware_type import LabwareType
+from benchgate.model.ledger.statements import Load
 from benchgate.model.plans.definition import MethodCall
 from benchgate.model.protocols import METHOD_PREFIX, Protocol, ProtocolCall, ProtocolPreview
-from benchgate.model.refusal import Error, Refusal, violated
+from benchgate.model.refusal import Error, Refusal, preview_changed, violated
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRequest
 from benchgate.model.shapes import ShapeError, parse_as
@@ -63,11 +65,12 @@ class ProtocolHandlers:
         device, listing = self._reader(given.device_id)
         name, sha256 = await asyncio.to_thread(self._version, given.protocol)
         named = {"protocol": name, "sha256": sha256}
-        before = self._standing(device)
+        deck = _deck(Draft(self._ledger), device.device_id)
         arguments: JsonObject = named | {"parameters": given.parameters}
         preview = await self._preview(device, listing, arguments)
         problems, request = [*preview.problems], None
         blockers: list[Error] = []
+        preview_id = _loading_id(Draft(self._ledger), preview.loading, preview.labware_types)
         if running := _capability(device, "runs"):
             capability_id = running.capability.capability_id
             request = ExecutionRequest(
@@ -77,11 +80,12 @@ class ProtocolHandlers:
             if not (problems or preview.loading):
                 try:
                     found = await self._admission.check_execution(caller, CheckExecution(request))
-                    blockers = found.blockers
+                    blockers, preview_id = found.blockers, str(found.preview_id)
                 except Refusal as refusal:
                     problems.append(refusal.message)
-        # A check takes seconds. If the deck changes meanwhile, its id must match no other check's.
-        seen = [arguments, to_builtins(preview.loading), before, self._standing(device)]
+        # A check takes seconds. If the deck has changed meanwhile, its id must match nothing.
+        if deck != _deck(Draft(self._ledger), device.device_id):
+            preview_id = "out-of-date"
         return ProtocolCheck(
             **asdict(replace(preview, problems=problems)),
             ok=not problems,
@@ -89,12 +93,17 @@ class ProtocolHandlers:
             physical_execution=device.config.hardware,
             blockers=blockers,
             request=request,
-            preview_id=digest(seen)[-16:],
+            preview_id=preview_id,
         )
 
     async def load_for_protocol(self, caller: Caller, given: LoadForProtocol) -> Amended:
-        loading = Amendment(items=given.loading, note=given.note)
-        return await self._containers.load_with_types(caller, loading, given.labware_types)
+        loading, types = Amendment(items=given.loading, note=given.note), given.labware_types
+
+        def guard(draft: Draft) -> None:
+            if given.preview_id and given.preview_id != _loading_id(draft, given.loading, types):
+                raise preview_changed()
+
+        return await self._containers.load_with_types(caller, loading, types, guard)
 
     async def review_protocol(self, caller: Caller, given: ReviewProtocol) -> ProtocolReview:
         device_id, reviewed = (
@@ -122,16 +131,6 @@ class ProtocolHandlers:
             message = f"{brief(name)} gives no steps. {why}"
             raise Refusal("precondition_unmet", message, precondition="protocol")
         return MethodCall(method, arguments, arguments, call.sha256, preview.plan_steps)
-
-    def _standing(self, device: Device) -> JsonObject:
-        """The device and its deck. It does not matter which tips other work has taken."""
-        deck = Draft(self._ledger).deck(device.device_id)
-        return {
-            "device": [device.device_id, device.config.hardware],
-            "revision": self._admission.registry.revision_of(device.device_id),
-            "labware": {e.labware_id: e.revision for e in deck if not e.type.holds_tips},
-            "racks": sorted(str(e.position.site) for e in deck if e.type.kind == "tip_rack"),
-        }
 
     def _end_unreviewed(self, actor: str) -> None:
         """One that waits at a pause ends too, since it could be resumed at the instrument."""
@@ -176,6 +175,20 @@ class ProtocolHandlers:
         asked = (self._ledger, device.device_id, served, arguments)
         shown = RequestContainers(*asked, await load_containers(*asked)).shown
         return await connection.preview_protocol(arguments, shown)
+
+
+def _deck(ledger: Draft, device_id: str) -> JsonObject:
+    """It does not matter which tips other work has taken."""
+    deck = ledger.deck(device_id)
+    return {
+        "labware": {e.labware_id: e.revision for e in deck if not e.type.holds_tips},
+        "racks": sorted(str(e.position.site) for e in deck if e.type.kind == "tip_rack"),
+    }
+
+
+def _loading_id(ledger: Draft, loading: Sequence[Load], types: Sequence[LabwareType]) -> str:
+    decks = {name: _deck(ledger, name) for name in {each.device_id for each in loading}}
+    return digest([to_builtins(loading), to_builtins(types), decks])[-16:]
 
 
 def _capability(device: Device, role: str) -> ServedCapability | None:

@@ -104,3 +104,8 @@ def nearest(given: str, known: Collection[str], count: int = 1) -> list[str]:
 def suggestion(given: str, known: Collection[str]) -> str:
     """A sentence that offers the nearest known name, or nothing if none is near."""
     return "".join(f" Did you mean {name!r}?" for name in nearest(given, known))
+
+
+def preview_changed() -> Refusal:
+    message = "The work or its labware has changed since the preview. Check it again."
+    return Refusal("revision_conflict", message, reason="preview_changed")

@@ -59,7 +59,7 @@ def _answer(result: Any) -> JsonObject | None:
             runs = [_run(each, listed=True) for each in result.runs]
             return _without(result, runs=runs)
         case Prediction():
-            names = ("effective_arguments", "descriptor_revision", "deadline_s")
+            names = ("effective_arguments", "descriptor_revision", "deadline_s", "preview_id")
             return _without(
                 result,
                 *names,

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.serve.console.browser import press
+from tests.serve.console.plain import words
 from tests.serve.console.work_lab import LAB, holding, load
 from tests.support.labs import LiveLab, request, until
 from tests.support.robots import transfer, volumes
@@ -225,3 +226,14 @@ def test_runs_are_found_by_the_labware_that_they_used_and_by_time(lab, new_page)
         press(page, "Search")
         page.wait_for_url(f"**{field}=2*")
         expect(page.locator("tbody .id")).to_have_count(count)
+
+
+def test_steps_that_need_a_person_are_not_hidden_by_others_under_way(lab, web, start):
+    waits = [{"id": f"w{n}", "wait_s": 600, "after": []} for n in range(21)]
+    by_hand = [{"id": f"m{n}", "manual": f"Seal plate {n}.", "after": []} for n in range(23)]
+    plan_id = start(*waits, *by_hand)
+    until(lambda: lab.agent.get_plan(plan_id)["counts"] == {"running": 21, "waiting": 23})
+    text = words(web.get(f"/plans/{plan_id}"))
+    assert "Step m0 is yours" in text
+    assert "3 more steps need you" in text
+    assert "Seal plate 0." in str(lab.agent.get_plan(plan_id)["operator_tasks"])

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from tests.serve.console.browser import press, tick_all
 from tests.serve.console.busy import SCRIPT, STAR
 from tests.serve.console.work_lab import holding
+from tests.support.labs import refused
 
 pytestmark = pytest.mark.browser
 
@@ -53,12 +54,41 @@ def test_a_protocol_takes_parameters_is_loaded_and_runs_on_that_deck(opentrons, 
 
     lab.operator.set_container(container_id="ot2/2/A1", volume_ul=9000, note="More.")
     press(page, "Run")
-    expect(page.locator(".answer")).to_contain_text("Nothing was done")
+    expect(page.locator(".answer")).to_contain_text("Nothing was loaded or run")
     assert lab.agent.list_executions("ot2")["runs"] == []
     tick_all(page)
     press(page, "Run")
     expect(page.locator("main > header")).to_contain_text("succeeded")
     assert holding(lab, "ot2/6") == {"A1:B1": 80}
+
+
+def test_a_protocol_runs_with_the_defaults_that_its_check_showed(opentrons, new_lab, new_page):
+    lab = new_lab(OT2)
+    text = FILL.replace('add_csv_file("Wells", "wells")', 'add_bool("Mix", "mix", default=True)')
+    text = text.replace("ctx.params.wells.parse_as_csv(detect_dialect=False)", '[["A1"]]')
+    lab.write("protocols/fill.py", text)
+    page = new_page(lab, path="/protocol?name=fill")
+    for button in ("The deck is loaded", "Run"):
+        page.reload()
+        press(page, "Check")
+        expect(page.locator(".loading li")).to_have_count(3)
+        tick_all(page)
+        with page.expect_response(lambda response: response.request.method == "POST"):
+            press(page, button)
+        assert lab.agent.list_containers("ot2")["labware"][1:]
+    expect(page.locator("main > header")).to_contain_text("succeeded")
+
+
+def test_a_loading_list_is_recorded_only_on_the_deck_that_was_checked(opentrons, new_lab):
+    lab = new_lab(OT2)
+    lab.write("protocols/fill.py", FILL)
+    checked = lab.operator.check_protocol("ot2", "fill", parameters={"wells": "A1"})
+    seen = {name: checked[name] for name in ("loading", "labware_types", "preview_id")}
+    plate = {"name": "6", "site": "6", "type": "corning_96_wellplate_360ul_flat"}
+    lab.operator.load_labware(device_id="ot2", **plate, volume_ul=50, sample="precious")
+    with refused("revision_conflict", "changed since the preview"):
+        lab.operator.load_for_protocol(**seen)
+    assert holding(lab, "ot2/6") == {"A1:H12": 50}
 
 
 def test_a_check_is_for_one_robot_though_another_has_the_same_empty_deck(opentrons, new_lab):

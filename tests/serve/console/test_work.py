@@ -5,7 +5,7 @@ import os
 import pytest
 from playwright.sync_api import expect
 
-from tests.serve.console.browser import press, tick_all
+from tests.serve.console.browser import of_each, press, tick_all
 from tests.serve.console.busy import SCRIPT
 from tests.serve.console.work_lab import LAB, holding, load
 from tests.support.labs import LiveLab, refused, request
@@ -212,9 +212,91 @@ def test_a_script_runs_only_as_it_was_checked(lab, new_page, picks):
     tick_all(page)
     lab.write("protocols/copy_column.py", SCRIPT.replace("[50, 60]", "[30, 40]"))
     press(page, "Run")
-    expect(page.locator(".answer")).to_contain_text("Nothing was done")
+    expect(page.locator(".answer")).to_contain_text("Nothing was loaded or run")
     assert holding(lab, "star-sim/dest_plate") == {}
     tick_all(page)
     press(page, "Run")
     has_succeeded(page)
     assert holding(lab, "star-sim/dest_plate") == {"A1": 30, "B1": 40}
+
+
+def test_a_run_after_a_dry_run_is_on_the_labware_that_it_showed(lab, new_page, picks):
+    page = new_page(lab, path="/devices/star-sim?capability=liquid_handler.transfer_many")
+    move = {"source": "source_plate", "source_well": "A1", "target": "dest_plate"}
+    for name, text in (move | {"target_well": "A1", "volume": "10"}).items():
+        page.locator(f"[name='arguments/moves/0/{name}']").fill(text)
+    press(page, "Dry run")
+    expect(page.locator(".answer")).to_contain_text("10 µL of water")
+    load(lab, "source_plate", site="plates-1", volume_ul=200, sample="enzyme")
+    press(page, "Run")
+    expect(page.locator(".answer")).to_contain_text("Nothing was run")
+    expect(page.locator(".answer")).to_contain_text("10 µL of enzyme")
+    assert holding(lab, "star-sim/dest_plate") == {}
+    press(page, "Run")
+    has_succeeded(page)
+
+
+def test_a_run_is_bound_to_its_dry_run_whatever_happens_to_tips(lab, picks):
+    def moving(volume):
+        move = {"source": "source_plate", "target": "dest_plate", "volume": volume}
+        move |= {"source_well": "A1", "target_well": "A1"}
+        return request("star-sim", "liquid_handler.transfer_many", moves=[move])
+
+    seen = lab.agent.check_execution(moving(10))["preview_id"]
+    with refused("revision_conflict", "changed since the preview"):
+        lab.agent.submit_execution(moving(20), preview_id=seen)
+    lab.operator.set_container(container_id="star-sim/tip_rack", tip=True, note="Refilled.")
+    once = moving(10) | {"idempotency_key": "previewed"}
+    first, again = (lab.agent.submit_execution(once, 25, seen) for _ in range(2))
+    assert (again["run_id"], again["status"]) == (first["run_id"], "succeeded")
+    with refused("revision_conflict", "changed since the preview"):
+        lab.agent.submit_execution(moving(10), preview_id=seen)
+
+
+def test_what_is_chosen_in_a_list_stays_chosen_when_the_list_changes(lab, new_page):
+    page = new_page(lab, path="/deck/star-sim")
+    site, kind = page.locator("[name$=site]"), page.locator("[name$=type]")
+    site.select_option("plates-4")
+    kind.select_option(chosen := kind.locator("option[value*='384']").first.get_attribute("value"))
+    load(lab, "newcomer", site="plates-3", type=chosen)
+    expect(site.locator("[value=plates-3]")).to_have_count(0)
+    assert (site.input_value(), kind.input_value()) == ("plates-4", chosen)
+
+    load(lab, "latecomer", site="plates-4")
+    expect(site.locator(":checked")).to_have_text("plates-4 (no longer offered)")
+    for name in ("newcomer", "latecomer"):
+        lab.operator.unload_labware(container_id=f"star-sim/{name}")
+    expect(site.locator("[value=plates-4]")).to_have_text(["plates-4"])
+    assert site.input_value() == "plates-4"
+
+
+def test_a_scan_does_not_take_away_a_form_that_is_in_use(lab, new_page):
+    load(lab, "dest_plate", site="plates-2", barcode="BC-77")
+    page = new_page(lab, path="/methods/serial_dilution")
+    page.locator("[name='arguments/points']").fill("7")
+    page.get_by_role("button", name="Rehearse").focus()
+    with page.context.expect_page(timeout=10_000) as opened:
+        page.keyboard.type("BC-77\n")
+    expect(opened.value.locator("h1")).to_contain_text("dest_plate")
+    expect(page.locator("[name='arguments/points']")).to_have_value("7")
+
+
+def test_a_sheet_whose_answer_was_lost_is_not_said_to_be_unrecorded(lab, new_page, picks):
+    page = new_page(lab, path="/sheet?labware=star-sim/dest_plate")
+    page.get_by_label("Or paste").fill("Well,Sample,Volume (uL)\nA1,serum-7,150\n")
+    press(page, "Preview")
+    page.route("**/sheet/import", lambda route: (route.fetch(), route.abort()), times=1)
+    press(page, "Record 1 well")
+    expect(page.locator(".refusal")).to_contain_text("may have acted")
+    assert holding(lab, "star-sim/dest_plate") == {"A1": 150}
+    press(page, "Record 1 well")
+    expect(page.locator(".answer")).to_contain_text("The books already say")
+    expect(page.locator("#sheet")).to_contain_text("Earlier: The lab did not answer", timeout=2000)
+
+
+def test_what_is_typed_for_one_capability_does_not_pass_to_another(lab, new_page):
+    page = new_page(lab, path="/devices/star-sim")
+    tabs = page.get_by_role("navigation", name="Capabilities").get_by_role("link")
+    paths = tabs.evaluate_all("all => all.map((each) => each.href)")
+    ids = of_each(page, paths, "main.querySelector('form[action$=check]').getAttribute('id')")
+    assert len(set(ids.values())) == len(paths) > 1

@@ -78,6 +78,7 @@ class Admission:
         until_s = loop.time() + given.wait_s
         submission = Submission(self._lab, given.request, caller)
         submission.predict = partial(self._predict, given.request, caller)
+        submission.previewed = given.preview_id
         start = partial(self._start, submission)
         run = await self._lab.approvals.once_approved(start, until_s)
         if isinstance(run, ExecutionRecord):
@@ -115,6 +116,7 @@ class Admission:
             expected_duration_s=dry_run.expected_s,
             deadline_s=found.metadata.deadline_s,
             timing=timing_words([] if descriptor.physical_execution else [descriptor.device_id]),
+            preview_id=dry_run.preview_id(),
         )
         if len(steps) > 100:  # Otherwise the loop would free them, in one call.
             large = [*found.large_parts(), dry_run.work.arguments]

@@ -37,12 +37,13 @@ from benchgate.lab.runs.registry import Runs
 from benchgate.model.audit import Subject
 from benchgate.model.blockers import Blocked, Blocker
 from benchgate.model.catalogue import ServedCapability
-from benchgate.model.ledger.draft import LedgerReader
+from benchgate.model.data import digest
+from benchgate.model.ledger.draft import Draft, LedgerReader
 from benchgate.model.ledger.staging import Staged
 from benchgate.model.ledger.waste import refuse_wasted_beads
 from benchgate.model.manifest import EXPECTED_REVISION
 from benchgate.model.plans.timeline import sites_of
-from benchgate.model.refusal import Refusal, violated
+from benchgate.model.refusal import Refusal, preview_changed, violated
 from benchgate.model.roles import Caller
 from benchgate.model.run import ExecutionRecord, ExecutionRequest, RunMetadata
 from benchgate.model.steps import timing
@@ -70,6 +71,7 @@ CHECKS: dict[str, Callable[[ServedCapability], object] | None] = {
     "interlocks": lambda served: served.interlocks,
     "reservations": _with_containers,
     "containers": _with_containers,
+    "preview": None,
     "reach": _with_containers,
     "sites": _with_containers,
     "state_revision": lambda served: served.action.kind == "write",
@@ -116,6 +118,8 @@ class Submission:
     deadline_s: float
     predict: Predict | None = None
     """For an approval that it asks for."""
+    previewed: str | None = None
+    """The `preview_id` that it must still have."""
     plan_id: str | None = None
     step_id: str | None = None
     stays_s: Mapping[str, float] = {}
@@ -261,6 +265,11 @@ class Submission:
                 refuse_wasted_beads(self.staged)
         return None
 
+    def check_preview(self) -> Finding:
+        if self.previewed and self.previewed != self.preview_id():
+            raise preview_changed()
+        return None
+
     def check_reach(self) -> Finding:
         """A device that the run reaches into must be as ready as its own."""
         action, devices = self.served.action, self.lab.registry.devices
@@ -354,6 +363,15 @@ class Submission:
         self._waited_for.add(device.device_id)
         device.use()
         return device.wait_opened(OPEN_TIMEOUT_S)
+
+    def preview_id(self) -> str:
+        """It leaves out tips: other work takes some, and it does not matter which are used."""
+        used = map(Draft(self.ledger).labware, self.staged.labware_ids if self.staged else ())
+        labware = {e.labware_id: e.revision for e in filter(None, used) if not e.type.holds_tips}
+        device = self.device.catalogue.descriptor
+        work = [self.request.capability_id, self.work.arguments_sha256, labware]
+        where = [device.device_id, device.descriptor_revision, device.physical_execution]
+        return digest([work, where])[-16:]
 
     def admitted(self) -> Admitted:
         action, staged = self.served.action, self.staged

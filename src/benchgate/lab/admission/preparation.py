@@ -6,6 +6,7 @@ Whatever is big is worked out off the loop.
 
 from collections.abc import Awaitable, Mapping
 from decimal import Decimal
+from hashlib import sha256
 from itertools import chain
 from typing import NamedTuple
 
@@ -50,6 +51,7 @@ class Preparation:
     """For one version of the capability. Each method gives what to wait for, if anything."""
 
     arguments: Arguments
+    arguments_sha256: str
     fingerprint: Fingerprint
     """Of the arguments that were given, if they need approval."""
     containers: RequestContainers
@@ -120,6 +122,7 @@ class Preparation:
         effective, filled = served.effective(request.device_id, request.arguments)
         text = encoded(effective) if self.big else Raw(encode(effective))
         self.arguments = Arguments(effective, filled, text, served.requested_s(filled))
+        self.arguments_sha256 = sha256(text).hexdigest()
         if served.needs_approval:
             self.fingerprint = fingerprint_of(request.arguments)
         self._checked = True

@@ -143,14 +143,19 @@ class ContainerHandlers:
         return await self._amend("labware.loaded", caller, given, self._ledger.setup.load)
 
     async def load_with_types(
-        self, caller: Caller, given: Amendment[Load], types: tuple[LabwareType, ...]
+        self,
+        caller: Caller,
+        given: Amendment[Load],
+        types: tuple[LabwareType, ...],
+        guard: Callable[[Draft], None] | None = None,
     ) -> Amended:
+        """`guard` sees the ledger just before the loading, and may refuse it."""
         custom = {each.type_id: each for each in types}
 
         def enter(draft: Draft, item: Load) -> None:
             self._ledger.setup.load(draft, item, custom.get(item.type))
 
-        return await self._amend("labware.loaded", caller, given, enter)
+        return await self._amend("labware.loaded", caller, given, enter, guard=guard)
 
     async def move_labware(self, caller: Caller, given: Amendment[Move]) -> Amended:
         def enter(draft: Draft, item: Move) -> None:
@@ -182,8 +187,11 @@ class ContainerHandlers:
         enter: Callable[[Draft, Item], object],
         *,
         quick: bool = False,
+        guard: Callable[[Draft], None] | None = None,
     ) -> Amended:
         def edit(draft: Draft) -> Iterator[Change]:
+            if guard:
+                guard(draft)
             each_of("items", given.items, lambda item: enter(draft, item))
             yield changes.event(kind, caller.name, labware_ids=list(draft.changed), note=given.note)
 

@@ -52,7 +52,7 @@ from benchgate.model.plans.definition import Plan
 from benchgate.model.plans.outline import Outline, outline_of
 from benchgate.model.plans.state import Grant, PlanState, Schedule, StepState, key_for, methods_of
 from benchgate.model.prose import timing_words
-from benchgate.model.refusal import Refusal, unknown_plan
+from benchgate.model.refusal import Refusal, preview_changed, unknown_plan
 from benchgate.model.roles import SERVER, Caller
 from benchgate.platform import now
 
@@ -321,8 +321,7 @@ class Plans:
     ) -> PlanRecord:
         outline, schedule, number = rehearsal.outline, rehearsal.schedule, self._last_number + 1
         if submission.preview_id and submission.preview_id != await rehearsal.preview_id():
-            message = "The work or its labware has changed since the preview. Check it again."
-            raise Refusal("revision_conflict", message, reason="preview_changed")
+            raise preview_changed()
         # Work that was done before has used its liquid, so the guard's refusal is the clearer one.
         alongside = await submission.guard(number) if submission.guard else []
         if refusal := rehearsal.refusal():

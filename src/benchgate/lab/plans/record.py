@@ -22,6 +22,7 @@ from benchgate.model.plans.schedule import Frontier
 from benchgate.model.plans.state import (
     FINISHED,
     MAX_OVERRUNS,
+    NEED_A_PERSON,
     Overrun,
     PlanState,
     Schedule,
@@ -98,10 +99,16 @@ class PlanRecord:
         return tallied(state or self.state, *counts, self._remarks)
 
     def first_open(self, limit: int, status: StepStatus | None = None) -> list[str]:
-        """The first of the steps that are under way or in trouble, in the order of writing."""
+        """Some of the steps that are under way or in trouble, in the order of writing.
+
+        If there are too many, those that need a person are kept.
+        """
         numbers = self.open_steps
         found = [i for i in numbers if self.steps[i].status == status] if status else numbers
-        return heapq.nsmallest(limit, found, key=numbers.__getitem__)
+        kept = heapq.nsmallest(
+            limit, found, key=lambda i: (self.steps[i].status not in NEED_A_PERSON, numbers[i])
+        )
+        return sorted(kept, key=numbers.__getitem__)
 
     def save_overruns(self, overruns: Iterable[Overrun]) -> None:
         """Record those that are more than the moment that a step takes to start."""

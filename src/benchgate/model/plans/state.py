@@ -47,6 +47,7 @@ MAX_REMARKS = 3
 ENDED: frozenset[PlanStatus] = frozenset({"succeeded", "cancelled"})
 FINISHED: frozenset[StepStatus] = frozenset({"succeeded", "skipped", "done_by_hand", "not_needed"})
 TROUBLED: frozenset[StepStatus] = frozenset({"refused", "failed", "cancelled", "unknown"})
+NEED_A_PERSON: frozenset[StepStatus] = TROUBLED | {"waiting"}
 
 
 class StepState(Record, frozen=True, omit_defaults=True):

@@ -13,6 +13,7 @@ from benchgate.platform import now
 from benchgate.serve.console.forms import Form, typed
 from benchgate.serve.console.labware import previews
 from benchgate.serve.console.page import Done, PageContext, View
+from benchgate.serve.console.refusals import is_stale
 from benchgate.serve.console.wording import counted, url
 
 OUTCOMES: dict[str, Callable[[Any], Done]] = {
@@ -25,7 +26,6 @@ OUTCOMES: dict[str, Callable[[Any], Done]] = {
     "disable_device": lambda _: Done("Disabled."),
     "restart_worker": lambda _: Done("The driver has been loaded afresh."),
     "load_labware": lambda done: Done(go=url("/labware", done.labware[-1].container_id)),
-    "move_labware": lambda _: Done("Moved."),
     "unload_labware": lambda _: Done("Unloaded."),
     "set_container": lambda _: Done("Recorded."),
     "confirm_step": lambda _: Done("Confirmed."),
@@ -90,19 +90,27 @@ async def refill(context: PageContext, form: Form) -> Done:
     return Done(f"Refilled {counted(len(items), 'rack')}.")
 
 
-async def check(context: PageContext, form: Form) -> View:
+async def check(context: PageContext, form: Form, *, changed: bool = False) -> View:
     context = context.across_benches()
     with among_the_arguments():
         prediction = await context.call("check_execution", request=await _request(context, form))
     plates = await previews(context, prediction.effects)
-    return View("parts/prediction.html", prediction=prediction, plates=plates)
+    return View("parts/prediction.html", prediction=prediction, plates=plates, changed=changed)
 
 
-async def run(context: PageContext, form: Form) -> Done:
+async def run(context: PageContext, form: Form) -> Done | View:
+    """If it is no longer what the form's dry run showed, the answer is a new dry run."""
     context = context.across_benches()
-    with among_the_arguments():
-        request = await _request(context, form) | {"idempotency_key": form.text("key")}
-        record = await context.call("submit_execution", request=request)
+    try:
+        with among_the_arguments():
+            request = await _request(context, form) | {"idempotency_key": form.text("key")}
+            record = await context.call(
+                "submit_execution", request=request, preview_id=form.text("preview_id") or None
+            )
+    except Refusal as refusal:
+        if not is_stale(refusal):
+            raise
+        return await check(context, form, changed=True)
     return Done(go=url("/runs", record.run_id))
 
 

@@ -33,19 +33,29 @@ class Upload(NamedTuple):
 class Form(NamedTuple):
     fields: JsonObject
     """The text of each, nested by the parts of its name."""
-    upload: Upload | None
+    upload: Upload | None = None
 
     def text(self, name: str) -> str:
         return given if isinstance(given := self.fields.get(name), str) else ""
 
+    def group(self, name: str) -> "Form":
+        """The fields whose names begin with this part."""
+        return Form(given if isinstance(given := self.fields.get(name), dict) else {})
+
+    def texts(self) -> dict[str, str]:
+        """Those that are not blank."""
+        return {name: text for name in self.fields if (text := self.text(name)).strip()}
+
     def ticked(self, name: str) -> list[str]:
         """Raises `Refusal` if none is."""
-        if not isinstance(given := self.fields.get(name), dict):
+        if not (given := self.group(name).fields):
             raise Refusal("invalid_arguments", f"Tick at least one of the {name}.")
         return list(given)
 
-    def rows(self, name: str) -> list[Any]:
-        return list(given.values()) if isinstance(given := self.fields.get(name), dict) else []
+    def pairs(self, name: str, key: str, value: str) -> list[tuple[str, str]]:
+        """Two of the fields of each row of a table."""
+        table = self.group(name)
+        return [(row.text(key), row.text(value)) for row in map(table.group, table.fields)]
 
 
 async def posted(request: Request, most_bytes: int = MAX_BYTES) -> Form:

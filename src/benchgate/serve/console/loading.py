@@ -6,7 +6,7 @@ from typing import NamedTuple
 from benchgate.model.ledger.labware_type import Area, Site
 from benchgate.model.ledger.views import LabwareMap
 from benchgate.model.plans.loading import ToLoad
-from benchgate.model.refusal import Refusal, Violation, violated
+from benchgate.model.refusal import Violation, violated
 from benchgate.serve.console.actions import arguments_for
 from benchgate.serve.console.forms import Form, name_of
 from benchgate.serve.console.labware import loaded
@@ -85,20 +85,13 @@ async def loading_of(
     return Loading(items, [deck for deck in decks if deck])
 
 
-def is_stale(refusal: Refusal) -> bool:
-    """Whether work that passed its preview was refused because something has changed since."""
-    return refusal.details.get("reason") == "preview_changed" or "problems" in refusal.details
-
-
 def ticked_in(form: Form) -> list[str]:
-    return list(given) if isinstance(given := form.fields.get("loaded"), dict) else []
+    return list(form.group("loaded").fields)
 
 
 def require_ticks(form: Form) -> None:
     """Raises `Refusal` unless each item of the list that was shown has been ticked off."""
-    listed, ticked = form.fields.get("listed"), ticked_in(form)
-    missing = [each for each in listed if each not in ticked] if isinstance(listed, dict) else []
-    if missing:
+    if missing := [each for each in form.group("listed").fields if each not in ticked_in(form)]:
         problems = [Violation(("loaded", each), "tick it once it is in place") for each in missing]
         raise violated("invalid_arguments", problems)
 
@@ -106,10 +99,7 @@ def require_ticks(form: Form) -> None:
 async def top_up(context: PageContext, form: Form) -> None:
     """Record what has been added to the items that were short and are ticked. Raises `Refusal`."""
     await context.require("set_container")
-    added = form.fields.get("added")
-    items = (
-        {k: v for k, v in added.items() if k in ticked_in(form)} if isinstance(added, dict) else {}
-    )
+    items = {k: v for k, v in form.group("added").fields.items() if k in ticked_in(form)}
     if not items:
         raise violated("invalid_arguments", [Violation((), "Tick what you have topped up")])
     fields = {"items": items, "note": "Topped up for a loading list."}

@@ -44,17 +44,14 @@ class Answers:
     """`labware` has the names that a file's own may stand for."""
 
     def __init__(self, form: Form, labware: Sequence[str]) -> None:
-        given = form.fields.get("answers")
-        self._form = Form(given if isinstance(given, dict) else {}, None)
+        self._form = form.group("answers")
         self._labware = labware
 
     def single(self) -> JsonObject:
         return {name: text for name in SINGLE if (text := self._form.text(name))}
 
     def keyed(self, parameter: str) -> dict[str, str]:
-        given = self._form.fields.get(parameter)
-        pairs = given.items() if isinstance(given, dict) else ()
-        return {key: text for key, text in pairs if text and isinstance(text, str)}
+        return self._form.group(parameter).texts()
 
     def questions(self, problems: Sequence[RowProblem]) -> tuple[list[Question], list[RowProblem]]:
         """Those that are open, then those that are settled; and the problems that ask nothing."""

@@ -79,6 +79,9 @@ def tool(name: str) -> JsonObject:
     if name not in _SCP_TOOLS:
         input_schema = rewritten(rewritten(input_schema, _without_null), _without_small_print)
     inputs = input_schema.get("properties", {})
+    if "preview_id" in inputs:  # It binds what a person was shown.
+        inputs = {key: each for key, each in inputs.items() if key != "preview_id"}
+        input_schema = input_schema | {"properties": inputs}
     if name == "check_plan":
         step = inputs["plan"]["properties"]["steps"]["items"]["properties"]
         nested = (f"{key} {_keys(each)}" for key, each in step.items() if "properties" in each)
@@ -171,7 +174,6 @@ def _without_small_print(node: JsonObject) -> JsonObject:
 
 def _taking_a_draft(name: str, schema: JsonObject) -> JsonObject:
     inputs = schema["properties"] | {"draft_id": {"type": "string"}}
-    inputs.pop("preview_id", None)  # It binds what a person was shown.
     if drafts.TOOLS[name] == "plan":
         inputs["changes"] = {"type": "object"}
     return {"type": "object", "properties": inputs}

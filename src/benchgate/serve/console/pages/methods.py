@@ -10,8 +10,9 @@ from benchgate.serve.console.actions import among_the_arguments
 from benchgate.serve.console.fields import fields_of
 from benchgate.serve.console.forms import Form, typed
 from benchgate.serve.console.labware import loaded, previews
-from benchgate.serve.console.loading import is_stale, loading_of, require_ticks, ticked_in, top_up
+from benchgate.serve.console.loading import loading_of, require_ticks, ticked_in, top_up
 from benchgate.serve.console.page import Done, PageContext, View
+from benchgate.serve.console.refusals import is_stale
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.wording import url
 

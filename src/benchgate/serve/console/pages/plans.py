@@ -8,15 +8,15 @@ from benchgate.model.chunked_json import to_builtins
 from benchgate.model.chunks import is_big
 from benchgate.model.plans.definition import SMALL_VALUES, PlanStep
 from benchgate.model.plans.manual import change_lines
-from benchgate.model.plans.state import FINISHED, TROUBLED
+from benchgate.model.plans.state import FINISHED, NEED_A_PERSON, TROUBLED
 from benchgate.model.refusal import Refusal
 from benchgate.present.plans import preview_sections
 from benchgate.serve.console.actions import arguments_for
 from benchgate.serve.console.forms import Form
-from benchgate.serve.console.loading import is_stale
 from benchgate.serve.console.page import Done, PageContext, View
 from benchgate.serve.console.readings import readings_of
 from benchgate.serve.console.recovery import recovery_of
+from benchgate.serve.console.refusals import is_stale
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.timeline import chart_of
 from benchgate.serve.console.wording import visible
@@ -71,6 +71,8 @@ async def plan(context: PageContext, lab: Situation) -> View:
         written=written,
         runs=runs,
         troubled=troubled,
+        unlisted=sum(account.counts.get(status, 0) for status in NEED_A_PERSON)
+        - sum(step.status in NEED_A_PERSON for step in account.current),
         recovery=recovery,
         readings=await readings_of(context, plan_id=account.plan_id),
     )
@@ -89,8 +91,7 @@ async def resume(context: PageContext, form: Form) -> Done | View:
     await context.require("resume_plan")
     if not (accept := form.text("accept")):
         return await check_resume(context, form)
-    previewed = form.fields.get("previewed")
-    form = Form(previewed if isinstance(previewed, dict) else {}, None)
+    form = form.group("previewed")
     try:
         arguments = arguments_for("resume_plan", _choice(form) | {"accept": accept})
         account = await context.call("resume_plan", **arguments)

@@ -1,7 +1,6 @@
 """One of the lab's existing protocols: checking it, loading the deck for it, and running it."""
 
 from collections.abc import Collection
-from contextlib import suppress
 
 from msgspec import to_builtins
 
@@ -14,8 +13,9 @@ from benchgate.model.protocols import calling_step
 from benchgate.model.refusal import Refusal, Violation, not_found, violated
 from benchgate.serve.console.forms import Form
 from benchgate.serve.console.labware import loaded
-from benchgate.serve.console.loading import is_stale, loading_of, require_ticks, ticked_in, top_up
+from benchgate.serve.console.loading import loading_of, require_ticks, ticked_in, top_up
 from benchgate.serve.console.page import Done, PageContext, View
+from benchgate.serve.console.refusals import is_stale
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.wording import url
 
@@ -49,15 +49,21 @@ async def check(
 
 async def load(context: PageContext, form: Form) -> View:
     checked = await _checked(context, form)
-    if checked.preview_id != form.text("preview_id") or not checked.loading:
+    if not checked.loading:
         return await check(context, form, changed=True)
     require_ticks(form)
-    await context.call(
-        "load_for_protocol",
-        loading=to_builtins(checked.loading),
-        labware_types=to_builtins(checked.labware_types),
-        note=f"The loading list of {form.text('name')}, whose volumes are the least it needs.",
-    )
+    try:
+        await context.call(
+            "load_for_protocol",
+            loading=to_builtins(checked.loading),
+            labware_types=to_builtins(checked.labware_types),
+            note=f"The loading list of {form.text('name')}, whose volumes are the least it needs.",
+            preview_id=form.text("preview_id"),
+        )
+    except Refusal as refusal:
+        if not is_stale(refusal):
+            raise
+        return await check(context, form, changed=True)
     return await check(context, form, ticked=ticked_in(form))
 
 
@@ -77,11 +83,16 @@ async def run(context: PageContext, form: Form) -> Done | View:
             raise violated("invalid_arguments", [Violation(("reviewed",), "review it first")])
         reviewed = {name: form.text(name) for name in ("device_id", "sha256")}
         await context.call("review_protocol", **reviewed)
-    path = await (_run_whole if form.text("capability_id") else _run_as_plan)(context, form)
-    return Done(go=path) if path else await check(context, form, changed=True)
+    start = _run_whole if form.text("capability_id") else _run_as_plan
+    try:
+        return Done(go=await start(context, form))
+    except Refusal as refusal:
+        if not (is_stale(refusal) or refusal.code in ("protocol_changed", "precondition_unmet")):
+            raise
+        return await check(context, form, changed=True)
 
 
-async def _run_whole(context: PageContext, form: Form) -> str | None:
+async def _run_whole(context: PageContext, form: Form) -> str:
     named = {"protocol": form.text("name"), "sha256": form.text("sha256")}
     request = {
         "device_id": form.text("device_id"),
@@ -89,26 +100,19 @@ async def _run_whole(context: PageContext, form: Form) -> str | None:
         "arguments": named | {"parameters": _parameters(form)},
         "idempotency_key": form.text("key"),
     }
-    if (await _checked(context, form)).preview_id == form.text("preview_id"):
-        return url("/runs", (await context.call("submit_execution", request=request)).run_id)
-    with suppress(Refusal):  # What has changed the deck may be this very run, after a lost reply.
-        if run_id := (await context.call("check_execution", request=request)).existing_run_id:
-            return url("/runs", run_id)
-    return None
+    run = await context.call(
+        "submit_execution", request=request, preview_id=form.text("preview_id")
+    )
+    return url("/runs", run.run_id)
 
 
-async def _run_as_plan(context: PageContext, form: Form) -> str | None:
-    try:
-        plan = await context.call(
-            "submit_plan",
-            plan=_plan(form, form.text("sha256")),
-            idempotency_key=form.text("key"),
-            preview_id=form.text("preview_id"),
-        )
-    except Refusal as refusal:
-        if is_stale(refusal) or refusal.code in ("protocol_changed", "precondition_unmet"):
-            return None
-        raise
+async def _run_as_plan(context: PageContext, form: Form) -> str:
+    plan = await context.call(
+        "submit_plan",
+        plan=_plan(form, form.text("sha256")),
+        idempotency_key=form.text("key"),
+        preview_id=form.text("preview_id"),
+    )
     return url("/plans", plan.plan_id)
 
 
@@ -123,10 +127,9 @@ async def _checked(context: PageContext, form: Form) -> ProtocolCheck:
 
 
 def _parameters(form: Form) -> dict[str, str]:
-    """As text. The driver knows the type of each."""
-    given = form.fields.get("parameters")
-    pairs = given.items() if isinstance(given, dict) else ()
-    return {name: text for name, text in pairs if isinstance(text, str) and text.strip()}
+    """As text, since the driver knows their types. A default that was only shown is not given."""
+    given, defaults = form.group("parameters").texts(), form.group("defaults").texts()
+    return {name: text for name, text in given.items() if text != defaults.get(name)}
 
 
 def _plan(form: Form, sha256: str) -> JsonObject:

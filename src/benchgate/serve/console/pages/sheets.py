@@ -154,8 +154,7 @@ def _assigned(form: Form) -> list[tuple[str, str]]:
 
 
 def _pairs(form: Form, field: str, key: str, value: str) -> list[tuple[str, str]]:
-    rows = (Form(row, None) for row in form.rows(field) if isinstance(row, dict))
-    return [(row.text(key), row.text(value)) for row in rows if row.text(value)]
+    return [(name, chosen) for name, chosen in form.pairs(field, key, value) if chosen]
 
 
 def _in_words(problem: JsonObject) -> str:

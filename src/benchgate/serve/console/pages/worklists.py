@@ -9,9 +9,9 @@ from benchgate.model.worklists.rules import RULES
 from benchgate.serve.console.actions import arguments_for
 from benchgate.serve.console.forms import Form
 from benchgate.serve.console.labware import loaded, previews
-from benchgate.serve.console.loading import is_stale
 from benchgate.serve.console.page import Done, PageContext, View
 from benchgate.serve.console.questions import SINGLE, Answers
+from benchgate.serve.console.refusals import is_stale
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.uploads import text_of
 from benchgate.serve.console.wording import url
@@ -96,8 +96,8 @@ async def _worklist(form: Form, answers: Answers) -> JsonObject:
 
 def _pairs(form: Form, field: str, key: str, value: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    for row in (Form(row, None) for row in form.rows(field) if isinstance(row, dict)):
-        if row.text(key) and pairs.setdefault(row.text(key), row.text(value)) != row.text(value):
-            fault = f"{row.text(key)!r} is given twice, with different answers"
+    for name, answer in form.pairs(field, key, value):
+        if name and pairs.setdefault(name, answer) != answer:
+            fault = f"{name!r} is given twice, with different answers"
             raise violated("invalid_arguments", [Violation((field,), fault)])
     return pairs

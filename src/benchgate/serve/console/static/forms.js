@@ -99,7 +99,9 @@ async function answer(form, reply, refresh) {
   if (reply.html) {
     form.querySelector(".answer")?.remove();
     form.append(Object.assign(mine("div", "answer"), { innerHTML: reply.html, role: "status" }));
-    return date(form.lastChild);
+    date(form.lastChild);
+    // A form that was sent again may be told that nothing was done, because the first press did it.
+    return form.lastChild.before(...earlierDoubt(form));
   }
   doubts.delete(form);
   keys.delete(form);
@@ -111,20 +113,23 @@ async function answer(form, reply, refresh) {
 }
 
 async function refused(form, reply, refresh) {
-  const earlier = doubts.get(form);
   if (reply.in_doubt) doubts.set(form, reply.message);
   // One that was closed while it waited for its answer has yet to show it.
   const dialog = form.closest("dialog");
   if (dialog?.isConnected && !document.querySelector("dialog[open]")) openDialog(dialog);
   complain(form, reply);
-  if (earlier && !reply.in_doubt) form.append(mine("p", "refusal notice warn", `Earlier: ${earlier}`));
   if (reply.in_doubt) return;
+  form.append(...earlierDoubt(form));
   // The refusal may be of something that the page has yet to show.
   const shown = Promise.resolve(refresh()).then(() => {
     form.querySelectorAll(".refusal.bad").forEach(date);
     for (const field of form.querySelectorAll("[data-seen]")) field.value = field.dataset.seen || field.value;
   });
   if (form.querySelector("[data-seen]")) await shown;
+}
+
+function earlierDoubt(form) {
+  return doubts.has(form) ? [mine("p", "refusal notice warn", `Earlier: ${doubts.get(form)}`)] : [];
 }
 
 function complain(form, { message, problems = [], link }) {

@@ -12,8 +12,7 @@ const ANSWERS = ".answer, .refusal, .problem";
 
 export function keeping(update) {
   const focused = document.activeElement;
-  const forms = [...document.querySelectorAll("main form[id][method=post]")].filter(isInUse);
-  const before = forms.map((form) => ({ form, typed: typedIn(form), title: titleOf(form) }));
+  const before = formsInUse().map((form) => ({ form, typed: typedIn(form), title: titleOf(form) }));
   update();
   for (const { form, typed, title } of before) {
     if (!form.isConnected) rescue(form, title);
@@ -60,6 +59,10 @@ function standing() {
 
 function typedIn(form) {
   return [...form.querySelectorAll(TEXT)].filter((field) => field.value !== field.defaultValue);
+}
+
+export function formsInUse() {
+  return [...document.querySelectorAll("main form[id][method=post]")].filter(isInUse);
 }
 
 function isInUse(form) {

@@ -4,6 +4,7 @@
 // `data-mine` and stays, and so does everything within `data-keep`.
 
 const THE_USERS = new Set(["open", "tabindex", "aria-busy", "aria-invalid", "aria-errormessage"]);
+const WITHDRAWN = " (no longer offered)";
 
 export function morph(shown, fresh) {
   if (shown.isEqualNode(fresh)) return;
@@ -17,7 +18,20 @@ export function morph(shown, fresh) {
   // So is a decision about a prediction, until it has been refused and looked at again.
   if (shown.hasAttribute("data-seen")) return (shown.dataset.seen = fresh.value);
   copyAttributes(shown, fresh);
-  if (!shown.hasAttribute("data-keep")) morphChildren(shown, fresh);
+  if (shown.nodeName === "SELECT") morphOptions(shown, fresh);
+  else if (!shown.hasAttribute("data-keep")) morphChildren(shown, fresh);
+}
+
+// A choice never turns into another. One that is no longer offered stays, for the lab to judge.
+function morphOptions(shown, fresh) {
+  const { value, text } = shown.selectedOptions[0] ?? {};
+  shown.querySelector("[data-mine]")?.remove();
+  morphChildren(shown, fresh);
+  if (value === undefined) return;
+  if (![...shown.options].some((option) => option.value === value)) {
+    shown.append(Object.assign(mine("option", "", text.replace(WITHDRAWN, "") + WITHDRAWN), { value }));
+  }
+  shown.value = value;
 }
 
 export function mine(tag, className, textContent = "") {
@@ -54,7 +68,8 @@ function morphChildren(shown, fresh) {
 }
 
 function keyOf(node) {
-  return `${node.nodeName} ${node.getAttribute?.("id") ?? node.getAttribute?.("name") ?? ""}`;
+  const named = node.nodeName === "LABEL" ? node.querySelector("[name]") : node;
+  return `${node.nodeName} ${node.getAttribute?.("id") ?? named?.getAttribute?.("name") ?? ""}`;
 }
 
 function isTheServers(node) {

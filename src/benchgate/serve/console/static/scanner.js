@@ -1,5 +1,7 @@
 // A barcode scanner that acts as a keyboard: it types faster than a person can, and ends with Enter.
 
+import { formsInUse } from "./kept.js";
+
 const MAX_GAP_MS = 60;
 const MIN_LENGTH = 3;
 
@@ -28,7 +30,8 @@ function onKey(event) {
   if (key !== "Enter" || scanned.length < MIN_LENGTH) return;
   event.preventDefault();
   if (document.querySelector("dialog[open]")) return;
-  location.assign(`/find?${new URLSearchParams({ q: scanned, go: 1 })}`);
+  const holdsWork = formsInUse().some((form) => !form.closest("dialog"));
+  open(`/find?${new URLSearchParams({ q: scanned, go: 1 })}`, holdsWork ? "_blank" : "_self");
 }
 
 addEventListener("keydown", onKey, { capture: true });
