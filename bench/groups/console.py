@@ -1,10 +1,10 @@
 """The console's pages over a long history, and what open consoles cost the lab's work.
 
-A load is from navigation until the document is complete, in Chromium; serving is one GET. The
-100,000 runs are copies of a real one, written straight to the journal. The ten consoles are a
-program that follows the stream and fetches pages at the console's pace, since ten browsers on the
-same two cores would measure the browsers. A stalled one asks for both and reads neither, though in
-20 s it may not fill the socket's buffer.
+A load is from navigation until the document is complete and painted, in Chromium; serving is one
+GET. The 100,000 runs are copies of a real one, written straight to the journal. The ten consoles
+are a program that follows the stream and fetches pages at the console's pace, since ten browsers on
+the same two cores would measure the browsers. A stalled one asks for both and reads neither, though
+in 20 s it may not fill the socket's buffer.
 """
 
 import shutil
@@ -19,7 +19,7 @@ from uuid import uuid4
 import httpx2
 import msgspec
 import psutil
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 from bench import PROGRAMS
 from bench.child import Caller
@@ -47,16 +47,25 @@ PAGES = {
 }
 WATCHED = ["/"] * 5 + [f"/devices/{DEVICE}"] * 2 + ["/runs"] * 2 + ["/deck"]
 ROUND_S = 1.5
+CHROMIUM = shutil.which("chromium")
+SHOWN_MS = """() => {
+    const [painted] = performance.getEntriesByName("first-contentful-paint");
+    const [loaded] = performance.getEntriesByType("navigation");
+    return painted && Math.max(painted.startTime, loaded.domComplete);
+}"""
 
 
 def measure(scratch: Path) -> Iterator[Comparison]:
     with ExitStack() as stack:
         empty, short, long = (stack.enter_context(_lab(scratch, n)) for n in (0, FULL_PAGE, RUNS))
-        yield from _in_a_browser(long, empty)
         yield from _served(long, short)
-        yield from _long_plan(short)
+        if CHROMIUM:
+            yield from _in_a_browser(long, empty)
+            yield from _long_plan(short)
+            yield from _large_plate(scratch)
+        else:
+            yield Comparison("Chromium is not installed", None, "an empty lab", None, Cost(1.5))
         yield from _while_watched(empty)
-    yield from _large_plate(scratch)
 
 
 @contextmanager
@@ -103,58 +112,45 @@ def _signed_in(lab: Lab) -> Iterator[httpx2.Client]:
         yield web
 
 
-def _in_a_browser(long: Lab, empty: Lab) -> Iterator[Comparison]:
-    if not (chromium := shutil.which("chromium")):
-        yield Comparison("Chromium is not installed", None, "an empty lab", None, Cost(1.5))
-        return
+@contextmanager
+def _browser(*labs: Lab) -> Iterator[Page]:
+    """A tab that is signed in to each lab."""
+    quiet = ["--disable-background-networking", "--disable-component-update"]
     with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        tab = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
-
-        def load(url: str) -> list[float]:
-            if not tab.goto(url).ok or tab.url != url:  # It may have been sent to sign in.
-                raise RuntimeError(f"{url} was not served.")
-            return [
-                tab.evaluate("performance.getEntriesByType('navigation')[0].domComplete") / 1000
-            ]
-
-        urls = {"long": long.server()["url"], "empty": empty.server()["url"]}
-        for lab in (long, empty):
+        tab = playwright.chromium.launch(executable_path=CHROMIUM, args=quiet).new_page()
+        for lab in labs:
             tab.goto(_link(lab))
             tab.wait_for_selector("#stop")
+        yield tab
+
+
+def _load(tab: Page, url: str, selector: str = "#stop", count: int = 1) -> list[float]:
+    """The time that it takes to show a page, which must have so many of some element."""
+    if not tab.goto(url).ok or tab.locator(selector).count() < count:
+        raise RuntimeError(f"{url} was not shown whole.")
+    return [tab.wait_for_function(SHOWN_MS).json_value() / 1000]
+
+
+def _in_a_browser(long: Lab, empty: Lab) -> Iterator[Comparison]:
+    urls = {"long": long.server()["url"], "empty": empty.server()["url"]}
+    with _browser(long, empty) as tab:
         for name, path in PAGES.items():
-            times = medians({n: partial(load, url + path) for n, url in urls.items()}, 15)
+            times = medians({n: partial(_load, tab, url + path) for n, url in urls.items()}, 15)
             what = f"Chromium loads {name}, {RUNS:,} runs"
             yield Comparison(what, times["long"], "an empty lab", times["empty"], Cost(1.5))
 
 
 def _large_plate(scratch: Path) -> Iterator[Comparison]:
     """Each of its wells has a sample of its own."""
-    what, shown_s = "Chromium shows a 1536-well plate", None
     chip = '[labware_types.chip]\nkind = "plate"\nrows = 32\ncolumns = 48\ncapacity_ul = 10\n'
     names = (f"{row_name(row)}{column + 1}" for row in range(32) for column in range(48))
     wells = {name: {"volume_ul": 5, "sample": f"sample-{name}"} for name in names}
-    if chromium := shutil.which("chromium"):
-        (scratch / "plate").mkdir()
-        with running_lab(scratch / "plate", [DEVICE], more_toml=chip) as lab, ExitStack() as stack:
-            client = stack.enter_context(lab.client(lab.operator_token))
+    with running_lab(scratch / "plate", [DEVICE], more_toml=chip) as lab, _browser(lab) as tab:
+        with lab.client(lab.operator_token) as client:
             done = client.load_labware(device_id=DEVICE, name="chip", type="chip", wells=wells)
-            url = f"{lab.server()['url']}/labware/{done['labware'][0]['container_id']}"
-            playwright = stack.enter_context(sync_playwright())
-            quiet = ["--disable-background-networking", "--disable-component-update"]
-            tab = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
-            tab.goto(_link(lab))
-            tab.wait_for_selector("#stop")
-
-            def load() -> list[float]:
-                tab.goto(url)
-                at_ms = tab.evaluate("performance.getEntriesByType('navigation')[0].domComplete")
-                if tab.locator(".well").count() != len(wells):
-                    raise RuntimeError(f"{url} did not show every well.")
-                return [at_ms / 1000]
-
-            shown_s = medians({"plate": load}, 15)["plate"]
-    yield Comparison(what, shown_s, "the limit", 0.3, Cost(1))
+        url = f"{lab.server()['url']}/labware/{done['labware'][0]['container_id']}"
+        shown_s = medians({"plate": partial(_load, tab, url, ".well", len(wells))}, 15)["plate"]
+    yield Comparison("Chromium shows a 1536-well plate", shown_s, "the limit", 0.3, Cost(1))
 
 
 def _served(long: Lab, short: Lab) -> Iterator[Comparison]:
@@ -169,27 +165,15 @@ def _served(long: Lab, short: Lab) -> Iterator[Comparison]:
 
 def _long_plan(lab: Lab) -> Iterator[Comparison]:
     """It is under way, on every device, with a wait before each move."""
-    what, shown_s = f"Chromium shows the timeline of {PLAN_STEPS:,} steps", None
     move = {"capability_id": "stage.move", "arguments": MOVE}
     moves = [move | {"device_id": DEVICES[n % len(DEVICES)]} for n in range(PLAN_STEPS // 2)]
     steps = [step for each in moves for step in ({"wait_s": 600}, each)]
-    if chromium := shutil.which("chromium"):
-        with lab.client() as client, sync_playwright() as playwright:
-            plan_id = client.submit_plan({"name": "Long", "steps": steps})["plan_id"]
-            quiet = ["--disable-background-networking", "--disable-component-update"]
-            tab = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
-            tab.goto(_link(lab))
-            tab.wait_for_selector("#stop")
-
-            def load() -> list[float]:
-                tab.goto(f"{lab.server()['url']}/plans/{plan_id}")
-                at_ms = tab.evaluate("performance.getEntriesByType('navigation')[0].domComplete")
-                if tab.locator(".lanes rect").count() < len(moves):
-                    raise RuntimeError("The timeline lacks steps.")
-                return [at_ms / 1000]
-
-            shown_s = medians({"plan": load}, 15)["plan"]
-            client.cancel_plan(plan_id)
+    with lab.client() as client, _browser(lab) as tab:
+        plan_id = client.submit_plan({"name": "Long", "steps": steps})["plan_id"]
+        url = f"{lab.server()['url']}/plans/{plan_id}"
+        shown_s = medians({"plan": partial(_load, tab, url, ".lanes rect", len(moves))}, 15)["plan"]
+        client.cancel_plan(plan_id)
+    what = f"Chromium shows the timeline of {PLAN_STEPS:,} steps"
     yield Comparison(what, shown_s, "the limit", 0.3, Cost(1))
 
 
@@ -211,8 +195,7 @@ def _while_watched(lab: Lab) -> Iterator[Comparison]:
                 raise RuntimeError("The consoles fetched no page.")
             return rate
 
-        rounds = {order: partial(rate_with, order) for order in ("watch", "stall")}
-        rates = medians(rounds | {"none": partial(_rate, client, ROUND_S)}, 9)
+        rates = medians({each: partial(rate_with, each) for each in ("watch", "stall", "none")}, 15)
         before = resident().rss
         consoles.order("stall")
         _rate(client, 20)

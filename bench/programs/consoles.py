@@ -1,7 +1,7 @@
 """Open consoles, as the server sees them, without the cost of browsers on the same machine.
 
-The arguments are the lab's URL, a cookie, and a page for each console. Orders alternate: `watch`
-or `stall`, and then `close`. The pace is that of `live.js`, on a page that always changes.
+The arguments are the lab's URL, a cookie, and a page for each console. Orders alternate: `watch`,
+`stall` or `none`, and then `close`. The pace is that of `live.js`, on a page that always changes.
 """
 
 import asyncio
@@ -57,10 +57,14 @@ async def stall(page: str) -> None:
         await asyncio.Event().wait()
 
 
+async def stay_closed(page: str) -> None:
+    """The round without consoles begins after the same pause as the others."""
+
+
 async def obey() -> None:
     """Each order is answered with the number of pages that have been fetched."""
     while line := await asyncio.to_thread(sys.stdin.readline):
-        how = {"watch": watch, "stall": stall}[json.loads(line)[0]]
+        how = {"watch": watch, "stall": stall, "none": stay_closed}[json.loads(line)[0]]
         async with asyncio.TaskGroup() as group:
             consoles = []
             for page in PAGES:  # Spread over a heartbeat, as independent browsers would be.

@@ -68,6 +68,10 @@ class View:
         self.values = values
 
 
+class LargeView(View):
+    """It is rendered on a thread, so that a stop does not wait. Its values must not change."""
+
+
 class Done(NamedTuple):
     """A form has had its effect. The browser goes to another page, or stays and says so."""
 

@@ -15,7 +15,8 @@ from benchgate.serve.console.wording import counted, figure
 
 CELL = 10
 """A well's pitch, in a drawing's own units."""
-COLOURS = 8
+COLOURS = 7
+"""It divides no plate's width or height, so a line of different samples is not one colour."""
 
 
 class Liquid(NamedTuple):
@@ -120,16 +121,13 @@ class Plate:
     def level(self, content: WellGroup) -> str:
         return f"f{math.ceil(10 * self.fullness(content))}"
 
-    def lay_out(self) -> None:
-        """Work out ahead what a map of its wells needs, which may be done on a thread."""
-        _ = self._looks, self.summary, self.traced, self.bound, self.measured, self.uncertain
-
-    def look(self, well: str) -> Look:
-        return self._looks[id(self.wells[well])]
-
     @cached_property
-    def _looks(self) -> dict[int, Look]:
-        return {id(content): self._look(content) for content in self.groups}
+    def looks(self) -> dict[str, Look]:
+        of_group = {id(content): self._look(content) for content in self.groups}
+        return {name: of_group[id(content)] for name, content in self.wells.items()}
+
+    def map_rows(self) -> list[tuple[str, list[tuple[str, Look]]]]:
+        return [(label, [(name, self.looks[name]) for name in names]) for label, names in self.rows]
 
     def _look(self, content: WellGroup) -> Look:
         tip = "□" if content.tip_used else "■" if content.tip else ""
@@ -204,6 +202,10 @@ class Plate:
     @cached_property
     def uncertain(self) -> int:
         return sum(content.uncertain for content in self.wells.values())
+
+    @cached_property
+    def uncertain_groups(self) -> list[WellGroup]:
+        return [group for group in self.groups if group.uncertain]
 
     @cached_property
     def traced(self) -> int:

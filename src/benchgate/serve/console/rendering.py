@@ -1,7 +1,7 @@
 """The templates, which escape whatever they are given, and the static files that they use."""
 
 import asyncio
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from benchgate.model.data import brief
 from benchgate.serve.console import wording
-from benchgate.serve.console.page import View
+from benchgate.serve.console.page import LargeView, View
 from benchgate.serve.console.refusals import plainly
 
 # Not from `mimetypes`, which on Windows believes a registry that often calls scripts plain text.
@@ -47,7 +47,8 @@ async def static_file(request: Request) -> Response:
 async def render(view: View, **shared: Any) -> str:
     if not _compile_all.cache_info().currsize:
         await asyncio.to_thread(_compile_all)  # On the loop, it would keep a stop waiting.
-    return _environment.get_template(view.template).render(shared | view.values)
+    fill = partial(_environment.get_template(view.template).render, shared | view.values)
+    return await asyncio.to_thread(fill) if isinstance(view, LargeView) else fill()
 
 
 @cache

@@ -1,7 +1,5 @@
 """One piece of labware with its wells, and correcting or moving it."""
 
-import asyncio
-
 from starlette.responses import RedirectResponse, Response
 
 from benchgate.api.containers import Decks
@@ -11,7 +9,7 @@ from benchgate.model.refusal import Refusal, Violation, violated
 from benchgate.serve.console.actions import arguments_for
 from benchgate.serve.console.forms import Form
 from benchgate.serve.console.labware import drawn
-from benchgate.serve.console.page import Done, PageContext, View
+from benchgate.serve.console.page import Done, LargeView, PageContext, View
 from benchgate.serve.console.readings import readings_of
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.wording import url
@@ -19,7 +17,6 @@ from benchgate.serve.console.wording import url
 HISTORY_PAGE = 16
 MAX_HISTORY_PAGE = 1000
 SAMPLES_SHOWN = 200
-QUICK_GROUPS = 100
 _CHANGED = (
     "Nothing was recorded: this labware has changed since you opened the dialog. Close it, look "
     "again, and reopen it. What you typed is kept."
@@ -31,8 +28,6 @@ async def labware(context: PageContext, lab: Situation) -> View | Response:
     if context.subject != view.labware_id:
         # A barcode can pass to other labware, and a refresh would turn an open dialog on that.
         return RedirectResponse(url("/labware", view.labware_id, well=context.asked("well")), 303)
-    if len(plate.groups) > QUICK_GROUPS:
-        await asyncio.to_thread(plate.lay_out)
     well = None
     if (name := context.asked("well")) and not view.type.single:
         well = await context.call("get_container", container_id=f"{view.labware_id}/{name}")
@@ -43,7 +38,7 @@ async def labware(context: PageContext, lab: Situation) -> View | Response:
         limit=entries,
         cursor=context.asked("cursor"),
     )
-    return View(
+    return LargeView(
         "labware.html",
         view=view,
         plate=plate,
