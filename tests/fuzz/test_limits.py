@@ -4,6 +4,8 @@ No speed is asserted: at these sizes, work that is quadratic outlasts the test's
 """
 
 import json
+import struct
+from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
@@ -22,6 +24,7 @@ from benchgate.model.validation import Schema
 from benchgate.sdk import Limit
 from tests.config.test_opentrons_labware import shaped
 from tests.drivers.sila2.test_settings import PUMP, REAL, command, feature, named
+from tests.lab.ledger import test_sheets as sheets
 from tests.model.worklists.test_moves import HEAD, problems, read
 from tests.support.labs import refused, request
 from tests.support.wire import link
@@ -210,6 +213,28 @@ def test_a_stray_cell_cannot_make_a_workbook_fill_the_memory(tmp_path):
         parts.writestr("more", bytes(2**28))
     with refused("invalid_arguments", "more than 256 MiB"):
         read_text(path, "Sheet")
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.ods", "a.xls"])
+def test_a_stray_cell_is_refused_before_any_sheet_is_loaded(tmp_path, monkeypatch, name):
+    """The library that reads the cells takes 32 bytes or more for each, even an empty one."""
+    if (path := tmp_path / name).suffix == ".xlsx":
+        book = Workbook()
+        book.active.title, book.active["IV60000"] = "Picks", "x"
+        book.active["XFD1000000"].number_format = "0.0"  # A format alone is no content.
+        book.save(path)
+    elif path.suffix == ".xls":
+        content = (Path(sheets.__file__).with_name("hidden_row.xls")).read_bytes()
+        last_cell = struct.pack("<4H", 0xFD, 10, 4, 0)
+        path.write_bytes(content.replace(last_cell, struct.pack("<4H", 0xFD, 10, 59_999, 255)))
+    else:
+        gap = '<table:table-cell table:number-columns-repeated="{}"/>'
+        sheets.open_document(
+            path, [("x", 'table:number-rows-repeated="60000"')], *map(gap.format, (255, 9))
+        )
+    monkeypatch.setattr("benchgate.model.tables.workbooks.CalamineWorkbook", None)
+    with refused("invalid_arguments", "Picks reaches row 60,000 and column 256, and the limit"):
+        read_text(path)
 
 
 def inside(**geometry):

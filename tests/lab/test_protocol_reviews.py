@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.existing_protocols import ended, waiting
 from tests.support.labs import refused, request, until
+from tests.support.wire import link
 
 CODE = "# Nothing reads this.\n"
 SHA256 = hashlib.sha256(CODE.encode()).hexdigest()
@@ -30,6 +31,23 @@ def test_a_run_of_that_version_is_cancelled_even_at_a_pause(lab):
     with refused("confirm_refused"):
         lab.operator.confirm_run(run_id)
     assert ended(lab.agent, run_id)["status"] == "cancelled"
+
+
+def test_an_agent_is_told_to_ask_for_a_review_and_a_person_is_given_the_command(lab):
+    lab.operator.review_protocol("bot", SHA256, withdraw=True)
+    arguments = {"device_id": "bot", "sha256": SHA256}
+    plan = {"name": "assay", "steps": [{"method": "protocols/assay", "arguments": arguments}]}
+    asked = request("bot", "reciter.run_protocol", protocol="assay", sha256=SHA256)
+    with refused("protocol_not_reviewed", "`benchgate protocol FILE --device bot --review`"):
+        lab.agent.submit_execution(asked)
+    with link(lab, "mcp") as chat:
+        said = [
+            chat.error("submit_execution", request=asked),
+            chat.error("submit_plan", plan=plan),
+            chat.data("check_plan", plan=plan),
+        ]
+    for text in map(str, said):
+        assert ("Ask the operator to review" in text, "benchgate " in text) == (True, False), text
 
 
 def test_a_plan_with_its_steps_pauses_and_resumes_only_after_a_new_review(lab):

@@ -206,7 +206,6 @@ ENTRIES = (
         "reads",
         "List the types of labware that the lab knows, as a device has them if one is named. "
         "With words, list those that match them all.",
-        tool=False,
     ),
     Operation(
         "load_labware",

@@ -25,6 +25,7 @@ _REQUESTS = {
     "resume_plan": "resume plan {}",
     "resolve_execution": "resolve run {}",
     "set_container": "say what {} holds",
+    "review_protocol": "review this protocol for {}",
     "reload": "reload the lab",
     "create_token": "make you a token",
     "create_sign_in_link": "sign you in",

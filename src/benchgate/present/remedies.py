@@ -44,6 +44,8 @@ _PLACEHOLDERS = {
 
 
 def command(remedy: Remedy, bench: str | None = None) -> str:
+    if remedy.operation == "review_protocol":  # The command works out the hash from the file.
+        return f"benchgate protocol FILE --device {remedy.target} --review"
     words = ["benchgate", _COMMANDS[remedy.operation]]
     if remedy.target:
         on_bench = bench and remedy.operation in DEVICE_REMEDIES

@@ -8,6 +8,7 @@ from benchgate.journal import reader
 from benchgate.lab.ledger import ledger
 from tests.support.labs import refused
 from tests.support.robots import DYE, moves, robot_bench, volumes
+from tests.support.wire import link
 
 
 def load(bench, name, **placement):
@@ -76,8 +77,10 @@ def test_a_deck_loads_whole_or_not_at_all_and_lists_every_mistake(robot):
 
 
 def test_a_type_that_resembles_none_of_many_says_where_they_are_listed(demo_lab):
-    with refused("precondition_unmet", "'zzz'. `benchgate labware-types` lists them"):
+    with refused("precondition_unmet", "'zzz'. list_labware_types lists them"):
         demo_lab.operator.load_labware(device_id="star-sim", name="new", type="zzz")
+    with link(demo_lab, "mcp") as chat:
+        assert chat.data("list_labware_types", words="plate")["types"]
 
 
 def test_only_an_operator_corrects_and_must_say_why(robot):

@@ -340,10 +340,11 @@ def test_a_workbook_gives_the_sheet_with_wells_or_all_its_grids(lab, tmp_path):
         read_text(workbook(tmp_path / "two.xlsx", Notes=notes, Monday=rows, Tuesday=rows))
 
 
-def open_document(path, rows):
+def open_document(path, rows, before="", after=""):
     urn = "urn:oasis:names:tc:opendocument:xmlns"
     spaces = " ".join(f'xmlns:{n}="{urn}:{n}:1.0"' for n in ("office", "table", "text", "manifest"))
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    cell = before + cell + after
     body = "".join(f"<table:table-row {how}>{cell.format(t)}</table:table-row>" for t, how in rows)
     with ZipFile(path, "w") as parts:
         parts.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
 from benchgate.journal.reader import Reader
-from benchgate.model.blockers import Blocker
+from benchgate.model.blockers import Blocker, Remedy
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller
 
@@ -48,7 +48,7 @@ class Reviews:
             return None
         return Blocker(
             "protocol_not_reviewed",
-            f"No operator has reviewed this version of the protocol for {device_id}. One does so "
-            f"with `benchgate protocol FILE --device {device_id} --review`.",
+            f"No operator has reviewed this version of the protocol for {device_id}.",
             {"sha256": sha256},
+            Remedy("review_protocol", device_id, needs=("sha256",)),
         )

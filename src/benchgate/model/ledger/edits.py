@@ -36,7 +36,7 @@ def load(
         raise Unmet(
             "type_exists",
             f"there is no labware type {item.type!r}.{suggestion(item.type, types)} "
-            f"{listed}`benchgate labware-types` lists them, and "
+            f"{listed}list_labware_types lists them, and "
             "lab.toml can define more, in [labware_types]",
         )
     site = _make_room(draft, item) if item.replace else item.site

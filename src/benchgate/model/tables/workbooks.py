@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from io import BytesIO, StringIO
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
@@ -11,6 +12,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from benchgate.model.data import brief
 from benchgate.model.refusal import not_found
 from benchgate.model.tables.columns import WELL
+from benchgate.model.tables.extents import Extent, extents
 from benchgate.model.tables.grids import find_grids
 from benchgate.model.tables.headings import words_of
 from benchgate.model.tables.records import HEADER_WITHIN, MAX_ROWS
@@ -57,26 +59,36 @@ def as_csv(content: bytes, name: str | None, hidden_rows: str | None) -> str:
 
 def _visible_sheets(content: bytes, name: str | None) -> dict[str, Sheet]:
     """All of them, or only the one that is named."""
-    sheets, cells = dict[str, CalamineSheet](), 0
+    sheets, foreseen = dict[str, CalamineSheet](), list[Extent]()
     try:
         if content.startswith(b"PK") and _unpacked_bytes(content) > MAX_UNPACKED_BYTES:
             raise BadWorkbook(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
+        with suppress(Exception):  # The reader knows more formats, and names the damage better.
+            foreseen.extend(extents(content, name))
+        _refuse_too_many_cells(foreseen)
         with CalamineWorkbook.from_filelike(BytesIO(content)) as book:
             names = [e.name for e in book.sheets_metadata if e.visible == SheetVisibleEnum.Visible]
             if name is not None and name not in names:
                 raise not_found("invalid_arguments", "sheet", name, names)
+            loaded = []
             for each in [name] if name else names:
                 sheets[each] = book.get_sheet_by_name(each, load_merged_cells=False)
                 rows, columns = (last + 1 for last in sheets[each].end or (0, 0))
-                if (cells := cells + rows * columns) > MAX_CELLS:
-                    reach = f"its sheet {each} reaches row {rows:,} and column {columns:,}"
-                    raise BadWorkbook(f"{reach}, and the limit is {MAX_CELLS:,} cells in all")
+                loaded.append(Extent(each, rows, columns))
+                _refuse_too_many_cells(loaded)
     except (CalamineError, BadZipFile, NotImplementedError, UnicodeError) as error:
         raise BadWorkbook(str(error)) from None
     return {
         each: [list(map(_as_shown, row)) for row in sheet.to_python(skip_empty_area=False)]
         for each, sheet in sheets.items()
     }
+
+
+def _refuse_too_many_cells(sheets: list[Extent]) -> None:
+    if sum(each.rows * each.columns for each in sheets) > MAX_CELLS:
+        name, rows, columns = max(sheets, key=lambda each: each.rows * each.columns)
+        reach = f"its sheet {name} reaches row {rows:,} and column {columns:,}"
+        raise BadWorkbook(f"{reach}, and the limit is {MAX_CELLS:,} cells in all")
 
 
 def _unpacked_bytes(content: bytes) -> int:

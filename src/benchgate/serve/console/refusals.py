@@ -25,7 +25,7 @@ _PHRASES = (
         "Correct the concentrations of those wells on their plate's page, or start the method "
         "anew without them or with another choice for “too dilute”",
     ),
-    (r"`benchgate labware-types` lists them, and ", ""),
+    (r"list_labware_types lists them, and ", ""),
     (r"\bthe key '(\w+)' is required", r"“\1” must be filled in"),
     (r"and more: see details\.violations", "and more"),
     (r" list_(plans|executions) shows the \w+ that exist\.", ""),

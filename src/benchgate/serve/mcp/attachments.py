@@ -64,7 +64,7 @@ class Attachments:
         if (file := part.attachment).size_bytes > MAX_WHOLE_BYTES:
             message = (
                 f"{file.name} has {file.size_bytes:,} bytes, and MCP carries {MAX_WHOLE_BYTES:,} "
-                "at most. A person or a script can save it with `benchgate attachment`."
+                "at most. Ask the operator to save it, or have a script call read_attachment."
             )
             raise Refusal("limit_exceeded", message, limit="attachment", bound=MAX_WHOLE_BYTES)
         parts = [part]
