@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +8,7 @@ import pytest
 
 from benchgate import platform
 from tests.support import wire
-from tests.support.labs import has_ended, until
+from tests.support.labs import has_ended, until, windows
 
 pytestmark = pytest.mark.wine
 
@@ -29,6 +30,20 @@ launchers_copy = os.dup(2)
 print(os.getpid(), file=sys.stderr, flush=True)
 platform.announce_ready()
 time.sleep(60)
+"""
+IN_A_JOB = """
+import os, pathlib, sys, win32api, win32job
+from benchgate import platform
+job = win32job.CreateJobObject(None, "")
+limits = win32job.QueryInformationJobObject(job, win32job.JobObjectExtendedLimitInformation)
+limits["BasicLimitInformation"]["LimitFlags"] = win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | (
+    win32job.JOB_OBJECT_LIMIT_BREAKAWAY_OK if sys.argv[1] == "True" else 0
+)
+win32job.SetInformationJobObject(job, win32job.JobObjectExtendedLimitInformation, limits)
+win32job.AssignProcessToJobObject(job, win32api.GetCurrentProcess())
+command = [sys.executable, "-c", sys.argv[2]]
+print(platform.start_detached(command, pathlib.Path(), dict(os.environ), 30), flush=True)
+os._exit(0)
 """
 
 
@@ -65,11 +80,22 @@ def test_a_detached_program_is_waited_for_until_it_is_ready_and_lives_on(tmp_pat
     child = psutil.Process(int(start_detached(DETACHED, tmp_path)))
     try:
         assert not has_ended(child)
-        if sys.platform != "win32":
-            until(lambda: child not in psutil.Process().children(recursive=True))
+        until(lambda: child not in psutil.Process().children(recursive=True))
     finally:
         child.kill()
 
 
 def test_a_detached_program_that_fails_gives_its_last_words(tmp_path):
     assert start_detached("raise SystemExit('no good')", tmp_path) == "no good"
+
+
+@windows
+@pytest.mark.parametrize("may_leave", [True, False])
+def test_a_detached_program_outlives_its_hosts_job_or_says_that_it_cannot(may_leave):
+    command = [sys.executable, "-c", IN_A_JOB, str(may_leave), DETACHED]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert ("does not let the server outlive it" in done.stderr) != may_leave
+    pid = int(done.stdout)
+    until(lambda: psutil.pid_exists(pid) == may_leave, timeout_s=10)
+    if may_leave:
+        platform.kill(pid)

@@ -70,8 +70,6 @@ def test_relays_that_start_at_once_share_one_server_that_outlives_them(new_lab):
 
 @pytest.mark.parametrize("how", ["cancels the call", "closes the pipe", "kills the process tree"])
 def test_the_run_goes_on_when_the_host(new_lab, how):
-    if how == "kills the process tree" and sys.platform == "win32":
-        pytest.skip("on Windows the server leaves the host's job, and stays its descendant")
     lab = new_lab(MOCK_PUMP)
     with lab.flag("stall"), wire.relay(lab) as host:
         request_id, run_id = start_waiting_call(lab, host)

@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from benchgate.platform import OWN_CONSOLE
 from tests.support import wire
 from tests.support.labs import (
     BENCHGATE,
@@ -20,7 +21,6 @@ from tests.support.labs import (
     has_ended,
     hold,
     is_served,
-    posix,
     refused,
     stalled_run,
     until,
@@ -40,17 +40,32 @@ assert kernel.AttachConsole(int(sys.argv[1]))
 count = kernel.GetConsoleProcessList(ids, len(ids))
 print(*set(ids[:count]) - {os.getpid()})
 """
+CTRL_C_IN_CONSOLE_OF = """
+import ctypes, signal, sys
+kernel = ctypes.windll.kernel32
+kernel.FreeConsole()
+assert kernel.AttachConsole(int(sys.argv[1]))
+kernel.SetConsoleCtrlHandler(None, True)
+assert kernel.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
+"""
 
 
 def is_closing(lab):
     return any(event["kind"] == "server.stopping" for event in lab.agent.list_events()["events"])
 
 
+def press_ctrl_c(process):
+    if sys.platform == "win32":
+        subprocess.run([sys.executable, "-c", CTRL_C_IN_CONSOLE_OF, str(process.pid)], check=True)
+    else:
+        process.send_signal(signal.SIGINT)
+
+
 def outlast_idleness():
     time.sleep(3 * IDLE_S)  # That nothing happens can be seen only by letting the time pass.
 
 
-@posix
+@pytest.mark.skipif(sys.platform == "win32", reason="no file modes, and Wine lists no sockets")
 def test_the_server_file_is_its_owners_alone_and_names_loopback(demo_lab):
     server = demo_lab.serving()
     assert stat.S_IMODE(demo_lab.folder.server_file.stat().st_mode) == 0o600
@@ -140,7 +155,7 @@ def test_shutdown_now_stops_a_blocked_run_and_leaves_it_unknown(new_lab):
     assert lab.agent.get_device_state("pump")["state"] == "needs_attention"
 
 
-@posix
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals for a group")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_signal_lets_the_active_run_finish(new_lab, name):
     lab = new_lab(MOCK_PUMP)
@@ -155,14 +170,13 @@ def test_a_signal_lets_the_active_run_finish(new_lab, name):
     assert not lab.folder.server_file.exists()
 
 
-@posix
-def test_a_second_signal_stops_the_active_run(new_lab):
-    lab = new_lab()
-    with wire.foreground(lab) as server:
+def test_a_second_ctrl_c_stops_the_active_run(new_lab):
+    lab = new_lab('[devices.demo-heater]\ndriver = "demo-heater"\nmode = "mock"\n')
+    with wire.foreground(lab, creationflags=OWN_CONSOLE) as server:
         run_id = lab.agent.submit_execution(hold(10))["run_id"]
-        server.send_signal(signal.SIGINT)
+        press_ctrl_c(server)
         assert b"Interrupt again" in server.stderr.readline()
-        server.send_signal(signal.SIGINT)
+        press_ctrl_c(server)
         assert server.wait(60) == 0
     assert lab.agent.get_execution(run_id)["status"] == "cancelled"
 
@@ -171,7 +185,7 @@ def test_a_second_signal_stops_the_active_run(new_lab):
 def test_a_device_is_stopped_when_the_servers_window_is_closed(new_lab):
     """Windows then ends every process that is attached to the window's console."""
     lab = new_lab(PUMP)
-    with wire.foreground(lab, creationflags=subprocess.CREATE_NO_WINDOW):
+    with wire.foreground(lab, creationflags=OWN_CONSOLE):
         lab.operator.enable_device("pump")
         with stalled_run(lab):
             server = lab.server()

@@ -27,7 +27,6 @@ driver = "pump:Pump"
 mode = "hardware"
 """
 
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
 windows = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows, or Wine")
 
 

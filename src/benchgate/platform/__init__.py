@@ -54,6 +54,7 @@ else:
 
 _PID_BYTES = 20
 _READY = b"\0"
+_START_AND_EXIT = "import subprocess, sys; subprocess.Popen(sys.argv[1:], stderr=2)"
 
 
 class ProcessLock:
@@ -174,6 +175,8 @@ def start_detached(command: list[str], folder: Path, env: dict[str, str], timeou
         )
 
     if sys.platform == "win32":
+        # Windows has no fork for `leave_parent`, so a process in between ends in its place.
+        command = [sys.executable, "-I", "-S", "-c", _START_AND_EXIT, *command]
         apart = OWN_CONSOLE | subprocess.CREATE_NEW_PROCESS_GROUP
         try:
             child = start(apart | subprocess.CREATE_BREAKAWAY_FROM_JOB)
