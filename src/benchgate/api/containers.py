@@ -145,6 +145,8 @@ class Trace(Record, frozen=True, kw_only=True):
     locations: list[SampleLocation] = field(default_factory=list)
     trace_locations: list[TraceLocation] = field(default_factory=list)
     next_cursor: str | None
+    total: int | None
+    """Of `history` on all pages, or null if that is more than 10,000."""
 
 
 class TransferPage(Record, frozen=True):

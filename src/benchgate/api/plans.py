@@ -250,6 +250,7 @@ class PlanSteps(Record, frozen=True):
 class PlanPage(Record, frozen=True):
     plans: list[PlanState]
     next_cursor: str | None
+    total: int
 
 
 ENTRIES = (

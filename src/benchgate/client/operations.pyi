@@ -1839,6 +1839,7 @@ class PlanForecast(TypedDict):
 class PlanPage(TypedDict):
     plans: list[PlanState]
     next_cursor: str | Any
+    total: int
 
 class PlanState(TypedDict):
     plan_id: str
@@ -2415,6 +2416,7 @@ class Trace(TypedDict):
     locations: list[SampleLocation]
     trace_locations: list[TraceLocation]
     next_cursor: str | Any
+    total: int | Any
 
 class TraceLocation(TypedDict):
     container_id: str

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import cache, partial
 from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
 from msgspec import Raw, json
@@ -46,6 +46,39 @@ _ENTRIES_OF_SAMPLE = f"""
     UNION
     SELECT entry FROM holding CROSS JOIN mixture_history USING (mixture_id) WHERE entry < ?2
 """
+_ENTRIES_OF_VESSEL = """
+    SELECT id FROM history WHERE source = ?1 AND id < ?2
+    UNION SELECT id FROM history WHERE target = ?1 AND id < ?2
+"""
+# `0` is the character after `/`, so these are index ranges. A `+` keeps SQLite from using a
+# column's index instead.
+_ENTRIES_OF_PLATE = """
+    SELECT id FROM history WHERE target > ?1 || '/' AND target < ?1 || '0' AND +id < ?2
+    UNION SELECT id FROM history WHERE source > ?1 || '/' AND source < ?1 || '0' AND +id < ?2
+    UNION SELECT id FROM history WHERE target = ?1 AND id < ?2
+"""
+# It has those of the well's labware too, without the runs that worked only on its other wells.
+_ENTRIES_OF_WELL = f"""
+    {_ENTRIES_OF_VESSEL}
+    UNION SELECT id FROM history WHERE target = substr(?1, 1, 15) AND id < ?2 AND (
+        {ENTRY_KIND} != 'used'
+        OR {ENTRY_RUN} IN (SELECT {ENTRY_RUN} FROM history WHERE target = ?1 OR source = ?1)
+        OR NOT EXISTS (
+            SELECT 1 FROM history AS other INDEXED BY history_by_run
+            WHERE json_extract(other.entry, '$.run_id') = json_extract(history.entry, '$.run_id')
+                AND other.source IS NOT NULL
+                AND substr(?1, 1, 16) IN (substr(other.source, 1, 16), substr(other.target, 1, 16))
+        )
+    )
+"""
+HistoryKind = Literal["sample", "vessel", "plate", "well"]
+"""A vessel is labware that is one container, such as a trough."""
+_HISTORIES: dict[HistoryKind, str] = {
+    "sample": _ENTRIES_OF_SAMPLE,
+    "vessel": _ENTRIES_OF_VESSEL,
+    "plate": _ENTRIES_OF_PLATE,
+    "well": _ENTRIES_OF_WELL,
+}
 
 
 class DraftChanges(NamedTuple):
@@ -147,45 +180,17 @@ class StoredContainers:
         where = "target = ? AND id < ? ORDER BY id DESC LIMIT ?"
         return self._history(where, container_id, before, limit)
 
-    def history_out_of(self, container_id: str, before: int, limit: int) -> list[HistoryEntry]:
-        where = "source = ? AND id < ? ORDER BY id DESC LIMIT ?"
-        return self._history(where, container_id, before, limit)
+    def history(
+        self, kind: HistoryKind, subject: str, before: int, limit: int
+    ) -> list[HistoryEntry]:
+        ids = f"{_HISTORIES[kind]} ORDER BY 1 DESC LIMIT ?3"
+        return self._history(f"id IN ({ids}) ORDER BY id DESC", subject, before, limit)
 
-    def history_of_wells(self, labware_id: str, before: int, limit: int) -> list[HistoryEntry]:
-        """The entries that have any well of some labware at either end."""
-        # `0` is the character after `/`, so these are index ranges. A `+` keeps SQLite from
-        # using a column's index instead.
-        ids = """
-            SELECT id FROM history WHERE target > ?1 || '/' AND target < ?1 || '0' AND +id < ?2
-            UNION
-            SELECT id FROM history WHERE source > ?1 || '/' AND source < ?1 || '0' AND +id < ?2
-            ORDER BY 1 DESC LIMIT ?3
-        """
-        return self._history(f"id IN ({ids}) ORDER BY id DESC", labware_id, before, limit)
-
-    def history_around(self, well_id: str, before: int, limit: int) -> list[HistoryEntry]:
-        """The entries of a well's labware, without the runs that worked only on its other wells."""
-        where = f"""
-            target = ?1 AND id < ?3 AND (
-                {ENTRY_KIND} != 'used'
-                OR {ENTRY_RUN} IN (
-                    SELECT {ENTRY_RUN} FROM history WHERE target = ?2 OR source = ?2
-                )
-                OR NOT EXISTS (
-                    SELECT 1 FROM history AS other INDEXED BY history_by_run
-                    WHERE json_extract(other.entry, '$.run_id')
-                            = json_extract(history.entry, '$.run_id')
-                        AND other.source IS NOT NULL
-                        AND ?1 || '/' IN (substr(other.source, 1, 16), substr(other.target, 1, 16))
-                )
-            )
-            ORDER BY id DESC LIMIT ?4
-        """
-        return self._history(where, well_id.partition("/")[0], well_id, before, limit)
-
-    def history_of_sample(self, sample_id: str, before: int, limit: int) -> list[HistoryEntry]:
-        ids = f"{_ENTRIES_OF_SAMPLE} ORDER BY 1 DESC LIMIT ?3"
-        return self._history(f"id IN ({ids}) ORDER BY id DESC", sample_id, before, limit)
+    def history_length(self, kind: HistoryKind, subject: str, most: int) -> int | None:
+        """None if it is more than `most`."""
+        query = f"SELECT count(*) FROM ({_HISTORIES[kind]} ORDER BY 1 DESC LIMIT ?3)"
+        ((count,),) = self._rows(query, subject, LAST_KEY, most + 1)
+        return int(count) if count <= most else None
 
     def containers_of_sample(self, sample_id: str) -> list[str]:
         """Those at either end of any entry of a sample's history, the latest first."""

@@ -31,6 +31,11 @@ class StoredPlan(NamedTuple):
     steps: dict[str, StepState]
 
 
+_HAS_TEXT = """(
+    ?1 = '' OR instr(lower(json_extract(state, '$.plan_id', '$.name', '$.submitted_by')), lower(?1))
+)"""
+
+
 class StoredPlans:
     def __init__(self, reader: Reader) -> None:
         self._rows = reader.rows
@@ -95,12 +100,13 @@ class StoredPlans:
         """Newest first, those with the text in their id, their name or their submitter's name."""
         query = f"""
             SELECT number, state FROM plans
-            WHERE {"live AND" * unended} number < ?1 AND (?2 = '' OR instr(
-                lower(json_extract(state, '$.plan_id', '$.name', '$.submitted_by')), lower(?2)
-            ))
-            ORDER BY 1 DESC LIMIT ?3
+            WHERE {"live AND" * unended} number < ?2 AND {_HAS_TEXT} ORDER BY 1 DESC LIMIT ?3
         """
-        return [(n, _plan_state(state)) for n, state in self._rows(query, number, text, limit)]
+        return [(n, _plan_state(state)) for n, state in self._rows(query, text, number, limit)]
+
+    def count(self, text: str, *, unended: bool) -> int:
+        query = f"SELECT count(*) FROM plans WHERE {'live AND' * unended} {_HAS_TEXT}"
+        return int(self._rows(query, text)[0][0])
 
     def with_caveat(self, number: int, state: PlanState) -> PlanState:
         """A state of format 1 does not say what was left out, so that is counted from its steps."""

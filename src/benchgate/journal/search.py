@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from benchgate.journal.indexes import ENTRY_KIND, ENTRY_RUN, RUN_SUBMITTED
+from benchgate.journal.indexes import ENTRY_KIND, ENTRY_RUN, RUN_FINISHED, RUN_SUBMITTED
 from benchgate.journal.reader import Reader
 from benchgate.journal.schema import UNSUCCESSFUL
 from benchgate.model.run import FINAL, ExecutionRecord, Status
@@ -29,6 +29,12 @@ class RunFilter(NamedTuple):
     def rare(self) -> bool:
         """Nearly every run succeeds, so any other status is best looked for in a small index."""
         return self.status not in (None, "succeeded")
+
+
+class RunSpan(NamedTuple):
+    status: Status
+    submitted_at: str
+    finished_at: str | None
 
 
 def words_in(text: str) -> set[str]:
@@ -98,6 +104,15 @@ def runs_using(journal: Reader, labware_ids: list[str], wanted: RunFilter) -> li
         ORDER BY number DESC
     """
     return [number for (number,) in journal.rows(query, json.dumps(labware_ids), *wanted)]
+
+
+def spans_of(journal: Reader, run_ids: list[str]) -> dict[str, RunSpan]:
+    """Of runs that have ended. It decodes no record, however large."""
+    query = f"""
+        SELECT run_id, status, {RUN_SUBMITTED}, {RUN_FINISHED} FROM runs
+        WHERE run_id IN (SELECT value FROM json_each(?))
+    """
+    return {run_id: RunSpan(*span) for run_id, *span in journal.rows(query, json.dumps(run_ids))}
 
 
 def submitters_of(journal: Reader, run_ids: list[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from starlette.routing import compile_path
 
 from benchgate.serve.console.app import PAGES
 from tests.serve.console.browser import press
-from tests.serve.console.busy import FILES, LAB, make_busy
+from tests.serve.console.busy import FILES, LAB, columns, make_busy
 from tests.support.labs import LiveLab, npm_packages
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(400)]
@@ -78,6 +78,38 @@ def test_no_page_has_a_serious_finding(lab, new_page, axe):
     lines = [f"{path}: {finding}" for path, listed in found.items() for finding in listed]
     assert not lines, "\n".join(lines)
     assert PAGES.keys() - {route for route, _ in kinds} <= {"/runs/{id}/attachments/{name}"}
+
+
+def test_nor_has_a_preview(lab, new_page, axe):
+    def found_after(page, button, *, showing):
+        press(page, button)
+        expect(page.locator(".answer").last).to_contain_text(showing)
+        return findings(page, axe)
+
+    def upload(page, text):
+        file = {"name": "a.csv", "mimeType": "text/csv", "buffer": text.encode()}
+        page.locator("[type=file]").set_input_files(file)
+
+    found, page = {}, new_page(lab, path="/worklist")
+    upload(page, columns(1).replace("dest_plate", "elsewhere").replace("A1", "Z1", 1))
+    found["questions"] = found_after(page, "Preview", showing="Labware for")
+    upload(page, columns(1, 5) + "source_plate,A1,dest_plate,A2,0\n")
+    found["worklist"] = found_after(page, "Preview", showing="Run 8 moves")
+
+    page = new_page(lab, path=lab.paths["sheet"])
+    upload(page, "Well,Sample,Volume (uL),Donor\nA1,serum-7,150,x\n")
+    found["sheet"] = found_after(page, "Preview", showing="Record 1 well")
+
+    page = new_page(lab, path="/methods/serial_dilution")
+    given = {"robot": "star-sim", "source": "source_plate", "diluent": "reservoir"}
+    given |= {"plate": "dest_plate", "first_wells": "A7", "points": "2", "volume_ul": "20"}
+    for name, text in given.items():
+        page.locator(f"[name='arguments/{name}']").fill(text)
+    found["method"] = found_after(page, "Rehearse", showing="Loading list")
+
+    page = new_page(lab, path=lab.paths["protocol"])
+    found["protocol"] = found_after(page, "Check", showing="Loading list")
+    assert {name: listed for name, listed in found.items() if listed} == {}
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

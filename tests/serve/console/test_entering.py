@@ -1,6 +1,7 @@
 """What the console says about pasted cells, corrections and worklists, without a browser."""
 
 import re
+from html import unescape
 
 import pytest
 
@@ -117,3 +118,32 @@ def test_moves_and_long_names_are_shortened_to_what_tells_them_apart():
     assert glimpse({"moves": [move] * 3}) == "12.5 µL from stock to plate A1:H1, and 2 more"
     assert glimpse({"hold_s": 5, "rate_ul_s": 2}) == "hold: 5 s · rate ul s: 2"
     assert [shortened(f"tips_300_filter_{n}", 9) for n in (1, 2)] == ["tips…er_1", "tips…er_2"]
+
+
+def test_a_history_gives_its_total(lab, web, plate):
+    for volume in range(1, 21):
+        well = f"{plate}/{'A1' if volume <= 17 else 'B1'}"
+        lab.operator.set_container(container_id=well, volume_ul=volume, sample="Often", note="Yes.")
+    for path, asked, total in (
+        (f"/labware/{plate}", {"container_id": plate}, 21),
+        (f"/labware/{plate}?well=A1", {"container_id": f"{plate}/A1"}, 18),
+        (f"/labware/{plate}?well=B1", {"container_id": f"{plate}/B1"}, 4),
+        ("/samples?name=Often", {"sample_id": "Often"}, 20),
+    ):
+        assert len(lab.agent.trace_sample(**asked, limit=100)["history"]) == total
+        first = web.get(path)
+        assert f"{total} events in all" in words(first)
+        if older := re.search(r'href="([^"]+)">Older', first.text):
+            second = web.get(path.partition("?")[0] + unescape(older[1]))
+            assert f"{total} events in all" in words(second)
+
+
+def test_a_sheet_says_that_it_has_more_problems_than_are_listed(web, plate):
+    text = "Well\tVolume (uL)\n" + "".join(f"Z{n}\t5\n" for n in range(1, 131))
+    assert "Only the first 100 problems are listed" in paste(web, plate, text, "").json()["html"]
+
+
+def test_a_method_takes_its_plates_in_rows(web):
+    form = web.get("/methods/elisa").text
+    assert "JSON" not in form
+    assert 'name="arguments/plates/0/value"' in form

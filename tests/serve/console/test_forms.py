@@ -10,6 +10,7 @@ TEXT, NUMBER, NULL = {"type": "string"}, {"type": "number"}, {"type": "null"}
 NUMBERS = {"type": "array", "items": NUMBER}
 VOLUME = NUMBER | {"x-scp-unit": "uL"}
 POINT = {"type": "object", "properties": {"x": NUMBER}}
+BY_NAME = {"type": "object", "additionalProperties": NUMBER}
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,8 @@ POINT = {"type": "object", "properties": {"x": NUMBER}}
             [{}, {"x": 2}],
         ),
         ({"oneOf": [POINT, POINT]}, "json", '{"x": 1}', {"x": 1}),
-        ({"type": "object", "additionalProperties": NUMBER}, "json", '{"a": 1}', {"a": 1}),
+        (BY_NAME, "rows", {"0": {"name": "007", "value": "1,5"}, "1": {"name": ""}}, {"007": 1.5}),
+        ({"type": "object", "additionalProperties": POINT}, "json", '{"a": {}}', {"a": {}}),
         (True, "json", "[1]", [1]),
     ],
 )
@@ -90,3 +92,17 @@ def test_a_field_for_wells_takes_a_range_and_a_last_comma():
         "well": "A1,B1",
         "note": "A1,",
     }
+
+
+@pytest.mark.parametrize(
+    ("second", "field", "said"),
+    [
+        ({"name": "a", "value": "2"}, "name", "given twice"),
+        ({"name": " ", "value": "2"}, "name", "must be filled in"),
+        ({"name": "b", "value": ""}, "value", "must be filled in"),
+    ],
+)
+def test_no_row_of_named_values_is_dropped(second, field, said):
+    with pytest.raises(Refusal, match=said) as caught:
+        typed({"0": {"name": "a", "value": "1"}, "1": second}, BY_NAME)
+    assert caught.value.details["path"] == [1, field]

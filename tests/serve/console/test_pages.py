@@ -1,6 +1,7 @@
 """Every page of a busy lab."""
 
 import re
+from html import unescape
 
 import pytest
 
@@ -8,8 +9,26 @@ from benchgate.serve.console.app import ACTIONS, PAGES
 from benchgate.serve.console.pages.plans import STEPS_PAGE
 from tests.serve.console.browser import of_each
 from tests.serve.console.busy import FILES, LAB, make_busy
-from tests.serve.console.plain import Plain
+from tests.serve.console.plain import Plain, words
 from tests.support.labs import LiveLab, request, until
+
+LONG = '''
+from benchgate.sdk import Driver, Run, capability
+
+
+class Long(Driver):
+    model_id = device_class = "long"
+    risk = "R0"
+
+    @capability(completion="It is a mock.")
+    def count(self, run: Run) -> dict[str, int]:
+        """Take many steps, and give many values."""
+        for number in range(210):
+            with run.step(f"count {number}"):
+                pass
+        run.evidence("mock_trace")
+        return {f"value_{number}": number for number in range(45)}
+'''
 
 
 @pytest.fixture(scope="module")
@@ -179,3 +198,29 @@ def test_a_large_deck_is_shown_a_page_at_a_time(lab, web):
     second = web.get("/deck" + re.search(r'href="([^"]+)">More labware', first)[1]).text
     assert "stored-69" not in first
     assert re.findall(r">(stored-\d+)<", first + second) == [item["name"] for item in items]
+    assert f"{len(lab.agent.list_containers(limit=200)['labware'])} pieces of labware" in first
+
+
+def test_the_lists_of_runs_and_plans_give_their_totals(lab, web):
+    for _ in range(26):
+        lab.agent.submit_plan({"name": "Many", "steps": [{"wait_s": 0}]}, wait_s=25)
+        lab.agent.run("bath", "bath.heat", {"target": 37.25})
+    for path, noun in (("/plans?query=Many", "plans"), ("/runs?query=heat+25", "runs")):
+        first = web.get(path)
+        older = unescape(re.search(r'href="([^"]+)">Older', first.text)[1])
+        assert f"26 {noun}" in words(first)
+        assert f"26 {noun}" in words(web.get(path.partition("?")[0] + older))
+    assert "27 runs" in words(web.get("/runs?device_id=bath"))
+
+
+def test_a_long_run_leads_to_its_first_steps_and_its_last_values(new_lab):
+    lab = new_lab('[devices.long]\ndriver = "long:Long"\nmode = "mock"')
+    lab.write("long.py", LONG)
+    path = f"/runs/{lab.agent.run('long', 'long.count', {})['run_id']}"
+    with Plain(lab) as web:
+        web.sign_in_as(lab.agent)
+        last = web.get(path)
+        assert "and 5 more" in words(last)
+        assert "Steps 11 to 210 of 210" in words(last)
+        earlier = web.get(path + re.search(r'href="([^"]+)">Earlier steps', last.text)[1])
+    assert re.findall(r"<span>count (\d+)<", earlier.text) == [str(n) for n in range(10)]

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import asdict
 
 from benchgate.api.containers import SampleLocation, Trace, TraceLocation
-from benchgate.journal.containers import StoredContainers
+from benchgate.api.operation import MAX_COUNTED
+from benchgate.journal.containers import HistoryKind, StoredContainers
 from benchgate.journal.reader import page_of
 from benchgate.lab.ledger.view import LedgerView
 from benchgate.model.audit import HistoryEntry
@@ -31,19 +32,17 @@ def trace_container(ledger: LedgerView, spot: Spot, limit: int, before: int) -> 
     A whole plate's history includes its wells', and has nothing upstream.
     """
     stored, start = ledger.stored, spot.container_id
-    leaving = stored.history_out_of if spot.well else stored.history_of_wells
-    own = leaving(start, before, limit + 1)
-    own += stored.history_into(start, before, limit + 1)
-    if start != spot.labware.labware_id:
-        own += stored.history_around(start, before, limit + 1)
-    own.sort(key=lambda entry: -entry.id)
-    history, more = page_of(own, limit)
+    kind: HistoryKind = "vessel" if spot.well else "plate"
+    kind = kind if start == spot.labware.labware_id else "well"
+    history, more = page_of(stored.history(kind, start, before, limit + 1), limit)
+    is_part = more or before != LATEST
     upstream, more_upstream = page_of(_upstream(stored, start, history, limit), limit)
     return Trace(
         history=history,
         upstream=upstream,
         upstream_complete=not more_upstream,
         next_cursor=str(history[-1].id) if more else None,
+        total=stored.history_length(kind, start, MAX_COUNTED) if is_part else len(history),
     )
 
 
@@ -52,8 +51,8 @@ def trace_sample(ledger: LedgerView, sample_id: str, limit: int, before: int) ->
 
     The history leaves out the channels, so the first page also looks at the tips on them.
     """
-    found = ledger.stored.history_of_sample(sample_id, before, limit + 1)
-    history, more = page_of(found, limit)
+    stored = ledger.stored
+    history, more = page_of(stored.history("sample", sample_id, before, limit + 1), limit)
     draft = Draft(ledger)
     places: dict[str, Spot] = {}
     for count, entry in enumerate(history, 1):
@@ -63,6 +62,7 @@ def trace_sample(ledger: LedgerView, sample_id: str, limit: int, before: int) ->
         if len(places) > MAX_WELLS_SEARCHED and history[count:]:
             history, more = history[:count], True
             break
+    is_part = more or before != LATEST
     known: dict[SharedMixture, Shares] = {}
     locations = [
         at for spot in places.values() for at in locations_in(draft, spot, sample_id, known)
@@ -75,6 +75,7 @@ def trace_sample(ledger: LedgerView, sample_id: str, limit: int, before: int) ->
         locations=locations,
         trace_locations=list(trace_locations_in(draft, places.values(), sample_id, known)),
         next_cursor=str(history[-1].id) if more else None,
+        total=stored.history_length("sample", sample_id, MAX_COUNTED) if is_part else len(history),
     )
 
 

@@ -198,7 +198,7 @@ class Plans:
         runner = self.live.get(record.plan_id)
         _, left_s = progress(record, runner.pacing, runner.runs) if runner else (1, 0)
         placement = Placement(record, left_s, self._clock.speed, runner.held_up() if runner else {})
-        earlier = {i: (await self.shared.runs.fetch(i)).record for i in placement.earlier_run_ids()}
+        earlier = await self.shared.runs.spans(placement.earlier_run_ids())
         timeline = await off_loop_if(len(record.steps) > FEW_STEPS, placement.timeline, earlier)
         if record.state.status not in ("cancel_requested", "cancelled"):
             return timeline
@@ -215,16 +215,18 @@ class Plans:
             StoredPlans.states_before, number=before, limit=limit + 1, text=text, unended=unended
         )
 
-        def read(reader: Reader) -> list[tuple[int, PlanState]]:
+        def read(reader: Reader) -> tuple[list[tuple[int, PlanState]], int]:
             stored = StoredPlans(reader)
-            return [(number, stored.with_caveat(number, state)) for number, state in query(stored)]
+            found = [(number, stored.with_caveat(number, state)) for number, state in query(stored)]
+            is_part = cursor or found[limit:]
+            return found, stored.count(text, unended=unended) if is_part else len(found)
 
-        found = await self._journal.read(read)
+        found, total = await self._journal.read(read)
         states = [
             live.record.tallied() if (live := self.live.get(state.plan_id)) else state
             for _, state in found[:limit]
         ]
-        return PlanPage(states, str(found[limit - 1][0]) if len(found) > limit else None)
+        return PlanPage(states, str(found[limit - 1][0]) if len(found) > limit else None, total)
 
     async def check(self, plan: Plan, caller: Caller, limit: int = 0) -> PlanForecast:
         rehearsal = await self._rehearsed(plan, caller)

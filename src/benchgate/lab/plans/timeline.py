@@ -6,12 +6,12 @@ from datetime import datetime
 from typing import Literal
 
 from benchgate.api.timeline import EarlierRun, PlanTimeline, TimedStep
+from benchgate.journal.search import RunSpan
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.model.data import brief
 from benchgate.model.plans.definition import PlanStep
 from benchgate.model.plans.outline import OutlineStep
 from benchgate.model.plans.state import FINISHED
-from benchgate.model.run import ExecutionRecord
 from benchgate.platform import seconds_since
 
 FEW_STEPS = 200
@@ -38,8 +38,8 @@ class Placement:
     def earlier_run_ids(self) -> list[str]:
         return [run_id for state in self._states.values() for run_id in state.earlier_run_ids]
 
-    def timeline(self, earlier: Mapping[str, ExecutionRecord]) -> PlanTimeline:
-        """`earlier` has the records for `earlier_run_ids`."""
+    def timeline(self, earlier: Mapping[str, RunSpan]) -> PlanTimeline:
+        """`earlier` has the spans of `earlier_run_ids`."""
         ended = self._plan.finished_at is not None
         self._place_the_past(ended=ended)
         if not ended:
@@ -91,7 +91,7 @@ class Placement:
                 rest_s[each] = max(rest_s[each], tails_s[step_id])
         return {each: max(tail_s - rest_s[each], 0) for each, tail_s in tails_s.items()}
 
-    def _timed(self, step: OutlineStep, earlier: Mapping[str, ExecutionRecord]) -> TimedStep:
+    def _timed(self, step: OutlineStep, earlier: Mapping[str, RunSpan]) -> TimedStep:
         span_s, window_s = self._spans_s.get(step.id), None
         if step.window and span_s:
             ends_s = (self._spans_s[each][1] for each in step.window.since if each in self._spans_s)
@@ -108,14 +108,14 @@ class Placement:
             window_s=window_s,
             waiting_for=self._waiting_for.get(step.id),
             earlier_runs=tuple(
-                self._earlier(earlier[each]) for each in self._states[step.id].earlier_run_ids
+                self._earlier(each, earlier[each]) for each in self._states[step.id].earlier_run_ids
             ),
         )
 
-    def _earlier(self, run: ExecutionRecord) -> EarlierRun:
+    def _earlier(self, run_id: str, run: RunSpan) -> EarlierRun:
         status = run.status if run.status in ("failed", "cancelled") else "unknown"
         times_s = map(self._at_s, (run.submitted_at, run.finished_at or run.submitted_at))
-        return EarlierRun(run.run_id, status, *times_s)
+        return EarlierRun(run_id, status, *times_s)
 
     def _at_s(self, timestamp: str) -> float:
         return max((datetime.fromisoformat(timestamp) - self._origin).total_seconds(), 0)

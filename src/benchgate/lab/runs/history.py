@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from benchgate.api.operation import MAX_COUNTED
 from benchgate.api.records import in_utc
 from benchgate.api.runs import RunPage, RunsFound, SearchExecutions
 from benchgate.journal.journal import Journal
@@ -73,20 +74,27 @@ def _search(
     def first_since(timestamp: str) -> int:
         return first_run_since(reader, timestamp) or wanted.before
 
-    query, limit, total = given.query.strip(), given.limit, None
+    def matching(within: RunFilter, limit: int) -> list[int]:
+        """Newest first. It gives more than `limit` if there are more."""
+        if labware_ids:
+            numbers = runs_using(reader, labware_ids, within)
+        elif stored := reader.run(query):
+            numbers = [stored.number]
+        elif words := words_in(query):
+            numbers = runs_with(reader, words, within, limit + 1)
+        else:
+            numbers = _newest(reader, in_memory, within, limit)
+        return [number for number in numbers if number >= first]
+
+    query, limit = given.query.strip(), given.limit
+    labware_ids = labware_called(reader, query) if query else []
     first = first_since(given.since) if given.since else 0
     in_time = wanted._replace(before=first_since(given.until)) if given.until else wanted
-    on_page = in_time._replace(before=min(in_time.before, int(given.cursor or in_time.before)))
-    if labware_ids := labware_called(reader, query) if query else []:
-        numbers = [n for n in runs_using(reader, labware_ids, in_time) if n >= first]
-        numbers, total = [n for n in numbers if n < on_page.before], len(numbers)
-    elif stored := reader.run(query):
-        numbers = [stored.number]
-    elif words := words_in(query):
-        numbers = runs_with(reader, words, on_page, limit + 1)
-    else:
-        numbers = _newest(reader, in_memory, on_page, limit)
-    page = _page(reader, in_memory, [n for n in numbers if n >= first], limit)
+    numbers = matching(in_time, MAX_COUNTED)
+    total = len(numbers) if labware_ids or len(numbers) <= MAX_COUNTED else None
+    if given.cursor:
+        numbers = matching(in_time._replace(before=min(in_time.before, int(given.cursor))), limit)
+    page = _page(reader, in_memory, numbers, limit)
     submitters = submitters_of(reader, [record.run_id for record in page.runs])
     return RunsFound(page.runs, page.next_cursor, submitters, labware_ids, total)
 

@@ -10,6 +10,7 @@ from benchgate.api.runs import RunAccount
 from benchgate.journal.kinds import Change
 from benchgate.journal.past import Past
 from benchgate.journal.reader import Reader, StoredRun
+from benchgate.journal.search import RunSpan, spans_of
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.inquiry import inquire
@@ -139,6 +140,12 @@ class Runs:
         if stored:
             return Run(stored, self._journal, self._ledger)
         raise unknown_run(run_id)
+
+    async def spans(self, run_ids: list[str]) -> dict[str, RunSpan]:
+        """How and when some runs ended, in one read."""
+        records = (run.record for run in map(self.in_memory.get, run_ids) if run)
+        latest = {r.run_id: RunSpan(r.status, r.submitted_at, r.finished_at) for r in records}
+        return await self._journal.read(spans_of, run_ids) | latest if run_ids else {}
 
     async def record(self, run_id: str, caller: str, wait_s: float) -> ExecutionRecord:
         run = await self.fetch(run_id)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from benchgate.model.data import JsonObject, JsonPath
 from benchgate.model.schema import BUDGET, LIMIT_REQUIRED, LIMIT_SOURCES, UNIT
 from benchgate.serve.console import wording
-from benchgate.serve.console.forms import name_of, options_of
+from benchgate.serve.console.forms import as_rows, name_of, options_of
 
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 _NO_REAL_BOUND = 1e12
@@ -42,6 +42,8 @@ def fields_of(schema: JsonObject, path: JsonPath) -> list[Field]:
 
 def _field(path: JsonPath, schema: Any, siblings: Collection[str], *, required: bool) -> Field:
     options = options_of(schema)
+    if options.keys() == {"object"} and (table := as_rows(options["object"])):
+        options = {"array": table}
     node = options.get("array") or next(iter(options.values()), {})
     items = options_of(node.get("items"))
     each = next(iter(items.values()), node)

@@ -21,6 +21,7 @@ from benchgate.serve.console.typed_text import names_in, number_in, numbers_in, 
 from benchgate.serve.intake import MAX_BYTES, MAX_DEPTH, Unreadable, decode
 
 MAX_FIELDS = 10_000
+_PLAIN = {"string", "number", "integer", "boolean"}
 _UNITS_IN_NAMES = {"ul": "uL", "s": "s", "mm": "mm", "nm": "nm", "celsius": "degC"}
 """By the last word of a field's name, for a schema that states no unit."""
 
@@ -107,6 +108,16 @@ def options_of(schema: Any) -> dict[str, JsonObject]:
     return options
 
 
+def as_rows(node: JsonObject) -> JsonObject | None:
+    """A map of plain values as the table in which a person types it, or None for anything else."""
+    value = node.get("additionalProperties")
+    if node.get("properties") or not (kinds := options_of(value).keys()) or kinds - _PLAIN:
+        return None
+    row = {"name": {"type": "string"}, "value": value}
+    items = {"type": "object", "properties": row, "required": [*row]}
+    return {"type": "array", "items": items, "description": node.get("description", "")}
+
+
 def typed(given: Any, schema: Any, path: JsonPath = ()) -> Any:
     """Fields as the schema types them, so a plate called 007 keeps its name.
 
@@ -151,6 +162,8 @@ def _typed_parts(given: JsonObject, options: Mapping[str, JsonObject], path: Jso
             rows.pop()
         return [typed(row, options["array"].get("items"), (*path, n)) for n, row in enumerate(rows)]
     node = options.get("object", {})
+    if table := as_rows(node):
+        return _by_name(typed(given, table, path), path)
     known, others = node.get("properties", {}), node.get("additionalProperties")
     parts = {
         name: typed(part, known.get(name, others), (*path, name))
@@ -158,6 +171,21 @@ def _typed_parts(given: JsonObject, options: Mapping[str, JsonObject], path: Jso
         if name in node.get("required", ()) or not _is_blank(part)
     }
     return {name: part for name, part in parts.items() if part is not None}
+
+
+def _by_name(rows: list[Any], path: JsonPath) -> JsonObject:
+    values: JsonObject = {}
+    for number, row in enumerate(rows):
+        if not (row and isinstance(row, dict)):
+            continue
+        faults = {key: "This must be filled in." for key in ("name", "value") if key not in row}
+        if (name := str(row.get("name", "")).strip()) in values:
+            faults["name"] = "This is given twice."
+        if faults:
+            problems = [Violation((*path, number, key), words) for key, words in faults.items()]
+            raise violated("invalid_arguments", problems)
+        values[name] = row["value"]
+    return values
 
 
 def _is_blank(given: str | JsonObject) -> bool:

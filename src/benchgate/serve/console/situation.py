@@ -1,19 +1,16 @@
 """The state of the lab. Every page begins with this."""
 
-import asyncio
 from typing import NamedTuple, Self
 
 from benchgate.api.discovery import DeviceAccount
 from benchgate.api.fleet import Benches
 from benchgate.api.needs import Needs
-from benchgate.api.plans import PlanAccount
 from benchgate.model.data import digest
 from benchgate.model.device import DeviceIdentity
 from benchgate.model.manifest import Capability
 from benchgate.serve.console.page import PageContext
 from benchgate.serve.console.remedies import without_device_command
 
-MAX_PLANS = 100
 ALARMS = ("unconfirmed_stop", "unanswered_stop")
 """The needs that every page shows."""
 
@@ -58,13 +55,8 @@ class Device(NamedTuple):
 
 
 class Situation:
-    def __init__(
-        self, devices: list[Device], plans: list[PlanAccount], fleet: Benches, needs: Needs
-    ) -> None:
+    def __init__(self, devices: list[Device], fleet: Benches, needs: Needs) -> None:
         self.devices = {device.id: device for device in devices}
-        self.plans = plans
-        """Those that have not ended."""
-        self.paused = [plan for plan in plans if plan.status == "paused"]
         self.latched = [device for device in devices if device.account.latch]
         self.fleet = fleet
         self.needs = needs
@@ -74,14 +66,9 @@ class Situation:
     async def seen_by(cls, context: PageContext) -> Self:
         summaries = await context.call("list_devices")
         accounts = (await context.call("inspect_devices")).devices
-        unended = (await context.call("search_plans", unended=True, limit=MAX_PLANS)).plans
-        plans = []
-        for plan in unended:
-            await asyncio.sleep(0)  # Each may have thousands of steps under way.
-            plans.append(await context.call("get_plan", plan_id=plan.plan_id, limit=0))
         devices = [Device(s.device_id, s, a) for s, a in zip(summaries, accounts, strict=True)]
         fleet = context.across_benches()  # Neither call waits for another bench.
-        return cls(devices, plans, await fleet.call("list_benches"), await fleet.call("list_needs"))
+        return cls(devices, await fleet.call("list_benches"), await fleet.call("list_needs"))
 
     async def capability(
         self, context: PageContext, device_id: str, capability_id: str

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import to_builtins
 
 from benchgate.api.containers import SampleLocation
+from benchgate.api.operation import MAX_COUNTED
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.labware import Position
 from benchgate.model.ledger.sample_views import MeasuredView
@@ -134,6 +135,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def total(count: int | None, noun: str) -> str:
+    """Of a list that the lab counts only so far."""
+    return f"more than {counted(MAX_COUNTED, noun)}" if count is None else counted(count, noun)
+
+
 def shortened(name: str, most: int) -> str:
     """It keeps the end, which is where the names of racks and sites differ."""
     start = (most - 1) // 2
@@ -194,7 +200,7 @@ def leaves(values: JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 FILTERS: tuple[Callable[..., Any], ...] = (
-    about_moves,
+    *(about_moves, total),
     *(container_url, content, counted, duration, exactly, figure, glimpse, leaves),
     *(measured, moment, place, recorded, shortened, stated, strength, took, unit, without, words),
 )

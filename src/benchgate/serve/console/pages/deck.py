@@ -22,8 +22,15 @@ async def deck(context: PageContext, lab: Situation) -> View:
     gone = await context.call(
         "search_labware", unloaded=True, limit=10, cursor=context.asked("gone")
     )
+    count = None if whole else (await context.call("search_labware", limit=1)).count - gone.count
     return View(
-        "deck.html", decks=decks, sites=sites, whole=whole, cursor=page.next_cursor, gone=gone
+        "deck.html",
+        decks=decks,
+        sites=sites,
+        whole=whole,
+        count=count,
+        cursor=page.next_cursor,
+        gone=gone,
     )
 
 

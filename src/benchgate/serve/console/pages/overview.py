@@ -1,5 +1,7 @@
 """The first page, with what needs a person, and the pages of an approval and of the fleet."""
 
+import asyncio
+
 from benchgate.model.device import DeviceSummary
 from benchgate.serve.console.labware import previews
 from benchgate.serve.console.page import PageContext, View
@@ -8,6 +10,7 @@ from benchgate.serve.console.situation import Situation, is_remote
 from benchgate.serve.console.wording import units_of
 
 LATEST_RUNS = 6
+MAX_PLANS = 100
 
 
 async def overview(context: PageContext, lab: Situation) -> View:
@@ -21,8 +24,19 @@ async def overview(context: PageContext, lab: Situation) -> View:
         if d.account.state.observation
     }
     latest = await context.call("list_executions", limit=LATEST_RUNS)
+    unended, running = await context.call("search_plans", unended=True, limit=MAX_PLANS), []
+    for plan in unended.plans:
+        await asyncio.sleep(0)  # Each may have thousands of steps under way.
+        account = await context.call("get_plan", plan_id=plan.plan_id, limit=0)
+        running += [account] if account.status in ("running", "cancel_requested") else []
     return View(
-        "overview.html", active=active, units=units, button_for=button_for, runs=latest.runs
+        "overview.html",
+        active=active,
+        units=units,
+        button_for=button_for,
+        runs=latest.runs,
+        running=running,
+        unlisted=unended.total - len(unended.plans),
     )
 
 

@@ -14,7 +14,7 @@ from benchgate.serve.console.situation import Situation, is_remote
 from benchgate.serve.console.wording import units_of
 
 PAGE = 25
-MAX_STEPS_SHOWN = 200
+STEPS_PAGE = 200
 
 
 async def history(context: PageContext, lab: Situation) -> View:
@@ -44,7 +44,9 @@ async def run(context: PageContext, lab: Situation) -> View:
     context = context.across_benches()
     account: RunAccount = await context.call("inspect_execution", run_id=context.subject)
     record, recovery = account.record, None
-    paused = any(plan.plan_id == account.plan_id for plan in lab.paused)
+    paused = any(
+        n.kind == "paused" and n.plan_id == account.plan_id for n in lab.needs.needs if not n.bench
+    )
     device_id, cancellable = record.request.device_id, False
     remote = is_remote(device_id)
     if not record.final:
@@ -53,11 +55,12 @@ async def run(context: PageContext, lab: Situation) -> View:
     elif not (paused or remote) and await _may_need_recovery(context, record):
         recovery = await recovery_of(context, lab, [account])
     offered = await lab.capability(context, device_id, record.request.capability_id)
+    end = min(context.number("steps") or len(account.steps), len(account.steps))
     return View(
         "run.html",
         run=account,
         deliveries=deliveries_of(record),
-        steps=account.steps[-MAX_STEPS_SHOWN:],
+        shown=slice(max(0, end - STEPS_PAGE), end),
         argument_units=units_of(offered.input_schema) if offered else {},
         result_units=units_of(offered.result_schema) if offered else {},
         paused=paused,

@@ -7,7 +7,7 @@ from benchgate.api.containers import Imported
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.sample_views import SampleView
 from benchgate.model.ledger.views import WellGroup
-from benchgate.model.refusal import Refusal, Violation, violated
+from benchgate.model.refusal import MAX_VIOLATIONS, Refusal, Violation, violated
 from benchgate.model.sheets.entering import LabwareChange
 from benchgate.model.sheets.pasted import Block, has_headings, head_of, with_wells
 from benchgate.model.sheets.sheet import SampleSheet
@@ -83,6 +83,7 @@ async def check(context: PageContext, form: Form, *, is_stale: bool = False) -> 
         checked=checked,
         is_stale=is_stale,
         problems=[_in_words(each | {"message": as_pasted(each["message"])}) for each in problems],
+        is_cut=len(problems) >= MAX_VIOLATIONS,
         skipped=[as_pasted(each.message) for each in checked.skipped] if checked else [],
         is_list=bool(form.text("cells")) and not block,
         asked={each.get("parameter") for each in problems},
