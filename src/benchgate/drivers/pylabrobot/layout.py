@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchgate.drivers.pylabrobot import holders
 from benchgate.drivers.pylabrobot.deck_file import contents_of, copy_of, read_deck
-from benchgate.drivers.pylabrobot.definitions import library_types, type_among
+from benchgate.drivers.pylabrobot.definitions import items_of, library_types, type_among
 from benchgate.drivers.pylabrobot.library import plr
 from benchgate.drivers.pylabrobot.settings import DeckSettings
 from benchgate.drivers.pylabrobot.well_shapes import plate_of
@@ -19,6 +19,18 @@ UNMEASURED_LID_MM = 5.0
 """What a lid or a cap is taken to add to a height, if PyLabRobot does not know."""
 
 _DECKS = {"starlet": "STARLetDeck", "star": "STARDeck"}
+_HOLLOW = ("Carrier", "ResourceHolder", "Trash", "Well", "TipSpot")
+"""PyLabRobot's classes whose sizes are of a space, and not of a body."""
+
+
+class Solid(NamedTuple):
+    """Something that stands on the deck."""
+
+    name: str
+    top_mm: float
+    area: Area
+    rack_at_mm: float | None = None
+    """The underside of a rack, whose top is that of its tips."""
 
 
 class Layout:
@@ -49,6 +61,8 @@ class Layout:
         self._corners: dict[object, Point] = {}
         self.lid_of = cache(lambda type_id: self.build_lid(type_id, "lid"))
         """A lid to take measurements from, or None."""
+        self.tips_top_mm = cache(self._tips_top_mm)
+        """Above the underside of a type of rack."""
         for name, carrier in settings.carriers.items():
             holders.mount_carrier(self.deck, name, carrier)
         for resource, obstacle in list(contents_of(self.deck)):
@@ -63,6 +77,12 @@ class Layout:
         for site, magnet in settings.magnets.items():
             self.holders[site] = holders.mount_magnet(self.holders, site, magnet)
         self._fixtures = [(each.name, self._top_of(each)) for each in self.deck.children]
+        hollow = tuple(getattr(self._resources, name) for name in _HOLLOW)
+        self._solids = [
+            Solid(each.name, each.get_location_wrt(self.deck, z="t").z, self._area(each))
+            for each in self.deck.get_all_children()
+            if not isinstance(each, hollow)
+        ]
         self.handoffs = {
             (device_id, handoff.site): holders.mount_handoff(self.deck, device_id, handoff)
             for device_id, handoff in settings.handoffs.items()
@@ -95,11 +115,16 @@ class Layout:
 
     def obstacles(self, containers: Containers) -> list[tuple[str, float]]:
         """The name and the top, in mm, of all that stands on the deck. Raises `Unmet`."""
-        found = list(self._fixtures)
-        for device_id in dict.fromkeys([containers.device_id, *(d for d, _ in self.modules)]):
-            for labware in containers.deck(device_id):
-                name = labware.name if device_id == containers.device_id else labware.address
-                found += self._tops(labware, name, containers.device_id)
+        return [*self._fixtures, *((e.name, e.top_mm) for _, e in self._standing(containers))]
+
+    def solids(self, containers: Containers) -> list[Solid]:
+        """As `obstacles`, without the room that PyLabRobot leaves over carriers and tip racks."""
+        found = list(self._solids)
+        for kind, each in self._standing(containers):
+            if each.rack_at_mm is None:
+                found.append(each)
+            else:
+                found.append(each._replace(top_mm=each.rack_at_mm + self.tips_top_mm(kind.type_id)))
         return found
 
     def holder(self, device_id: str | None, site: str | None) -> Any | None:
@@ -146,7 +171,18 @@ class Layout:
             return None
         return _take_lid(plate)
 
-    def _tops(self, labware: Labware, name: str, here: str | None) -> Iterator[tuple[str, float]]:
+    def _standing(self, containers: Containers) -> Iterator[tuple[LabwareType, Solid]]:
+        here = containers.device_id
+        for device_id in dict.fromkeys([here, *(each for each, _ in self.modules)]):
+            for labware in containers.deck(device_id):
+                name = labware.name if device_id == here else labware.address
+                yield from ((labware.type, each) for each in self._parts(labware, name, here))
+
+    def _tips_top_mm(self, type_id: str) -> float:
+        spot = items_of(self.build(type_id, "specimen"))[0]
+        return float(spot.location.z + spot.make_tip().total_tip_length)
+
+    def _parts(self, labware: Labware, name: str, here: str | None) -> Iterator[Solid]:
         """While a move is in doubt, it counts at both ends."""
         kind, doubt = labware.type, labware.doubt
         if not self.can_build(kind):
@@ -157,14 +193,16 @@ class Layout:
             on_deck = place.device_id == here or (place.device_id, place.site) in self.modules
             if on_deck and (holder := self.holder(place.device_id, place.site)):
                 rim_mm = kind.well.floor_mm + kind.well.depth_mm if kind.well else 0
-                top_mm = self.corner(kind, holder)[2] + max(kind.height_mm or 0, rim_mm)
-                yield name, round(top_mm, 3)
+                x_mm, y_mm, z_mm = self.corner(kind, holder)
+                top_mm = z_mm + max(kind.height_mm or 0, rim_mm)
+                area = Area(x_mm, y_mm, kind.length_mm or 0, kind.width_mm or 0)
+                yield Solid(name, round(top_mm, 3), area, z_mm if kind.holds_tips else None)
                 if place.lid == "closed":
                     nested_mm = lid.nesting_z_height if lid else 0
-                    yield f"the lid of {name}", round(top_mm + lid_mm - nested_mm, 3)
+                    yield Solid(f"the lid of {name}", round(top_mm + lid_mm - nested_mm, 3), area)
             if place.lid_at and place.lid_at[0] == here and (holder := self.holder(*place.lid_at)):
                 base = holder.get_location_wrt(self.deck) + holder.child_location
-                yield f"the lid of {name}", round(base.z + lid_mm, 3)
+                yield Solid(f"the lid of {name}", round(base.z + lid_mm, 3), self._area(holder))
 
     def _top_of(self, fixture: Any) -> float:
         parts = (fixture, *fixture.get_all_children())

@@ -1,14 +1,17 @@
 """The pipetting half of a liquid handler that `lab.toml` describes: its settings and its heads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Self
 
+from msgspec import structs
 from pydantic import BeforeValidator, Field, model_validator
 
 from benchgate.drivers.handling.handler import plain_calibration
-from benchgate.drivers.handling.heads import HEAD96, head_labware
+from benchgate.drivers.handling.heads import HEAD, HEAD96, head_labware
 from benchgate.drivers.handling.operations import Operations
-from benchgate.drivers.pylabrobot import star
+from benchgate.drivers.pylabrobot import clearance, star
 from benchgate.drivers.pylabrobot.definitions import items_of
 from benchgate.drivers.pylabrobot.handler import LayoutHandler
 from benchgate.drivers.pylabrobot.layout import Layout
@@ -25,6 +28,10 @@ class Settings(DeckSettings):
     channel_pitch_mm: Annotated[float, Field(ge=9, le=36)] = 9
     """For the twin, and until a robot has been opened and has reported its own."""
     head96: bool = False
+    head96_overhang_mm: Annotated[float, Field(ge=4.5)] | None = None
+    """How far its body reaches beyond the middles of its outer tips."""
+    head96_rise_mm: Annotated[float, Field(ge=0, le=100)] = 0
+    """How far the underside of its body is above the tops of its tips."""
     min_volume_ul: Annotated[float, Field(ge=0.1)] = 1
     max_volume_ul: Annotated[float, Field(le=1000)] = 1000
     liquid_classes: dict[str, _OneOrMore] = Field(default_factory=dict)
@@ -80,7 +87,25 @@ class PipettingHandler(LayoutHandler):
             travel_s=star.TRAVEL_S,
         )
 
+    def planned(
+        self, containers: Containers, plan: Callable[[liquid.Equipment], list[Step]]
+    ) -> list[Step]:
+        """The channels do the work for which the 96 head has no room."""
+        steps = plan(robot := self.equipment(containers))
+        try:
+            self.check_steps(containers, steps)
+        except Unmet as unmet:
+            if unmet.violation.rule == "way_clear" and self.given.head96:
+                with suppress(Unmet, liquid.Refusal):
+                    first, *rest = steps = plan(replace(robot, heads=robot.heads[:1]))
+                    self.check_steps(containers, steps)
+                    note = f"Whether {HEAD96} has room, so the channels do its work: {unmet}."
+                    return [structs.replace(first, unchecked=[*first.unchecked, note]), *rest]
+            raise
+        return steps
+
     def check_steps(self, containers: Containers, steps: list[Step]) -> None:
+        clearance.check(self.layout, containers, self._bodies(), steps)
         for stroke in (step.data for step in steps if step.name == "return_tips"):
             rack = containers.find(stroke.at[0]).labware
             z_mm = self.layout.origin(rack)[2]
@@ -91,6 +116,18 @@ class PipettingHandler(LayoutHandler):
     def keywords(self, name: str, stroke: liquid.Stroke, tip: Any) -> dict[str, Any]:
         is_star = self.given.backend == "star"
         return star.keywords(name, stroke, tip, self._classes) if is_star else {}
+
+    def _bodies(self) -> dict[str, clearance.Body]:
+        given, radius_mm = self.given, max(self._geometry.spacings_mm) / 2
+        overhang_mm, advice = clearance.SITE_MM, ""
+        if given.head96_overhang_mm:
+            overhang_mm = (given.head96_overhang_mm, given.head96_overhang_mm)
+        elif not given.head96_rise_mm:
+            advice = ", or measure the head for the settings head96_overhang_mm and head96_rise_mm"
+        return {
+            HEAD: clearance.Body("a channel", (radius_mm, radius_mm)),
+            HEAD96: clearance.Body(HEAD96, overhang_mm, given.head96_rise_mm, advice),
+        }
 
     def _calibrate(
         self, head: liquid.Head, rack: LabwareType, technique: liquid.Technique
