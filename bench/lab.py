@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -56,6 +57,13 @@ class Lab:
         with self.client(self.operator_token) as operator:
             for device in devices:
                 operator.enable_device(device)
+
+    def add(self, device: str, words: list[str], setting: str) -> None:
+        """Add an instrument as `benchgate add` finds it, with one more setting, and enable it."""
+        subprocess.run(self.command("add", *words, "--id", device), check=True, capture_output=True)
+        with self.folder.lab_file.open("a", encoding="utf-8") as file:
+            file.write(f"{setting}\n")
+        self.enable([device])
 
     def shut_down(self) -> None:
         lock = ProcessLock(self.folder.server_lock)

@@ -1,7 +1,6 @@
 """Resident memory at rest, with one MCP host connected and one run done.
 
-Resident size, with one MCP host connected and one run done. The total is a sum, so it counts shared
-pages more than once.
+The total is a sum, so it counts shared pages more than once.
 """
 
 from collections.abc import Iterator

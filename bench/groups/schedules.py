@@ -15,6 +15,7 @@ because the problem no longer fits the processor's cache.
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -44,13 +45,19 @@ Solve = Callable[[Problem], Solution]
 
 def measure(scratch: Path) -> Iterator[Row]:
     yield from _elisas(scratch / "elisa")
+    with _scheduler() as solve:
+        yield from _growth_curves(solve)
+    yield from _long_plans(scratch)
+
+
+@contextmanager
+def _scheduler() -> Iterator[Solve]:
     scheduler = Scheduler()
     with asyncio.Runner() as runner:
         try:
-            yield from _growth_curves(lambda problem: runner.run(scheduler.solve(problem)))
+            yield lambda problem: runner.run(scheduler.solve(problem))
         finally:
             runner.run(scheduler.close())
-    yield from _long_plans(scratch)
 
 
 def _elisas(root: Path) -> Iterator[Row]:
@@ -81,16 +88,12 @@ def _elisas(root: Path) -> Iterator[Row]:
 
 def _solving_s(steps: list[elisa.Step], counts: Iterable[int]) -> Iterator[float]:
     """The lab's scheduler alone, which is given the same steps. It remembers what it has solved."""
-    scheduler = Scheduler()
-    with asyncio.Runner() as runner:
-        try:
-            runner.run(scheduler.solve(elisa.problem(steps, elisa.MAX_PLATES, "loading")))
-            for plates in counts:
-                began_s = perf_counter()
-                runner.run(scheduler.solve(elisa.problem(steps, plates)))
-                yield perf_counter() - began_s
-        finally:
-            runner.run(scheduler.close())
+    with _scheduler() as solve:
+        solve(elisa.problem(steps, elisa.MAX_PLATES, "loading"))
+        for plates in counts:
+            began_s = perf_counter()
+            solve(elisa.problem(steps, plates))
+            yield perf_counter() - began_s
 
 
 def _growth_curves(solve: Solve) -> Iterator[Comparison]:

@@ -6,40 +6,30 @@ admission, the journal and the worker.
 """
 
 import asyncio
-import subprocess
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from types import SimpleNamespace
 
 from sila.client import Client, ClientConfig
 
-from bench.lab import Lab, require_success, simulated_lab
-from bench.report import Comparison, Margin
-from bench.timing import medians, timed
+from bench.lab import require_success, simulated_lab
+from bench.libraries import CALLS, UNRECORDED, against_library
+from bench.report import Comparison
+from bench.timing import timed
 from benchgate.drivers.sila2.driver import Sila2
 from tests.support.sila_servers import SilaServer
 
 TITLE = "SiLA 2"
-
-TARGET = Margin(0.002)
-CALLS = 20
-UNRECORDED = SimpleNamespace(
-    step=lambda name: nullcontext(),
-    evidence=lambda *_, **__: None,
-    release=lambda: None,
-    cancel_requested=False,
-)
-"""A run with no gateway behind it, for timing the driver alone."""
 
 
 def measure(scratch: Path) -> Iterator[Comparison]:
     with ExitStack() as stack:
         server = stack.enter_context(SilaServer("thermoblock"))
         lab = stack.enter_context(simulated_lab(scratch, ""))
-        _add_and_enable(lab, server.address)
+        risk = 'commands.set_ramp_rate = { risk = "R1" }'
+        lab.add("block", ["sila2", server.address, "--plain"], risk)
         agent, loop = stack.enter_context(lab.client()), stack.enter_context(asyncio.Runner())
 
         settings = server.settings(scratch / "alone")
@@ -63,25 +53,13 @@ def measure(scratch: Path) -> Iterator[Comparison]:
             ("A command", "set_ramp_rate", {"RampRate": 2.0}, block.SetRampRate),
         ]:
             alone = partial(getattr(driver, action), UNRECORDED, **arguments)
-            rounds = {
-                "the driver alone": partial(awaited, alone),
-                "client, journal and all": timed(
-                    partial(through_gateway, action, arguments), CALLS
-                ),
-                "library": partial(awaited, partial(call, **arguments)),
-            }
-            times = medians(rounds, 25)
-            theirs = times.pop("library")
-            for way, ours in times.items():
-                yield Comparison(f"{what}: {way}", ours, "unitelabs-sila", theirs, TARGET)
-
-
-def _add_and_enable(lab: Lab, address: str) -> None:
-    add = lab.command("add", "sila2", address, "--id", "block", "--plain")
-    subprocess.run(add, check=True, capture_output=True)
-    with lab.folder.lab_file.open("a", encoding="utf-8") as file:
-        file.write('commands.set_ramp_rate = { risk = "R1" }\n')
-    lab.enable(["block"])
+            yield from against_library(
+                what,
+                "unitelabs-sila",
+                library=partial(awaited, partial(call, **arguments)),
+                driver=partial(awaited, alone),
+                gateway=timed(partial(through_gateway, action, arguments), CALLS),
+            )
 
 
 async def _samples(call: Callable[[], Awaitable[object]]) -> list[float]:
