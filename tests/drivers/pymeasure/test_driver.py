@@ -136,12 +136,17 @@ def test_a_thyracont_gauge_is_read_only_with_a_good_checksum():
 
 @on_a_pty
 def test_a_late_answer_is_not_taken_for_the_next_where_there_is_no_identity():
-    supply, asked_again = instruments.TdkGenesys(), threading.Event()
+    supply, released = instruments.TdkGenesys(), threading.Event()
     hear = supply.hear
-    supply.hear = lambda line: (line == "MV?" and asked_again.wait(1.5), hear(line))[1]
+    supply.hear = lambda line: (line == "MV?" and released.wait(10), hear(line))[1]
     readings = {"voltage": {}, "voltage_setpoint": {}}
-    with connected(supply, "TDK_Gen40_38", readings=readings, timeout_s=1) as bench:
+    with connected(supply, "TDK_Gen40_38", readings=readings, timeout_s=0.4) as bench:
         assert bench.run("read_voltage")["status"] == "failed"
+        threading.Timer(0.7, released.set).start()  # Later than twice its time.
+        first = bench.run("read_voltage_setpoint")
+        assert (first["result"] or {}).get("value") in (0, None)
+        assert first["status"] == "succeeded" or "restart" in first["error"]["message"]
+        released.wait()
         assert reading(bench, "voltage_setpoint") == 0
 
 

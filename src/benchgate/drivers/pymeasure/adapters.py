@@ -1,7 +1,7 @@
 """What PyMeasure's classes talk to in place of its own adapters: our line, or nothing at all."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from pymeasure.adapters import Adapter
@@ -63,9 +63,8 @@ class LineAdapter(Adapter):  # type: ignore[misc]
         if count >= 0:
             return self._line.read_bytes(count) if count else b""
         data = bytearray(self._line.read_bytes(1))
-        with suppress(TimeoutError):
-            while True:
-                data += self._line.read_bytes(1, END_OF_DATA_S)
+        while byte := self._line.more(END_OF_DATA_S):
+            data += byte
         return bytes(data)
 
 

@@ -21,6 +21,10 @@ STOP_TIMEOUT_S = 0.4
 """How long a stop waits for an exchange to end, and afterwards for the answer that it cut off."""
 SLICE_S = 0.05
 _OUT_OF_STEP = "the instrument's answers are out of step with its questions"
+_STILL_OWED = (
+    "an earlier answer has not come, and could be taken for the next. If it never does, an "
+    "operator must check the instrument and run `benchgate restart`"
+)
 
 
 class Overtaken(ConnectionError):
@@ -43,8 +47,8 @@ class Line:
         self._owner: int | None = None
         self._stop_waits = self._identity_asked = False
         self._in_step = True
-        self._answer_due = 0.0
-        """Until when the answer to an exchange that was given up may still come."""
+        self._owed = 0
+        """How many answers have been waited for, and have not come in full."""
         options = {"read_termination": "\n", "write_termination": "\n", "encoding": "latin-1"}
         library = f"{settings.simulation}@sim" if settings.simulation else settings.library
         self._resource: Any = pyvisa.ResourceManager(library).open_resource(
@@ -109,7 +113,7 @@ class Line:
             finally:
                 self._thread.in_exchange = False
             with self.transport():
-                self._in_step = in_step
+                self._in_step = in_step and not self._owed  # A library may ignore a time-out.
 
     @contextmanager
     def transport(self) -> Iterator[Any]:
@@ -139,15 +143,23 @@ class Line:
         """So many bytes, or those up to the terminator. Raises `TimeoutError`."""
         within_s = self._timeout_s if within_s is None else within_s
         give_up = time.monotonic() + within_s
-        self._answer_due = max(self._answer_due, give_up + within_s)
+        self._count_owed(1)
         # A stream is waited for in slices, between which a stop can take the line.
         while (data := self._start_of_answer(count, within_s)) is None:
             if time.monotonic() >= give_up:
                 raise TimeoutError(f"it gave no answer in {within_s:g} s")
         if self._is_stream:
             data += self._rest_of_answer(data, count)
-        self._answer_due = 0
+        self._count_owed(-1)
         return data
+
+    def more(self, within_s: float) -> bytes:
+        """The next byte of an answer whose end is told by silence, or nothing at that end."""
+        try:
+            return self.read_bytes(1, within_s)
+        except TimeoutError:
+            self._count_owed(-1)
+            return b""
 
     def ask(self, query: str, within_s: float | None = None) -> str:
         with self.exchange():
@@ -178,7 +190,7 @@ class Line:
             self._await_overdue(within_s)
         self.discard()
         with self.transport():
-            self._in_step = True
+            self._in_step, self._owed = True, 0
 
     def discard(self) -> None:
         """Read away whatever has come."""
@@ -191,13 +203,21 @@ class Line:
         raise ConnectionError("the instrument never stops talking")
 
     def _await_overdue(self, within_s: float | None) -> None:
-        """With no question whose answer we know, a late answer is given its time once more."""
-        give_up = time.monotonic() + (self._timeout_s * 2 if within_s is None else within_s)
-        while time.monotonic() < self._answer_due:
-            if self._start_of_answer(None, SLICE_S) is not None:
-                self._answer_due = 0
+        """With no question whose answer we know, only its arrival rules a late answer out."""
+        give_up = time.monotonic() + (self._timeout_s if within_s is None else within_s)
+        while self._owed:
+            if (first := self._start_of_answer(None, SLICE_S)) is not None:
+                self._count_owed(-1)
+                with suppress(TimeoutError):  # Binary data may have no terminator.
+                    if self._is_stream:
+                        self._rest_of_answer(first, None)
             elif time.monotonic() > give_up:
-                raise TimeoutError("an answer may still come")
+                raise TimeoutError(_STILL_OWED)
+
+    def _count_owed(self, change: int) -> None:
+        """A thread that has lost its turn may be ending a read while a stop begins one."""
+        with self._changed:
+            self._owed = max(self._owed + change, 0)
 
     def _start_of_answer(self, count: int | None, within_s: float) -> bytes | None:
         """The first byte from a stream, or the whole answer from a bus. None if nothing came."""
