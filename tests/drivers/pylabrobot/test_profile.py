@@ -3,7 +3,9 @@
 import asyncio
 import dataclasses
 import json
+import select
 import shutil
+import socket
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -245,6 +247,25 @@ def test_a_class_that_states_no_mode_cannot_set_up_a_real_robot_as_simulated(
     with refused("backend_unavailable", "STARBackend drives a real robot"), served(unstated, mode):
         pass
     assert set_up == []
+
+
+@pytest.mark.parametrize("stated", [{"mode": "simulated"}, {"mode": None}])
+def test_a_mock_opens_none_of_the_librarys_links_whatever_its_class_says(
+    assay, stated, monkeypatch
+):
+    with socket.create_server(("127.0.0.1", 0)) as instrument:
+        link = plr("io.socket").Socket("A shaker", *instrument.getsockname())
+
+        class WithAShaker(plr("liquid_handling.backends").LiquidHandlerChatterboxBackend):
+            async def setup(self):
+                await link.setup()
+                await link.stop()
+
+        monkeypatch.setattr("assay_robot.robot.AssayRobot._backend", lambda _: WithAShaker())
+        mock = assay(stated | {"backends": {}})
+        with refused("backend_unavailable", "in mode hardware"), served(mock, "mock"):
+            pass
+        assert select.select([instrument], [], [], 0)[0] == []
 
 
 def test_every_problem_of_a_definition_is_reported_at_once():

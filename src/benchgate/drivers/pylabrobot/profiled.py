@@ -124,8 +124,9 @@ class PyLabRobotDriver(PlrHandler):
         profile = self.plr_profile
         factory = self._fakes(self.mode) or self.native
         module, _, name = self._absolute(factory).partition(":")
-        vouched_for = getattr(type(self), "mode", None) or self._fakes(self.mode)
-        with nullcontext() if vouched_for or self.mode == "hardware" else simulators_only():
+        vouched_for = bool(getattr(type(self), "mode", None) or self._fakes(self.mode))
+        guard = simulators_only(vouched_for=vouched_for, mock=self.mode == "mock")
+        with nullcontext() if self.mode == "hardware" else guard:
             self.upstream = await _awaited(getattr(import_module(module), name)(**self.settings))
             await self._call(profile.setup)
         async with self.closed_if_unfit():
