@@ -10,7 +10,6 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ledger.labware import Well
 from benchgate.model.readings import is_reading, plate_of
 from benchgate.model.readings.analysis import Depth
-from benchgate.model.readings.assay import may_narrow
 from benchgate.model.refusal import Refusal, unknown_run
 
 SETTINGS = (
@@ -80,7 +79,7 @@ class StoredReading:
     def depth(self) -> Depth | None:
         """By the shape of its wells, or else by the cross-section that the reader gave."""
         if self.labware and (shape := self.labware.type.well):
-            if may_narrow(self.labware.type):
+            if self.labware.type.may_narrow:
                 return None
             vessel = Vessel(shape, self.labware.type.capacity_ul)
             return Depth(lambda volume_ul: vessel.level_mm(volume_ul)[0], vessel.known)

@@ -1,5 +1,6 @@
 """Kinds of labware, their shapes, and the sites that hold them."""
 
+import re
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -18,6 +19,8 @@ Amount = Annotated[float, Meta(ge=0, le=1e12)]
 Levels = tuple[tuple[Amount, Amount], ...]
 
 MAX_ROWS, MAX_COLUMNS = 384, 48
+_FLAT = re.compile(r"_(fb|fl|flat)(_|$)", re.IGNORECASE)
+"""How PyLabRobot and Opentrons mark a flat bottom in the name of a type."""
 FIT_MM = 3.0
 """How far labware's footprint may differ from its holder's."""
 
@@ -90,6 +93,11 @@ class LabwareType(Record, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def holds_tips(self) -> bool:
         return self.kind in TIP_KINDS
+
+    @property
+    def may_narrow(self) -> bool:
+        """Whether its wells may have a V or U bottom of unknown size, which deepens the liquid."""
+        return not ((self.well and self.well.levels) or _FLAT.search(self.type_id))
 
     def label(self, state: Lid | Holding) -> str:
         return self.labels.get(state, state)

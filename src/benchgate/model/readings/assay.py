@@ -9,7 +9,6 @@ from typing import NamedTuple
 from benchgate.model.data import brief
 from benchgate.model.ledger.grid import compress, expand
 from benchgate.model.ledger.labware import Labware, Well
-from benchgate.model.ledger.labware_type import LabwareType
 from benchgate.model.ledger.mixture import Share, weighted
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.readings.quantify import Quantify
@@ -18,14 +17,6 @@ from benchgate.model.units import concentration_ratio
 
 MIN_LEVELS = {"line": 2, "4pl": 5}
 """Different concentrations of standard, besides the blanks."""
-
-_FLAT = re.compile(r"_(fb|fl|flat)(_|$)", re.IGNORECASE)
-"""How PyLabRobot and Opentrons mark a flat bottom in the name of a type."""
-
-
-def may_narrow(kind: LabwareType) -> bool:
-    """Whether its wells may have a V or U bottom of unknown size, which lengthens light's path."""
-    return bool(kind.well and not kind.well.levels and not _FLAT.search(kind.type_id))
 
 
 class Standard(NamedTuple):
@@ -62,7 +53,7 @@ class Assay:
         elif self.bound:
             message = "the samples are on the surface, so they need standards, and not a factor"
             raise Unmet("standards", message, path=("factor",))
-        elif may_narrow(labware.type):
+        elif labware.type.well and labware.type.may_narrow:
             message = (
                 f"a factor needs the liquid's depth, and the bottom of a {labware.type.type_id} "
                 "has no known shape. Give standards, or use a type that is flat or has `levels`"

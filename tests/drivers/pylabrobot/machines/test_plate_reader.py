@@ -76,7 +76,7 @@ def test_absorbance_follows_concentration_volume_and_wavelength(reader):
 
 
 @pytest.mark.parametrize(
-    "kind", [PLATE, "Thermo_TS_96_wellplate_1200ul_Rb", "Porvair_24_wellplate_Vb"]
+    "kind", [PLATE, "Thermo_TS_96_wellplate_1200ul_Rb", "celltreat_24_wellplate_3300uL_Fb"]
 )
 def test_the_documented_formula_holds_for_each_well_at_any_volume(reader, kind):
     random = Random(kind)
@@ -89,6 +89,11 @@ def test_the_documented_formula_holds_for_each_well_at_any_volume(reader, kind):
         area_mm2 = result.get("other_areas_mm2", {}).get(well, result["well_area_mm2"])
         above_blank = result["values"][well] - result["values"]["A12"]
         assert 50 * above_blank / (volume_ul / area_mm2 / 10) == pytest.approx(100, rel=0.01)
+
+
+def test_wells_that_narrow_by_an_unknown_amount_have_no_area(reader):
+    load(reader, type="biorad_384_wellplate_50uL_Vb", wells={"A1": dna(20, 50)})
+    assert absorbance(reader)["well_area_mm2"] is None
 
 
 def test_a_reference_is_subtracted_in_the_chosen_wells(reader):

@@ -57,8 +57,8 @@ class Measurement(BaseModel):
         default={}, exclude_if=not_, description="Kinetic: by well, the value at each time"
     )
     simulated: bool = Field(description="True if the values were computed, not measured")
-    well_area_mm2: Area = Field(
-        description="The liquid's mean cross-section, or a well's opening if its type has no levels"
+    well_area_mm2: Area | None = Field(
+        description="The liquid's mean cross-section. Null if the wells' shape is not known"
     )
     other_areas_mm2: dict[str, Area] = Field(
         default={}, exclude_if=not_, description="For the wells whose volume gives them another"

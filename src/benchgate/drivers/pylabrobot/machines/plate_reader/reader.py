@@ -255,7 +255,7 @@ class PlateReader(Machine):
             raise Failed("The reader gave no value for any well.", code="no_reading")
         self.finish(run, wells_read=count)
         areas = liquid_areas_mm2(run.containers, labware, names) or {"": opening_mm2(plate)}
-        usual_mm2, others_mm2 = usual_and_other(areas)
+        usual_mm2, others_mm2 = (None, {}) if labware.type.may_narrow else usual_and_other(areas)
         return {
             "container_id": labware.labware_id,
             "values": points[-1].values,
