@@ -14,25 +14,24 @@ NPM := $(shell command -v npm)
 MCP_TYPESCRIPT := $(if $(NPM),tests/serve/mcp/typescript/node_modules/.installed)
 AXE := $(if $(NPM),tests/serve/console/axe/node_modules/.installed)
 
+# Thousands of processes start in the tests, and each would compile its modules afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-robots test-instruments test-console test-windows fuzz lint bench soak
 
 demo: .venv/.installed
 	$(BIN)/benchgate demo
 
 test: .venv/.developing $(OPENTRONS)
-	$(BIN)/python -m compileall -q src
 	$(PYTEST) -m "not robot and not instrument and not browser" $(addprefix --ignore ,$(FUZZ))
 
 test-robots: .venv/.developing $(OPENTRONS) $(ROBOT_SERVER)
-	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -m robot -ra tests/drivers tests/cli
 
 test-instruments: .venv/.developing $(OPENTRONS) $(SILA_SERVERS) $(MCP_1) $(MCP_TYPESCRIPT)
-	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n 6 --dist worksteal -m instrument -ra tests/drivers tests/testing tests/serve/mcp
 
 test-console: .venv/.developing $(OPENTRONS) $(AXE)
-	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n 2 --dist loadfile -m browser -ra tests/serve
 
 # Only the files that have the mark are named, since collecting the others takes long under Wine.
@@ -42,7 +41,6 @@ test-windows: build/windows/.installed
 		$(or $(ONLY),$(shell grep -rl --include='test_*.py' mark.wine tests))
 
 fuzz: .venv/.developing $(OPENTRONS)
-	$(BIN)/python -m compileall -q src
 	$(PYTEST) $(FUZZ)
 
 lint: .venv/.developing
@@ -57,7 +55,6 @@ bench: .venv/.developing $(OPENTRONS) build/sila-servers/.installed
 	$(BIN)/python -m bench $(ONLY)
 
 soak: .venv/.developing
-	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m soak $(ONLY)
 
 build/opentrons/pyvenv.cfg: | .venv/.installed

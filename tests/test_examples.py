@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import wire
+from tests.support.command import cli
 from tests.support.labs import LiveLab
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -25,12 +26,12 @@ def lab(tmp_path_factory):
 
 
 def readings(lab, plate_name):
-    rows = csv.DictReader(io.StringIO(lab.cli("export", "readings").stdout))
+    rows = csv.DictReader(io.StringIO(cli(lab, "export", "readings").stdout))
     return [row for row in rows if row["plate_name"] == plate_name]
 
 
 def test_the_worklist_runs(lab):
-    assert lab.cli("worklist", EXAMPLES / "worklist.csv", "--device", "star-sim").returncode == 0
+    assert cli(lab, "worklist", EXAMPLES / "worklist.csv", "--device", "star-sim").returncode == 0
     wells = (lab.agent.get_container(f"dest_plate/{well}") for well in ("A1", "B1", "C1"))
     assert [well["volume_ul"] for well in wells] == [100, 100, 0]
 
@@ -51,7 +52,8 @@ def test_48_samples_are_normalised_and_verified_through_mcp_alone(lab):
 
 
 def test_the_script_normalises_through_the_python_client(new_lab):
-    command = [sys.executable, EXAMPLES / "normalise.py", new_lab().root]
+    (lab := new_lab()).serving()
+    command = [sys.executable, EXAMPLES / "normalise.py", lab.root]
     after = re.search(r"After: (\S+) to (\S+)", subprocess.check_output(command, text=True))
     assert list(map(float, after.groups())) == pytest.approx([20, 20], rel=0.04)
 
@@ -66,8 +68,8 @@ def test_the_host_finds_the_optimum_in_five_rounds_with_fresh_plates(lab):
 
 
 def test_the_plan_file_waits_for_a_person_and_then_reads(lab):
-    waiting = lab.cli("plan", EXAMPLES / "plan.yaml")
-    assert lab.cli("confirm", re.search(r"confirm (\S+)", waiting.stdout)[1]).returncode == 0
+    waiting = cli(lab, "plan", EXAMPLES / "plan.yaml")
+    assert cli(lab, "confirm", re.search(r"confirm (\S+)", waiting.stdout)[1]).returncode == 0
     first, second, *_ = readings(lab, "assay_plate")
     assert (first["well"], first["wavelength_nm"]) == ("A1", "490")
     assert float(first["value"]) > 2 * float(second["value"])

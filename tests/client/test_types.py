@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +43,7 @@ MISTAKES = {
     "benchgate.AsyncClient().get_plan('plan')['status']": "index",
     "benchgate.Clinet()": "attr-defined",
 }
+UNTYPED = "# mypy: allow-untyped-defs, allow-untyped-calls, allow-incomplete-defs"
 PREAMBLE = "import benchgate\nlab = benchgate.Client()\n"
 
 
@@ -64,14 +66,13 @@ def errors(tmp_path_factory):
     scripts |= {file.name: read(file) for file in (ROOT / "examples").glob("*.py")}
     assert {"page_using_a_lab.py", "normalise.py"} <= scripts.keys()
     for name, script in scripts.items():
-        (folder / name).write_text(script, encoding="utf-8")
-    options = ("--check-untyped-defs", "--strict-equality", "--config-file=")
-    cache = f"--cache-dir={ROOT / '.mypy_cache' / 'scripts'}"
-    command = (sys.executable, "-m", "mypy", *options, cache, *scripts)
-    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+        (folder / name).write_text(f"{script}\n{UNTYPED}\n", encoding="utf-8")
+    # With the project's own options, mypy can use what `make lint` has cached.
+    command = (sys.executable, "-m", "mypy", *(folder / name for name in scripts))
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
     assert done.returncode == 1, done.stdout + done.stderr
     found = re.findall(r"^(.*?):(\d+): error: (.*)  \[([\w-]+)\]$", done.stdout, re.MULTILINE)
-    return [(file, int(line), code, message) for file, line, message, code in found]
+    return [(Path(file).name, int(line), code, message) for file, line, message, code in found]
 
 
 def test_the_stub_is_current():

@@ -7,6 +7,7 @@ import pytest
 
 from benchgate.model.refusal import MAX_CHOICES
 from tests.serve.console.busy import FILES
+from tests.support.command import cli
 from tests.support.labs import LiveLab, dose, full_disk, refused, request, until
 from tests.support.robots import moves, stalled, transfer, volumes
 
@@ -50,11 +51,11 @@ def asked_for(submit, work):
 
 
 def test_hardware_needs_nobody_until_it_fails_to_open_or_crashes(lab):
-    assert lab.cli("needs").stdout == "Nothing needs a person.\n"
+    assert cli(lab, "needs").stdout == "Nothing needs a person.\n"
     with lab.flag("no-open"), refused("backend_unavailable"):
         lab.operator.enable_device("pump")
     assert kinds(lab) == ["fault"]
-    assert "pump is unavailable (HARDWARE)" in (listed := lab.cli("needs").stdout)
+    assert "pump is unavailable (HARDWARE)" in (listed := cli(lab, "needs").stdout)
     assert listed.endswith("  benchgate enable pump\n")
     lab.operator.enable_device("pump")
     assert kinds(lab) == []
@@ -69,7 +70,7 @@ def test_a_stop_is_listed_with_each_reason_and_the_unconfirmed_first(lab):
     with lab.flag("coasting"):
         lab.agent.emergency_stop("pump", "Smoke")
         lab.operator.emergency_stop("pump", "Now flames")
-        moving, latched = json.loads(lab.cli("needs", "--json").stdout)["needs"]
+        moving, latched = json.loads(cli(lab, "needs", "--json").stdout)["needs"]
     assert moving["summary"] == "pump may still be moving"
     assert latched["detail"] == "By local-agent: Smoke. By olga: Now flames."
     lab.operator.reset_device("pump", "It is out.")

@@ -21,7 +21,7 @@ def imported_by(number, depth):
     if depth:
         return imported_by(number, depth - 1)
     SlowGarbage()
-    code = b"x = [1, 2]\n" * 3000 + b"import helper%d" % number
+    code = b"x = [1, 2]\n" * 500 + b"import helper%d" % number
     return _candidates(code, Path("/lab/driver.py"), Path("/lab"))
 
 

@@ -16,6 +16,7 @@ from benchgate.lab.admission import planned_ahead
 from benchgate.lab.devices.connection import Connection
 from benchgate.lab.plans.worklists import WorklistPlanner
 from tests.drivers.pylabrobot.rig import correct, star
+from tests.support.command import cli
 from tests.support.labs import LiveLab, refused, until
 
 STAR = """
@@ -57,7 +58,7 @@ def test_a_worklist_is_previewed_run_once_and_exported(lab):
     picks = rows(("A1", "A1", 40), ("C5", "B1", 0), ("B1", "B1", 7.5))
     lab.write("picks.csv", picks)
     command = ("worklist", lab.root / "picks.csv", "--device", "star-sim")
-    checked = json.loads(lab.cli(*command, "--check", "--json").stdout)
+    checked = json.loads(cli(lab, *command, "--check", "--json").stdout)
     assert (checked["ok"], checked["trips"], checked["problems"]) == (True, 1, [])
     assert checked["moves"][1] == {
         "source": "source_plate",
@@ -69,7 +70,7 @@ def test_a_worklist_is_previewed_run_once_and_exported(lab):
     assert [each["row"] for each in checked["skipped"]] == [3]
     assert volume(lab, "A1") == 0
 
-    done = lab.cli(*command)
+    done = cli(lab, *command)
     assert (done.returncode, volume(lab, "A1"), volume(lab, "B1")) == (0, 40, 7.5), done.stdout
     plan_id = lab.agent.list_plans()["plans"][0]["plan_id"]
 
@@ -77,15 +78,15 @@ def test_a_worklist_is_previewed_run_once_and_exported(lab):
     for row in csv.reader(io.StringIO(picks)):
         book.active.append([float(cell) if cell[0].isdigit() else cell for cell in row])
     book.save(lab.root / "picks.xlsx")
-    repeat = lab.cli("worklist", lab.root / "picks.xlsx", "--device", "star-sim")
+    repeat = cli(lab, "worklist", lab.root / "picks.xlsx", "--device", "star-sim")
     assert (repeat.returncode, volume(lab, "A1")) == (1, 40)
     assert f"as plan {plan_id}" in repeat.stderr
-    assert lab.cli(*command, "--again").returncode == 0
+    assert cli(lab, *command, "--again").returncode == 0
     fresh = {"device_id": "star-sim", "name": "dest_plate", "replace": True}
     lab.operator.load_labware(**fresh, type="cor_96_wellplate_360uL_Fb")
-    assert lab.cli(*command).returncode == 0
+    assert cli(lab, *command).returncode == 0
 
-    exported = csv.DictReader(io.StringIO(lab.cli("export", "transfers").stdout))
+    exported = csv.DictReader(io.StringIO(cli(lab, "export", "transfers").stdout))
     transfers = ((t["target"], t["volume_ul"], t["outcome"], t["simulated"]) for t in exported)
     assert Counter(each for each in transfers if each[0].endswith(("/A1", "/B1"))) == {
         ("star-sim/dest_plate/A1", "40", "completed", "True"): 3,
