@@ -1,6 +1,8 @@
 import asyncio
 import gc
+import platform
 import weakref
+from pathlib import Path
 
 import pytest
 
@@ -63,6 +65,28 @@ def test_a_long_pass_waits_for_a_quiet_lab_but_garbage_cannot_grow_without_end(
         return None if reference() else len(looked)
 
     assert asyncio.run(looks_until_freed()) == looks
+
+
+def resident_mib():
+    return int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) / 1024
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators give it back.")
+def test_memory_that_large_work_has_freed_goes_back_to_the_system(monkeypatch, collector_restored):
+    monkeypatch.setattr(garbage, "POLL_S", 0.01)
+    pieces = [b"x" * size for size in (60_000, 1000) * 1000]
+    del pieces[::2]  # The small ones keep the heap from shrinking at its end.
+    held_mib = resident_mib()
+
+    async def freed_mib():
+        task = asyncio.create_task(garbage.collect_garbage(lambda: False, lambda: 1))
+        for _ in range(500):
+            if (freed := held_mib - resident_mib()) < 30:
+                await asyncio.sleep(0.01)
+        task.cancel()
+        return freed
+
+    assert asyncio.run(freed_mib()) >= 30
 
 
 def test_runs_and_sheets_are_freed_without_a_pass():

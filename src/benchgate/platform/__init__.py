@@ -283,6 +283,15 @@ def _despite_readers(change: "Callable[[], object]") -> None:
     change()
 
 
+def return_free_memory() -> None:
+    """glibc keeps what each thread has freed, and seldom reuses all of it. This takes some ms."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 def new_event_loop() -> "AbstractEventLoop":
     """The fastest event loop that this system has."""
     if sys.platform == "win32":

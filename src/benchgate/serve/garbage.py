@@ -1,4 +1,4 @@
-"""When the server collects cyclic garbage.
+"""When the server collects cyclic garbage, and gives freed memory back to the system.
 
 A full pass of the collector visits every live object in one call, during which no stop can be
 heard, and Python starts one just when a large request has made many. So a full pass is made only
@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 
 from benchgate.model.chunks import this_thread
+from benchgate.platform import return_free_memory
 from benchgate.serve.exchange import Exchange
 
 POLL_S = 1.0
@@ -22,6 +23,8 @@ SMALL_HEAP = 100_000
 GROWTH = 30_000
 """No pass is worth making until there are so many more blocks than after the last."""
 QUIET_POLLS = 30
+SETTLING_POLLS = 3
+"""For so long after the last commit, the journal may still be deriving its tables."""
 RUNAWAY_GROWTH = 10_000_000
 RUNAWAY_POLLS = 600
 """A lab that is never quiet gets a long pass only if it would otherwise run out of memory."""
@@ -49,6 +52,8 @@ async def collect_garbage(has_runs: Callable[[], bool], count_commits: Callable[
             gc.collect()
             blocks = after_last_pass = sys.getallocatedblocks()
         after_last_pass = min(after_last_pass, blocks)
+        if quiet_polls <= SETTLING_POLLS or quiet_polls == QUIET_POLLS:
+            asyncio.get_running_loop().run_in_executor(None, return_free_memory)
 
 
 def _before_pass(phase: str, _: object) -> None:
