@@ -76,7 +76,7 @@ def test_absorbance_follows_concentration_volume_and_wavelength(reader):
 
 
 @pytest.mark.parametrize(
-    "kind", [PLATE, "Thermo_TS_96_wellplate_1200ul_Rb", "celltreat_24_wellplate_3300uL_Fb"]
+    "kind", [PLATE, "Thermo_TS_96_wellplate_1200ul_Rb", "PerkinElmer_96_wellplate_400ul_Fb"]
 )
 def test_the_documented_formula_holds_for_each_well_at_any_volume(reader, kind):
     random = Random(kind)
