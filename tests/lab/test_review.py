@@ -117,3 +117,31 @@ def test_an_approval_lapses_with_its_revision_and_with_time(new_lab):
     until(lambda: not lab.agent.list_approvals()["approvals"])
     assert petition() != first
     assert "dose 10" not in lab.sent()
+
+
+HEEDLESS = """
+from benchgate.sdk import Driver, Run, capability
+
+class Valve(Driver):
+    model_id, device_class, risk = "valve", "valve", "R1"
+
+    @capability()
+    def turn(self, run: Run) -> None:
+        "Turn it."
+        run.evidence("commands_sent")
+"""
+
+
+def test_hardware_whose_driver_never_reads_its_mode_cannot_be_relabelled_a_mock(new_lab):
+    toml = 'devices.valve = { driver = "valve:Valve", mode = "hardware" }\n'
+    lab, mock = new_lab(toml, {"valve.py": HEEDLESS}), toml.replace("hardware", "mock")
+    lab.operator.enable_device("valve")
+    lab.write("lab.toml", mock)
+    for _ in range(2):
+        assert "self.mode" in lab.operator.reload()["unavailable"]["valve"]
+        with refused("backend_unavailable", "self.mode"):
+            lab.agent.run("valve", "valve.turn", {})
+
+    lab.write("valve.py", f"{HEEDLESS}        assert self.mode == 'mock'\n")
+    assert lab.operator.reload()["unavailable"] == {}
+    assert lab.agent.run("valve", "valve.turn", {})["status"] == "succeeded"

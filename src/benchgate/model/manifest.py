@@ -216,6 +216,8 @@ class Manifest(Record, frozen=True, kw_only=True):
     """Of the addresses of a real instrument. They are hashed, since a setting may be a secret."""
     not_offered: dict[str, str] = field(default_factory=dict)
     """Why, by the name that the capability would have."""
+    ignores_mode: bool = False
+    """Whether its code never names the mode, and so does the same in each."""
     code_hash: str = ""
 
     def with_survey(self, survey: Survey | None) -> "Manifest":

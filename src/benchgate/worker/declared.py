@@ -22,6 +22,7 @@ from benchgate.sdk.declarations import (
 )
 from benchgate.worker.hosted_capability import HostedCapability
 from benchgate.worker.signature import schema_of
+from benchgate.worker.sources import names_mode
 from benchgate.worker.tool import ToolMethod
 
 STALE_AFTER_POLLS = 3
@@ -38,6 +39,7 @@ class Declared:
     def __init__(self, kind: type[Driver], mode: Mode, sources: dict[str, str]) -> None:
         self._kind = kind
         self._code_hash = digest(sorted((Path(p).name, content) for p, content in sources.items()))
+        self._ignores_mode = "hardware" in kind.modes and not names_mode(sources)
         self._members = dict(_decorated(kind))
         self._mode = mode
         _refuse(list(self._class_problems(mode)))
@@ -166,6 +168,7 @@ class Declared:
                 digest(each) for each in driver.instrument_addresses if self._mode == "hardware"
             ),
             not_offered=dict(kind.not_offered),
+            ignores_mode=self._ignores_mode,
             code_hash=self._code_hash,
         )
 

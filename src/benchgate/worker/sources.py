@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -71,6 +72,15 @@ def _followed_once(file: Path, root: Path, scope: Path) -> set[Path]:
     found: set[Path] = set()
     _follow(file, root, scope, found)
     return found
+
+
+def names_mode(paths: Iterable[str]) -> bool:
+    """Whether any of a driver's own Python files has the word `mode`, or cannot be read."""
+    own = (file for file in map(Path, paths) if not file.is_relative_to(PACKAGE / "sdk"))
+    try:
+        return any(re.search(rb"\bmode\b", f.read_bytes()) for f in own if f.suffix == ".py")
+    except OSError:
+        return True
 
 
 def fingerprints(paths: Iterable[str]) -> dict[str, str]:

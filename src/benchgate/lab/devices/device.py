@@ -29,6 +29,11 @@ MAX_REOPEN_S = 30.0
 STILL_LOADING = "it is still loading"
 
 _CLOSED_DURING_READ = Error("backend_unavailable", "The device was closed during the read.")
+_RELABELLED = (
+    "It was enabled as hardware with this code and these settings, and its driver never reads "
+    "self.mode, so it would still drive the instrument. Have the driver simulate in this mode, or "
+    "set mode back to hardware."
+)
 
 
 class Holder(Protocol):
@@ -156,10 +161,18 @@ class Device:
 
     @property
     def review_hash(self) -> str:
+        return self._review_hash_in(self.config.mode)
+
+    def _review_hash_in(self, mode: str) -> str:
         config = self.config
-        return digest(
-            [self.catalogue.manifest.code_hash, config.driver, config.mode, config.settings]
-        )
+        return digest([self.catalogue.manifest.code_hash, config.driver, mode, config.settings])
+
+    @property
+    def _relabelled(self) -> bool:
+        """Whether it is called simulated, and would do just what it was enabled to as hardware."""
+        simulated = self.config.mode in ("mock", "official_simulation")
+        same = self.review and self.review.review_hash == self._review_hash_in("hardware")
+        return bool(simulated and same and self.catalogue.manifest.ignores_mode)
 
     @property
     def orphaned(self) -> bool:
@@ -205,8 +218,8 @@ class Device:
     def install(self, config: DeviceConfig, described: Described, catalogue: Catalogue) -> None:
         """Close the driver, and serve the one that is described from now on."""
         self.config, self.catalogue, self.survey = config, catalogue, None
-        if isinstance(described, str):
-            self._cause = described
+        if isinstance(described, str) or self._relabelled:
+            self._cause = described if isinstance(described, str) else _RELABELLED
             self._link_event("load_failed")
             return
         self._link_event("loaded")
