@@ -113,18 +113,20 @@ def _signed_in(lab: Lab) -> Iterator[httpx2.Client]:
 
 
 @contextmanager
-def _browser(*labs: Lab) -> Iterator[Page]:
-    """A tab that is signed in to each lab."""
+def _browser(*labs: Lab) -> Iterator[tuple[Page, list[str]]]:
+    """A tab that is signed in to each lab, and the URL under which it is."""
     quiet = ["--disable-background-networking", "--disable-component-update"]
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=CHROMIUM, args=quiet).new_page()
+        urls = []
         for lab in labs:
             tab.goto(_link(lab))
-            tab.wait_for_selector("#stop")
-        yield tab
+            tab.wait_for_selector("#nav")
+            urls.append(tab.url.removesuffix("/"))
+        yield tab, urls
 
 
-def _load(tab: Page, url: str, selector: str = "#stop", count: int = 1) -> list[float]:
+def _load(tab: Page, url: str, selector: str = "#nav", count: int = 1) -> list[float]:
     """The time that it takes to show a page, which must have so many of some element."""
     if not tab.goto(url).ok or tab.locator(selector).count() < count:
         raise RuntimeError(f"{url} was not shown whole.")
@@ -132,8 +134,8 @@ def _load(tab: Page, url: str, selector: str = "#stop", count: int = 1) -> list[
 
 
 def _in_a_browser(long: Lab, empty: Lab) -> Iterator[Comparison]:
-    urls = {"long": long.server()["url"], "empty": empty.server()["url"]}
-    with _browser(long, empty) as tab:
+    with _browser(long, empty) as (tab, roots):
+        urls = dict(zip(("long", "empty"), roots, strict=True))
         for name, path in PAGES.items():
             times = medians({n: partial(_load, tab, url + path) for n, url in urls.items()}, 15)
             what = f"Chromium loads {name}, {RUNS:,} runs"
@@ -145,10 +147,13 @@ def _large_plate(scratch: Path) -> Iterator[Comparison]:
     chip = '[labware_types.chip]\nkind = "plate"\nrows = 32\ncolumns = 48\ncapacity_ul = 10\n'
     names = (f"{row_name(row)}{column + 1}" for row in range(32) for column in range(48))
     wells = {name: {"volume_ul": 5, "sample": f"sample-{name}"} for name in names}
-    with running_lab(scratch / "plate", [DEVICE], more_toml=chip) as lab, _browser(lab) as tab:
+    with (
+        running_lab(scratch / "plate", [DEVICE], more_toml=chip) as lab,
+        _browser(lab) as (tab, (root,)),
+    ):
         with lab.client(lab.operator_token) as client:
             done = client.load_labware(device_id=DEVICE, name="chip", type="chip", wells=wells)
-        url = f"{lab.server()['url']}/labware/{done['labware'][0]['container_id']}"
+        url = f"{root}/labware/{done['labware'][0]['container_id']}"
         shown_s = medians({"plate": partial(_load, tab, url, ".well", len(wells))}, 15)["plate"]
     yield Comparison("Chromium shows a 1536-well plate", shown_s, "the limit", 0.3, Cost(1))
 
@@ -168,9 +173,9 @@ def _long_plan(lab: Lab) -> Iterator[Comparison]:
     move = {"capability_id": "stage.move", "arguments": MOVE}
     moves = [move | {"device_id": DEVICES[n % len(DEVICES)]} for n in range(PLAN_STEPS // 2)]
     steps = [step for each in moves for step in ({"wait_s": 600}, each)]
-    with lab.client() as client, _browser(lab) as tab:
+    with lab.client() as client, _browser(lab) as (tab, (root,)):
         plan_id = client.submit_plan({"name": "Long", "steps": steps})["plan_id"]
-        url = f"{lab.server()['url']}/plans/{plan_id}"
+        url = f"{root}/plans/{plan_id}"
         shown_s = medians({"plan": partial(_load, tab, url, ".lanes rect", len(moves))}, 15)["plan"]
         client.cancel_plan(plan_id)
     what = f"Chromium shows the timeline of {PLAN_STEPS:,} steps"

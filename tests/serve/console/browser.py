@@ -1,5 +1,6 @@
 """Chromium, and signing it in to a lab."""
 
+import re
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
@@ -28,6 +29,11 @@ def visit(page, url):
     return page
 
 
+def base_of(page):
+    """The URL under which the page's browser is signed in."""
+    return re.match(r".*?/at/\w+", page.url)[0]
+
+
 def of_each(page, paths, expression):
     """A script's value on each of some pages, put in this one's place: a visit costs far more."""
     script = f"""async (path) => {{
@@ -36,7 +42,7 @@ def of_each(page, paths, expression):
         document.querySelector("main").replaceWith(main);
         return {expression};
     }}"""
-    return {path: page.evaluate(script, path) for path in paths}
+    return {path: page.evaluate(script, base_of(page) + path) for path in paths}
 
 
 def press(within, name):

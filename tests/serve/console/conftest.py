@@ -1,6 +1,6 @@
 import pytest
 
-from tests.serve.console.browser import chromium, link_for, visit
+from tests.serve.console.browser import base_of, chromium, link_for, visit
 from tests.serve.console.plain import Plain
 from tests.support.labs import require
 
@@ -28,8 +28,8 @@ def new_page(profile):
         page.on("console", lambda m: "Security Policy" in m.text and errors.append(m.text))
         if profile.signed_in is not client:
             visit(page, link_for(lab, client))
-            profile.signed_in = client
-        if page.url != (url := lab.serving()["url"] + path):
+            profile.signed_in, profile.base = client, base_of(page)
+        if page.url != (url := profile.base + path):
             visit(page, url)
         return page
 

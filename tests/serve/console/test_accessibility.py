@@ -1,5 +1,6 @@
 """No page has a serious finding from axe-core. The pages are found by following their links."""
 
+import re
 from collections import deque
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -9,7 +10,7 @@ from playwright.sync_api import expect
 from starlette.routing import compile_path
 
 from benchgate.serve.console.app import PAGES
-from tests.serve.console.browser import press
+from tests.serve.console.browser import base_of, press
 from tests.serve.console.busy import FILES, LAB, columns, make_busy
 from tests.support.labs import LiveLab, npm_packages
 
@@ -42,7 +43,7 @@ def lab(tmp_path_factory):
 
 def kind_of(address):
     """Its route, and the names in its query. Pages of one kind are made alike."""
-    parts = urlsplit(address)
+    parts = urlsplit(re.sub(r"/at/\w+", "", address, count=1))
     route = next((each for each in PAGES if compile_path(each)[0].match(parts.path)), None)
     return route, frozenset(parse_qs(parts.query))
 
@@ -60,7 +61,7 @@ def findings(page, axe):
 
 
 def test_no_page_has_a_serious_finding(lab, new_page, axe):
-    page, root = new_page(lab), lab.serving()["url"]
+    root = base_of(page := new_page(lab))
     queue = deque(root + path for path in lab.paths.values())
     kinds, found = set(map(kind_of, queue)), {}
     queue += [root + route for route in PAGES if "{" not in route and kind_of(route) not in kinds]
@@ -126,5 +127,5 @@ def test_nor_has_an_answer_or_a_refusal_or_the_e_stop_on_a_phone(lab, new_page, 
     expect(page.locator(".refusal")).to_be_visible()
     assert findings(page, axe) == []
     for path in ("/", "/sign-in", "/nowhere"):
-        page.goto(lab.serving()["url"] + path)
+        page.goto(base_of(page) + path)
         assert (path, findings(page, axe)) == (path, [])

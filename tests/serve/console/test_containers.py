@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.serve.console.browser import press
+from tests.serve.console.browser import base_of, press
 from tests.serve.console.plain import Plain
 from tests.support.command import cli
 from tests.support.labs import MOCK_PUMP, LiveLab, refused
@@ -136,7 +136,7 @@ def test_an_uncertain_trough_shows_each_state_and_can_be_marked_usable(lab, new_
     expect(page.get_by_text("1 uncertain but usable")).to_be_visible()
 
     lab.operator.set_container(container_id="filler/first/A1", volume_ul=0, note="It is dry.")
-    page.goto(f"{lab.serving()['url']}/runs/{spill(lab, 30)}")
+    page.goto(f"{base_of(page)}/runs/{spill(lab, 30)}")
     row = page.get_by_role("row", name="vat")
     for volume in (5000, 4970, 4900, 4870):
         expect(row).to_contain_text(f"{volume} µL of buffer")
@@ -260,3 +260,16 @@ def test_a_dry_well_shows_what_is_bound_in_it(lab, new_page):
     expect(page.locator("#body h2").first).to_contain_text("samples on the surface in 1")
     page = new_page(lab, path="/samples?name=antibody")
     expect(page.locator(".facts")).to_contain_text("on the surface (1 µL's worth)")
+
+
+def test_pools_that_only_begin_alike_do_not_share_a_letter(lab):
+    for well in ("A1", "A2", "A3", "B1", "B2", "B3"):
+        names = [*(f"common-{number}" for number in range(1700)), f"only-in-{well}"]
+        samples = [{"sample_id": name} for name in names]
+        lab.operator.set_container(
+            container_id=f"arm/plate/{well}", volume_ul=60, samples=samples, note="Pooled."
+        )
+    with Plain(lab) as web:
+        web.sign_in_as(lab.operator)
+        page = web.get(path_of(lab, "arm/plate")).text
+    assert sorted(re.findall(r"<small[^>]*>([a-z])</small>", page)) == list("abcdef")

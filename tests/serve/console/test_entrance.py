@@ -52,7 +52,7 @@ def test_a_link_works_once_and_fetching_it_does_not_spend_it(lab, web):
 
 
 def test_without_a_sign_in_nothing_is_shown_or_done(lab, web):
-    assert web.get("/devices/pump").headers["location"] == "/sign-in"
+    assert web.get("/devices/pump").headers["location"] == "/sign-in?next=%2Fdevices%2Fpump"
     assert web.get("/pulse").status_code == 401
     assert {web.post(path).status_code for path in (*ACTIONS, "/stop", "/sign-out")} == {401}
     assert lab.agent.inspect_device("pump")["latch"] is None

@@ -1,6 +1,7 @@
 """Following work, recovering it and finding it again, in a real browser."""
 
 from datetime import datetime, timedelta
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -201,7 +202,7 @@ def test_a_finished_plan_shows_its_results_and_fits_a_phone(lab, new_page, start
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
     expect(page.locator("#results table")).to_contain_text("dna")
     export = page.get_by_role("link", name="Export the experiment")
-    expect(export).to_have_attribute("href", f"/plans/{plan_id}/export")
+    expect(export).to_have_attribute("href", f"{urlsplit(page.url).path}/export")
 
 
 def test_runs_are_found_by_the_labware_that_they_used_and_by_time(lab, new_page):

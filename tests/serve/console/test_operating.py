@@ -8,7 +8,7 @@ import pytest
 from openpyxl import Workbook
 from playwright.sync_api import expect
 
-from tests.serve.console.browser import of_each, press, tick_all
+from tests.serve.console.browser import base_of, of_each, press, tick_all
 from tests.serve.console.busy import FILES, LAB, PLATE, columns
 from tests.support.labs import LiveLab, refused, request, until
 from tests.support.robots import moves, volumes
@@ -419,7 +419,7 @@ def test_markup_in_a_name_stays_text(lab, new_page):
     for path, (text, injected) in of_each(page, [*paths, plan_path], shown).items():
         assert (path, MARKUP in text, injected) == (path, True, 0)
 
-    page.goto(lab.serving()["url"] + plan_path)
+    page.goto(base_of(page) + plan_path)
     press(page, "I have done this")
     expect(page.locator("main > header")).to_contain_text("succeeded")
 

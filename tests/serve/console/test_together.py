@@ -1,6 +1,9 @@
 """The console with others in the lab: a second operator, a waiting agent, and TLS."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from playwright.sync_api import expect
@@ -114,3 +117,32 @@ def test_a_token_signs_in_over_tls_and_its_cookie_stays_there(new_lab, profile):
         press(page, "E-STOP")
         press(page, "Reset")
         expect(page.locator("#said")).to_have_text("Reset 1 device.")
+
+
+class Neighbour(BaseHTTPRequestHandler):
+    """Another server on the lab's machine, which shows the headers that it was sent."""
+
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/plain")
+        self.end_headers()
+        self.wfile.write(str(self.headers).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def test_another_server_on_the_machine_is_not_sent_the_sign_in(lab, new_page):
+    page = new_page(lab, path="/deck")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as neighbour:
+        Thread(target=neighbour.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{neighbour.server_port}/deck"
+        page.evaluate("(address) => location.assign(address)", address)
+        expect(page.locator("body")).to_contain_text("User-Agent")
+        sent = page.locator("body").inner_text()
+        neighbour.shutdown()
+    assert not re.search("Cookie|Referer", sent)
+
+    visit(page, lab.serving()["url"] + "/runs?query=a%26b#main")
+    assert page.url.endswith("/runs?query=a%26b#main")
+    expect(page.get_by_label("Words")).to_have_value("a&b")

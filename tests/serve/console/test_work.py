@@ -297,6 +297,7 @@ def test_a_sheet_whose_answer_was_lost_is_not_said_to_be_unrecorded(lab, new_pag
 def test_what_is_typed_for_one_capability_does_not_pass_to_another(lab, new_page):
     page = new_page(lab, path="/devices/star-sim")
     tabs = page.get_by_role("navigation", name="Capabilities").get_by_role("link")
-    paths = tabs.evaluate_all("all => all.map((each) => each.href)")
+    paths = tabs.evaluate_all("all => all.map((each) => each.search)")
+    paths = [f"/devices/star-sim{query}" for query in paths]
     ids = of_each(page, paths, "main.querySelector('form[action$=check]').getAttribute('id')")
     assert len(set(ids.values())) == len(paths) > 1

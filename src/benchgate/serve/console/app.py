@@ -6,6 +6,8 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
+from urllib.parse import quote
 
 from sse_starlette import EventSourceResponse
 from starlette.datastructures import MutableHeaders
@@ -34,7 +36,9 @@ from benchgate.serve.console.pages import (
 )
 from benchgate.serve.console.refusals import refusal_words
 from benchgate.serve.console.rendering import render
+from benchgate.serve.console.roots import root_of, under, without_root
 from benchgate.serve.console.situation import Situation
+from benchgate.serve.console.wording import url
 from benchgate.serve.gateway import Gateway
 
 log = logging.getLogger(__name__)
@@ -133,11 +137,15 @@ class Console:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope = without_root(scope)
+
         async def guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
+                if "location" in headers:
+                    headers["location"] = root_of(scope) + headers["location"]
             await send(message)
 
         await self._router(scope, receive, guarded)
@@ -152,10 +160,12 @@ class Console:
             lab = await Situation.seen_by(context)
         except Refusal as refusal:
             if _signed_out(refusal):
-                return RedirectResponse("/sign-in", 303)
+                query = request.scope["query_string"].decode("latin-1")
+                wanted = quote(request.scope["path"]) + (query and f"?{query}")
+                return RedirectResponse(url("/sign-in", next=wanted), 303)
             only_stop = View("only_stop.html", why=refusal.message)
-            return HTMLResponse(await render(only_stop), _status_of(refusal))
-        framed = partial(render, context=context, lab=lab, lab_name=self._lab_name)
+            return HTMLResponse(await _html(request, only_stop), _status_of(refusal))
+        framed = partial(_html, request, context=context, lab=lab, lab_name=self._lab_name)
         try:
             if isinstance(view := await page(context, lab), Response):
                 return view
@@ -184,14 +194,14 @@ class Console:
     async def _stop(self, request: Request) -> Response:
         """It needs no key and has no body, so that nothing that can be lost stands in its way."""
         context = PageContext(request, self._gateway, self._sign_in.watching(request))
-        return JSONResponse({"html": await render(await actions.stop(context))})
+        return JSONResponse({"html": await _html(request, await actions.stop(context))})
 
     async def _act(self, action: Action, request: Request) -> Response:
         context = PageContext(request, self._gateway, self._sign_in.acting(request))
         answer = await action(context, await forms.posted(request))
         if isinstance(answer, Done):
             return JSONResponse(answer._asdict())
-        return JSONResponse({"html": await render(answer, context=context)})
+        return JSONResponse({"html": await _html(request, answer, context=context)})
 
     async def _pulse(self, request: Request) -> Response:
         try:
@@ -211,6 +221,10 @@ class Console:
                 self._gateway.identify(browser)  # The sign-in may have ended.
                 yield str(lab.journal.writer.commits)
                 await asyncio.sleep(BEAT_S)
+
+
+async def _html(request: Request, view: View, **shared: Any) -> str:
+    return under(root_of(request.scope), await render(view, **shared))
 
 
 async def _posted(answer: Endpoint, request: Request) -> Response:

@@ -102,12 +102,12 @@ class Plate:
         return [(label, [f"{label}{column}" for column in columns]) for label in labels]
 
     @cached_property
-    def liquids(self) -> dict[tuple[tuple[str, ...], bool], Liquid]:
+    def liquids(self) -> dict[tuple[tuple[str, ...], str], Liquid]:
         shown = {id(content): content for content in self.wells.values()}
         named = dict.fromkeys(filter(any, map(_samples, shown.values())))
         return {
-            samples: Liquid(row_name(number % 702).lower(), number % COLOURS, *samples)
-            for number, samples in enumerate(named)
+            (ids, cut): Liquid(row_name(number % 702).lower(), number % COLOURS, ids, bool(cut))
+            for number, (ids, cut) in enumerate(named)
         }
 
     def style(self, content: WellGroup) -> str:
@@ -279,6 +279,7 @@ def _states(group: WellGroup) -> list[Content]:
     return [group, *filter(None, (group.if_completed, *group.other_outcomes))]
 
 
-def _samples(content: Content) -> tuple[tuple[str, ...], bool]:
+def _samples(content: WellGroup) -> tuple[tuple[str, ...], str]:
+    """A list that is cut short may differ further on, so it stands only for its own wells."""
     ids = dict.fromkeys(sample.sample_id for sample in content.samples)
-    return tuple(ids), content.more_samples
+    return tuple(ids), content.wells * content.more_samples

@@ -1,7 +1,7 @@
 """Signing in and out, and finding a sign-in in a request.
 
-A browser also sends its cookie to other servers on the same machine. So the cookie alone can only
-read, stop and sign out, and every other POST must carry a key from the page's local storage.
+The cookie is for the root at which the browser signed in. Even so it can only read, stop and sign
+out: every other POST must carry a key from the page's local storage.
 """
 
 from starlette.requests import Request
@@ -13,6 +13,7 @@ from benchgate.lab.lab import Lab
 from benchgate.model.refusal import Refusal
 from benchgate.present.remedies import advised
 from benchgate.serve.console import forms
+from benchgate.serve.console.roots import root_of
 
 KEY_HEADER = "X-Console-Key"
 MAX_SIGN_IN_BYTES = 4096
@@ -41,13 +42,21 @@ class SignInPages:
         response = JSONResponse({"key": browser.key, "go": "/"})
         # Behind a proxy, only the origin says whether the browser's side is encrypted.
         secure = request.headers["origin"].startswith("https:")
+        if root := root_of(request.scope):  # A cookie for every path would be read in its place.
+            response.delete_cookie(self._cookie)
         response.set_cookie(
-            self._cookie, browser.cookie, SIGN_IN_S, secure=secure, httponly=True, samesite="strict"
+            self._cookie,
+            browser.cookie,
+            SIGN_IN_S,
+            path=f"{root}/",
+            secure=secure,
+            httponly=True,
+            samesite="strict",
         )
         return response
 
     async def sign_out(self, request: Request) -> Response:
         await self._tokens.sign_out(self.watching(request))
         response = JSONResponse({"go": "/sign-in"})
-        response.delete_cookie(self._cookie)
+        response.delete_cookie(self._cookie, f"{root_of(request.scope)}/")
         return response

@@ -4,6 +4,7 @@ import { closeDialog, openDialog } from "./dialogs.js";
 import { answered, date, forget } from "./kept.js";
 import { mine } from "./morph.js";
 import { hasStaleFile } from "./previews.js";
+import { root, rootOf } from "./root.js";
 
 // With the stream and the refresh, these leave one of a browser's six connections to the e-stop.
 const LANES = ["first", "second", "third"];
@@ -105,7 +106,7 @@ async function answer(form, reply, refresh) {
   }
   doubts.delete(form);
   keys.delete(form);
-  if (reply.go) return location.assign(reply.go);
+  if (reply.go) return location.assign(rootOf(form.getAttribute("action")) + reply.go);
   if (form.closest("dialog[open]")) closeDialog();
   forget(form);
   await refresh();
@@ -139,8 +140,8 @@ function complain(form, { message, problems = [], link }) {
   if (first && !elsewhere.length) return;
   const notice = mine("p", "refusal notice bad", first ? elsewhere.map(inWords).join("; ") : message);
   notice.role = "alert";
-  if (link && link.href !== location.pathname) {
-    const to = { href: link.href, target: "_blank" };
+  if (link && root + link.href !== location.pathname) {
+    const to = { href: root + link.href, target: "_blank" };
     notice.append(" ", Object.assign(mine("a", "", link.text), to));
   }
   form.append(notice);

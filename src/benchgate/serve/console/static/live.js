@@ -3,6 +3,7 @@
 import { keeping } from "./kept.js";
 import { morph } from "./morph.js";
 import { listen } from "./pulse.js";
+import { root } from "./root.js";
 import { hideStopIfReset } from "./stop.js";
 
 const SILENCE_MS = 2500;
@@ -45,7 +46,7 @@ async function fetchPage() {
   const [{ commits }, askedAt] = [beat, performance.now()];
   // A page that is not there is not asked for again: the lab would record a refusal each time.
   const frameOnly = page.gone || document.querySelector("[data-still]");
-  const response = await fetch(frameOnly ? "/blank" : location.href, { signal: AbortSignal.timeout(MAX_MS) });
+  const response = await fetch(frameOnly ? `${root}/blank` : location.href, { signal: AbortSignal.timeout(MAX_MS) });
   if (response.redirected) return location.assign(response.url);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!fresh.getElementById("main")) throw new Error("The lab cannot be shown.");

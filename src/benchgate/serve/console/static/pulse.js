@@ -1,6 +1,8 @@
 // The server's heartbeat. All of a browser's tabs share one stream: a browser allows only six
 // connections to a host, and with one for each tab the e-stop would wait behind them.
 
+import { root } from "./root.js";
+
 const channel = new BroadcastChannel("pulse");
 let resign = new AbortController();
 
@@ -19,7 +21,7 @@ export function listen(hear) {
     let source;
     const stream = () => {
       if (signal.aborted) return;
-      source = new EventSource("/pulse");
+      source = new EventSource(`${root}/pulse`);
       source.onmessage = ({ data }) => tell(data);
       source.onerror = () => leaving || tell(null);
       return new Promise((resolve) => signal.addEventListener("abort", resolve));

@@ -1,6 +1,7 @@
 // A barcode scanner that acts as a keyboard: it types faster than a person can, and ends with Enter.
 
 import { formsInUse } from "./kept.js";
+import { root } from "./root.js";
 
 const MAX_GAP_MS = 60;
 const MIN_LENGTH = 3;
@@ -31,7 +32,7 @@ function onKey(event) {
   event.preventDefault();
   if (document.querySelector("dialog[open]")) return;
   const holdsWork = formsInUse().some((form) => !form.closest("dialog"));
-  open(`/find?${new URLSearchParams({ q: scanned, go: 1 })}`, holdsWork ? "_blank" : "_self");
+  open(`${root}/find?${new URLSearchParams({ q: scanned, go: 1 })}`, holdsWork ? "_blank" : "_self");
 }
 
 addEventListener("keydown", onKey, { capture: true });

@@ -35,7 +35,7 @@ new ResizeObserver(([{ target }]) => {
 
 document.getElementById("stop").addEventListener("submit", async (event) => {
   event.preventDefault();
-  const sent = fetch("/stop", { method: "POST", priority: "high", keepalive: true });
+  const sent = fetch(event.target.getAttribute("action"), { method: "POST", priority: "high", keepalive: true });
   const press = ++presses;
   const ifLatest = (tell) => press === presses && tell();
   closeDialog(); // It would hide the answer. What was typed in it stays.
