@@ -7,7 +7,7 @@ import pytest
 
 from tests.lab.plans.timed import by_id, carry, timed_cell, work
 from tests.lab.plans.workcell import latest, on, pipetting, plan, resume, volume
-from tests.support.labs import refused, until
+from tests.support.labs import refused, request, until
 
 READ = on("oven", "read", id="read")
 
@@ -211,3 +211,58 @@ def test_a_fault_of_our_own_pauses_the_plan(cell, monkeypatch, caplog, where, st
     assert "ZeroDivisionError" in caplog.text
     caplog.clear()
     assert (resume(cell, account, "retry")["status"], reads(cell)) == ("succeeded", 1)
+
+
+def test_the_device_that_a_window_needs_is_kept_free_in_case_a_repeat_ends_early():
+    rounds = repeat(3, READ, every_s=600, until={"wells": "A1", "at_least": 2})
+    quench, long = work(1, "oven-2", "quench", within_s=200), work(1000, "oven-2", "long", [])
+    with timed_cell(speed=500) as cell:
+        whole = plan(long, carry("a", "oven", after=[]), rounds, quench)
+        account = cell.agent.submit_plan(whole, wait_s=25)
+    assert (account["status"], account["caveat"]) == ("succeeded", None)
+
+
+def test_other_work_is_kept_off_that_device_too(cell):
+    rounds = repeat(3, READ, every_s=600, until={"wells": "A1", "at_least": 2})
+    quench = work(1, "oven-2", "quench", within_s=200)
+    account = cell.agent.submit_plan(plan(carry("a", "oven"), rounds, quench))
+    until(lambda: by_id(latest(cell, account))["r.1.until"]["status"] == "succeeded")
+    with refused("device_busy", "Step quench of plan"):
+        cell.agent.submit_execution(request("oven-2", "oven.work", duration=1000))
+    assert cell.agent.run("oven-2", "oven.work", {"duration": 0})["status"] == "succeeded"
+
+
+def visit(plate, *steps):
+    return carry(plate, "oven"), *steps, carry(f"oven/{plate}", "pipette")
+
+
+def test_a_plate_whose_repeat_ends_early_does_not_wait_for_the_rounds_of_another():
+    enough = {"field": "count", "reading": "read", "at_least": 1}
+    early = repeat(4, *visit("a", READ), id="a", after=[], every_s=600, until=enough)
+    there, last, back = visit("a", on("oven", "read", id="last"))
+    other = repeat(4, *visit("b", READ), id="b", after=[], every_s=600)
+    with timed_cell(speed=500) as cell:
+        whole = plan(other, early, there | {"within_s": 300}, last, back)
+        account = cell.agent.submit_plan(whole, wait_s=25)
+    assert (account["status"], account["caveat"]) == ("succeeded", None), account["pause"]
+
+
+def test_plates_that_take_turns_all_finish_although_their_repeats_end_early():
+    steps = []
+    for plate, count in ("c", 1), ("b", 1), ("a", 3):
+        enough = {"field": "count", "reading": "read", "at_least": count}
+        body = visit(plate, READ, work(40))
+        steps += repeat(4, *body, id=plate, after=[], every_s=600, until=enough), *visit(plate)
+    with timed_cell(speed=1000) as cell:
+        assert cell.agent.submit_plan(plan(*steps), wait_s=25)["status"] == "succeeded"
+
+
+def test_a_window_that_an_early_end_would_break_is_refused(cell):
+    rounds = repeat(3, READ, every_s=600, until={"wells": "A1", "at_least": 2})
+    first = {"wait_s": 900, "after": []}, pipetting(("b/A1", "c/A1", 1), id="first")
+    quench = pipetting(("b/A2", "c/A2", 1), id="quench") | {"after": "r", "within_s": 60}
+    opening = carry("a", "oven") | {"after": []}
+    timed = plan(opening | {"within_s": 1}, rounds | {"within_s": 1}, *first, quench)
+    with refused("window_unkeepable", r"quench \(if r.1.until holds\).*first") as caught:
+        cell.agent.submit_plan(timed)
+    assert caught.value.details["problems"][0]["step_id"] == "quench"

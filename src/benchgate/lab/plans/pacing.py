@@ -2,7 +2,7 @@
 
 import asyncio
 from bisect import insort
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from math import inf
 
 from msgspec.structs import replace
@@ -72,6 +72,14 @@ class Pacing:
 
     def finished(self, step_id: str) -> None:
         self._timetable.finished(step_id, self._now_s())
+
+    def switch_to_best(self, timetables: Sequence[Timetable], urgent: Collection[str]) -> int:
+        """Follow the first of those that keep the most windows, and give its index."""
+        for each in timetables:
+            each.take_over(self._timetable)
+        misses = [each.misses(urgent, self._now_s()) for each in timetables]
+        self._timetable = timetables[best := misses.index(min(misses))]
+        return best
 
     def remaining_s(self) -> float:
         return self._timetable.remaining_s(self._now_s())

@@ -238,7 +238,7 @@ class PlanRunner:
 
     def _advance(self) -> None:
         """End the waits that are over and start what may start, a few at a time."""
-        record, timers = self.record, self.timers
+        record, timers, reordering = self.record, self.timers, self._reordering.locked()
         if self._ending:
             return
         timers.hold()
@@ -251,10 +251,10 @@ class PlanRunner:
                 if record.steps[wait].status == "running":
                     record.save_step(wait, status="succeeded", finished_at=now())
                     self._finish(wait)
-            elif self.pacing and (released := self.pacing.release()):
+            elif self.pacing and not reordering and (released := self.pacing.release()):
                 self._start(record.outline.steps[released])
             elif not timers.watch_window():
-                timers.wake_by(self.pacing.next_s if self.pacing else inf)
+                timers.wake_by(self.pacing.next_s if self.pacing and not reordering else inf)
                 break
         else:
             timers.wake_soon()
@@ -352,13 +352,26 @@ class PlanRunner:
             )
             if count % (5 * STEPS_PER_TURN) == 0:
                 await asyncio.sleep(0)
-        if behind_others:  # What follows the repeat would wait for their turns at a site.
-            left = record.frontier.unfinished - states.keys()
-            frontier = await off_loop(record.course.frontier_of, left)
-            for step_id in left - record.frontier.unfinished:
-                frontier.finish(step_id)
-            self._to_start += [each for each in frontier.steps if each not in record.frontier.steps]
-            record.frontier = frontier
+        if behind_others or until_id in record.course.sequels:
+            # What follows the repeat would wait for their turns at a site.
+            await self._reorder(record.frontier.unfinished - states.keys(), until_id)
+
+    async def _reorder(self, left: set[str], until_id: str) -> None:
+        """The timetable releases nothing meanwhile, or a step might take a turn that has moved."""
+        record, old = self.record, self.record.course
+        begun = old.timetable.begun if old.timetable else set()
+        ways = await off_loop(old.without_rounds, left, until_id, begun)
+        timetables = [course.timetable for course, _ in ways if course.timetable]
+        sequel = old.sequels.get(until_id, ())
+        chosen = self.pacing.switch_to_best(timetables, sequel) if self.pacing else -1
+        course, frontier = ways[chosen]
+        for step_id in left - record.frontier.unfinished:
+            frontier.finish(step_id)
+        self._to_start = deque(each for each in self._to_start if each in frontier.steps)
+        self._to_start += [each for each in frontier.steps if each not in record.frontier.steps]
+        if self.pacing:
+            self.pacing.held = [each for each in self.pacing.held if each[-1] in frontier.steps]
+        record.course, record.frontier = course, frontier
 
     async def _request(self, step_id: str) -> ExecutionRequest:
         record = self.record

@@ -16,8 +16,10 @@ from benchgate.lab.plans.scheduler import Scheduler
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.services import off_loop_if
 from benchgate.model.plans.course import Course, is_eager
+from benchgate.model.plans.early_ends import Reserve, reserves, with_reserves
 from benchgate.model.plans.schedule import tails_of
-from benchgate.model.plans.scheduling import Busy, Problem, Solution, Task
+from benchgate.model.plans.scheduling import Busy, Problem, Solution, Stay, Task
+from benchgate.model.plans.timeline import Timeline
 from benchgate.model.plans.timetable import Timetable
 from benchgate.model.refusal import Refusal
 
@@ -49,17 +51,18 @@ class Scheduling(NamedTuple):
             first = other if other.problem_count < first.problem_count else first
         busy = tuple(self.windows.busy())
         timed = outline.windows or (busy and await off_loop_if(large, _meets, first, busy))
-        solution, missed = None, list[str]()
+        solution, missed, reserved = None, list[str](), dict[str, Reserve]()
         if not first.problem_count and (timed or first.timeline.contended):
             busy = (*busy, *self._live_runs()) if timed else ()
-            solution = await self._solve(first, progress, busy, missed)
+            solution = await self._solve(first, progress, busy, missed, reserved)
         if solution and not timed:
             solution = await off_loop_if(large, _if_quicker, first, solution)
         final = first
         if solution:
             reordered = await off_loop_if(large, _is_reordered, first, solution)
             final = await in_order(solution.order) if reordered else first
-        await off_loop_if(large, _adopt, final, progress, solution if timed else None, missed)
+        solution = solution if timed else None
+        await off_loop_if(large, _adopt, final, progress, solution, missed, reserved)
         return final
 
     async def _solve(
@@ -68,13 +71,20 @@ class Scheduling(NamedTuple):
         progress: Progress | None,
         busy: tuple[Busy, ...],
         missed: list[str],
+        reserved: dict[str, Reserve],
     ) -> Solution | None:
-        """A new plan is refused a window that it cannot keep. One under way adds it to `missed`."""
+        """A new plan is refused a window that it cannot keep. One under way adds it to `missed`.
+
+        It leaves in `reserved` the reserves that the solution has.
+        """
         timeline, steps = rehearsal.timeline, rehearsal.outline.steps
 
         def problem() -> Problem:
-            tasks = _tasks(rehearsal, timeline.fixed, progress, missed)
-            return Problem(tuple(tasks), tuple(timeline.stays), busy)
+            tasks = list(_tasks(rehearsal, timeline.fixed, progress, missed))
+            reserved.clear()
+            reserved.update(reserves(steps, tasks, timeline))
+            in_order = with_reserves(tasks, (each.task for each in reserved.values()))
+            return Problem(tuple(in_order), _stays(timeline, reserved), busy)
 
         while True:
             try:
@@ -85,8 +95,11 @@ class Scheduling(NamedTuple):
                 if refusal.code != "window_unkeepable":
                     raise
                 step_id = refusal.details.get("step_id") or next(iter(timeline.uses))
+                meant = {each.task.id: each.sequel[0] for each in reserved.values()}
+                step_id = meant.get(step_id, step_id)
                 if progress is None or step_id in missed:
-                    rehearsal.add_problem(steps[step_id], refusal.error, left_out=False)
+                    error = replace(refusal.error, details=refusal.details | {"step_id": step_id})
+                    rehearsal.add_problem(steps[step_id], error, left_out=False)
                     return None
                 missed.append(step_id)
                 if len(missed) > MAX_WINDOWS_GIVEN_UP:
@@ -97,6 +110,10 @@ class Scheduling(NamedTuple):
             left_s = run.admitted.expected_s - self.windows.clock.since(run.record.submitted_at)
             for device in (run.device, *run.admitted.reached) if run.metadata.occupies else ():
                 yield Busy(device.device_id, 0, max(left_s, 0), f"run {run.run_id}")
+
+
+def _stays(timeline: Timeline, reserved: Mapping[str, Reserve]) -> tuple[Stay, ...]:
+    return (*timeline.stays, *(stay for each in reserved.values() for stay in each.stays))
 
 
 def _meets(rehearsal: Rehearsal, busy: tuple[Busy, ...]) -> bool:
@@ -114,7 +131,8 @@ def _if_quicker(rehearsal: Rehearsal, solution: Solution) -> Solution | None:
 def _is_reordered(rehearsal: Rehearsal, solution: Solution) -> bool:
     uses = rehearsal.timeline.uses
     matter = [each for each, use in uses.items() if use.devices or use.changed]
-    return matter != [each for each in solution.order if uses[each].devices or uses[each].changed]
+    mattering = set(matter)
+    return matter != [each for each in solution.order if each in mattering]
 
 
 def _tasks(
@@ -148,7 +166,11 @@ def _tasks(
 
 
 def _adopt(
-    rehearsal: Rehearsal, progress: Progress | None, timed: Solution | None, missed: list[str]
+    rehearsal: Rehearsal,
+    progress: Progress | None,
+    timed: Solution | None,
+    missed: list[str],
+    reserved: Mapping[str, Reserve],
 ) -> None:
     """With a timetable the order on devices is left to that, which follows what really happens."""
     timeline, timetable = rehearsal.timeline, None
@@ -158,15 +180,18 @@ def _adopt(
         tails_s = tails_of(after, durations_s)
         rehearsal.starts_s = dict(sorted(timeline.starts_s.items(), key=lambda each: each[1]))
     else:
-        rehearsal.starts_s = starts_s = {each: timed.starts_s[each] for each in timed.order}
+        starts_s = {each: timed.starts_s[each] for each in timed.order if each in durations_s}
+        rehearsal.starts_s = starts_s
         end_s = max((starts_s[each] + durations_s[each] for each in starts_s), default=0)
         tails_s = {each: end_s - start_s for each, start_s in starts_s.items()}
         tasks = {task.id: task for task in _tasks(rehearsal, after, progress, missed)}
-        in_order = [tasks[each] for each in timed.order]
-        timetable = Timetable(in_order, timeline.stays, starts_s, rehearsal.simulated_devices)
+        tasks |= {each.task.id: each.task for each in reserved.values()}
+        in_order, stays = [tasks[each] for each in timed.order], _stays(timeline, reserved)
+        timetable = Timetable(in_order, stays, timed.starts_s, rehearsal.simulated_devices)
     rehearsal.schedule = replace(rehearsal.schedule, after=after, tails_s=tails_s)
+    sequels = {until_id: each.sequel for until_id, each in reserved.items()}
     rehearsal.course = Course(
-        durations_s, rehearsal.readings.used, timeline.stays_s(), timetable, timeline
+        durations_s, rehearsal.readings.used, timeline.stays_s(), timetable, timeline, sequels
     )
     left_s = progress.windows_left_s if progress else {}
     rehearsal.warnings = [

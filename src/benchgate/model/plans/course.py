@@ -3,9 +3,10 @@
 None of it is stored, since a plan goes on after a restart only once it has been rehearsed again.
 """
 
-from collections.abc import Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from typing import NamedTuple
 
+from benchgate.model.plans.early_ends import brought_forward
 from benchgate.model.plans.outline import OutlineStep
 from benchgate.model.plans.schedule import Frontier
 from benchgate.model.plans.state import StepState
@@ -22,10 +23,25 @@ class Course(NamedTuple):
     timetable: Timetable | None = None
     """Set if it has windows to keep, or to keep clear of."""
     timeline: Timeline = Timeline()
+    sequels: Mapping[str, tuple[str, ...]] = {}
+    """For an `until`, the steps that must follow at once if it holds."""
 
-    def frontier_of(self, step_ids: Set[str]) -> Frontier:
-        """For the steps that are left once others have turned out not to be needed."""
-        return Frontier(self.timeline.only(step_ids).after(on_devices=self.timetable is None))
+    def without_rounds(
+        self, left: Set[str], until_id: str, begun: Collection[str]
+    ) -> list[tuple["Course", Frontier]]:
+        """The ways to go on with the steps that an `until` has left. The last keeps their order.
+
+        Each has a new timetable, since one that disagrees with its frontier could wait for ever.
+        """
+        timelines = [kept := self.timeline.only(i for i in self.timeline.uses if i in left)]
+        if until_id in self.sequels:
+            timelines.insert(0, kept.only(brought_forward(kept, self.sequels[until_id], begun)))
+        ways = []
+        for timeline in timelines:
+            after = timeline.after(on_devices=self.timetable is None)
+            timetable = self.timetable and self.timetable.reordered(after, timeline.stays)
+            ways.append((self._replace(timetable=timetable, timeline=timeline), Frontier(after)))
+        return ways
 
 
 def last_needed(reading: str, readings: Mapping[str, str], states: Mapping[str, StepState]) -> str:

@@ -22,6 +22,8 @@ class Task(Record, frozen=True, omit_defaults=True):
     """It cannot be held back, and starts the moment that the last of `after` has ended."""
     open_ended: bool = False
     """Nobody knows how long it takes, so its duration is given as 0."""
+    reserved_for: str | None = None
+    """It only keeps room for this step, in case a repeat ends with its `since`, and never runs."""
 
 
 class Stay(Record, frozen=True):

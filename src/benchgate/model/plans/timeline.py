@@ -5,7 +5,7 @@ The order on devices and sites is kept apart from that, since a scheduler may ch
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Set
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -92,14 +92,12 @@ class Timeline:
             self._drawing[each].append(step_id)
         self._add_stays(step_id, use)
 
-    def only(self, step_ids: Set[str]) -> "Timeline":
-        """Some of the steps in the same order, as if the others had never been there."""
+    def only(self, step_ids: Iterable[str]) -> "Timeline":
+        """Some of the steps in a valid order, as if the others had never been there."""
         other = Timeline()
-        for step_id, use in self.uses.items():
-            if step_id in step_ids:
-                other.add(
-                    step_id, {each for each in self._written[step_id] if each in step_ids}, use
-                )
+        for step_id in step_ids:
+            after = {each for each in self._written[step_id] if each in other.uses}
+            other.add(step_id, after, self.uses[step_id])
         return other
 
     def end_of(self, step_ids: Iterable[str]) -> float:

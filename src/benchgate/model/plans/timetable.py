@@ -8,6 +8,9 @@ when that forecast says so.
 from collections.abc import Collection, Mapping, Sequence
 from math import inf
 
+from msgspec.structs import replace
+
+from benchgate.model.plans.early_ends import with_reserves
 from benchgate.model.plans.scheduling import Busy, Stay, Task
 from benchgate.model.schedules.bookings import Booking, Bookings
 from benchgate.model.schedules.forecast import Forecaster
@@ -43,6 +46,8 @@ class Timetable:
         makespan_s = max(ends_s.values(), default=0)
         self._scheduled_after_s = {each: makespan_s - end_s for each, end_s in ends_s.items()}
         self._tails_s = network.tails_s
+        self._starts_s = starts_s
+        self._reserves = {task.since[0]: task.id for task in tasks if task.reserved_for}
         self._users: dict[str, str] = {}
         """The task that has each device, from when it is released."""
         self._asked: set[str] = set()
@@ -64,6 +69,42 @@ class Timetable:
             self._bookings.finish(task_id)
             self._free(task)
             self._promised_s = inf
+            if task_id in self._reserves:
+                self.finished(self._reserves[task_id], at_s)
+
+    @property
+    def begun(self) -> set[str]:
+        return set(self._forecaster.running)
+
+    def reordered(self, after: Mapping[str, list[str]], stays: Sequence[Stay]) -> "Timetable":
+        """One for the tasks that are left, in another order. Any thread may call this."""
+        known = self._network.tasks
+        tasks = [
+            replace(known[i], after=tuple(dict.fromkeys((*before, *known[i].since))))
+            for i, before in after.items()
+        ]
+        ended = {each: Task(each) for task in tasks for each in task.since if each not in after}
+        reserved = [
+            replace(known[i], after=tuple(each for each in known[i].after if each in after))
+            for until_id, i in self._reserves.items()
+            if until_id in after
+        ]
+        stays = [*stays, *(s for e in reserved for s in self._network.arrivals.get(e.id, ()))]
+        in_order = [*ended.values(), *with_reserves(tasks, reserved)]
+        return Timetable(in_order, stays, {task.id: self._starts_s[task.id] for task in in_order})
+
+    def take_over(self, other: "Timetable") -> None:
+        """Learn what has happened from the one that it was `reordered` from."""
+        for task_id, at_s in other._forecaster.ended_s.items():
+            self.finished(task_id, at_s)
+        for task_id, at_s in other._forecaster.running.items():
+            self.started(task_id, at_s)
+        self._forecaster.spent_s = other._forecaster.spent_s
+
+    def misses(self, urgent: Collection[str], now_s: float) -> int:
+        """How many windows it expects to miss. Urgent tasks that are not even near count as one."""
+        placed, ended_s = self._forecaster.likely(now_s), self._forecaster.ended_s
+        return len(placed.missed) + any(not (i in placed.starts_s or i in ended_s) for i in urgent)
 
     def release_s(self, task_id: str, now_s: float, busy: Sequence[Busy]) -> float:
         """When a task whose `after` have finished may start, or `inf` while its device is taken.

@@ -77,12 +77,13 @@ class Bookings:
         self, task: Task, start_s: float, latest_s: float, ends_s: Mapping[str, float]
     ) -> Iterator[Booking]:
         end_s = ends_s.get(task.id, start_s + task.duration_s)
+        step_id = task.reserved_for or task.id
         for device in task.devices:
-            yield Booking(device, start_s, latest_s, end_s, task.id)
+            yield Booking(device, start_s, latest_s, end_s, step_id)
         for stay in self._network.arrivals.get(task.id, ()):
             planned_s = self._ends_s[stay.leaves] if stay.leaves else self._makespan_s
             end_s = ends_s.get(stay.leaves or "", start_s + planned_s - self._starts_s[task.id])
-            yield Booking(stay.site, start_s, latest_s, end_s, task.id)
+            yield Booking(stay.site, start_s, latest_s, end_s, step_id)
 
     def _file(self, tasks: list[Task]) -> None:
         for task in tasks:

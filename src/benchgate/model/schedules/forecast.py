@@ -43,7 +43,7 @@ class Forecaster:
         self.ended_s: dict[str, float] = {}
         self.busy: list[Busy] = []
         self._network, self._starts_s = network, starts_s
-        self._spent_s = dict.fromkeys(simulated, (0.0, 0.0))
+        self.spent_s = dict.fromkeys(simulated, (0.0, 0.0))
         """The time that each has taken, and the time that it was expected to."""
         self._last_windows = {
             first: task_id
@@ -62,9 +62,9 @@ class Forecaster:
     def finish(self, task: Task, at_s: float) -> None:
         self.ended_s[task.id] = at_s
         started_s = self.running.pop(task.id, None)
-        if started_s is not None and task.devices and task.devices[0] in self._spent_s:
-            taken_s, expected_s = self._spent_s[device := task.devices[0]]
-            self._spent_s[device] = taken_s + at_s - started_s, expected_s + task.duration_s
+        if started_s is not None and task.devices and task.devices[0] in self.spent_s:
+            taken_s, expected_s = self.spent_s[device := task.devices[0]]
+            self.spent_s[device] = taken_s + at_s - started_s, expected_s + task.duration_s
         self.horizon.finish(task.id)
         self.forget()
 
@@ -132,7 +132,7 @@ class Forecaster:
 
     def _durations_s(self, tasks: list[Task], now_s: float, factor: float) -> dict[str, float]:
         factors: defaultdict[str, float] = defaultdict(lambda: factor)
-        for device, (taken_s, expected_s) in self._spent_s.items():
+        for device, (taken_s, expected_s) in self.spent_s.items():
             if taken_s < expected_s / 2:
                 factors[device] *= taken_s / expected_s
         durations_s = {}
