@@ -163,6 +163,15 @@ def test_a_returned_tip_takes_traces_along_and_a_new_rack_does_not(read):
     assert not list(findings.notes())
 
 
+def test_a_rack_is_not_new_unless_the_protocol_has_paused_for_it(read):
+    reading = read("""
+        one.transfer(20, plate["A1"], plate["A2"])
+        one.reset_tipracks()
+        one.transfer(20, plate["A1"], plate["B2"])
+    """)
+    assert list(booked(reading, {"2/A1": 50})[1].problems) == [("tip_available", "1")]
+
+
 @pytest.mark.parametrize(("place", "noted"), [("top(-1)", False), ("bottom(1)", True)])
 def test_a_tip_takes_traces_back_to_a_supply_unless_it_gave_from_the_top(read, place, noted):
     reading = read(f'one.transfer(200, trough["A1"], [w.{place} for w in plate.wells()[:2]])')

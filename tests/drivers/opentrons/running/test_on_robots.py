@@ -166,3 +166,22 @@ def test_a_flow_rate_that_only_the_robot_uses_is_held_to_the_limit(
     assert record["error"]["code"] == "protocol_departed"
     assert "250 uL/s, and the maximum is 100" in record["error"]["message"]
     assert held(lab.agent, "5", "A2") == [0]
+
+
+@pytest.mark.parametrize("robot_server", ["ot2"], indirect=True)
+def test_a_hold_that_only_the_robot_makes_is_held_to_the_limit(opentrons, robot_server, new_lab):
+    lab = new_lab(
+        lab_toml("hardware", robot_server.settings(), limits={"hold": {"duration_s": {"max": 60}}})
+    )
+    lab.operator.enable_device("bot")
+    (slot,) = (at for at, model in robot_server.settings()["modules"].items() if "temp" in model)
+    block = f'block = ctx.load_module("temperature module gen2", "{slot}")'
+    warm = f"{block}; block.set_temperature(37); ctx.delay({{}}); block.deactivate()"
+    words, token = ("--load", "--yes"), lab.operator_token
+    assert (
+        command(lab, protocol("ot2", warm.format(1)), *words, token=token)["status"] == "succeeded"
+    )
+    lab.operator.unload_labware(container_id="bot")
+    longer = protocol("ot2", warm.format("1 if ctx.is_simulating() else 900"))
+    record = command(lab, longer, *words, code=1, token=token)
+    assert "900 s, and the maximum is 60" in record["error"]["message"]

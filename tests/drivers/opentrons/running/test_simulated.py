@@ -258,6 +258,17 @@ def test_a_plate_that_an_earlier_run_moved_stays_on_the_books_and_in_the_way(lab
     assert (held(lab.agent, "5", "A2"), held(lab.agent, "5_2", "A2")) == ([0], [20])
 
 
+def test_labware_that_a_protocol_does_not_know_must_be_lower_than_its_own(lab):
+    def checked(type_id, code):
+        item = {"device_id": "bot", "name": "stray", "type": type_id, "site": "6", "replace": True}
+        lab.agent.simulate_operator("load_labware", {"items": [item]})
+        return command(lab, PLAIN, "--check", code=code)
+
+    assert checked(PCR_PLATE, 0)["ok"]
+    (problem,) = checked("opentrons_96_tiprack_1000ul", 1)["problems"]
+    assert "could strike stray in slot 6" in problem
+
+
 def test_custom_labware_and_a_table_come_from_beside_the_file(lab, tmp_path):
     well = {"shape": "circular", "diameter": 20, "depth": 30, "totalLiquidVolume": 5000, "z": 2}
     wells = {"A1": well | {"x": 30, "y": 40}, "A2": well | {"x": 70, "y": 40}}

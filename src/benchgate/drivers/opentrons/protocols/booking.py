@@ -49,7 +49,7 @@ _PAST_RATING = (
     "It passes the rating of the wells of {}. If they truly take more, an operator can load a type "
     "there that has a larger capacity_ul in lab.toml. Otherwise use less, or larger labware."
 )
-_NO_PAUSE = "It expects a new rack at {}, but has not paused for one since it last took tips there."
+_NO_PAUSE = "It takes tips that it has used up from {}, with no pause in which to refill that"
 
 
 class Booking:
@@ -132,7 +132,7 @@ class Booking:
             if pick_up.refilled:
                 self._add(RefillTips(self._ids[rack]))
                 if self._last_picked.get(rack) == self._pauses:
-                    self.findings.warn(_NO_PAUSE, Place(rack))
+                    self.findings.refuse("tip_available", rack, _NO_PAUSE.format(rack))
             self._last_picked[rack] = self._pauses
             self._tip_mm[pick_up.mount] = self._items[rack].definition["parameters"]["tipLength"]
         for channel, spot in pick_up.spots.items():

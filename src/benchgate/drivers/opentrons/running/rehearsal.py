@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import chain
-from math import ceil
+from math import ceil, inf
 
 from msgspec.structs import replace
 
 from benchgate.drivers.opentrons.handler.catalogue import catalogue
 from benchgate.drivers.opentrons.handler.heads import Mounted
 from benchgate.drivers.opentrons.handler.settings import Settings
+from benchgate.drivers.opentrons.handler.slots import Slots, slot_of
 from benchgate.drivers.opentrons.protocols import actions
 from benchgate.drivers.opentrons.protocols.actions import Place
 from benchgate.drivers.opentrons.protocols.booking import Booking
@@ -150,10 +151,20 @@ class Rehearsal:
             self.ids[name] = self._imagine(item, site, volumes_ul, replaces=bool(found))
         for slot, labware in there.items():
             if slot not in claimed and slot not in OFF_DECK_SITES:
-                self.notes.append(
-                    f"The protocol does not know of {labware.name} in slot {slot}, so the robot "
-                    "will not keep clear of it."
-                )
+                self._check_unknown(labware, slot)
+
+    def _check_unknown(self, labware: Labware, site: str | None) -> None:
+        """The robot travels above the highest labware that the protocol has loaded."""
+        own = (item for item in self._reading.items.values() if item.site == item.name)
+        known_mm = max((item.definition["dimensions"]["zDimension"] for item in own), default=inf)
+        module = Slots(self._settings).modules.get(slot_of(site))
+        top_mm = (module.top_mm if module else 0) + (labware.type.height_mm or inf)
+        where = f"{labware.name} in slot {site}"
+        if top_mm > known_mm:
+            message = f"It could strike {where}, which is higher than its own labware."
+            self.problems.append(f"{message} An operator must take that off.")
+        else:
+            self.notes.append(f"The protocol does not know of {where}, and passes over it.")
 
     def _stands_for(self, labware: Labware, item: Item) -> bool:
         """A type that the lab has measured itself stands for any with the same wells."""
