@@ -106,7 +106,7 @@ class RunsFound(RunPage, frozen=True):
     labware_ids: list[str] = field(default_factory=list)
     """The labware that the query names, if it does. The runs are then those that used any."""
     total: int | None = None
-    """On all pages, or null if that is more than 10,000."""
+    """On all pages, or null if that is more than 1,000 and no labware is named."""
 
 
 class RunAccount(Record, frozen=True, kw_only=True):

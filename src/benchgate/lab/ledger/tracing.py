@@ -22,6 +22,7 @@ LATEST = 2**62
 """Later than any entry's id."""
 MAX_WELLS_SEARCHED = 5000
 """A page of a sample's history ends with the entry that takes its containers past this."""
+_COUNTED = MAX_COUNTED["event"]
 _NOT_OF_A_PLACE = ("sample_id", "volume_ul", "amount_unit")
 _FILLINGS = ("transfer", "set", "loaded", "resolved", "assumed", CARRYOVER)
 
@@ -42,7 +43,7 @@ def trace_container(ledger: LedgerView, spot: Spot, limit: int, before: int) -> 
         upstream=upstream,
         upstream_complete=not more_upstream,
         next_cursor=str(history[-1].id) if more else None,
-        total=stored.history_length(kind, start, MAX_COUNTED) if is_part else len(history),
+        total=stored.history_length(kind, start, _COUNTED) if is_part else len(history),
     )
 
 
@@ -75,7 +76,7 @@ def trace_sample(ledger: LedgerView, sample_id: str, limit: int, before: int) ->
         locations=locations,
         trace_locations=list(trace_locations_in(draft, places.values(), sample_id, known)),
         next_cursor=str(history[-1].id) if more else None,
-        total=stored.history_length("sample", sample_id, MAX_COUNTED) if is_part else len(history),
+        total=stored.history_length("sample", sample_id, _COUNTED) if is_part else len(history),
     )
 
 

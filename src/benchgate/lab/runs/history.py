@@ -90,8 +90,8 @@ def _search(
     labware_ids = labware_called(reader, query) if query else []
     first = first_since(given.since) if given.since else 0
     in_time = wanted._replace(before=first_since(given.until)) if given.until else wanted
-    numbers = matching(in_time, MAX_COUNTED)
-    total = len(numbers) if labware_ids or len(numbers) <= MAX_COUNTED else None
+    numbers = matching(in_time, most := max(limit, MAX_COUNTED["run"]))
+    total = len(numbers) if labware_ids or len(numbers) <= most else None
     if given.cursor:
         numbers = matching(in_time._replace(before=min(in_time.before, int(given.cursor))), limit)
     page = _page(reader, in_memory, numbers, limit)

@@ -137,7 +137,7 @@ def counted(count: int, noun: str) -> str:
 
 def total(count: int | None, noun: str) -> str:
     """Of a list that the lab counts only so far."""
-    return f"more than {counted(MAX_COUNTED, noun)}" if count is None else counted(count, noun)
+    return f"more than {MAX_COUNTED[noun]:,} {noun}s" if count is None else counted(count, noun)
 
 
 def shortened(name: str, most: int) -> str:
