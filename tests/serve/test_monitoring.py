@@ -9,8 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchgate import AsyncClient
 from benchgate.lab.dispatch import MAX_IN_FLIGHT, REFUSALS_RECORDED_AT_ONCE
+from benchgate.testing import Bench
 from tests.support import wire
-from tests.support.labs import MOCK_PUMP, dose, full_disk, refused, stalled_run, until
+from tests.support.labs import MOCK_PUMP, dose, full_disk, hold, refused, stalled_run, until
 
 CHATTY = '''
 from benchgate.sdk import Run, capability
@@ -104,3 +105,20 @@ async def test_a_caller_with_too_many_calls_under_way_can_still_stop(new_lab):
             assert (await client.emergency_stop())["devices"][0]["device_id"] == "pump"
             for wait in waits:
                 wait.cancel()
+
+
+def test_a_full_queue_counts_the_refusals_that_it_drops_and_keeps_a_devices_news(monkeypatch):
+    with Bench("demo-heater", device_id="heater") as bench:
+        bench.agent.run(**hold(device_id="heater"))
+        for room in (0, 0, 100):
+            monkeypatch.setattr("benchgate.journal.writer.MAX_WAITING", room)
+            with refused("unknown_device"):
+                bench.agent.get_device_state("none")
+            if not room:
+                assert bench.agent.emergency_stop("heater")
+
+        def events(kind):
+            return [e["data"] for e in bench.agent.list_events()["events"] if e["kind"] == kind]
+
+        assert [e.get("left_out_before") for e in until(lambda: events("refused"))] == [2]
+        assert len(events("device.stop_confirmed")) == 1

@@ -85,10 +85,11 @@ class Writer:
         if self._timer is None:
             self._timer = self._loop.call_later(GROUPING_S, self._flush_due)
 
-    def write_if_room(self, change: Change) -> None:
-        """Like `write_soon`, but drop the change if too many wait. Callers can flood these."""
-        if len(self._waiting) < MAX_WAITING:
+    def write_if_room(self, change: Change) -> bool:
+        """Like `write_soon`, but False if too many wait. Callers can flood these."""
+        if has_room := len(self._waiting) < MAX_WAITING:
             self.write_soon(change)
+        return has_room
 
     def grow_file(self) -> None:
         """Bring SQLite's write-ahead file to its working size, by a large write that is undone.

@@ -88,7 +88,7 @@ class Dispatcher:
         named = arguments.get("request", arguments) if isinstance(arguments, dict) else None
         device_id = named.get("device_id") if isinstance(named, dict) else None
         known = isinstance(device_id, str) and device_id in self._registry.devices
-        self._services.journal.write_if_room(
+        written = self._services.journal.write_if_room(
             changes.event(
                 "refused",
                 caller.name,
@@ -99,6 +99,8 @@ class Dispatcher:
                 **({"left_out_before": left_out} if left_out else {}),
             )
         )
+        if not written:
+            self._recordable[caller.name].count_as_denied(left_out + 1)
 
     async def simulate_operator(self, caller: Caller, given: SimulateOperator) -> Simulated:
         """The one operation that carries out another."""

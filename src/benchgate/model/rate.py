@@ -18,3 +18,6 @@ class Allowance:
         self._left -= amount
         denied, self._denied = self._denied, 0
         return denied
+
+    def count_as_denied(self, amount: int) -> None:
+        self._denied += amount

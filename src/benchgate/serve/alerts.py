@@ -52,9 +52,7 @@ async def announce_needs(needs: LabNeeds, journal: Journal) -> None:
         for need in (need for name, need in found.items() if due_s[name] <= at_s):
             due_s[need.need_id] = math.inf
             told = {"need": need, "plan_id": need.plan_id}
-            journal.write_if_room(
-                changes.event(f"need.{need.kind}", SERVER, need.device_id, **told)
-            )
+            journal.write_soon(changes.event(f"need.{need.kind}", SERVER, need.device_id, **told))
         await asyncio.sleep(1)
 
 

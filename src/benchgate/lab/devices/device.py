@@ -101,6 +101,7 @@ class Device:
         self.survey: Survey | None = None
         self.operator_turn = asyncio.Lock()
         self._lab = lab
+        self._queued_kinds: set[str] = set()
         self._cause = STILL_LOADING
         self.retired = False
         self._lacked: str | None = None
@@ -461,5 +462,10 @@ class Device:
             self._record("device.stop_confirmed")
 
     def _record(self, kind: str, **data: Any) -> None:
-        event = changes.event(kind, SERVER, self.device_id, **data)
-        self._lab.services.journal.write_if_room(event)
+        """While the journal's queue is full, only the first of each kind is kept."""
+        journal = self._lab.services.journal
+        if journal.write_if_room(event := changes.event(kind, SERVER, self.device_id, **data)):
+            self._queued_kinds.clear()
+        elif kind not in self._queued_kinds:
+            self._queued_kinds.add(kind)
+            journal.write_soon(event)
