@@ -77,7 +77,7 @@ def _serve(words, folder, environment, stderr):
     for source, target in ((nowhere, 0), (nowhere, 1), (stderr, 2)):
         os.dup2(source, target)
     os.close(stderr)
-    sys.modules["benchgate.lab.services"]._random.seed()
+    sys.modules["benchgate.lab.ids"]._random.seed()
     sys.exit(sys.modules["benchgate.cli"].main(words))
 
 

@@ -17,7 +17,7 @@ from benchgate.config.labfile import DeviceConfig, parse_lab, read_lab
 from benchgate.lab.devices.manifests import Manifests
 from benchgate.lab.devices.twins import address_hashes
 from benchgate.lab.devices.workers import Workers
-from benchgate.lab.services import Background
+from benchgate.lab.tasks import Background
 from benchgate.model.data import JsonObject, digest
 from benchgate.model.manifest import Identified
 from benchgate.model.refusal import Refusal

@@ -15,7 +15,7 @@ from benchgate.lab.devices.twins import twin_warnings
 from benchgate.lab.devices.workers import Workers
 from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.methods.library import Entry, MethodLibrary
-from benchgate.lab.services import Background
+from benchgate.lab.tasks import Background
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import Record, dotted
 from benchgate.model.limits import NO_MINIMUM, impossible

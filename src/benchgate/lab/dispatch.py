@@ -13,9 +13,10 @@ from benchgate.api.safety import Simulated, SimulateOperator
 from benchgate.journal import changes
 from benchgate.journal.sqlite import StorageFailed, WriteRejected
 from benchgate.lab.access.tokens import Tokens, refuse_tokens
+from benchgate.lab.computing import off_loop
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import Services, off_loop
+from benchgate.lab.services import Services
 from benchgate.model.chunks import is_big, release
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.rate import Allowance

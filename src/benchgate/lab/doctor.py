@@ -12,7 +12,7 @@ from benchgate.config.labfile import DeviceConfig, LabConfig, read_lab
 from benchgate.lab.devices.manifests import Manifests, load, missing_prerequisite
 from benchgate.lab.devices.twins import twin_warnings
 from benchgate.lab.devices.workers import Workers
-from benchgate.lab.services import Background
+from benchgate.lab.tasks import Background
 from benchgate.model.data import Record
 from benchgate.model.refusal import Refusal
 from benchgate.platform import ProcessLock

@@ -50,7 +50,8 @@ from benchgate.lab.runs.handlers import RunHandlers
 from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.live import CONFIRM_S
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import Background, Services, wait_for_event
+from benchgate.lab.services import Services
+from benchgate.lab.tasks import Background, wait_for_event
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.refusal import Error, Refusal
 from benchgate.model.roles import SERVER, Caller

@@ -21,12 +21,13 @@ from benchgate.config.protocols import ProtocolFiles, handed_in
 from benchgate.lab.admission import Admission
 from benchgate.lab.admission.containers import RequestContainers, load_containers
 from benchgate.lab.admission.reviews import refuse_handed_in
+from benchgate.lab.computing import off_loop
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.handlers import ContainerHandlers
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import Services, off_loop
+from benchgate.lab.services import Services
 from benchgate.model.blockers import Blocked
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import JsonObject, brief, digest

@@ -19,7 +19,6 @@ Wells = Annotated[str, Field(min_length=1, max_length=2000), "Wells, such as A1:
 Positive = Annotated[float, Field(gt=0, le=1e12)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
 Microlitres = Annotated[float, Unit("uL"), Field(gt=0, le=100_000)]
-Nanometres = Annotated[int, Unit("nm"), Field(gt=0)]
 Seconds = Annotated[float, Unit("s"), Field(ge=0, le=86_400)]
 
 MAX_WELLS = 1536

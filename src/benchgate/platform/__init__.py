@@ -64,9 +64,9 @@ class ProcessLock:
         self._path = path
         self._descriptor: int | None = None
 
-    def acquire(self, patience_s: float = 0.5) -> bool:
+    def acquire(self, timeout_s: float = 0.5) -> bool:
         """Take the lock. The patience outlasts another process's look at `held`."""
-        give_up = time.monotonic() + patience_s
+        give_up = time.monotonic() + timeout_s
         while (descriptor := self._attempt(looking=False)) is None:
             if time.monotonic() >= give_up:
                 return False

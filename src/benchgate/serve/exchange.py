@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from benchgate.lab.services import make_way_for_stop, off_loop
+from benchgate.lab.computing import make_way_for_stop, off_loop
 from benchgate.model import chunked_json
 from benchgate.model.chunks import BIG, is_big, release
 from benchgate.model.refusal import Refusal

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from benchgate.api.operations import OPERATIONS
 from benchgate.config.labfile import ServerConfig
 from benchgate.journal.reader import Reader
-from benchgate.lab.services import sized_by
+from benchgate.lab.computing import sized_by
 from benchgate.model import chunked_json
 from benchgate.model.data import brief
 from benchgate.model.refusal import Refusal

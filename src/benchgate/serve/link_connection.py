@@ -10,7 +10,8 @@ from typing import Any, cast
 import msgspec
 
 from benchgate.api.operations import OPERATIONS
-from benchgate.lab.services import Background, off_loop
+from benchgate.lab.computing import off_loop
+from benchgate.lab.tasks import Background
 from benchgate.serve.exchange import REQUESTS_PER_TURN, Exchange, edges_of
 from benchgate.serve.intake import EDGE_BYTES, MAX_BYTES, too_large
 

@@ -23,7 +23,7 @@ from benchgate.config.labfile import LabConfig, mistake
 from benchgate.journal.format import damaged_tables
 from benchgate.journal.reader import Reader
 from benchgate.lab.lab import Lab
-from benchgate.lab.services import cancel_and_wait
+from benchgate.lab.tasks import cancel_and_wait
 from benchgate.model.roles import SERVER
 from benchgate.serve.garbage import collect_garbage
 from benchgate.serve.gateway import Gateway

@@ -10,10 +10,10 @@ from benchgate import Refusal
 from benchgate.config.labfile import parse_lab
 from benchgate.journal.journal import Journal
 from benchgate.journal.tables import Tables
+from benchgate.lab.computing import off_loop
 from benchgate.lab.ledger import ledger as ledger_module
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.ledger.setup import LabwareSetup
-from benchgate.lab.services import off_loop
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.statements import Contents, Correction, Load

@@ -16,7 +16,7 @@ from msgspec.structs import asdict, replace
 
 from benchgate.journal import changes
 from benchgate.journal.journal import Journal
-from benchgate.lab.services import wait_for_event
+from benchgate.lab.tasks import wait_for_event
 from benchgate.model import chunked_json
 from benchgate.model.audit import Approval, Subject
 from benchgate.model.blockers import Blocker, Remedy

@@ -15,7 +15,7 @@ from benchgate.journal.kinds import Change
 from benchgate.journal.reader import Reader
 from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.access.sign_ins import LINK_S, Browser, SignIns, hashed, new_secret
-from benchgate.lab.services import off_loop
+from benchgate.lab.computing import off_loop
 from benchgate.model import chunked_json
 from benchgate.model.audit import Token
 from benchgate.model.blockers import Remedy

@@ -22,11 +22,11 @@ from benchgate.lab.admission.policies import (
 )
 from benchgate.lab.admission.reviews import Reviews
 from benchgate.lab.admission.windows import Windows
+from benchgate.lab.computing import off_loop
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.live import Admitted, LiveRun
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import off_loop
 from benchgate.model.blockers import Blocked
 from benchgate.model.chunks import release
 from benchgate.model.ledger.draft import Draft

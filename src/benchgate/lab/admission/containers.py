@@ -5,7 +5,7 @@ from itertools import accumulate, islice
 from math import inf
 from typing import NamedTuple
 
-from benchgate.lab.services import off_loop
+from benchgate.lab.computing import off_loop
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.conditions import Named

@@ -16,9 +16,9 @@ from msgspec.json import encode
 from benchgate.lab.access.approvals import Fingerprint, fingerprint_of
 from benchgate.lab.admission import planned_ahead
 from benchgate.lab.admission.containers import Prepared, RequestContainers, load_containers
+from benchgate.lab.computing import off_loop, off_loop_if
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
-from benchgate.lab.services import off_loop, off_loop_if
 from benchgate.model.blockers import Blocked
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.chunks import is_big

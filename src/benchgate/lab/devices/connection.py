@@ -9,10 +9,12 @@ from typing import Any, Protocol
 from msgspec import Raw
 
 from benchgate.config.labfile import DeviceConfig
+from benchgate.lab.computing import off_loop, sized_by
 from benchgate.lab.devices.manifests import Manifests, load
 from benchgate.lab.devices.sensors import Sensors
 from benchgate.lab.devices.workers import Workers
-from benchgate.lab.services import Deadline, Services, off_loop, sized_by
+from benchgate.lab.services import Services
+from benchgate.lab.tasks import Deadline
 from benchgate.model.catalogue import Catalogue
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.snapshot import Snapshot

@@ -16,7 +16,7 @@ from benchgate.config.folder import LabFolder
 from benchgate.config.labfile import DeviceConfig
 from benchgate.lab.devices.manifest_checks import Described, ManifestChecker, read_model_file
 from benchgate.lab.devices.workers import Workers
-from benchgate.lab.services import Background
+from benchgate.lab.tasks import Background
 from benchgate.model.data import digest
 from benchgate.model.manifest import Manifest
 from benchgate.model.refusal import Refusal

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from benchgate.lab.services import make_way_for_stop, wait_for_event
+from benchgate.lab.computing import make_way_for_stop
+from benchgate.lab.tasks import wait_for_event
 from benchgate.model.device_state import FIRST_REPEAT_S, next_repeat_s
 from benchgate.worker.messages import StopReading, decoded
 

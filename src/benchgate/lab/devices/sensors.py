@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from benchgate.api.discovery import ObservedNumbers
-from benchgate.lab.services import Deadline
+from benchgate.lab.tasks import Deadline
 from benchgate.model.catalogue import Catalogue
 from benchgate.model.data import JsonObject
 from benchgate.model.device import Observation, stale_interlocks

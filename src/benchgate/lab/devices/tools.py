@@ -3,10 +3,10 @@
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.runs import CallDriverTool
 from benchgate.lab.access.tokens import Tokens
+from benchgate.lab.computing import sized_by
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
 from benchgate.lab.devices.registry import DeviceRegistry
-from benchgate.lab.services import sized_by
 from benchgate.model.blockers import Blocked
 from benchgate.model.manifest import Resource, Tool, ToolAnswer
 from benchgate.model.refusal import Refusal, not_found, violated

@@ -26,11 +26,11 @@ from benchgate.journal import changes
 from benchgate.journal.containers import StoredContainers
 from benchgate.journal.kinds import Change
 from benchgate.journal.reader import page_of
+from benchgate.lab.computing import off_loop_if
 from benchgate.lab.ledger import tracing
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.ledger.type_search import search_types
 from benchgate.lab.ledger.view import LedgerView
-from benchgate.lab.services import off_loop_if
 from benchgate.model.chunks import CHUNK, release
 from benchgate.model.data import brief
 from benchgate.model.ledger import edits

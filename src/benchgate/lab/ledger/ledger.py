@@ -10,9 +10,9 @@ from benchgate.journal.containers import DraftChanges, StoredContainers
 from benchgate.journal.journal import Journal
 from benchgate.journal.kinds import Change
 from benchgate.journal.sqlite import StorageFailed
+from benchgate.lab.computing import off_loop
 from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.ledger.view import LedgerView, WellRecords
-from benchgate.lab.services import off_loop
 from benchgate.model.chunks import release, this_thread
 from benchgate.model.ledger.draft import Draft, Entry
 from benchgate.model.ledger.effects import Effect, mark_uncertain

@@ -11,8 +11,8 @@ from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import DeviceConfig, mistake
 from benchgate.journal.containers import StoredContainers
 from benchgate.journal.kinds import Change, InitialLabwareLoaded
+from benchgate.lab.ids import new_uuid
 from benchgate.lab.ledger.restored import PossiblyUsed, doubt_wells
-from benchgate.lab.services import new_uuid
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft, Entry, LedgerReader
 from benchgate.model.ledger.labware import Labware

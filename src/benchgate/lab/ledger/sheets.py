@@ -10,10 +10,10 @@ from msgspec.structs import asdict, replace
 from benchgate.api.containers import ImportContents, Imported
 from benchgate.journal import changes
 from benchgate.journal.kinds import Change
+from benchgate.lab.computing import off_loop
 from benchgate.lab.ledger.handlers import found_in
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.ledger.view import LedgerView
-from benchgate.lab.services import off_loop
 from benchgate.model.chunks import release
 from benchgate.model.data import digest
 from benchgate.model.ledger.draft import Draft

@@ -17,6 +17,7 @@ from benchgate.api.discovery import (
     SearchCapabilities,
 )
 from benchgate.api.methods import ListMethods, MethodAccount, MethodAccounts
+from benchgate.lab.computing import off_loop, off_loop_if, sized_by
 from benchgate.lab.devices.handlers import capability_account
 from benchgate.lab.devices.overview import PAGE_DEVICES, Summaries, overview, standing_of
 from benchgate.lab.devices.registry import DeviceRegistry
@@ -24,7 +25,7 @@ from benchgate.lab.devices.search import WordIndex, input_names, summary_and_rem
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.methods.library import Entry, MethodLibrary, is_current
 from benchgate.lab.methods.view import snapshot_for
-from benchgate.lab.services import Services, off_loop, off_loop_if, sized_by
+from benchgate.lab.services import Services
 from benchgate.model import chunked_json
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.manifest import Capability

@@ -15,7 +15,7 @@ import msgspec
 
 from benchgate.config.folder import LabFolder
 from benchgate.lab.devices.manifests import runtime
-from benchgate.lab.services import Background
+from benchgate.lab.tasks import Background
 from benchgate.model.data import digest
 from benchgate.model.refusal import Refusal, not_found
 from benchgate.worker.methods.files import folder_of, methods_in

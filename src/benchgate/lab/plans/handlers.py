@@ -29,13 +29,13 @@ from benchgate.api.plans import (
 )
 from benchgate.api.timeline import PlanTimeline
 from benchgate.lab.admission import Admission
+from benchgate.lab.computing import free_off_loop, off_loop_if
 from benchgate.lab.devices import status
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.plans.operator_actions import OperatorActions
 from benchgate.lab.plans.plans import Plans, PlanSubmission
 from benchgate.lab.plans.repeats import RepeatGuard
 from benchgate.lab.plans.worklists import WorklistPlanner
-from benchgate.lab.services import free_off_loop, off_loop_if
 from benchgate.model.blockers import Blocked
 from benchgate.model.chunks import is_big
 from benchgate.model.data import digest

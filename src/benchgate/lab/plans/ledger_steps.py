@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
+from benchgate.lab.computing import off_loop
 from benchgate.lab.devices.device import Device
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.setup import LabwareSetup
-from benchgate.lab.services import off_loop
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.draft import Draft, LedgerReader
 from benchgate.model.ledger.unmet import Unmet, each_of, precondition_unmet

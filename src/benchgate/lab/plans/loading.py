@@ -5,8 +5,8 @@ Such a plan is rehearsed once more, on a ledger that is topped up whenever a ste
 """
 
 from benchgate.lab.admission import Admission, Projection
+from benchgate.lab.computing import off_loop, off_loop_if
 from benchgate.lab.plans.rehearsal import Rehearsal
-from benchgate.lab.services import off_loop, off_loop_if
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.plans.loading import ToLoad, TopUps, loading_of
 from benchgate.model.plans.outline import OutlineStep

@@ -1,8 +1,8 @@
 """Asking the methods that a plan names for their steps."""
 
+from benchgate.lab.computing import off_loop, off_loop_if
 from benchgate.lab.methods.handlers import Methods
 from benchgate.lab.protocols import ProtocolHandlers
-from benchgate.lab.services import off_loop, off_loop_if
 from benchgate.model.data import JsonObject
 from benchgate.model.methods import MethodSteps
 from benchgate.model.plans.definition import FullPlan, MethodCall, Plan, PlanStep

@@ -9,13 +9,13 @@ from msgspec.structs import asdict, replace
 from benchgate.api.plans import CheckResume, ConfirmStep, ResumePlan
 from benchgate.journal.kinds import Change
 from benchgate.lab.access.approvals import Approvals
+from benchgate.lab.computing import off_loop_if
 from benchgate.lab.ledger.ledger import Edit, Ledger
 from benchgate.lab.plans.ledger_steps import enter_manual
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.plans.resumption import Resumption
 from benchgate.lab.plans.runner import STEPS_PER_TURN, PlanRunner
-from benchgate.lab.services import off_loop_if
 from benchgate.model.blockers import Remedy
 from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.plans.record import PlanRecord
-from benchgate.lab.services import Background
+from benchgate.lab.tasks import Background
 from benchgate.model.device import Observation
 from benchgate.model.plans.state import Output
 

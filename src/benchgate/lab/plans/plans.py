@@ -16,8 +16,10 @@ from benchgate.journal.reader import Reader
 from benchgate.lab.access.approvals import ApprovalRequest, Approvals, fingerprint_of, not_approved
 from benchgate.lab.admission import Admission
 from benchgate.lab.admission.windows import Windows
+from benchgate.lab.computing import free_off_loop, off_loop_if
 from benchgate.lab.devices.estop import EmergencyStop
 from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.ids import new_uuid
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.methods.handlers import Methods
 from benchgate.lab.plans.device_queue import DeviceQueue
@@ -36,14 +38,8 @@ from benchgate.lab.protocols import ProtocolHandlers
 from benchgate.lab.readings.handlers import Readings
 from benchgate.lab.runs.keys import PLANS, Keys
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import (
-    Services,
-    free_off_loop,
-    new_uuid,
-    off_loop_if,
-    wait_for_event,
-    watching,
-)
+from benchgate.lab.services import Services
+from benchgate.lab.tasks import wait_for_event, watching
 from benchgate.model.audit import Subject
 from benchgate.model.blockers import Blocked
 from benchgate.model.data import brief, digest

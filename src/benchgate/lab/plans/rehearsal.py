@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from benchgate.api.plans import PlanForecast, ScheduledStep, StepProblem
 from benchgate.lab.admission import Admission, Projection
 from benchgate.lab.admission.policies import place_taken
+from benchgate.lab.computing import off_loop, off_loop_if
 from benchgate.lab.plans.ledger_steps import (
     StepReadings,
     enter_manual,
@@ -21,7 +22,6 @@ from benchgate.lab.plans.ledger_steps import (
     remark_on,
     work_out_moves,
 )
-from benchgate.lab.services import off_loop, off_loop_if
 from benchgate.model.chunks import is_big, release
 from benchgate.model.data import brief, digest
 from benchgate.model.ledger.draft import Draft

@@ -13,10 +13,10 @@ from benchgate.journal.kinds import Change
 from benchgate.journal.plans import StoredPlan, StoredPlans, worklist_added
 from benchgate.journal.reader import Reader
 from benchgate.journal.reloaded import Predecessor, predecessors, successors
+from benchgate.lab.computing import off_loop
 from benchgate.lab.plans.plans import Plans
 from benchgate.lab.plans.record import stored_attempt
 from benchgate.lab.plans.worklists import WorklistPlanner
-from benchgate.lab.services import off_loop
 from benchgate.model.blockers import Remedy
 from benchgate.model.data import digest
 from benchgate.model.ledger.labware import Labware

@@ -7,12 +7,12 @@ from benchgate.api.plans import ResumeChoice
 from benchgate.journal.containers import used_since
 from benchgate.journal.kinds import Change
 from benchgate.journal.plans import plan_schedule_changed
+from benchgate.lab.computing import off_loop_if
 from benchgate.lab.ledger.setup import LabwareSetup
 from benchgate.lab.plans.ledger_steps import enter_manual, refusing
 from benchgate.lab.plans.record import stored_attempt
 from benchgate.lab.plans.rehearsal import Progress, Rehearsal
 from benchgate.lab.plans.runner import PlanRunner, PlanServices
-from benchgate.lab.services import off_loop_if
 from benchgate.model.blockers import Remedy, resolving
 from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.admission import Admission, PlanContext
+from benchgate.lab.computing import off_loop, off_loop_if
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.plans.device_queue import DeviceQueue
@@ -29,7 +30,7 @@ from benchgate.lab.runs.clock import LabClock
 from benchgate.lab.runs.live import LiveRun
 from benchgate.lab.runs.registry import Runs
 from benchgate.lab.runs.run import Run
-from benchgate.lab.services import Services, off_loop, off_loop_if
+from benchgate.lab.services import Services
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.plans.choices import volumes_at_break
 from benchgate.model.plans.course import is_eager

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from benchgate.compute.process import ComputeProcess
-from benchgate.lab.services import off_loop, off_loop_if
+from benchgate.lab.computing import off_loop, off_loop_if
 from benchgate.model.plans.scheduling import Answer, Problem, Question, Solution
 from benchgate.model.refusal import Refusal
 from benchgate.model.schedules.refusals import unkeepable

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from benchgate.lab.admission.windows import Windows
+from benchgate.lab.computing import off_loop_if
 from benchgate.lab.plans.rehearsal import Progress, Rehearsal
 from benchgate.lab.plans.scheduler import Scheduler
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import off_loop_if
 from benchgate.model.plans.course import Course, is_eager
 from benchgate.model.plans.early_ends import Reserve, reserves, with_reserves
 from benchgate.model.plans.schedule import tails_of

@@ -9,13 +9,14 @@ from itertools import islice
 from msgspec.structs import replace
 
 from benchgate.journal.kinds import Change
+from benchgate.lab.computing import off_loop
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.plans.device_queue import RECHECK_S
 from benchgate.lab.plans.ledger_steps import refusing
 from benchgate.lab.plans.record import PlanRecord
 from benchgate.lab.readings.handlers import Readings
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import off_loop, wait_for_event
+from benchgate.lab.tasks import wait_for_event
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.phases import Assumption, assume
 from benchgate.model.plans.course import last_needed

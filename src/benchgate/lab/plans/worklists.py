@@ -13,8 +13,8 @@ from msgspec.structs import asdict, replace
 from benchgate.api.plans import PlanForecast
 from benchgate.lab.admission.planned_ahead import Answer, rehearsing_with
 from benchgate.lab.admission.preparation import Preparation
+from benchgate.lab.computing import off_loop
 from benchgate.lab.devices.device import Device
-from benchgate.lab.services import off_loop
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger import edits
 from benchgate.model.ledger.arithmetic import holds_beads_back

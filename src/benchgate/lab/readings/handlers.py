@@ -21,13 +21,14 @@ from benchgate.journal.kinds import Change
 from benchgate.journal.past import Past
 from benchgate.journal.reader import Reader
 from benchgate.journal.readings import quantification_added
+from benchgate.lab.computing import off_loop
 from benchgate.lab.ledger.handlers import ContainerHandlers
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.readings.entering import Entering
 from benchgate.lab.readings.pages import list_of_readings, page_of_readings
 from benchgate.lab.readings.stored import StoredReading
 from benchgate.lab.runs.registry import Runs
-from benchgate.lab.services import Services, off_loop
+from benchgate.lab.services import Services
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.labware import LABWARE_ID
 from benchgate.model.ledger.unmet import Unmet, precondition_unmet

@@ -15,9 +15,10 @@ from benchgate.journal.reader import StoredRun
 from benchgate.journal.sqlite import StorageFailed
 from benchgate.journal.writer import Synced
 from benchgate.lab.devices.device import Device
+from benchgate.lab.ids import new_uuid
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.run import STORAGE_FAILED, Run
-from benchgate.lab.services import Deadline, new_uuid, wait_for_event, watching
+from benchgate.lab.tasks import Deadline, wait_for_event, watching
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ending import Circumstances, Ending, Report, conclude, not_started, unknown

@@ -11,6 +11,7 @@ from benchgate.journal.kinds import Change
 from benchgate.journal.past import Past
 from benchgate.journal.reader import Reader, StoredRun
 from benchgate.journal.search import RunSpan, spans_of
+from benchgate.lab.computing import free_off_loop, sized_by
 from benchgate.lab.devices.device import Device
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.runs.inquiry import inquire
@@ -18,7 +19,8 @@ from benchgate.lab.runs.keys import Keys
 from benchgate.lab.runs.live import Admitted, LiveRun
 from benchgate.lab.runs.progress import progress_of
 from benchgate.lab.runs.run import Run
-from benchgate.lab.services import Services, free_off_loop, sized_by, wait_for_event
+from benchgate.lab.services import Services
+from benchgate.lab.tasks import wait_for_event
 from benchgate.model.ending import unknown
 from benchgate.model.ledger.staging import Claim
 from benchgate.model.refusal import Refusal, unknown_run

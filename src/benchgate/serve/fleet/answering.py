@@ -10,7 +10,7 @@ from nats.aio.msg import Msg
 
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.safety import Stopped
-from benchgate.lab.services import off_loop_if, sized_by
+from benchgate.lab.computing import off_loop_if, sized_by
 from benchgate.model import chunked_json
 from benchgate.model.chunks import is_big
 from benchgate.model.data import brief

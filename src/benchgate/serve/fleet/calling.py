@@ -8,7 +8,7 @@ import msgspec
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from benchgate.lab.services import off_loop_if, sized_by
+from benchgate.lab.computing import off_loop_if, sized_by
 from benchgate.model import chunked_json
 from benchgate.model.refusal import Refusal
 from benchgate.model.roles import Caller

@@ -7,7 +7,7 @@ from typing import Any
 from benchgate.api.keys import new_key, prefix_asked_for
 from benchgate.api.operation import Operation
 from benchgate.api.operations import OPERATIONS
-from benchgate.lab.services import sized_by
+from benchgate.lab.computing import sized_by
 from benchgate.model import chunked_json
 from benchgate.model.data import JsonObject, brief
 from benchgate.model.ledger.labware import LABWARE_ID

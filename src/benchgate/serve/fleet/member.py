@@ -15,7 +15,7 @@ from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError
 from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.lab import Lab
-from benchgate.lab.services import cancel_and_wait
+from benchgate.lab.tasks import cancel_and_wait
 from benchgate.present.remedies import Voice
 from benchgate.serve.fleet.answering import PeerServer
 from benchgate.serve.fleet.broker import BROKER_FAULTS, Broker, Connection

@@ -6,8 +6,9 @@ from typing import Any
 from benchgate.api.operation import Operation
 from benchgate.config.fleet import FleetConfig
 from benchgate.config.folder import ConfigError
+from benchgate.lab.computing import sized_by
 from benchgate.lab.lab import Lab
-from benchgate.lab.services import sized_by, wait_for_event
+from benchgate.lab.tasks import wait_for_event
 from benchgate.model import chunked_json
 from benchgate.model.data import JsonObject
 from benchgate.model.refusal import Refusal, not_found

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from benchgate.api.operation import MAX_WAIT_S
 from benchgate.api.operations import OPERATIONS
 from benchgate.api.runs import Wait
+from benchgate.lab.computing import sized_by
 from benchgate.lab.devices import status
 from benchgate.lab.devices.device import Device
-from benchgate.lab.services import sized_by
 from benchgate.model.catalogue import CONDITIONS, ServedCapability
 from benchgate.model.data import JsonObject, JsonPath, Name, Record, brief
 from benchgate.model.manifest import Capability

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from secrets import token_hex
 from typing import Any
 
-from benchgate.lab.services import off_loop_if, sized_by
+from benchgate.lab.computing import off_loop_if, sized_by
 from benchgate.model import chunked_json
 from benchgate.model.chunks import is_big
 from benchgate.model.data import JsonObject, brief

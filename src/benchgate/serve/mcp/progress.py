@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import msgspec
 
-from benchgate.lab.services import Watch, watching
+from benchgate.lab.tasks import Watch, watching
 from benchgate.serve.mcp.tool_call import ToolCall
 
 PERIOD_S = 1

@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from benchgate import __version__
 from benchgate.api.operation import Operation
 from benchgate.api.operations import OPERATIONS
-from benchgate.lab.services import sized_by
+from benchgate.lab.computing import sized_by
 from benchgate.model.data import JsonObject
 from benchgate.model.manifest import Resource, Tool, ToolAnswer
 from benchgate.model.refusal import Refusal, not_found

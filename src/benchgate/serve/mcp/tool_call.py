@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from mcp import types
 
-from benchgate.lab.services import off_loop
+from benchgate.lab.computing import off_loop
 from benchgate.model.chunks import CHUNK, is_big
 from benchgate.model.data import JsonObject
 from benchgate.serve.exchange import Exchange

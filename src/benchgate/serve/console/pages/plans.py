@@ -2,8 +2,8 @@
 
 from benchgate.api.plans import PlanAccount
 from benchgate.api.timeline import PlanTimeline
+from benchgate.lab.computing import off_loop_if
 from benchgate.lab.plans.timeline import FEW_STEPS
-from benchgate.lab.services import off_loop_if
 from benchgate.model.chunked_json import to_builtins
 from benchgate.model.chunks import is_big
 from benchgate.model.plans.definition import SMALL_VALUES, PlanStep
