@@ -7,7 +7,7 @@ import pytest
 
 from benchgate.model.sheets.pasted import has_headings
 from benchgate.serve.console.wording import glimpse, shortened
-from tests.serve.console.busy import PLATE, STAR
+from tests.serve.console.busy import PLATE, SCRIPT, STAR, columns
 from tests.serve.console.plain import words
 from tests.support.labs import LiveLab
 
@@ -147,3 +147,26 @@ def test_a_method_takes_its_plates_in_rows(web):
     form = web.get("/methods/elisa").text
     assert "JSON" not in form
     assert 'name="arguments/plates/0/value"' in form
+    blank = {"arguments/plates/0/name": "", "arguments/plates/0/value": ""}
+    problems = web.post("/methods/elisa/check", data=blank).json()["problems"]
+    assert {p["message"] for p in problems if p["where"] == "plates"} == {"Give at least 1."}
+
+
+def test_what_blocks_a_preview_has_a_link_and_no_command(lab, web):
+    lab.write("protocols/copy.py", SCRIPT)
+    lab.operator.emergency_stop("other")
+    move = {"source": "source_plate", "source_well": "A1", "target": "dest_plate"}
+    move |= {"target_well": "A1", "volume": "5"}
+    dry_run = {f"arguments/moves/0/{name}": text for name, text in move.items()} | {
+        "capability_id": "liquid_handler.transfer_many",
+        "revision": lab.agent.describe_device("other")["descriptor_revision"],
+    }
+    for path, data in (
+        ("/devices/other/check", dry_run),
+        ("/worklist/check", {"device_id": "other"}),
+        ("/protocol/check", {"device_id": "other", "name": "copy"}),
+    ):
+        html = web.post(path, data=data, files={"file": ("a.csv", columns(1))}).json()["html"]
+        assert "Only an operator can lift it." in html
+        assert 'href="/devices/other"' in html
+    lab.operator.reset_device("other")

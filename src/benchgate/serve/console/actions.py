@@ -14,6 +14,7 @@ from benchgate.serve.console.forms import Form, typed
 from benchgate.serve.console.labware import previews
 from benchgate.serve.console.page import Done, PageContext, View
 from benchgate.serve.console.refusals import is_stale
+from benchgate.serve.console.situation import is_remote
 from benchgate.serve.console.wording import counted, url
 
 OUTCOMES: dict[str, Callable[[Any], Done]] = {
@@ -95,7 +96,13 @@ async def check(context: PageContext, form: Form, *, changed: bool = False) -> V
     with among_the_arguments():
         prediction = await context.call("check_execution", request=await _request(context, form))
     plates = await previews(context, prediction.effects)
-    return View("parts/prediction.html", prediction=prediction, plates=plates, changed=changed)
+    return View(
+        "parts/prediction.html",
+        prediction=prediction,
+        plates=plates,
+        changed=changed,
+        remote=is_remote(context.subject),
+    )
 
 
 async def run(context: PageContext, form: Form) -> Done | View:

@@ -63,8 +63,8 @@ def violation_words(violation: JsonObject) -> str:
         return "This must be filled in."
     if rule == "type" and isinstance(bound, str) and bound in _KINDS:
         return f"This must be {_KINDS[bound]}."
-    if rule in ("minItems", "maxItems"):
-        return f"Give at {'least' if rule == 'minItems' else 'most'} {bound}."
+    if rule in ("minItems", "maxItems", "minProperties", "maxProperties"):
+        return f"Give at {'least' if rule.startswith('min') else 'most'} {bound}."
     if rule == "enum" and isinstance(bound, list):
         return f"This must be one of: {brief(', '.join(map(str, bound)), 400)}."
     if rule in ("type", "anyOf", "oneOf", "pattern"):

@@ -1,8 +1,10 @@
 """Remedies as the pages that have a button for them, in place of the commands."""
 
+from msgspec import convert
+
 from benchgate.api.needs import Need
 from benchgate.model.blockers import DEVICE_REMEDIES, Remedy
-from benchgate.model.refusal import Refusal
+from benchgate.model.refusal import Error, Refusal
 from benchgate.present.remedies import advice
 from benchgate.serve.console.wording import url
 
@@ -41,6 +43,13 @@ def without_command(refusal: Refusal) -> Refusal:
     if remedy := _with_a_button(refusal):
         return Refusal(refusal.code, _before_command(refusal.message, remedy), **refusal.details)
     return refusal
+
+
+def with_link(error: Error) -> tuple[str, dict[str, str] | None]:
+    """What blocks work on this bench, and the page that stands in for its command."""
+    remedy = convert(error.details.get("remedy"), Remedy | None)
+    refusal = Refusal(error.code, error.message, remedy=remedy)
+    return without_command(refusal).message, link_for(refusal)
 
 
 def without_device_command(message: str, device_id: str) -> str:

@@ -14,6 +14,7 @@ from benchgate.model.data import brief
 from benchgate.serve.console import wording
 from benchgate.serve.console.page import LargeView, View
 from benchgate.serve.console.refusals import plainly
+from benchgate.serve.console.remedies import with_link
 
 # Not from `mimetypes`, which on Windows believes a registry that often calls scripts plain text.
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -35,7 +36,9 @@ _environment = Environment(
 )
 _environment.globals |= {"static": f"/static/{_VERSION}", "url": wording.url}
 _environment.globals["samples_named"] = wording.SAMPLES_NAMED
-_environment.filters |= {each.__name__: each for each in (brief, plainly, *wording.FILTERS)}
+_environment.filters |= {
+    each.__name__: each for each in (brief, plainly, with_link, *wording.FILTERS)
+}
 
 
 async def static_file(request: Request) -> Response:
