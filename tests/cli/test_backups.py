@@ -237,6 +237,40 @@ def test_a_backup_has_the_labs_own_files_and_a_restore_overwrites_none(stopped, 
     assert (restored["differing_files"], withdrawn.exists()) == (["methods/aliquot.py"], False)
 
 
+def test_a_backup_has_no_file_with_a_token_a_key_or_a_secret_that_the_lab_names(stopped):
+    token = "bg_" + "aB3" * 14 + "x"
+    with stopped.folder.lab_file.open("a") as file:
+        file.write('settings.password = { env = "SCALE_PASSWORD" }\n')
+    secret = {
+        "mcp.json": f'{{"env": {{"BENCHGATE_TOKEN": "{token}"}}}}',
+        "start.ps1": '$env:SCALE_PASSWORD = "hunter2"',
+        "service.env": "ANYTHING=hunter2",
+        "account.json": '{"private_key": "-----BEGIN PRIVATE KEY-----\\nMIIE"}',
+        "signing.asc": "-----BEGIN PGP PRIVATE KEY BLOCK-----\n",
+    }
+    write(stopped.root, secret | {"scale.py": 'if os.environ["SCALE_PASSWORD"] == "": pass'})
+    (stopped.root / "olga.txt").write_text(token, encoding="utf-16")  # As PowerShell's `>` does.
+    left_out = back_up(stopped.folder, stopped.root / "all.zip").left_out
+    assert left_out.keys() == {*secret, "olga.txt"}
+
+
+def test_a_file_that_cannot_be_put_back_does_not_stop_a_restore(stopped, tmp_path, monkeypatch):
+    write(stopped.root, {"open.xlsx": "x", "methods/aliquot.py": "# A method."})
+    back_up(stopped.folder, stopped.root / "all.zip")
+    new, real_open = LiveLab(tmp_path / "new", ""), Path.open
+    write(new.root, {"open.xlsx": "y"})
+
+    def open_unless_in_use(path, *arguments, **options):
+        if path == new.root / "open.xlsx":  # Windows, while Excel has it.
+            raise PermissionError(13, "Permission denied", str(path))
+        return real_open(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", open_unless_in_use)
+    restored = printed(new, "restore", stopped.root / "all.zip")
+    assert "open.xlsx" in restored["differing_files"]
+    assert "methods/aliquot.py" in restored["added_files"]
+
+
 def test_a_backup_keeps_code_before_data_and_names_what_had_no_room(stopped, monkeypatch):
     monkeypatch.setattr("benchgate.journal.lab_files.MAX_BYTES", 100_000)
     write(stopped.root, {"a/image.tif": "x" * 30_000, "protocols/p.csv": "x" * 70_000})

@@ -68,7 +68,7 @@ def restore(given: Namespace) -> int:
     if added:
         lines.append(f"Put back, because the lab's folder lacked them: {_listed(added)}")
     if differing:
-        lines.append(f"Changed or deleted since the backup, and left so: {_listed(differing)}")
+        lines.append(f"Left as they are, although the backup's differ: {_listed(differing)}")
     restored = {"replaced_journal": aside and str(aside), **asdict(carried), "head": asdict(head)}
     show(given, restored | {"added_files": added, "differing_files": differing}, lambda _: lines)
     return 0

@@ -6,6 +6,7 @@ files, Python's environments and caches, and other backups. It names anything el
 
 import os
 import re
+from codecs import BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,19 +14,23 @@ from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from benchgate.config.folder import LabFolder
+from benchgate.model.redaction import tokens_in
 from benchgate.platform import move_file
 
 MAX_BYTES = 256 << 20
 
 _FOLDER = "lab"
 _FIRST = ("methods", "protocols", "definitions")
-_PRIVATE_KEY = re.compile(rb"^-----BEGIN [A-Z ]*(PRIVATE KEY|SEED)-----", re.MULTILINE)
+_SECRET_SUFFIXES = (".env", ".nk", ".p12", ".pfx", ".ppk")
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*(PRIVATE KEY|SEED)[A-Z ]*-----[\r\n\\]")
+_SECRET_VARIABLE = re.compile(r"""env\s*=\s*["'](\w+)["']""")
+"""It is found in the text of `lab.toml`, since a backup must not need that to be valid."""
 
 
 class PutBack(NamedTuple):
     added: list[str]
     differing: list[str]
-    """The lab keeps these as it has them: in another version, or deleted."""
+    """The lab keeps these as it has them: in another version, deleted, or out of our reach."""
 
 
 def pack(folder: LabFolder, backup: ZipFile) -> dict[str, str]:
@@ -33,6 +38,7 @@ def pack(folder: LabFolder, backup: ZipFile) -> dict[str, str]:
     left_out: dict[str, str] = {}
     files = [each for each in _files(folder.root, left_out) if each != folder.lab_file]
     room = MAX_BYTES
+    variables = set(_SECRET_VARIABLE.findall(_text(folder.lab_file.read_bytes())))
     for file in sorted(files, key=lambda file: _precedence(file, folder.root)):
         name = _name(file, folder.root)
         try:
@@ -45,8 +51,8 @@ def pack(folder: LabFolder, backup: ZipFile) -> dict[str, str]:
             continue
         if content is None or len(content) > room:
             left_out[name] = f"the lab's files take more than {MAX_BYTES >> 20} MiB"
-        elif file.suffix.lower() in (".p12", ".pfx", ".nk") or _PRIVATE_KEY.search(content):
-            left_out[name] = "it holds a private key"
+        elif file.suffix.lower() in _SECRET_SUFFIXES or _has_secret(_text(content), variables):
+            left_out[name] = "it holds a key, a token or another secret"
         else:
             backup.writestr(member, content, backup.compression, backup.compresslevel)
             room -= len(content)
@@ -75,11 +81,26 @@ def put_back(unpacked: Path, folder: LabFolder, *, intact: bool) -> PutBack:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 move_file(file, target)
                 done.added.append(name)
-            elif target.read_bytes() != file.read_bytes():
+            elif not _is_same(target, file):
                 done.differing.append(name)
-        except (FileExistsError, NotADirectoryError, IsADirectoryError, FileNotFoundError):
+        except OSError:  # The journal matters more than any one file.
             done.differing.append(name)
     return done
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return one.stat().st_size == other.stat().st_size and one.read_bytes() == other.read_bytes()
+
+
+def _text(content: bytes) -> str:
+    """Windows PowerShell writes its files in UTF-16."""
+    return content.decode("utf-16" if content.startswith(BOM_UTF16_LE) else "latin-1", "replace")
+
+
+def _has_secret(text: str, variables: set[str]) -> bool:
+    """Whether it has a private key or a token, or gives one of the variables a value."""
+    assigned = (re.search(rf"""{each}["']?[ \t]*[=:][ \t]*[^=\s]""", text) for each in variables)
+    return bool(_PRIVATE_KEY.search(text) or any(tokens_in(text)) or any(assigned))
 
 
 def _files(root: Path, left_out: dict[str, str]) -> Iterator[Path]:
