@@ -74,6 +74,12 @@ def test_the_overview_shows_an_unused_approval_and_tips_that_are_left_on(lab, ne
     lab.agent.wait(run_id)
     lab.operator.resolve_execution(run_id, "not_performed", "The tip is full.")
     expect(page.locator("#needs")).to_contain_text("may still have tips")
+    page.route(page.url, lambda refresh: refresh.abort())
+    lab.operator.set_container(container_id="arm/head", tip=True, volume_ul=3, note="Seen.")
+    press(page, "I have taken the tips off")
+    expect(page.locator("#needs")).to_contain_text("has changed")
+    page.unroute(page.url)
+    expect(page.locator("#needs")).to_contain_text("3 µL")
     press(page, "I have taken the tips off")
     expect(page.get_by_role("heading", name="Nothing needs you")).to_be_visible()
 

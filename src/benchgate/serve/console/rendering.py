@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from benchgate.model.data import brief
 from benchgate.serve.console import wording
+from benchgate.serve.console.labware import MAX_LISTED
 from benchgate.serve.console.page import LargeView, View
 from benchgate.serve.console.refusals import plainly
 from benchgate.serve.console.remedies import with_link
@@ -35,7 +36,7 @@ _environment = Environment(
     lstrip_blocks=True,
 )
 _environment.globals |= {"static": f"/static/{_VERSION}", "url": wording.url}
-_environment.globals["samples_named"] = wording.SAMPLES_NAMED
+_environment.globals |= {"samples_named": wording.SAMPLES_NAMED, "max_listed": MAX_LISTED}
 _environment.filters |= {
     each.__name__: each for each in (brief, plainly, with_link, *wording.FILTERS)
 }
