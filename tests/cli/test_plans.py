@@ -3,7 +3,9 @@ import io
 import json
 import re
 
-from tests.support.command import cli
+import pytest
+
+from tests.support.command import agreeing_after, cli
 from tests.support.labs import MOCK_PUMP, PUMP, dose
 
 HEATER = """
@@ -110,6 +112,26 @@ def test_with_no_terminal_a_plan_moves_hardware_only_with_yes(new_lab):
     assert lab.agent.list_plans()["plans"] == []
     assert cli(lab, "plan", lab.root / "p.json", "--yes").returncode == 0
     assert lab.sent().count("dose 10") == 1
+
+
+@pytest.mark.parametrize("command", ["plan", "worklist"])
+def test_a_yes_does_not_cover_labware_that_changed_after_it_was_shown(demo_lab, tmp_path, command):
+    move = {"source": "reservoir", "source_well": "A1", "target": "dest_plate", "volume": 5}
+    step = {"device_id": "star-sim", "capability_id": "liquid_handler.transfer_many"}
+    step["arguments"] = {"moves": [move | {"target_well": "G11"}]}
+    (tmp_path / "p.json").write_text(json.dumps({"steps": [step]}))
+    (tmp_path / "w.csv").write_text(
+        "Source,Source Well,Destination,Destination Well,Volume (uL)\nreservoir,A1,dest_plate,G11,5"
+    )
+    words = {"plan": [tmp_path / "p.json"], "worklist": [tmp_path / "w.csv", "--device=star-sim"]}
+
+    def correct():
+        item = {"container_id": "star-sim/dest_plate/G11", "volume_ul": 10}
+        demo_lab.operator.set_container([item], "Someone has used it.")
+
+    late = agreeing_after(correct, demo_lab, command, *words[command])
+    assert (late.returncode, "changed since the preview" in late.stderr) == (1, True)
+    assert agreeing_after(list, demo_lab, command, *words[command]).returncode == 0
 
 
 def test_every_change_of_a_manual_step_is_shown_however_many_there_are(new_lab):

@@ -11,12 +11,12 @@ from unittest import mock
 from benchgate.cli import main
 
 
-def in_process(*words, token=None, merged=False):
+def in_process(*words, token=None, merged=False, stdin=None):
     """What a process would give, with nothing on its input. `merged` is the shell's `2>&1`."""
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
     with (
         mock.patch.dict(os.environ, {"BENCHGATE_TOKEN": token} if token else {}),
-        mock.patch.object(sys, "stdin", io.StringIO()),
+        mock.patch.object(sys, "stdin", stdin or io.StringIO()),
         redirect_stdout(out),
         redirect_stderr(out if merged else err),
     ):
@@ -30,6 +30,12 @@ def in_process(*words, token=None, merged=False):
 
 def cli(lab, *words, token=None):
     return in_process(*words, "--lab", lab.root, token=token)
+
+
+def agreeing_after(meanwhile, lab, *words):
+    """At a terminal, where the person says yes to each question once `meanwhile` has happened."""
+    terminal = mock.Mock(isatty=lambda: True, readline=lambda: (meanwhile(), "y\n")[1])
+    return in_process(*words, "--lab", lab.root, stdin=terminal)
 
 
 def printed(lab, *words, code=0, token=None):

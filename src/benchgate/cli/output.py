@@ -45,6 +45,11 @@ def agreed(given: Namespace, question: str, *, moves_hardware: bool) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
+def shown_to_a_person(given: Namespace, preview: JsonObject) -> str | None:
+    """The `preview_id` to which a yes at the terminal is bound. A script has seen nothing."""
+    return None if given.yes or not sys.stdin.isatty() else preview["preview_id"]
+
+
 def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchgate.api.plans import MAX_PREVIEWED
 from benchgate.cli import layouts, runs
 from benchgate.cli.arguments import with_pairs
-from benchgate.cli.output import agreed, indented, show, tell
+from benchgate.cli.output import agreed, indented, show, shown_to_a_person, tell
 from benchgate.cli.plan_lines import (
     SHOWN,
     account_lines,
@@ -39,7 +39,10 @@ def rehearse_and_run(given: Namespace, content: JsonObject) -> int:
         return run_plan(given, lab, content)
 
 
-def run_plan(given: Namespace, lab: Terminal, content: JsonObject) -> int:
+def run_plan(
+    given: Namespace, lab: Terminal, content: JsonObject, preview_id: str | None = None
+) -> int:
+    """`preview_id` is that of a check to which a person has already agreed."""
     forecast = lab.check_plan(content)
     if given.check or not (forecast["ready"] or given.key):
         show(given, forecast, rehearsal_lines)
@@ -49,7 +52,9 @@ def run_plan(given: Namespace, lab: Terminal, content: JsonObject) -> int:
     tell(given, rehearsal_lines(forecast))
     if not agreed(given, "Run it?", moves_hardware=_has_hardware(lab, used, forecast)):
         return 1
-    return _see_through(given, lab, lab.submit_plan(content, idempotency_key=given.key))
+    preview_id = preview_id or shown_to_a_person(given, forecast)
+    account = lab.submit_plan(content, idempotency_key=given.key, preview_id=preview_id)
+    return _see_through(given, lab, account)
 
 
 def worklist(given: Namespace) -> int:
@@ -77,7 +82,8 @@ def worklist(given: Namespace) -> int:
         if not agreed(given, "Run it?", moves_hardware=real):
             return 1
         name = Path(given.file).name[:200]
-        account = lab.submit_worklist(**described, name=name, again=given.again)
+        shown = checked["forecast"] and shown_to_a_person(given, checked["forecast"])
+        account = lab.submit_worklist(**described, name=name, again=given.again, preview_id=shown)
         return _see_through(given, lab, account)
 
 

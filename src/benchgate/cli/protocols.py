@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from benchgate.cli.output import agreed, compact, indented, show, table, tell
+from benchgate.cli.output import agreed, compact, indented, show, shown_to_a_person, table, tell
 from benchgate.cli.plan_lines import SHOWN, duration, rehearsal_lines
 from benchgate.cli.plans import run_plan
 from benchgate.cli.runs import see_through
@@ -56,11 +56,12 @@ def protocol(given: Namespace) -> int:
             return 1
         if real and checked["ok"]:
             lab.review_protocol(given.device, checked["sha256"])
+        shown = shown_to_a_person(given, checked)
         if checked["plan_steps"]:
             agreed_to = Namespace(**vars(given) | {"yes": True})
-            return run_plan(agreed_to, lab, _plan(given, checked))
+            return run_plan(agreed_to, lab, _plan(given, checked), shown)
         request = checked["request"] | {"idempotency_key": given.key or None}
-        return see_through(given, lab, lab.submit_execution(request))
+        return see_through(given, lab, lab.submit_execution(request, preview_id=shown))
 
 
 def _parameters(given: Namespace) -> Iterator[tuple[str, str]]:
@@ -76,7 +77,9 @@ def _check(given: Namespace, lab: Terminal, asked: JsonObject) -> JsonObject:
     checked: JsonObject = lab.check_protocol(**asked)
     if checked["ok"] and checked["plan_steps"] and not checked["loading"]:
         forecast = lab.check_plan(_plan(given, checked))
-        if not forecast["ok"]:
+        if forecast["ok"]:
+            checked |= {"preview_id": forecast["preview_id"]}
+        else:
             checked |= {"ok": False, "problems": list(rehearsal_lines(forecast))}
     return checked
 
@@ -104,7 +107,8 @@ def _load(given: Namespace, lab: Terminal, checked: JsonObject) -> bool:
     if not agreed(asking, "Is all of that list on the deck?", moves_hardware=True):
         return False
     note = f"The loading list of {Path(given.file).name}, whose volumes are the least it needs."
-    lab.load_for_protocol(checked["loading"], checked["labware_types"], note)
+    shown = shown_to_a_person(asking, checked)
+    lab.load_for_protocol(checked["loading"], checked["labware_types"], note, shown)
     return True
 
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support.command import cli, printed
+from tests.support.command import agreeing_after, cli, printed
 from tests.support.existing_protocols import (
     PAUSE,
     by_name,
@@ -85,6 +85,19 @@ def test_it_is_loaded_run_and_booked_with_its_hash_and_parameters_on_the_record(
     assert held(lab.agent, "5", "A1", "H1", "A2", "B2") == [40, 60, 20, 0]
     with refused("forbidden"):  # The file was the operator's.
         lab.agent.submit_execution(record["request"] | {"idempotency_key": "again"})
+
+
+def test_a_yes_does_not_cover_labware_that_changed_after_it_was_shown(lab):
+    lab.write("protocols/fill.py", PLAIN)
+    words = ("protocol", lab.root / "protocols/fill.py", "--device", "bot", "--load")
+
+    def correct():
+        lab.operator.set_container([{"container_id": "bot/5/A1", "volume_ul": 10}], "It was used.")
+
+    late = agreeing_after(correct, lab, *words)
+    assert (late.returncode, "changed since the preview" in late.stderr) == (1, True)
+    lab.agent.simulate_operator("unload_labware", {"container_id": "bot"})
+    assert agreeing_after(list, lab, *words[:-1]).returncode == 0
 
 
 @pytest.mark.parametrize(
