@@ -9,7 +9,7 @@ from benchgate.model.roles import Role
 from benchgate.model.shapes import matching
 from benchgate.model.tables.layout import Layout
 
-MAX_COUNTED = {"run": 1000, "event": 10_000}
+MAX_COUNTED = {"run": 1000, "plan": 1000, "event": 10_000}
 """A longer list of these has no total, so that a page of it costs the same as it grows."""
 MAX_WAIT_S = 25
 """MCP hosts give up on a call after 30 seconds."""

@@ -250,7 +250,8 @@ class PlanSteps(Record, frozen=True):
 class PlanPage(Record, frozen=True):
     plans: list[PlanState]
     next_cursor: str | None
-    total: int
+    total: int | None
+    """On all pages, or null if that is more than 1,000 and ended plans are included."""
 
 
 ENTRIES = (

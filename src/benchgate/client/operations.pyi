@@ -1839,7 +1839,7 @@ class PlanForecast(TypedDict):
 class PlanPage(TypedDict):
     plans: list[PlanState]
     next_cursor: str | Any
-    total: int
+    total: int | Any
 
 class PlanState(TypedDict):
     plan_id: str

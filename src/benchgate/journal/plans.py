@@ -104,9 +104,12 @@ class StoredPlans:
         """
         return [(n, _plan_state(state)) for n, state in self._rows(query, text, number, limit)]
 
-    def count(self, text: str, *, unended: bool) -> int:
-        query = f"SELECT count(*) FROM plans WHERE {'live AND' * unended} {_HAS_TEXT}"
-        return int(self._rows(query, text)[0][0])
+    def count(self, text: str, most: int, *, unended: bool) -> int | None:
+        """None if it is more than `most`. The unended ones are always counted."""
+        found = f"SELECT 1 FROM plans WHERE {'live AND' * unended} {_HAS_TEXT} ORDER BY number DESC"
+        query = f"SELECT count(*) FROM ({found} LIMIT ?2)"
+        ((count,),) = self._rows(query, text, -1 if unended else most + 1)
+        return int(count) if unended or count <= most else None
 
     def with_caveat(self, number: int, state: PlanState) -> PlanState:
         """A state of format 1 does not say what was left out, so that is counted from its steps."""

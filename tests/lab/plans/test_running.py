@@ -2,6 +2,7 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from benchgate.api.operation import MAX_COUNTED
 from tests.lab.plans.workcell import Pipette, on, pipetting, plan, statuses, volume, workcell
 from tests.support.labs import refused, until
 
@@ -193,3 +194,11 @@ def test_a_reply_stays_small_and_the_steps_come_in_pages(cell):
     page = cell.agent.get_plan(account["plan_id"], limit=3, cursor=account["next_cursor"])
     assert [step["id"] for step in page["steps"]] == ["21", "22", "23"]
     assert cell.agent.list_plans()["plans"][0]["step_count"] == 10_000
+
+
+def test_plans_are_counted_only_so_far_that_a_page_costs_the_same_as_they_grow(cell, monkeypatch):
+    for _ in range(3):
+        cell.agent.submit_plan(plan({"wait_s": 0}), wait_s=25)
+    assert cell.agent.list_plans(limit=1)["total"] == 3
+    monkeypatch.setitem(MAX_COUNTED, "plan", 2)
+    assert cell.agent.list_plans(limit=1)["total"] is None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from benchgate.api.operation import MAX_COUNTED
 from benchgate.api.plans import PlanAccount, PlanForecast, PlanPage
 from benchgate.api.timeline import PlanTimeline
 from benchgate.journal.kinds import Change
@@ -211,11 +212,12 @@ class Plans:
             StoredPlans.states_before, number=before, limit=limit + 1, text=text, unended=unended
         )
 
-        def read(reader: Reader) -> tuple[list[tuple[int, PlanState]], int]:
+        def read(reader: Reader) -> tuple[list[tuple[int, PlanState]], int | None]:
             stored = StoredPlans(reader)
             found = [(number, stored.with_caveat(number, state)) for number, state in query(stored)]
-            is_part = cursor or found[limit:]
-            return found, stored.count(text, unended=unended) if is_part else len(found)
+            if cursor or found[limit:]:
+                return found, stored.count(text, MAX_COUNTED["plan"], unended=unended)
+            return found, len(found)
 
         found, total = await self._journal.read(read)
         states = [
