@@ -20,6 +20,18 @@ def test_a_few_letters_of_utf8_are_not_taken_for_a_code_page(tmp_path, name):
     assert read_text(tmp_path / "list.csv") == text
 
 
+@pytest.mark.wine
+@pytest.mark.parametrize("rows", [1, 4, 48])
+@pytest.mark.parametrize("unit", ["µl", "uL"])
+def test_a_few_letters_of_a_code_page_are_not_taken_for_another(tmp_path, rows, unit):
+    western = ("Müller", "Hélène", "Núñez", "Søren", "São João", "Straße", "37°C", "plain")
+    for name, encoding in [*((name, "cp1252") for name in western), ("血清对照", "gb18030")]:
+        text = f"Well;Sample ID;Volume ({unit});Conc (ng/{unit})\r\n"
+        text += "".join(f"A{row};{name}-{row};100,5;33,3\r\n" for row in range(rows))
+        (tmp_path / "list.csv").write_bytes(text.encode(encoding))
+        assert read_text(tmp_path / "list.csv") == text
+
+
 def test_a_workbook_gives_its_one_filled_sheet_as_it_is_shown(tmp_path):
     book = Workbook()
     sheet = book.create_sheet("Plate")

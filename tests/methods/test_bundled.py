@@ -34,6 +34,32 @@ def test_the_command_line_lists_the_examples_that_these_tests_run(demo):
         assert each["example"] == demo.plan_of(each["name"])["steps"][0]["arguments"]
 
 
+def test_each_method_takes_labware_by_its_barcode_too(demo):
+    for name in METHODS:
+        plan = demo.plan_of(name)
+        by_name = demo.data("check_plan", plan=plan)
+        arguments = plan["steps"][0]["arguments"]
+        on_deck = demo.lab.agent.list_containers(arguments["robot"], limit=200)["labware"]
+        barcodes = {
+            each["address"].partition("/")[2]: each["container_id"][-8:] for each in on_deck
+        }
+        labels = [
+            {"container_id": f"{arguments['robot']}/{labware}", "barcode": barcode}
+            for labware, barcode in barcodes.items()
+            if "head" not in labware
+        ]
+        demo.lab.operator.set_container(items=labels, note="Labelled.")
+        for key, value in arguments.items():
+            if isinstance(value, dict):
+                arguments[key] = {barcodes.get(each, each): value[each] for each in value}
+            elif isinstance(value, str) and "sample" not in key:
+                arguments[key] = barcodes.get(value, value)
+        assert set(barcodes.values()) & set(re.findall(r"\w+", str(arguments)))
+        by_barcode = demo.data("check_plan", plan=plan)
+        assert (name, by_barcode["problems"]) == (name, [])
+        assert by_barcode["estimated_s"] == by_name["estimated_s"]
+
+
 def test_no_method_names_a_vendor_outside_its_example():
     vendors = "hamilton|star|opentrons|ot-?2|flex|tecan|beckman|ampure|biotek|pylabrobot|plr"
     files = list(Path(methods.__file__).parent.rglob("*.py"))

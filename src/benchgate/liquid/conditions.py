@@ -8,9 +8,10 @@ from benchgate.model.data import brief
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.grid import compress
 from benchgate.model.ledger.labware import Labware, Spot, Well, exact, spelled
+from benchgate.model.ledger.patterns import matcher
 from benchgate.model.ledger.places import on_magnet
 from benchgate.model.ledger.unmet import Unmet
-from benchgate.model.readings.assay import matcher, sample_ids_in
+from benchgate.model.readings.assay import sample_ids_in
 from benchgate.model.readings.stocks import Stocks
 
 

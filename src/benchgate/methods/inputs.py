@@ -13,8 +13,8 @@ from benchgate.sdk import Invalid, Unit
 _Name = Annotated[str, Field(min_length=1, max_length=256)]
 
 Device = Annotated[_Name, "A device's id."]
-Labware = Annotated[_Name, "Labware on the robot, by its name."]
-Samples = Annotated[_Name, "A pattern for the samples' ids, such as dna-*."]
+Labware = Annotated[_Name, "Labware on the robot, by its name or barcode."]
+Samples = Annotated[_Name, "A pattern for the samples' ids, such as dna-*, or several with commas."]
 Wells = Annotated[str, Field(min_length=1, max_length=2000), "Wells, such as A1:H6,A12."]
 Positive = Annotated[float, Field(gt=0, le=1e12)]
 Fraction = Annotated[float, Field(gt=0, le=1)]

@@ -1,6 +1,7 @@
 """Short ways to write a plan's steps. Each gives a plain dict, to which keys can be added."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, Literal
 
 from benchgate.methods.inputs import Well
@@ -89,7 +90,7 @@ class Robot:
         self._deck = containers.decks().get(device_id) or Deck(physical=False)
 
     def address(self, name: str) -> str:
-        return f"{self.device_id}/{name}"
+        return f"{self.device_id}/{self._name_of(name)}"
 
     def labware(self, name: str) -> Labware | None:
         try:
@@ -162,6 +163,7 @@ class Robot:
         raises `Unmet` without a site on the robot, which would look for it in the wrong place.
         """
         origin, end = start or self.device_id, to or self.device_id
+        plate = self._name_of(plate)
         if self.reaches(origin, end):
             labware = f"{start}/{plate}" if start else plate
             return self._run("move_plate", labware=labware, to_device=to, to_site=site)
@@ -184,6 +186,15 @@ class Robot:
         yield self.carry(plate, to=reader)
         yield run(reader, "plate_reader.read_absorbance", **arguments)
         yield self.put_back(plate, reader)
+
+    def _name_of(self, labware: str) -> str:
+        """Labware on the robot may also be given by its barcode."""
+        for reference in (f"{self.device_id}/{labware}", labware):
+            with suppress(Unmet):
+                found = self._containers.find(reference).labware
+                device_id, _, name = found.address.partition("/")
+                return name if device_id == self.device_id else labware
+        return labware
 
     def _run(self, action: str, **arguments: Any) -> Step:
         return run(self.device_id, f"liquid_handler.{action}", **arguments)

@@ -108,6 +108,13 @@ def test_the_diluent_goes_first_and_a_measurement_comes_before_the_books(books):
     assert normalise(books, volume_ul=300).arguments["reuse_tips"] == "never"
 
 
+def test_a_well_that_the_pattern_misses_is_not_called_weak(books):
+    set_out(books, {"A1": booked("tail-1", 40), "B1": booked("10452", 40)})
+    with pytest.raises(Unmet, match=r"B1 has no sample that matches 'tail-\*'$"):
+        normalise(books, wells="A1:B1", samples="tail-*")
+    assert normalise(books, wells="A1:B1", samples="tail-*, 10452")
+
+
 def test_every_well_at_fault_is_named(books):
     wells = {"A1:B1": booked("a", 5), "C1": booked("c", 5000), "D1": liquid("d")}
     set_out(books, wells | {"E1": booked("e", 20), "F1": {"volume_ul": 50}})
@@ -122,7 +129,7 @@ def test_every_well_at_fault_is_named(books):
         assert said in str(caught.value)
     with pytest.raises(Unmet, match=r"stock, C1 is too concentrated[^;]*$"):
         normalise(books, wells="A1:E1", too_dilute="skip", unmeasured="skip")
-    with pytest.raises(Unmet, match="F1 has no such sample"):
+    with pytest.raises(Unmet, match="F1 has no sample"):
         normalise(books)
 
 

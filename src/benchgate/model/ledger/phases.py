@@ -1,7 +1,5 @@
 """Changes of phase. The ledger knows no chemistry, so each one is somebody's assumption."""
 
-import fnmatch
-import re
 from decimal import Decimal
 from typing import Annotated
 
@@ -17,6 +15,7 @@ from benchgate.model.ledger.labware import Spot, Well
 from benchgate.model.ledger.labware_type import Label
 from benchgate.model.ledger.measurements import unmeasured
 from benchgate.model.ledger.mixture import Mixture, Rewritten, Shares
+from benchgate.model.ledger.patterns import alternatives, matcher
 from benchgate.model.ledger.traces import NO_TRACES, Traces
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.refusal import MAX_CHOICES
@@ -66,8 +65,7 @@ class _Selection:
     """Splits mixtures by their samples' ids. A record that wells share is split only once."""
 
     def __init__(self, patterns: list[str]) -> None:
-        literal = (re.sub(r"([?\[])", r"[\1]", pattern) for pattern in patterns)
-        self._matches = re.compile("|".join(map(fnmatch.translate, literal)) or "(?!)").match
+        self._matches = matcher(*patterns)
         self._chosen: Rewritten = {}
         self._others: Rewritten = {}
 
@@ -83,7 +81,7 @@ class _Selection:
         return Amounts.of(chosen, amounts.volume_ul * part), Amounts.of(left, amounts.volume_ul)
 
     def _only(self, shares: Shares, *, matching: bool) -> Shares:
-        return {i: share for i, share in shares.items() if bool(self._matches(i)) == matching}
+        return {i: share for i, share in shares.items() if self._matches(i) == matching}
 
 
 class _PhaseChange:
@@ -91,7 +89,8 @@ class _PhaseChange:
         self._phase, self._part = assumption.phase, Decimal(str(assumption.yield_))
         self._samples = _Selection(list(assumption.patterns))
         # The beads themselves change phase only if they are named in full.
-        self._carriers = _Selection([each for each in assumption.patterns if "*" not in each])
+        named = [each for each in alternatives(*assumption.patterns) if "*" not in each]
+        self._carriers = _Selection(named)
         self._unmeasured: Rewritten = {}
 
     def matched_in(self, well: Well) -> Traces:

@@ -12,10 +12,11 @@ from benchgate.model.ledger.contents import new_tip
 from benchgate.model.ledger.draft import Draft
 from benchgate.model.ledger.grid import compress, expand
 from benchgate.model.ledger.labware import ZERO, Labware, Spot, Well, exact
+from benchgate.model.ledger.patterns import matcher
 from benchgate.model.ledger.traces import NO_TRACES
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.plans.needs import Needs
-from benchgate.model.readings.assay import matcher, sample_ids_in
+from benchgate.model.readings.assay import sample_ids_in
 from benchgate.model.readings.quantify import Quantify
 
 MAX_SAMPLES = 8

@@ -1,15 +1,13 @@
 """Which wells of a plate are the samples, the standards and the blanks, according to the ledger."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
-from fnmatch import fnmatchcase
-from functools import cache
 from typing import NamedTuple
 
 from benchgate.model.data import brief
 from benchgate.model.ledger.grid import compress, expand
 from benchgate.model.ledger.labware import Labware, Well
 from benchgate.model.ledger.mixture import Share, weighted
+from benchgate.model.ledger.patterns import matcher
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.readings.quantify import Quantify
 from benchgate.model.readings.results import shown
@@ -167,7 +165,12 @@ class Assay:
             matching = self._matching(matcher(text))
             found = [name for name in free if name in matching]
         elif taken := (named & self.wells.keys()).difference(free):
-            raise unmet(f"{brief(self.listed(taken))} cannot be blank: it has a sample or standard")
+            held = brief(", ".join(each for each in self.samples_in(taken) if each in analytes))
+            raise unmet(
+                f"{brief(self.listed(taken))} cannot be blank: it holds {held}, which is a "
+                f"standard or matches {brief(self.asked.samples)!r}. To leave a sample out, "
+                "list the others' patterns with commas"
+            )
         else:
             found = [name for name in free if name in named]
         if not (found := [name for name in found if not self.wells[name].doubt]):
@@ -195,12 +198,6 @@ def require_levels(asked: Quantify, amounts: Iterable[float], there_are: str) ->
             f"{there_are} {count} for {brief(str(asked.standards))!r}"
         )
         raise Unmet("standards", message, path=("standards",), value=count, bound=least)
-
-
-def matcher(pattern: str) -> Callable[[str], bool]:
-    """A `*` stands for any text, and nothing else is special."""
-    escaped = re.sub(r"([?\[])", r"[\1]", pattern)
-    return cache(lambda sample_id: fnmatchcase(sample_id, escaped))
 
 
 def sample_ids_in(well: Well) -> set[str]:

@@ -67,6 +67,7 @@ class Sources:
         self._stocks = Stocks(spec.samples, solvents, unit, g_per_mol)
         self._source = ledger.find(spec.source)
         self._faults: defaultdict[str, list[str]] = defaultdict(list)
+        self._rule_would_help = False
         self.min_ul = exact(spec.min_ul)
         self.remarks: dict[str, str] = {}
 
@@ -88,7 +89,7 @@ class Sources:
         available_ul = rounded_down(available_in(spot, well))
         most_ul = min(available_ul, max_ul or available_ul)
         if stock.concentration is None:
-            rule = self._spec.unmeasured if stock.unmeasured else "pause"
+            rule = self._spec.unmeasured if stock.unmeasured else None
             self._leave_out(name, stock.fault, rule)
             return None
         if most_ul < self.min_ul:
@@ -102,7 +103,7 @@ class Sources:
         if self.min_ul <= (volume_ul := Decimal(f"{needed_ul:.1f}")) <= most_ul:
             return Dose(volume_ul)
         if volume_ul < self.min_ul:
-            self._leave_out(name, f"is too concentrated: it needs less than {least}", "pause")
+            self._leave_out(name, f"is too concentrated: it needs less than {least}", None)
             return None
         why = "is too dilute" if most_ul == max_ul else "is too dilute for the little that it holds"
         figures = f" ({stock.concentration:.4g} {self._stocks.unit}: {needed_ul:.4g} uL is needed)"
@@ -118,7 +119,8 @@ class Sources:
         found = [f"{compress(labware.type, wells)} {why}" for why, wells in self._faults.items()]
         if found:
             rules = "The step's `too_dilute` and `unmeasured` can state what to do with a weak well"
-            raise Unmet("concentration", f"in {labware.address}, {'; '.join(found)}. {rules}")
+            advice = f". {rules}" if self._rule_would_help else ""
+            raise Unmet("concentration", f"in {labware.address}, {'; '.join(found)}{advice}")
         if not any_dose:
             raise Unmet("concentration", f"every well of {labware.address} would be left out")
 
@@ -135,11 +137,13 @@ class Sources:
             return Dose(most_ul, part=0)
         return None
 
-    def _leave_out(self, well: str, why: str, rule: str, figures: str = "") -> None:
+    def _leave_out(self, well: str, why: str, rule: str | None, figures: str = "") -> None:
+        """With no `rule`, none of the step's choices covers the fault."""
         if rule == "skip":
             self.remarks[well] = f"left out, as it {why}{figures}"
         else:
             self._faults[why].append(well)
+            self._rule_would_help |= rule is not None
 
 
 def spots_in(container: Spot, wells: str | None, field: str) -> list[Spot]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from benchgate.model.data import brief
 from benchgate.model.ledger.labware import Well
 from benchgate.model.ledger.mixture import Share, Shares
-from benchgate.model.readings.assay import matcher
+from benchgate.model.ledger.patterns import matcher
 from benchgate.model.units import concentration_ratio
 
 
@@ -35,6 +35,7 @@ class Stocks:
     ) -> None:
         self.unit, self._stated_unit = unit, unit is not None
         self._matches = matcher(samples) if samples else None
+        self._pattern = samples
         self._solvents, self._g_per_mol = solvents, g_per_mol
 
     def has_sample(self, well: Well) -> bool:
@@ -48,7 +49,8 @@ class Stocks:
         if well.doubt:
             return Stock(None, fault="is uncertain")
         if not shares:
-            return Stock(None, fault="has no such sample" if well.volume_ul else "is empty")
+            matching = f" that matches {brief(self._pattern)!r}" if self._pattern else ""
+            return Stock(None, fault=f"has no sample{matching}" if well.volume_ul else "is empty")
         if not self._matches and len(shares) > 1:
             measured = {i: share for i, share in shares.items() if share.measured}
             if any(map(_known, shares.values())) and not _stands_alone(measured, shares):

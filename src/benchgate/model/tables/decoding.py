@@ -1,5 +1,7 @@
-"""A file's bytes as text, whatever saved it."""
+"""A file's bytes as text."""
 
+import locale
+import sys
 from typing import Literal
 
 from benchgate.model.refusal import Refusal
@@ -7,6 +9,11 @@ from benchgate.model.refusal import Refusal
 HiddenRows = Literal["include", "skip"]
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"),
+    locale.getencoding() if sys.platform == "win32" else "cp1252",
+)
+"""A sheet has too few words to tell code pages apart, so the only one is that which Excel uses."""
 
 
 def decoded(
@@ -22,7 +29,8 @@ def decoded(
             raise unreadable(file_name, str(error)) from None
     import chardet
 
-    if (encoding := chardet.detect(content, max_bytes=len(content) + 1)["encoding"]) is None:
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    if (encoding := found["encoding"]) is None:
         raise unreadable(file_name, "it is neither text nor a workbook")
     try:
         return content.decode(encoding)
