@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from bench.timing import medians, timed
+from benchgate.serve.garbage import POLL_S, SETTLING_POLLS
 from soak.scenarios import SIZE
 from soak.watching import MAX_LOG_BYTES, MIB, NOISY, log_bytes, memory_mib, noisy_devices
 from tests.support.journals import tables
@@ -21,6 +22,7 @@ FEW = 100
 """The runs of the lab that stands for an empty one, so that both have a full page to list."""
 MAX_RATIO = 1.2
 MAX_GROWTH_MIB = 10
+MAX_FLOOD_MIB = 100
 STARTS = 7
 
 
@@ -56,6 +58,13 @@ def questions(lab):
     }
 
 
+def resting_mib(lab):
+    """In a flood, memory also holds the entries that the tables have yet to derive."""
+    lab.agent.list_executions(limit=1)
+    time.sleep((SETTLING_POLLS + 1) * POLL_S)
+    return memory_mib(lab)
+
+
 def verifying_mib(lab):
     """The most resident memory that `verify` has, sampled a hundred times a second."""
     most, began = 0, time.perf_counter()
@@ -81,11 +90,12 @@ def start_after_a_kill_s(lab, first):
 @pytest.mark.timeout(300 + SIZE // 100)
 def test_memory_is_flat_logs_are_bounded_and_nothing_slows(new_lab):
     old, new = (new_lab(noisy_devices(*DEVICES), NOISY) for _ in range(2))
-    memory, verifying = [], []
+    flooded, memory, verifying = [], [], []
     for tenth in range(10):
         fill(old, range(SIZE * tenth // 10, SIZE * (tenth + 1) // 10))
-        memory.append(memory_mib(old))
-        print(f"{SIZE * (tenth + 1) // 10:,} runs: {memory[-1]:.1f} MiB")
+        flooded.append(memory_mib(old))
+        memory.append(resting_mib(old))
+        print(f"{SIZE * (tenth + 1) // 10:,} runs: {flooded[-1]:.1f} MiB, {memory[-1]:.1f} at rest")
         if tenth in (1, 9):
             verifying.append(verifying_mib(old))
     log_mib, tables_mib = (path.stat().st_size // MIB for path in (old.folder.journal, tables(old)))
@@ -106,5 +116,6 @@ def test_memory_is_flat_logs_are_bounded_and_nothing_slows(new_lab):
 
     assert verifying[1] - verifying[0] < MAX_GROWTH_MIB
     assert max(memory) - memory[1] < MAX_GROWTH_MIB
+    assert max(flooded) - memory[1] < MAX_FLOOD_MIB
     assert log_bytes(old) <= MAX_LOG_BYTES
     assert {name: ratio for name, ratio in ratios.items() if ratio > MAX_RATIO} == {}
