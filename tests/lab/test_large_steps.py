@@ -37,8 +37,10 @@ def test_its_parts_are_entered_in_order_before_the_run_ends(serve):
     record = bench.run("play")
     assert (record["status"], vial(bench)["volume_ul"]) == ("succeeded", 600)
     bench.restart_server()
-    steps = bench.agent.inspect_execution(record["run_id"])["steps"]
-    assert [step["status"] for step in steps] == ["completed"] * 3
+    account = bench.agent.inspect_execution(record["run_id"])
+    names = ["part 1 of program", "part 2 of program", "the rest of program"]
+    assert [(s["name"], s["status"]) for s in account["steps"]] == [(n, "completed") for n in names]
+    assert account["planned_steps"] == 3
     assert vial(bench)["volume_ul"] == 600
 
 

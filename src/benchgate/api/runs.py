@@ -117,6 +117,7 @@ class RunAccount(Record, frozen=True, kw_only=True):
     plan_id: str | None
     deadline_s: float
     planned_steps: int
+    """A step that has been booked in parts counts once for each part, and once for its rest."""
     steps: list[StepRecord]
     cancelled_by: str | None = None
     fraction: float | None = None

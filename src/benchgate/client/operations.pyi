@@ -1411,6 +1411,7 @@ class Fit(TypedDict):
     x_unit: str
     r_squared: NotRequired[float | Any]
     standards: NotRequired[list[Level]]
+    bound_ul: NotRequired[float | Any]
 
 class Footprint(TypedDict):
     length_mm: float
@@ -1990,6 +1991,7 @@ class ProtocolCheck(TypedDict):
     notes: list[str]
     loading: list[Load]
     labware_types: list[LabwareType]
+    labware: list[ProtocolLabware]
     moves: list[ProtocolMove]
     tips: int
     duration_s: float
@@ -2002,6 +2004,14 @@ class ProtocolCheck(TypedDict):
     blockers: list[Error]
     request: ExecutionRequest | Any
     preview_id: str
+
+class ProtocolLabware(TypedDict):
+    name: str
+    site: str
+    type: str
+    volumes_ul: dict[str, float]
+    tips: int
+    tip_spots: str
 
 class ProtocolMove(TypedDict):
     source: str

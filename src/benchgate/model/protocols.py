@@ -70,6 +70,18 @@ class ProtocolMove(Record, frozen=True):
     volume_ul: float
 
 
+class ProtocolLabware(Record, frozen=True, kw_only=True):
+    """A piece of labware that a protocol uses, and what it must start with."""
+
+    name: str
+    site: str
+    type: str
+    volumes_ul: dict[str, float] = field(default_factory=dict)
+    """The least in each well, by ranges of wells."""
+    tips: int = 0
+    tip_spots: str = ""
+
+
 class ProtocolPreview(Record, frozen=True, kw_only=True):
     """A protocol as it would run once `loading` had been done."""
 
@@ -84,6 +96,8 @@ class ProtocolPreview(Record, frozen=True, kw_only=True):
     """The labware that the ledger lacks, with the least that the protocol needs in it."""
     labware_types: list[LabwareType] = field(default_factory=list)
     """Those of `loading` that the device does not know."""
+    labware: list[ProtocolLabware] = field(default_factory=list)
+    """All that it uses, loaded or not, unless it is run as `plan_steps`."""
     moves: list[ProtocolMove] = field(default_factory=list)
     tips: int = 0
     duration_s: float = 0

@@ -1,5 +1,6 @@
 """The steps of a run, and the deadline that follows from them."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -16,6 +17,8 @@ SLOWEST_HEALTHY = 2
 """How many times its expected duration a run may take before it counts as lost."""
 MAX_DURATION_S = 100 * 365 * 24 * 3600
 MAX_LISTED = 100
+
+_PART = re.compile(r"part (\d+) of (.*)", re.DOTALL)
 
 
 class Uncalibrated(Record, frozen=True):
@@ -82,6 +85,19 @@ class StepRecord(Record, frozen=True):
         if count <= FEW_EFFECTS:
             count += sum(len(each.targets) for each in self.effects if isinstance(each, Unbooked))
         return count > FEW_EFFECTS
+
+
+def part_names(begun: Sequence[StepRecord]) -> tuple[str, str, str]:
+    """For splitting the last step: the names of its next two parts, and of the rest of it."""
+    name, done = begun[-1].name, 0
+    if (part := begun[1:] and _PART.fullmatch(begun[-2].name)) and name == f"the rest of {part[2]}":
+        name, done = part[2], int(part[1])
+    return f"part {done + 1} of {name}", f"part {done + 2} of {name}", f"the rest of {name}"
+
+
+def parts_in(begun: Sequence[StepRecord]) -> int:
+    """How many steps have been added to those that were planned, by splitting them."""
+    return sum(bool(_PART.fullmatch(step.name)) for step in begun)
 
 
 class InstrumentLog(Record, frozen=True):

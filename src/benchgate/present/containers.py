@@ -80,9 +80,9 @@ def measured_words(measured: JsonObject) -> str:
     )
 
 
-def change_words(change: JsonObject, unit: str = "uL") -> str:
+def change_words(change: JsonObject, unit: str = "uL", most: int | None = None) -> str:
     """What a sample sheet changes in a well."""
-    parts = [content_words(change, unit)]
+    parts = [content_words(change, unit, most)]
     for sample_id, measured in change.get("measured", {}).items():
         parts.append(f"{sample_id} measured {measured_words(measured)}")
     parts += (f"new attributes of {sample_id}" for sample_id in change.get("attributes", ()))

@@ -30,7 +30,13 @@ from benchgate.model.ledger.levels import few_levels, trough_dead_ul
 from benchgate.model.ledger.statements import LABWARE_NAME, Contents, Load, Placement
 from benchgate.model.ledger.unmet import Unmet
 from benchgate.model.manifest import Identified, Mode, OpenSetting, Prerequisite, Resource, Survey
-from benchgate.model.protocols import Parameters, Protocol, ProtocolMove, ProtocolPreview
+from benchgate.model.protocols import (
+    Parameters,
+    Protocol,
+    ProtocolLabware,
+    ProtocolMove,
+    ProtocolPreview,
+)
 from benchgate.model.redaction import without_folders
 from benchgate.model.refusal import suggestion
 from benchgate.model.schema import inlined
@@ -82,6 +88,7 @@ __all__ = [
     "Placement",
     "Prerequisite",
     "Protocol",
+    "ProtocolLabware",
     "ProtocolMove",
     "ProtocolPreview",
     "Quantity",

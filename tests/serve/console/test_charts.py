@@ -16,7 +16,8 @@ from benchgate.model.readings.results import (
 )
 from benchgate.model.sheets.pasted import head_of, with_wells
 from benchgate.model.sheets.sheet import SampleSheet
-from benchgate.serve.console.curves import LEFT, RIGHT, Axis, series_chart, standard_curve
+from benchgate.serve.console.curves import LEFT, RIGHT, Axis, Chart, series_chart, standard_curve
+from tests.model.readings.test_analysis import DILUTIONS, ELISA, assay, elisa, findings
 from tests.support.labs import refused
 
 
@@ -47,6 +48,33 @@ def test_a_logistic_curve_is_on_a_log_axis_without_its_flagged_unknowns():
     chart = standard_curve(result, {"B1": 1, "B2": 1.99})
     assert [words for _, words in chart.x.ticks] == ["1", "10", "100"]
     assert [each.x for each in chart.points if each.style == "found"] == [(LEFT + RIGHT) / 2]
+
+
+@pytest.mark.parametrize("most", [1e5, 1e9, 3e14])
+def test_a_chart_has_room_for_its_longest_labels(most):
+    x, y = Axis([1000, most], LEFT, RIGHT, log=True), Axis([0, most], 200, 10)
+    chart = Chart(x, y, "", {})
+    assert chart.right >= RIGHT + 2.9 * len(x.ticks[-1][1])  # A digit is up to 5.8 wide.
+    assert chart.left + 12 <= 41 - 5.8 * len(y.ticks[-1][1])
+
+
+def test_an_elisa_is_drawn_in_concentrations():
+    true = Logistic(0.05, 3, 400, 1.1)
+    there = DILUTIONS | {"H1": 0, "A2": 240, "A3": 60, "B2": 1500}
+    values = {name: true.y_at(each) for name, each in there.items()}
+    result = Quantification(
+        **dict.fromkeys(("run_id", "container_id", "at", "by"), "x"),
+        simulated=True,
+        asked=Quantify(**ELISA),
+        unit="pg/mL",
+        **findings(assay(elisa(), **ELISA), values)._asdict(),
+    )
+    chart = standard_curve(result, values)
+    assert (chart.x_label, chart.x.ticks[-1][1]) == ("pg/mL", "1000")
+    drawn = {each.words.partition(":")[0][-2:]: each.x for each in chart.points}
+    expected = {name: chart.x.at(there[name]) for name in drawn}
+    assert {"A1", "A2", "A3"} < drawn.keys()
+    assert drawn == pytest.approx(expected, abs=0.11)
 
 
 def test_pasted_cells_keep_their_places_past_empty_cells_and_rows():

@@ -170,3 +170,12 @@ def test_what_blocks_a_preview_has_a_link_and_no_command(lab, web):
         assert "Only an operator can lift it." in html
         assert 'href="/devices/other"' in html
     lab.operator.reset_device("other")
+
+
+def test_pasted_volumes_are_shown_with_the_samples_that_stay(lab, web, plate):
+    sample = {"sample_id": "ctrl-1", "concentration": 5, "unit": "nM"}
+    lab.operator.set_container(
+        container_id=f"{plate}/A1", volume_ul=80, samples=[sample], note="Filled."
+    )
+    said = words(paste(web, plate, "70", "Volume (uL)"))
+    assert "80 µL of ctrl-1 5 nM70 µL of ctrl-1 5 nM" in said

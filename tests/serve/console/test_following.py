@@ -1,11 +1,15 @@
 """Following work, recovering it and finding it again, in a real browser."""
 
+import re
 from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
 import pytest
+from msgspec import convert
 from playwright.sync_api import expect
 
+from benchgate.model.ledger.grid import expand
+from benchgate.model.ledger.labware_type import LabwareType
 from tests.serve.console.browser import press
 from tests.serve.console.plain import words
 from tests.serve.console.work_lab import LAB, holding, load
@@ -81,6 +85,34 @@ def test_recovery_names_wells_lists_what_remains_and_takes_liquid_back(lab, new_
     press(page, "Resume")
     has_succeeded(page)
     assert holding(lab, "arm/plate") == {"A1": 40, "A2": 45, "A3": 43, "B1": 10, "B2": 5, "B3": 7}
+
+
+def test_recovery_counts_what_was_delivered_before_an_earlier_stop(lab, web, start):
+    load(lab, "source_plate", site="plates-1", volume_ul=200)
+    load(lab, "dest_plate", site="plates-2")
+    ends = {"source": "source_plate", "target": "dest_plate"}
+    move = ends | {"source_well": "A1:H12", "target_well": "A1:H12", "volume": 10}
+    plan_id = start(request("star-sim", "liquid_handler.transfer_many", moves=[move]))
+
+    def filled():
+        plate = lab.agent.get_container("star-sim/dest_plate")
+        kind = convert(plate["type"], LabwareType)
+        return {w for g in plate["contents"] if g["volume_ul"] for w in expand(kind, g["wells"])}
+
+    def stop_after(count):
+        until(lambda: len(filled()) > count)
+        lab.agent.emergency_stop("star-sim")
+        until(lambda: lab.agent.get_plan(plan_id)["status"] == "paused")
+        lab.operator.reset_device("star-sim")
+        lab.operator.set_container(container_id="star-sim/head", tip=False, note="By hand.")
+        return len(filled())
+
+    first = stop_after(0)
+    lab.operator.resume_plan(plan_id, choice="retry")
+    both = stop_after(first)
+    said = words(web.get(f"/plans/{plan_id}"))
+    found = re.search(r"Delivered (\d+) moves dest_plate (.*?) from .*? delivered (\d+) ", said)
+    assert (int(found[1]), set(found[2].split(", ")), int(found[3])) == (both, filled(), 96 - both)
 
 
 def test_a_head_in_doubt_has_no_link_to_a_refusal(lab, new_page, start):

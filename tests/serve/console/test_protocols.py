@@ -62,6 +62,43 @@ def test_a_protocol_takes_parameters_is_loaded_and_runs_on_that_deck(opentrons, 
     assert holding(lab, "ot2/6") == {"A1:B1": 80}
 
 
+def test_a_protocol_lists_what_it_uses_says_when_it_did_not_run_and_counts_its_parts(
+    opentrons, new_lab, new_page
+):
+    lab = new_lab(OT2)
+    lab.write("protocols/fill.py", FILL + '    ctx.pause("Look.")\n    ctx.home()\n')
+    checked = lab.operator.check_protocol("ot2", "fill", parameters={"wells": "A1"})
+    lab.operator.load_for_protocol(checked["loading"])
+    lab.operator.set_container(container_id="ot2/2/A1", volume_ul=9000, note="More.")
+    lab.operator.load_labware(
+        device_id="ot2", name="spare", site="9", type="opentrons_96_tiprack_300ul"
+    )
+    page = new_page(lab, path="/protocol?name=fill")
+    press(page, "Check")
+    table = {"name": "wells.csv", "mimeType": "text/csv", "buffer": b"A1\n"}
+    page.get_by_label("A file for wells").set_input_files(table)
+    expect(page.get_by_role("button", name="Run", exact=True)).to_be_visible()
+    tips, water, _ = page.locator(".loading li").all_inner_texts()
+    assert "1 tip, in A1" in tips
+    assert f"At least {checked['loading'][1]['wells']['A1']['volume_ul']:g} µL in A1" in water
+
+    tick_all(page)
+    page.locator("[name='parameters/volume']").fill("80")
+    press(page, "Run")
+    expect(page.locator(".answer tbody .number")).to_have_text(["80"])
+    expect(page.locator(".answer")).to_contain_text("Nothing was run", timeout=5000)
+    assert lab.agent.list_executions("ot2")["runs"] == []
+
+    tick_all(page)
+    press(page, "Run")
+    expect(page.get_by_text("It waits for you")).to_be_visible()
+    expect(page.locator("#timeline h2")).to_contain_text("2 of 2 steps begun", timeout=5000)
+    lab.operator.restart_worker("ot2")
+    expect(page.locator(".tally dd")).to_have_text(
+        ["1 stepup to “part 1 of run protocol”", "1 step“the rest of run protocol”", "0 steps"]
+    )
+
+
 def test_a_protocol_runs_with_the_defaults_that_its_check_showed(opentrons, new_lab, new_page):
     lab = new_lab(OT2)
     text = FILL.replace('add_csv_file("Wells", "wells")', 'add_bool("Mix", "mix", default=True)')

@@ -301,3 +301,24 @@ def test_what_is_typed_for_one_capability_does_not_pass_to_another(lab, new_page
     paths = [f"/devices/star-sim{query}" for query in paths]
     ids = of_each(page, paths, "main.querySelector('form[action$=check]').getAttribute('id')")
     assert len(set(ids.values())) == len(paths) > 1
+
+
+def test_a_letter_means_one_sample_throughout_a_preview(lab, new_page, picks):
+    wells = {f"{row}1": {"volume_ul": 100, "sample": f"tail-{row}"} for row in "ABC"}
+    load(lab, "source_plate", site="plates-1", wells=wells)
+    rows = (f"source_plate,{a}1,dest_plate,{b}1,10\n" for a, b in ("AC", "BA", "CB"))
+    picks.write_text(HEADINGS + "".join(rows))
+    page = new_page(lab, path="/worklist")
+    page.get_by_label("Liquid handler").select_option("star-sim")
+    preview(page, picks)
+    expect(page.locator(".drawing text")).to_have_count(2)
+    spans = page.locator(".answer .legend span:has(b)").all_text_contents()
+    legend = dict(each.split() for each in spans)
+
+    def drawn(name):
+        letters = page.locator(".tile", has_text=name).locator("text").text_content()
+        return [legend.get(letter) for letter in letters]
+
+    assert drawn("source_plate") == ["tail-A", "tail-B", "tail-C"]
+    assert drawn("dest_plate") == ["tail-B", "tail-C", "tail-A"]
+    assert "<text" not in page.request.get(page.url.replace("/worklist", "/deck")).text()

@@ -386,10 +386,6 @@ class Plans:
         outline = await off_loop_if(large, outline_of, full)
         first = Rehearsal(self.shared.admission, outline, caller.name)
         rehearsal = await self.shared.scheduling.rehearse(first)
-        if (speed := self._clock.speed) != 1:
-            rehearsal.add_unchecked(
-                f"Times are the lab's, whose clock runs at {speed:g} times life."
-            )
         if self.active:
             rehearsal.add_unchecked(
                 "Other plans are under way. What they have yet to use or move is not counted."

@@ -25,7 +25,7 @@ from benchgate.model.ending import unknown
 from benchgate.model.ledger.staging import Claim
 from benchgate.model.refusal import Refusal, unknown_run
 from benchgate.model.run import ExecutionRecord, ExecutionRequest
-from benchgate.model.steps import StepRecord
+from benchgate.model.steps import StepRecord, parts_in
 
 RECENT_RUNS = 64
 """So many runs stay at hand after their end, for the callers that are about to ask for them."""
@@ -184,7 +184,7 @@ class Runs:
             approved_by=run.metadata.approved_by,
             plan_id=run.metadata.plan_id,
             deadline_s=run.metadata.deadline_s,
-            planned_steps=run.metadata.planned_steps,
+            planned_steps=run.metadata.planned_steps + parts_in(steps),
             steps=[
                 step if step.status == "unknown" else replace(step, effects=()) for step in steps
             ],

@@ -25,7 +25,7 @@ from benchgate.model.ledger.unmet import each_of
 from benchgate.model.refusal import Error
 from benchgate.model.roles import SERVER
 from benchgate.model.run import ExecutionRecord, Resolution
-from benchgate.model.steps import StepRecord, StepStatus
+from benchgate.model.steps import StepRecord, StepStatus, part_names
 from benchgate.platform import now
 
 STORAGE_FAILED = unknown(
@@ -103,10 +103,14 @@ class Run:
         unbooked = [effect for effect in unforeseen if isinstance(effect, Unbooked)]
         doubtful = [effect for effect in unforeseen if not isinstance(effect, Unbooked)]
         effects, left = (*step.effects[:done], *unbooked), step.effects[done:][:under_way]
-        first = replace(step, status="completed", finished_at=at, effects=effects)
-        later = [replace(step, started_at=at, effects=(*left, *doubtful))]
+        part, next_part, rest = part_names(self.steps)
+        first = replace(step, name=part, status="completed", finished_at=at, effects=effects)
+        later = [replace(step, name=rest, started_at=at, effects=(*left, *doubtful))]
         if under_way is not None:
-            later.insert(0, StepRecord(0, f"the rest of {step.name}", "not_performed", at, at))
+            later = [
+                StepRecord(0, rest, "not_performed", at, at),
+                replace(later[0], name=next_part),
+            ]
         later = [replace(each, number=n) for n, each in enumerate(later, step.number + 1)]
         self.steps[-1:] = first, *later
         self._enter(first, *later)

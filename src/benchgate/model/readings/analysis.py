@@ -106,7 +106,8 @@ class Analysis:
                 "standards' wells without a faulty one"
             )
             raise Unmet("fit", message, value=shown(quality), bound=MIN_R_SQUARED)
-        fit = Fit(_rounded(curve), self._x_unit, shown(quality), [level for _, level in levels])
+        standards = [level for _, level in levels]
+        fit = Fit(_rounded(curve), self._x_unit, shown(quality), standards, self._bound_ul())
         return self._findings(fit, curve, min(good), max(good))
 
     @property
@@ -114,6 +115,14 @@ class Analysis:
         return self.assay.unit + (
             " x uL" if self.assay.bound else " x cm" if self._paths_cm else ""
         )
+
+    def _bound_ul(self) -> float | None:
+        assay = self.assay
+        if not assay.bound:
+            return None
+        held = [(well, each.sample_id) for well, each in assay.standards.items() if each.amount]
+        held += [(well, ids[0]) for well, ids in assay.unknowns.items() if not ids[1:]]
+        return shown(max(float(share.fraction) for each in held if (share := assay.share(*each))))
 
     def _of_blanks(self) -> Blanks:
         wells, samples = self.assay.listed(self._blanks), self.assay.samples_in(self._blanks)

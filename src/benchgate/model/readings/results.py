@@ -73,6 +73,8 @@ class Fit(Record, frozen=True, omit_defaults=True):
     x_unit: str
     r_squared: float | None = None
     standards: list[Level] = field(default_factory=list)
+    bound_ul: float | None = None
+    """If `x` is an amount that is bound: the uL that the least diluted well's came from."""
 
 
 class Quantification(Record, frozen=True, kw_only=True, omit_defaults=True):

@@ -9,7 +9,8 @@ from benchgate.model.readings.results import Quantification
 from benchgate.serve.console.wording import figure
 
 LEFT, RIGHT, TOP, BOTTOM = 46, 408, 10, 200
-"""The plotting area, in a drawing of 420 by 240."""
+"""The plotting area, in a drawing that is 240 high and as wide as its labels need."""
+DIGIT_WIDTH = 6
 MAX_POINTS = 40_000
 _CURVE_STEPS = 60
 _TIME_UNITS = ((3600, "h"), (60, "min"), (1, "s"))
@@ -63,6 +64,15 @@ class Chart(NamedTuple):
     every: int = 1
     """One in so many times is drawn."""
 
+    @property
+    def left(self) -> int:
+        """The drawing's edge, with room for the y axis's title beside its longest label."""
+        return min(0, LEFT - 20 - DIGIT_WIDTH * max(len(words) for _, words in self.y.ticks))
+
+    @property
+    def right(self) -> int:
+        return RIGHT + 6 + DIGIT_WIDTH * len(self.x.ticks[-1][1]) // 2
+
 
 def series_chart(wells: Mapping[str, Series]) -> Chart | None:
     """A line for each well, with a gap where the reader gave no value."""
@@ -114,11 +124,13 @@ def standard_curve(result: Quantification, values: Mapping[str, float | None]) -
     log = isinstance(curve, Logistic)
     parts = (step / _CURVE_STEPS for step in range(_CURVE_STEPS + 1))
     along = [low * (high / low) ** part for part in parts] if log else [low, high]
-    x = Axis([low if log else 0, high], LEFT, RIGHT, log=log)
+    per_ul = fit.bound_ul or 1  # What is bound is drawn as the concentration that it came from.
+    x = Axis([low / per_ul if log else 0, high / per_ul], LEFT, RIGHT, log=log)
     y = Axis([*(each[1] for each in marked), *map(curve.y_at, (low, high))], BOTTOM, TOP)
-    line = "M" + "L".join(f"{x.at(at)} {y.at(curve.y_at(at))}" for at in along)
+    line = "M" + "L".join(f"{x.at(at / per_ul)} {y.at(curve.y_at(at))}" for at in along)
     points = tuple(
-        Point(x.at(at), y.at(value), style, f"{words}: reads {figure(value, 4)}")
+        Point(x.at(at / per_ul), y.at(value), style, f"{words}: reads {figure(value, 4)}")
         for at, value, style, words in reversed(marked)
     )
-    return Chart(x, y, fit.x_unit.replace("uL", "µL"), {"The fit": line}, points)
+    unit = result.unit if fit.bound_ul else fit.x_unit
+    return Chart(x, y, unit.replace("uL", "µL"), {"The fit": line}, points)

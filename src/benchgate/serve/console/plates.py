@@ -1,7 +1,7 @@
 """Labware, laid out for drawing. Size and letters say what colour says."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -19,8 +19,11 @@ COLOURS = 7
 """It divides no plate's width or height, so a line of different samples is not one colour."""
 
 
+_Samples = tuple[tuple[str, ...], int]
+
+
 class Liquid(NamedTuple):
-    """What tells one set of samples from the others in the same labware."""
+    """What tells one set of samples from the others in the same labware, or the same preview."""
 
     letter: str
     colour: int
@@ -59,6 +62,8 @@ class Plate:
     def __init__(self, kind: LabwareType, groups: Sequence[WellGroup]) -> None:
         self.kind = kind
         self.groups = groups
+        self.is_lettered = False
+        """Whether its drawing has letters, which it may only where they have a legend."""
         self.wells = dict.fromkeys(wells_of(kind), groups[0])
         for group in sorted(groups, key=lambda group: group.wells != "rest"):
             self.wells |= dict.fromkeys(self.wells_in(group), group)
@@ -102,13 +107,12 @@ class Plate:
         return [(label, [f"{label}{column}" for column in columns]) for label in labels]
 
     @cached_property
-    def liquids(self) -> dict[tuple[tuple[str, ...], str], Liquid]:
-        shown = {id(content): content for content in self.wells.values()}
-        named = dict.fromkeys(filter(any, map(_samples, shown.values())))
-        return {
-            (ids, cut): Liquid(row_name(number % 702).lower(), number % COLOURS, ids, bool(cut))
-            for number, (ids, cut) in enumerate(named)
-        }
+    def liquids(self) -> dict[_Samples, Liquid]:
+        return _numbered(self.samples_in(self.wells))
+
+    def samples_in(self, names: Iterable[str]) -> Iterator[_Samples]:
+        shown = {id(content): content for content in map(self.wells.__getitem__, names)}
+        return filter(any, map(_samples, shown.values()))
 
     def style(self, content: WellGroup) -> str:
         if content.uncertain:
@@ -174,8 +178,7 @@ class Plate:
 
     @cached_property
     def letters(self) -> Lettering | None:
-        """Where there is more than one liquid to tell apart, and room for a letter."""
-        if not (1 < len(self.liquids) <= 26 and len(self.wells) <= 96):
+        if not self.is_lettered:
             return None
         lettered = {name: self._letter(content) for name, content in self.wells.items()}
         xs, ys = (
@@ -262,6 +265,30 @@ class Plate:
             yield "traces" if self.kind.single else f"traces in {listed}"
 
 
+def share_liquids(plates: Sequence[tuple[Plate, Collection[str]]]) -> None:
+    """Give each set of samples one colour in all of some plates, which come with wells of note.
+
+    The sets in those wells get a letter too, if there is room for all.
+    """
+    noted = dict.fromkeys(each for plate, names in plates for each in plate.samples_in(names))
+    fits = all(len(plate.wells) <= 96 for plate, names in plates if any(plate.samples_in(names)))
+    lettered = noted if fits and 1 < len(noted) <= 26 else {}
+    shared = _numbered([*noted, *(each for plate, _ in plates for each in plate.liquids)])
+    for plate, _ in plates:
+        plate.liquids = {
+            each: shared[each] if each in lettered else shared[each]._replace(letter="")
+            for each in plate.liquids
+        }
+        plate.is_lettered = len(plate.wells) <= 96 and not plate.liquids.keys().isdisjoint(lettered)
+
+
+def _numbered(sets: Iterable[_Samples]) -> dict[_Samples, Liquid]:
+    return {
+        (ids, cut): Liquid(row_name(number % 702).lower(), number % COLOURS, ids, bool(cut))
+        for number, (ids, cut) in enumerate(dict.fromkeys(sets))
+    }
+
+
 def _traced(content: Content) -> bool:
     return bool(content.traces) or content.more_traces
 
@@ -279,7 +306,7 @@ def _states(group: WellGroup) -> list[Content]:
     return [group, *filter(None, (group.if_completed, *group.other_outcomes))]
 
 
-def _samples(content: WellGroup) -> tuple[tuple[str, ...], str]:
+def _samples(content: WellGroup) -> _Samples:
     """A list that is cut short may differ further on, so it stands only for its own wells."""
     ids = dict.fromkeys(sample.sample_id for sample in content.samples)
-    return tuple(ids), content.wells * content.more_samples
+    return tuple(ids), id(content) * content.more_samples

@@ -1,10 +1,12 @@
 """What an operator needs to know to bring interrupted work back."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from benchgate.api.runs import RunAccount
+from benchgate.lab.computing import off_loop_if
+from benchgate.model.chunks import is_big
 from benchgate.model.ranges import move_starts, single_move
 from benchgate.model.run import ExecutionRecord
 from benchgate.model.steps import StepRecord
@@ -17,6 +19,7 @@ _FATES = {
     "completed": "Delivered",
     "partial": "Partly delivered",
     "unknown": "In doubt when it ended",
+    "unknown_earlier": "In doubt at an earlier stop",
     "not_delivered": "Not delivered",
 }
 
@@ -30,23 +33,64 @@ class Delivery(NamedTuple):
     """Their target wells, by the labware that they fill and the labware that they draw from."""
 
 
-def deliveries_of(record: ExecutionRecord) -> list[Delivery]:
-    """Empty unless the run's evidence accounts for a list of moves."""
+class _Move(NamedTuple):
+    source: str = ""
+    source_well: str = ""
+    target: str = ""
+    target_well: str = ""
+
+
+def _deliveries(*attempts: ExecutionRecord) -> list[Delivery]:
+    fates: list[tuple[_Move, str]] = []
+    for record in attempts:
+        unfinished = defaultdict[_Move, deque[int]](deque)
+        for at, (move, outcome) in enumerate(fates):
+            if outcome != "completed":
+                unfinished[move].append(at)
+                fates[at] = move, "unknown_earlier" if outcome == "unknown" else outcome
+        for move, outcome in _outcomes(record):
+            if not unfinished.get(move):
+                fates.append((move, outcome))
+                continue
+            at = unfinished[move].popleft()
+            if (fates[at][1], outcome) != ("partial", "not_delivered"):
+                fates[at] = move, outcome
+    found = []
+    for outcome, fate in _FATES.items():
+        moves = [move for move, its in fates if its == outcome]
+        wells: dict[tuple[str, str], list[str]] = {}
+        for move in filter(any, moves[:MAX_WELLS_NAMED]):
+            wells.setdefault((move.target, move.source), []).append(move.target_well)
+        found += [Delivery(fate, len(moves), wells)] if moves else []
+    return found
+
+
+async def deliveries_of(*attempts: ExecutionRecord) -> list[Delivery]:
+    """Of one run, or of a plan step's runs in order, each of which took over what was left.
+
+    Empty unless their evidence accounts for a list of moves.
+    """
+    evidence = [each.completion_evidence.details.get("moves") for each in attempts]
+    return await off_loop_if(is_big(evidence, MAX_WELLS_NAMED), _deliveries, *attempts)
+
+
+def _outcomes(record: ExecutionRecord) -> Iterator[tuple[_Move, str]]:
+    """In the order of the run's moves."""
     outcomes = record.completion_evidence.details.get("moves")
     if not isinstance(outcomes, dict):
-        return []
-    arguments, found = record.effective_arguments, []
+        return
+    arguments = record.effective_arguments
     written, starts = arguments.get("moves") or [], move_starts(arguments)
-    for outcome, fate in _FATES.items():
-        wells: dict[tuple[str, str], list[str]] = {}
-        for index in (indexes := outcomes.get(outcome) or [])[:MAX_WELLS_NAMED]:
-            with suppress(LookupError, TypeError):  # A driver's moves may have another form.
-                move = single_move(written, starts, index)
-                labware, _, well = str(move["target"]).partition("/")
-                source = str(move["source"]).partition("/")[0]
-                wells.setdefault((labware, source), []).append(move.get("target_well") or well)
-        found += [Delivery(fate, len(indexes), wells)] if indexes else []
-    return found
+    for index, outcome in sorted((i, each) for each in _FATES for i in outcomes.get(each) or ()):
+        ends: list[str] = []
+        try:
+            move = single_move(written, starts, index)
+            for end in ("source", "target"):
+                labware, _, well = str(move[end]).partition("/")
+                ends += labware, str(move.get(f"{end}_well") or well)
+        except (LookupError, TypeError):  # A driver's moves may have another form.
+            ends = []
+        yield _Move(*ends), outcome
 
 
 class Recovery(NamedTuple):
@@ -58,9 +102,10 @@ class Recovery(NamedTuple):
     """The devices' pipetting heads that have tips, or may have."""
     clearing: dict[str, str]
     """For each device that can discard its own tips, the capability that does it."""
-
-    def deliveries(self, run: RunAccount) -> list[Delivery]:
-        return deliveries_of(run.record)
+    earlier: Mapping[str, Sequence[str]]
+    """For a run that resumed a plan's step, the ids of the runs before it."""
+    deliveries: dict[str, list[Delivery]]
+    """For each run, together with those before it."""
 
     @property
     def held(self) -> bool:
@@ -74,8 +119,17 @@ class Recovery(NamedTuple):
 
 
 async def recovery_of(
-    context: PageContext, lab: Situation, runs: Sequence[RunAccount], device_ids: Iterable[str] = ()
+    context: PageContext,
+    lab: Situation,
+    runs: Sequence[RunAccount],
+    device_ids: Iterable[str] = (),
+    earlier: Mapping[str, Sequence[str]] | None = None,
 ) -> Recovery:
+    earlier, deliveries = earlier or {}, {}
+    for record in (run.record for run in runs):
+        ids = earlier.get(record.run_id, ())
+        before = [(await context.call("inspect_execution", run_id=each)).record for each in ids]
+        deliveries[record.run_id] = await deliveries_of(*before, record)
     names = dict.fromkeys((*(run.record.request.device_id for run in runs), *device_ids))
     devices = [lab.devices[name] for name in names if name in lab.devices]
     touched = dict.fromkeys(name for run in runs for step in run.steps for name in _touched(step))
@@ -94,7 +148,7 @@ async def recovery_of(
         if each.capability_id.endswith(".clear_head")
     }
     uncertain = [each for each in labware if each.view.uncertain]
-    return Recovery(list(runs), devices, uncertain, heads, clearing)
+    return Recovery(list(runs), devices, uncertain, heads, clearing, earlier, deliveries)
 
 
 def _touched(step: StepRecord) -> Iterable[str]:

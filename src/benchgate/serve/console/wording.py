@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from benchgate.api.containers import SampleLocation
 from benchgate.api.operation import MAX_COUNTED
@@ -87,8 +88,14 @@ def recorded(values: JsonObject) -> str:
     return _with_attributes(words, (each.get("attributes") for each in samples[:SAMPLES_NAMED]))
 
 
-def stated(change: WellChange) -> str:
-    words = change_words(to_builtins(change), unit("uL"))
+def stated(change: WellChange, before: Content | None = None) -> str:
+    """A change that names no samples keeps those that were there `before`."""
+    held = to_builtins(change)
+    if before and change.samples is None and change.volume_ul:
+        anew = change.measured or {}
+        kept = (replace(s, measured=None) if s.sample_id in anew else s for s in before.samples)
+        held |= {"samples": to_builtins([*kept]), "more_samples": before.more_samples}
+    words = change_words(held, unit("uL"), SAMPLES_NAMED if change.samples is None else None)
     given = (each.attributes for each in change.samples or ())
     return _with_attributes(words, [*given, *(change.attributes or {}).values()])
 

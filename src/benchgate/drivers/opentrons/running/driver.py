@@ -39,6 +39,7 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
     ) -> ProtocolPreview:
         read = self._readings.of(protocol, parameters)
         reading, rehearsal = read.reading, self._matched(read.reading, containers)
+        labware = list(rehearsal.labware())
         rehearsal.book()
 
         def named(place: Place) -> tuple[str, str | None]:
@@ -54,6 +55,7 @@ class ProtocolDriver(DeckDriver, RunsProtocols):
             notes=[*rehearsal.notes, *self.unread()],
             loading=rehearsal.loading,
             labware_types=list(rehearsal.custom_types.values()),
+            labware=labware,
             moves=[ProtocolMove(*named(m.source), *named(m.target), m.volume_ul) for m in moves],
             tips=reading.loading.tips_used,
             duration_s=reading.duration_s,

@@ -27,6 +27,7 @@ from benchgate.sdk import (
     Labware,
     LabwareType,
     Load,
+    ProtocolLabware,
     Setting,
     Unmet,
     compress,
@@ -100,6 +101,26 @@ class Rehearsal:
             self.effects += booking.end() if count is None else ()
         self.problems += map(_sentence, booking.findings.problems.values())
         self.notes[:0] = booking.findings.notes()
+
+    def labware(self) -> Iterator[ProtocolLabware]:
+        """Before it is booked. Whether a well that has less than the list will do is for `book`."""
+        volumes_ul, spots = self._reading.start_ul(), self._reading.loading.tips
+        for name, known_as in self.names.items():
+            item, found = self._reading.items[name], self._containers.find(self.ids[name]).labware
+            kind, wells = found.type, self._containers.wells(found)
+            alike = defaultdict[float, set[str]](set)
+            for well, contents in self._contents(item, kind, volumes_ul):
+                if contents.volume_ul and well in wells and wells[well].volume_ul:
+                    alike[min(contents.volume_ul, float(wells[well].volume_ul))].add(well)
+            tips = {well for well in item.wells if spots.get(Place(name, well))}
+            yield ProtocolLabware(
+                name=known_as,
+                site=found.position.site or "",
+                type=kind.type_id,
+                volumes_ul={compress(kind, names): ul for ul, names in alike.items()},
+                tips=len(tips),
+                tip_spots=compress(kind, tips) if tips else "",
+            )
 
     def used(self) -> list[Setting]:
         """Once it has been booked."""

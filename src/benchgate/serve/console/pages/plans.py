@@ -52,7 +52,8 @@ async def plan(context: PageContext, lab: Situation) -> View:
     if account.status == "paused":
         broken_off = [runs[step.id] for step in troubled if step.id in runs]
         used = (device.device_id for device in account.devices)
-        recovery = await recovery_of(context, lab, broken_off, used)
+        earlier = {step.run_id: step.earlier_run_ids for step in troubled if step.run_id}
+        recovery = await recovery_of(context, lab, broken_off, used, earlier)
     shown = [step.id for step in (*account.steps, *account.current)]
     written = (await context.call("list_plan_steps", plan_id=account.plan_id, step_ids=shown)).steps
     waiting = {step.id: written[step.id] for step in account.current if step.status == "waiting"}

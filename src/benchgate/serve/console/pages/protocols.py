@@ -1,6 +1,6 @@
 """One of the lab's existing protocols: checking it, loading the deck for it, and running it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from msgspec import to_builtins
 
@@ -36,6 +36,7 @@ async def check(
     checked, forecast = await _checked(context, form), None
     if checked.ok and checked.plan_steps and not checked.loading:
         forecast = await context.call("check_plan", plan=_plan(form, checked.sha256))
+    device_id = form.text("device_id")
     return View(
         "parts/protocol.html",
         checked=checked,
@@ -43,7 +44,10 @@ async def check(
         changed=changed,
         given=_parameters(form),
         moves=checked.moves[:MAX_MOVES_SHOWN],
-        loading=await loading_of(context, await _needs(context, form, checked, forecast), ticked),
+        loading=await loading_of(
+            context, await _needs(context, device_id, checked, forecast), ticked
+        ),
+        tip_spots={f"{device_id}/{each.name}": each.tip_spots for each in checked.labware},
     )
 
 
@@ -138,28 +142,43 @@ def _plan(form: Form, sha256: str) -> JsonObject:
 
 
 async def _needs(
-    context: PageContext, form: Form, checked: ProtocolCheck, forecast: PlanForecast | None
+    context: PageContext, device_id: str, checked: ProtocolCheck, forecast: PlanForecast | None
 ) -> list[ToLoad]:
     """What the ledger lacks, or else what it has and the protocol uses."""
     if checked.loading:
-        return [_lacking(each) for each in checked.loading]
+        tips = {each.name: each.tips for each in checked.labware}
+        return [_lacking(each, tips.get(each.name, 0)) for each in checked.loading]
     if forecast or not checked.ok:
         return (forecast.loading if forecast else None) or []
-    used = {name for move in checked.moves for name in (move.source, move.target)}
+    if not checked.labware:  # A driver need not list it.
+        used = {
+            f"{device_id}/{end}" for move in checked.moves for end in (move.source, move.target)
+        }
+        there = (each for each in await loaded(context, device_id) if each.address in used)
+        return [ToLoad(address=str(e.address), site=e.site, type=e.type_id) for e in there]
     return [
-        ToLoad(address=address, site=each.site, type=each.type_id)
-        for each in await loaded(context, form.text("device_id"))
-        if (address := str(each.address)).partition("/")[2] in used or each.kind == "tip_rack"
+        ToLoad(
+            address=f"{device_id}/{each.name}",
+            site=each.site,
+            type=each.type,
+            contents=_to_fill(each.volumes_ul),
+            tips=each.tips,
+        )
+        for each in checked.labware
     ]
 
 
-def _lacking(item: Load) -> ToLoad:
-    contents = tuple(
-        WellsToFill(wells=wells, volume_ul=held.volume_ul, short_ul=0, samples=[])
-        for wells, held in item.wells.items()
-        if held.volume_ul
-    )
+def _lacking(item: Load, tips: int) -> ToLoad:
+    contents = _to_fill({wells: held.volume_ul for wells, held in item.wells.items()})
     empty = ", ".join(wells for wells, held in item.wells.items() if held.tip is False)
     kind = f"{item.type}, with no tip in {empty}" if empty else item.type
     address = f"{item.device_id}/{item.name}"
-    return ToLoad(address=address, site=item.site, type=kind, contents=contents)
+    return ToLoad(address=address, site=item.site, type=kind, contents=contents, tips=tips)
+
+
+def _to_fill(volumes_ul: Mapping[str, float | None]) -> tuple[WellsToFill, ...]:
+    return tuple(
+        WellsToFill(wells=wells, volume_ul=volume_ul, short_ul=0, samples=[])
+        for wells, volume_ul in volumes_ul.items()
+        if volume_ul
+    )

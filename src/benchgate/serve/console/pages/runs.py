@@ -59,7 +59,7 @@ async def run(context: PageContext, lab: Situation) -> View:
     return View(
         "run.html",
         run=account,
-        deliveries=deliveries_of(record),
+        deliveries=await deliveries_of(record),
         shown=slice(max(0, end - STEPS_PAGE), end),
         argument_units=units_of(offered.input_schema) if offered else {},
         result_units=units_of(offered.result_schema) if offered else {},
