@@ -28,7 +28,7 @@ def main() -> int:
     parser.add_argument("--cache", type=Path, default=ROOT / "build" / "survey")
     given = parser.parse_args()
     os.environ.setdefault(str(environment.PREREQUISITE.variable), str(ROOT / "build" / "opentrons"))
-    files = sorted(file for folder in given.folders for file in library.protocols(folder))
+    files = library.protocols(given.folders)
     random.Random(given.seed).shuffle(files)
     flex, total = round(FLEX_PART * given.size), Counter[str]()
     for robot, size in (("Flex", flex), ("OT-2", given.size - flex)):

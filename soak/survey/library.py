@@ -1,7 +1,7 @@
 """Public protocols, from a folder that has copies of Opentrons' repositories or of their parts."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchgate.drivers.opentrons.protocols.analysis import Bundle
@@ -14,11 +14,18 @@ def get_values(*names):
 """
 
 
-def protocols(folder: Path) -> list[Path]:
-    """Those of Opentrons/Protocols, and those for the Flex in `analyses-snapshot-testing`."""
-    library = (f for f in folder.glob("**/protocols/*/*.py") if f.with_name("README.md").exists())
-    snapshots = folder.glob("**/analyses-snapshot-testing/files/protocols/*.py")
-    return sorted([*library, *filter(is_for_flex, snapshots)])
+def protocols(folders: Sequence[Path]) -> list[Path]:
+    """Those of Opentrons/Protocols, then those for the Flex in `analyses-snapshot-testing`."""
+    library = _found(folders, "**/protocols/*/*.py")
+    snapshots = _found(folders, "**/analyses-snapshot-testing/files/protocols/*.py")
+    described = (file for file in library if file.with_name("README.md").exists())
+    return [*described, *filter(is_for_flex, snapshots)]
+
+
+def _found(folders: Sequence[Path], pattern: str) -> list[Path]:
+    """In an order that does not depend on where the copies are."""
+    files = (file for folder in folders for file in folder.glob(pattern))
+    return sorted(files, key=lambda file: file.parts[-2:])
 
 
 def is_for_flex(file: Path) -> bool:

@@ -73,16 +73,18 @@ class Reader:
             if well is not None and well.parent.is_tiprack:
                 self._taken -= {self._key(w) for w in _under(well, self._tips[mount]) if w}
         elif name == "AIR_GAP" and pipette.api_version >= (2, 22):
-            held.append([False, payload["volume"] or pipette.max_volume - pipette.current_volume])
+            held.append([[], payload["volume"] or pipette.max_volume - pipette.current_volume])
         elif name == "ASPIRATE":
             liquid = well is not None and "AIR_GAP" not in self._open and not _at_top(location)
-            held.append([liquid, payload["volume"]])
-            self._add(mount, well, -payload["volume"] * liquid)
+            tips = self._tips[mount] if liquid else []
+            wet = [tip for tip in tips if _under(well, [tip])[0]]
+            held.append([wet, payload["volume"]])
+            self._add(wet, well, -payload["volume"])
         elif name.startswith(("DISPENSE", "BLOW_OUT")):
             left = payload.get("volume", float("inf"))
             while held and left > 0:
                 part = min(left, held[-1][1])
-                self._add(mount, well, part * held[-1][0])
+                self._add(held[-1][0], well, part)
                 left, held[-1][1] = left - part, held[-1][1] - part
                 if held[-1][1] <= 0:
                     held.pop()
@@ -104,11 +106,11 @@ class Reader:
         self._taken.update(filter(None, keys))
         self._held[pipette.mount] = []
 
-    def _add(self, mount, well, volume):
+    def _add(self, tips, well, volume):
         if well is None or not volume:
             return
         if "trash" not in well.parent.load_name and not well.parent.is_tiprack:
-            for each in filter(None, _under(well, self._tips[mount])):
+            for each in filter(None, _under(well, tips)):
                 self.net[self._key(each)] += volume
 
     def _key(self, well):

@@ -246,6 +246,40 @@ def test_an_offset_into_the_next_well_is_booked_there_and_noted(read):
     assert "and into 2/A2, where" in note
 
 
+@pytest.mark.parametrize("level", ["2.13", "2.15"])
+def test_a_tip_stays_in_the_well_that_it_entered_until_it_is_lifted_out(read, level):
+    reading = read(
+        """
+        from opentrons.types import Point
+        well, aside = plate["A1"], Point(x=9)
+        one.pick_up_tip().move_to(trough["A2"].top())
+        one.aspirate(150, trough["A2"].bottom(1).move(Point(x=-6)))
+        one.move_to(well.center()).dispense(10, well.bottom(1).move(aside))
+        one.dispense(20, well.top(3).move(aside)).dispense(30, well.bottom(1).move(aside))
+        one.move_to(well.top(1)).dispense(40, well.bottom(1).move(aside))
+        eight.pick_up_tip()
+        one.dispense(50, well.bottom(1).move(aside))
+        """,
+        level,
+    )
+    given = [("2/A1", 10), ("2/A2", 20), ("2/A2", 30), ("2/A1", 40), ("2/A2", 50)]
+    assert moves(reading) == [("3/A2", *each) for each in given]
+
+
+@pytest.mark.parametrize(
+    "stroke",
+    [
+        'one.transfer(50, trough["A2"].bottom(1).move(Point(x=-4.5)), plate["A1"])',
+        'one.transfer(50, trough["A2"], plate["A1"].bottom(1).move(Point(x=5)))',
+        'eight.pick_up_tip().aspirate(50, trough["A2"]).dispense(50, plate["B1"])',
+    ],
+    ids=["on a wall", "nearer to the next well", "past the last row"],
+)
+def test_a_tip_that_comes_down_on_labware_beside_its_wells_leaves_them_uncertain(read, stroke):
+    reading = read(f"from opentrons.types import Point\n{stroke}")
+    assert booked(reading, {"3/A1": 1000, "3/A2": 1000})[2].well("2/A1").doubt
+
+
 def test_tips_that_are_parked_in_an_empty_rack_have_no_others_beside_them(read):
     reading = read("""
         spare = ctx.load_labware("opentrons_96_tiprack_300ul", 4)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import hypot
+from heapq import nsmallest
+from math import hypot, inf
 from typing import Any
 
 from benchgate.drivers.opentrons.protocols.actions import OUTSIDE, WASTE, Place
@@ -36,7 +37,7 @@ class Item:
     """What the protocol says that its wells start with."""
     strayed_into: dict[Place, None] = field(default_factory=dict)
     """The wells that an offset takes a tip to, when the protocol names another."""
-    _found: dict[tuple[str, Offset], Place] = field(default_factory=dict)
+    _found: dict[tuple[str, Offset], tuple[Place, str | None]] = field(default_factory=dict)
 
     @property
     def load_name(self) -> str:
@@ -79,15 +80,20 @@ class Item:
     def under(self, well: str, tips: Mapping[str, Offset], shift: Offset) -> dict[str, Place]:
         """The place of each tip, whose offsets are from the point that is sent to the well.
 
-        A shift counts only if it puts every tip in a well. Most take a tip to its well's wall.
+        A shift that ends in no well takes a tip to the wall of its own, if that is the nearest.
         """
-        named = {channel: self._at(well, offset) for channel, offset in tips.items()}
-        if any(shift):
-            moved = {c: self._at(well, (x + shift[0], y + shift[1])) for c, (x, y) in tips.items()}
-            if all(place.well for place in moved.values()):
-                self.strayed_into |= {at: None for c, at in moved.items() if at != named[c]}
-                return moved
-        return named
+        places = {}
+        for channel, (x, y) in tips.items():
+            named, _ = self._at(well, (x, y))
+            place, nearest = self._at(well, (x + shift[0], y + shift[1]))
+            if named.well and place == OUTSIDE:
+                place = Place(self.name)
+            elif named.well and nearest == named.well:
+                place = named
+            elif place.well:
+                self.strayed_into[place] = None
+            places[channel] = place
+        return places
 
     def centres(self, well: str) -> tuple[bool, bool]:
         """Whether a pipette goes to a well with its middle, across and from front to back."""
@@ -96,21 +102,29 @@ class Item:
         # A lab's own trough often lacks the quirk, and makes up for it in its calibration.
         return False, self.wells[well].get("yDimension", 0) >= _TROUGH_MM
 
-    def _at(self, well: str, offset: Offset) -> Place:
+    def _at(self, well: str, offset: Offset) -> tuple[Place, str | None]:
+        """The place of a point, and the well that is clearly the nearest to it."""
         if not any(offset):
-            return Place(self.name, well)
-        if (place := self._found.get((well, offset))) is None:
+            return Place(self.name, well), well
+        if (well, offset) not in self._found:
             x, y = self.wells[well]["x"] + offset[0], self.wells[well]["y"] + offset[1]
-            gap, nearest = min((_gap_mm(each, x, y), name) for name, each in self.wells.items())
+            gaps = [(_gap_mm(each, x, y), name) for name, each in self.wells.items()]
+            (gap, name), (next_gap, _) = nsmallest(2, [*gaps, (inf, "")])
+            nearest = name if gap < -_MARGIN_MM or next_gap - gap > _MARGIN_MM else None
             left, right, front, back = self._bounds
             place = Place(self.name) if left <= x <= right and front <= y <= back else OUTSIDE
             place = Place(self.name, nearest) if gap <= _MARGIN_MM else place
-            self._found[well, offset] = place
-        return place
+            self._found[well, offset] = place, nearest
+        return self._found[well, offset]
 
     @cached_property
     def _bounds(self) -> tuple[float, float, float, float]:
-        xs, ys = ([well[axis] for well in self.wells.values()] for axis in "xy")
+        """Its footprint. A lab's own definition may have wells beyond its stated size."""
+        if size := self.definition.get("dimensions"):
+            corners = [{"x": 0, "y": 0}, {"x": size["xDimension"], "y": size["yDimension"]}]
+        else:
+            corners = list(self.definition["extents"]["total"].values())
+        xs, ys = ([each[axis] for each in (*corners, *self.wells.values())] for axis in "xy")
         return min(xs), max(xs), min(ys), max(ys)
 
 

@@ -16,6 +16,22 @@ class InWell(NamedTuple):
     shift: Offset
     height_mm: float | None
     """Above the well's bottom. It is None at the liquid's surface."""
+    entry: Offset | None = None
+    """The shift with which the tip passed the rim, if it has moved sideways since."""
+
+    def reached_from(self, start: "InWell | Place") -> "InWell":
+        """A move within a well is straight, so the wall keeps the tip in the well it entered."""
+        if not isinstance(start, InWell) or (start.item, start.well) != (self.item, self.well):
+            return self
+        rim_mm = self.item.depth_mm(self.well)
+        from_mm, to_mm = start.height_mm or 0, self.height_mm or 0
+        if to_mm >= rim_mm:
+            return self
+        if from_mm < rim_mm:
+            return self._replace(entry=start.entry or start.shift)
+        part = (from_mm - rim_mm) / (from_mm - to_mm)
+        x, y = (a + (b - a) * part for a, b in zip(start.shift, self.shift, strict=True))
+        return self._replace(entry=(x, y))
 
 
 @dataclass
@@ -60,7 +76,7 @@ class Pipette:
             row, column = (top + bottom) / 2, (left + right) / 2 if across else left
         positions = ((channel, *_at(channel)) for channel in channels)
         tips = {n: ((c - column) * PITCH_MM, (row - r) * PITCH_MM) for n, r, c in positions}
-        return at.item.under(at.well, tips, at.shift)
+        return at.item.under(at.well, tips, at.entry or at.shift)
 
 
 def _at(channel: str) -> tuple[int, int]:

@@ -27,6 +27,7 @@ _HARMLESS = {
     *("tryLiquidProbe", "moveToAddressableArea", "moveToAddressableAreaForDropTip"),
 }
 """These move no liquid, tip or labware. Any other that is not read below may."""
+_LIFTS = {"home", "retractAxis", "moveLabware", "HOME"}
 _MODULES = ("temperatureModule", "magneticModule", "thermocycler", "heaterShaker", "absorbance")
 _TRASH_MOUTH_MM = 10
 _DEEP_IN_TRASH = Place("deep in the trash")
@@ -42,6 +43,8 @@ class Replay:
         self.pipettes: dict[str, Pipette] = {}
         self._has_tip: dict[Place, bool] = {}
         self._started_empty: set[Place] = set()
+        self._lowered: Pipette | None = None
+        """The last to move. Any other comes to its next place from above."""
 
     def of_all(self, commands: Iterable[Command]) -> list[Action]:
         return [action for command in commands for action in self.of(command)]
@@ -49,6 +52,8 @@ class Replay:
     def of(self, command: Command) -> list[Action]:
         """Of the next command. Those that load something must have their results."""
         kind, params = command.kind, command.params
+        if (command.legacy_kind or kind) in _LIFTS:
+            self._lowered = None
         if pipette := self._pipette_of(command):
             self._follow(pipette, command)
             if (done := self._pipetting(pipette, command)) is not None:
@@ -106,6 +111,11 @@ class Replay:
             x, y, z = (params["distance"] * (params["axis"] == axis) for axis in "xyz")
             height_mm = None if at.height_mm is None else at.height_mm + z
             pipette.at = InWell(at.item, at.well, (at.shift[0] + x, at.shift[1] + y), height_mm)
+        else:
+            return
+        if pipette is self._lowered and isinstance(pipette.at, InWell):
+            pipette.at = pipette.at.reached_from(at)
+        self._lowered = pipette
 
     def _in(self, labware_id: str | None, well: str, origin: str, offset: Any) -> InWell | Place:
         if not (item := self.deck.item(labware_id or "")):
