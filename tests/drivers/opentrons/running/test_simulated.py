@@ -272,14 +272,18 @@ def test_a_plate_that_an_earlier_run_moved_stays_on_the_books_and_in_the_way(lab
 
 
 def test_labware_that_a_protocol_does_not_know_must_be_lower_than_its_own(lab):
-    def checked(type_id, code):
+    def checked(type_id, code, text=PLAIN):
         item = {"device_id": "bot", "name": "stray", "type": type_id, "site": "6", "replace": True}
         lab.agent.simulate_operator("load_labware", {"items": [item]})
-        return command(lab, PLAIN, "--check", code=code)
+        return command(lab, text, "--check", code=code)
 
     assert checked(PCR_PLATE, 0)["ok"]
     (problem,) = checked("opentrons_96_tiprack_1000ul", 1)["problems"]
     assert "could strike stray in slot 6" in problem
+    with_schema_3 = protocol(
+        "ot2", 'ctx.load_labware("schema3test_96_wellplate_360ul_flat", "8", version=999)'
+    )
+    assert checked("opentrons_96_tiprack_1000ul", 1, with_schema_3)["problems"] == [problem]
 
 
 def test_custom_labware_and_a_table_come_from_beside_the_file(lab, tmp_path):

@@ -51,6 +51,10 @@ class Item:
     def wells(self) -> dict[str, dict[str, Any]]:
         return self.definition["wells"]  # type: ignore[no-any-return]
 
+    @property
+    def height_mm(self) -> float:
+        return max(corner["z"] for corner in self._corners)
+
     @cached_property
     def is_uniform(self) -> bool:
         return len(set(map(self.capacity_ul, self.wells))) == 1
@@ -120,12 +124,15 @@ class Item:
     @cached_property
     def _bounds(self) -> tuple[float, float, float, float]:
         """Its footprint. A lab's own definition may have wells beyond its stated size."""
-        if size := self.definition.get("dimensions"):
-            corners = [{"x": 0, "y": 0}, {"x": size["xDimension"], "y": size["yDimension"]}]
-        else:
-            corners = list(self.definition["extents"]["total"].values())
-        xs, ys = ([each[axis] for each in (*corners, *self.wells.values())] for axis in "xy")
+        xs, ys = ([each[axis] for each in (*self._corners, *self.wells.values())] for axis in "xy")
         return min(xs), max(xs), min(ys), max(ys)
+
+    @property
+    def _corners(self) -> list[dict[str, float]]:
+        """Two opposite ones. Opentrons' schemas 2 and 3 state them differently."""
+        if size := self.definition.get("dimensions"):
+            return [dict.fromkeys("xyz", 0), {axis: size[f"{axis}Dimension"] for axis in "xyz"}]
+        return list(self.definition["extents"]["total"].values())
 
 
 def _row_number(letters: str) -> int:

@@ -177,7 +177,7 @@ class Rehearsal:
     def _check_unknown(self, labware: Labware, site: str | None) -> None:
         """The robot travels above the highest labware that the protocol has loaded."""
         own = (item for item in self._reading.items.values() if item.site == item.name)
-        known_mm = max((item.definition["dimensions"]["zDimension"] for item in own), default=inf)
+        known_mm = max((item.height_mm for item in own), default=inf)
         module = Slots(self._settings).modules.get(slot_of(site))
         top_mm = (module.top_mm if module else 0) + (labware.type.height_mm or inf)
         where = f"{labware.name} in slot {site}"
