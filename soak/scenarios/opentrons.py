@@ -63,6 +63,8 @@ def run(ctx):
 
     def review(bench):
         server.take_off_tips()
+        for name in labware.keys() - {"tips", "source"}:  # The protocol could strike them.
+            bench.operator.unload_labware(container_id=f"{bench.device_id}/{name}")
         (folder := bench._folder.root / "protocols").mkdir()
         (folder / "one.py").write_bytes(code.encode())
         bench.operator.review_protocol(bench.device_id, sha256)

@@ -1,8 +1,9 @@
 import asyncio
 import gc
 import platform
+import subprocess
+import sys
 import weakref
-from pathlib import Path
 
 import pytest
 
@@ -67,26 +68,29 @@ def test_a_long_pass_waits_for_a_quiet_lab_but_garbage_cannot_grow_without_end(
     assert asyncio.run(looks_until_freed()) == looks
 
 
-def resident_mib():
-    return int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) / 1024
+FREEING = """
+import asyncio, psutil
+from benchgate.serve import garbage
+
+garbage.POLL_S = 0.01
+pieces = [b"x" * size for size in (60_000, 1000) * 1000]
+del pieces[::2]  # The small ones keep the heap from shrinking at its end.
+memory = psutil.Process().memory_info
+held = memory().rss
+
+async def until_freed():
+    task = asyncio.create_task(garbage.collect_garbage(lambda: False, lambda: 1))
+    while held - memory().rss < 30 * 2**20:
+        await asyncio.sleep(0.01)
+
+asyncio.run(until_freed())
+"""
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators give it back.")
-def test_memory_that_large_work_has_freed_goes_back_to_the_system(monkeypatch, collector_restored):
-    monkeypatch.setattr(garbage, "POLL_S", 0.01)
-    pieces = [b"x" * size for size in (60_000, 1000) * 1000]
-    del pieces[::2]  # The small ones keep the heap from shrinking at its end.
-    held_mib = resident_mib()
-
-    async def freed_mib():
-        task = asyncio.create_task(garbage.collect_garbage(lambda: False, lambda: 1))
-        for _ in range(500):
-            if (freed := held_mib - resident_mib()) < 30:
-                await asyncio.sleep(0.01)
-        task.cancel()
-        return freed
-
-    assert asyncio.run(freed_mib()) >= 30
+def test_memory_that_large_work_has_freed_goes_back_to_the_system():
+    """It has a process of its own, since the heap of this one depends on the earlier tests."""
+    assert subprocess.run([sys.executable, "-c", FREEING], timeout=30).returncode == 0
 
 
 def test_runs_and_sheets_are_freed_without_a_pass():

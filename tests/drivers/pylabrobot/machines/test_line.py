@@ -32,7 +32,7 @@ def test_a_stop_waits_only_for_the_exchange_in_flight_and_ends_the_turn_that_act
         async with {"act": lambda: line, "read": line.reading, "stop": line.stopping}[kind]():
             stops_before = len(stops)
             for _ in range(3):
-                async with line.exchange():
+                async with line.exchange(within_s=60):  # Only the order is in question.
                     assert not in_flight
                     assert kind == "stop" or not waiting_stops
                     assert kind != "act" or len(stops) == stops_before
