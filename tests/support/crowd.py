@@ -64,7 +64,10 @@ class Crowd:
                 if refusal.code not in self.passing:
                     raise
 
-        return until(attempt, f"an answer to {arguments}", timeout_s=60)
+        # While the kills go on, the pump's other client may win every turn between them.
+        while not (answer := attempt()) and not self.enough.wait(0.005):
+            pass
+        return answer or until(attempt, f"an answer to {arguments}", timeout_s=60)
 
     def work(self, pump, name):
         with Client(self.lab.root) as client:
