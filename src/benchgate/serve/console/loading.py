@@ -91,7 +91,8 @@ def ticked_in(form: Form) -> list[str]:
 
 def require_ticks(form: Form) -> None:
     """Raises `Refusal` unless each item of the list that was shown has been ticked off."""
-    if missing := [each for each in form.group("listed").fields if each not in ticked_in(form)]:
+    ticked = form.group("loaded").fields
+    if missing := [each for each in form.group("listed").fields if each not in ticked]:
         problems = [Violation(("loaded", each), "tick it once it is in place") for each in missing]
         raise violated("invalid_arguments", problems)
 
@@ -99,7 +100,8 @@ def require_ticks(form: Form) -> None:
 async def top_up(context: PageContext, form: Form) -> None:
     """Record what has been added to the items that were short and are ticked. Raises `Refusal`."""
     await context.require("set_container")
-    items = {k: v for k, v in form.group("added").fields.items() if k in ticked_in(form)}
+    ticked = form.group("loaded").fields
+    items = {k: v for k, v in form.group("added").fields.items() if k in ticked}
     if not items:
         raise violated("invalid_arguments", [Violation((), "Tick what you have topped up")])
     fields = {"items": items, "note": "Topped up for a loading list."}
