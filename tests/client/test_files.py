@@ -32,6 +32,12 @@ def test_a_few_letters_of_a_code_page_are_not_taken_for_another(tmp_path, rows, 
         assert read_text(tmp_path / "list.csv") == text
 
 
+def test_a_cyrillic_code_page_is_refused_and_not_garbled(tmp_path):
+    (tmp_path / "list.csv").write_bytes("Well,Sample\r\nA1,Образец-1\r\n".encode("cp1251"))
+    with refused("invalid_arguments", "CSV UTF-8"):
+        read_text(tmp_path / "list.csv")
+
+
 def test_a_workbook_gives_its_one_filled_sheet_as_it_is_shown(tmp_path):
     book = Workbook()
     sheet = book.create_sheet("Plate")

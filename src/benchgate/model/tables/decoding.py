@@ -1,6 +1,7 @@
 """A file's bytes as text."""
 
 import locale
+import re
 import sys
 from typing import Literal
 
@@ -14,6 +15,8 @@ _ENCODINGS = (
     locale.getencoding() if sys.platform == "win32" else "cp1252",
 )
 """A sheet has too few words to tell code pages apart, so the only one is that which Excel uses."""
+_OTHER_ALPHABET = re.compile("[À-ÿ]{4}")
+"""No Western word has so many accents in a row, but Cyrillic read as Windows-1252 does."""
 
 
 def decoded(
@@ -33,9 +36,13 @@ def decoded(
     if (encoding := found["encoding"]) is None:
         raise unreadable(file_name, "it is neither text nor a workbook")
     try:
-        return content.decode(encoding)
+        text = content.decode(encoding)
     except UnicodeDecodeError as error:
         raise unreadable(file_name, f"it is damaged at byte {error.start}") from None
+    if encoding == "Windows-1252" and (garbled := _OTHER_ALPHABET.search(text)):
+        cause = f'its code page is not known, and gives {garbled[0]!r}. Save it as "CSV UTF-8"'
+        raise unreadable(file_name, cause)
+    return text
 
 
 def unreadable(file: object, cause: str | None) -> Refusal:
