@@ -1,3 +1,6 @@
+import locale
+import sys
+
 import pytest
 from openpyxl import Workbook
 
@@ -20,22 +23,49 @@ def test_a_few_letters_of_utf8_are_not_taken_for_a_code_page(tmp_path, name):
     assert read_text(tmp_path / "list.csv") == text
 
 
+def saved(folder, name, encoding, rows=4):
+    text = "Well;Sample ID;Volume (uL)\r\n" + "".join(
+        f"A{row};{name}-{row};100,5\r\n" for row in range(rows)
+    )
+    (folder / "list.csv").write_bytes(text.encode(encoding))
+    return folder / "list.csv", text
+
+
 @pytest.mark.wine
 @pytest.mark.parametrize("rows", [1, 4, 48])
-@pytest.mark.parametrize("unit", ["µl", "uL"])
-def test_a_few_letters_of_a_code_page_are_not_taken_for_another(tmp_path, rows, unit):
-    western = ("Müller", "Hélène", "Núñez", "Søren", "São João", "Straße", "37°C", "plain")
-    for name, encoding in [*((name, "cp1252") for name in western), ("血清对照", "gb18030")]:
-        text = f"Well;Sample ID;Volume ({unit});Conc (ng/{unit})\r\n"
-        text += "".join(f"A{row};{name}-{row};100,5;33,3\r\n" for row in range(rows))
-        (tmp_path / "list.csv").write_bytes(text.encode(encoding))
-        assert read_text(tmp_path / "list.csv") == text
+def test_letters_that_the_latin_code_pages_share_are_read(tmp_path, rows):
+    for name in ("Müller", "José", "Straße", "37°C", "5 µl", "±5 %"):
+        path, text = saved(tmp_path, name, "cp1252", rows)
+        assert read_text(path) == text
 
 
-def test_a_cyrillic_code_page_is_refused_and_not_garbled(tmp_path):
-    (tmp_path / "list.csv").write_bytes("Well,Sample\r\nA1,Образец-1\r\n".encode("cp1251"))
-    with refused("invalid_arguments", "CSV UTF-8"):
-        read_text(tmp_path / "list.csv")
+@pytest.mark.wine
+@pytest.mark.parametrize(
+    ("name", "page"),
+    [
+        *(("Søren", "cp1252"), ("Dvořák", "cp1250"), ("Şahin", "cp1254"), ("Образец", "cp1251")),
+        *(("Δείγμα", "cp1253"), ("血清对照", "gbk"), ("試料", "cp932"), ("시료", "cp949")),
+    ],
+)
+def test_other_letters_are_read_only_in_a_code_page_that_is_known(
+    tmp_path, monkeypatch, name, page
+):
+    path, text = saved(tmp_path, name, page)
+    if sys.platform != "win32":
+        with refused("invalid_arguments", "line 2 .*CSV UTF-8.*BENCHGATE_CODE_PAGE"):
+            read_text(path)
+    elif page == locale.getencoding():
+        assert read_text(path) == text
+
+    monkeypatch.setenv("BENCHGATE_CODE_PAGE", page)
+    assert read_text(path) == text
+    assert read_text(saved(tmp_path, name, "utf-8")[0]) == text
+
+
+def test_a_code_page_that_does_not_exist_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("BENCHGATE_CODE_PAGE", "western")
+    with refused("invalid_arguments", "BENCHGATE_CODE_PAGE names no known code page"):
+        read_text(saved(tmp_path, "José", "cp1252")[0])
 
 
 def test_a_workbook_gives_its_one_filled_sheet_as_it_is_shown(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchgate.model.data import JsonObject, JsonPath, brief, dotted
 from benchgate.model.tables.decoding import HiddenRows, decoded, unreadable
+from benchgate.platform import code_page
 
 MAX_BYTES, MAX_VALUES = 64 << 20, 1_000_000
 """Each is more than a request has room for."""
@@ -28,7 +29,7 @@ def read_text(
         raise unreadable(path, error.strerror) from None
     if len(content) > MAX_BYTES:
         raise unreadable(path, f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
-    return decoded(str(path), content, sheet, hidden_rows)
+    return decoded(str(path), content, sheet, hidden_rows, code_page())
 
 
 def read_plan(path: str | os.PathLike[str]) -> JsonObject:

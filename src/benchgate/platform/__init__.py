@@ -283,6 +283,14 @@ def _despite_readers(change: "Callable[[], object]") -> None:
     change()
 
 
+def code_page() -> str | None:
+    """That in which people here save text that is not Unicode. Only Windows has one of its own."""
+    import locale
+
+    own = locale.getencoding() if sys.platform == "win32" else None
+    return os.environ.get("BENCHGATE_CODE_PAGE") or own
+
+
 def return_free_memory() -> None:
     """glibc keeps what each thread has freed, and seldom reuses all of it. This takes some ms."""
     if sys.platform == "linux":

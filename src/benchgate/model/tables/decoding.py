@@ -1,8 +1,5 @@
-"""A file's bytes as text."""
+"""A file's bytes as text. A sheet is too short to guess its code page from."""
 
-import locale
-import re
-import sys
 from typing import Literal
 
 from benchgate.model.refusal import Refusal
@@ -10,19 +7,24 @@ from benchgate.model.refusal import Refusal
 HiddenRows = Literal["include", "skip"]
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"),
-    locale.getencoding() if sys.platform == "win32" else "cp1252",
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_WESTERN = "Windows-1252"
+_LATIN_PAGES = (_WESTERN, "Windows-1250", "Windows-1254")
+"""Where no code page is known, a file is read if these agree on it, as they do on µ, é and ü."""
+_REMEDY = (
+    'Save it as "CSV UTF-8", or name its code page in BENCHGATE_CODE_PAGE, '
+    "such as cp1252 for Western Europe and the Americas"
 )
-"""A sheet has too few words to tell code pages apart, so the only one is that which Excel uses."""
-_OTHER_ALPHABET = re.compile("[À-ÿ]{4}")
-"""No Western word has so many accents in a row, but Cyrillic read as Windows-1252 does."""
 
 
 def decoded(
-    file_name: str, content: bytes, sheet: str | None = None, hidden_rows: HiddenRows | None = None
+    file_name: str,
+    content: bytes,
+    sheet: str | None = None,
+    hidden_rows: HiddenRows | None = None,
+    code_page: str | None = None,
 ) -> str:
-    """A workbook gives CSV. Raises `Refusal`."""
+    """A workbook gives CSV. `code_page` is for text that is not Unicode. Raises `Refusal`."""
     if content.startswith(_WORKBOOKS):
         from benchgate.model.tables.workbooks import BadWorkbook, as_csv
 
@@ -32,17 +34,26 @@ def decoded(
             raise unreadable(file_name, str(error)) from None
     import chardet
 
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    if (encoding := found["encoding"]) is None:
+    encoding = chardet.detect(
+        content, max_bytes=len(content) + 1, include_encodings=(*_UNICODE, _WESTERN)
+    )["encoding"]
+    if encoding is None:
         raise unreadable(file_name, "it is neither text nor a workbook")
+    pages = (code_page,) if code_page else _LATIN_PAGES
     try:
-        text = content.decode(encoding)
+        readings = {content.decode(e) for e in (pages if encoding == _WESTERN else [encoding])}
+    except LookupError:
+        raise unreadable(file_name, "BENCHGATE_CODE_PAGE names no known code page") from None
     except UnicodeDecodeError as error:
-        raise unreadable(file_name, f"it is damaged at byte {error.start}") from None
-    if encoding == "Windows-1252" and (garbled := _OTHER_ALPHABET.search(text)):
-        cause = f'its code page is not known, and gives {garbled[0]!r}. Save it as "CSV UTF-8"'
+        line = content.count(b"\n", 0, error.start) + 1
+        cause = f"line {line} is damaged, or in another code page. {_REMEDY}"
+        raise unreadable(file_name, cause) from None
+    if len(readings) > 1:
+        lines = zip(*(text.split("\n") for text in readings), strict=True)
+        line = next(number for number, ways in enumerate(lines, 1) if len(set(ways)) > 1)
+        cause = f"it is not Unicode, and line {line} depends on its code page. {_REMEDY}"
         raise unreadable(file_name, cause)
-    return text
+    return readings.pop()
 
 
 def unreadable(file: object, cause: str | None) -> Refusal:

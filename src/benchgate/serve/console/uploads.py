@@ -13,6 +13,7 @@ from msgspec import msgpack
 
 from benchgate.model.refusal import Refusal, Violation, violated
 from benchgate.model.tables.decoding import HiddenRows, decoded
+from benchgate.platform import code_page
 from benchgate.serve.intake import MAX_BYTES
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def _decode(
     name: str, content: bytes, sheet: str | None, hidden_rows: HiddenRows | None
 ) -> tuple[str, str]:
     try:
-        text = decoded(name, content, sheet, hidden_rows)
+        text = decoded(name, content, sheet, hidden_rows, code_page())
     except Refusal as refusal:
         return "", refusal.message
     if len(text) > MAX_BYTES:
