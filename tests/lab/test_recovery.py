@@ -201,6 +201,38 @@ def test_an_earlier_confirmation_does_not_cover_the_motion_of_opening(serve):
     stop_confirmed(bench)
 
 
+def test_a_stop_that_comes_before_the_link_is_repeated_and_is_no_fault(serve, capfd):
+    connecting, answered = Event(), Event()
+
+    class Slow(Homing):
+        def open(self):
+            connecting.set()
+            answered.wait()
+            self.link = True
+
+        def close(self):
+            del self.link
+
+        def stop(self):
+            return self.link
+
+    answered.set()
+    bench = serve(Slow)
+    bench.operator.disable_device("device")
+    connecting.clear(), answered.clear()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(bench.operator.enable_device, "device", "The deck is clear")
+        connecting.wait()
+        try:
+            stop = estop(bench)
+        finally:
+            answered.set()
+    assert not stop["confirmed"]
+    assert "failed to send the stop" in stop["reason"]
+    stop_confirmed(bench)
+    assert "Traceback" not in capfd.readouterr().err
+
+
 def test_a_restart_stops_a_device_that_is_still_opening(serve):
     homing, homed, stopped = Event(), Event(), Event()
 

@@ -139,7 +139,8 @@ class Driver:
         Return `None` if it offers no read-back. This is called while a capability runs, and again
         until it confirms: it must be safe to repeat, and must not wait for a lock that a
         capability holds. Written with `def` it has a thread of its own, which even a blocked
-        event loop cannot delay. Leave it out if the instrument has no native stop.
+        event loop cannot delay. It is also called during `open`, and may raise if there is no link
+        yet. Leave it out if the instrument has no native stop.
         """
         return None
 

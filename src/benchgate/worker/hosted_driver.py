@@ -241,8 +241,13 @@ class HostedDriver:
 
     def stop(self) -> messages.StopAnswer:
         # Looked at first: a call that ends during the read-back may have moved just after it.
-        was_working = self._working
-        reading = self.lanes.call(self.driver.stop)
+        was_working, was_open = self._working, self._open
+        try:
+            reading = self.lanes.call(self.driver.stop)
+        except Exception as error:
+            if was_open:
+                raise
+            raise Refusal("backend_unavailable", "the driver has not yet connected") from error
         if was_working or self._working:
             return "work_in_flight"
         if not self.declared.manifest.has_stop:

@@ -13,6 +13,7 @@ from benchgate.config.latches import EVERY_DEVICE, Latch, read_latches, write_la
 from benchgate.model.device import interlock_reason
 from benchgate.model.device_state import FIRST_REPEAT_S, next_repeat_s, renewal_of
 from benchgate.model.manifest import Manifest
+from benchgate.model.refusal import Refusal
 from benchgate.model.roles import SERVER
 from benchgate.platform import now, sync_folder
 from benchgate.worker.call import DriverCall
@@ -145,7 +146,8 @@ class Stopper:
 
         reading = None
         try:
-            reading = self._native_stop()
+            with suppress(Refusal):  # The server reports it, once its own stop is refused too.
+                reading = self._native_stop()
         finally:
             if reading not in ("stopped", "no_native_stop"):
                 timer = threading.Timer(pause_s, self._lanes.submit, ("stop", again))
