@@ -97,6 +97,24 @@ def test_a_dry_run_predicts_the_run_and_sends_nothing(bench):
     assert again["existing_run_id"] == record["run_id"]
 
 
+@pytest.mark.parametrize("count", [2, 5000], ids=["small", "big"])
+def test_a_preview_binds_the_arguments_but_not_the_order_of_their_keys(serve, count):
+    class Labelling(Rig):
+        @capability
+        def label(self, run: Run, labels: dict[str, str], volume: Volume):
+            """Label some wells."""
+            return self.done(run)
+
+    bench, labels = serve(Labelling), {str(number): "dye" for number in range(count)}
+    seen = bench.agent.check_execution(bench.request("label", labels=labels, volume=5))
+    bound = {"preview_id": seen["preview_id"], "wait_s": 25}
+    changed = bench.request("label", labels=labels | {"1": "ink"}, volume=5)
+    with refused("revision_conflict", "since the preview"):
+        bench.agent.submit_execution(changed, **bound)
+    reordered = bench.request("label", volume=5, labels=dict(reversed(labels.items())))
+    assert bench.agent.submit_execution(reordered, **bound)["status"] == "succeeded"
+
+
 @pytest.mark.parametrize("volume", [0, 51, 666, "ten"])
 def test_a_dry_run_gets_the_refusal_that_submitting_would(serve, volume):
     bench, errors = serve(Fussy, budgets={"pour": BUDGET}), []

@@ -66,9 +66,8 @@ def back_up(folder: LabFolder, target: Path) -> BackedUp:
         raise ConfigError(f"There is no folder {target.parent}.")
     if not folder.journal.exists():
         raise ConfigError("This lab has never been served, so it has no journal to back up.")
-    with tempfile.TemporaryDirectory(
-        prefix=".", dir=target.parent
-    ) as scratch:  # Hidden from itself.
+    # The backup leaves out hidden folders, so it cannot contain its own scratch files.
+    with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
         copy, archive = Path(scratch, _JOURNAL), Path(scratch, "backup")
         latches = latch_files(folder)
         try:

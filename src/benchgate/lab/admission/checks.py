@@ -165,6 +165,10 @@ class Submission:
         raise Blocked(blocker)
 
     @property
+    def needs_preview_id(self) -> bool:
+        return bool(self.previewed)
+
+    @property
     def containers_settled(self) -> bool:
         """Whether no other run is changing the containers, so that steps can be planned on them."""
         return self.occupancy.of_device(self.device, self.served.action) is None
@@ -215,7 +219,7 @@ class Submission:
         """The capability, its schema, its defaults and the limits in force."""
         self.served = self.device.catalogue.capability(self.request.capability_id)
         if not hasattr(self, "work") or self.work.served is not self.served:
-            self.work = Preparation(self.request, self.served)
+            self.work = Preparation(self.request, self.served, for_preview=self.needs_preview_id)
         return self.work.check_arguments()
 
     def check_review(self) -> Finding:
@@ -369,7 +373,7 @@ class Submission:
         used = map(Draft(self.ledger).labware, self.staged.labware_ids if self.staged else ())
         labware = {e.labware_id: e.revision for e in filter(None, used) if not e.type.holds_tips}
         device = self.device.catalogue.descriptor
-        work = [self.request.capability_id, self.work.arguments_sha256, labware]
+        work = [self.request.capability_id, self.work.arguments_digest, labware]
         where = [device.device_id, device.descriptor_revision, device.physical_execution]
         return digest([work, where])[-16:]
 

@@ -102,6 +102,10 @@ class DryRun(Submission):
     def blocked(self, blocker: Blocker) -> None:
         self.blockers.append(blocker.error)
 
+    @property
+    def needs_preview_id(self) -> bool:
+        return True
+
     def check_storage(self) -> Finding:
         return STORAGE_FAILED if self.lab.journal.writer.failing else None
 
@@ -149,6 +153,11 @@ class Rehearsal(DryRun):
         self.ledger = projection.ledger
         self.occupancy = Occupancy(lab.ledger, lab.runs, lasting=True)
         self._projection = projection
+
+    @property
+    def needs_preview_id(self) -> bool:
+        """A plan has its own, as a whole."""
+        return False
 
     @property
     def containers_settled(self) -> bool:

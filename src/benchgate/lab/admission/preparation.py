@@ -6,7 +6,6 @@ Whatever is big is worked out off the loop.
 
 from collections.abc import Awaitable, Mapping
 from decimal import Decimal
-from hashlib import sha256
 from itertools import chain
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from benchgate.lab.devices.device import Device
 from benchgate.model.blockers import Blocked
 from benchgate.model.catalogue import ServedCapability
 from benchgate.model.chunks import is_big
-from benchgate.model.data import JsonObject
+from benchgate.model.data import JsonObject, digest
 from benchgate.model.ledger.conditions import Named
 from benchgate.model.ledger.draft import Draft, LedgerReader
 from benchgate.model.ledger.snapshot import Snapshot
@@ -51,7 +50,8 @@ class Preparation:
     """For one version of the capability. Each method gives what to wait for, if anything."""
 
     arguments: Arguments
-    arguments_sha256: str
+    arguments_digest: str
+    """Of the effective arguments, if it is made `for_preview`."""
     fingerprint: Fingerprint
     """Of the arguments that were given, if they need approval."""
     containers: RequestContainers
@@ -59,7 +59,9 @@ class Preparation:
     amounts: Mapping[Field, Decimal]
     """How much it asks for of each input that a budget binds."""
 
-    def __init__(self, request: ExecutionRequest, served: ServedCapability) -> None:
+    def __init__(
+        self, request: ExecutionRequest, served: ServedCapability, *, for_preview: bool = False
+    ) -> None:
         self.served = served
         self.big = is_big(request.arguments)
         self.prepared: Prepared | None = None
@@ -67,6 +69,7 @@ class Preparation:
         self.unchecked: list[str] = []
         self.uncalibrated: list[Uncalibrated] = []
         self._request = request
+        self._for_preview = for_preview
         self._checked = self._loaded = self._planned_apart = self._rehearsed = False
         self._named: Named | None = None
         self._added_up: tuple[Prepared | None, object] | None = None
@@ -122,7 +125,8 @@ class Preparation:
         effective, filled = served.effective(request.device_id, request.arguments)
         text = encoded(effective) if self.big else Raw(encode(effective))
         self.arguments = Arguments(effective, filled, text, served.requested_s(filled))
-        self.arguments_sha256 = sha256(text).hexdigest()
+        if self._for_preview:
+            self.arguments_digest = digest(effective)
         if served.needs_approval:
             self.fingerprint = fingerprint_of(request.arguments)
         self._checked = True

@@ -11,12 +11,12 @@ from benchgate.lab.devices.connection import Connection
 from benchgate.lab.devices.manifest_checks import Described
 from benchgate.lab.devices.manifests import Manifests, missing_prerequisite
 from benchgate.lab.devices.native_stop import CLOSED, NOTHING_RUNNING, NativeStop, Verdict
+from benchgate.lab.devices.review import RELABELLED, fits, relabelled
 from benchgate.lab.devices.workers import Workers
 from benchgate.lab.services import Services
 from benchgate.model import device_state
 from benchgate.model.audit import Review
 from benchgate.model.catalogue import Catalogue
-from benchgate.model.data import digest
 from benchgate.model.device import Observation, interlock_reason
 from benchgate.model.manifest import Survey
 from benchgate.model.refusal import Error, Refusal
@@ -29,11 +29,6 @@ MAX_REOPEN_S = 30.0
 STILL_LOADING = "it is still loading"
 
 _CLOSED_DURING_READ = Error("backend_unavailable", "The device was closed during the read.")
-_RELABELLED = (
-    "It was enabled as hardware with this code and these settings, and its driver never reads "
-    "self.mode, so it would still drive the instrument. Have the driver simulate in this mode, or "
-    "set mode back to hardware."
-)
 
 
 class Holder(Protocol):
@@ -161,21 +156,6 @@ class Device:
         return (seen.values.get("warm_sites") if seen else None) or []
 
     @property
-    def review_hash(self) -> str:
-        return self._review_hash_in(self.config.mode)
-
-    def _review_hash_in(self, mode: str) -> str:
-        config = self.config
-        return digest([self.catalogue.manifest.code_hash, config.driver, mode, config.settings])
-
-    @property
-    def _relabelled(self) -> bool:
-        """Whether it is called simulated, and would do just what it was enabled to as hardware."""
-        simulated = self.config.mode in ("mock", "official_simulation")
-        same = self.review and self.review.review_hash == self._review_hash_in("hardware")
-        return bool(simulated and same and self.catalogue.manifest.ignores_mode)
-
-    @property
     def orphaned(self) -> bool:
         """Whether the worker of an earlier server still has the instrument."""
         ours = self.connection is not None and self.connection.reachable
@@ -219,12 +199,12 @@ class Device:
     def install(self, config: DeviceConfig, described: Described, catalogue: Catalogue) -> None:
         """Close the driver, and serve the one that is described from now on."""
         self.config, self.catalogue, self.survey = config, catalogue, None
-        if isinstance(described, str) or self._relabelled:
-            self._cause = described if isinstance(described, str) else _RELABELLED
+        if isinstance(described, str) or relabelled(self.review, config, catalogue.manifest):
+            self._cause = described if isinstance(described, str) else RELABELLED
             self._link_event("load_failed")
             return
         self._link_event("loaded")
-        if self.review and self.review.review_hash != self.review_hash:
+        if self.review and not fits(self.review, config, catalogue.manifest):
             self._withdraw_review(SERVER, "Its code or settings changed.")
         if self.review:
             self._link_event("review_found")
@@ -237,7 +217,8 @@ class Device:
 
     def enable(self, review: Review) -> None:
         """Open hardware, given a review that is in the journal."""
-        if review.review_hash == self.review_hash:  # A restart may have read other code since.
+        # A restart may have read other code since.
+        if fits(review, self.config, self.catalogue.manifest):
             self.review = review
             self._link_event("enabled")
 

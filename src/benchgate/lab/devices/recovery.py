@@ -11,6 +11,7 @@ from benchgate.lab.devices.device import Device
 from benchgate.lab.devices.estop import EmergencyStop
 from benchgate.lab.devices.manifests import LOAD_DEADLINE_S
 from benchgate.lab.devices.registry import DeviceRegistry
+from benchgate.lab.devices.review import review_hash
 from benchgate.lab.devices.workers import Workers
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.model.audit import Review
@@ -65,7 +66,7 @@ class Recovery:
                     f"{name} {doubt}. {motion} Check that this is safe, and say so in a note.",
                     device_id=name,
                 )
-            reviewed = device.review_hash
+            reviewed = review_hash(device.config, device.catalogue.manifest)
             review = Review(reviewed, actor, platform.now(), note)
             await self._journal.commit(
                 changes.review_changed(name, review),

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import islice
@@ -13,11 +12,12 @@ from msgspec.structs import replace
 
 from benchgate.journal.sqlite import StorageFailed
 from benchgate.lab.admission import Admission, PlanContext
-from benchgate.lab.computing import off_loop, off_loop_if
+from benchgate.lab.computing import off_loop_if
 from benchgate.lab.devices.registry import DeviceRegistry
 from benchgate.lab.ledger.ledger import Ledger
 from benchgate.lab.plans.device_queue import DeviceQueue
 from benchgate.lab.plans.ledger_steps import remark_on, work_out_moves
+from benchgate.lab.plans.order import StepOrder
 from benchgate.lab.plans.outputs import PlanOutputs
 from benchgate.lab.plans.pacing import Pacing
 from benchgate.lab.plans.progress import progress
@@ -38,7 +38,7 @@ from benchgate.model.plans.manual import changes_in_brief
 from benchgate.model.plans.outline import OutlineStep
 from benchgate.model.plans.remainder import arguments_of
 from benchgate.model.plans.schedule import next_status
-from benchgate.model.plans.state import ENDED, FINISHED, Pause, PauseReason, StepState, key_for
+from benchgate.model.plans.state import ENDED, FINISHED, Pause, PauseReason, key_for
 from benchgate.model.protocols import METHOD_PREFIX
 from benchgate.model.refusal import MAX_CHOICES, Error, Refusal
 from benchgate.model.roles import SERVER
@@ -81,19 +81,21 @@ class PlanRunner:
         self.operator_lock = asyncio.Lock()
         self.pauses = 0
         """Counts the reasons to pause, so that a resume can tell that another came meanwhile."""
-        self.pacing: Pacing | None = None
         self._lab = lab
         self._clock = lab.clock
-        self._to_start: deque[str] = deque()
+        self._order = StepOrder(record, lab.scheduling.windows, self._advance)
         self._queued: dict[str, asyncio.Task[None]] = {}
         """The steps that are waiting for their device, by the device's id."""
         self._taking: set[str] = set()
         """The steps that the server itself is taking."""
-        self._reordering = asyncio.Lock()
         self.timers = Timers(record, lab.services.journal, lab.clock, self._advance)
         self._on_end = on_end
         self._paused_by = SERVER
         self._ending = self._aborted = False
+
+    @property
+    def pacing(self) -> Pacing | None:
+        return self._order.pacing
 
     @property
     def moving(self) -> bool:
@@ -101,7 +103,9 @@ class PlanRunner:
         record = self.record
         queued = any(not self._lab.queue.stuck(record.plan_id, name) for name in self._queued)
         going = record.state.status in ("running", "waiting") and not record.state.pause
-        return going and bool(queued or self._in_flight or self._starting or record.open_steps)
+        return going and bool(
+            queued or self._in_flight or self._order.starting or record.open_steps
+        )
 
     @property
     def over(self) -> bool:
@@ -131,12 +135,8 @@ class PlanRunner:
 
     def go_on(self) -> None:
         """Start the steps that wait for no other, unless the plan is paused."""
-        record = self.record
         self.pause_if_unreviewed(SERVER)  # It may have been withdrawn since the rehearsal.
-        if record.course.timetable and not (self.pacing or self._halted):
-            windows = self._lab.scheduling.windows
-            self.pacing = Pacing(record, record.course.timetable, windows, self._advance)
-        self._to_start = deque(record.frontier.steps)
+        self._order.begin(halted=self._halted)
         self._advance()
 
     def pause(
@@ -177,7 +177,7 @@ class PlanRunner:
     def step_finished(self, step_id: str) -> None:
         """Go on from a step whose state has just become a finished one."""
         self._lab.queue.step_finished()
-        self._finish(step_id)
+        self._order.finish(step_id)
         self._advance()
 
     def run_ended(self, step: OutlineStep, ended: Run, run_steps: list[StepRecord]) -> None:
@@ -215,23 +215,8 @@ class PlanRunner:
     def _in_flight(self) -> bool:
         return bool(self.runs or self._taking)
 
-    @property
-    def _starting(self) -> bool:
-        return bool(self._to_start or (self.pacing and self.pacing.held))
-
-    def _finish(self, step_id: str) -> None:
-        self._to_start += self.record.frontier.finish(step_id)
-        if self.pacing:
-            self.pacing.finished(step_id)
-        self._lab.scheduling.windows.changed()
-
-    def _stop_pacing(self) -> None:
-        if pacing := self.pacing:
-            self.pacing = None
-            pacing.close()
-
     def _dequeue(self) -> None:
-        self._stop_pacing()
+        self._order.stop_pacing()
         for task in self._queued.values():
             task.cancel()
         self._queued.clear()
@@ -239,19 +224,19 @@ class PlanRunner:
 
     def _advance(self) -> None:
         """End the waits that are over and start what may start, a few at a time."""
-        record, timers, reordering = self.record, self.timers, self._reordering.locked()
+        record, timers, reordering = self.record, self.timers, self._order.reordering
         if self._ending:
             return
         timers.hold()
         for _ in range(STEPS_PER_TURN):
             if self._halted:
-                self._to_start.clear()
-            if self._to_start:
-                self._offer(record.outline.steps[self._to_start.popleft()])
+                self._order.to_start.clear()
+            if self._order.to_start:
+                self._offer(record.outline.steps[self._order.to_start.popleft()])
             elif wait := timers.next_ended_wait():
                 if record.steps[wait].status == "running":
                     record.save_step(wait, status="succeeded", finished_at=now())
-                    self._finish(wait)
+                    self._order.finish(wait)
             elif self.pacing and not reordering and (released := self.pacing.release()):
                 self._start(record.outline.steps[released])
             elif not timers.watch_window():
@@ -265,7 +250,7 @@ class PlanRunner:
         """A step that is not needed keeps its place in the order, since later ones rely on that."""
         status = self.record.steps[step.id].status
         if status == "not_needed":
-            self._finish(step.id)
+            self._order.finish(step.id)
         elif status != "pending":
             if self.pacing and status not in FINISHED:
                 self.pacing.started(step.id)
@@ -333,46 +318,9 @@ class PlanRunner:
             return
         record.save_overruns(record.set_step(step.id, states.pop(step.id)))
         if states:
-            async with self._reordering:
-                await self._drop(states, step.id)
+            await self._order.drop_rounds(states, step.id)
         self._taking.discard(step.id)
         self.step_finished(step.id)
-
-    async def _drop(self, states: dict[str, StepState], until_id: str) -> None:
-        """Take the steps that are not needed out of the plan's order."""
-        record, behind_others = self.record, False
-        for count, (step_id, state) in enumerate(states.items(), 1):
-            record.set_step(step_id, state)
-            if step_id in record.frontier.steps:
-                self._finish(step_id)
-            elif self.pacing:
-                self.pacing.finished(step_id)
-            behind_others |= any(
-                each != until_id and each not in states and each in record.frontier.unfinished
-                for each in record.schedule.after[step_id]
-            )
-            if count % (5 * STEPS_PER_TURN) == 0:
-                await asyncio.sleep(0)
-        if behind_others or until_id in record.course.sequels:
-            # What follows the repeat would wait for their turns at a site.
-            await self._reorder(record.frontier.unfinished - states.keys(), until_id)
-
-    async def _reorder(self, left: set[str], until_id: str) -> None:
-        """The timetable releases nothing meanwhile, or a step might take a turn that has moved."""
-        record, old = self.record, self.record.course
-        begun = old.timetable.begun if old.timetable else set()
-        ways = await off_loop(old.without_rounds, left, until_id, begun)
-        timetables = [course.timetable for course, _ in ways if course.timetable]
-        sequel = old.sequels.get(until_id, ())
-        chosen = self.pacing.switch_to_best(timetables, sequel) if self.pacing else -1
-        course, frontier = ways[chosen]
-        for step_id in left - record.frontier.unfinished:
-            frontier.finish(step_id)
-        self._to_start = deque(each for each in self._to_start if each in frontier.steps)
-        self._to_start += [each for each in frontier.steps if each not in record.frontier.steps]
-        if self.pacing:
-            self.pacing.held = [each for each in self.pacing.held if each[-1] in frontier.steps]
-        record.course, record.frontier = course, frontier
 
     async def _request(self, step_id: str) -> ExecutionRequest:
         record = self.record
@@ -436,13 +384,13 @@ class PlanRunner:
         status = next_status(
             state,
             in_flight=self._in_flight,
-            busy=bool(self._queued or self._starting or record.counts["running"]),
+            busy=bool(self._queued or self._order.starting or record.counts["running"]),
             complete=record.finished_count == len(record.steps) and not self._aborted,
         )
         if status in ENDED:
             self._ending = True
             self.timers.stop()
-            self._stop_pacing()
+            self._order.stop_pacing()
             if state.status == "waiting":  # It needs nobody now, and its end is not yet synced.
                 record.set_state(replace(state, status="running"))
             self._lab.services.background.start(self._end(succeeded=status == "succeeded"))
