@@ -266,6 +266,97 @@ def test_a_tip_stays_in_the_well_that_it_entered_until_it_is_lifted_out(read, le
     assert moves(reading) == [("3/A2", *each) for each in given]
 
 
+@pytest.mark.parametrize("level", ["2.13", "2.22"])
+def test_a_tip_comes_from_above_once_the_robot_has_lifted_it(read, level):
+    lifts = {
+        "ctx.home()": True,
+        "one.home()": True,
+        "cycler.open_lid()": True,
+        "cycler.close_lid()": True,
+        "cycler.set_lid_temperature(40)": False,
+    }
+    body = """
+        from opentrons.types import Point
+        cycler, well = ctx.load_module("thermocycler"), plate["A1"]
+        aside = well.bottom(1).move(Point(x=9))
+        one.pick_up_tip().aspirate(50, trough["A1"])
+    """
+    stroke = "one.move_to(well.top()).move_to(well.center()); {}; one.dispense(10, aside)\n"
+    reading = read(dedent(body) + "".join(map(stroke.format, lifts)), level)
+    assert [target == "2/A2" for _, target, _ in moves(reading)] == list(lifts.values())
+
+
+@pytest.mark.parametrize("level", ["2.13", "2.22"])
+def test_a_heater_shaker_lifts_only_a_tip_that_is_in_its_way(read, level):
+    reading = read(
+        """
+        from opentrons.types import Point
+        shaker = ctx.load_module("heaterShakerModuleV1", 7)
+        shaker.close_labware_latch()
+        one.pick_up_tip().aspirate(60, trough["A1"])
+        for slot in (4, 5, 8):
+            well = ctx.load_labware("corning_96_wellplate_360ul_flat", slot)["A1"]
+            one.move_to(well.center())
+            shaker.set_and_wait_for_shake_speed(500)
+            shaker.deactivate_shaker()
+            one.dispense(10, well.bottom(1).move(Point(x=9))).move_to(well.top())
+            one.move_to(well.center())
+            shaker.open_labware_latch()
+            shaker.close_labware_latch()
+            one.dispense(10, well.bottom(1).move(Point(x=9)))
+        """,
+        level,
+    )
+    targets = [target for _, target, _ in moves(reading)]
+    assert targets == ["4/A2", "4/A1", "5/A1", "5/A1", "8/A2", "8/A2"]
+
+
+def test_labware_that_is_moved_by_hand_leaves_a_tip_in_other_labware_where_it_is(read):
+    reading = read(
+        """
+        from opentrons.types import Point
+        one.pick_up_tip().aspirate(20, trough["A1"])
+        for labware, slot in ((trough, 5), (plate, 6)):
+            one.move_to(plate["A1"].center())
+            ctx.move_labware(labware, slot)
+            one.dispense(10, plate["A1"].bottom(1).move(Point(x=9)))
+        """,
+        "2.22",
+    )
+    assert [target for _, target, _ in moves(reading)] == ["2/A1", "2/A2"]
+
+
+@pytest.mark.parametrize(("level", "drawn_ul"), [("2.13", 50), ("2.22", 70)])
+def test_a_homed_tip_draws_air_unless_opentrons_takes_it_back_down(read, level, drawn_ul):
+    reading = read(
+        """
+        low = plate["A1"].bottom(1)
+        one.pick_up_tip().move_to(low).home().aspirate(40, low)
+        one.home().aspirate(20, low)
+        ctx.home()
+        one.aspirate(10, low).dispense(70, plate["A2"])
+        """,
+        level,
+    )
+    assert booked(reading, {"2/A1": 100})[0]("2/A2") == drawn_ul
+
+
+def test_a_stroke_in_place_misses_the_labware_that_the_gantry_has_left(read):
+    reading = read(
+        """
+        from opentrons.types import Location
+        one.pick_up_tip().aspirate(50, trough["A1"])
+        one.move_to(Location(plate["A1"].top().point, None))
+        ctx.load_module("thermocycler").open_lid()
+        one.dispense(30).aspirate(20).dispense(20, plate["A2"])
+        """,
+        "2.22",
+    )
+    volume, findings, _ = booked(reading, {"3/A1": 1000})
+    assert (volume("3/A1"), volume("2/A2"), findings.uncertain) == (950, 0, {})
+    assert "dispensed outside all labware" in next(findings.notes())
+
+
 @pytest.mark.parametrize(
     "stroke",
     [

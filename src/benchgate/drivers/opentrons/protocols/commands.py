@@ -19,6 +19,10 @@ class Observed(Struct, frozen=True):
     """From the middle of the well's bottom."""
     point: tuple[float, float, float] | None = None
     """On the deck, for a place that is not a well."""
+    from_above: bool = False
+    """Whether the tip was last elsewhere, or has been lifted by something that is not logged."""
+    in_place: bool = False
+    """Whether Opentrons takes the tip to be at the place already, and does not move it."""
 
 
 class Command(Struct, frozen=True):

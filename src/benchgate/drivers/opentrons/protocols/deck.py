@@ -148,6 +148,13 @@ def _gap_mm(well: Mapping[str, Any], x: float, y: float) -> float:
     return float(max(across - well["xDimension"] / 2, down - well["yDimension"] / 2))
 
 
+def _row_and_column(slot: str) -> tuple[int, int]:
+    """From the front left, for a slot of either robot."""
+    if slot.isdigit():
+        return divmod(int(slot) - 1, 3)
+    return "DCBA".index(slot[0]), int(slot[1:]) - 1
+
+
 class Deck:
     """It knows things by the ids that the engine gave them, which differ from run to run."""
 
@@ -208,6 +215,15 @@ class Deck:
         if not (labware_id := self.id_at(site)):
             return OUTSIDE
         return WASTE if self.is_trash(labware_id) else Place(self._by_id[labware_id].name)
+
+    def slots_apart(self, item: Item, module_id: str) -> tuple[int, int] | None:
+        """By how many columns and rows labware now stands from a module, if both are in slots."""
+        labware_id = next(each for each, known in self._by_id.items() if known is item)
+        site, other = self.site_of(labware_id), self.modules.get(module_id)
+        if not (site and other):
+            return None
+        (row, column), (other_row, other_column) = _row_and_column(site), _row_and_column(other)
+        return abs(column - other_column), abs(row - other_row)
 
     def site_of(self, labware_id: str) -> str | None:
         if labware_id == "fixedTrash":

@@ -41,6 +41,8 @@ class Pipette:
     tips: list[str] = field(default_factory=list)
     """The channels that have one."""
     at: InWell | Place = OUTSIDE
+    lifted: bool = False
+    """Whether it has been raised clear of all labware since it last moved."""
     nozzles: list[str] = field(init=False)
     """Those that are in use, down each column in turn."""
     _primary: str = "A1"
@@ -64,6 +66,12 @@ class Pipette:
         if style in ("SINGLE", "COLUMN"):
             columns = range(column, column + 1)
         self.nozzles = [str(c * len(_ROWS) + r + 1) for c in columns for r in rows]
+
+    def lift(self) -> None:
+        """Straight up. Any height from the rim upwards is booked alike."""
+        self.lifted = True
+        if isinstance(at := self.at, InWell):
+            self.at = InWell(at.item, at.well, at.shift, at.item.depth_mm(at.well))
 
     def places(self, channels: Iterable[str]) -> dict[str, Place]:
         """Where each of these channels is now."""

@@ -4,7 +4,7 @@ A command names one well and the volume of one tip, or no well at all. The rest 
 pipette's nozzles, the tips that they found, and its last move.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -27,7 +27,20 @@ _HARMLESS = {
     *("tryLiquidProbe", "moveToAddressableArea", "moveToAddressableAreaForDropTip"),
 }
 """These move no liquid, tip or labware. Any other that is not read below may."""
-_LIFTS = {"home", "retractAxis", "moveLabware", "HOME"}
+_Z_AXES = ("leftZ", "rightZ")
+_GANTRY_AXES = ("x", "y", *_Z_AXES)
+_LID_MOVES = {
+    *("thermocycler/openLid", "thermocycler/closeLid"),
+    *("absorbanceReader/openLid", "absorbanceReader/closeLid"),
+}
+"""These take the gantry away, to clear the lid or to carry it."""
+_BESIDE, _AROUND = {(0, 0), (1, 0)}, {(0, 0), (1, 0), (0, 1)}
+_CLEARED = {
+    "heaterShaker/openLabwareLatch": _BESIDE,
+    "heaterShaker/setShakeSpeed": _AROUND,
+    "heaterShaker/setAndWaitForShakeSpeed": _AROUND,
+}
+"""These first lift a tip that is so many columns and rows from the module, or is in no well."""
 _MODULES = ("temperatureModule", "magneticModule", "thermocycler", "heaterShaker", "absorbance")
 _TRASH_MOUTH_MM = 10
 _DEEP_IN_TRASH = Place("deep in the trash")
@@ -52,8 +65,7 @@ class Replay:
     def of(self, command: Command) -> list[Action]:
         """Of the next command. Those that load something must have their results."""
         kind, params = command.kind, command.params
-        if (command.legacy_kind or kind) in _LIFTS:
-            self._lowered = None
+        self._follow_gantry(command)
         if pipette := self._pipette_of(command):
             self._follow(pipette, command)
             if (done := self._pipetting(pipette, command)) is not None:
@@ -89,6 +101,35 @@ class Replay:
             for well, volume_ul in params["volumeByWell"].items():
                 item.declared_ul[well] = item.declared_ul.get(well, 0) + volume_ul
 
+    def _follow_gantry(self, command: Command) -> None:
+        """Where a command takes the pipettes without naming one."""
+        kind, params = command.legacy_kind or command.kind, command.params
+        at = self._lowered.at if self._lowered else None
+        if kind in ("home", "retractAxis"):
+            axes = params.get("axes", [params["axis"]] if "axis" in params else None)
+            self._retract(_GANTRY_AXES if axes is None else axes)
+        elif kind in _LID_MOVES or (kind == "moveLabware" and params["strategy"] == "usingGripper"):
+            self._retract(_GANTRY_AXES)
+        elif kind == "HOME":
+            self._retract(_Z_AXES)
+        elif kind in _CLEARED:
+            apart = isinstance(at, InWell) and self.deck.slots_apart(at.item, params["moduleId"])
+            if not apart or apart in _CLEARED[kind]:
+                self._retract(_Z_AXES)
+        elif kind == "moveLabware":
+            moved = self.deck.item(params["labwareId"])
+            if self._lowered and isinstance(at, InWell) and at.item is moved:
+                self._lowered.at = OUTSIDE
+
+    def _retract(self, axes: Collection[str]) -> None:
+        """Whichever axes go home, Opentrons makes its next move from above."""
+        self._lowered = None
+        for pipette in self.pipettes.values():
+            if f"{pipette.mount}Z" in axes:
+                pipette.lift()
+            if "x" in axes or "y" in axes:
+                pipette.at = OUTSIDE
+
     def _follow(self, pipette: Pipette, command: Command) -> None:
         params, seen, at = command.params, command.observed, pipette.at
         if seen and seen.well:
@@ -110,12 +151,18 @@ class Replay:
         elif command.kind == "moveRelative" and isinstance(at, InWell):
             x, y, z = (params["distance"] * (params["axis"] == axis) for axis in "xyz")
             height_mm = None if at.height_mm is None else at.height_mm + z
-            pipette.at = InWell(at.item, at.well, (at.shift[0] + x, at.shift[1] + y), height_mm)
+            moved = InWell(at.item, at.well, (at.shift[0] + x, at.shift[1] + y), height_mm)
+            # How high a lifted tip was is not known.
+            pipette.at = Place(at.item.name) if pipette.lifted else moved
         else:
             return
-        if pipette is self._lowered and isinstance(pipette.at, InWell):
+        if pipette.lifted and seen and seen.in_place:
+            pipette.lift()
+            return
+        straight = pipette is self._lowered and not (seen and seen.from_above)
+        if straight and isinstance(pipette.at, InWell):
             pipette.at = pipette.at.reached_from(at)
-        self._lowered = pipette
+        self._lowered, pipette.lifted = pipette, False
 
     def _in(self, labware_id: str | None, well: str, origin: str, offset: Any) -> InWell | Place:
         if not (item := self.deck.item(labware_id or "")):
@@ -142,7 +189,7 @@ class Replay:
             return [actions.Unread(f"{kind} with tips from unknown labware", (at.item.name,))]
         if kind in _DRAWS:
             at_top = isinstance(at, InWell) and at.item.is_at_top(at.well, height_mm)
-            air = kind == "airGapInPlace" or seen.air or at_top
+            air = kind == "airGapInPlace" or seen.air or at_top or pipette.lifted
             wells = {} if air else self._places(pipette)
             if at in (OUTSIDE, _DEEP_IN_TRASH):
                 wells = dict.fromkeys(wells, UNFOLLOWED)

@@ -13,6 +13,7 @@ import logging
 import os
 import runpy
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ CONFINEMENT = Path(__file__).parents[3] / "confinement.py"
 
 _confinement = runpy.run_path(str(CONFINEMENT))
 _WITH_RESULT = ("loadLabware", "loadPipette", "loadModule", "loadLid", "loadLidStack")
+_GIVING = ("command.DISPENSE", "command.BLOW_OUT")
 _TRIALS = (
     ("OT-2", "2.13", "opentrons_96_tiprack_300ul", "p300_single_gen2"),
     ("OT-2", "2.15", "opentrons_96_tiprack_300ul", "p300_multi_gen2"),
@@ -100,20 +102,41 @@ def _observe_legacy_commands() -> dict[str, dict[str, Any]]:
     mapper = sys.modules["opentrons.protocol_runner.legacy_command_mapper"].LegacyCommandMapper
     map_command, observed = mapper.map_command, dict[str, dict[str, Any]]()
     gaps: list[str] = []
+    last_place = _observe_last_place()
 
     def observing(self: Any, command: dict[str, Any]) -> Any:
         actions, begins = map_command(self, command), command["$"] == "before"
         if command["name"] == "command.AIR_GAP":
             gaps[:] = [command["id"]] if begins else []
         elif begins and actions:
-            observed[actions[0].command_id] = _facts(command) | {"air": bool(gaps)}
+            observed[actions[0].command_id] = _facts(command, last_place()) | {"air": bool(gaps)}
         return actions
 
     mapper.map_command = observing
     return observed
 
 
-def _facts(command: dict[str, Any]) -> dict[str, Any]:
+def _observe_last_place() -> Callable[[], Any]:
+    """What gives the place where a robot would take the tip to be, as the protocol runs.
+
+    A robot keeps that place when a pipette is homed. Only the simulator forgets it then.
+    """
+    cores = import_module("opentrons.protocol_api.core.legacy.legacy_protocol_core")
+    core, last = cores.LegacyProtocolCore, None
+    simulated = import_module("opentrons.protocol_api.core.legacy_simulator.legacy_instrument_core")
+    set_place, homing = core.set_last_location, simulated.LegacyInstrumentCoreSimulator.home
+
+    def observing(self: Any, location: Any, mount: Any = None) -> None:
+        nonlocal last
+        if sys._getframe(1).f_code is not homing.__code__:
+            last = location
+        set_place(self, location, mount)
+
+    core.set_last_location = observing
+    return lambda: last
+
+
+def _facts(command: dict[str, Any], last: Any) -> dict[str, Any]:
     payload, facts = command["payload"], dict[str, Any]()
     if "instrument" in payload:
         facts["mount"] = payload["instrument"].mount
@@ -125,6 +148,7 @@ def _facts(command: dict[str, Any]) -> dict[str, Any]:
         if hasattr(well, "well_name"):
             facts |= {"slot": well.top().labware.first_parent(), "well": well.well_name}
             facts["offset"] = list((point or well.top().point) - well.bottom().point)
+            facts |= _approach(command, well, last)
         elif point is not None:
             facts["point"] = list(point)
     elif any(name in command["name"] for name in ("MAGDECK", "THERMOCYCLER", "TEMPDECK", "HEATER")):
@@ -134,6 +158,16 @@ def _facts(command: dict[str, Any]) -> dict[str, Any]:
         if frame:
             facts["slot"] = str(_receiver(frame).geometry.parent)
     return facts
+
+
+def _approach(command: dict[str, Any], well: Any, last: Any) -> dict[str, bool]:
+    """Opentrons plans a move from the place that it last sent the tip to, if it still knows it."""
+    name, instrument = command["name"], command["payload"]["instrument"]
+    if last is None or not (last.labware.object is well or last.labware.object == well):
+        return {"from_above": True}
+    # An empty tip always goes to the place where it is to draw.
+    may_stay = name in _GIVING or (name == "command.ASPIRATE" and instrument.current_volume > 0)
+    return {"in_place": bool(may_stay and last == command["payload"]["location"])}
 
 
 def _receiver(frame: Any) -> Any:
