@@ -93,10 +93,12 @@ class Robot:
         return f"{self.device_id}/{self._name_of(name)}"
 
     def labware(self, name: str) -> Labware | None:
-        try:
-            return self._containers.find(self.address(name)).labware
-        except Unmet:
-            return None
+        """By its name on the robot, or by its barcode if it is on the robot."""
+        for reference in (f"{self.device_id}/{name}", name):
+            with suppress(Unmet):
+                found = self._containers.find(reference).labware
+                return found if found.address.partition("/")[0] == self.device_id else None
+        return None
 
     def volume_ul(self, name: str, well: Well) -> float:
         """Raises `Unmet` if the labware has no such well."""
@@ -188,13 +190,7 @@ class Robot:
         yield self.put_back(plate, reader)
 
     def _name_of(self, labware: str) -> str:
-        """Labware on the robot may also be given by its barcode."""
-        for reference in (f"{self.device_id}/{labware}", labware):
-            with suppress(Unmet):
-                found = self._containers.find(reference).labware
-                device_id, _, name = found.address.partition("/")
-                return name if device_id == self.device_id else labware
-        return labware
+        return found.address.partition("/")[2] if (found := self.labware(labware)) else labware
 
     def _run(self, action: str, **arguments: Any) -> Step:
         return run(self.device_id, f"liquid_handler.{action}", **arguments)
