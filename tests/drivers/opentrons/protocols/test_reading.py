@@ -494,6 +494,22 @@ def test_modules_are_followed(read, level):
     assert booked(reading, {})[2].find("4").labware.position.site == "4-engaged"
 
 
+@pytest.mark.parametrize(
+    ("body", "cleared_mm"),
+    [
+        ("{load}; {work}", 124.35),
+        ("{work}; {load}; {work}", 64.49),
+        ("{load}; {work}; ctx.move_labware(tall, OFF_DECK); {work}", 64.49),
+        ("{load}; {work}; ctx.move_labware(tall, OFF_DECK); {load}; {work}", 124.35),
+    ],
+)
+def test_tips_clear_only_the_labware_that_is_on_the_deck_at_the_time(read, body, cleared_mm):
+    load = 'tall = ctx.load_labware("opentrons_15_tuberack_falcon_15ml_conical", 5)'
+    work = 'one.transfer(50, trough["A1"], plate["A1"])'
+    body = "from opentrons.protocol_api import OFF_DECK\n" + body.format(load=load, work=work)
+    assert read(body, "2.22").cleared_mm() == cleared_mm
+
+
 def test_parameters_and_tables_reach_the_protocol(read):
     reading = read(
         """

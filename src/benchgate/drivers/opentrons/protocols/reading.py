@@ -1,6 +1,8 @@
 """A protocol as it has been read: all that follows from its analysis, with no ledger."""
 
-from benchgate.drivers.opentrons.protocols.actions import Place
+from math import inf
+
+from benchgate.drivers.opentrons.protocols.actions import Draw, Give, Load, PickUp, Place, Relocate
 from benchgate.drivers.opentrons.protocols.analysis import Analysis
 from benchgate.drivers.opentrons.protocols.loading import Loading
 from benchgate.drivers.opentrons.protocols.replay import Replay
@@ -20,6 +22,24 @@ class Reading:
         self.loading = Loading(self.actions)
         self.duration_s = duration_s(done)
         self.usage = Usage.of(done, self.actions)
+
+    def cleared_mm(self) -> float:
+        """The height that its tips always pass over: that of its highest labware at the time."""
+        items, sites = iter(self.items.values()), dict[str, str | None]()
+        lowest_mm = max((item.height_mm for item in self.items.values()), default=inf)
+        standing_mm = 0.0
+        for action in self.actions:
+            match action:
+                case Load(what="labware", site=site):  # It takes the place of what stood there.
+                    sites = {name: at for name, at in sites.items() if at != site or not at}
+                    sites[next(items).name] = site
+                case Relocate(labware=name, site=site):
+                    sites[name] = site
+                case PickUp() | Draw() | Give():
+                    lowest_mm = min(lowest_mm, standing_mm)
+                    continue
+            standing_mm = max((self.items[n].height_mm for n in sites if sites[n]), default=0)
+        return lowest_mm
 
     def start_ul(self) -> dict[Place, float]:
         """The loading list: what the protocol declares, and enough in each supply, if that fits.

@@ -175,13 +175,10 @@ class Rehearsal:
                 self._check_unknown(labware, slot)
 
     def _check_unknown(self, labware: Labware, site: str | None) -> None:
-        """The robot travels above the highest labware that the protocol has loaded."""
-        own = (item for item in self._reading.items.values() if item.site == item.name)
-        known_mm = max((item.height_mm for item in own), default=inf)
         module = Slots(self._settings).modules.get(slot_of(site))
         top_mm = (module.top_mm if module else 0) + (labware.type.height_mm or inf)
         where = f"{labware.name} in slot {site}"
-        if top_mm > known_mm:
+        if top_mm > self._reading.cleared_mm():
             message = f"It could strike {where}, which is higher than its own labware."
             self.problems.append(f"{message} An operator must take that off.")
         else:
