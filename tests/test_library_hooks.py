@@ -206,5 +206,6 @@ def test_the_machines_use_no_other_private_names_of_pylabrobot():
         if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_"
         if ast.unparse(node.value) not in ("self", "super()")
     }
+    assert PRIVATE_IN_PYLABROBOT.keys() <= VENDORS.keys(), "its names would go unchecked"
     assert used == {*" ".join(PRIVATE_IN_PYLABROBOT.values()).split(), "_StreamParser"}
     assert hasattr(plr("plate_reading.tecan.infinite_backend")._StreamParser, "has_pending_bin")

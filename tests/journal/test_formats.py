@@ -6,19 +6,16 @@ and never change an old one.
 """
 
 import json
-import shutil
 import zipfile
-from pathlib import Path
 
 import pytest
 
 from benchgate.journal.format import MIGRATIONS
-from tests.lab.plans import workcell
+from tests.journal.stored_labs import FORMATS, stored_lab
 from tests.support.command import printed
 from tests.support.labs import dose, refused, request
 from tests.support.robots import transfer, volumes
 
-FORMATS = Path(__file__).with_name("formats")
 COMMAND = ": benchgate "
 
 
@@ -36,12 +33,8 @@ def within(later, earlier):
 
 def opened_whole(new_lab, name):
     """A stored lab, which has given all of its stored answers again."""
-    stored, driver = FORMATS / name, Path(workcell.__file__)
-    lab = new_lab((stored / "lab.toml").read_text(), {driver.name: driver.read_text()})
-    lab.folder.state.mkdir(mode=0o700)
-    shutil.copy(stored / "journal.sqlite", lab.folder.journal)
-
-    for asked in map(json.loads, (stored / "answers.jsonl").read_text().splitlines()):
+    lab = stored_lab(new_lab, name)
+    for asked in map(json.loads, (FORMATS / name / "answers.jsonl").read_text().splitlines()):
         answer = lab.agent.call(asked["operation"], **asked["params"])
         assert within(answer, asked["result"]) == asked["result"]
     return lab

@@ -1,17 +1,11 @@
 """The first release took 900 uL in wells that are rated at 500, and had no dead volumes."""
 
-import shutil
-from pathlib import Path
-
 from tests.drivers.pylabrobot.rig import look, transfer, unmet
-
-STORED = Path(__file__).with_name("formats") / "1-overfull"
+from tests.journal.stored_labs import stored_lab
 
 
 def test_labware_above_its_rating_opens_and_can_be_drawn_from(new_lab):
-    lab = new_lab((STORED / "lab.toml").read_text())
-    lab.folder.state.mkdir(mode=0o700)
-    shutil.copy(STORED / "journal.sqlite", lab.folder.journal)
+    lab = stored_lab(new_lab, "1-overfull")
 
     def run(**arguments):
         return lab.agent.run("star", "liquid_handler.transfer", transfer(["A1"], **arguments))

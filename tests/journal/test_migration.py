@@ -5,22 +5,20 @@ import signal
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
 from benchgate.config.folder import ConfigError
 from benchgate.journal.format import open_format, tables_of
 from benchgate.journal.offline import writing
+from tests.journal.stored_labs import FORMATS, lab_like
 from tests.journal.test_journal import no_room_beyond
 from tests.journal.write_stored_lab import WORKLIST
-from tests.lab.plans import workcell
 from tests.support.command import cli, printed
 from tests.support.journals import content_of, delete, opened, rows_of
 from tests.support.labs import dose, refused
 from tests.support.robots import transfer, volumes
 
-FORMATS = Path(__file__).with_name("formats")
 KILLED = FORMATS / "1-killed" / "killed.zip"
 
 
@@ -70,11 +68,6 @@ def test_the_killed_lab_has_rows_in_every_table_and_most_are_only_in_its_wal_fil
     assert rows_of(journal, "SELECT * FROM runs") == []
 
 
-def stored_lab(new_lab, name):
-    driver = Path(workcell.__file__)
-    return new_lab((FORMATS / name / "lab.toml").read_text(), {driver.name: driver.read_text()})
-
-
 def assert_it_remembers(lab):
     assert lab.agent.run(**dose(key="first dose"))["status"] == "succeeded"
     with refused("key_voided"):
@@ -91,7 +84,7 @@ def assert_it_remembers(lab):
 
 @pytest.mark.parametrize("name", ["1-killed", "2"])
 def test_a_lab_that_was_killed_in_a_transfer_goes_on(new_lab, name):
-    lab = stored_lab(new_lab, name)
+    lab = lab_like(new_lab, name)
     unpacked(FORMATS / name / "killed.zip", lab.folder.state)
     assert ("still in format 1" in cli(lab, "verify").stderr) == (name == "1-killed")
     assert_it_remembers(lab)
@@ -111,7 +104,7 @@ def test_a_lab_that_was_killed_in_a_transfer_goes_on(new_lab, name):
     [("1-killed", True, 1), ("1-killed", False, 0), ("2", True, 1)],
 )
 def test_a_stored_backup_restores(new_lab, name, journal, run_count):
-    lab = stored_lab(new_lab, name)
+    lab = lab_like(new_lab, name)
     if journal:
         unpacked(FORMATS / name / "killed.zip", lab.folder.state)
     restored = printed(lab, "restore", FORMATS / name / "backup.zip")
@@ -123,7 +116,7 @@ def test_a_stored_backup_restores(new_lab, name, journal, run_count):
 
 
 def test_a_journal_of_format_1_is_backed_up_as_it_is(new_lab):
-    lab = stored_lab(new_lab, "1-killed")
+    lab = lab_like(new_lab, "1-killed")
     journal = unpacked(KILLED, lab.folder.state)
     assert printed(lab, "backup", lab.root / "lab.zip")["head"] is None
     with zipfile.ZipFile(lab.root / "lab.zip") as backup:

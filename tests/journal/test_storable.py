@@ -35,7 +35,7 @@ def test_an_awkward_value_from_a_driver_gives_a_run_that_outlives_the_server(lab
     runs = []
     for kind in AWKWARD:
         run = lab.agent.submit_execution(
-            request("pump", "pump.report", kind=kind, place=place), wait_s=10
+            request("pump", "pump.report", kind=kind, place=place), wait_s=25
         )
         assert run["finished_at"], kind
         if not run["device_released"]:

@@ -1,7 +1,13 @@
+import asyncio
+import time
 from contextlib import ExitStack
+from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
+from benchgate import platform
+from benchgate.journal.journal import Journal
 from benchgate.testing import Bench
 from tests.lab.rig import Rig
 
@@ -24,3 +30,27 @@ def serve():
 @pytest.fixture
 def bench(serve):
     return serve()
+
+
+@pytest.fixture
+async def journal(tmp_path):
+    journal = Journal(tmp_path / "journal.sqlite")
+    yield journal
+    await journal.close()
+
+
+@pytest.fixture
+def ahead(monkeypatch):
+    """By how much the lab's monotonic clock and its time of day are each put forward."""
+    ahead = SimpleNamespace(monotonic_s=0, time_of_day_s=0)
+
+    class Shifted(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + timedelta(seconds=ahead.time_of_day_s)
+
+    monkeypatch.setattr(platform, "datetime", Shifted)
+    monkeypatch.setattr(
+        asyncio.BaseEventLoop, "time", lambda _: time.monotonic() + ahead.monotonic_s
+    )
+    return ahead

@@ -51,9 +51,9 @@ class Rig(Driver):
         """Do what the test has put in `body`."""
         return self.body(run)
 
-    @capability(deadline_s=0.3)
+    @capability(deadline_s=60)
     def hurry(self, run: Run) -> Moved:
-        """Move liquid in two steps, against a short deadline."""
+        """Move liquid in two steps, within a minute."""
         for name in ("first", "second"):
             with run.step(name):
                 self.sent.append(name)

@@ -13,7 +13,8 @@ OPERATOR = (
     *("reset_device", "resolve_execution", "enable_device", "disable_device", "restart_worker"),
     *("approve", "deny", "create_token", "list_tokens", "revoke_token", "reload", "shutdown"),
     *("load_labware", "move_labware", "unload_labware", "set_container"),
-    *("confirm_step", "resume_plan", "forget_bench"),
+    *("confirm_step", "resume_plan", "forget_bench", "import_contents"),
+    *("check_protocol", "load_for_protocol", "review_protocol", "confirm_run"),
 )
 
 
@@ -35,6 +36,7 @@ def gated(serve):
 @pytest.mark.parametrize("mode", ["mock", "hardware"])
 def test_an_agent_is_refused_every_operator_action(serve, mode):
     bench = serve(mode=mode)
+    assert {name for name, each in OPERATIONS.items() if each.role == "operator"} == {*OPERATOR}
     for name in OPERATOR:
         with refused("forbidden", "needs the operator role"):
             bench.agent.call(name)

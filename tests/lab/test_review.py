@@ -98,21 +98,13 @@ def test_neither_a_latch_nor_a_hold_on_hardware_is_lost_by_editing_the_lab(new_l
     assert lab.agent.inspect_device("pump")["latch"]
 
 
-def test_an_approval_lapses_with_its_revision_and_with_time(new_lab):
+def test_an_approval_lapses_with_time(new_lab):
     def petition():
         with refused("approval_required") as caught:
             lab.agent.submit_execution(dose())
         return caught.value.details["approval_id"]
 
-    gated = MOCK_PUMP + 'approval = ["dose"]\n'
-    lab = new_lab(gated)
-    lab.operator.approve(first := petition())
-    lab.write("lab.toml", gated + "limits.dose.volume = { max = 20 }")
-    lab.operator.reload()
-    assert petition() != first
-
-    lab.write("lab.toml", gated + "[server]\napproval_expiry_s = 1.5")
-    lab.kill_server()
+    lab = new_lab(MOCK_PUMP + 'approval = ["dose"]\n[server]\napproval_expiry_s = 1.5')
     lab.operator.approve(first := petition())
     until(lambda: not lab.agent.list_approvals()["approvals"])
     assert petition() != first

@@ -253,10 +253,11 @@ def test_a_crash_at_any_boundary_is_unknown_and_repeats_nothing(bench, crash, po
     assert bench.driver.sent == ["dose 10"]
 
 
-def test_at_its_deadline_a_run_is_unknown_fenced_and_stopped(bench):
+def test_at_its_deadline_a_run_is_unknown_fenced_and_stopped(ahead, bench):
     with bench.hold() as hold:
         run_id = bench.submit("hurry")
         hold.wait()
+        ahead.monotonic_s = 61
         assert outcome(bench.wait(run_id)) == ("unknown", "deadline_exceeded", False)
         until(lambda: "stop" in bench.trace)
         assert not account(bench)["stop"]["confirmed"]
@@ -268,9 +269,11 @@ def test_at_its_deadline_a_run_is_unknown_fenced_and_stopped(bench):
     assert account(bench)["latch"] is None
 
 
-def test_a_driver_that_ignores_a_cancellation_is_unknown_and_its_late_result_is_evidence(serve):
+def test_a_driver_that_ignores_a_cancellation_is_unknown_and_its_late_result_is_evidence(
+    ahead, serve
+):
     class Deaf(Rig):
-        @capability(deadline_s=1)
+        @capability(deadline_s=60)
         def dose(self, run: Run) -> Moved:
             """Never look for a cancellation."""
             return self.done(run, 10)
@@ -280,6 +283,7 @@ def test_a_driver_that_ignores_a_cancellation_is_unknown_and_its_late_result_is_
         run_id = bench.submit("dose")
         hold.wait()
         bench.agent.cancel_execution(run_id)
+        ahead.monotonic_s = 61
         assert bench.wait(run_id)["status"] == "unknown"
     event(bench, "run.late_result")
     record = bench.wait(run_id)
@@ -287,11 +291,15 @@ def test_a_driver_that_ignores_a_cancellation_is_unknown_and_its_late_result_is_
     assert record["completion_evidence"]["details"]["late_result"]["result"] == {"volume": 10}
 
 
-def test_a_restart_leaves_an_overdue_run_as_it_was(bench):
-    with bench.hold():
-        record = bench.run("hurry")
+def test_a_restart_leaves_an_overdue_run_as_it_was(ahead, bench):
+    with bench.hold() as hold:
+        run_id = bench.submit("hurry")
+        hold.wait()
+        ahead.monotonic_s = 61
+        record = bench.wait(run_id)
+        assert record["error"]["code"] == "deadline_exceeded"
         bench.restart_server()
-    assert bench.wait(record["run_id"]) == record
+    assert bench.wait(run_id) == record
 
 
 def test_a_read_occupies_nothing_and_an_estop_leaves_it_alone(bench):

@@ -2,18 +2,10 @@
 
 import pytest
 
-from benchgate.journal.journal import Journal
 from benchgate.lab.access import sign_ins
 from benchgate.lab.access.sign_ins import MAX_PER_HOLDER, SignIns
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture
-async def journal(tmp_path):
-    journal = Journal(tmp_path / "journal.sqlite")
-    yield journal
-    await journal.close()
 
 
 async def test_links_and_sign_ins_expire(journal, monkeypatch):

@@ -2,7 +2,7 @@ from copy import deepcopy
 
 import jsonschema
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from benchgate.model.limits import BadRule, Range, SiteRules, in_force, unset_limits
@@ -35,7 +35,7 @@ def test_what_is_in_force_is_what_both_driver_and_site_allow(declared, limit, pl
     try:
         schema = Schema(narrowed(node, limit))
     except BadRule:
-        return
+        reject()
     assert node == before
     drivers = jsonschema.Draft202012Validator(node)
     for value in (half / 2 for half in range(-14, 15)):

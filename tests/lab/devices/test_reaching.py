@@ -3,8 +3,8 @@
 import pytest
 
 from benchgate.config.latches import Latch, write_latches
-from tests.lab.devices.test_stop_without_server import enabled, frozen
-from tests.support.labs import refused, request, until
+from tests.lab.devices.test_stop_without_server import enabled
+from tests.support.labs import frozen, refused, request, until
 
 LAB = """
 [labware_types.plate]

@@ -20,8 +20,7 @@ from tests.lab.rig import Rig
 from tests.support.labs import until
 
 
-@pytest.mark.anyio
-async def test_a_slow_driver_that_loads_while_labware_is_being_loaded_is_taken_up(tmp_path):
+def slow_lab(tmp_path):
     folder = LabFolder(tmp_path)
     folder.lab_file.write_text('devices.slow = { driver = "test:Rig", mode = "mock" }')
     folder.make_state()
@@ -36,7 +35,12 @@ async def test_a_slow_driver_that_loads_while_labware_is_being_loaded_is_taken_u
             return super().configured(mode, settings)
 
     loader = InProcessWorker(folder, {"test:Rig": Slow}, Tap())
-    lab = Lab(folder, read_lab(folder), lambda _: loader)
+    return Lab(folder, read_lab(folder), lambda _: loader), loader, may_load
+
+
+@pytest.mark.anyio
+async def test_a_slow_driver_that_loads_while_labware_is_being_loaded_is_taken_up(tmp_path):
+    lab, loader, may_load = slow_lab(tmp_path)
     try:
         async with lab.ledger.turn:
             applying = asyncio.create_task(lab.registry.apply(lab.config, timeout_s=0))
@@ -53,22 +57,7 @@ async def test_a_slow_driver_that_loads_while_labware_is_being_loaded_is_taken_u
 
 @pytest.mark.anyio
 async def test_labware_for_a_driver_that_is_still_loading_is_refused_for_that_reason(tmp_path):
-    folder = LabFolder(tmp_path)
-    folder.lab_file.write_text('devices.slow = { driver = "test:Rig", mode = "mock" }')
-    folder.make_state()
-    may_load = threading.Event()
-
-    class Slow(Rig):
-        """It loads only when the test lets it."""
-
-        @classmethod
-        def configured(cls, mode, settings):
-            assert may_load.wait(30)
-            return cls
-
-    lab = Lab(
-        folder, read_lab(folder), lambda _: InProcessWorker(folder, {"test:Rig": Slow}, Tap())
-    )
+    lab, _, may_load = slow_lab(tmp_path)
     try:
         await lab.registry.apply(lab.config, timeout_s=0)
         load = Amendment(items=[Load(device_id="slow", name="plate", type="its_own")])

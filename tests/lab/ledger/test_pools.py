@@ -2,10 +2,8 @@
 
 import csv
 import json
-import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +11,7 @@ from benchgate.journal.seal import keeping_seal
 from benchgate.model.ledger import views
 from benchgate.model.ledger.grid import expand
 from benchgate.sdk import DiscardTip, MoveTip, Run, Step, Transfer, capability, exact
+from tests.journal.stored_labs import stored_lab
 from tests.labs.robot import CHANNEL, Move, Robot
 from tests.support.command import cli
 from tests.support.journals import opened, tables
@@ -152,10 +151,7 @@ def test_an_export_has_every_sample_and_importing_it_changes_nothing(new_lab, tm
 
 
 def test_a_pool_that_format_1_stored_is_read_poured_and_traced(new_lab):
-    stored = Path(__file__).parents[2] / "journal/formats/1"
-    lab = new_lab((stored / "lab.toml").read_text())
-    lab.folder.state.mkdir(mode=0o700)
-    shutil.copy(stored / "journal.sqlite", lab.folder.journal)
+    lab = stored_lab(new_lab, "1")
     # Format 1 lists every sample in the well itself.
     shares = {each["sample_id"]: {"fraction": "0.0005"} for each in POOL}
     well = json.dumps({"volume_ul": "40", "samples": shares})

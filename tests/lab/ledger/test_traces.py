@@ -1,7 +1,6 @@
 """Traces through a whole lab: its journal, its operator, its plans and what it shows."""
 
 import csv
-from pathlib import Path
 
 import pytest
 
@@ -15,6 +14,7 @@ from benchgate.sdk import (
     capability,
     exact,
 )
+from tests.journal.stored_labs import stored_lab
 from tests.lab.ledger.test_pools import POOL, WELLS, Pooler, load, pour, stored_bytes
 from tests.labs.robot import CHANNEL
 from tests.support.command import cli
@@ -138,10 +138,7 @@ def test_one_tip_through_many_samples_is_traced_after_a_restart(washer):
 
 
 def test_a_tip_that_format_1_left_on_a_channel_counts_as_used(new_lab):
-    stored = Path(__file__).parents[2] / "journal/formats/1"
-    lab = new_lab((stored / "lab.toml").read_text())
-    lab.folder.state.mkdir(mode=0o700)
-    lab.folder.journal.write_bytes((stored / "journal.sqlite").read_bytes())
+    lab = stored_lab(new_lab, "1")
     doubt = lab.agent.get_container("left/head/1")["doubt"]
     assert [doubt[state]["tip_used"] for state in ("before", "if_completed")] == [True, True]
     assert not any("tip_used" in each for each in lab.agent.get_container("left/tips")["contents"])

@@ -8,7 +8,6 @@ import pytest
 
 from benchgate import Refusal
 from benchgate.config.labfile import parse_lab
-from benchgate.journal.journal import Journal
 from benchgate.journal.tables import Tables
 from benchgate.lab.computing import off_loop
 from benchgate.lab.ledger import ledger as ledger_module
@@ -29,13 +28,6 @@ DEVICES = parse_lab({"devices": {"bot": {"driver": "demo-heater", "mode": "mock"
 def setup(capacity_ul=100):
     plate = LabwareType(type_id="plate", kind="plate", rows=2, capacity_ul=capacity_ul)
     return LabwareSetup([(DEVICES["bot"], None)], {"plate": plate})
-
-
-@pytest.fixture
-async def journal(tmp_path):
-    journal = Journal(tmp_path / "journal.sqlite")
-    yield journal
-    await journal.close()
 
 
 @pytest.fixture

@@ -2,21 +2,17 @@
 
 import hashlib
 import json
-import shutil
 from pathlib import Path
 
+from tests.journal.stored_labs import stored_lab
 from tests.lab.plans import workcell
 from tests.lab.plans.test_worklists import STAR, rows
 from tests.support.journals import opened, tables
 from tests.support.labs import refused, shut_down
 
-STORED = Path(__file__).parents[2] / "journal" / "formats" / "1"
-
 
 def test_a_paused_plan_resumes_without_repeating_work(new_lab):
-    lab = new_lab((STORED / "lab.toml").read_text())
-    lab.folder.state.mkdir(mode=0o700)
-    shutil.copy(STORED / "journal.sqlite", lab.folder.journal)
+    lab = stored_lab(new_lab, "1")
     (stored,) = lab.agent.list_plans()["plans"]
     lab.kill_server()
     operator = lab.client(

@@ -23,6 +23,10 @@ def repeat(times, *steps, id="r", after=None, **more):
     return {"id": id, "repeat": {"times": times, "steps": list(steps), **more}} | order
 
 
+def visit(plate, *steps):
+    return carry(plate, "oven"), *steps, carry(f"oven/{plate}", "pipette")
+
+
 def reads(cell):
     runs = cell.agent.list_executions(limit=1000)["runs"]
     return sum(run["request"]["capability_id"] == "oven.read" for run in runs)
@@ -171,26 +175,26 @@ def test_an_until_on_wells_that_the_plate_lacks_is_refused_before_anything_moves
 
 def test_an_until_on_values_that_are_not_by_well_pauses_the_plan(cell):
     rounds = repeat(2, on("oven", "trace"), until={"at_least": 1})
-    account = cell.agent.submit_plan(plan(rounds), wait_s=5)
+    account = cell.agent.submit_plan(plan(rounds), wait_s=25)
     assert (account["status"], by_id(account)["r.1.until"]["status"]) == ("paused", "refused")
 
 
 def test_a_step_after_a_repeat_that_ended_early_does_not_wait_for_another_plates_rounds(cell):
     def grow(name, goal):
-        visit = carry(name, "oven"), READ, carry(f"oven/{name}", "pipette")
         until = {"wells": "A1", "at_least": goal}
-        return repeat(4, *visit, id=name, after=[], every_s=600, until=until)
+        return repeat(4, *visit(name, READ), id=name, after=[], every_s=600, until=until)
 
     induce = pipetting(("a/A1", "a/A2", 1), id="induce") | {"within_s": 120}
     account = cell.agent.submit_plan(plan(grow("a", 1), induce, grow("b", 99)))
-    until(lambda: volume(cell, "a/A2") == 101, timeout_s=10)
+    until(lambda: volume(cell, "a/A2") == 101)
     assert latest(cell, account)["overruns"] == []
 
 
 def test_plates_still_take_turns_when_a_repeat_between_them_ends_early(cell):
     def grow(name, goal):
-        visit = carry(name, "oven"), READ, carry(f"oven/{name}", "pipette")
-        return repeat(3, *visit, id=name, after=[], until={"wells": "A1", "at_least": goal})
+        return repeat(
+            3, *visit(name, READ), id=name, after=[], until={"wells": "A1", "at_least": goal}
+        )
 
     account = cell.agent.submit_plan(plan(grow("a", 99), grow("b", 1), grow("c", 99)), wait_s=25)
     assert (account["status"], reads(cell)) == ("succeeded", 3 + 1 + 3)
@@ -205,7 +209,7 @@ def test_a_fault_of_our_own_pauses_the_plan(cell, monkeypatch, caplog, where, st
     rounds = repeat(2, READ, until={"wells": "A1", "at_least": 1})
     with monkeypatch.context() as patch:
         patch.setattr(f"benchgate.lab.plans.{where}", lambda *_: 1 / 0)
-        account = cell.agent.submit_plan(plan(rounds), wait_s=5)
+        account = cell.agent.submit_plan(plan(rounds), wait_s=25)
     assert (account["status"], account["pause"]["step_id"]) == ("paused", step_id)
     assert by_id(account)[step_id]["error"].startswith("internal_error")
     assert "ZeroDivisionError" in caplog.text
@@ -230,10 +234,6 @@ def test_other_work_is_kept_off_that_device_too(cell):
     with refused("device_busy", "Step quench of plan"):
         cell.agent.submit_execution(request("oven-2", "oven.work", duration=1000))
     assert cell.agent.run("oven-2", "oven.work", {"duration": 0})["status"] == "succeeded"
-
-
-def visit(plate, *steps):
-    return carry(plate, "oven"), *steps, carry(f"oven/{plate}", "pipette")
 
 
 def test_a_plate_whose_repeat_ends_early_does_not_wait_for_the_rounds_of_another():

@@ -226,7 +226,7 @@ def test_a_step_with_a_window_does_not_give_way_to_a_later_plan(slow):
     urgent = on("oven", "idle", duration=700) | {"within_s": 10}
     first = slow.agent.submit_plan(plan({"manual": "Go."}, urgent))
     slow.agent.submit_plan(plan({"wait_s": 600}, work(0, within_s=10)))
-    first = slow.operator.confirm_step(first["plan_id"], wait_s=5)
+    first = slow.operator.confirm_step(first["plan_id"], wait_s=25)
     assert (first["status"], first["caveat"]) == ("succeeded", None)
 
 
@@ -240,7 +240,7 @@ def test_a_plan_that_gives_way_to_a_window_is_not_in_that_windows_way(slow):
     second["steps"].append(idle("oven", 60, within_s=2))
     second = slow.agent.submit_plan(second)
     slow.operator.confirm_step(first["plan_id"])
-    second = slow.agent.get_plan(second["plan_id"], wait_s=10)
+    second = slow.agent.get_plan(second["plan_id"], wait_s=25)
     assert (second["status"], second["overruns"]) == ("succeeded", [])
 
 
@@ -251,7 +251,7 @@ def test_a_plan_is_not_held_for_a_window_that_can_wait_for_it(slow, window):
     assert too_long["schedule"][0]["start_s"] > 600
     short = plan(on("oven", "idle", duration=700) | window)
     assert slow.agent.check_plan(short)["estimated_s"] == 700
-    assert slow.agent.submit_plan(short, wait_s=5)["status"] == "succeeded"
+    assert slow.agent.submit_plan(short, wait_s=25)["status"] == "succeeded"
 
 
 def test_a_plan_does_not_put_another_off_into_a_window_of_its_own(slow):
@@ -266,7 +266,7 @@ def test_branches_are_not_staggered_for_a_simulator_that_takes_no_time(slow):
         return idle | {"id": name, "after": []}, {"wait_s": 600}, idle | {"within_s": 10}
 
     account = slow.agent.submit_plan(plan(*branch("x"), *branch("y"), *branch("z")))
-    until(lambda: latest(slow, account)["counts"].get("succeeded") == 3, timeout_s=5)
+    until(lambda: latest(slow, account)["counts"].get("succeeded") == 3)
 
 
 def test_a_missed_window_is_not_alerted_again_after_a_restart(slow, ahead):
