@@ -1,5 +1,6 @@
 """What a finished plan found, so that its reply needs no further calls."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.json import encode
@@ -66,8 +67,12 @@ def _finds_out(action: Action) -> bool:
 
 
 def _units_of(action: Action) -> dict[str, str]:
-    fields = descendants(action.capability.result_schema)
-    return {".".join(at): node[UNIT] for at, node in fields if UNIT in node}
+    """A field that the members of a union have in different units is left out."""
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for at, node in descendants(action.capability.result_schema):
+        if UNIT in node:
+            found[".".join(at)].add(node[UNIT])
+    return {at: units.pop() for at, units in found.items() if len(units) == 1}
 
 
 def results_of(
