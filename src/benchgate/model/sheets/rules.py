@@ -72,13 +72,14 @@ KEY_ROLES = ("well", "row", "volume", "sample")
 
 _PERSONAL = """
     patient, patients, surname, forename, birth, birthdate, birthday, dob, mrn, ssn, nhs, email,
-    e mail, telephone, phone, postcode, zip code, home address, street, diagnosis, medical record,
+    e mail, telephone, phone, postcode, zip code, address, street, diagnosis, medical record,
     social security, firstname, lastname, first name, last name, full name, given name,
-    family name, donor name, subject name, participant name, client name
+    family name, donor, subject, participant, client name, contact
 """
 _PERSONAL_WORDS = [set(words.split()) for words in _PERSONAL.split(",")]
 
 
 def may_be_personal(heading: str) -> bool:
     """Such a column is kept only if asked for: every viewer sees it, and it cannot be erased."""
-    return any(map(words_of(heading).issuperset, _PERSONAL_WORDS))
+    words = words_of(heading)
+    return words == {"name"} or any(map(words.issuperset, _PERSONAL_WORDS))
