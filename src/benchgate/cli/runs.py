@@ -116,6 +116,8 @@ def record_lines(record: JsonObject, result_schema: JsonObject | None = None) ->
         facts += (("", entry) for entry in log["entries"])
     if isinstance(said := evidence["details"].get("resolution"), dict) and "resolved_by" in said:
         facts.append(("resolved", f"{said['outcome']}, says {said['resolved_by']}: {said['note']}"))
+        if said["outcome"] == "completed":
+            facts.append(("", "That covers what was begun. Any later step was not made."))
     if record["status"] in FINAL and not record["device_released"]:
         facts.append(("held", f"`benchgate state {request['device_id']}` says what to do"))
     yield from (f"  {name:<9}  {fact}" for name, fact in facts)

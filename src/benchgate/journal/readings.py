@@ -56,6 +56,17 @@ def is_reading_of(journal: Reader, run_id: str, labware_id: str) -> bool:
     return bool(journal.rows(query, run_id, labware_id))
 
 
+def was_imported_into(journal: Reader, spot: Spot, file_name: str) -> bool:
+    """Whether that file gave a measurement of this well, and not of one that fed it."""
+    query = f"""
+        SELECT 1 FROM history INDEXED BY history_by_target
+        WHERE target = ? AND {sql.ENTRY_KIND} = 'measured'
+            AND json_extract(entry, '$.data.measured.source') = ?
+        ORDER BY id DESC LIMIT 1
+    """
+    return bool(journal.rows(query, spot.container_id, file_name))
+
+
 def speed_during(journal: Reader, run_id: str) -> float:
     """How many times faster than life the lab ran. That is fixed when its server starts."""
     query = """

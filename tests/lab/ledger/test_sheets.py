@@ -214,7 +214,9 @@ def test_further_columns_go_with_the_liquid_and_into_an_export(lab, tmp_path):
     assert containers("--import", str(exported)).startswith("Wells that changed: 0.")
 
 
-@pytest.mark.parametrize("heading", ["Patient Name", "DateOfBirth", "last_name", "MRN", "E-mail", "Donor", "Name"])
+@pytest.mark.parametrize(
+    "heading", ["Patient Name", "DateOfBirth", "last_name", "MRN", "E-mail", "Donor", "Name"]
+)
 def test_a_column_of_personal_data_is_not_kept_unasked(lab, heading):
     sheet = f"Well,Sample,Volume (uL),Lot,{heading}\nA1,s1,20,L1,Ann"
     assert enter(lab, sheet)["ignored_columns"] == [heading]

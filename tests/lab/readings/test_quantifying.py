@@ -157,6 +157,18 @@ def test_a_source_keeps_its_own_reading_unless_it_is_told_otherwise(lab):
     assert lab.measured(f"{stocks}/B1")["run_id"] == run_id
 
 
+def test_a_source_keeps_what_another_instrument_measured_in_it(lab):
+    stocks = lab.load({"A1": unknown("dna-1", 200, 200)}, name="stocks")
+    between, assay = lab.load(name="between"), lab.load({"H1": BLANK}, name="assay")
+    sheet = {"name": "qubit.csv", "text": "Well,Sample,Conc (ng/uL)\nA1,dna-1,190"}
+    lab.operator.import_contents(container_id=stocks, measured=True, **sheet)
+    lab.pipette((f"{stocks}/A1", f"{between}/A1", 100))
+    lab.pipette((f"{between}/A1", f"{assay}/A1", 50))
+    lab.agent.quantify(run_id=lab.read(assay), **BY_FACTOR)
+    assert lab.measured(f"{stocks}/A1")["concentration"] == 190
+    assert lab.measured(f"{between}/A1")["concentration"] == near(200)
+
+
 def test_quantifying_again_withdraws_a_value_that_it_now_flags(lab):
     plate = lab.load({"A1": unknown("dna-1", 200), "B1": unknown("dna-2", 50)} | CURVE)
     run_id = lab.read(plate)

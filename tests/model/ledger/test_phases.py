@@ -297,6 +297,7 @@ def test_portions_add_up_only_if_one_reading_measured_them(bench, run_id, mixed)
         lambda bench: bench.do(Incubate("plate")),
         lambda bench: bench.cut_short(Incubate("plate")),
         lambda bench: bench.state("plate/A1", sample="dna"),
+        lambda bench: bench.state("plate/A1", volume_ul=200),
     ],
 )
 def test_a_measurement_lapses(bench, event, others):
@@ -307,6 +308,14 @@ def test_a_measurement_lapses(bench, event, others):
     event(bench)
     assert (bench.measured("plate/A1"), bench.measured("out/A1")) == (None, 30)
     assert not bench.view("plate")["uncertain"]
+
+
+@pytest.mark.parametrize("volume_ul", [50, 100, 104])
+def test_a_measurement_outlasts_a_correction_that_adds_next_to_nothing(bench, volume_ul):
+    bench.state("plate/A1", volume_ul=100)
+    bench.measure("plate/A1", 30)
+    bench.state("plate/A1", volume_ul=volume_ul)
+    assert bench.measured("plate/A1") == 30
 
 
 def test_a_measurement_that_is_still_to_come_is_not_shown(bench):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from benchgate.journal.past import Past
 from benchgate.journal.reader import Reader
-from benchgate.journal.readings import is_reading_of
+from benchgate.journal.readings import is_reading_of, was_imported_into
 from benchgate.lab.readings.origins import Origins
 from benchgate.model.data import JsonObject
 from benchgate.model.ledger.draft import Draft
@@ -52,6 +52,7 @@ class Entering:
         self._draft, self._result, self._read_at, self._busy = draft, result, read_at, busy
         self._origins = Origins(journal, Past(journal), draft)
         self._is_reading_of = cache(partial(is_reading_of, journal))
+        self._was_imported_into = partial(was_imported_into, journal)
         self._outcomes: defaultdict[str | None, list[Spot]] = defaultdict(list)
         """The wells by why they were not entered, and under None those that were."""
 
@@ -106,8 +107,11 @@ class Entering:
         result = self._result
         if not earlier or earlier.flag or earlier.run_id == result.run_id:
             return False
-        spared = result.asked.sources == "unread"
-        return spared and self._is_reading_of(earlier.run_id, spot.labware.labware_id)
+        if result.asked.sources != "unread":
+            return False
+        if earlier.source:
+            return self._was_imported_into(spot, earlier.source)
+        return self._is_reading_of(earlier.run_id, spot.labware.labware_id)
 
     def _enter(
         self, spot: Spot, ids: tuple[str, ...], found: _Finding, since: int, data: JsonObject

@@ -31,6 +31,7 @@ def normalise(
     too_dilute: Literal["pause", "skip", "undiluted"] = "pause",
     check: Annotated[bool, "Measure the target afterwards, against blanks of its own."] = True,
     min_ul: Annotated[m.Microlitres, "The least that the robot is to pipette."] = 1,
+    unmeasured: Annotated[Literal["pause", "skip"], "For a sample with no valid value."] = "pause",
 ) -> m.Steps:
     """Measure DNA or RNA at 260 nm, dilute each sample to one concentration, and check it."""
     bot = m.Robot(robot, containers)
@@ -51,6 +52,7 @@ def normalise(
             "unit": "ng/uL",
             "volume_ul": volume_ul,
             "too_dilute": too_dilute,
+            "unmeasured": unmeasured,
             "min_ul": min_ul,
         }
     }

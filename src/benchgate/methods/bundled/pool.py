@@ -30,6 +30,7 @@ def pool(
     reader: Annotated[m.Device | None, "To measure double-stranded DNA at 260 nm first."] = None,
     blanks: Annotated[m.Wells | None, "For the reader: wells that hold only buffer."] = None,
     min_ul: Annotated[m.Microlitres, "The least that the robot is to pipette."] = 1,
+    unmeasured: Annotated[Literal["pause", "skip"], "For a sample with no valid value."] = "pause",
 ) -> m.Steps:
     """Pool DNA libraries for sequencing, with the same mass or molar amount of each.
 
@@ -53,6 +54,7 @@ def pool(
             "length_bp": length_bp,
             "max_ul": max_ul,
             "too_dilute": too_dilute,
+            "unmeasured": unmeasured,
             "min_ul": min_ul,
         }
     }

@@ -13,10 +13,14 @@ from benchgate.model.ledger.bound import NOTHING_BOUND, Bound
 from benchgate.model.ledger.checks import capacity_of
 from benchgate.model.ledger.labware import ZERO, Spot, Tip, Well, exact, spelled
 from benchgate.model.ledger.labware_type import LabwareType
+from benchgate.model.ledger.measurements import unmeasured
 from benchgate.model.ledger.stated_samples import StatedSamples
 from benchgate.model.ledger.statements import Contents
 from benchgate.model.ledger.traces import NO_TRACES
 from benchgate.model.ledger.unmet import Unmet
+
+TOPPED_UP = Decimal("1.05")
+"""With more than so many times its booked volume, a well is not the liquid that was measured."""
 
 
 def with_contents(
@@ -50,6 +54,8 @@ def with_contents(
         if (samples and samples.dissolved) or (bound and kind.holds_tips):
             raise Unmet("stated", f"{spot.address} has a sample, so it needs a volume_ul above 0")
         return Well(tip=tip, residue=earlier.leavings(), bound=bound)
+    if volume > well.volume_ul * TOPPED_UP:
+        well = unmeasured(well, {})
     dissolved = samples.dissolved if samples else well.samples
     tip = tip if not tip or tip.used else tip.of_unknown_use()
     residue = earlier.leavings(dissolved)

@@ -118,7 +118,7 @@ class Sources:
         labware = self._source.labware
         found = [f"{compress(labware.type, wells)} {why}" for why, wells in self._faults.items()]
         if found:
-            rules = "The step's `too_dilute` and `unmeasured` can state what to do with a weak well"
+            rules = "The step's `too_dilute` and `unmeasured` can state what to do with such wells"
             advice = f". {rules}" if self._rule_would_help else ""
             raise Unmet("concentration", f"in {labware.address}, {'; '.join(found)}{advice}")
         if not any_dose:

@@ -21,7 +21,7 @@ _PHRASES = (
         r"Something has run on \1 since this page was shown. Look at it",
     ),
     (
-        r"The step's `too_dilute` and `unmeasured` can state what to do with a weak well",
+        r"The step's `too_dilute` and `unmeasured` can state what to do with such wells",
         "Correct the concentrations of those wells on their plate's page, or start the method "
         "anew without them or with another choice for “too dilute”",
     ),
