@@ -99,3 +99,34 @@ def test_a_detached_program_outlives_its_hosts_job_or_says_that_it_cannot(may_le
     until(lambda: psutil.pid_exists(pid) == may_leave, timeout_s=10)
     if may_leave:
         platform.kill(pid)
+
+
+@windows
+def test_a_private_folder_is_closed_to_others_though_python_ignores_the_mode(tmp_path, monkeypatch):
+    import win32security
+
+    def is_open_to_all(folder):
+        security = win32security.GetFileSecurity(
+            str(folder), win32security.DACL_SECURITY_INFORMATION
+        )
+        rules = security.GetSecurityDescriptorDacl()
+        named = (rules.GetAce(index)[2] for index in range(rules.GetAceCount()))
+        return "S-1-1-0" in map(win32security.ConvertSidToStringSid, named)
+
+    def open_to_all(folder, _mode=None):
+        mkdir(folder)
+        descriptor = win32security.ConvertStringSecurityDescriptorToSecurityDescriptor(
+            "D:(A;OICI;FA;;;WD)", win32security.SDDL_REVISION_1
+        )
+        win32security.SetFileSecurity(
+            str(folder), win32security.DACL_SECURITY_INFORMATION, descriptor
+        )
+
+    mkdir = os.mkdir
+    monkeypatch.setattr(os, "mkdir", open_to_all)
+    (tmp_path / "shared").mkdir()
+    for name in ("shared", "new"):
+        platform.make_private_folder(tmp_path / name)
+    assert is_open_to_all(tmp_path / "shared")
+    assert not is_open_to_all(tmp_path / "new")
+    (tmp_path / "new" / "file").write_text("Its owner can still use it.")

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from benchgate.platform import make_private_folder
+
 
 class ConfigError(Exception):
     """A lab that cannot be served as it stands. The message names the file, key and cause."""
@@ -39,7 +41,8 @@ class LabFolder:
     def make_state(self) -> None:
         """Create the state folders, for their owner alone."""
         self.require_lab_file()
-        for folder in (self.state, self.latches, self.locks):
+        make_private_folder(self.state)
+        for folder in (self.latches, self.locks):
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def device_lock(self, device_id: str) -> Path:

@@ -128,6 +128,16 @@ def seconds_since(timestamp: str) -> float:
     return (datetime.now(UTC) - datetime.fromisoformat(timestamp)).total_seconds()
 
 
+def make_private_folder(folder: Path) -> None:
+    """Create a folder for its owner alone. One that exists keeps the access that it has."""
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700)
+        if sys.platform == "win32":  # Python ignores the mode there before 3.11.10 and 3.12.4.
+            from benchgate.platform.windows_access import restrict_to_owner
+
+            restrict_to_owner(folder)
+
+
 def sync_folder(folder: Path) -> None:
     """Make the folder's list of names durable. NTFS journals its own and offers no such call."""
     if sys.platform != "win32":
