@@ -13,7 +13,7 @@ from benchgate.platform import now
 from benchgate.serve.console.forms import Form, typed
 from benchgate.serve.console.labware import previews
 from benchgate.serve.console.page import Done, PageContext, View
-from benchgate.serve.console.refusals import is_stale
+from benchgate.serve.console.previewed import or_new_preview
 from benchgate.serve.console.situation import is_remote
 from benchgate.serve.console.wording import counted, url
 
@@ -107,17 +107,15 @@ async def check(context: PageContext, form: Form, *, changed: bool = False) -> V
 
 async def run(context: PageContext, form: Form) -> Done | View:
     """If it is no longer what the form's dry run showed, the answer is a new dry run."""
-    context = context.across_benches()
-    try:
-        with among_the_arguments():
-            request = await _request(context, form) | {"idempotency_key": form.text("key")}
-            record = await context.call(
-                "submit_execution", request=request, preview_id=form.text("preview_id") or None
-            )
-    except Refusal as refusal:
-        if not is_stale(refusal):
-            raise
-        return await check(context, form, changed=True)
+    return await or_new_preview(_submit(context.across_benches(), form), check, context, form)
+
+
+async def _submit(context: PageContext, form: Form) -> Done:
+    with among_the_arguments():
+        request = await _request(context, form) | {"idempotency_key": form.text("key")}
+        record = await context.call(
+            "submit_execution", request=request, preview_id=form.text("preview_id") or None
+        )
     return Done(go=url("/runs", record.run_id))
 
 

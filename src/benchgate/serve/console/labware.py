@@ -31,9 +31,9 @@ async def loaded(context: PageContext, device_id: str | None = None) -> list[Lab
     return page.labware
 
 
-async def drawn(context: PageContext, container_id: str) -> Drawn:
-    """The labware that a container is, or is part of."""
-    view = await context.call("get_container", container_id=container_id.partition("/")[0])
+async def drawn(context: PageContext, labware: str) -> Drawn:
+    """`labware` is the id, the address or the barcode of a whole piece."""
+    view = await context.call("get_container", container_id=labware)
     return Drawn(view, Plate.of(view))
 
 

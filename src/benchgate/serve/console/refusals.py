@@ -33,11 +33,6 @@ _PHRASES = (
 )
 
 
-def is_stale(refusal: Refusal) -> bool:
-    """Whether work that passed its preview was refused because something has changed since."""
-    return refusal.details.get("reason") == "preview_changed" or "problems" in refusal.details
-
-
 def plainly(message: str) -> str:
     for pattern, words in _PHRASES:
         message = re.sub(pattern, words, message)

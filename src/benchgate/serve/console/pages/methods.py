@@ -5,14 +5,13 @@ from collections.abc import Collection
 from benchgate.api.methods import MethodAccount
 from benchgate.api.plans import PlanForecast
 from benchgate.model.data import JsonObject
-from benchgate.model.refusal import Refusal
 from benchgate.serve.console.actions import among_the_arguments
 from benchgate.serve.console.fields import fields_of
 from benchgate.serve.console.forms import Form, typed
 from benchgate.serve.console.labware import loaded, previews
 from benchgate.serve.console.loading import loading_of, require_ticks, ticked_in, top_up
 from benchgate.serve.console.page import Done, PageContext, View
-from benchgate.serve.console.refusals import is_stale
+from benchgate.serve.console.previewed import or_new_preview
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.wording import url
 
@@ -59,17 +58,16 @@ async def run(context: PageContext, form: Form) -> Done | View:
     if not form.text("preview_id"):
         return await check(context, form)
     require_ticks(form)
-    try:
-        plan = await context.call(
-            "submit_plan",
-            plan=_plan(await _account(context), form),
-            idempotency_key=form.text("key"),
-            preview_id=form.text("preview_id"),
-        )
-    except Refusal as refusal:
-        if not is_stale(refusal):
-            raise
-        return await check(context, form, changed=True)
+    return await or_new_preview(_submit(context, form), check, context, form)
+
+
+async def _submit(context: PageContext, form: Form) -> Done:
+    plan = await context.call(
+        "submit_plan",
+        plan=_plan(await _account(context), form),
+        idempotency_key=form.text("key"),
+        preview_id=form.text("preview_id"),
+    )
     return Done(go=url("/plans", plan.plan_id))
 
 

@@ -3,9 +3,8 @@
 import asyncio
 
 from benchgate.model.device import DeviceSummary
-from benchgate.serve.console.labware import Drawn, previews
+from benchgate.serve.console.labware import drawn, previews
 from benchgate.serve.console.page import PageContext, View
-from benchgate.serve.console.plates import Plate
 from benchgate.serve.console.remedies import button_for
 from benchgate.serve.console.situation import Situation, is_remote
 from benchgate.serve.console.wording import units_of
@@ -25,9 +24,9 @@ async def overview(context: PageContext, lab: Situation) -> View:
         if d.account.state.observation
     }
     heads = {
-        need.need_id: await context.call("get_container", container_id=need.remedy.target)
+        need.need_id: await drawn(context, need.remedy.target)
         for need in lab.needs.needs
-        if need.kind == "tips" and not need.bench and need.remedy
+        if need.kind == "tips" and not need.bench and need.remedy and need.remedy.target
     }
     latest = await context.call("list_executions", limit=LATEST_RUNS)
     unended, running = await context.call("search_plans", unended=True, limit=MAX_PLANS), []
@@ -39,7 +38,7 @@ async def overview(context: PageContext, lab: Situation) -> View:
         "overview.html",
         active=active,
         units=units,
-        heads={need_id: Drawn(head, Plate.of(head)) for need_id, head in heads.items()},
+        heads=heads,
         button_for=button_for,
         runs=latest.runs,
         running=running,

@@ -9,14 +9,13 @@ from benchgate.model.chunks import is_big
 from benchgate.model.plans.definition import SMALL_VALUES, PlanStep
 from benchgate.model.plans.manual import change_lines
 from benchgate.model.plans.state import FINISHED, NEED_A_PERSON, TROUBLED
-from benchgate.model.refusal import Refusal
 from benchgate.present.plans import preview_sections
 from benchgate.serve.console.actions import arguments_for
 from benchgate.serve.console.forms import Form
 from benchgate.serve.console.page import Done, PageContext, View
+from benchgate.serve.console.previewed import or_new_preview
 from benchgate.serve.console.readings import readings_of
 from benchgate.serve.console.recovery import recovery_of
-from benchgate.serve.console.refusals import is_stale
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.timeline import chart_of
 from benchgate.serve.console.wording import visible
@@ -93,13 +92,12 @@ async def resume(context: PageContext, form: Form) -> Done | View:
     if not (accept := form.text("accept")):
         return await check_resume(context, form)
     form = form.group("previewed")
-    try:
-        arguments = arguments_for("resume_plan", _choice(form) | {"accept": accept})
-        account = await context.call("resume_plan", **arguments)
-    except Refusal as refusal:
-        if not is_stale(refusal):
-            raise
-        return await check_resume(context, form, changed=True)
+    return await or_new_preview(_resume(context, form, accept), check_resume, context, form)
+
+
+async def _resume(context: PageContext, form: Form, accept: str) -> Done:
+    arguments = arguments_for("resume_plan", _choice(form) | {"accept": accept})
+    account = await context.call("resume_plan", **arguments)
     return Done(f"The plan is {account.status.replace('_', ' ')}.")
 
 

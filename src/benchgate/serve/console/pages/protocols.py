@@ -10,12 +10,12 @@ from benchgate.model.data import JsonObject
 from benchgate.model.ledger.statements import Load
 from benchgate.model.plans.loading import ToLoad, WellsToFill
 from benchgate.model.protocols import calling_step
-from benchgate.model.refusal import Refusal, Violation, not_found, violated
+from benchgate.model.refusal import Violation, not_found, violated
 from benchgate.serve.console.forms import Form
 from benchgate.serve.console.labware import loaded
 from benchgate.serve.console.loading import loading_of, require_ticks, ticked_in, top_up
 from benchgate.serve.console.page import Done, PageContext, View
-from benchgate.serve.console.refusals import is_stale
+from benchgate.serve.console.previewed import or_new_preview
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.wording import url
 
@@ -51,23 +51,22 @@ async def check(
     )
 
 
-async def load(context: PageContext, form: Form) -> View:
+async def load(context: PageContext, form: Form) -> Done | View:
     checked = await _checked(context, form)
     if not checked.loading:
         return await check(context, form, changed=True)
     require_ticks(form)
-    try:
-        await context.call(
-            "load_for_protocol",
-            loading=to_builtins(checked.loading),
-            labware_types=to_builtins(checked.labware_types),
-            note=f"The loading list of {form.text('name')}, whose volumes are the least it needs.",
-            preview_id=form.text("preview_id"),
-        )
-    except Refusal as refusal:
-        if not is_stale(refusal):
-            raise
-        return await check(context, form, changed=True)
+    return await or_new_preview(_load(context, form, checked), check, context, form)
+
+
+async def _load(context: PageContext, form: Form, checked: ProtocolCheck) -> View:
+    await context.call(
+        "load_for_protocol",
+        loading=to_builtins(checked.loading),
+        labware_types=to_builtins(checked.labware_types),
+        note=f"The loading list of {form.text('name')}, whose volumes are the least it needs.",
+        preview_id=form.text("preview_id"),
+    )
     return await check(context, form, ticked=ticked_in(form))
 
 
@@ -88,15 +87,11 @@ async def run(context: PageContext, form: Form) -> Done | View:
         reviewed = {name: form.text(name) for name in ("device_id", "sha256")}
         await context.call("review_protocol", **reviewed)
     start = _run_whole if form.text("capability_id") else _run_as_plan
-    try:
-        return Done(go=await start(context, form))
-    except Refusal as refusal:
-        if not (is_stale(refusal) or refusal.code in ("protocol_changed", "precondition_unmet")):
-            raise
-        return await check(context, form, changed=True)
+    codes = ("protocol_changed", "precondition_unmet")
+    return await or_new_preview(start(context, form), check, context, form, *codes)
 
 
-async def _run_whole(context: PageContext, form: Form) -> str:
+async def _run_whole(context: PageContext, form: Form) -> Done:
     named = {"protocol": form.text("name"), "sha256": form.text("sha256")}
     request = {
         "device_id": form.text("device_id"),
@@ -107,17 +102,17 @@ async def _run_whole(context: PageContext, form: Form) -> str:
     run = await context.call(
         "submit_execution", request=request, preview_id=form.text("preview_id")
     )
-    return url("/runs", run.run_id)
+    return Done(go=url("/runs", run.run_id))
 
 
-async def _run_as_plan(context: PageContext, form: Form) -> str:
+async def _run_as_plan(context: PageContext, form: Form) -> Done:
     plan = await context.call(
         "submit_plan",
         plan=_plan(form, form.text("sha256")),
         idempotency_key=form.text("key"),
         preview_id=form.text("preview_id"),
     )
-    return url("/plans", plan.plan_id)
+    return Done(go=url("/plans", plan.plan_id))
 
 
 async def _checked(context: PageContext, form: Form) -> ProtocolCheck:

@@ -17,6 +17,7 @@ from benchgate.serve.console.forms import Form
 from benchgate.serve.console.labware import MAX_PREVIEWS, drawn
 from benchgate.serve.console.page import Done, PageContext, View
 from benchgate.serve.console.plates import Plate
+from benchgate.serve.console.previewed import or_new_preview
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.uploads import text_of
 from benchgate.serve.console.wording import url
@@ -59,7 +60,7 @@ async def page(context: PageContext, lab: Situation) -> View:
     return View("sheet.html", view=view)
 
 
-async def check(context: PageContext, form: Form, *, is_stale: bool = False) -> View:
+async def check(context: PageContext, form: Form, *, changed: bool = False) -> View:
     sheet, block = await _sheet(context, form)
     as_pasted = block.as_pasted if block else str
     checked: Imported | None = None
@@ -81,7 +82,7 @@ async def check(context: PageContext, form: Form, *, is_stale: bool = False) -> 
         "parts/sheet_preview.html",
         form=form,
         checked=checked,
-        is_stale=is_stale,
+        changed=changed,
         problems=[_in_words(each | {"message": as_pasted(each["message"])}) for each in problems],
         is_cut=len(problems) >= MAX_VIOLATIONS,
         skipped=[as_pasted(each.message) for each in checked.skipped] if checked else [],
@@ -92,7 +93,7 @@ async def check(context: PageContext, form: Form, *, is_stale: bool = False) -> 
         assigned=dict(_assigned(form)),
         names=names,
         loaded=[each for each in found if each.device_id],
-        changed=[
+        labware=[
             await _changed(context, each) if number < MAX_PREVIEWS else Changed(each)
             for number, each in enumerate(checked.changes if checked else [])
         ],
@@ -101,18 +102,17 @@ async def check(context: PageContext, form: Form, *, is_stale: bool = False) -> 
 
 async def enter(context: PageContext, form: Form) -> View | Done:
     await context.require("import_contents")
+    return await or_new_preview(_import(context, form), check, context, form, "revision_conflict")
+
+
+async def _import(context: PageContext, form: Form) -> Done:
     sheet, _ = await _sheet(context, form)
-    try:
-        done: Imported = await context.call(
-            "import_contents",
-            **sheet,
-            preview_id=form.text("preview_id"),
-            note=form.text("note").strip() or None,
-        )
-    except Refusal as refusal:
-        if refusal.code == "revision_conflict" or "problems" in refusal.details:
-            return await check(context, form, is_stale=True)
-        raise
+    done: Imported = await context.call(
+        "import_contents",
+        **sheet,
+        preview_id=form.text("preview_id"),
+        note=form.text("note").strip() or None,
+    )
     if form.text("stay"):
         return Done("The sample sheet has been recorded.")
     is_one = len(done.changes) == 1

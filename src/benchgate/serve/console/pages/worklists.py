@@ -10,8 +10,8 @@ from benchgate.serve.console.actions import arguments_for
 from benchgate.serve.console.forms import Form
 from benchgate.serve.console.labware import loaded, previews
 from benchgate.serve.console.page import Done, PageContext, View
+from benchgate.serve.console.previewed import or_new_preview
 from benchgate.serve.console.questions import SINGLE, Answers
-from benchgate.serve.console.refusals import is_stale
 from benchgate.serve.console.situation import Situation
 from benchgate.serve.console.uploads import text_of
 from benchgate.serve.console.wording import url
@@ -64,19 +64,18 @@ async def run(context: PageContext, form: Form) -> Done | View:
     await context.require("submit_worklist")
     if not form.text("preview_id"):
         return await check(context, form)
-    try:
-        plan = await context.call(
-            "submit_worklist",
-            **await _worklist(form, Answers(form, ())),
-            name=form.upload and form.upload.name[:200],
-            again=bool(form.text("again")),
-            idempotency_key=form.text("key"),
-            preview_id=form.text("preview_id"),
-        )
-    except Refusal as refusal:
-        if not is_stale(refusal):
-            raise
-        return await check(context, form, changed=True)
+    return await or_new_preview(_submit(context, form), check, context, form)
+
+
+async def _submit(context: PageContext, form: Form) -> Done:
+    plan = await context.call(
+        "submit_worklist",
+        **await _worklist(form, Answers(form, ())),
+        name=form.upload and form.upload.name[:200],
+        again=bool(form.text("again")),
+        idempotency_key=form.text("key"),
+        preview_id=form.text("preview_id"),
+    )
     return Done(go=url("/plans", plan.plan_id))
 
 
