@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.command import agreeing_after, cli
-from tests.support.labs import MOCK_PUMP, PUMP, dose
+from tests.support.labs import MOCK_PUMP, PUMP, dose, request
 
 HEATER = """
 [devices]
@@ -70,6 +70,18 @@ def test_a_plan_is_checked_run_confirmed_resumed_and_exported(new_lab):
     ):
         assert cli(lab, "export", "runs", *words).returncode == 1
     assert list(lab.root.glob("new.*")) == []
+
+
+@pytest.mark.parametrize(("reads", "is_whole"), [(1, True), (13, False)])
+def test_what_a_plan_found_is_listed_whole_or_leads_to_the_rest(demo_lab, reads, is_whole):
+    read = ("reader-01", "example_reader.read_absorbance")
+    steps = [request(*read, plate_id=f"p{n}", wavelength_nm=450) for n in range(reads)]
+    plan_id = demo_lab.agent.submit_plan({"name": "p", "steps": steps}, wait_s=25)["plan_id"]
+    said = cli(demo_lab, "plans", plan_id).stdout
+    assert re.search(r"Found:\n  reading of p0 .*, in AU: from [\d.]+ \(\w+\) to [\d.]+", said)
+    last, rest = f"p{reads - 1} on reader-01", f"benchgate readings --plan {plan_id}"
+    assert (last in said, rest in said) == (is_whole, not is_whole)
+    assert last in cli(demo_lab, *rest.split()[1:]).stdout
 
 
 def test_a_plan_file_that_cannot_be_run_names_the_cause(demo_lab, tmp_path):

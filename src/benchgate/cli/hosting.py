@@ -4,6 +4,7 @@ import os
 import stat
 import sys
 from argparse import Namespace
+from typing import TextIO
 
 from benchgate import platform
 from benchgate.client.relay import relay
@@ -24,7 +25,7 @@ def serve(given: Namespace) -> int:
             platform.announce_ready()
         else:
             print(f"Serving {folder.root} at {url}. Ctrl-C ends it.", file=sys.stderr)
-            if sys.stderr.isatty() or stat.S_ISFIFO(os.fstat(sys.stderr.fileno()).st_mode):
+            if _is_terminal_or_pipe(sys.stderr):
                 invitation = f"This link signs in to the console, once: {link}"
             else:  # A file or the system's journal is a log, which other accounts may read.
                 invitation = "To sign in to the console, run `benchgate console`."
@@ -38,3 +39,10 @@ def serve(given: Namespace) -> int:
         if not given.detached:
             raise
     return 0
+
+
+def _is_terminal_or_pipe(stream: TextIO | None) -> bool:
+    """A process may have no such stream, as under `pythonw`."""
+    if stream is None:
+        return False
+    return stream.isatty() or stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode)

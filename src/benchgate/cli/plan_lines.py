@@ -124,7 +124,9 @@ def account_lines(account: JsonObject) -> Iterator[str]:
     yield f"{line}, BUT {account['caveat']}" if account["caveat"] else line
     yield from _step_lines(account)
     if found := [_finding(each) for each in account["results"] if "statistics" in each]:
-        yield from ("Found:", *indented(abridged(found[:SHOWN], len(found))))
+        yield from ("Found:", *indented(found[:SHOWN]))
+        if account["more_results"] or found[SHOWN:]:
+            yield f"  This is only a part. For all: benchgate readings --plan {account['plan_id']}"
     if simulated := account["simulated_devices"]:
         yield f"Simulated: {', '.join(simulated)}"
     yield from _pause_lines(account)

@@ -72,7 +72,8 @@ def test_a_post_needs_the_consoles_own_origin_and_its_key(lab, web):
 def test_a_sign_in_is_no_token_and_is_not_stored(lab, web):
     key = web.sign_in(lab.operator_token).json()["key"]
     (cookie,) = web.cookies.values()
-    stored = b"".join(file.read_bytes() for file in lab.folder.state.glob("journal*"))
+    stored = b"".join(file.read_bytes() for file in lab.folder.state.glob("*.sqlite*"))
+    assert b"olga" in stored
     for secret in (cookie, key):
         assert web.post("/rpc", headers={"Authorization": f"Bearer {secret}"}).status_code == 401
         assert web.sign_in(secret).status_code == 401
@@ -161,7 +162,7 @@ def test_the_demo_gives_a_link(new_lab, tmp_path):
     assert (child.returncode, list(scratch.iterdir())) == (0, [])
 
 
-def test_serve_gives_a_link_to_a_terminal_or_a_program_and_never_to_a_log(new_lab, tmp_path):
+def test_serve_gives_a_link_to_a_terminal_or_a_program(new_lab):
     lab = new_lab(MOCK_PUMP)
     with on_terminal(lab, "serve") as screen:
         screen.expect("/sign-in#")
@@ -171,11 +172,14 @@ def test_serve_gives_a_link_to_a_terminal_or_a_program_and_never_to_a_log(new_la
         assert b"/sign-in#" in child.stderr.readline()
         assert cli(lab, "shutdown").returncode == 0
         child.wait()
-    with (log := tmp_path / "log").open("wb") as output:
-        command = [*BENCHGATE, "serve", "--lab", lab.root]
-        with subprocess.Popen(command, stdout=output, stderr=output):
-            until(lambda: b"Serving" in log.read_bytes())
-            assert cli(lab, "shutdown").returncode == 0
-    logged = log.read_bytes()
-    assert b"`benchgate console`" in logged
-    assert b"/sign-in#" not in logged
+
+
+@pytest.mark.skipif(os.name == "nt", reason="redirects with a POSIX shell")
+@pytest.mark.parametrize("errors", ["2>&1", "2>&-"], ids=["logged", "closed"])
+def test_serve_writes_no_link_to_a_log_and_needs_no_standard_error(new_lab, tmp_path, errors):
+    lab, log = new_lab(MOCK_PUMP), tmp_path / "log"
+    command = ["sh", "-c", f'exec "$@" {errors}', "sh", *BENCHGATE, "serve", "--lab", lab.root]
+    with log.open("wb") as output, process(*command, stdout=output) as child:
+        until(lambda: b"`benchgate console`" in log.read_bytes() or child.poll() is not None)
+        assert (cli(lab, "shutdown").returncode, child.wait(60)) == (0, 0)
+    assert b"/sign-in#" not in log.read_bytes()
