@@ -11,7 +11,7 @@ from math import ceil, inf
 from typing import Any
 
 from bench.lab import WELLS
-from bench.report import Comparison, Cost, Speed
+from bench.report import Comparison, Cost, Speed, minutes
 from benchgate import Client
 from benchgate.drivers.pylabrobot.star import TIP_CHANGE_S, TRAVEL_S
 
@@ -113,7 +113,7 @@ def comparisons(agent: Client) -> Iterator[Comparison]:
             ("a lower bound", _bound_s(moves), Cost(1.15)),
         ):
             yield Comparison(
-                f"{what} ({len(moves)} tips)", ours_s, rival, round(theirs_s), target, _minutes
+                f"{what} ({len(moves)} tips)", ours_s, rival, round(theirs_s), target, minutes
             )
         if work is _triplicates:
             count = sum(step["name"] == "dispense" for step in steps)
@@ -129,10 +129,6 @@ def comparisons(agent: Client) -> Iterator[Comparison]:
 def _planned(agent: Client, device_id: str, moves: list[Move]) -> list[Any]:
     request = {"device_id": device_id, "capability_id": "liquid_handler.transfer_many"}
     return agent.check_execution(request | {"arguments": {"moves": moves}})["steps"]
-
-
-def _minutes(seconds: float) -> str:
-    return f"{seconds / 60:.1f} min"
 
 
 def _place(move: Move, end: str) -> tuple[str, int, float]:

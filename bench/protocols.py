@@ -37,18 +37,12 @@ def together(plates: list[Plate]) -> Problem:
     return Problem(tasks, tuple(stay for plate in plates for stay in plate.stays))
 
 
-def elisa(
-    count: int,
-    seed: int | None = None,
-    incubation_within_s: float | None = None,
-    name: str = "p",
-    waits_s: tuple[float, ...] = (3600, 1800, 1200),
-) -> Problem:
+def elisa(count: int, seed: int | None = None, incubation_within_s: float | None = None) -> Problem:
     """A sandwich ELISA with one robot, one washer and one reader."""
-    plates = [Plate(f"{name}{number + 1}", seed) for number in range(count)]
+    plates = [Plate(f"p{number + 1}", seed) for number in range(count)]
     for plate in plates:
         plate.do("samples", 240, "robot")
-        for wait_s, reagent in zip(waits_s, ("antibody", "conjugate", "substrate"), strict=True):
+        for wait_s, reagent in ((3600, "antibody"), (1800, "conjugate"), (1200, "substrate")):
             plate.do("wait", wait_s)
             plate.visit("washer", 90, incubation_within_s)
             plate.do(reagent, 75, "robot", within_s=120)

@@ -5,7 +5,7 @@ import random
 from itertools import count
 from typing import Any
 
-from bench.lab import WELLS
+from bench.lab import HEADINGS, WELLS
 from bench.timing import Round, timed
 from benchgate.drivers.pylabrobot.library import plr
 
@@ -38,6 +38,12 @@ def scattered_moves(number: int) -> list[dict[str, Any]]:
             for a, b in zip(chance.sample(WELLS, 96), chance.sample(WELLS, 96), strict=True)
         ]
     return moves[:number]
+
+
+def scattered_rows(number: int) -> str:
+    """The same moves, as a worklist."""
+    rows = (",".join(map(str, move.values())) for move in scattered_moves(number))
+    return "\n".join((HEADINGS, *rows))
 
 
 def directly(runner: asyncio.Runner, wells: list[str]) -> Round:

@@ -11,18 +11,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench import rivals
-from bench.lab import (
-    DEVICE,
-    HEADINGS,
-    MOVE,
-    require_success,
-    running_lab,
-    simulated_lab,
-    submitting,
-)
+from bench.lab import DEVICE, MOVE, require_success, running_lab, simulated_lab, submitting
 from bench.mcp_client import McpClient
 from bench.report import Comparison, Cost, Speed
-from bench.star import LAB, directly, scattered_moves
+from bench.star import LAB, directly, scattered_rows
 from bench.timing import medians, timed
 from benchgate import Client
 
@@ -79,8 +71,7 @@ def _worklists(scratch: Path) -> Iterator[Comparison]:
 
 
 def _checking(agent: Client, rows: int) -> Callable[[], None]:
-    lines = (",".join(map(str, move.values())) for move in scattered_moves(rows))
-    text = "\n".join((HEADINGS, *lines))
+    text = scattered_rows(rows)
 
     def check() -> None:
         checked = agent.check_worklist(device_id="star", text=text)

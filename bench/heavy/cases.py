@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from bench.heavy.generated import BYTES, NUMBER, VALUES, Generator, repeated
 from bench.heavy.stock import LONG_PATH, LONG_PLAN, PLATE, ROW, TRANSFER_MANY, Stock, move
 from bench.lab import DEVICE, HEADINGS, MOVE, WELLS, submitting
-from bench.star import scattered_moves
+from bench.star import scattered_moves, scattered_rows
 from bench.tour import STAR
 from benchgate.api.operations import OPERATIONS
 from benchgate.serve.jsonrpc import MAX_IN_BATCH
@@ -65,7 +65,7 @@ def _written(stock: Stock) -> Iterator[Case]:
     yield Case("inspect_execution", "a large run", with_run)
     yield Case("list_executions", "a page of large runs", page_of_large_runs)
     yield Case("submit_plan", "10,000 steps", lambda: {"plan": LONG_PLAN})
-    yield Case("submit_worklist", "10,000 rows", lambda: _worklist(_scattered_rows(10_000)))
+    yield Case("submit_worklist", "10,000 rows", lambda: _worklist(scattered_rows(10_000)))
     for operation in ("pause_plan", "cancel_plan", "confirm_step", "resume_plan"):
         yield Case(operation, "a long plan", with_plan)
     yield Case("get_container", "a long address", lambda: {"container_id": "a/" * (BYTES // 2)})
@@ -148,10 +148,6 @@ def _worklist(text: str) -> Params:
     return {"device_id": STAR, "text": text}
 
 
-def _scattered_rows(count: int) -> str:
-    return "\n".join((HEADINGS, *(",".join(map(str, m.values())) for m in scattered_moves(count))))
-
-
 _DRY_RUNS = {
     "too many values": lambda: _follow({"path": [[]] * (BYTES // 3)}),
     "deep lists": lambda: _follow({"path": repeated([[[[[[[[[[[[0]]]]]]]]]]]])}),
@@ -182,7 +178,7 @@ _CORRECTIONS = {
     ),
 }
 _WORKLISTS = {
-    "100,000 rows": lambda: _worklist(_scattered_rows(100_000)) | {"limit": 100_000},
+    "100,000 rows": lambda: _worklist(scattered_rows(100_000)) | {"limit": 100_000},
     "blank lines": lambda: _worklist("\n" * (BYTES // 2)),
     "blank rows": lambda: _worklist(HEADINGS + "\n" * (BYTES // 2)),
     "columns": lambda: _worklist(HEADINGS + ",x" * (BYTES // 2) + ROW),

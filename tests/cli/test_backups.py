@@ -45,6 +45,7 @@ def test_a_restored_lab_doubts_all_that_may_have_happened_since_its_backup(new_l
     assert cli(lab, "restore", tmp_path / "lab.zip").returncode == 1, "its server is running"
     lab.kill_server()
     replaced = journal_files(lab)
+    assert replaced
     assert cli(lab, "restore", tmp_path / "lab.zip").returncode == 0
     (aside,) = lab.folder.state.glob("replaced-*")
     assert {name: (aside / name).read_bytes() for name in replaced} == replaced

@@ -100,7 +100,7 @@ def test_only_an_operators_token_manages_tokens_and_a_lost_one_is_replaced_on_th
 
 
 def test_with_no_terminal_enable_moves_nothing_unless_told_yes(new_lab):
-    lab = new_lab(PUMP.replace("pump:Pump", "pump:GuardedPump"))
+    lab = new_lab(GUARDED)
     done = lab.cli("enable", "pump", token=lab.operator_token)
     assert done.returncode == 1
     assert "--yes" in done.stderr

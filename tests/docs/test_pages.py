@@ -39,4 +39,5 @@ def test_the_readme_links_to_every_page():
 
 def test_the_commands_that_the_prose_names_exist():
     named = {word for page in PAGES for word in re.findall(r"`benchgate ([a-z-]+)", prose(page))}
+    assert "estop" in named
     assert named - {name.split()[0] for name in COMMANDS} - {"--help", "--version"} == set()

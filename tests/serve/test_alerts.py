@@ -8,9 +8,11 @@ from benchgate.config.folder import ConfigError
 from benchgate.config.labfile import parse_lab
 from tests.support.labs import MOCK_PUMP, PUMP, dose, refused, request, until
 
+HOOKED = '[server]\nwebhook = { env = "HOOK" }\n'
+
 
 @pytest.fixture
-def hook():
+def hook(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -25,17 +27,15 @@ def hook():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.alerts, server.up, server.tries = [], True, 0
+        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/secret-path")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
 
 
-def test_what_needs_a_person_is_posted_in_order_even_across_an_outage_and_a_crash(
-    new_lab, hook, monkeypatch
-):
-    monkeypatch.setenv("HOOK", f"http://127.0.0.1:{hook.server_port}/secret-path")
+def test_what_needs_a_person_is_posted_in_order_even_across_an_outage_and_a_crash(new_lab, hook):
     gated = MOCK_PUMP.replace("devices.pump", "devices.gated") + 'approval = ["series"]\n'
-    lab = new_lab(f'[server]\nwebhook = {{ env = "HOOK" }}\n{PUMP}{gated}')
+    lab = new_lab(f"{HOOKED}{PUMP}{gated}")
     lab.operator.enable_device("pump")
     hook.up = False
     assert lab.agent.run(**dose())["status"] == "succeeded"
@@ -61,12 +61,9 @@ def test_what_needs_a_person_is_posted_in_order_even_across_an_outage_and_a_cras
     assert "secret-path" not in lab.folder.log.read_text()
 
 
-def test_an_alert_has_what_a_manual_step_will_enter_and_what_a_plan_left_undone(
-    new_lab, hook, monkeypatch
-):
-    monkeypatch.setenv("HOOK", f"http://127.0.0.1:{hook.server_port}/")
+def test_an_alert_has_what_a_manual_step_will_enter_and_what_a_plan_left_undone(new_lab, hook):
     vial = '[labware_types.vial]\nkind = "tube"\ncapacity_ul = 100\n'
-    lab = new_lab(f'[server]\nwebhook = {{ env = "HOOK" }}\n{vial}{MOCK_PUMP}')
+    lab = new_lab(f"{HOOKED}{vial}{MOCK_PUMP}")
     load = {"device_id": "pump", "name": "acid", "type": "vial", "volume_ul": 70}
     steps = [{"manual": "Close the door. " * 120, "load": load}]
     lab.agent.cancel_plan(lab.agent.submit_plan({"name": "p", "steps": steps})["plan_id"])
@@ -84,19 +81,17 @@ def test_a_webhook_is_https_or_on_loopback(url):
         parse_lab({"server": {"webhook": url}})
 
 
-def test_a_run_that_waits_for_an_operator_is_posted_with_its_command(new_lab, hook, monkeypatch):
-    monkeypatch.setenv("HOOK", f"http://127.0.0.1:{hook.server_port}/")
+def test_a_run_that_waits_for_an_operator_is_posted_with_its_command(new_lab, hook):
     asker = '[devices.asker]\ndriver = "asker:Asker"\nmode = "mock"\n'
-    lab = new_lab(f'[server]\nwebhook = {{ env = "HOOK" }}\n{asker}')
+    lab = new_lab(f"{HOOKED}{asker}")
     run_id = lab.agent.submit_execution(request("asker", "asker.ask"))["run_id"]
     (alert,) = until(lambda: hook.alerts)
     assert alert["message"].endswith(f"Swap the plate. Then: benchgate confirm {run_id}")
 
 
-def test_a_need_that_began_with_no_event_is_posted_too(new_lab, hook, monkeypatch):
-    monkeypatch.setenv("HOOK", f"http://127.0.0.1:{hook.server_port}/")
+def test_a_need_that_began_with_no_event_is_posted_too(new_lab, hook):
     typo = '[devices.typo]\ndriver = "pump:Pmup"\nmode = "mock"\n'
-    lab = new_lab(f'[server]\nwebhook = {{ env = "HOOK" }}\n{typo}')
+    lab = new_lab(f"{HOOKED}{typo}")
     (need,) = lab.agent.list_needs()["needs"]
     (alert,) = until(lambda: hook.alerts)
     assert (alert["kind"], alert["device_id"]) == ("need.not_loaded", "typo")

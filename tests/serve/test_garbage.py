@@ -7,6 +7,8 @@ import weakref
 
 import pytest
 
+from benchgate.lab.runs.live import LiveRun
+from benchgate.model.ledger.draft import Draft
 from benchgate.serve import garbage
 from benchgate.testing import Bench
 
@@ -108,8 +110,8 @@ def test_runs_and_sheets_are_freed_without_a_pass():
                     "heater", "demo_heater.hold", {"target_celsius": 37, "duration_s": 0.01}
                 )
             gc.collect()
-            kinds = {type(each).__name__ for each in gc.garbage}
+            kinds = {type(each) for each in gc.garbage}
         finally:
             gc.set_debug(0)
             gc.garbage.clear()
-    assert kinds.isdisjoint({"Draft", "Well", "LiveRun"})
+    assert kinds.isdisjoint({Draft, LiveRun})

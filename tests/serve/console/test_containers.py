@@ -175,15 +175,13 @@ def test_a_pool_says_that_its_samples_are_cut_short_and_lists_them(lab, new_page
     expect(page.locator("#samples a")).to_have_text(names)
 
 
-def test_a_plate_of_large_pools_does_not_take_the_listed_samples_for_all_of_them(lab):
+def test_a_plate_of_large_pools_does_not_take_the_listed_samples_for_all_of_them(lab, web):
     for well in ("A1", "A2", "A3", "B1", "B2", "B3"):
         samples = [{"sample_id": f"{well}-{number}"} for number in range(1700)]
         lab.operator.set_container(
             container_id=f"arm/plate/{well}", volume_ul=60, samples=samples, note="Pooled."
         )
-    with Plain(lab) as web:
-        web.sign_in_as(lab.operator)
-        assert "at least 120 samples" in web.get(path_of(lab, "arm/plate")).text
+    assert "at least 120 samples" in web.get(path_of(lab, "arm/plate")).text
 
 
 def test_the_history_says_which_figures_a_reload_changed(lab, new_page):
@@ -202,18 +200,14 @@ def run_id(lab):
     return run_id
 
 
-def test_a_tip_that_is_on_either_way_is_counted(lab, run_id):
-    with Plain(lab) as web:
-        web.sign_in_as(lab.operator)
-        assert re.search(r">1 of \d+ tips", web.get(path_of(lab, "arm/head")).text)
+def test_a_tip_that_is_on_either_way_is_counted(lab, web, run_id):
+    assert re.search(r">1 of \d+ tips", web.get(path_of(lab, "arm/head")).text)
 
 
-def test_a_refusal_leads_to_the_page_with_the_button_and_names_no_command(lab, run_id):
+def test_a_refusal_leads_to_the_page_with_the_button_and_names_no_command(lab, web, run_id):
     revision = lab.agent.describe_device("arm")["descriptor_revision"]
     form = {"capability_id": "robot.shake", "revision": revision, "key": "shake"}
-    with Plain(lab) as web:
-        web.sign_in_as(lab.operator)
-        reply = web.post("/devices/arm/run", data=form).json()
+    reply = web.post("/devices/arm/run", data=form).json()
     assert run_id in reply["message"]
     assert "benchgate" not in reply["message"]
     assert reply["link"] == {"href": f"/runs/{run_id}", "text": "Open the run"}
@@ -262,14 +256,12 @@ def test_a_dry_well_shows_what_is_bound_in_it(lab, new_page):
     expect(page.locator(".facts")).to_contain_text("on the surface (1 µL's worth)")
 
 
-def test_pools_that_only_begin_alike_do_not_share_a_letter(lab):
+def test_pools_that_only_begin_alike_do_not_share_a_letter(lab, web):
     for well in ("A1", "A2", "A3", "B1", "B2", "B3"):
         names = [*(f"common-{number}" for number in range(1700)), f"only-in-{well}"]
         samples = [{"sample_id": name} for name in names]
         lab.operator.set_container(
             container_id=f"arm/plate/{well}", volume_ul=60, samples=samples, note="Pooled."
         )
-    with Plain(lab) as web:
-        web.sign_in_as(lab.operator)
-        page = web.get(path_of(lab, "arm/plate")).text
+    page = web.get(path_of(lab, "arm/plate")).text
     assert sorted(re.findall(r"<small[^>]*>([a-z])</small>", page)) == list("abcdef")

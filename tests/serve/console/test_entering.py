@@ -6,6 +6,7 @@ from html import unescape
 import pytest
 
 from benchgate.model.sheets.pasted import has_headings
+from benchgate.serve.console.pages.labware import HISTORY_PAGE
 from benchgate.serve.console.wording import glimpse, shortened
 from tests.serve.console.busy import PLATE, SCRIPT, STAR, columns
 from tests.serve.console.plain import words
@@ -133,7 +134,8 @@ def test_a_history_gives_its_total(lab, web, plate):
         assert len(lab.agent.trace_sample(**asked, limit=100)["history"]) == total
         first = web.get(path)
         assert f"{total} events in all" in words(first)
-        if older := re.search(r'href="([^"]+)">Older', first.text):
+        if total > HISTORY_PAGE:
+            older = re.search(r'href="([^"]+)">Older', first.text)
             second = web.get(path.partition("?")[0] + unescape(older[1]))
             assert f"{total} events in all" in words(second)
 

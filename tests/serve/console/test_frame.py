@@ -138,12 +138,11 @@ def test_on_a_phone_unconfirmed_stops_leave_room_and_never_cover_the_focus(lab, 
         height = page.locator("header.top").bounding_box()["height"]
         assert height < 320
         page.locator("main a").last.focus()
+        focused, tops = "document.querySelector('main :focus')?.getBoundingClientRect().top", []
         for _ in range(12):
             page.keyboard.press("Shift+Tab")
-            top = page.evaluate(
-                "document.querySelector('main :focus')?.getBoundingClientRect().top"
-            )
-            assert top is None or top >= height
+            tops.append(page.evaluate(focused))
+        assert min(top for top in tops if top is not None) >= height
 
 
 def test_a_used_link_leaves_a_signed_in_browser_the_stop_and_a_way_on(lab, new_page):

@@ -87,8 +87,8 @@ def test_the_rehearsal_names_samples_that_the_simulated_reader_cannot_see(lab, w
     assert "reader is simulated, and cannot work out a signal for S1, S2, S3 and 13 more." in said
     assert said.count("Times are") == 1
     plan_id = start(lab, wait_s=25)
-    assert "notebook's import has been tried" in words(web.get(f"/plans/{plan_id}"))
     paused = words(web.get(f"/plans/{plan_id}"))
+    assert "No lab notebook's import has been tried" in paused
     assert "Correct the concentrations of those wells on their plate's page" in paused
     assert "below_range, and 8 more. Submitted" in paused
     assert "unmeasured" not in paused

@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 
 from tests.serve.console.browser import press
 from tests.serve.console.busy import CAMERA, PLATE, STAR
-from tests.serve.console.plain import Plain
 from tests.support.labs import LiveLab, request, until
 
 pytestmark = pytest.mark.browser
@@ -127,13 +126,11 @@ def test_a_trough_that_is_given_its_own_samples_name_keeps_its_concentration(lab
         ({"in_wells": "Z9", "expected_revision": None}, "not a well or a range"),
     ],
 )
-def test_the_server_refuses_a_correction_without_its_wells_or_its_revision(lab, fields, words):
+def test_a_correction_without_its_wells_or_its_revision_is_refused(lab, web, fields, words):
     plate = load(lab, "bound", volume_ul=50)
     now = lab.agent.get_container(plate)["revision"]
     data = {f"items/0/{name}": text or now for name, text in (fields | {"volume_ul": "5"}).items()}
-    with Plain(lab) as web:
-        web.sign_in_as(lab.operator)
-        assert words in web.post(f"/labware/{plate}/correct", data=data | {"note": "Hm."}).text
+    assert words in web.post(f"/labware/{plate}/correct", data=data | {"note": "Hm."}).text
     assert lab.agent.get_container(plate)["volume_ul"] == 96 * 50
 
 
@@ -367,7 +364,7 @@ def test_a_correction_of_some_spots_leaves_the_other_tips(lab):
     assert [lab.agent.get_container(f"{rack}/{w}")["tip"] for w in ("B1", "C1")] == [False, True]
 
 
-def test_odd_queries_and_sheets_get_an_answer_in_words(lab):
+def test_odd_queries_and_sheets_get_an_answer_in_words(lab, web):
     plate = load(lab, "odd", volume_ul=9, sample="<b>x")
     paths = [
         *(f"/labware/{plate}?{query}" for query in ("well=Z9", "entries=²", "readings=99")),
@@ -383,10 +380,8 @@ def test_odd_queries_and_sheets_get_an_answer_in_words(lab):
         "odd,1,2\nA,<b>y,z\nB,,z": "Record 3 wells",
         " ": "choose a file",
     }
-    with Plain(lab) as web:
-        web.sign_in_as(lab.operator)
-        assert [p for p in paths if web.get(p, follow_redirects=True).status_code >= 500] == []
-        for text, words in sheets.items():
-            reply = web.post("/sheet/check", data={"pasted": text}).text
-            assert words in reply
-            assert not re.search("`|<b>[xy]", reply)
+    assert [p for p in paths if web.get(p, follow_redirects=True).status_code >= 500] == []
+    for text, words in sheets.items():
+        reply = web.post("/sheet/check", data={"pasted": text}).text
+        assert words in reply
+        assert not re.search("`|<b>[xy]", reply)

@@ -86,14 +86,15 @@ def test_a_protocol_lists_what_it_uses_says_when_it_did_not_run_and_counts_its_p
     page.locator("[name='parameters/volume']").fill("80")
     press(page, "Run")
     expect(page.locator(".answer tbody .number")).to_have_text(["80"])
-    expect(page.locator(".answer")).to_contain_text("Nothing was run", timeout=5000)
+    expect(page.locator(".answer")).to_contain_text("Nothing was run")
     assert lab.agent.list_executions("ot2")["runs"] == []
 
     tick_all(page)
     press(page, "Run")
     expect(page.get_by_text("It waits for you")).to_be_visible()
-    expect(page.locator("#timeline h2")).to_contain_text("2 of 2 steps begun", timeout=5000)
-    lab.operator.restart_worker("ot2")
+    expect(page.locator("#timeline h2")).to_contain_text("2 of 2 steps begun")
+    for worker in lab.server().children():  # A restart stops it first, and may leave no doubt.
+        worker.kill()
     expect(page.locator(".tally dd")).to_have_text(
         ["1 stepup to “part 1 of run protocol”", "1 step“the rest of run protocol”", "0 steps"]
     )

@@ -275,7 +275,7 @@ def test_a_scan_does_not_take_away_a_form_that_is_in_use(lab, new_page):
     page = new_page(lab, path="/methods/serial_dilution")
     page.locator("[name='arguments/points']").fill("7")
     page.get_by_role("button", name="Rehearse").focus()
-    with page.context.expect_page(timeout=10_000) as opened:
+    with page.context.expect_page() as opened:
         page.keyboard.type("BC-77\n")
     expect(opened.value.locator("h1")).to_contain_text("dest_plate")
     expect(page.locator("[name='arguments/points']")).to_have_value("7")
@@ -291,7 +291,7 @@ def test_a_sheet_whose_answer_was_lost_is_not_said_to_be_unrecorded(lab, new_pag
     assert holding(lab, "star-sim/dest_plate") == {"A1": 150}
     press(page, "Record 1 well")
     expect(page.locator(".answer")).to_contain_text("The books already say")
-    expect(page.locator("#sheet")).to_contain_text("Earlier: The lab did not answer", timeout=2000)
+    expect(page.locator("#sheet")).to_contain_text("Earlier: The lab did not answer")
 
 
 def test_what_is_typed_for_one_capability_does_not_pass_to_another(lab, new_page):

@@ -134,8 +134,9 @@ def test_each_event_in_the_stream_has_a_head_that_covers_it(fleet):
     heads = [(int(each["Benchgate-Head-Entry"]), each["Benchgate-Head-Hash"]) for each in headers]
     log = rows_of(lab.folder.journal, "SELECT * FROM log ORDER BY number")
     entries = [number for number, _, text in log for _ in range(text.count('"event.added"'))]
+    first = entries[: len(heads)]
     assert set(heads) <= {row[:2] for row in log}
-    assert all(head >= entry for (head, _), entry in zip(heads, entries, strict=False))
+    assert all(head >= entry for (head, _), entry in zip(heads, first, strict=True))
     assert printed(lab, "verify", "--head", heads[-1][1])["kept_entry"] == heads[-1][0]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.serve.fleet.rig import events, is_latched, reset, seen_from, stops_delivered
-from tests.support.labs import hold, refused, until
+from tests.support.labs import frozen, hold, refused, until
 
 
 def test_one_stop_latches_every_bench_and_ends_its_work(trio):
@@ -61,12 +61,8 @@ def test_a_bench_that_is_cut_off_stops_itself_and_names_all_the_others(trio):
 )
 def test_a_stop_typed_at_a_frozen_bench_reaches_the_others_once_it_wakes(trio, words, latched):
     a, _, _ = trio
-    server = a.server()
-    server.suspend()
-    try:
+    with frozen(a.server()):
         done = a.cli("estop", *words, "--reason", "smoke")
-    finally:
-        server.resume()
     assert done.returncode == 1
     assert "NOT SENT to" in done.stdout
     until(lambda: list(map(is_latched, trio)) == latched)

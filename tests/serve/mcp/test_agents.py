@@ -90,16 +90,13 @@ def test_a_named_device_is_described_with_its_arguments(chat):
     assert chat.error("describe_lab", device_ids=["star"])["code"] == "unknown_device"
 
 
-def test_a_thousand_devices_come_in_pages(tmp_path):
+def test_a_thousand_devices_come_in_pages(new_lab):
     names = [f"heater-{number}" for number in range(1000)]
     tables = (f'[devices.{name}]\ndriver = "demo-heater"\nmode = "mock"\n' for name in names)
-    lab = LiveLab(tmp_path / "lab", "".join(tables))
-    try:
-        pages = [lab.agent.describe_lab()]
-        while cursor := pages[-1].get("next_cursor"):
-            pages.append(lab.agent.describe_lab(cursor=cursor))
-    finally:
-        lab.end()
+    lab = new_lab("".join(tables))
+    pages = [lab.agent.describe_lab()]
+    while cursor := pages[-1].get("next_cursor"):
+        pages.append(lab.agent.describe_lab(cursor=cursor))
     assert [line.split(":")[0] for page in pages for line in page["devices"]] == names
     assert max(map(size, pages)) < 8000
 
@@ -197,18 +194,14 @@ def test_advice_is_a_call_that_works_and_one_call_resets_all(lab, chat):
     assert "latched" not in json.dumps(chat.data("describe_lab"))
 
 
-def test_with_hardware_the_advice_is_what_to_ask_the_operator(tmp_path):
-    lab = LiveLab(tmp_path / "lab", PUMP)
-    try:
-        with wire.link(lab, "mcp") as chat:
-            said = [
-                chat.error("submit_execution", request=dose())["message"],
-                chat.data("get_device_state", device_id="pump")["availability_message"],
-                *chat.data("inspect_device", device_id="pump")["operator_must"],
-            ]
-            assert chat.data("describe_lab")["devices"][0].count("HARDWARE") == 1
-    finally:
-        lab.end()
+def test_with_hardware_the_advice_is_what_to_ask_the_operator(new_lab):
+    with wire.link(new_lab(PUMP), "mcp") as chat:
+        said = [
+            chat.error("submit_execution", request=dose())["message"],
+            chat.data("get_device_state", device_id="pump")["availability_message"],
+            *chat.data("inspect_device", device_id="pump")["operator_must"],
+        ]
+        assert chat.data("describe_lab")["devices"][0].count("HARDWARE") == 1
     assert all("Ask the operator to enable pump" in s and "benchgate" not in s for s in said)
 
 
@@ -346,12 +339,9 @@ def test_a_quadrant_is_the_same_moves_when_they_are_counted_made_or_resumed():
     assert resumed == pairs
 
 
-def test_a_page_without_hardware_does_not_say_that_all_is_simulated(tmp_path):
-    lab = LiveLab(tmp_path / "lab", PUMP + HEATER)
-    try:
-        assert "HARDWARE" in lab.agent.describe_lab(device_ids=["heater"])["simulated"]
-    finally:
-        lab.end()
+def test_a_page_without_hardware_does_not_say_that_all_is_simulated(new_lab):
+    lab = new_lab(PUMP + HEATER)
+    assert "HARDWARE" in lab.agent.describe_lab(device_ids=["heater"])["simulated"]
 
 
 def test_another_benchs_answers_are_brief_and_have_no_commands(tmp_path):

@@ -74,3 +74,5 @@ def test_a_cancelled_call_gets_no_reply_and_starts_nothing_once_approved(new_lab
         assert host.exchange(wire.message("ping", id="cancelled"))["id"] == "cancelled"
         lab.operator.approve(approval["approval_id"])
         assert host.data("list_executions")["runs"] == []
+        run = host.data("submit_execution", request=dose(), wait_s=25)  # The approval is unspent.
+        assert host.data("list_executions")["runs"] == [run]

@@ -390,7 +390,7 @@ def test_the_centrifuge_validates_a_command_and_claims_no_more(host):
 
 def test_the_reader_labels_its_values_and_observes_the_plate(host):
     result = host.run(read("plate-9"))["result"]
-    assert all(isinstance(value, float) for value in result.pop("values").values())
+    assert set(map(type, result.pop("values").values())) == {float}
     assert result == {"plate_id": "plate-9", "wavelength_nm": 450, "unit": "AU", "synthetic": True}
     seen = host.data("get_device_state", device_id="reader-01")["observation"]
     assert set(seen) == {"values", "observed_at", "source", "kind"}
