@@ -65,6 +65,9 @@ class Leaky(Driver):
 def test_each_way_out_of_a_driver_masks_its_secret(new_lab, monkeypatch):
     monkeypatch.setenv("RIG_PASSWORD", PASSWORD)
     lab = new_lab(LAB, {"leaky.py": LEAKY})
+    assert lab.agent.call_driver_tool("whoami", {})["result"] == {"as": "ada:***"}
+    assert "*** was refused" in lab.cli("doctor").stdout
+
     masked = {"url": "ada:***@rig"}
 
     run = lab.agent.run("rig", "rig.fetch")
@@ -78,10 +81,3 @@ def test_each_way_out_of_a_driver_masks_its_secret(new_lab, monkeypatch):
 
     lab.agent.run("rig", "rig.crash")
     until(lambda: "OSError: no answer from ada:***@rig" in lab.folder.log.read_text())
-
-
-def test_a_tools_answer_and_a_diagnosis_mask_the_secret(new_lab, monkeypatch):
-    monkeypatch.setenv("RIG_PASSWORD", PASSWORD)
-    lab = new_lab(LAB, {"leaky.py": LEAKY})
-    assert lab.agent.call_driver_tool("whoami", {})["result"] == {"as": "ada:***"}
-    assert "*** was refused" in lab.cli("doctor").stdout

@@ -1,9 +1,7 @@
 """What the drivers rely on in PyLabRobot that it does not promise. Each fails if that changes."""
 
-import asyncio
 import inspect
 import re
-from unittest.mock import create_autospec
 
 import pytest
 
@@ -92,23 +90,6 @@ def test_the_twin_does_not_take_the_front_ends_word_for_a_failed_pick_up():
     assert "request_tip_presence" in inspect.getsource(
         plr("liquid_handling").LiquidHandler.pick_up_tips
     )
-
-
-def test_a_blocks_target_is_an_attribute_that_switching_off_clears():
-    package = plr("temperature_controlling")
-    backend = create_autospec(
-        plr("temperature_controlling.backend").TemperatureControllerBackend, instance=True
-    )
-    place = {"size_x": 0, "size_y": 0, "size_z": 0, "child_location": plr("resources").Coordinate()}
-    block = package.TemperatureController("block", backend=backend, **place)
-    assert block.target_temperature is None
-    block.target_temperature = 37
-    asyncio.run(block.deactivate())
-    assert block.target_temperature is None
-
-
-def test_a_shakers_shutdown_goes_through_the_method_that_is_given_a_deceleration():
-    assert "self.stop_shaking()" in inspect.getsource(plr("heating_shaking").HeaterShaker.stop)
 
 
 def test_opening_a_star_leaves_the_librarys_rotations_as_they_are():

@@ -10,6 +10,7 @@ from benchgate.sdk import Invalid
 from benchgate.testing import Bench, check_conformance
 from tests.drivers.pymeasure import instruments
 from tests.drivers.pymeasure.instruments import connected
+from tests.drivers.scpi.rig import setting
 from tests.support.labs import refused, until
 
 pytestmark = pytest.mark.instrument
@@ -27,11 +28,6 @@ def switched_by(output):
             "stopped": {"property": output, "answer": False},
         },
     }
-
-
-def setting(bench, name, value):
-    revision = bench.agent.inspect_device("device")["state_revision"]
-    return bench.run(f"set_{name}", value=value, expected_revision=revision)
 
 
 def reading(bench, name):

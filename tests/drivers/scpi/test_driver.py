@@ -8,6 +8,7 @@ import pytest
 import benchgate.cli
 from benchgate.testing import Bench, check_conformance
 from tests.drivers.scpi.instrument import Supply, serving
+from tests.drivers.scpi.rig import setting
 from tests.support.labs import refused, until
 
 DEMO = Path(benchgate.cli.__file__).with_name("labs") / "demo"
@@ -46,11 +47,6 @@ def connected(mode="hardware", **settings):
 def bench():
     with connected() as bench:
         yield bench
-
-
-def setting(bench, name, value):
-    revision = bench.agent.inspect_device("device")["state_revision"]
-    return bench.run(f"set_{name}", value=value, expected_revision=revision)
 
 
 @pytest.mark.instrument

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from benchgate.testing import Bench, check_conformance
+from tests.drivers.scpi.rig import setting
 from tests.drivers.scpi.source_meter import SourceMeter
 from tests.support.labs import refused, until
 
@@ -42,11 +43,6 @@ def connected(meter=None, **settings):
         Bench("scpi", mode="hardware", settings=SETTINGS | address | settings) as bench,
     ):
         yield bench, meter
-
-
-def setting(bench, name, value):
-    revision = bench.agent.inspect_device("device")["state_revision"]
-    return bench.run(f"set_{name}", value=value, expected_revision=revision)
 
 
 def after_polls(bench):

@@ -8,6 +8,7 @@ from sila.framework.encryption.certificate import create_certificate
 
 from tests.docs.pages import ROOT, read
 from tests.docs.reader import Reader
+from tests.drivers.crash import kill_together
 from tests.drivers.sila2.rig import LONG_PROGRAM, instrument_log, outcome, under_way
 from tests.support.labs import refused, request, until
 
@@ -77,15 +78,6 @@ def test_a_server_without_tls_is_added_only_when_that_is_asked_for(thermoblock, 
     assert not (lab.root / "definitions").exists()
 
 
-def kill(lab):
-    """As a power cut would, so that the worker gets no chance to send a stop."""
-    worker, server = lab.worker("new"), lab.server()
-    worker.suspend()
-    server.kill()
-    worker.kill()
-    until(lambda: not server.is_running() or server.status() == "zombie")
-
-
 @pytest.mark.parametrize(("hold_s", "said"), [(600, "cancelled"), (3, "finished successfully")])
 def test_after_a_crash_the_server_is_asked_and_what_still_runs_is_stopped(
     thermoblock, new_lab, hold_s, said
@@ -96,7 +88,7 @@ def test_after_a_crash_the_server_is_asked_and_what_still_runs_is_stopped(
     steps = [LONG_PROGRAM["Steps"][0] | {"HoldTime": hold_s}]
     asked = request("new", "temperature_controller.run_program", Steps=steps)
     run_id = under_way(lab.agent, lab.agent.submit_execution(asked)["run_id"])
-    kill(lab)
+    kill_together(lab.worker("new"), lab.server())
     until(lambda: thermoblock.read("DeviceState") == ("RunningProgram" if hold_s > 3 else "Idle"))
 
     agent = lab.client()
@@ -118,7 +110,7 @@ def test_a_gateway_that_was_killed_stops_a_locked_server_and_takes_its_own_lock_
         ]
         run_id = lab.agent.submit_execution(request("new", f"{model}.expose"))["run_id"]
         under_way(lab.agent, run_id)
-        kill(lab)
+        kill_together(lab.worker("new"), lab.server())
         assert server.read("IsLocked") is True
         operator = lab.client(token=lab.operator_token)
         assert "finished" in instrument_log(operator, run_id)["summary"]  # Only `halt` ends it.

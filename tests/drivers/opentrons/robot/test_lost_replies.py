@@ -1,18 +1,17 @@
 """Lost replies and a killed gateway: nothing is sent twice, and the robot's log tells the rest."""
 
-import json
-
 import pytest
 
 from benchgate.drivers.opentrons.robot import log
 from benchgate.drivers.opentrons.robot.errors import Refused, ReplyLost
 from benchgate.drivers.opentrons.robot.inquiry import read_log
 from benchgate.drivers.opentrons.robot.protocol_run import ProtocolRun
+from tests.drivers.crash import kill_together
 from tests.serve.console.plain import Plain
 from tests.support.command import cli
 from tests.support.engine_commands import at, set_up, stroke, upload
 from tests.support.existing_protocols import lab_toml
-from tests.support.labs import LiveLab, has_ended, request, until
+from tests.support.labs import has_ended, request, until
 from tests.support.opentrons_rig import PCR, TRANSFER, Rig, small_deck
 
 pytestmark = pytest.mark.robot
@@ -26,13 +25,6 @@ def rig_for(server, proxy):
 def log_of(client, run_id):
     details = client.get_execution(run_id)["completion_evidence"]["details"]
     return details.get("instrument_log", {})
-
-
-def inline(table):
-    pairs = (
-        f"{k} = {inline(v) if isinstance(v, dict) else json.dumps(v)}" for k, v in table.items()
-    )
-    return f"{{ {', '.join(pairs)} }}"
 
 
 def test_a_lost_reply_is_found_in_the_log_and_the_transfer_goes_on(robot_server, proxy):
@@ -112,43 +104,34 @@ def test_the_log_of_a_protocol_says_that_it_may_still_move(robot_server, connect
     ]
 
 
-def test_after_a_killed_gateway_the_robots_log_says_what_happened(robot_server, proxy, tmp_path):
-    table = {"driver": "opentrons", "mode": "hardware"}
-    table["settings"] = robot_server.settings(url=proxy.url)
-    table["labware"] = small_deck(robot_server.fitted["robot"])
-    lab = LiveLab(tmp_path / "lab", f"devices.bot = {inline(table)}")
-    try:
-        token = lab.operator_token
-        lab.operator.enable_device("bot")
-        asked = request("bot", "liquid_handler.transfer", "once", **TRANSFER)
-        trap = proxy.hold_reply('"dispense"')
-        run_id = lab.agent.submit_execution(asked)["run_id"]
-        trap.wait()
-        processes = [lab.worker("bot"), lab.server()]
-        for act in ("suspend", "kill"):  # Frozen first, so that neither sees the other die.
-            for process in processes:
-                getattr(process, act)()
-        until(lambda: all(map(has_ended, processes)))
-        posts, agent, operator = list(proxy.posts), lab.client(), lab.client(token=token)
+def test_after_a_killed_gateway_the_robots_log_says_what_happened(robot_server, proxy, new_lab):
+    deck = small_deck(robot_server.fitted["robot"])
+    lab = new_lab(lab_toml("hardware", robot_server.settings(url=proxy.url), labware=deck))
+    token = lab.operator_token
+    lab.operator.enable_device("bot")
+    asked = request("bot", "liquid_handler.transfer", "once", **TRANSFER)
+    trap = proxy.hold_reply('"dispense"')
+    run_id = lab.agent.submit_execution(asked)["run_id"]
+    trap.wait()
+    kill_together(lab.worker("bot"), lab.server())
+    posts, agent, operator = list(proxy.posts), lab.client(), lab.client(token=token)
 
-        said = until(lambda: log_of(agent, run_id))
-        assert said["entries"][-1] == "dispense 50 uL at plate B1: done"
-        shown = cli(lab, "runs", run_id).stdout
-        with Plain(lab) as web:
-            web.sign_in_as(operator)
-            assert f"<li>{said['entries'][-1]}</li>" in web.get(f"/runs/{run_id}").text
-        assert said["entries"][-1] in shown
-        assert agent.submit_execution(asked)["status"] == "unknown"
-        assert agent.get_container("bot/plate/B1")["uncertain"]
-        assert {b'"stop"' in each for each in proxy.posts[len(posts) :]} == {True}
+    said = until(lambda: log_of(agent, run_id))
+    assert said["entries"][-1] == "dispense 50 uL at plate B1: done"
+    shown = cli(lab, "runs", run_id).stdout
+    with Plain(lab) as web:
+        web.sign_in_as(operator)
+        assert f"<li>{said['entries'][-1]}</li>" in web.get(f"/runs/{run_id}").text
+    assert said["entries"][-1] in shown
+    assert agent.submit_execution(asked)["status"] == "unknown"
+    assert agent.get_container("bot/plate/B1")["uncertain"]
+    assert {b'"stop"' in each for each in proxy.posts[len(posts) :]} == {True}
 
-        operator.resolve_execution(run_id, "completed", "As its log says. It stands still.")
-        operator.enable_device("bot", note="The deck is clear.")
-        assert agent.get_container("bot/plate/B1")["volume_ul"] == 150
-        assert operator.run("bot", "liquid_handler.clear_head", {})["status"] == "succeeded"
-        assert proxy.count('"dispense"') == 1
-    finally:
-        lab.end()
+    operator.resolve_execution(run_id, "completed", "As its log says. It stands still.")
+    operator.enable_device("bot", note="The deck is clear.")
+    assert agent.get_container("bot/plate/B1")["volume_ul"] == 150
+    assert operator.run("bot", "liquid_handler.clear_head", {})["status"] == "succeeded"
+    assert proxy.count('"dispense"') == 1
 
 
 @pytest.mark.parametrize("robot_server", ["flex"], indirect=True)
@@ -179,11 +162,8 @@ def test_a_killed_gateways_thermocycler_is_switched_off_and_what_stays_on_is_nam
     run_id = lab.agent.submit_execution(asked)["run_id"]
     until(lambda: targets() == (95, 105))
     worker = lab.worker("bot")
-    processes = [lab.server(), *[worker] * worker_too]
-    for act in ("suspend", "kill"):
-        for process in processes:
-            getattr(process, act)()
-    until(lambda: all(map(has_ended, [*processes, worker])))
+    kill_together(lab.server(), *[worker] * worker_too)
+    until(lambda: has_ended(worker))
     assert targets() == ((95, 105) if worker_too else (None, None))
 
     agent = lab.client()

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 
+from tests.drivers.crash import kill_together
 from tests.support.existing_protocols import (
     DEPARTURE,
     PAUSE,
@@ -17,7 +18,7 @@ from tests.support.existing_protocols import (
     slots,
     waiting,
 )
-from tests.support.labs import has_ended, refused, until
+from tests.support.labs import refused, until
 
 pytestmark = pytest.mark.robot
 
@@ -119,11 +120,7 @@ def test_a_killed_gateway_stops_the_robot_by_its_worker_or_at_its_next_start(
     run_id = lab.agent.submit_execution(reviewed(lab, "ctx.delay(50)"))["run_id"]
     until(lambda: lab.agent.get_execution(run_id)["progress"])
     until(lambda: any(c["params"].get("seconds") == 50 for c in robot_server.commands()))
-    processes = [lab.server(), *([lab.worker("bot")] if worker_too else [])]
-    for act in ("suspend", "kill"):
-        for process in processes:
-            getattr(process, act)()
-    until(lambda: all(map(has_ended, processes)))
+    kill_together(lab.server(), *[lab.worker("bot")] * worker_too)
     path = f"/runs/{robot_server.current_run()}"
     if worker_too:
         assert robot_server.get(path)["status"] == "running"
@@ -136,11 +133,7 @@ def test_after_a_killed_gateway_all_that_the_robot_went_on_to_do_is_uncertain(la
     run_id = lab.agent.submit_execution(reviewed(lab, PAUSE))["run_id"]
     waiting(lab.agent, run_id)
     until(lambda: lab.agent.list_events(limit=1)["events"][0]["kind"] == "run.manual_step")
-    processes = [lab.worker("bot"), lab.server()]
-    for act in ("suspend", "kill"):  # Frozen first, so that neither sees the other die.
-        for process in processes:
-            getattr(process, act)()
-    until(lambda: all(map(has_ended, processes)))
+    kill_together(lab.worker("bot"), lab.server())
     path = f"/runs/{robot_server.current_run()}"
     robot_server.post(f"{path}/actions", actionType="play")
     until(lambda: robot_server.get(path)["status"] == "succeeded")

@@ -115,7 +115,8 @@ def test_a_kinetic_read_keeps_its_interval_in_the_labs_time(reader):
 
     assert result["series"] == {well: [value] * 3 for well, value in result["values"].items()}
     first, second, third = result["times_s"]
-    assert first == 0 < 200 <= second < 400 <= third < 3000
+    assert first == 0 < 200 <= second < third
+    assert 400 <= third < 3000
 
 
 def test_a_cancelled_kinetic_read_brings_the_tray_out_and_keeps_its_values(reader):

@@ -292,7 +292,7 @@ def test_an_e_stop_ends_a_wait_with_tips_on_and_a_retry_waits_again(new_lab):
         for well in ("A1", "B1"):
             await lh.aspirate(src[well], [50])
             await lh.dispense(dst[well], [50])
-            time.sleep(1.5 if well == "A1" else 0)
+            time.sleep(3 if well == "A1" else 0)
     """
     steps = protocol(lab, script(body), "--check")["plan_steps"]
     plan_id = lab.agent.submit_plan({"name": "waits", "steps": steps})["plan_id"]
@@ -301,7 +301,7 @@ def test_an_e_stop_ends_a_wait_with_tips_on_and_a_retry_waits_again(new_lab):
     began = time.monotonic()
     lab.operator.resume_plan(plan_id, "retry")
     assert ended(lab, plan_id)["status"] == "succeeded"
-    assert time.monotonic() - began > 1.5
+    assert time.monotonic() - began > 3
     assert [volume(lab, f"{name}/{row}1") for name in ("source", "target") for row in "AB"] == [
         *(150, 150, 50, 50)
     ]
@@ -317,7 +317,7 @@ MIXING = """
 """
 REMOVING = """
     await lh.pick_up_tips(tips["A1"])
-    time.sleep(1)
+    time.sleep(3)
     await lh.aspirate(src["A1"], [80])
     await lh.dispense([deck.get_trash_area()], [80])
 """

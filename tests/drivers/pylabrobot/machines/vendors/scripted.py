@@ -21,13 +21,6 @@ class OnSerialPort(StandIn):
             yield {"connection": {"port": port}}
 
 
-class OnSocket(StandIn):
-    @contextmanager
-    def connected(self):
-        with self.on_socket() as port:
-            yield {"connection": {"host": "127.0.0.1", "port": port}}
-
-
 @contextmanager
 def served(example, backend, stand_in, **changes):
     """A bench with the back end, connected to the stand-in."""

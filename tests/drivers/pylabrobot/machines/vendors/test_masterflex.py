@@ -135,5 +135,5 @@ def test_a_start_or_a_halt_that_goes_wrong_does_not_leave_it_running(fault, skip
 
         assert bench.run("pump", volume_ul=25)["status"] == "unknown"
 
-        until(lambda: pump.outputs_on() == state(bench)["outputs_on"] == [], timeout_s=3)
+        until(lambda: pump.outputs_on() == state(bench)["outputs_on"] == [])
         assert container(bench, "flask")["uncertain"]

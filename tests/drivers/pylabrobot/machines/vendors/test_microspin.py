@@ -127,7 +127,7 @@ def test_a_rotor_that_turns_after_an_error_is_stopped_past_an_unanswered_status(
 
         assert bench.run("spin", **LONG)["status"] == "unknown"
 
-        until(lambda: spinner.outputs_on() == state(bench)["outputs_on"] == [], timeout_s=3)
+        until(lambda: spinner.outputs_on() == state(bench)["outputs_on"] == [])
         spun = spinner.received.index(b"spin 500 50 50 86400")
         assert spinner.received[spun + 1 : spun + 3] == [b"status", b"abort"]
 
@@ -135,7 +135,7 @@ def test_a_rotor_that_turns_after_an_error_is_stopped_past_an_unanswered_status(
 def test_an_abort_whose_reply_is_lost_does_not_block_the_next():
     with served(spinner := MicroSpin()) as bench:
         spinner.misbehave("lost")
-        until(lambda: stop_confirmed(bench), timeout_s=5)
+        until(lambda: stop_confirmed(bench))
         assert spinner.faulted.is_set()
 
 

@@ -233,12 +233,12 @@ def test_a_stop_does_not_wait_for_the_lid():
     with served(cycler := Cycler("atc")) as bench:
         cycler.misbehave("lost")
         run_id = bench.submit("run_protocol", **PCR)
-        cycler.faulted.wait(10)
+        assert cycler.faulted.wait(30)
         before = len(cycler.heard(b"COVER"))
 
         bench.agent.emergency_stop()
 
-        until(lambda: len(cycler.heard(b"COVER")) > before, timeout_s=2)
+        until(lambda: len(cycler.heard(b"COVER")) > before, timeout_s=10)  # The lid has 20 s.
         assert bench.wait(run_id)["status"] == "unknown"
         assert state(bench)["reachable_sites"] == []
 
