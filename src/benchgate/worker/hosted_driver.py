@@ -247,7 +247,9 @@ class HostedDriver:
         except Exception as error:
             if was_open:
                 raise
-            raise Refusal("backend_unavailable", "the driver has not yet connected") from error
+            message = f"A stop failed before the device was open: {cause_of(error, self._secrets)}"
+            print(message, file=sys.stderr)
+            raise Refusal("backend_unavailable", message) from error
         if was_working or self._working:
             return "work_in_flight"
         if not self.declared.manifest.has_stop:
