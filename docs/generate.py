@@ -172,7 +172,7 @@ def drivers() -> Iterator[str]:
             f"`{each.name}`",
             f"`{each.mode}`",
             each.instrument,
-            f"**Withdrawn.** {each.withdrawn}" if each.withdrawn else each.tested_against,
+            each.tested_against,
         )
         for driver, each in _backends()
     )
@@ -189,7 +189,7 @@ def hardware_settings() -> Iterator[str]:
             each.remarks,
         )
         for driver, each in _backends()
-        if each.mode == "hardware" and not each.withdrawn
+        if each.mode == "hardware"
     )
     yield from _table(("`driver`", "Instrument", "`settings`", "Install", "Remarks"), rows)
 

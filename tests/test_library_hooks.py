@@ -179,7 +179,7 @@ VENDORS = {
     for example in vars(examples).values()
     if isinstance(example, examples.Example)
     for variant in example.driver.variants()
-    if variant.backend.mode == "hardware" and not variant.backend.withdrawn
+    if variant.backend.mode == "hardware"
 }
 
 

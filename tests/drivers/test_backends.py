@@ -8,7 +8,7 @@ BACKENDS = [
     pytest.param(driver, backend, id=f"{name}-{backend.name}")
     for name, driver in bundled_drivers().items()
     for backend in driver.backends()
-    if backend.mode == "hardware" and not backend.withdrawn
+    if backend.mode == "hardware"
 ]
 
 

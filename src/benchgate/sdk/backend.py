@@ -21,5 +21,3 @@ class Backend:
     requires: str = ""
     """What must be installed besides, as `pip` takes it."""
     remarks: str = ""
-    withdrawn: str = ""
-    """Why it can no longer be chosen, if it cannot."""

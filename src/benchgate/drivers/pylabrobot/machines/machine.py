@@ -52,11 +52,6 @@ def scripted(transport: str) -> str:
     return f"PyLabRobot's back end on a scripted {transport}, with the conformance check"
 
 
-def withdrawn(name: str, instrument: str, reason: str) -> Backend:
-    """For a subclass with nothing else in it. The reason is one or more whole sentences."""
-    return Backend(name=name, instrument=instrument, tested_against="", withdrawn=reason)
-
-
 def checked_in(place: str, **bounds: Any) -> Limit:
     """Bounds that the code of a back end enforces, at a place in it."""
     return Limit(source="PyLabRobot", ref=place, **bounds)
@@ -151,12 +146,9 @@ class Machine(Driver):
         }
         name = settings.get("backend", SIMULATED)
         if not isinstance(name, str) or name not in fitting:
-            offered = (key for key, each in fitting.items() if not each.backend.withdrawn)
-            choices = ", ".join(offered) or f"none; its modes are {' and '.join(cls.modes)}"
+            choices = ", ".join(fitting) or f"none; its modes are {' and '.join(cls.modes)}"
             raise Invalid("settings", "backend", message=f"in mode {mode} it is one of: {choices}")
         variant = fitting[name]
-        if reason := variant.backend.withdrawn:
-            raise Invalid("settings", "backend", message=f"{name} has been withdrawn. {reason}")
         options = variant.settings_type.read(settings)
         suffix = "simulated" if name == SIMULATED else variant.backend.instrument
         declared = {
