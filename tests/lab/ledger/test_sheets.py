@@ -225,6 +225,18 @@ def test_a_column_of_personal_data_is_not_kept_unasked(lab, heading):
     assert sample(lab)["attributes"] == {"Lot": "L1", heading: "Ann"}
 
 
+@pytest.mark.parametrize("heading", ["Patient Name", "Name"])
+def test_personal_data_that_is_added_to_an_export_is_not_kept_unasked(lab, heading):
+    sheet = f"labware,well,volume_ul,sample,concentration,unit,remark,Lot,{heading}\n"
+    enter(lab, sheet + f"{PLATE},A1,20,,,,,L1,Ann")
+    assert "Ann" not in str(lab.agent.get_container(f"{PLATE}/A1"))
+    sheet += f"{PLATE},A1,20,s1,,,,L1,Ann"
+    assert enter(lab, sheet)["ignored_columns"] == [heading]
+    assert sample(lab)["attributes"] == {"Lot": "L1"}
+    enter(lab, sheet, keep=[heading])
+    assert sample(lab)["attributes"] == {"Lot": "L1", heading: "Ann"}
+
+
 def test_another_instruments_concentrations_enter_as_measured_from_their_file(lab):
     enter(lab, "Well,Sample,Volume (uL),Conc (ng/uL)\nA1,s1,20,50\nA2,s2,20,\nB1,s3,20,\nB2,,10,")
     sheet = "Sample Name,Original sample conc.,Units\ns1,42,ng/µL\ns2,<0.5,ng/µL\ns3,Too low,"

@@ -15,6 +15,7 @@ from benchgate.model.sheets.rules import (
     KEY_ROLES,
     MEASURED_RULES,
     RULES,
+    may_be_personal,
 )
 from benchgate.model.tables.columns import WELL, role_named
 from benchgate.model.tables.grids import find_grids
@@ -63,11 +64,12 @@ def read_sheet(sheet: SampleSheet, is_labware: Callable[[str], bool]) -> SheetTa
             _drop_blanks(table)
             return SheetTable(table, grids.skipped, is_grids=True)
     if tuple(header.cells[: len(EXPORT_HEADINGS)]) == EXPORT_HEADINGS:
-        # Its further columns are attributes, whatever their names suggest.
+        # Its further columns are attributes, whatever role their names suggest.
         own = [each for each in header.cells if each in (*EXPORT_HEADINGS, *BOUND_HEADINGS)]
         said = {role_named(role, rules) for role in sheet.columns}
         named = {h: h for h in own if h not in sheet.ignore and role_named(h, rules) not in said}
-        sheet = replace(sheet, columns=named | sheet.columns, keep=tuple(header.cells))
+        keep = (*sheet.keep, *(each for each in header.cells if not may_be_personal(each)))
+        sheet = replace(sheet, columns=named | sheet.columns, keep=keep)
         roles = {role_named(role, rules) for role in sheet.columns}
         rules = tuple(rule for rule in rules if rule.role in roles)
     table = Table.under(header, sheet.text, rules, sheet)
