@@ -157,15 +157,22 @@ def test_a_source_keeps_its_own_reading_unless_it_is_told_otherwise(lab):
     assert lab.measured(f"{stocks}/B1")["run_id"] == run_id
 
 
-def test_a_source_keeps_what_another_instrument_measured_in_it(lab):
+@pytest.mark.parametrize(
+    ("figure", "unit", "disputed"),
+    [(190, "ng/uL", False), (0.19, "mg/mL", False), (300, "ng/uL", True), (30, "nM", False)],
+)
+def test_a_source_keeps_what_another_instrument_measured_in_it(lab, figure, unit, disputed):
     stocks = lab.load({"A1": unknown("dna-1", 200, 200)}, name="stocks")
     between, assay = lab.load(name="between"), lab.load({"H1": BLANK}, name="assay")
-    sheet = {"name": "qubit.csv", "text": "Well,Sample,Conc (ng/uL)\nA1,dna-1,190"}
+    sheet = {"name": "qubit.csv", "text": f"Well,Sample,Conc ({unit})\nA1,dna-1,{figure}"}
     lab.operator.import_contents(container_id=stocks, measured=True, **sheet)
     lab.pipette((f"{stocks}/A1", f"{between}/A1", 100))
     lab.pipette((f"{between}/A1", f"{assay}/A1", 50))
-    lab.agent.quantify(run_id=lab.read(assay), **BY_FACTOR)
-    assert lab.measured(f"{stocks}/A1")["concentration"] == 190
+    result = lab.agent.quantify(run_id=lab.read(assay), **BY_FACTOR)
+    remark = "These sources keep their own measurements, but their aliquots disagree"
+    expected = f"{remark}: star/stocks A1." if disputed else None
+    assert convert(result, Quantification).remark() == expected
+    assert lab.measured(f"{stocks}/A1")["concentration"] == figure
     assert lab.measured(f"{between}/A1")["concentration"] == near(200)
 
 

@@ -20,10 +20,18 @@ from benchgate.model.ledger.labware import Labware, Spot
 from benchgate.model.ledger.measurements import measure
 from benchgate.model.ledger.mixture import Measured
 from benchgate.model.readings.assay import Assay
-from benchgate.model.readings.results import CHANGED, Flag, Quantification, shown
+from benchgate.model.readings.results import (
+    CHANGED,
+    DIFFERS,
+    MAX_DIFFERENCE,
+    Flag,
+    Quantification,
+    shown,
+)
+from benchgate.model.units import concentration_ratio
 
 IN_USE = "a run is working on it: quantify again once that has ended"
-READ_ITSELF = "it has been read itself: sources=all replaces that measurement"
+READ_ITSELF = "it has been measured itself: sources=all replaces that measurement"
 
 
 class _Finding(NamedTuple):
@@ -94,18 +102,27 @@ class Entering:
             same_plate = not bound and spot.labware.labware_id == labware.labware_id
             if same_plate and (own := read.get(str(spot.well))) and not (own.flag and valued):
                 continue
-            if self._was_read_itself(spot, share.measured):
-                self._outcomes[READ_ITSELF].append(spot)
-                continue
-            used = [Spot(labware, each.well).container_id for each in valued or findings]
             found = _mean(valued) if valued else _tightest(findings)
             found = found.times(float(share.fraction))
+            if share.measured and self._was_read_itself(spot, share.measured):
+                differs = self._differs(share.measured, found, len(ids))
+                self._outcomes[DIFFERS if differs else READ_ITSELF].append(spot)
+                continue
+            used = [Spot(labware, each.well).container_id for each in valued or findings]
             self._enter(spot, ids, found, since[source_id], {"aliquots": used})
 
-    def _was_read_itself(self, spot: Spot, earlier: Measured | None) -> bool:
+    def _differs(self, own: Measured, found: _Finding, sample_count: int) -> bool:
+        """Only values of the same thing, in units that convert, are compared."""
+        ratio = concentration_ratio(own.unit, self._result.unit)
+        if found.flag or ratio is None or (own.total_of or 1) != sample_count:
+            return False
+        figure = float(own.concentration) * ratio
+        return abs(found.figure - figure) > MAX_DIFFERENCE * figure
+
+    def _was_read_itself(self, spot: Spot, earlier: Measured) -> bool:
         """That says more than an aliquot which has been diluted, if it gave a value."""
         result = self._result
-        if not earlier or earlier.flag or earlier.run_id == result.run_id:
+        if earlier.flag or earlier.run_id == result.run_id:
             return False
         if result.asked.sources != "unread":
             return False

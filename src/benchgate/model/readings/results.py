@@ -1,6 +1,6 @@
 """What a quantification found, and all that it rests on. It is stored as it is shown."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from msgspec import field
@@ -23,6 +23,8 @@ DIGITS = 5
 REMARKED = 8
 REMARKED_CV_PERCENT = 20
 CHANGED = "its liquid has changed since"
+DIFFERS = "it keeps its own measurement, which is over 20% from this one: sources=all replaces it"
+MAX_DIFFERENCE = 0.2
 
 
 def shown(number: float) -> float:
@@ -103,7 +105,7 @@ class Quantification(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     def remark(self) -> str | None:
         """What a plan's caveat says: where later steps will find no value, or a doubtful one."""
-        said = (self._on_flags(), self._on_spread(), self._on_changes())
+        said = (self._on_flags(), self._on_spread(), *self._on_wells_left())
         return " ".join(filter(None, said)) or None
 
     def _on_spread(self) -> str | None:
@@ -111,9 +113,13 @@ class Quantification(Record, frozen=True, kw_only=True, omit_defaults=True):
         wide = ", ".join(f"{i} (CV {cv:.0f}%)" for i, cv in spreads if cv > REMARKED_CV_PERCENT)
         return f"Replicates disagree: {brief(wide, 300)}." if wide else None
 
-    def _on_changes(self) -> str | None:
-        changed = "; ".join(map(" ".join, self.not_entered.get(CHANGED, {}).items()))
-        return f"Changed since, and so not measured: {brief(changed, 300)}." if changed else None
+    def _on_wells_left(self) -> Iterator[str]:
+        for why, words in (
+            (CHANGED, "Changed since, and so not measured"),
+            (DIFFERS, "These sources keep their own measurements, but their aliquots disagree"),
+        ):
+            if wells := "; ".join(map(" ".join, self.not_entered.get(why, {}).items())):
+                yield f"{words}: {brief(wells, 300)}."
 
     def _on_flags(self) -> str | None:
         wells = self.wells()
