@@ -43,8 +43,9 @@ def test_letters_that_the_latin_code_pages_share_are_read(tmp_path, rows):
 @pytest.mark.parametrize(
     ("name", "page"),
     [
-        *(("Søren", "cp1252"), ("Dvořák", "cp1250"), ("Şahin", "cp1254"), ("Образец", "cp1251")),
+        *(("Søren", "cp1252"), ("Dvořák", "cp1250"), ("Şahin", "cp1254"), ("Бульон", "cp1251")),
         *(("Δείγμα", "cp1253"), ("血清对照", "gbk"), ("試料", "cp932"), ("시료", "cp949")),
+        *(("肝", "gbk"), ("Jäger", "mac-roman"), ("Kalvėnas", "cp1257")),
     ],
 )
 def test_other_letters_are_read_only_in_a_code_page_that_is_known(

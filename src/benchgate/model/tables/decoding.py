@@ -1,5 +1,6 @@
 """A file's bytes as text. A sheet is too short to guess its code page from."""
 
+import re
 from typing import Literal
 
 from benchgate.model.refusal import Refusal
@@ -9,8 +10,8 @@ HiddenRows = Literal["include", "skip"]
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _WESTERN = "Windows-1252"
-_LATIN_PAGES = (_WESTERN, "Windows-1250", "Windows-1254")
-"""Where no code page is known, a file is read if these agree on it, as they do on µ, é and ü."""
+_AMBIGUOUS = re.compile(r"[^\0-\x7f\xa0µ°±×§®™€‰…–—‘’“”äöüÄÖÜßéÉáíóúâîôç]|[^\0-\x7f]{3}")  # noqa: RUF001
+"""The Latin code pages share those signs, but several in a row may be another alphabet's."""
 _REMEDY = (
     'Save it as "CSV UTF-8", or name its code page in BENCHGATE_CODE_PAGE, '
     "such as cp1252 for Western Europe and the Americas"
@@ -39,21 +40,20 @@ def decoded(
     )["encoding"]
     if encoding is None:
         raise unreadable(file_name, "it is neither text nor a workbook")
-    pages = (code_page,) if code_page else _LATIN_PAGES
+    is_unicode = encoding != _WESTERN
     try:
-        readings = {content.decode(e) for e in (pages if encoding == _WESTERN else [encoding])}
+        text = content.decode(encoding if is_unicode else code_page or _WESTERN)
     except LookupError:
         raise unreadable(file_name, "BENCHGATE_CODE_PAGE names no known code page") from None
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         cause = f"line {line} is damaged, or in another code page. {_REMEDY}"
         raise unreadable(file_name, cause) from None
-    if len(readings) > 1:
-        lines = zip(*(text.split("\n") for text in readings), strict=True)
-        line = next(number for number, ways in enumerate(lines, 1) if len(set(ways)) > 1)
+    if not (is_unicode or code_page) and (found := _AMBIGUOUS.search(text)):
+        line = text.count("\n", 0, found.start()) + 1
         cause = f"it is not Unicode, and line {line} depends on its code page. {_REMEDY}"
         raise unreadable(file_name, cause)
-    return readings.pop()
+    return text
 
 
 def unreadable(file: object, cause: str | None) -> Refusal:
