@@ -133,6 +133,8 @@ class Demo:
         troubled = [each for each in account["steps"] if each["status"] in ("unknown", "failed")]
         for step in troubled:
             run = self.data("inspect_execution", run_id=step["run_id"])
+            if run["record"]["device_released"]:  # A read leaves nothing in doubt.
+                continue
             self.operate(
                 "resolve_execution", run_id=step["run_id"], outcome="not_performed", note=NOTE
             )
