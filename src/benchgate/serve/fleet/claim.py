@@ -48,10 +48,11 @@ class Claim:
     async def stake(self, client: Client, bucket: KeyValue, events: EventCopy) -> None:
         """Raises `ConfigError` if the name is taken."""
         while True:
-            try:
-                entry = await bucket.get(self._name)
-            except KeyNotFoundError:
-                entry = None
+            entry = None
+            # NATS 2.9 crashes at a read of a bucket that another bench is still creating.
+            if (await bucket.status()).values:
+                with suppress(KeyNotFoundError):
+                    entry = await bucket.get(self._name)
             holder = unpacked(entry.value or b"", Listing) if entry else None
             still_ours = holder and holder.process == self._process
             if holder and not still_ours:
