@@ -9,7 +9,7 @@ from soak.scenarios import SIZE
 
 @pytest.mark.timeout(3600)
 def test_no_request_keeps_a_stop_from_the_driver(tmp_path):
-    """Time is the server's own processor time, which a busy machine does not stretch."""
+    """Time is the server's own processor time, which a busy machine stretches less."""
     faults = []
     for trial in trials(tmp_path, everywhere=True, percent=SIZE):
         print(trial)
