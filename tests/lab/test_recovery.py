@@ -1,6 +1,7 @@
 """Reset, resolve, enable and restart."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from threading import Event
 
 import pytest
@@ -178,36 +179,53 @@ def test_after_a_restart_r1_reopens_and_r2_waits_for_the_operator(serve, crash):
             homing.run(action)
 
 
+class Opening:
+    """A driver calls `pause` in `open`, which returns at once except within `held`."""
+
+    def __init__(self):
+        self._begun, self._may_end = Event(), Event()
+        self._may_end.set()
+
+    def pause(self):
+        self._begun.set()
+        self._may_end.wait()
+
+    @contextmanager
+    def held(self, bench):
+        """Disable the device and enable it again, and keep it opening meanwhile."""
+        bench.operator.disable_device("device")
+        self._begun.clear(), self._may_end.clear()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(bench.operator.enable_device, "device", "The deck is clear")
+            self._begun.wait()
+            try:
+                yield
+            finally:
+                self._may_end.set()
+
+
 def test_an_earlier_confirmation_does_not_cover_the_motion_of_opening(serve):
-    homing, homed = Event(), Event()
+    opening = Opening()
 
     class Slow(Homing):
         def open(self):
-            homing.set()
-            homed.wait()
+            opening.pause()
 
-    homed.set()
     bench = serve(Slow)
     assert estop(bench)["confirmed"]
-    bench.operator.disable_device("device")
-    homing.clear(), homed.clear()
-    with ThreadPoolExecutor() as pool:
-        pool.submit(bench.operator.enable_device, "device", "The deck is clear")
-        homing.wait()
+    with opening.held(bench):
         shown, stop = account(bench)["stop"], estop(bench)
-        homed.set()
     assert not shown["confirmed"]
     assert "still in flight" in stop["reason"]
     stop_confirmed(bench)
 
 
 def test_a_stop_that_comes_before_the_link_is_repeated_and_is_no_fault(serve, capfd):
-    connecting, answered = Event(), Event()
+    opening = Opening()
 
     class Slow(Homing):
         def open(self):
-            connecting.set()
-            answered.wait()
+            opening.pause()
             self.link = True
 
         def close(self):
@@ -216,17 +234,9 @@ def test_a_stop_that_comes_before_the_link_is_repeated_and_is_no_fault(serve, ca
         def stop(self):
             return self.link
 
-    answered.set()
     bench = serve(Slow)
-    bench.operator.disable_device("device")
-    connecting.clear(), answered.clear()
-    with ThreadPoolExecutor() as pool:
-        pool.submit(bench.operator.enable_device, "device", "The deck is clear")
-        connecting.wait()
-        try:
-            stop = estop(bench)
-        finally:
-            answered.set()
+    with opening.held(bench):
+        stop = estop(bench)
     assert not stop["confirmed"]
     assert "failed to send the stop" in stop["reason"]
     stop_confirmed(bench)
@@ -234,28 +244,19 @@ def test_a_stop_that_comes_before_the_link_is_repeated_and_is_no_fault(serve, ca
 
 
 def test_a_restart_stops_a_device_that_is_still_opening(serve):
-    homing, homed, stopped = Event(), Event(), Event()
+    opening, stopped = Opening(), Event()
 
     class Slow(Homing):
         def open(self):
-            homing.set()
-            homed.wait()
+            opening.pause()
 
         def stop(self):
             stopped.set()
 
-    homed.set()
     bench = serve(Slow)
-    bench.operator.disable_device("device")
-    homing.clear(), homed.clear()
-    with ThreadPoolExecutor() as pool:
-        pool.submit(bench.operator.enable_device, "device", "The deck is clear")
-        homing.wait()
-        try:
-            assert not bench.operator.restart_worker("device")["enabled"]
-            assert stopped.is_set()
-        finally:
-            homed.set()
+    with opening.held(bench):
+        assert not bench.operator.restart_worker("device")["enabled"]
+        assert stopped.is_set()
 
 
 def test_a_disabled_device_stays_off_across_a_restart(bench):
